@@ -1,0 +1,3 @@
+module github.com/tritfmt/tritfmt
+
+go 1.24
