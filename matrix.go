@@ -1,0 +1,93 @@
+package tritfmt
+
+import (
+	"fmt"
+
+	"github.com/tritfmt/tritfmt/internal/mmap"
+)
+
+// A Matrix is a ternary matrix in its stored layout. It never changes, so
+// goroutines may share it. One from a [File] is valid until that is closed.
+type Matrix struct {
+	view
+	scale float32
+}
+
+// Pack makes a matrix from row-major trits, each -1, 0 or +1. It needs 1 to
+// 2^24-1 columns and a finite, positive scale. The trits are not kept.
+func Pack(trits []int8, rows, cols int, scale float32) (*Matrix, error) {
+	switch {
+	case rows < 0 || cols < 1:
+		return nil, fmt.Errorf("a matrix cannot be %dx%d", rows, cols)
+	case cols > maxCols:
+		return nil, errTooWide(cols)
+	case len(trits)%cols != 0 || len(trits)/cols != rows:
+		return nil, fmt.Errorf("%d trits do not make a %dx%d matrix", len(trits), rows, cols)
+	}
+	if err := checkScale(scale); err != nil {
+		return nil, err
+	}
+	size := rows * rowBytes(cols)
+	data := asBytes(alignLine(make([]int8, size+cacheLine), size))[:0]
+	for r := range rows {
+		var err error
+		if data, err = appendRow(data, trits[r*cols:][:cols], r); err != nil {
+			return nil, err
+		}
+	}
+	return &Matrix{view: view{data: data, rows: rows, cols: cols}, scale: scale}, nil
+}
+
+func errTooWide(cols int) error {
+	return fmt.Errorf("%d columns could overflow an int32 sum; the limit is %d", cols, maxCols)
+}
+
+// Rows returns the number of rows, which is the length of a product.
+func (m *Matrix) Rows() int { return m.rows }
+
+// Cols returns the number of columns, which is the length of an input vector.
+func (m *Matrix) Cols() int { return m.cols }
+
+// Scale returns the factor that turns a trit into a weight.
+func (m *Matrix) Scale() float32 { return m.scale }
+
+// Bytes lends the beats, row after row. The slice is read-only, and valid
+// until the matrix's file is closed.
+func (m *Matrix) Bytes() []byte {
+	m.checkOpen()
+	return m.data
+}
+
+// Row decodes row r into dst, which must have length Cols.
+// It returns a [*PlaneError] if the row is not valid.
+func (m *Matrix) Row(dst []int8, r int) error {
+	checkLen("dst", len(dst), m.cols)
+	checkRow(r, m.rows)
+	stride := rowBytes(m.cols)
+	beats := m.Bytes()[r*stride:][:stride]
+	if err := checkBeats(m.name, m.cols, uint64(r*stride/beatBytes), beats); err != nil {
+		return m.file.named(err)
+	}
+	unpackRow(dst, beats)
+	return nil
+}
+
+// Verify checks this matrix's planes at about the speed of memory, and returns
+// a [*PlaneError] for the first bad bit. Unlike [File.Verify] it computes no hash.
+func (m *Matrix) Verify() error {
+	return m.file.named(mmap.Guard(func() error { return checkBeats(m.name, m.cols, 0, m.Bytes()) }))
+}
+
+// MatVec sets y[r] to the exact sum over c of trit[r][c] * x[c]. x must have
+// length Cols and y length Rows. It runs on the calling goroutine with the
+// best kernel, and allocates nothing.
+//
+// MatVec does not look for invalid planes. It stays memory-safe on them but its
+// result means nothing, so verify the matrix or its file first. See [File] for
+// what happens if the file shrinks.
+func (m *Matrix) MatVec(y []int32, x []int8) {
+	m.checkOpen()
+	checkLen("x", len(x), m.cols)
+	checkLen("y", len(y), m.rows)
+	matVecGeneric(y, m.data, x)
+}
