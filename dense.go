@@ -1,10 +1,8 @@
 package tritfmt
 
 import (
-	"encoding/binary"
-	"math"
-
-	"github.com/tritfmt/tritfmt/internal/bf16"
+	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/vec"
 )
 
 // A Dense is an F32 or BF16 tensor seen as a matrix: its last dimension is the
@@ -48,16 +46,46 @@ func (d *Dense) Floats() ([]float32, bool) {
 func (d *Dense) Row(dst []float32, r int) {
 	checkLen("dst", len(dst), d.cols)
 	checkRow(r, d.rows)
-	row := d.Bytes()[r*d.stride():]
-	if d.dtype == BF16 {
-		for c := range dst {
-			dst[c] = bf16.ToFloat32(binary.LittleEndian.Uint16(row[2*c:]))
-		}
-		return
-	}
-	for c := range dst {
-		dst[c] = math.Float32frombits(binary.LittleEndian.Uint32(row[4*c:]))
-	}
+	vec.Widen(dst, d.Bytes()[r*d.stride():], d.dtype.elementBytes())
 }
 
 func (d *Dense) stride() int { return d.cols * d.dtype.elementBytes() }
+
+// MatVec sets y to the product with x, in float32. x must have length Cols and y
+// length Rows, and they must not overlap. It runs on the calling goroutine and
+// allocates nothing. Every CPU rounds in the same order, and so gets the same bits.
+func (d *Dense) MatVec(y, x []float32) {
+	d.checkVectors(len(x), len(y))
+	j := d.job(cpu.Best(), y, x)
+	for i := range j.slices() {
+		j.multiply(i)
+	}
+}
+
+// A denseJob is a dense product with a batch, cut into slices.
+type denseJob struct {
+	striping
+	kernel  cpu.Kernel
+	w       *Dense
+	y, x    []float32
+	vectors int
+}
+
+func (d *Dense) job(k cpu.Kernel, y, x []float32) denseJob {
+	d.checkOpen()
+	return denseJob{stripe(d.rows, d.rows, d.stride()), k, d, y, x, d.checkBatch(len(x), len(y))}
+}
+
+func (j *denseJob) multiply(slice int) {
+	d := j.w
+	first, count, leftover := j.slice(slice)
+	for v := range j.vectors {
+		y, x := j.y[v*d.rows:][:d.rows], j.x[v*d.cols:][:d.cols]
+		if count > 0 {
+			vec.DotRows(j.kernel, y[first:], d.data[first*d.stride():], d.dtype.elementBytes(), x, count, j.perStream)
+		}
+		for r := leftover; r < d.rows; r++ {
+			vec.DotRows(j.kernel, y[r:], d.data[r*d.stride():], d.dtype.elementBytes(), x, 1, 0)
+		}
+	}
+}

@@ -56,17 +56,3 @@ func formatErrorf(format string, args ...any) error {
 }
 
 func inTensor(name string, err error) error { return fmt.Errorf("tensor %q: %w", name, err) }
-
-// checkLen panics unless the slice named by what has the wanted length.
-func checkLen(what string, got, want int) {
-	if got != want {
-		panic(fmt.Sprintf("tritfmt: %s has length %d, want %d", what, got, want))
-	}
-}
-
-// checkRow panics unless r is the index of a row.
-func checkRow(r, rows int) {
-	if r < 0 || r >= rows {
-		panic(fmt.Sprintf("tritfmt: row %d is out of range for %d rows", r, rows))
-	}
-}

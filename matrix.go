@@ -3,7 +3,9 @@ package tritfmt
 import (
 	"fmt"
 
+	"github.com/tritfmt/tritfmt/internal/cpu"
 	"github.com/tritfmt/tritfmt/internal/mmap"
+	"github.com/tritfmt/tritfmt/internal/vec"
 )
 
 // A Matrix is a ternary matrix in its stored layout. It never changes, so
@@ -86,8 +88,31 @@ func (m *Matrix) Verify() error {
 // result means nothing, so verify the matrix or its file first. See [File] for
 // what happens if the file shrinks.
 func (m *Matrix) MatVec(y []int32, x []int8) {
-	m.checkOpen()
-	checkLen("x", len(x), m.cols)
-	checkLen("y", len(y), m.rows)
-	matVecGeneric(y, m.data, x)
+	m.matVec(cpu.Best(), y, x)
+}
+
+func (m *Matrix) matVec(id cpu.Kernel, y []int32, x []int8) {
+	m.checkVectors(len(x), len(y))
+	k := newKernel(id)
+	clear(y)
+	for col := 0; col < m.cols; col += blockCols {
+		k.addProduct(y, m, col, x[col:min(m.cols, col+blockCols)])
+	}
+}
+
+// Apply is a BitLinear layer: it quantizes x as [Quantize] does, multiplies as
+// [Matrix.MatVec] does, and sets y to the sums times both scales. x and y must
+// not overlap. It allocates nothing.
+func (m *Matrix) Apply(y, x []float32) {
+	m.checkVectors(len(x), len(y))
+	k := newKernel(cpu.Best())
+	multiplier, sums := vec.Multiplier(k.id, x), asInt32s(y)
+	clear(sums)
+	var buf [blockCols]int8
+	for col := 0; col < m.cols; col += blockCols {
+		codes := buf[:min(blockCols, m.cols-col)]
+		vec.Round(k.id, codes, x[col:], multiplier)
+		k.addProduct(sums, m, col, codes)
+	}
+	vec.ScaleInts(k.id, y, sums, m.scale*(1/multiplier))
 }

@@ -5,21 +5,21 @@ import (
 	"math/bits"
 )
 
-// matVecGeneric sets y to the products of x with len(y) rows of beats.
-// It is the portable kernel, and shares no step with the SIMD ones.
-func matVecGeneric(y []int32, beats []byte, x []int8) {
+// addProductGeneric adds to y the products of x with the columns from col on of
+// len(y) rows that are stride bytes apart. It is the portable kernel, and shares
+// no step with the SIMD ones.
+func addProductGeneric(y []int32, rows []byte, col, stride int, x []int8) {
 	whole := len(x) / beatCols * beatCols
 	var tail [beatCols]byte // zeros under the padding columns
 	copy(tail[:], asBytes(x[whole:]))
 	for r := range y {
-		var sum int32
+		beats, sum := rows[r*stride+col/colsPerByte:], y[r]
 		for rest := asBytes(x[:whole]); len(rest) >= beatCols; rest = rest[beatCols:] {
 			sum += dotBeat(beats, (*[beatCols]byte)(rest))
 			beats = beats[beatBytes:]
 		}
 		if whole < len(x) {
 			sum += dotBeat(beats, &tail)
-			beats = beats[beatBytes:]
 		}
 		y[r] = sum
 	}

@@ -152,23 +152,3 @@ func (f *File) named(err error) error {
 	}
 	return fmt.Errorf("%s: %w", f.path, err)
 }
-
-// A view is what Matrix and Dense have in common: rows of borrowed bytes.
-type view struct {
-	file       *File // nil if data is the view's own
-	name       string
-	data       []byte
-	rows, cols int
-}
-
-func (f *File) view(r *record, rows int) view {
-	end := r.offset + r.size
-	return view{file: f, name: r.name, data: f.payload()[r.offset:end:end], rows: rows, cols: int(r.dims[r.rank-1])}
-}
-
-// checkOpen turns what would be a read of unmapped memory into a clear panic.
-func (v *view) checkOpen() {
-	if v.file != nil && v.file.closed.Load() {
-		panic(fmt.Sprintf("tritfmt: tensor %q used after its file's Close", v.name))
-	}
-}

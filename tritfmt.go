@@ -18,6 +18,8 @@
 // The purego build tag leaves out all assembly.
 package tritfmt
 
+//go:generate go run -C gen . -root ..
+
 import "strconv"
 
 // A DType is the way a tensor's elements are stored.

@@ -263,7 +263,14 @@ func (w *Writer) finish() error {
 	if err := w.writeAt(header[len(magic):], len(magic)); err != nil {
 		return err
 	}
-	return w.writeAt(header[:len(magic)], 0)
+	if err := w.writeAt(header[:len(magic)], 0); err != nil {
+		return err
+	}
+	end, err := w.dst.Seek(0, io.SeekEnd)
+	if err == nil && uint64(end) != uint64(len(header))+w.written {
+		return errors.New("the destination appends instead of seeking")
+	}
+	return err
 }
 
 func (w *Writer) writeAt(p []byte, offset int) error {

@@ -1,0 +1,168 @@
+package tritfmt
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/pool"
+)
+
+// Options configures an [Engine]. The zero value is a good choice.
+type Options struct {
+	// Workers is the most goroutines that work on one call, the caller
+	// included. It is capped at GOMAXPROCS and at the number of CPUs, because more
+	// could only take turns. 0 means that cap.
+	Workers int
+
+	// Kernel is a name from [Kernels]. "" means the first.
+	Kernel string
+}
+
+// An Engine multiplies with a set of persistent workers, which use no CPU
+// while idle. Its calls allocate nothing once its scratch has grown to fit,
+// and their results do not depend on the options.
+//
+// Goroutines may share an Engine; their calls take turns. If a worker panics or
+// takes a memory fault, the call panics on the caller's goroutine with the same
+// value, and the Engine stays usable.
+type Engine struct {
+	mu     sync.Mutex
+	pool   *pool.Pool // nil after Close
+	mul    mulJob
+	dense  denseJob
+	each   func(int)
+	kernel kernel
+
+	// Tasks are bound once, because making a method value allocates.
+	reorderTask, mulTask, denseTask, eachTask func(worker, index int)
+}
+
+// A Product is one matrix of a call to [Engine.Mul], and the place for its results.
+// Goroutines may share W, but not Y.
+type Product struct {
+	W *Matrix
+	Y []int32
+}
+
+// NewEngine starts an engine's workers. [Engine.Close] stops them.
+func NewEngine(opts Options) (*Engine, error) {
+	id, ok := cpu.Find(opts.Kernel)
+	if !ok {
+		return nil, fmt.Errorf("no kernel %q on this CPU; it has %s", opts.Kernel, strings.Join(Kernels(), ", "))
+	}
+	if opts.Workers < 0 {
+		return nil, fmt.Errorf("the number of workers cannot be %d", opts.Workers)
+	}
+	workers := min(runtime.GOMAXPROCS(0), runtime.NumCPU())
+	if opts.Workers > 0 {
+		workers = min(workers, opts.Workers)
+	}
+	return newEngine(id, workers), nil
+}
+
+func newEngine(id cpu.Kernel, workers int) *Engine {
+	e := &Engine{pool: pool.New(workers), kernel: newKernel(id)}
+	e.mul = mulJob{kernel: &e.kernel, tiles: make([][]int8, workers)}
+	e.reorderTask, e.mulTask = e.mul.reorder, e.mul.multiply
+	e.denseTask = func(_, i int) { e.dense.multiply(i) }
+	e.eachTask = func(_, i int) { e.each(i) }
+	return e
+}
+
+// Mul computes exact products of one or more matrices, all of the same width,
+// with a batch of vectors. x holds len(x)/Cols vectors one after another, and
+// each Y receives as many results of length Rows, one after another. No two Y
+// may overlap.
+//
+// One call for several matrices, or for several vectors, is faster than a call
+// for each. Like [Matrix.MatVec], Mul does not look for invalid planes.
+func (e *Engine) Mul(x []int8, out ...Product) {
+	e.lock()
+	defer e.mu.Unlock()
+	if len(out) == 0 {
+		return
+	}
+	vectors := checkProducts(x, out)
+	j := &e.mul
+	defer j.forget()
+	// A long batch goes in equal rounds, so that its vectors stay in cache.
+	cols := out[0].W.cols
+	perRound := ceilDiv(vectors, max(1, ceilDiv(vectors, j.roundLimit(cols))))
+	for first := 0; first < vectors; first += perRound {
+		j.plan(x, out, first, min(perRound, vectors-first))
+		e.run(j.reorderTasks(), int64(len(j.x)), e.reorderTask)
+		e.run(j.tasks(), j.weightBytes*int64(j.vectors), e.mulTask)
+	}
+}
+
+// checkProducts returns the number of vectors in x.
+func checkProducts(x []int8, out []Product) (vectors int) {
+	for i, p := range out {
+		if p.W == nil {
+			panic(fmt.Sprintf("tritfmt: product %d has no matrix", i))
+		}
+		p.W.checkOpen()
+		if p.W.cols != out[0].W.cols {
+			panic(fmt.Sprintf("tritfmt: product %d has %d columns, but product 0 has %d", i, p.W.cols, out[0].W.cols))
+		}
+		vectors = p.W.checkBatch(len(x), len(p.Y))
+	}
+	return vectors
+}
+
+// MulDense is [Dense.MatVec] on all workers, for a batch laid out as in [Engine.Mul].
+func (e *Engine) MulDense(y []float32, w *Dense, x []float32) {
+	e.lock()
+	defer e.mu.Unlock()
+	e.dense = w.job(e.kernel.id, y, x)
+	defer func() { e.dense = denseJob{} }()
+	e.run(e.dense.slices(), int64(len(w.data))*int64(e.dense.vectors), e.denseTask)
+}
+
+// Each calls task once for each index below n, on all workers, and returns when
+// every call has. It is for the steps between products, such as attention, for which
+// other goroutines would have to compete with the spinning workers. task must not
+// call the Engine.
+func (e *Engine) Each(n int, task func(index int)) {
+	e.lock()
+	defer e.mu.Unlock()
+	if n != int(int32(n)) {
+		panic(fmt.Sprintf("tritfmt: %d tasks are too many", n))
+	}
+	e.each = task
+	defer func() { e.each = nil }()
+	e.pool.Run(n, e.eachTask)
+}
+
+// Close waits for a call in progress and stops the workers. Closing again does
+// nothing; any other use after Close panics.
+func (e *Engine) Close() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.pool != nil {
+		e.pool.Close()
+		e.pool, e.mul = nil, mulJob{}
+	}
+}
+
+func (e *Engine) lock() {
+	if e.mu.Lock(); e.pool == nil {
+		e.mu.Unlock()
+		panic("tritfmt: Engine used after Close")
+	}
+}
+
+// run keeps a job on the caller if it reads too few bytes to repay waking a worker.
+func (e *Engine) run(tasks int, bytes int64, task func(worker, index int)) {
+	const minSharedBytes = 128 << 10
+	if bytes >= minSharedBytes {
+		e.pool.Run(tasks, task)
+		return
+	}
+	for i := range tasks {
+		task(0, i)
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !purego && !linux && !darwin && !windows
+
+package cpu
+
+func hasDotProduct() bool { return false }

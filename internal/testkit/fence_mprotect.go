@@ -1,0 +1,23 @@
+//go:build linux || darwin
+
+package testkit
+
+import (
+	"os"
+	"syscall"
+	"testing"
+)
+
+func fenced(t testing.TB, n int) []byte {
+	page := os.Getpagesize()
+	all, err := syscall.Mmap(-1, 0, n+2*page, syscall.PROT_NONE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = syscall.Munmap(all) })
+	inner := all[page : page+n : page+n]
+	if err := syscall.Mprotect(inner, syscall.PROT_READ|syscall.PROT_WRITE); err != nil {
+		t.Fatal(err)
+	}
+	return inner
+}

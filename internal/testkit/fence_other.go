@@ -1,0 +1,7 @@
+//go:build !linux && !darwin
+
+package testkit
+
+import "testing"
+
+func fenced(_ testing.TB, n int) []byte { return make([]byte, n) }

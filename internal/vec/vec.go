@@ -1,0 +1,126 @@
+// Package vec is float32 arithmetic that gives the same bits with every kernel.
+//
+// Each function hands whole blocks of 16 elements to generated assembly and
+// finishes in Go; for the generic kernel the Go loop does it all. Products are
+// written float32(a*b) because that forbids the compiler to fuse them with an addition.
+package vec
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tritfmt/tritfmt/internal/cpu"
+)
+
+// callLimit bounds one assembly call, which cannot be preempted, where a user chooses the length.
+const callLimit = 1 << 18
+
+// simd returns how many of n elements the kernel's assembly takes.
+func simd(k cpu.Kernel, n int) int {
+	if k == cpu.Generic {
+		return 0
+	}
+	return n &^ (lanes - 1)
+}
+
+// Multiplier returns the factor that takes the largest magnitude in x to 127,
+// or NaN if x holds a NaN or an infinity.
+func Multiplier(k cpu.Kernel, x []float32) float32 {
+	// Magnitudes order as their bits do, with infinity and then NaN on top.
+	const infinity, floor = 0x7f800000, 1e-5
+	var largest uint32
+	for part := range slices.Chunk(x, callLimit) {
+		n := simd(k, len(part))
+		if n > 0 {
+			largest = max(largest, maxAbsBlocks(k, part[:n]))
+		}
+		for _, v := range part[n:] {
+			largest = max(largest, math.Float32bits(v)&math.MaxInt32)
+		}
+	}
+	if largest >= infinity {
+		return float32(math.NaN())
+	}
+	return 127 / max(math.Float32frombits(largest), floor)
+}
+
+// Round sets dst to x times its Multiplier, rounded half to even, or to zeros if that is NaN.
+func Round(k cpu.Kernel, dst []int8, x []float32, multiplier float32) {
+	x = x[:len(dst)]
+	if math.IsNaN(float64(multiplier)) {
+		clear(dst)
+		return
+	}
+	n := simd(k, len(dst))
+	for i := 0; i < n; i += callLimit {
+		roundBlocks(k, dst[i:min(n, i+callLimit)], x[i:], multiplier)
+	}
+	for i := n; i < len(dst); i++ {
+		// At this magnitude a float32 has no fraction, so the addition does the rounding.
+		dst[i] = int8(math.Float32bits(float32(x[i]*multiplier) + 1.5*(1<<23)))
+	}
+}
+
+// Quantize is Multiplier and Round. It returns what one step of dst is worth.
+func Quantize(k cpu.Kernel, dst []int8, x []float32) (scale float32) {
+	multiplier := Multiplier(k, x)
+	Round(k, dst, x, multiplier)
+	return 1 / multiplier
+}
+
+// ScaleInts sets dst to x*factor. The two may be the same memory.
+func ScaleInts(k cpu.Kernel, dst []float32, x []int32, factor float32) {
+	x = x[:len(dst)]
+	n := simd(k, len(dst))
+	for i := 0; i < n; i += callLimit {
+		scaleIntBlocks(k, dst[i:min(n, i+callLimit)], x[i:], factor)
+	}
+	for i := n; i < len(dst); i++ {
+		dst[i] = float32(x[i]) * factor
+	}
+}
+
+// Blend sets dst to dst*keep + x*factor.
+func Blend(k cpu.Kernel, dst, x []float32, keep, factor float32) {
+	x = x[:len(dst)]
+	n := simd(k, len(dst))
+	if n > 0 {
+		blendBlocks(k, dst[:n], x, keep, factor)
+	}
+	for i := n; i < len(dst); i++ {
+		dst[i] = float32(dst[i]*keep) + float32(x[i]*factor)
+	}
+}
+
+// A laneSums is a sum in progress, in the order that all kernels share:
+// lane j takes every 16th term from term j on.
+type laneSums [lanes]float32
+
+// total adds the upper half of the lanes to the lower half until one is left.
+func (l *laneSums) total() float32 {
+	for n := lanes / 2; n >= 1; n /= 2 {
+		for j := range n {
+			l[j] += l[j+n]
+		}
+	}
+	return l[0]
+}
+
+// sum adds up term(x[i]): whole blocks by lanes, with blocks if the kernel has
+// assembly, and then the rest in order.
+func sum(k cpu.Kernel, x []float32, blocks func(cpu.Kernel, []float32) float32, term func(float32) float32) (total float32) {
+	whole := len(x) &^ (lanes - 1)
+	if simd(k, len(x)) > 0 {
+		total = blocks(k, x[:whole])
+	} else {
+		var l laneSums
+		for i, v := range x[:whole] {
+			l[i%lanes] += term(v)
+		}
+		total = l.total()
+	}
+	for _, v := range x[whole:] {
+		total += term(v)
+	}
+	return total
+}

@@ -1,0 +1,224 @@
+package tritfmt
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/testkit"
+)
+
+// A rig runs products through every path of one kernel, with the weights, x and
+// y against inaccessible pages, and compares them with a plain loop.
+type rig struct {
+	*testing.T
+	kernel  cpu.Kernel
+	engine  *Engine
+	w, x, y testkit.Fence
+}
+
+func eachRig(t *testing.T, test func(r *rig)) {
+	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
+		const room = 4 << 20
+		test(&rig{t, k, testEngine(t, k, 2), testkit.NewFence(t, room), testkit.NewFence(t, room), testkit.NewFence(t, room)})
+	})
+}
+
+func (r *rig) compare(trits []int8, cols int, x []int8) {
+	r.Helper()
+	rows, want := len(trits)/cols, plainProducts(trits, cols, x)
+	m := must(Pack(trits, rows, cols, 1))
+	stale := slices.Repeat([]int32{0x5a5a5a5a}, len(want))
+	for _, atEnd := range []bool{true, false} {
+		m.data = testkit.Place(r.w, slices.Clone(m.data), atEnd)
+		try := func(path string, vectors int, multiply func(y []int32, x []int8)) {
+			r.Helper()
+			y := testkit.Place(r.y, stale[:vectors*rows], atEnd)
+			multiply(y, testkit.Place(r.x, x[:vectors*cols], atEnd))
+			for i := range y {
+				if y[i] != want[i] {
+					r.Fatalf("%s, %dx%d: vector %d of %d, row %d = %d, want %d", path, rows, cols, i/rows, vectors, i%rows, y[i], want[i])
+				}
+			}
+		}
+		mul := func(y []int32, x []int8) { r.engine.Mul(x, Product{m, y}) }
+		try("MatVec", 1, func(y []int32, x []int8) { m.matVec(r.kernel, y, x) })
+		try("Mul", 1, mul)
+		try("Mul", len(x)/cols, mul)
+	}
+}
+
+func (r *rig) compareRandom(rows, cols, vectors int) {
+	r.Helper()
+	rng := seeded(rows*cols + vectors)
+	r.compare(randomTrits(rng, rows*cols), cols, randomCodes(rng, vectors*cols))
+}
+
+func TestKernelEveryWidth(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		// Narrow rows are read furthest past their end, so it takes more of them to fill a tile.
+		for cols := 1; cols <= 1100; cols++ {
+			r.compareRandom(9+cols%3+1000/(cols+64), cols, 5)
+		}
+	})
+}
+
+func TestKernelEveryRowCountAndBatch(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		for rows := range 75 {
+			r.compareRandom(rows, 130, 4)
+			r.compareRandom(rows, 512, 2)
+		}
+		for vectors := 1; vectors <= 20; vectors++ {
+			r.compareRandom(19, 577, vectors)
+		}
+	})
+}
+
+func TestKernelLargeShapes(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		r.compareRandom(211, 2560, 7)
+		r.compareRandom(83, 6912, 7)
+		r.compareRandom(13, 100_000, 9) // several blocks, and more than one round
+		r.compareRandom(9, blockCols+1, 4)
+		r.compareRandom(9, 70, 1030)
+		r.compareRandom(9001, 3, 4)
+	})
+}
+
+// The sums are largest where every product has the same sign, and a tile or a block is full.
+func TestKernelWorstCases(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		for _, cols := range []int{1024, 2048, 3072, 6144, 6912, blockCols, 100_000} {
+			var trits, x []int8
+			for row := range 9 {
+				trits = append(trits, slices.Repeat([]int8{int8(1 - 2*(row%2))}, cols)...)
+			}
+			for _, code := range []int8{-128, 127, -128, 127, -128} {
+				x = append(x, slices.Repeat([]int8{code}, cols)...)
+			}
+			r.compare(trits, cols, x)
+			r.compare(trits, cols, x[cols:3*cols])
+		}
+	})
+}
+
+// At the widest a matrix may be, the kernels' sums wrap and the result must not.
+func TestKernelWidestRow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs 100 MB and a fast CPU")
+	}
+	trits := append(slices.Repeat([]int8{1}, maxCols), slices.Repeat([]int8{-1}, maxCols)...)
+	m, x := must(Pack(trits, 2, maxCols, 1)), slices.Repeat([]int8{-128}, maxCols)
+	want := []int32{math.MinInt32 + 128, math.MaxInt32 - 127}
+	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
+		direct, threaded := make([]int32, 2), make([]int32, 2)
+		m.matVec(k, direct, x)
+		testEngine(t, k, 2).Mul(x, Product{m, threaded})
+		if !slices.Equal(direct, want) || !slices.Equal(threaded, want) {
+			t.Errorf("MatVec = %d, Mul = %d, want %d", direct, threaded, want)
+		}
+	})
+}
+
+func TestKernelUnalignedWeights(t *testing.T) {
+	const rows, cols, vectors = 17, 600, 5
+	rng := seeded(1)
+	trits, x := randomTrits(rng, rows*cols), randomCodes(rng, vectors*cols)
+	want, m := plainProducts(trits, cols, x), must(Pack(trits, rows, cols, 1))
+	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
+		e := testEngine(t, k, 1)
+		for skew := range 65 {
+			m.data = append(make([]byte, skew), m.data...)[skew:]
+			y := make([]int32, skew+len(want))[skew:]
+			e.Mul(x, Product{m, y})
+			m.matVec(k, y[:rows], x[:cols])
+			if !slices.Equal(y, want) {
+				t.Fatalf("wrong at offset %d", skew)
+			}
+		}
+	})
+}
+
+// Unverified planes promise nothing but safety, yet kernels that agree on them hide no surprise.
+func TestKernelInvalidPlanes(t *testing.T) {
+	const rows, cols = 21, 333
+	rng := seeded(2)
+	m := &Matrix{view: view{data: asBytes(randomCodes(rng, rows*rowBytes(cols))), rows: rows, cols: cols}}
+	x, want := randomCodes(rng, 4*cols), make([]int32, 4*rows)
+	testEngine(t, cpu.Generic, 1).Mul(x, Product{m, want})
+	eachRig(t, func(r *rig) {
+		fenced, y := *m, make([]int32, len(want))
+		fenced.data = testkit.Place(r.w, m.data, true)
+		if r.engine.Mul(x, Product{&fenced, y}); !slices.Equal(y, want) {
+			r.Error("differs from generic")
+		}
+	})
+}
+
+func TestKernelDense(t *testing.T) {
+	shapes := [][2]int{{0, 5}, {3, 0}, {211, 2560}, {9001, 17}}
+	for cols := 1; cols <= 70; cols++ {
+		shapes = append(shapes, [2]int{cols%11 + 1, cols})
+	}
+	var tensors []filled
+	for i, shape := range shapes {
+		for _, dtype := range []DType{BF16, F32} {
+			tensors = append(tensors, dense(fmt.Sprintf("%03d %v", i, dtype), dtype, shape[:]...))
+		}
+	}
+	f := openFile(t, writeFile(t, "", tensors...))
+	eachRig(t, func(r *rig) {
+		generic := testEngine(r, cpu.Generic, 1)
+		for _, tensor := range tensors {
+			const vectors = 2
+			d := must(f.Dense(tensor.Name))
+			x, want := testkit.Floats(seeded(3), vectors*d.cols), make([]float32, vectors*d.rows)
+			generic.MulDense(want, d, x)
+			checkAgainstFloat64(r.T, d, x[:d.cols], want[:d.rows])
+			for _, atEnd := range []bool{true, false} {
+				d.data = testkit.Place(r.w, slices.Clone(d.data), atEnd)
+				y := testkit.Place(r.y, testkit.Floats(seeded(4), len(want)), atEnd)
+				r.engine.MulDense(y, d, testkit.Place(r.x, x, atEnd))
+				single := testkit.Floats(seeded(5), d.rows)
+				d.MatVec(single, x[:d.cols])
+				if !testkit.SameBits(y, want) || !testkit.SameBits(single, want[:d.rows]) {
+					r.Fatalf("%v %v differs from generic", tensor.Type, tensor.Shape)
+				}
+			}
+		}
+	})
+}
+
+func checkAgainstFloat64(t *testing.T, d *Dense, x, y []float32) {
+	t.Helper()
+	row := make([]float32, d.cols)
+	for r, got := range y {
+		d.Row(row, r)
+		var want, magnitude float64
+		for c, w := range row {
+			want += float64(w) * float64(x[c])
+			magnitude += math.Abs(float64(w) * float64(x[c]))
+		}
+		if math.Abs(float64(got)-want) > 1e-6*magnitude {
+			t.Fatalf("%v %dx%d row %d = %v, want %v", d.dtype, d.rows, d.cols, r, got, want)
+		}
+	}
+}
+
+func TestKernelNames(t *testing.T) {
+	names := Kernels()
+	if names[len(names)-1] != "generic" {
+		t.Errorf("Kernels() = %q, want generic last", names)
+	}
+	for _, name := range names {
+		e := must(NewEngine(Options{Kernel: name}))
+		if e.Close(); e.kernel.id.String() != name {
+			t.Errorf("asked for %s, got %v", name, e.kernel.id)
+		}
+	}
+	_, err := NewEngine(Options{Kernel: "sse9"})
+	wantError(t, err, "sse9", "generic")
+}
