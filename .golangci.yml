@@ -5,6 +5,11 @@ linters:
   settings:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+  exclusions:
+    rules:
+      # Examples are read, and a read-only file's Close has nothing to report.
+      - path: example_test\.go
+        linters: [errcheck]
 formatters:
   enable: [gofmt]
 issues:

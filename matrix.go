@@ -106,7 +106,7 @@ func (m *Matrix) matVec(id cpu.Kernel, y []int32, x []int8) {
 func (m *Matrix) Apply(y, x []float32) {
 	m.checkVectors(len(x), len(y))
 	k := newKernel(cpu.Best())
-	multiplier, sums := vec.Multiplier(k.id, x), asInt32s(y)
+	multiplier, sums := vec.Multiplier(k.id, x), vec.AsInts(y)
 	clear(sums)
 	var buf [blockCols]int8
 	for col := 0; col < m.cols; col += blockCols {

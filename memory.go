@@ -5,17 +5,12 @@ import (
 	"unsafe"
 )
 
-// This file holds every use of package unsafe in the library.
+// This file holds every use of package unsafe in this package.
 
 const cacheLine = 64
 
 func asBytes(s []int8) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s))
-}
-
-// asInt32s lets a float result hold its own integer sums until they are scaled.
-func asInt32s(s []float32) []int32 {
-	return unsafe.Slice((*int32)(unsafe.Pointer(unsafe.SliceData(s))), len(s))
 }
 
 // asFloat32s views little-endian bytes as floats, if the host's byte order and

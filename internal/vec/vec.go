@@ -8,6 +8,7 @@ package vec
 import (
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/tritfmt/tritfmt/internal/cpu"
 )
@@ -66,6 +67,11 @@ func Quantize(k cpu.Kernel, dst []int8, x []float32) (scale float32) {
 	multiplier := Multiplier(k, x)
 	Round(k, dst, x, multiplier)
 	return 1 / multiplier
+}
+
+// AsInts lets a float result hold its own integer sums until ScaleInts converts them.
+func AsInts(s []float32) []int32 {
+	return unsafe.Slice((*int32)(unsafe.Pointer(unsafe.SliceData(s))), len(s))
 }
 
 // ScaleInts sets dst to x*factor. The two may be the same memory.

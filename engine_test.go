@@ -1,0 +1,121 @@
+package tritfmt
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/testkit"
+)
+
+// A workload is several matrices, a batch, and their products.
+type workload struct {
+	matrices []*Matrix
+	x        []int8
+	want     [][]int32
+}
+
+func newWorkload(cols, vectors int, rowCounts ...int) workload {
+	rng := seeded(cols + vectors)
+	w := workload{x: randomCodes(rng, vectors*cols)}
+	for _, rows := range rowCounts {
+		trits := randomTrits(rng, rows*cols)
+		w.matrices = append(w.matrices, must(Pack(trits, rows, cols, 1)))
+		w.want = append(w.want, plainProducts(trits, cols, w.x))
+	}
+	return w
+}
+
+func (w workload) check(t *testing.T, e *Engine) {
+	var out []Product
+	for i, m := range w.matrices {
+		out = append(out, Product{m, slices.Repeat([]int32{-1}, len(w.want[i]))})
+	}
+	e.Mul(w.x, out...)
+	for i, p := range out {
+		if !slices.Equal(p.Y, w.want[i]) {
+			t.Errorf("%d workers: product %d of %d vectors is wrong", e.pool.Workers(), i, len(w.x)/p.W.cols)
+		}
+	}
+}
+
+func TestEngineWorkerCounts(t *testing.T) {
+	var loads []workload
+	for _, vectors := range []int{0, 1, 2, 11} {
+		loads = append(loads, newWorkload(1000, vectors, 701, 0, 3, 130))
+	}
+	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
+		for _, workers := range []int{1, 2, 3, 16} {
+			e := testEngine(t, k, workers)
+			e.Mul(nil)
+			for _, w := range loads {
+				w.check(t, e)
+			}
+		}
+	})
+}
+
+func TestEngineSharedByGoroutines(t *testing.T) {
+	e := testEngine(t, cpu.Best(), 4)
+	var wg sync.WaitGroup
+	for g := range 6 {
+		w := newWorkload(900+g, 1+g, 600)
+		wg.Add(1)
+		go func() {
+			defer wg.Done()
+			for range 5 {
+				w.check(t, e)
+			}
+		}()
+	}
+	wg.Wait()
+}
+
+func TestEngineEach(t *testing.T) {
+	e := testEngine(t, cpu.Best(), 3)
+	wantPanic(t, "task 5", func() {
+		e.Each(9, func(i int) {
+			if i == 5 {
+				panic("task 5")
+			}
+		})
+	})
+	var sum atomic.Int64
+	e.Each(-1, func(int) { sum.Add(1) })
+	if e.Each(101, func(i int) { sum.Add(int64(i)) }); sum.Load() != 5050 {
+		t.Errorf("the indices add up to %d", sum.Load())
+	}
+}
+
+func TestEngineOptionsAndClose(t *testing.T) {
+	_, err := NewEngine(Options{Workers: -1})
+	wantError(t, err, "-1")
+	e := must(NewEngine(Options{Workers: 1 << 30}))
+	e.Close()
+	e.Close()
+	wantPanic(t, "after Close", func() { e.Mul(nil) })
+}
+
+func TestNoAllocations(t *testing.T) {
+	const rows, cols, vectors = 300, 2000, 5
+	f := openFile(t, writeFile(t, "", dense("d", BF16, 40, cols), ternary("w", rows, cols)))
+	m, d, e := must(f.Matrix("w")), must(f.Dense("d")), testEngine(t, cpu.Best(), 2)
+	codes, sums, more := make([]int8, vectors*cols), make([]int32, vectors*rows), make([]int32, rows)
+	x, y, task := make([]float32, cols), make([]float32, rows), func(int) {}
+	for name, call := range map[string]func(){
+		"MatVec":       func() { m.MatVec(sums[:rows], codes[:cols]) },
+		"Apply":        func() { m.Apply(y, x) },
+		"Quantize":     func() { Quantize(codes[:cols], x) },
+		"Dense.MatVec": func() { d.MatVec(y[:40], x) },
+		"Mul":          func() { e.Mul(codes[:cols], Product{m, sums[:rows]}, Product{m, more}) },
+		"Mul, a batch": func() { e.Mul(codes, Product{m, sums}) },
+		"MulDense":     func() { e.MulDense(y[:40], d, x) },
+		"Each":         func() { e.Each(4, task) },
+	} {
+		if n := testing.AllocsPerRun(5, call); n != 0 {
+			t.Errorf("%s allocates %v times a call", name, n)
+		}
+	}
+}
