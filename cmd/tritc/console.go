@@ -1,0 +1,95 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+)
+
+// A console is a command's streams. Results go to stdout and messages to stderr.
+// A failed write to stdout fails the command, so actions need not check for one.
+type console struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// notef prints a message, which may hold text from an untrusted file.
+func (c *console) notef(format string, args ...any) {
+	fmt.Fprintf(c.stderr, "tritc: %s\n", printable(fmt.Sprintf(format, args...)))
+}
+
+func (c *console) warnZeroMatrices(names []string) {
+	for _, name := range names {
+		c.notef("warning: matrix %q is all zeros", name)
+	}
+}
+
+// A checkedWriter remembers its first error.
+type checkedWriter struct {
+	w   io.Writer
+	err error
+}
+
+func (c *checkedWriter) Write(p []byte) (n int, err error) {
+	if c.err == nil {
+		n, c.err = c.w.Write(p)
+	}
+	return n, c.err
+}
+
+// printable escapes whatever a terminal would act on or hide.
+func printable(s string) string {
+	return escapeHidden(s, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
+}
+
+// toJSON encodes a value that is known to encode, on one line that is safe on a terminal.
+func toJSON(value any) string {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return escapeHidden(string(text), func(r rune) (escaped string) {
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped += fmt.Sprintf(`\u%04x`, unit)
+		}
+		return escaped
+	})
+}
+
+func escapeHidden(s string, escape func(rune) string) string {
+	var b strings.Builder
+	b.Grow(len(s))
+	for _, r := range s {
+		if unicode.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(escape(r))
+		}
+	}
+	return b.String()
+}
+
+// byteCount writes a size in decimal units.
+func byteCount(n int64) string {
+	if n < 1000 {
+		return fmt.Sprintf("%d bytes", n)
+	}
+	size, units := float64(n)/1000, "kMGTPE"
+	for size >= 999.5 {
+		size, units = size/1000, units[1:]
+	}
+	return fmt.Sprintf("%.3g %cB", size, units[0])
+}
+
+// shapeText writes a shape as 2560x6912.
+func shapeText(shape []int) string {
+	dims := make([]string, len(shape))
+	for i, d := range shape {
+		dims[i] = strconv.Itoa(d)
+	}
+	return strings.Join(dims, "x")
+}

@@ -1,0 +1,85 @@
+package checkpoint
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/bf16"
+)
+
+// Encoding is a way to store values: BlockLen of them in every BlockSize bytes.
+type Encoding struct {
+	Name      string
+	BlockLen  int
+	BlockSize int
+	// Decode turns whole blocks into values. Bits that stand for no value
+	// become NaN, so one check downstream finds every kind of damage.
+	Decode func(dst []float32, src []byte)
+	// Illegal says what a NaN means in an encoding of trits, and is empty in others.
+	Illegal string
+}
+
+// Ternary reports whether the encoding holds trits.
+func (e *Encoding) Ternary() bool { return e.Illegal != "" }
+
+// Size returns the bytes that hold count values.
+func (e *Encoding) Size(count int64) int64 {
+	return (count + int64(e.BlockLen) - 1) / int64(e.BlockLen) * int64(e.BlockSize)
+}
+
+// The float encodings, which all formats share.
+var (
+	F32  = &Encoding{Name: "F32", BlockLen: 1, BlockSize: 4, Decode: decodeF32}
+	F16  = &Encoding{Name: "F16", BlockLen: 1, BlockSize: 2, Decode: decodeF16}
+	BF16 = &Encoding{Name: "BF16", BlockLen: 1, BlockSize: 2, Decode: decodeBF16}
+)
+
+// EncodingOf returns the encoding of a dense type of the .trit format.
+func EncodingOf(dense tritfmt.DType) *Encoding {
+	if dense == tritfmt.BF16 {
+		return BF16
+	}
+	return F32
+}
+
+func decodeF32(dst []float32, src []byte) {
+	for i := range dst {
+		dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(src[4*i : 4*i+4]))
+	}
+}
+
+func decodeF16(dst []float32, src []byte) {
+	for i := range dst {
+		dst[i] = Half(binary.LittleEndian.Uint16(src[2*i : 2*i+2]))
+	}
+}
+
+func decodeBF16(dst []float32, src []byte) {
+	for i := range dst {
+		dst[i] = bf16.ToFloat32(binary.LittleEndian.Uint16(src[2*i : 2*i+2]))
+	}
+}
+
+// Half returns the value of an IEEE 754 half-precision number.
+func Half(h uint16) float32 {
+	sign, rest := uint32(h&0x8000)<<16, uint32(h&0x7fff)<<13
+	if h&0x7c00 == 0x7c00 {
+		return math.Float32frombits(sign | 0x7f800000 | rest)
+	}
+	// The exponent biases differ by 112. Multiplying also normalises subnormals.
+	return math.Float32frombits(sign|rest) * 0x1p112
+}
+
+// TritCodes returns the value of each two-bit code where the code is trit+1.
+func TritCodes(scale float32) [4]float32 {
+	return [4]float32{-scale, 0 * scale, scale, float32(math.NaN())}
+}
+
+// DecodeField decodes the two bits at shift in each byte of src.
+func DecodeField(dst []float32, src []byte, shift int, codes *[4]float32) {
+	dst = dst[:len(src)]
+	for i, b := range src {
+		dst[i] = codes[b>>(shift&7)&3]
+	}
+}
