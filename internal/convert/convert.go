@@ -6,6 +6,7 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -102,8 +103,9 @@ func publish(ctx context.Context, model *checkpoint.Model, sources *checkpoint.F
 	defer out.discard()
 
 	opts.begin("writing")
-	result, err := write(ctx, out.model, model, opts)
-	if err != nil {
+	behind := newWriteBehind(out.model)
+	result, err := write(ctx, behind, model, opts)
+	if err := cmp.Or(err, behind.Close()); err != nil {
 		return Result{}, out.explain(err)
 	}
 	if opts.Verify {

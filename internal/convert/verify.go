@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/bf16"
@@ -29,13 +30,24 @@ func verify(ctx context.Context, written *os.File, model *checkpoint.Model, opts
 		return errors.New("the number of tensors differs from the source")
 	}
 	opts.begin("comparing")
-	c := comparer{source: newEncoder(ctx), file: checkpoint.File{Name: opts.Output, Data: written}, meter: newMeter(ctx, model.Tensors)}
-	for i, got := range table {
-		if err := c.compare(&model.Tensors[i], got); err != nil {
-			return err
-		}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	file, meter := checkpoint.File{Name: opts.Output, Data: written}, newMeter(ctx, model.Tensors)
+	var running sync.WaitGroup
+	for first := range laneCount {
+		running.Add(1)
+		go func() {
+			defer running.Done()
+			c := comparer{source: newEncoder(ctx), file: file, meter: meter}
+			for i := first; i < len(table) && ctx.Err() == nil; i += laneCount {
+				if err := c.compare(&model.Tensors[i], table[i]); err != nil {
+					stop(err)
+				}
+			}
+		}()
 	}
-	return nil
+	running.Wait()
+	return context.Cause(ctx)
 }
 
 // verifyFormat runs the library's checks and returns the tensor table.

@@ -49,7 +49,7 @@ func write(ctx context.Context, dst io.WriteSeeker, model *checkpoint.Model, opt
 	defer stop()
 	var lanes [laneCount]lane
 	for first := range lanes {
-		lanes[first] = newLane()
+		lanes[first] = lane{pieces: make(chan piece, lanePieces), free: emptyBuffers(lanePieces)}
 		running.Add(1)
 		go func() {
 			defer running.Done()
@@ -95,14 +95,6 @@ func describe(tensors []checkpoint.Tensor, embedType tritfmt.DType) ([]tritfmt.T
 		}
 	}
 	return table, result
-}
-
-func newLane() lane {
-	l := lane{pieces: make(chan piece, lanePieces), free: make(chan []byte, lanePieces)}
-	for range lanePieces {
-		l.free <- nil
-	}
-	return l
 }
 
 // encode sends one tensor down the lane. It waits only for a free buffer,
@@ -173,7 +165,9 @@ func (l lane) drain(ctx context.Context, w *tritfmt.Writer, t *checkpoint.Tensor
 }
 
 // A meter reports progress through a model in bytes of its source.
+// Goroutines may share it.
 type meter struct {
+	mu          sync.Mutex
 	report      progress.Func
 	done, total int64
 }
@@ -187,6 +181,8 @@ func newMeter(ctx context.Context, tensors []checkpoint.Tensor) *meter {
 }
 
 func (m *meter) add(t *checkpoint.Tensor, values int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.done = min(m.done+t.Values.Storage().Encoding.Size(values), m.total)
 	m.report(m.done, m.total)
 }
