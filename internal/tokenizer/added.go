@@ -55,7 +55,8 @@ func (t *Tokenizer) addTokens(tokens []addedToken) error {
 		case !token.Normalized:
 			t.verbatim.insert(token.Content, token)
 		case t.nfc:
-			t.normalized.insert(nfc(token.Content), token)
+			t.spellings[token.ID] = nfc(token.Content)
+			t.normalized.insert(t.spellings[token.ID], token)
 		default:
 			t.normalized.insert(token.Content, token)
 		}

@@ -15,17 +15,28 @@ import (
 
 const (
 	maxTokenizerBytes = 64 << 20
+	maxSectionBytes   = 2 << 20
 	maxConfigBytes    = 8 << 20
 )
 
 type tokenizerFile struct {
 	// Truncation and padding are left unread: transformers turns both off unless its caller asks for them.
-	AddedTokens   []addedToken `json:"added_tokens"`
-	Normalizer    *component   `json:"normalizer"`
-	PreTokenizer  *component   `json:"pre_tokenizer"`
-	PostProcessor *component   `json:"post_processor"`
-	Decoder       *component   `json:"decoder"`
-	Model         modelFile    `json:"model"`
+	AddedTokens   section[[]addedToken] `json:"added_tokens"`
+	Normalizer    section[*component]   `json:"normalizer"`
+	PreTokenizer  section[*component]   `json:"pre_tokenizer"`
+	PostProcessor section[*component]   `json:"post_processor"`
+	Decoder       section[*component]   `json:"decoder"`
+	Model         modelFile             `json:"model"`
+}
+
+// A section is a part of the file with a size limit of its own, because it can grow a hundredfold when decoded.
+type section[T any] struct{ value T }
+
+func (s *section[T]) UnmarshalJSON(data []byte) error {
+	if len(data) > maxSectionBytes {
+		return fmt.Errorf("the added tokens or a stage take %d bytes; the limit is %d", len(data), maxSectionBytes)
+	}
+	return json.Unmarshal(data, &s.value)
 }
 
 // Load reads a tokenizer.json, or the one in a folder, and the configuration files and chat template beside it.
@@ -57,12 +68,12 @@ func parse(data []byte, c *config) (*Tokenizer, error) {
 	t := new(Tokenizer)
 	for _, step := range []func() error{
 		file.Model.check,
-		func() error { return t.setNormalizer(file.Normalizer) },
-		func() error { return t.setStages(file.PreTokenizer) },
-		func() error { return checkDecoder(file.Decoder) },
+		func() error { return t.setNormalizer(file.Normalizer.value) },
+		func() error { return t.setStages(file.PreTokenizer.value) },
+		func() error { return checkDecoder(file.Decoder.value) },
 		func() error { return t.setModel(&file.Model) },
-		func() error { return t.addTokens(c.extend(file.AddedTokens, file.Model.Vocab)) },
-		func() error { return t.setPostProcessor(file.PostProcessor) },
+		func() error { return t.addTokens(c.extend(file.AddedTokens.value, file.Model.Vocab)) },
+		func() error { return t.setPostProcessor(file.PostProcessor.value) },
 		func() error { return t.configure(c) },
 	} {
 		if err := step(); err != nil {

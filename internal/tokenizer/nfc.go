@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 // Text below the first combining mark is in NFC already.
@@ -51,6 +52,30 @@ func nfc(text string) string {
 	}
 	c.sortMarks(runes)
 	return string(c.compose(runes))
+}
+
+// beforeNFC turns a question about a span of nfc(text) into one about the span of text that it came from.
+// Spans must come from left to right. NFC never reaches back across an ASCII character, so the two texts are walked
+// in chunks that each start with one; a span's edge inside a chunk moves out to the chunk's edge.
+func beforeNFC(text string, ask AsText) AsText {
+	var from, to, composedFrom, composedTo int // the current chunk, in each text
+	seek := func(offset int) {
+		for composedTo <= offset {
+			from, composedFrom = to, composedTo
+			for to++; to < len(text) && text[to] >= utf8.RuneSelf; {
+				to++
+			}
+			composedTo += len(nfc(text[from:to]))
+		}
+	}
+	return func(start, end int) bool {
+		seek(start)
+		first := from
+		if seek(end - 1); end-1 == composedFrom {
+			return ask(first, from+1)
+		}
+		return ask(first, to)
+	}
 }
 
 // decompose leaves Hangul syllables whole: composing would only put them back.

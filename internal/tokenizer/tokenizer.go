@@ -56,11 +56,7 @@ func (t *Tokenizer) EncodeBare(text string, asText AsText) ([]int, error) {
 		asText = func(_, _ int) bool { return false }
 	}
 	m := merger{model: &t.model}
-	split := m.encode
-	for _, s := range slices.Backward(t.stages) {
-		next := split
-		split = func(text string) { s(text, next) }
-	}
+	split := t.splitter(m.encode)
 	emit := func(id int) { m.ids = append(m.ids, id) }
 
 	t.verbatim.cut(text, asText, emit, func(from, to int) {
@@ -68,14 +64,21 @@ func (t *Tokenizer) EncodeBare(text string, asText AsText) ([]int, error) {
 		inGap := func(start, end int) bool { return asText(from+start, from+end) }
 		if t.nfc {
 			if composed := nfc(gap); composed != gap {
-				// Offsets are lost, so err towards text: ask about the whole gap.
-				whole := asText(from, to)
-				gap, inGap = composed, func(_, _ int) bool { return whole }
+				gap, inGap = composed, beforeNFC(gap, inGap)
 			}
 		}
 		t.normalized.cut(gap, inGap, emit, func(from, to int) { split(gap[from:to]) })
 	})
 	return m.ids, nil
+}
+
+// splitter chains the stages into a function that passes each final piece of a non-empty text to emit.
+func (t *Tokenizer) splitter(emit func(piece string)) func(text string) {
+	for _, s := range slices.Backward(t.stages) {
+		next := emit
+		emit = func(text string) { s(text, next) }
+	}
+	return emit
 }
 
 // Size is one more than the highest id. A model's embedding table may be larger.

@@ -106,7 +106,8 @@ func (v *vocabFile) UnmarshalJSON(data []byte) error {
 	if !s.take('{') {
 		return nil
 	}
-	*v = make(vocabFile)
+	const largestGuess = 1 << 18
+	*v = make(vocabFile, min(bytes.Count(data, []byte(`":`)), largestGuess))
 	for !s.take('}') {
 		token, _ := s.text()
 		id, err := strconv.ParseUint(string(s.number()), 10, 31)
@@ -130,11 +131,18 @@ func (m *mergeList) UnmarshalJSON(data []byte) error {
 	if !s.take('[') {
 		return errors.New("model.merges is not a list")
 	}
-	for !s.take(']') {
-		left, right, ok := s.merge()
+	// Measuring first avoids the garbage of growing slices, which would set the peak of memory.
+	count, size := 0, 0
+	for ahead := s; !ahead.take(']'); count++ {
+		left, right, ok := ahead.merge()
 		if !ok {
-			return fmt.Errorf("merge %d is not two tokens", len(m.ends))
+			return fmt.Errorf("merge %d is not two tokens", count)
 		}
+		size += len(left) + len(right)
+	}
+	m.text, m.ends = make([]byte, 0, size), make([]pair, 0, count)
+	for range count {
+		left, right, _ := s.merge()
 		m.text = append(append(m.text, left...), right...)
 		m.ends = append(m.ends, pair{int32(len(m.text) - len(right)), int32(len(m.text))})
 	}

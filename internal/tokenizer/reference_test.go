@@ -1,0 +1,152 @@
+package tokenizer
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+const models = "../../testdata/models"
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func readJSON(t *testing.T, path string, v any) {
+	t.Helper()
+	if err := json.Unmarshal(must(os.ReadFile(path)), v); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func same[T comparable](t *testing.T, what, text string, got, want []T) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Fatalf("%s of %+q:\n got %#v\nwant %#v", what, text, got, want)
+	}
+}
+
+// pieces returns what the stages hand to BPE.
+func pieces(tok *Tokenizer, text string) (list []string) {
+	if tok.nfc {
+		text = nfc(text)
+	}
+	if text != "" {
+		tok.splitter(func(piece string) { list = append(list, piece) })(text)
+	}
+	return list
+}
+
+func TestTestModels(t *testing.T) {
+	var shared struct {
+		BOS   int `json:"bos_id"`
+		Cases []struct {
+			Text   string
+			IDs    []int
+			AsText []int `json:"ids_specials_as_text"`
+			Pieces []string
+		}
+	}
+	readJSON(t, filepath.Join(models, "tokenizer_cases.json"), &shared)
+	if len(shared.Cases) == 0 {
+		t.Fatal("no cases")
+	}
+	for _, name := range []string{"master", "packed", "llama-packed"} {
+		tok := must(Load(filepath.Join(models, name)))
+		for _, c := range shared.Cases {
+			same(t, "ids", c.Text, must(tok.EncodeBare(c.Text, nil)), c.IDs)
+			same(t, "ids as text", c.Text, must(tok.EncodeBare(c.Text, AllText)), c.AsText)
+			same(t, "decoding", c.Text, []byte(tok.Decode(c.IDs)), []byte(c.Text))
+			var spelt []string
+			for _, piece := range c.Pieces {
+				spelt = append(spelt, spell(piece))
+			}
+			same(t, "pieces", c.Text, pieces(tok, c.Text), spelt)
+		}
+
+		var want struct {
+			Prompt     string
+			PromptIDs  []int  `json:"prompt_ids"`
+			GreedyIDs  []int  `json:"greedy_ids"`
+			GreedyText string `json:"greedy_text"`
+		}
+		readJSON(t, filepath.Join(models, name, "expected.json"), &want)
+		same(t, "prompt ids", want.Prompt, must(tok.Encode(want.Prompt)), want.PromptIDs)
+		same(t, "greedy text", name, []rune(tok.Decode(want.GreedyIDs)), []rune(want.GreedyText))
+		same(t, "end tokens", name, tok.EndTokens(), []int{508, 511})
+		if bos, ok := tok.BOS(); !ok || bos != shared.BOS || tok.Size() != 512 {
+			t.Errorf("%s: BOS %d, %t; size %d", name, bos, ok, tok.Size())
+		}
+	}
+}
+
+// A record is a line from testdata/cases.py: the head of a suite, or a case.
+type record struct {
+	Suite, SHA256 string
+	Tokenizer     json.RawMessage
+
+	Text, Decoded string
+	IDs, Noise    []int
+	AsText        []int `json:"as_text"`
+	Pieces        []string
+}
+
+func readRecords(path string) (records []record) {
+	for d := json.NewDecoder(bytes.NewReader(must(os.ReadFile(path)))); d.More(); {
+		var r record
+		if err := d.Decode(&r); err != nil {
+			panic(err)
+		}
+		records = append(records, r)
+	}
+	return records
+}
+
+func (r record) check(t *testing.T, suite string, tok *Tokenizer) {
+	t.Helper()
+	same(t, suite+": pieces", r.Text, pieces(tok, r.Text), r.Pieces)
+	same(t, suite+": ids", r.Text, must(tok.Encode(r.Text)), r.IDs)
+	same(t, suite+": ids as text", r.Text, must(tok.EncodeBare(r.Text, AllText)), r.AsText)
+	same(t, suite+": decoding", r.Text, []string{tok.Decode(slices.Concat(r.IDs, r.Noise))}, []string{r.Decoded})
+}
+
+// TRIT_TOKENIZER_CASES names a larger output of testdata/cases.py.
+func TestAgainstTokenizers(t *testing.T) {
+	var suite string
+	var tok *Tokenizer
+	for _, r := range readRecords(cmp.Or(os.Getenv("TRIT_TOKENIZER_CASES"), "testdata/cases.jsonl")) {
+		if r.Suite != "" {
+			suite, tok = r.Suite, must(parse(r.Tokenizer, new(config)))
+		} else {
+			r.check(t, suite, tok)
+		}
+	}
+	if tok == nil {
+		t.Fatal("no suites")
+	}
+}
+
+// TRIT_CHECKPOINT_CASES names the output of testdata/cases.py for a checkpoint other than SmolLM2-135M-Instruct.
+func TestCheckpoint(t *testing.T) {
+	dir := os.Getenv("TRIT_CHECKPOINT")
+	if dir == "" {
+		t.Skip("set TRIT_CHECKPOINT to a folder holding HuggingFaceTB/SmolLM2-135M-Instruct")
+	}
+	tok := must(Load(dir))
+	records := readRecords(cmp.Or(os.Getenv("TRIT_CHECKPOINT_CASES"), "testdata/smollm2.jsonl"))
+	if fmt.Sprintf("%x", sha256.Sum256(must(os.ReadFile(filepath.Join(dir, "tokenizer.json"))))) != records[0].SHA256 {
+		t.Skip("the cases were recorded for another tokenizer.json")
+	}
+	for _, r := range records[1:] {
+		r.check(t, "checkpoint", tok)
+	}
+}
