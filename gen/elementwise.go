@@ -108,6 +108,7 @@ func elementwiseRoutines() []routine {
 				return func() { m.op(and, v, v, magnitude) }
 			}),
 		mapping("roundBlocks", "sets dst to x*factor, rounded to even.", "dst []int8, x []float32, factor float32", roundStep),
+		mapping("scaleBlocks", "sets dst to x*factor.", "dst []float32, x []float32, factor float32", scaleStep),
 		mapping("scaleIntBlocks", "sets dst to x*factor.", "dst []float32, x []int32, factor float32", scaleIntStep),
 		mapping("scaleByBlocks", "sets dst to x*factor*gain.", "dst []float32, x []float32, gain []float32, factor float32", scaleByStep),
 		mapping("blendBlocks", "sets dst to dst*keep + x*factor.", "dst []float32, x []float32, keep float32, factor float32", blendStep),
@@ -123,6 +124,14 @@ func roundStep(m machine, v vreg) func([]mem) {
 	return func(at []mem) {
 		m.op(mulF32, v, factor, at[1])
 		m.storeRounded(at[0], v, temp)
+	}
+}
+
+func scaleStep(m machine, v vreg) func([]mem) {
+	factor := argVec(m, "factor")
+	return func(at []mem) {
+		m.op(mulF32, v, factor, at[1])
+		m.store(at[0], v)
 	}
 }
 

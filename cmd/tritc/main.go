@@ -1,4 +1,4 @@
-// Tritc converts, checks and inspects .trit files. Run "tritc help" for the commands.
+// Tritc converts, checks and runs .trit files. Run "tritc help" for the commands.
 package main
 
 import (
@@ -30,6 +30,9 @@ func commands() []command {
 		infoCommand(),
 		dumpCommand(),
 		diffCommand(),
+		runCommand(),
+		chatCommand(),
+		benchCommand(),
 		versionCommand(),
 		helpCommand(),
 	}

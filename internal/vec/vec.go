@@ -86,6 +86,18 @@ func ScaleInts(k cpu.Kernel, dst []float32, x []int32, factor float32) {
 	}
 }
 
+// Scale sets dst to x*factor. dst may be x.
+func Scale(k cpu.Kernel, dst, x []float32, factor float32) {
+	x = x[:len(dst)]
+	n := simd(k, len(dst))
+	if n > 0 {
+		scaleBlocks(k, dst[:n], x, factor)
+	}
+	for i := n; i < len(dst); i++ {
+		dst[i] = x[i] * factor
+	}
+}
+
 // Blend sets dst to dst*keep + x*factor.
 func Blend(k cpu.Kernel, dst, x []float32, keep, factor float32) {
 	x = x[:len(dst)]

@@ -200,6 +200,26 @@ func roundBlocksAVX2(dst []int8, x []float32, factor float32)
 //go:noescape
 func roundBlocksAVX512(dst []int8, x []float32, factor float32)
 
+// scaleBlocks sets dst to x*factor.
+//
+//go:noinline
+func scaleBlocks(k cpu.Kernel, dst []float32, x []float32, factor float32) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		scaleBlocksAVX2(dst, x, factor)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		scaleBlocksAVX512(dst, x, factor)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func scaleBlocksAVX2(dst []float32, x []float32, factor float32)
+
+//go:noescape
+func scaleBlocksAVX512(dst []float32, x []float32, factor float32)
+
 // scaleIntBlocks sets dst to x*factor.
 //
 //go:noinline

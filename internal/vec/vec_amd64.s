@@ -1094,6 +1094,46 @@ loop1:
 	VZEROUPPER
 	RET
 
+// func scaleBlocksAVX2(dst []float32, x []float32, factor float32)
+// Requires: AVX
+TEXT ·scaleBlocksAVX2(SB), NOSPLIT, $0-52
+	VBROADCASTSS factor+48(FP), Y1
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	SHRQ         $0x04, DX
+
+loop1:
+	VMULPS  (CX), Y1, Y0
+	VMOVUPS Y0, (BX)
+	VMULPS  32(CX), Y1, Y0
+	VMOVUPS Y0, 32(BX)
+	ADDQ    $+64, BX
+	ADDQ    $+64, CX
+	DECQ    DX
+	JNZ     loop1
+	VZEROUPPER
+	RET
+
+// func scaleBlocksAVX512(dst []float32, x []float32, factor float32)
+// Requires: AVX, AVX512F
+TEXT ·scaleBlocksAVX512(SB), NOSPLIT, $0-52
+	VBROADCASTSS factor+48(FP), Z1
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	SHRQ         $0x04, DX
+
+loop1:
+	VMULPS  (CX), Z1, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    $+64, BX
+	ADDQ    $+64, CX
+	DECQ    DX
+	JNZ     loop1
+	VZEROUPPER
+	RET
+
 // func scaleIntBlocksAVX2(dst []float32, x []int32, factor float32)
 // Requires: AVX
 TEXT ·scaleIntBlocksAVX2(SB), NOSPLIT, $0-52

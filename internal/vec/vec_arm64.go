@@ -155,6 +155,21 @@ func roundBlocks(k cpu.Kernel, dst []int8, x []float32, factor float32) {
 //go:noescape
 func roundBlocksNEON(dst []int8, x []float32, factor float32)
 
+// scaleBlocks sets dst to x*factor.
+//
+//go:noinline
+func scaleBlocks(k cpu.Kernel, dst []float32, x []float32, factor float32) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		scaleBlocksNEON(dst, x, factor)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func scaleBlocksNEON(dst []float32, x []float32, factor float32)
+
 // scaleIntBlocks sets dst to x*factor.
 //
 //go:noinline

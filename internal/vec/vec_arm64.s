@@ -741,6 +741,34 @@ loop1:
 	BNE loop1
 	RET
 
+// func scaleBlocksNEON(dst []float32, x []float32, factor float32)
+TEXT ·scaleBlocksNEON(SB), NOSPLIT, $0-52
+	FMOVS factor+48(FP), F1
+	VDUP V1.S[0], V1.S4
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	LSR $4, R2
+
+loop1:
+	FMOVQ 0(R1), F31
+	WORD $0x6e3fdc20 // fmul v0.4s, v1.4s, v31.4s
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R1), F31
+	WORD $0x6e3fdc20 // fmul v0.4s, v1.4s, v31.4s
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R1), F31
+	WORD $0x6e3fdc20 // fmul v0.4s, v1.4s, v31.4s
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R1), F31
+	WORD $0x6e3fdc20 // fmul v0.4s, v1.4s, v31.4s
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUBS $1, R2
+	BNE loop1
+	RET
+
 // func scaleIntBlocksNEON(dst []float32, x []int32, factor float32)
 TEXT ·scaleIntBlocksNEON(SB), NOSPLIT, $0-52
 	FMOVS factor+48(FP), F1

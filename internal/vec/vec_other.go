@@ -110,6 +110,16 @@ func roundBlocks(k cpu.Kernel, dst []int8, x []float32, factor float32) {
 	}
 }
 
+// scaleBlocks sets dst to x*factor.
+//
+//go:noinline
+func scaleBlocks(k cpu.Kernel, dst []float32, x []float32, factor float32) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
 // scaleIntBlocks sets dst to x*factor.
 //
 //go:noinline

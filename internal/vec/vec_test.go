@@ -46,7 +46,7 @@ var operations = map[string]struct {
 		func(in [4][]float64, i int) float64 { return in[0][i] / (1 + math.Exp(-in[0][i])) * in[1][i] },
 	},
 	"softmax": {
-		func(k cpu.Kernel, in [4][]float32) { Blend(k, in[0], in[1], 1/ExpSum(k, in[0], Max(k, in[0])), 0) },
+		func(k cpu.Kernel, in [4][]float32) { Scale(k, in[0], in[0], 1/ExpSum(k, in[0], Max(k, in[0]))) },
 		func(in [4][]float64, i int) float64 {
 			var sum float64
 			for _, v := range in[0] {
