@@ -15,19 +15,10 @@ type Phase struct {
 	model.Profile
 }
 
-// Prefill times a prompt of n made-up tokens from an empty context.
-func Prefill(ctx context.Context, s *model.Session, n int) (Phase, error) {
-	s.Truncate(0)
-	return feed(ctx, s, n, n)
-}
-
-// Decode times n made-up tokens, one at a time, after the first depth tokens of the session.
-func Decode(ctx context.Context, s *model.Session, depth, n int) (Phase, error) {
+// Feed keeps the first depth tokens of the session, and times n made-up ones
+// after them, in batches of a size that divides n.
+func Feed(ctx context.Context, s *model.Session, depth, n, batch int) (Phase, error) {
 	s.Truncate(depth)
-	return feed(ctx, s, n, 1)
-}
-
-func feed(ctx context.Context, s *model.Session, n, batch int) (Phase, error) {
 	if n > s.Context()-s.Len() {
 		return Phase{}, fmt.Errorf("%d tokens is %w of %d", n, model.ErrContextFull, s.Context())
 	}
@@ -47,13 +38,13 @@ func feed(ctx context.Context, s *model.Session, n, batch int) (Phase, error) {
 
 // Model warms up, then times a prompt and decoding, each from an empty context as llama-bench does.
 func Model(ctx context.Context, s *model.Session, promptTokens, decodeTokens int) (prefill, decode Phase, err error) {
-	const warmUpTokens = 128
-	if _, err = Prefill(ctx, s, max(1, min(promptTokens, warmUpTokens, s.Context()))); err != nil {
+	warmUp := max(1, min(promptTokens, 128, s.Context()))
+	if _, err = Feed(ctx, s, 0, warmUp, warmUp); err != nil {
 		return prefill, decode, err
 	}
-	if prefill, err = Prefill(ctx, s, promptTokens); err != nil {
+	if prefill, err = Feed(ctx, s, 0, promptTokens, promptTokens); err != nil {
 		return prefill, decode, err
 	}
-	decode, err = Decode(ctx, s, 0, decodeTokens)
+	decode, err = Feed(ctx, s, 0, decodeTokens, 1)
 	return prefill, decode, err
 }

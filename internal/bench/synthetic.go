@@ -23,6 +23,8 @@ type Shape struct {
 	KVHeads int `json:"num_key_value_heads"`
 	Vocab   int `json:"vocab_size"` // 0 leaves out the embeddings
 	Context int `json:"max_position_embeddings"`
+
+	Activation string `json:"hidden_act,omitempty"` // relu2 if empty
 }
 
 // BitNet2B4T returns the shape of BitNet b1.58 2B4T.
@@ -68,7 +70,11 @@ func (s Shape) Write(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	tensors := s.tensors()
+	return WriteRandom(ctx, path, config, s.tensors())
+}
+
+// WriteRandom fills tensors of one or two dimensions, given in name order, as Write does.
+func WriteRandom(ctx context.Context, path string, config []byte, tensors []tritfmt.Tensor) error {
 	w, err := tritfmt.Create(path, config, tensors)
 	if err != nil {
 		return err

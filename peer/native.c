@@ -1,0 +1,84 @@
+#include "native.h"
+
+#include <immintrin.h>
+#include <stdio.h>
+
+int call_int(void *function) { return ((int (*)(void))function)(); }
+void call_void(void *function) { ((void (*)(void))function)(); }
+
+// multiply visits rows and vectors in blocks of 16 by 16, as ggml's matrix product does.
+void multiply(ggml_kernel k, float *y, const void *w, int rows, int cols, const float *x, int vectors, void *scratch) {
+	enum { block = 16 };
+	void (*prepare)(const float *, void *, int64_t) = k.prepare;
+	void (*dot)(int, float *, size_t, const void *, size_t, const void *, size_t, int) = k.dot;
+	for (int v = 0; v < vectors; v++)
+		prepare(x + (size_t)v * cols, (char *)scratch + v * k.input_bytes, cols);
+	for (int v0 = 0; v0 < vectors; v0 += block)
+		for (int r0 = 0; r0 < rows; r0 += block)
+			for (int v = v0; v < v0 + block && v < vectors; v++)
+				for (int r = r0; r < r0 + block && r < rows; r++)
+					dot(cols, y + (size_t)v * rows + r, 0, (const char *)w + r * k.row_bytes, 0,
+					    (const char *)scratch + v * k.input_bytes, 0, 1);
+}
+
+typedef uint64_t cache_line __attribute__((vector_size(64), aligned(1)));
+
+// read_memory loads every byte, from several distant places in turn.
+__attribute__((target_clones("avx512f", "avx2", "default")))
+uint64_t read_memory(const void *data, size_t bytes, int streams, int prefetch_bytes) {
+	const cache_line *lines = data;
+	size_t per_stream = bytes / sizeof *lines / streams;
+	cache_line seen = {0};
+	for (size_t i = 0; i < per_stream; i++)
+		for (int s = 0; s < streams; s++) {
+			const cache_line *line = lines + s * per_stream + i;
+			if (prefetch_bytes)
+				_mm_prefetch((const char *)line + prefetch_bytes, _MM_HINT_T0);
+			seen ^= *line;
+		}
+	uint64_t total = 0;
+	for (int i = 0; i < 8; i++)
+		total ^= seen[i];
+	return total;
+}
+
+// The package has no headers, and llama.cpp's parameter structs change often.
+// All are left at their defaults, so they only pass through: the ABI returns and
+// passes large structs in memory, and one that is too large does no harm.
+typedef struct { uint64_t words[256]; } opaque;
+
+static void log_errors(int level, const char *text, void *unused) {
+	enum { error = 4 };
+	if (level == error)
+		fputs(text, stderr);
+}
+
+void *llama_open(const llama_api *api, const char *library_dir, const char *path, int threads) {
+	((void (*)(void *, void *))api->log_set)(log_errors, NULL);
+	((void (*)(const char *))api->load_backends)(library_dir);
+	call_void(api->backend_init);
+	void *model = ((void *(*)(const char *, opaque))api->load_model)(path, ((opaque(*)(void))api->model_params)());
+	if (!model)
+		return NULL;
+	void *context = ((void *(*)(void *, opaque))api->new_context)(model, ((opaque(*)(void))api->context_params)());
+	if (!context)
+		return NULL;
+	((void (*)(void *, int32_t, int32_t))api->set_threads)(context, threads, threads);
+	// Like llama-bench, keep one pool of threads instead of starting them for each token.
+	opaque pool_params = ((opaque(*)(int))api->pool_params)(threads);
+	void *pool = ((void *(*)(opaque *))api->new_pool)(&pool_params);
+	((void (*)(void *, void *, void *))api->attach_pool)(context, pool, NULL);
+	return context;
+}
+
+// llama_feed empties the context, feeds it the tokens in batches, and returns the last logits.
+const float *llama_feed(const llama_api *api, void *context, int32_t *tokens, int n, int batch) {
+	((void (*)(void *, _Bool))api->clear_memory)(((void *(*)(void *))api->memory)(context), 0);
+	const float *logits = NULL;
+	for (int i = 0; i < n; i += batch) {
+		if (((int32_t(*)(void *, opaque))api->decode)(context, ((opaque(*)(int32_t *, int32_t))api->batch)(tokens + i, batch)))
+			return NULL;
+		logits = ((float *(*)(void *, int32_t))api->logits)(context, -1);
+	}
+	return logits;
+}

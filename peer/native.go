@@ -1,0 +1,167 @@
+package main
+
+/*
+#cgo CFLAGS: -O2
+#cgo LDFLAGS: -ldl
+#include <dlfcn.h>
+#include <stdlib.h>
+#include "native.h"
+*/
+import "C"
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unsafe"
+)
+
+// A library is a shared object that stays loaded. Its first missing symbol is kept in err.
+type library struct {
+	path   string
+	handle unsafe.Pointer
+	err    error
+}
+
+func openLibrary(path string) (*library, error) {
+	name := C.CString(path)
+	defer C.free(unsafe.Pointer(name))
+	handle := C.dlopen(name, C.RTLD_NOW)
+	if handle == nil {
+		return nil, fmt.Errorf("cannot load %s: %s", path, C.GoString(C.dlerror()))
+	}
+	return &library{path: path, handle: handle}, nil
+}
+
+func (l *library) find(symbol string) unsafe.Pointer {
+	name := C.CString(symbol)
+	defer C.free(unsafe.Pointer(name))
+	return C.dlsym(l.handle, name)
+}
+
+func (l *library) need(symbol string) unsafe.Pointer {
+	address := l.find(symbol)
+	if address == nil && l.err == nil {
+		l.err = fmt.Errorf("%s has no %s", l.path, symbol)
+	}
+	return address
+}
+
+// A backend is one build of libggml-cpu.
+type backend struct {
+	*library
+	name  string
+	score int // llama.cpp loads the highest
+}
+
+// loadBackends returns the builds that this CPU can run, llama.cpp's own choice
+// first. It leaves out those without AVX2, which would flatter tritfmt.
+func loadBackends(dir, only string) ([]backend, error) {
+	paths, err := filepath.Glob(filepath.Join(dir, "libggml-cpu*.so"))
+	if err != nil {
+		return nil, err
+	}
+	var backends []backend
+	for _, path := range paths {
+		l, err := openLibrary(path)
+		if err != nil {
+			return nil, err
+		}
+		b := backend{l, cmp.Or(strings.Trim(strings.TrimSuffix(filepath.Base(path), ".so")[len("libggml-cpu"):], "-"), "native"), 1}
+		if score := l.find("ggml_backend_score"); score != nil {
+			b.score = int(C.call_int(score))
+		}
+		hasAVX2, initialise := l.need("ggml_cpu_has_avx2"), l.need("ggml_cpu_init")
+		if l.err != nil {
+			return nil, l.err
+		}
+		if b.score > 0 && C.call_int(hasAVX2) != 0 && (only == "" || only == b.name) {
+			C.call_void(initialise)
+			backends = append(backends, b)
+		}
+	}
+	if len(backends) == 0 {
+		return nil, fmt.Errorf("%s has no such CPU back end with AVX2 that runs here", dir)
+	}
+	slices.SortFunc(backends, func(a, b backend) int { return b.score - a.score })
+	return backends, nil
+}
+
+// A ggmlKernel multiplies rows of one width in one of ggml's formats.
+type ggmlKernel struct {
+	c       C.ggml_kernel
+	cols    int
+	scratch []byte
+}
+
+func (b backend) ternaryKernel(cols int) (*ggmlKernel, error) {
+	const q8KBytes = 292
+	return b.kernel("quantize_row_q8_K", "ggml_vec_dot_tq2_0_q8_K", cols, cols/tq2Weights*tq2Bytes, cols/tq2Weights*q8KBytes)
+}
+
+func (b backend) bf16Kernel(cols int) (*ggmlKernel, error) {
+	return b.kernel("ggml_cpu_fp32_to_bf16", "ggml_vec_dot_bf16", cols, 2*cols, 2*cols)
+}
+
+func (b backend) kernel(prepare, dot string, cols, rowBytes, inputBytes int) (*ggmlKernel, error) {
+	k := C.ggml_kernel{prepare: b.need(prepare), dot: b.need(dot), row_bytes: C.size_t(rowBytes), input_bytes: C.size_t(inputBytes)}
+	return &ggmlKernel{k, cols, make([]byte, batchVectors*inputBytes)}, b.err
+}
+
+func (k *ggmlKernel) multiply(y []float32, w []byte, x []float32) {
+	C.multiply(k.c, (*C.float)(&y[0]), unsafe.Pointer(&w[0]), C.int(len(w)/int(k.c.row_bytes)), C.int(k.cols),
+		(*C.float)(&x[0]), C.int(len(x)/k.cols), unsafe.Pointer(&k.scratch[0]))
+}
+
+func readMemory(data []byte, streams, prefetchBytes int) {
+	C.read_memory(unsafe.Pointer(&data[0]), C.size_t(len(data)), C.int(streams), C.int(prefetchBytes))
+}
+
+// A llama is a model loaded by libllama with its default settings. It is never freed.
+type llama struct {
+	api     C.llama_api
+	context unsafe.Pointer
+}
+
+func openLlama(libDir string, cpu backend, path string, threads int) (*llama, error) {
+	paths, _ := filepath.Glob(filepath.Join(libDir, "libllama.*so"))
+	if len(paths) == 0 {
+		return nil, fmt.Errorf("%s has no libllama", libDir)
+	}
+	l, err := openLibrary(paths[0])
+	if err != nil {
+		return nil, err
+	}
+	api := C.llama_api{
+		log_set: l.need("llama_log_set"), load_backends: l.need("ggml_backend_load_all_from_path"), backend_init: l.need("llama_backend_init"),
+		model_params: l.need("llama_model_default_params"), load_model: l.need("llama_model_load_from_file"),
+		context_params: l.need("llama_context_default_params"), new_context: l.need("llama_init_from_model"),
+		set_threads: l.need("llama_set_n_threads"), pool_params: l.need("ggml_threadpool_params_default"),
+		new_pool: cpu.need("ggml_threadpool_new"), attach_pool: l.need("llama_attach_threadpool"),
+		batch: l.need("llama_batch_get_one"), decode: l.need("llama_decode"), logits: l.need("llama_get_logits_ith"),
+		memory: l.need("llama_get_memory"), clear_memory: l.need("llama_memory_clear"),
+	}
+	if err := cmp.Or(l.err, cpu.err); err != nil {
+		return nil, err
+	}
+	cDir, cPath := C.CString(libDir), C.CString(path)
+	defer C.free(unsafe.Pointer(cDir))
+	defer C.free(unsafe.Pointer(cPath))
+	context := C.llama_open(&api, cDir, cPath, C.int(threads))
+	if context == nil {
+		return nil, errors.New("llama.cpp could not load the model")
+	}
+	return &llama{api, context}, nil
+}
+
+// feed starts from an empty context, and lends the last token's logits.
+func (l *llama) feed(tokens []int32, batch, vocab int) ([]float32, error) {
+	logits := C.llama_feed(&l.api, l.context, (*C.int32_t)(&tokens[0]), C.int(len(tokens)), C.int(batch))
+	if logits == nil {
+		return nil, errors.New("llama.cpp failed to decode")
+	}
+	return unsafe.Slice((*float32)(unsafe.Pointer(logits)), vocab), nil
+}

@@ -1,0 +1,25 @@
+// The C side: loops around llama.cpp's kernels, and plain reads of memory.
+
+#include <stddef.h>
+#include <stdint.h>
+
+// A kernel of libggml-cpu, with the function that prepares its input.
+typedef struct {
+	void *prepare, *dot;
+	size_t row_bytes, input_bytes;
+} ggml_kernel;
+
+int call_int(void *function);
+void call_void(void *function);
+void multiply(ggml_kernel k, float *y, const void *w, int rows, int cols, const float *x, int vectors, void *scratch);
+uint64_t read_memory(const void *data, size_t bytes, int streams, int prefetch_bytes);
+
+// The functions of libllama and libggml that a benchmark needs.
+typedef struct {
+	void *log_set, *load_backends, *backend_init, *model_params, *load_model, *context_params, *new_context;
+	void *set_threads, *pool_params, *new_pool, *attach_pool;
+	void *batch, *decode, *logits, *memory, *clear_memory;
+} llama_api;
+
+void *llama_open(const llama_api *api, const char *library_dir, const char *path, int threads);
+const float *llama_feed(const llama_api *api, void *context, int32_t *tokens, int n, int batch);

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"html"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A result compares tritfmt with something, round by round.
+type result struct {
+	work, against string
+	amount        float64 // of work in one turn
+	unit          string  // of amount per second
+	target        float64 // for the ratio; 0 for none
+	ours, theirs  []time.Duration
+}
+
+// A turn does the work once, and returns how long the part that counts took.
+type turn func() time.Duration
+
+func timed(work func()) turn {
+	return func() time.Duration {
+		start := time.Now()
+		work()
+		return time.Since(start)
+	}
+}
+
+// race warms both sides up, then alternates them, swapping who goes first.
+func (r result) race(rounds int, ours, theirs turn) result {
+	ours()
+	theirs()
+	for round := range rounds {
+		if round%2 == 0 {
+			r.ours, r.theirs = append(r.ours, ours()), append(r.theirs, theirs())
+		} else {
+			r.theirs, r.ours = append(r.theirs, theirs()), append(r.ours, ours())
+		}
+	}
+	return r
+}
+
+// fastest returns the index of the turn with the best of a few times.
+func fastest(turns []turn) int {
+	best := slices.Repeat([]time.Duration{time.Hour}, len(turns))
+	for range 3 {
+		for i, t := range turns {
+			best[i] = min(best[i], t())
+		}
+	}
+	return slices.Index(best, slices.Min(best))
+}
+
+// ratios returns the quartiles of how many times faster tritfmt was within a round.
+func (r result) ratios() (low, median, high float64) {
+	var all []float64
+	for i := range r.ours {
+		all = append(all, r.theirs[i].Seconds()/r.ours[i].Seconds())
+	}
+	slices.Sort(all)
+	return all[len(all)/4], all[len(all)/2], all[len(all)-1-len(all)/4]
+}
+
+func (r result) rate(times []time.Duration) string {
+	return fmt.Sprintf("%.1f %s", r.amount/slices.Sorted(slices.Values(times))[len(times)/2].Seconds(), r.unit)
+}
+
+func printTable(results []result) {
+	fmt.Println("| Work | tritfmt | Against | Its speed | Ratio | Quartiles | Target |\n|---|---|---|---|---|---|---|")
+	for _, r := range results {
+		low, median, high := r.ratios()
+		target := ""
+		if r.target > 0 {
+			target = fmt.Sprint(r.target)
+		}
+		fmt.Printf("| %s | %s | %s | %s | **%.2f** | %.2f-%.2f | %s |\n", r.work, r.rate(r.ours), r.against, r.rate(r.theirs), median, low, high, target)
+	}
+}
+
+func cpuName() string {
+	info, _ := os.ReadFile("/proc/cpuinfo")
+	m := regexp.MustCompile(`cpu family\s*: (\d+)\nmodel\s*: (\d+)\nmodel name\s*: (.*)`).FindSubmatch(info)
+	if m == nil {
+		return "unknown CPU"
+	}
+	return fmt.Sprintf("%s (family %s, model %s)", m[3], m[1], m[2])
+}
+
+const againstLlama = "llama.cpp "
+
+// drawChart draws a bar for each comparison with llama.cpp.
+func drawChart(results []result) []byte {
+	results = slices.DeleteFunc(slices.Clone(results), func(r result) bool { return !strings.HasPrefix(r.against, againstLlama) })
+	const width, left, top, rowHeight, barRoom = 760, 280, 44, 30, 420
+	longest := 1.0
+	for _, r := range results {
+		_, median, _ := r.ratios()
+		longest = max(longest, median)
+	}
+	scale, bottom := barRoom/longest, top+rowHeight*len(results)
+
+	var svg bytes.Buffer
+	line := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
+	line(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13">`, width, bottom+28)
+	line(`<rect width="100%%" height="100%%" fill="white"/>`)
+	line(`<text x="12" y="24" font-weight="bold">Speed relative to llama.cpp on %s</text>`, html.EscapeString(cpuName()))
+	for i, r := range results {
+		_, median, _ := r.ratios()
+		y := top + i*rowHeight
+		line(`<text x="%d" y="%d" text-anchor="end">%s</text>`, left-10, y+16, html.EscapeString(r.work))
+		line(`<rect x="%d" y="%d" width="%.0f" height="22" fill="#5b9bd5"/>`, left, y, median*scale)
+		line(`<text x="%.0f" y="%d">%.2fx</text>`, left+median*scale+6, y+16, median)
+	}
+	line(`<path d="M%.0f %dV%d" stroke="black" stroke-dasharray="4 3"/>`, left+scale, top-6, bottom)
+	line(`<text x="%.0f" y="%d" text-anchor="middle">llama.cpp</text>`, left+scale, bottom+16)
+	line(`</svg>`)
+	return svg.Bytes()
+}
