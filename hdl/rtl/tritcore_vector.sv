@@ -30,9 +30,9 @@ module tritcore_vector #(
   logic [63:0] word_q;
   logic valid_q, last_q;
   logic [7:0] slot_q;  // one-hot: the place of word_q in its beat, if it has one
-  logic [ADDR_W-1:0] fill_q;
-  logic at_top_q;  // lags fill_q by a cycle, of the eight that a beat takes
-  logic full_q;
+  logic [ADDR_W-1:0] fill_q;  // the beat being filled
+  logic at_top_q;  // it is the last that fits
+  logic full_q;  // it has been filled
 
   wire take = s_x_tvalid && s_x_tready;
   wire pad = valid_q && last_q && !(slot_q[7] || full_q);
@@ -48,22 +48,20 @@ module tritcore_vector #(
   end
 
   always_ff @(posedge clk) begin
-    at_top_q <= fill_q == TOP_BEAT[ADDR_W-1:0];
+    if (slot_q[0]) begin
+      one_beat     <= fill_q == {ADDR_W{1'b0}};
+      last_but_one <= fill_q - 1'b1;
+      at_top_q     <= fill_q == TOP_BEAT[ADDR_W-1:0];
+    end
     if (valid_q) slot_q <= {slot_q[6:0], slot_q[7] && !last_q && !at_top_q};
-    if (valid_q && slot_q[7] && !last_q) begin
-      if (at_top_q) begin
-        full_q <= 1'b1;
-      end else begin
-        fill_q       <= fill_q + 1'b1;
-        last_but_one <= fill_q;
-        one_beat     <= 1'b0;
-      end
+    if (valid_q && slot_q[7]) begin
+      fill_q <= fill_q + 1'b1;
+      full_q <= at_top_q;
     end
     if (restart) begin
-      slot_q   <= 8'd1;
-      fill_q   <= {ADDR_W{1'b0}};
-      full_q   <= 1'b0;
-      one_beat <= 1'b1;
+      slot_q <= 8'd1;
+      fill_q <= {ADDR_W{1'b0}};
+      full_q <= 1'b0;
     end
   end
 
