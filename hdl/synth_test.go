@@ -1,0 +1,124 @@
+package hdl_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	maxICE40LUTs = 1400
+	maxXC7LUTs   = 1000
+	minMHz       = 160
+)
+
+// cells counts a netlist's cells by type.
+type cells map[string]int
+
+func (c cells) matching(pattern string) (n int) {
+	re := regexp.MustCompile("^(" + pattern + ")$")
+	for name, count := range c {
+		if re.MatchString(name) {
+			n += count
+		}
+	}
+	return n
+}
+
+// synthesize runs a script that leaves one flat module.
+func (d *design) synthesize(script string) cells {
+	d.t.Helper()
+	d.must(d.yosys(script + "; tee -q -o stat.json stat -json"))
+	var stat struct {
+		Design struct {
+			Cells cells `json:"num_cells_by_type"`
+		}
+	}
+	d.must(json.Unmarshal(d.read("stat.json"), &stat))
+	return stat.Design.Cells
+}
+
+func TestFitICE40(t *testing.T) {
+	need(t, "yosys", "iverilog", "vvp")
+	t.Parallel()
+	rtl := newDesign(t, defaultCols, 0)
+	// -dsp gives a multiplier the chance to show.
+	c := rtl.synthesize("synth_ice40 -dsp -top tritcore; " +
+		"splitnets; write_verilog -noattr netlist.v; write_file cells.v +/ice40/cells_sim.v")
+	luts, rams := c["SB_LUT4"], c["SB_RAM40_4K"]
+	t.Logf("iCE40: %d LUT4, %d flip-flops, %d block RAMs", luts, c.matching("SB_DFF.*"), rams)
+	if luts == 0 || luts > maxICE40LUTs || rams != 32 || c["SB_MAC16"] != 0 {
+		t.Errorf("want at most %d LUT4, 32 block RAMs and no multiplier, got %v", maxICE40LUTs, c)
+	}
+
+	t.Run("netlist", func(t *testing.T) {
+		d := newDriver(t, defaultCols)
+		d.tour()
+		rtl.icarus([]string{"-DNO_ICE40_DEFAULT_ASSIGNMENTS", "replay.sv", "netlist.v", "cells.v"}).check(t, d)
+	})
+}
+
+func TestFitXC7(t *testing.T) {
+	need(t, "yosys")
+	t.Parallel()
+	c := newDesign(t, defaultCols, 1).synthesize("synth_xilinx -family xc7 -flatten -top tritcore")
+	// Inverters and shift registers occupy LUTs too.
+	luts, rams := c.matching("LUT[1-6]|INV|SRL.*"), c["RAMB36E1"]
+	t.Logf("xc7: %d LUTs, %d flip-flops, %d RAMB36", luts, c.matching("FD.*"), rams)
+	if luts == 0 || luts > maxXC7LUTs || rams != 8 || c.matching("DSP.*") != 0 {
+		t.Errorf("want at most %d LUTs, 8 block RAMs and no multiplier, got %v", maxXC7LUTs, c)
+	}
+}
+
+// Mapping may dissolve a multiplier into LUTs, so this looks before that.
+func TestNoMultiplier(t *testing.T) {
+	need(t, "yosys")
+	t.Parallel()
+	const script = "prep -flatten -top tritcore"
+	rtl := newDesign(t, defaultCols, 0)
+	if n := rtl.synthesize(script)["$mul"]; n != 0 {
+		t.Errorf("%d multipliers", n)
+	}
+	rtl.inject(fault{"multiplier", "tritcore.sv", "sum_q + term", "sum_q * term"})
+	if n := rtl.synthesize(script)["$mul"]; n != 1 {
+		t.Errorf("found %d multipliers after planting one", n)
+	}
+}
+
+func TestFitClock(t *testing.T) {
+	if os.Getenv("TRIT_PNR") != "1" {
+		t.Skip("place and route takes minutes; set TRIT_PNR=1")
+	}
+	need(t, "yosys", "nextpnr-ice40")
+	t.Parallel()
+	rtl := newDesign(t, defaultCols, 0)
+	rtl.must(rtl.yosys("read_verilog -sv pins.sv; synth_ice40 -top pins -json pins.json"))
+
+	var mhz []float64
+	for seed := 1; seed <= 5; seed++ {
+		rtl.must(rtl.try(strings.Fields(fmt.Sprintf("nextpnr-ice40 --hx8k --package ct256 --json pins.json "+
+			"--freq %d --timing-allow-fail --seed %d --report report.json", minMHz, seed))...))
+		var report struct {
+			Fmax        map[string]struct{ Achieved float64 }
+			Utilization map[string]struct{ Used int }
+		}
+		rtl.must(json.Unmarshal(rtl.read("report.json"), &report))
+		if len(report.Fmax) != 1 {
+			t.Fatalf("want one clock, got %v", report.Fmax)
+		}
+		for _, clock := range report.Fmax {
+			t.Logf("seed %d: %.1f MHz, %d logic cells", seed, clock.Achieved, report.Utilization["ICESTORM_LC"].Used)
+			mhz = append(mhz, clock.Achieved)
+		}
+	}
+	slices.Sort(mhz)
+	median := mhz[len(mhz)/2]
+	t.Logf("HX8K: median %.1f MHz", median)
+	if median < minMHz {
+		t.Errorf("want at least %d MHz", minMHz)
+	}
+}
