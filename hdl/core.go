@@ -23,7 +23,7 @@ const (
 	stages = 10
 
 	// Cycles from the transfer at fault to the first in which err is high.
-	vectorErrLatency = 3
+	vectorErrLatency = 2
 	matrixErrLatency = 4
 )
 
@@ -202,7 +202,7 @@ func (c *Core) advance(row result, yReady bool) {
 		c.pipe[0] = row
 	}
 	if yReady {
-		c.out.valid = false
+		c.out = result{}
 	}
 	if c.spare.valid && !c.out.valid {
 		c.out, c.spare = c.spare, result{}

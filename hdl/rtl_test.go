@@ -61,8 +61,9 @@ func (p product) job() job {
 	return j
 }
 
-// otherSizes covers one beat, part of a beat, and beats that are not a power of two.
-func otherSizes() []int { return []int{64, 100, 320} }
+// otherSizes covers one beat, part of a beat, a count that is no power of two,
+// and more than the default.
+func otherSizes() []int { return []int{64, 100, 320, 16384} }
 
 func TestIcarus(t *testing.T) {
 	need(t, "iverilog", "vvp")
@@ -73,8 +74,8 @@ func TestIcarus(t *testing.T) {
 			rtl := newDesign(t, maxCols, i%2)
 			d := newDriver(t, maxCols)
 			d.tour()
-			d.soak(300)
-			rtl.icarus(rtl.bench()).check(t, d)
+			d.soak(1000)
+			rtl.icarus(append([]string{"-DIDLE_X"}, rtl.bench()...)...).check(t, d)
 		})
 	}
 }
@@ -91,11 +92,11 @@ func TestFaultsAreCaught(t *testing.T) {
 		{"lost carry", "tritcore_dot.sv", "{14'd0, root_carry}", "15'd0"},
 		{"narrow accumulator", "tritcore.sv", "128 + 1) + 1", "128 + 1)"},
 		{"memory ignores a stall", "tritcore_vector.sv", "if (read) ", ""},
-		{"spare slot unused", "tritcore_skid.sv", "in_ready ? in_data : spare_q", "in_data"},
-		{"stale padding", "tritcore_vector.sv", "s_x_tready ? s_x_tdata : 64'd0", "s_x_tdata"},
-		{"both planes unchecked", "tritcore_matrix.sv", " || |both_planes_q", ""},
-		{"short row unchecked", "tritcore_matrix.sv", "cut_short_q[1] || ", ""},
-		{"long vector unchecked", "tritcore_vector.sv", " || (valid_q && full_q)", ""},
+		{"spare slot unused", "tritcore_skid.sv", ": spare_q;", ": in_data;"},
+		{"stale padding", "tritcore_vector.sv", "pad_q ? 64'd0 : s_x_tdata", "s_x_tdata"},
+		{"both planes unchecked", "tritcore_matrix.sv", " || |any_clash_q", ""},
+		{"short row unchecked", "tritcore_matrix.sv", "cut_short_q[2] || ", ""},
+		{"long vector unchecked", "tritcore_vector.sv", "full_q || (s_x_tlast", "(s_x_tlast"},
 		{"pipeline survives a reset", "tritcore_dot.sv", "if (rst)", "if (rst && tags_q[0] === 1'bx)"},
 		forgetfulErr(),
 		impatientOutput(),
@@ -104,7 +105,7 @@ func TestFaultsAreCaught(t *testing.T) {
 			t.Parallel()
 			rtl := newDesign(t, maxCols, 0)
 			rtl.inject(f)
-			err := rtl.icarus(rtl.bench()).replay(d.trace)
+			err := rtl.icarus(rtl.bench()...).replay(d.trace)
 			if !errors.Is(err, errMismatch) {
 				t.Fatalf("want a mismatch, got %v", err)
 			}
@@ -118,7 +119,7 @@ func forgetfulErr() fault {
 }
 
 func impatientOutput() fault {
-	return fault{"output ignores a stall", "tritcore_skid.sv", "if (out_free && waiting)", "if (waiting)"}
+	return fault{"output ignores a stall", "tritcore_skid.sv", "if (out_free) ", ""}
 }
 
 func (d *design) lint() error {

@@ -55,7 +55,7 @@ func (s *scoreboard) observe(now int, c cycle) error {
 		s.owed = s.owed[1:]
 	}
 	if c.tookWord() && !s.takeWord(c.in) {
-		s.errFrom = min(s.errFrom, now+3)
+		s.errFrom = min(s.errFrom, now+2)
 	}
 	if c.tookBeat() && !s.takeBeat(c.in) {
 		s.errFrom = min(s.errFrom, now+4)

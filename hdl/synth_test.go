@@ -14,6 +14,8 @@ const (
 	maxICE40LUTs = 1400
 	maxXC7LUTs   = 1000
 	minMHz       = 160
+
+	synthXC7 = "synth_xilinx -family xc7 -flatten -top tritcore"
 )
 
 // cells counts a netlist's cells by type.
@@ -42,36 +44,52 @@ func (d *design) synthesize(script string) cells {
 	return stat.Design.Cells
 }
 
+// writeNetlist is the end of a script that prepares for checkNetlist.
+func writeNetlist(family string) string {
+	return "splitnets; write_verilog -noattr netlist.v; write_file cells.v +/" + family + "/cells_sim.v"
+}
+
+func (d *design) checkNetlist() {
+	d.t.Helper()
+	traffic := newDriver(d.t, d.maxCols)
+	traffic.tour()
+	d.icarus("-DNO_ICE40_DEFAULT_ASSIGNMENTS", "replay.sv", "netlist.v", "cells.v").check(d.t, traffic)
+}
+
 func TestFitICE40(t *testing.T) {
 	need(t, "yosys", "iverilog", "vvp")
 	t.Parallel()
 	rtl := newDesign(t, defaultCols, 0)
 	// -dsp gives a multiplier the chance to show.
-	c := rtl.synthesize("synth_ice40 -dsp -top tritcore; " +
-		"splitnets; write_verilog -noattr netlist.v; write_file cells.v +/ice40/cells_sim.v")
+	c := rtl.synthesize("synth_ice40 -dsp -top tritcore; " + writeNetlist("ice40"))
 	luts, rams := c["SB_LUT4"], c["SB_RAM40_4K"]
 	t.Logf("iCE40: %d LUT4, %d flip-flops, %d block RAMs", luts, c.matching("SB_DFF.*"), rams)
 	if luts == 0 || luts > maxICE40LUTs || rams != 32 || c["SB_MAC16"] != 0 {
 		t.Errorf("want at most %d LUT4, 32 block RAMs and no multiplier, got %v", maxICE40LUTs, c)
 	}
-
-	t.Run("netlist", func(t *testing.T) {
-		d := newDriver(t, defaultCols)
-		d.tour()
-		rtl.icarus([]string{"-DNO_ICE40_DEFAULT_ASSIGNMENTS", "replay.sv", "netlist.v", "cells.v"}).check(t, d)
-	})
+	rtl.checkNetlist()
 }
 
 func TestFitXC7(t *testing.T) {
 	need(t, "yosys")
 	t.Parallel()
-	c := newDesign(t, defaultCols, 1).synthesize("synth_xilinx -family xc7 -flatten -top tritcore")
+	c := newDesign(t, defaultCols, 1).synthesize(synthXC7)
 	// Inverters and shift registers occupy LUTs too.
 	luts, rams := c.matching("LUT[1-6]|INV|SRL.*"), c["RAMB36E1"]
 	t.Logf("xc7: %d LUTs, %d flip-flops, %d RAMB36", luts, c.matching("FD.*"), rams)
 	if luts == 0 || luts > maxXC7LUTs || rams != 8 || c.matching("DSP.*") != 0 {
 		t.Errorf("want at most %d LUTs, 8 block RAMs and no multiplier, got %v", maxXC7LUTs, c)
 	}
+}
+
+// yosys has no simulation model of the block RAM, so this core is small enough
+// to keep its vector in LUTs.
+func TestXC7Netlist(t *testing.T) {
+	need(t, "yosys", "iverilog", "vvp")
+	t.Parallel()
+	rtl := newDesign(t, 192, 1)
+	rtl.must(rtl.yosys(synthXC7 + "; " + writeNetlist("xilinx")))
+	rtl.checkNetlist()
 }
 
 // Mapping may dissolve a multiplier into LUTs, so this looks before that.

@@ -19,7 +19,7 @@ module tritcore_matrix #(
     input  wire               one_beat,
     input  wire  [ADDR_W-1:0] last_but_one,
     output logic              restart,       // a matrix or a reset has just ended
-    output logic              bad_matrix,
+    output wire               bad_matrix,
     output logic [ADDR_W-1:0] beat,          // the place in its row of the beat on s_w
 
     output logic [63:0]       pos,
@@ -61,19 +61,23 @@ module tritcore_matrix #(
   end
 
   // The checks ignore advance: a stalled output does not hold back an error.
-  logic [1:0] taken_q;
-  logic [1:0] cut_short_q;
-  logic [7:0] both_planes_q;
-
-  always_ff @(posedge clk) begin
-    taken_q     <= rst ? 2'b00 : {taken_q[0], take};
-    cut_short_q <= {cut_short_q[0], s_w_tlast && !at_row_end_q};
-    bad_matrix  <= !rst && taken_q[1] && (cut_short_q[1] || |both_planes_q);
-  end
+  // The lanes lie far apart, so their verdicts are gathered in two steps.
+  logic [2:0] taken_q;
+  logic [2:0] cut_short_q;
+  logic [7:0] clash_q;  // a lane of these eight is set in both planes
+  logic [1:0] any_clash_q;
 
   for (genvar i = 0; i < 8; i = i + 1) begin : g_check
-    always_ff @(posedge clk) both_planes_q[i] <= |(pos[8*i+:8] & neg[8*i+:8]);
+    always_ff @(posedge clk) clash_q[i] <= |(pos[8*i+:8] & neg[8*i+:8]);
   end
+
+  always_ff @(posedge clk) begin
+    taken_q     <= rst ? 3'd0 : {taken_q[1:0], take};
+    cut_short_q <= {cut_short_q[1:0], s_w_tlast && !at_row_end_q};
+    any_clash_q <= {|clash_q[7:4], |clash_q[3:0]};
+  end
+
+  assign bad_matrix = taken_q[2] && (cut_short_q[2] || |any_clash_q);
 endmodule
 
 `default_nettype wire

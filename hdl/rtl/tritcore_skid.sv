@@ -2,7 +2,7 @@
 
 // tritcore_skid is an output register with a spare slot, which catches the word
 // that is under way when the receiver stalls. That lets in_ready be a register.
-// out_data changes only when a new word arrives, and is zero after a reset.
+// out_data is zero while out_valid is low.
 module tritcore_skid #(
     parameter integer WIDTH = 1
 ) (
@@ -28,7 +28,7 @@ module tritcore_skid #(
     in_ready  <= rst || in_ready_next;
     out_valid <= !rst && (waiting || !out_free);
     if (in_ready) spare_q <= in_data;
-    if (out_free && waiting) out_data <= in_ready ? in_data : spare_q;
+    if (out_free) out_data <= in_ready ? in_data & {WIDTH{in_valid}} : spare_q;
     if (rst) out_data <= {WIDTH{1'b0}};
   end
 endmodule

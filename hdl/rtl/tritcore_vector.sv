@@ -16,7 +16,7 @@ module tritcore_vector #(
     input  wire               s_x_tvalid,
     output logic              s_x_tready,
 
-    output wire               loaded,        // this cycle stores the last word
+    output logic              loaded,        // this cycle stores the last word
     output logic              one_beat,      // the vector is one beat long...
     output logic [ADDR_W-1:0] last_but_one,  // ...or else this beat precedes its last
     output logic              bad_vector,
@@ -27,24 +27,21 @@ module tritcore_vector #(
 );
   localparam integer TOP_BEAT = BEATS - 1;
 
-  logic [63:0] word_q;
-  logic valid_q, last_q;
-  logic [7:0] slot_q;  // one-hot: the place of word_q in its beat, if it has one
+  logic [7:0] slot_q;  // one-hot: the next word's place in its beat, if it has one
   logic [ADDR_W-1:0] fill_q;  // the beat being filled
   logic at_top_q;  // it is the last that fits
-  logic full_q;  // it has been filled
+  logic full_q;  // the vector has filled that one too
+  logic pad_q;  // a word of zeros stands in for one from s_x
 
   wire take = s_x_tvalid && s_x_tready;
-  wire pad = valid_q && last_q && !(slot_q[7] || full_q);
-  assign loaded = valid_q && last_q && (slot_q[7] || full_q);
+  wire ending = pad_q || (take && s_x_tlast);
+  wire may_end = slot_q[7] || full_q;
 
-  // Once tlast has closed the port, the register offers last words of zero.
   always_ff @(posedge clk) begin
-    word_q     <= s_x_tready ? s_x_tdata : 64'd0;
-    last_q     <= !s_x_tready || s_x_tlast;
-    valid_q    <= !rst && (take || pad);
     s_x_tready <= !rst && (restart || (s_x_tready && !(take && s_x_tlast)));
-    bad_vector <= !rst && (pad || (valid_q && full_q));
+    pad_q      <= !rst && ending && !may_end;
+    loaded     <= !rst && ending && may_end;
+    bad_vector <= !rst && take && (full_q || (s_x_tlast && !slot_q[7]));
   end
 
   always_ff @(posedge clk) begin
@@ -53,8 +50,8 @@ module tritcore_vector #(
       last_but_one <= fill_q - 1'b1;
       at_top_q     <= fill_q == TOP_BEAT[ADDR_W-1:0];
     end
-    if (valid_q) slot_q <= {slot_q[6:0], slot_q[7] && !last_q && !at_top_q};
-    if (valid_q && slot_q[7]) begin
+    if (take || pad_q) slot_q <= {slot_q[6:0], slot_q[7] && !ending && !at_top_q};
+    if (take && slot_q[7]) begin
       fill_q <= fill_q + 1'b1;
       full_q <= at_top_q;
     end
@@ -65,14 +62,24 @@ module tritcore_vector #(
     end
   end
 
-  // A slot is written in every cycle until its word arrives, which leaves the
-  // write enables as plain registers. What is read meanwhile is never used, so a
-  // read that meets a write may return anything and needs no bypass logic.
+  // The memory is spread over the chip, so plain registers drive its write port.
+  // A slot is written in every cycle until its word has come. What is read
+  // meanwhile is never used, so a read that meets a write needs no bypass.
+  logic [63:0] word_q;
+  logic [7:0] write_q;
+  logic [ADDR_W-1:0] address_q;
+
+  always_ff @(posedge clk) begin
+    word_q    <= pad_q ? 64'd0 : s_x_tdata;
+    write_q   <= slot_q;
+    address_q <= fill_q;
+  end
+
   for (genvar slot = 0; slot < 8; slot = slot + 1) begin : g_bank
     (* no_rw_check *) logic [63:0] ram[0:BEATS-1];
 
     always_ff @(posedge clk) begin
-      if (slot_q[slot]) ram[fill_q] <= word_q;
+      if (write_q[slot]) ram[address_q] <= word_q;
       if (read) x[64*slot+:64] <= ram[beat];
     end
   end

@@ -2,7 +2,8 @@
 
 // replay reads one line of inputs for each cycle from standard input and prints
 // that cycle's outputs. It samples them after the inputs have changed and before
-// the clock edge, so a combinational path through the core would show.
+// the clock edge, so a combinational path through the core would show. With IDLE_X,
+// a stream carries X while its valid is low.
 module replay;
   localparam integer STDIN = 32'h8000_0000;
 
@@ -24,6 +25,10 @@ module replay;
   initial begin
     while ($fscanf(STDIN, "%h", line) == 1) begin
       {rst, s_x_tlast, s_x_tvalid, s_w_tlast, s_w_tvalid, m_y_tready, s_x_tdata, s_w_tdata} = line;
+`ifdef IDLE_X
+      if (!s_x_tvalid) {s_x_tlast, s_x_tdata} = 'x;
+      if (!s_w_tvalid) {s_w_tlast, s_w_tdata} = 'x;
+`endif
       #1 $display("%b %h", {err, s_x_tready, s_w_tready, m_y_tlast, m_y_tvalid}, m_y_tdata);
       clk = 1'b1;
       #1 clk = 1'b0;
