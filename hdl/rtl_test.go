@@ -97,7 +97,7 @@ func TestFaultsAreCaught(t *testing.T) {
 		{"both planes unchecked", "tritcore_matrix.sv", " || |any_clash_q", ""},
 		{"short row unchecked", "tritcore_matrix.sv", "cut_short_q[2] || ", ""},
 		{"long vector unchecked", "tritcore_vector.sv", "full_q || (s_x_tlast", "(s_x_tlast"},
-		{"pipeline survives a reset", "tritcore_dot.sv", "if (rst)", "if (rst && tags_q[0] === 1'bx)"},
+		{"pipeline survives a reset", "tritcore_dot.sv", "if (rst)", "if (rst && valid_q[0] === 1'bx)"},
 		forgetfulErr(),
 		impatientOutput(),
 	} {

@@ -63,31 +63,30 @@ module tritcore #(
   );
 
   wire [14:0] dot;
-  wire dot_valid, dot_ends_row, dot_ends_matrix;
+  wire dot_ends_row, dot_ends_matrix;
 
-  tritcore_dot #(.ADD_SUB(ADD_SUB), .TAG_W(3)) tree (
+  tritcore_dot #(.ADD_SUB(ADD_SUB), .TAG_W(2)) tree (
       .clk, .rst, .advance,
-      .x, .pos, .neg, .tag_in({beat_valid, beat_ends_row, beat_ends_matrix}),
-      .dot, .tag_out({dot_valid, dot_ends_row, dot_ends_matrix})
+      .x, .pos, .neg, .valid(beat_valid), .tag_in({beat_ends_row, beat_ends_matrix}),
+      .dot, .tag_out({dot_ends_row, dot_ends_matrix})
   );
 
-  // A row's first beat replaces the sum, so no cycle goes to clearing it.
+  // What follows a row's end replaces the sum, so no cycle goes to clearing it.
+  // A bubble adds zero.
   logic [SUM_W-1:0] sum_q;
   logic starts_row_q, sum_valid_q, sum_last_q;
   wire [SUM_W-1:0] term = {{(SUM_W - 14) {dot[14]}}, dot[13:0]};
 
   always_ff @(posedge clk) begin
     if (advance) begin
-      sum_valid_q <= dot_valid && dot_ends_row;
-      sum_last_q  <= dot_ends_matrix;
-      if (dot_valid) begin
-        sum_q        <= starts_row_q ? term : sum_q + term;
-        starts_row_q <= dot_ends_row;
-      end
+      sum_q        <= starts_row_q ? term : sum_q + term;
+      starts_row_q <= dot_ends_row;
+      sum_valid_q  <= dot_ends_row;
+      sum_last_q   <= dot_ends_matrix;
     end
     if (rst) begin
-      sum_valid_q  <= 1'b0;
       starts_row_q <= 1'b1;
+      sum_valid_q  <= 1'b0;
     end
   end
 

@@ -22,13 +22,13 @@ module tritcore_dot #(
     input  wire  [511:0]     x,
     input  wire  [63:0]      pos,
     input  wire  [63:0]      neg,
-    input  wire  [TAG_W-1:0] tag_in,  // travels with its beat; reset clears it
+    input  wire              valid,
+    input  wire  [TAG_W-1:0] tag_in,  // travels with its beat
 
-    output logic [14:0]      dot,
-    output wire  [TAG_W-1:0] tag_out
+    output logic [14:0]      dot,     // both are zero where there was no valid beat
+    output logic [TAG_W-1:0] tag_out
 );
   localparam integer ROOT = 6;
-  localparam integer STAGES = ROOT + 2;
 
   for (genvar level = 0; level <= ROOT; level = level + 1) begin : g_level
     localparam integer W = 8 + level;
@@ -56,7 +56,8 @@ module tritcore_dot #(
       if (i % 2 == 0 && level != ROOT) begin : g_left
         assign {minus_q, minus_d} = 2'b00;
       end else begin : g_right
-        logic [level:0] delay_q;
+        // keep: yosys 0.23 would make a Xilinx SRL of this and lose its enable.
+        (* keep *) logic [level:0] delay_q;
         wire sibling_neg = level != ROOT && neg[((i^1)<<level)%64];
         // A lane cleared after its inversion holds 0, not ~0, and owes no carry.
         wire differs = neg[i<<level] != sibling_neg;
@@ -65,27 +66,38 @@ module tritcore_dot #(
         assign {minus_q, minus_d} = minus[level+1:level];
       end
 
-      always_ff @(posedge clk) begin
-        if (advance) value_q <= clear ? {W{1'b0}} : value_d ^ {W{ADD_SUB == 0 && minus_d}};
-      end
+      wire [W-1:0] invert = {W{ADD_SUB == 0 ? minus_d : minus_q}};
+      wire [W-1:0] operand;
 
-      wire [W-1:0] operand = value_q ^ {W{ADD_SUB != 0 && minus_q}};
+      // A zero weight uses the register's reset, which on iCE40 obeys the enable
+      // and on Xilinx overrides it.
+      if (ADD_SUB == 0) begin : g_invert_before
+        always_ff @(posedge clk) if (advance) value_q <= clear ? {W{1'b0}} : value_d ^ invert;
+        assign operand = value_q;
+      end else begin : g_invert_after
+        always_ff @(posedge clk) begin
+          if (advance) value_q <= value_d;
+          if (advance && clear) value_q <= {W{1'b0}};
+        end
+        assign operand = value_q ^ invert;
+      end
     end
   end
 
   wire [13:0] root = g_level[ROOT].g_node[0].operand;
   wire root_carry = g_level[ROOT].g_node[0].minus_q;
-  logic [STAGES*TAG_W-1:0] tags_q;
+  logic [ROOT:0] valid_q;  // one for each level
+  logic [(ROOT+1)*TAG_W-1:0] tags_q;
 
   always_ff @(posedge clk) begin
     if (advance) begin
-      dot    <= {root[13], root} + {14'd0, root_carry};
-      tags_q <= {tags_q[(STAGES-1)*TAG_W-1:0], tag_in};
+      valid_q <= {valid_q[ROOT-1:0], valid};
+      tags_q  <= {tags_q[ROOT*TAG_W-1:0], valid ? tag_in : {TAG_W{1'b0}}};
+      dot     <= valid_q[ROOT] ? {root[13], root} + {14'd0, root_carry} : 15'd0;
+      tag_out <= tags_q[ROOT*TAG_W+:TAG_W];
     end
-    if (rst) tags_q <= {STAGES * TAG_W{1'b0}};
+    if (rst) {valid_q, tags_q, dot, tag_out} <= '0;
   end
-
-  assign tag_out = tags_q[STAGES*TAG_W-1-:TAG_W];
 endmodule
 
 `default_nettype wire
