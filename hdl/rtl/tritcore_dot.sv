@@ -59,8 +59,8 @@ module tritcore_dot #(
         // keep: yosys 0.23 would make a Xilinx SRL of this and lose its enable.
         (* keep *) logic [level:0] delay_q;
         wire sibling_neg = level != ROOT && neg[((i^1)<<level)%64];
-        // A lane cleared after its inversion holds 0, not ~0, and owes no carry.
         wire differs = neg[i<<level] != sibling_neg;
+        // A lane cleared after its inversion holds 0, not ~0, and owes no carry.
         wire [level+1:0] minus = {delay_q, differs && !(ADD_SUB == 0 && clear)};
         always_ff @(posedge clk) if (advance) delay_q <= minus[level:0];
         assign {minus_q, minus_d} = minus[level+1:level];
