@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -23,6 +25,7 @@ func (s simulator) check(t *testing.T, d *driver) {
 func TestVerilator(t *testing.T) {
 	need(t, "verilator", "make", "g++")
 	t.Parallel()
+	master := convertMaster(t)
 	for addSub, beats := range []int{1_000_000, 200_000} {
 		t.Run(fmt.Sprint("ADD_SUB_", addSub), func(t *testing.T) {
 			t.Parallel()
@@ -36,7 +39,7 @@ func TestVerilator(t *testing.T) {
 			})
 			t.Run("files", func(t *testing.T) {
 				d := newDriver(t, defaultCols)
-				for _, path := range fixtures() {
+				for _, path := range append(fixtures(), master) {
 					for _, p := range products(t, path) {
 						if y := d.run(d.randomPace(), p.job()); !slices.Equal(y, p.y) {
 							t.Errorf("%s: %s: the model gives %v, the kernel %v", path, p.name, y, p.y)
@@ -47,6 +50,17 @@ func TestVerilator(t *testing.T) {
 			})
 		})
 	}
+}
+
+// convertMaster converts a two-layer checkpoint with tritc.
+func convertMaster(t *testing.T) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "master.trit")
+	cmd := exec.CommandContext(t.Context(), "go", "run", "../cmd/tritc", "convert", "--input", "../testdata/models/master", "--output", path)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("tritc convert: %v\n%s", err, out)
+	}
+	return path
 }
 
 // job sends the matrix's bytes as they lie in the mapping.
