@@ -11,8 +11,6 @@ const (
 	floatLanes = 16
 	blockBytes = 4 * floatLanes
 
-	densePrefetchBytes = 1024
-
 	panelCols    = 64
 	panelQueries = 4
 )
@@ -83,7 +81,7 @@ func dotDenseRows(m machine, k kernel, elementBytes int, load func(vreg, mem)) {
 				m.load(v, x.at(i*k.width))
 			}
 			for s, row := range pointers {
-				m.prefetch(row.at(densePrefetchBytes))
+				m.prefetch(row.at(prefetchBytes))
 				for i, sum := range sums[s] {
 					load(term, row.at(i*k.width/4*elementBytes))
 					m.op(mulF32, term, term, xs[i])

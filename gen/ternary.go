@@ -30,8 +30,11 @@ const (
 	// of the matrix, because one core draws more from memory that way.
 	streams = 4
 
-	prefetchBytes = 1024
-	cacheLine     = 64
+	// prefetchBytes is how far ahead each stream is requested. On Zen 5, half or
+	// twice as much costs a tenth of the speed from memory.
+	prefetchBytes = 2048
+
+	cacheLine = 64
 )
 
 func (i isa) groupBytes() int { return 2 * i.width }

@@ -205,7 +205,7 @@ func bestRead(data []byte) (streams, prefetchBytes int) {
 	var ways [][2]int
 	var turns []turn
 	for _, streams := range []int{1, 2, 4, 8, 16} {
-		for _, ahead := range []int{0, 512, 1024, 4096} {
+		for _, ahead := range []int{0, 1024, 2048, 4096, 8192} {
 			ways, turns = append(ways, [2]int{streams, ahead}), append(turns, timed(func() { readMemory(data, streams, ahead) }))
 		}
 	}

@@ -44,7 +44,7 @@ loop2:
 	FMOVQ 16(R3), F17
 	FMOVQ 32(R3), F18
 	FMOVQ 48(R3), F19
-	PRFM 1024(R6), PLDL1KEEP
+	PRFM 2048(R6), PLDL1KEEP
 	FMOVQ 0(R6), F20
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
@@ -57,7 +57,7 @@ loop2:
 	FMOVQ 48(R6), F20
 	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
 	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
-	PRFM 1024(R7), PLDL1KEEP
+	PRFM 2048(R7), PLDL1KEEP
 	FMOVQ 0(R7), F20
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
@@ -70,7 +70,7 @@ loop2:
 	FMOVQ 48(R7), F20
 	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
 	WORD $0x4e34d4e7 // fadd v7.4s, v7.4s, v20.4s
-	PRFM 1024(R8), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
 	FMOVQ 0(R8), F20
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
@@ -83,7 +83,7 @@ loop2:
 	FMOVQ 48(R8), F20
 	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
 	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
-	PRFM 1024(R9), PLDL1KEEP
+	PRFM 2048(R9), PLDL1KEEP
 	FMOVQ 0(R9), F20
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
@@ -190,7 +190,7 @@ loop2:
 	FMOVQ 16(R3), F17
 	FMOVQ 32(R3), F18
 	FMOVQ 48(R3), F19
-	PRFM 1024(R6), PLDL1KEEP
+	PRFM 2048(R6), PLDL1KEEP
 	FMOVD 0(R6), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
@@ -207,7 +207,7 @@ loop2:
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
 	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
-	PRFM 1024(R7), PLDL1KEEP
+	PRFM 2048(R7), PLDL1KEEP
 	FMOVD 0(R7), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
@@ -224,7 +224,7 @@ loop2:
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
 	WORD $0x4e34d4e7 // fadd v7.4s, v7.4s, v20.4s
-	PRFM 1024(R8), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
 	FMOVD 0(R8), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
@@ -241,7 +241,7 @@ loop2:
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
 	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
-	PRFM 1024(R9), PLDL1KEEP
+	PRFM 2048(R9), PLDL1KEEP
 	FMOVD 0(R9), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
