@@ -45,19 +45,9 @@ func plainProducts(trits []int8, cols int, x []int8) []int32 {
 	return y
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+func must[T any](value T, err error) T { return testkit.Must(value, err) }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check, wantError = testkit.Check, testkit.WantError
 
 func testEngine(t testing.TB, k cpu.Kernel, workers int) *Engine {
 	e := newEngine(k, workers)
@@ -116,18 +106,6 @@ func writeFile(t testing.TB, config string, tensors ...filled) string {
 
 func conformancePath(name string) string { return filepath.Join("testdata", "conformance", name) }
 func conformanceFile(name string) []byte { return must(os.ReadFile(conformancePath(name))) }
-
-func wantError(t testing.TB, err error, words ...string) {
-	t.Helper()
-	if err == nil {
-		t.Fatalf("no error, want one with %q", words)
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("error %q does not say %q", err, word)
-		}
-	}
-}
 
 func wantPanic(t *testing.T, words string, f func()) {
 	t.Helper()

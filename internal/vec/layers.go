@@ -9,7 +9,7 @@ import (
 // RMSNorm sets dst to gain * x / sqrt(mean(x^2) + eps). dst may be x.
 func RMSNorm(k cpu.Kernel, dst, x, gain []float32, eps float32) {
 	x, gain = x[:len(dst)], gain[:len(dst)]
-	squares := sum(k, x, sumSquareBlocks, func(v float32) float32 { return float32(v * v) })
+	squares := sum(k, x, true)
 	factor := 1 / float32(math.Sqrt(float64(float32(squares/float32(len(x)))+eps)))
 	n := simd(k, len(dst))
 	if n > 0 {
@@ -78,7 +78,7 @@ func ExpSum(k cpu.Kernel, x []float32, shift float32) float32 {
 	for i := n; i < len(x); i++ {
 		x[i] = Exp(x[i] - shift)
 	}
-	return sum(k, x, sumBlocks, func(v float32) float32 { return v })
+	return sum(k, x, false)
 }
 
 // Exp returns e^x to within 3 parts in 10^7. It clamps x to [-60, 60], so that

@@ -124,18 +124,26 @@ func (l *laneSums) total() float32 {
 	return l[0]
 }
 
-// sum adds up term(x[i]): whole blocks by lanes, with blocks if the kernel has
-// assembly, and then the rest in order.
-func sum(k cpu.Kernel, x []float32, blocks func(cpu.Kernel, []float32) float32, term func(float32) float32) (total float32) {
+// sum adds up x or its squares: whole blocks by lanes, and then the rest in order.
+func sum(k cpu.Kernel, x []float32, squares bool) (total float32) {
+	term := func(v float32) float32 {
+		if squares {
+			return float32(v * v)
+		}
+		return v
+	}
 	whole := len(x) &^ (lanes - 1)
-	if simd(k, len(x)) > 0 {
-		total = blocks(k, x[:whole])
-	} else {
+	switch {
+	case simd(k, len(x)) == 0:
 		var l laneSums
 		for i, v := range x[:whole] {
 			l[i%lanes] += term(v)
 		}
 		total = l.total()
+	case squares:
+		total = sumSquareBlocks(k, x[:whole])
+	default:
+		total = sumBlocks(k, x[:whole])
 	}
 	for _, v := range x[whole:] {
 		total += term(v)

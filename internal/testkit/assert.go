@@ -1,0 +1,46 @@
+package testkit
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+)
+
+// Must returns value, and panics on an error that the test's own set-up should rule out.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// Check ends the test on an error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// WantError fails unless there is an error and it says all the words.
+func WantError(t testing.TB, err error, words ...string) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("no error, want one with %q", words)
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			t.Errorf("error %q does not say %q", err, word)
+		}
+	}
+}
+
+// ReadJSON decodes a fixture.
+func ReadJSON[T any](t testing.TB, path string) (value T) {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	Check(t, err)
+	Check(t, json.Unmarshal(text, &value))
+	return value
+}
