@@ -14,7 +14,7 @@ func geometryOf(k cpu.Kernel) geometry {
 		return geometry{groupCols: 256, tileRows: 4, tileGroups: 24, tileVectors: 3, minBatch: 3}
 	}
 	if k == cpu.AVX512 {
-		return geometry{groupCols: 512, tileRows: 8, tileGroups: 6, tileVectors: 3, minBatch: 4}
+		return geometry{groupCols: 512, tileRows: 8, tileGroups: 6, tileVectors: 3, minBatch: 3}
 	}
 	if k == cpu.AVX512VNNI {
 		return geometry{groupCols: 512, tileRows: 8, tileGroups: 6, tileVectors: 3, minBatch: 4}

@@ -123,21 +123,21 @@ loop1:
 	MOVD R8, R9
 	ADD R5, R9
 	MOVD x_base+80(FP), R3
-	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
 	MOVD groups+104(FP), R4
 
 loop2:
-	FMOVQ 0(R3), F13
-	FMOVQ 16(R3), F14
-	FMOVQ 32(R3), F15
-	FMOVQ 48(R3), F16
-	FMOVQ 64(R3), F17
-	FMOVQ 80(R3), F18
-	FMOVQ 96(R3), F19
-	FMOVQ 112(R3), F20
+	FMOVQ 0(R3), F14
+	FMOVQ 16(R3), F15
+	FMOVQ 32(R3), F16
+	FMOVQ 48(R3), F17
+	FMOVQ 64(R3), F18
+	FMOVQ 80(R3), F19
+	FMOVQ 96(R3), F20
+	FMOVQ 112(R3), F21
 
 	// Stream 0.
 	PRFM 2048(R6), PLDL1KEEP
@@ -147,40 +147,40 @@ loop2:
 	VZIP2 V7.D2, V4.D2, V6.D2
 	VAND V0.B16, V5.B16, V4.B16
 	WORD $0x4e661c07 // bic v7.16b, v0.16b, v6.16b
-	VADD V7.B16, V4.B16, V4.B16
 	VAND V1.B16, V5.B16, V5.B16
 	WORD $0x4e661c26 // bic v6.16b, v1.16b, v6.16b
+	VADD V7.B16, V4.B16, V4.B16
 	WORD $0x6e2604a5 // uhadd v5.16b, v5.16b, v6.16b
-	VAND V2.B16, V4.B16, V7.B16
-	WORD $0x0e2dc0e8 // smull v8.8h, v7.8b, v13.8b
-	WORD $0x4e2d80e8 // smlal2 v8.8h, v7.16b, v13.16b
+	VAND V2.B16, V4.B16, V6.B16
 	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e2e80e8 // smlal v8.8h, v7.8b, v14.8b
-	WORD $0x4e2e80e8 // smlal2 v8.8h, v7.16b, v14.16b
-	VAND V3.B16, V4.B16, V7.B16
-	WORD $0x0e2fc0e6 // smull v6.8h, v7.8b, v15.8b
-	WORD $0x4e2f80e6 // smlal2 v6.8h, v7.16b, v15.16b
+	WORD $0x0e2ec0c8 // smull v8.8h, v6.8b, v14.8b
+	WORD $0x4e2e80c8 // smlal2 v8.8h, v6.16b, v14.16b
+	WORD $0x0e2f80e8 // smlal v8.8h, v7.8b, v15.8b
+	WORD $0x4e2f80e8 // smlal2 v8.8h, v7.16b, v15.16b
+	VAND V3.B16, V4.B16, V6.B16
 	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3080e6 // smlal v6.8h, v7.8b, v16.8b
-	WORD $0x4e3080e6 // smlal2 v6.8h, v7.16b, v16.16b
+	WORD $0x0e30c0c9 // smull v9.8h, v6.8b, v16.8b
+	WORD $0x4e3080c9 // smlal2 v9.8h, v6.16b, v16.16b
+	WORD $0x0e3180e9 // smlal v9.8h, v7.8b, v17.8b
+	WORD $0x4e3180e9 // smlal2 v9.8h, v7.16b, v17.16b
 	VUSHR $4, V4.B16, V4.B16
-	VAND V2.B16, V4.B16, V7.B16
-	WORD $0x0e3180e8 // smlal v8.8h, v7.8b, v17.8b
-	WORD $0x4e3180e8 // smlal2 v8.8h, v7.16b, v17.16b
 	VUSHR $4, V5.B16, V5.B16
+	VAND V2.B16, V4.B16, V6.B16
 	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e3280e8 // smlal v8.8h, v7.8b, v18.8b
-	WORD $0x4e3280e8 // smlal2 v8.8h, v7.16b, v18.16b
-	VAND V3.B16, V4.B16, V7.B16
-	WORD $0x0e3380e6 // smlal v6.8h, v7.8b, v19.8b
-	WORD $0x4e3380e6 // smlal2 v6.8h, v7.16b, v19.16b
+	WORD $0x0e3280c8 // smlal v8.8h, v6.8b, v18.8b
+	WORD $0x4e3280c8 // smlal2 v8.8h, v6.16b, v18.16b
+	WORD $0x0e3380e8 // smlal v8.8h, v7.8b, v19.8b
+	WORD $0x4e3380e8 // smlal2 v8.8h, v7.16b, v19.16b
+	VAND V3.B16, V4.B16, V6.B16
 	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3480e6 // smlal v6.8h, v7.8b, v20.8b
-	WORD $0x4e3480e6 // smlal2 v6.8h, v7.16b, v20.16b
-	WORD $0x4f1e04c6 // sshr v6.8h, v6.8h, #2
-	VADD V6.H8, V8.H8, V8.H8
+	WORD $0x0e3480c9 // smlal v9.8h, v6.8b, v20.8b
+	WORD $0x4e3480c9 // smlal2 v9.8h, v6.16b, v20.16b
+	WORD $0x0e3580e9 // smlal v9.8h, v7.8b, v21.8b
+	WORD $0x4e3580e9 // smlal2 v9.8h, v7.16b, v21.16b
+	WORD $0x4f1e0529 // sshr v9.8h, v9.8h, #2
+	VADD V9.H8, V8.H8, V8.H8
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	VADD V8.S4, V9.S4, V9.S4
+	VADD V8.S4, V10.S4, V10.S4
 
 	// Stream 1.
 	PRFM 2048(R7), PLDL1KEEP
@@ -190,40 +190,40 @@ loop2:
 	VZIP2 V7.D2, V4.D2, V6.D2
 	VAND V0.B16, V5.B16, V4.B16
 	WORD $0x4e661c07 // bic v7.16b, v0.16b, v6.16b
-	VADD V7.B16, V4.B16, V4.B16
 	VAND V1.B16, V5.B16, V5.B16
 	WORD $0x4e661c26 // bic v6.16b, v1.16b, v6.16b
+	VADD V7.B16, V4.B16, V4.B16
 	WORD $0x6e2604a5 // uhadd v5.16b, v5.16b, v6.16b
-	VAND V2.B16, V4.B16, V7.B16
-	WORD $0x0e2dc0e8 // smull v8.8h, v7.8b, v13.8b
-	WORD $0x4e2d80e8 // smlal2 v8.8h, v7.16b, v13.16b
+	VAND V2.B16, V4.B16, V6.B16
 	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e2e80e8 // smlal v8.8h, v7.8b, v14.8b
-	WORD $0x4e2e80e8 // smlal2 v8.8h, v7.16b, v14.16b
-	VAND V3.B16, V4.B16, V7.B16
-	WORD $0x0e2fc0e6 // smull v6.8h, v7.8b, v15.8b
-	WORD $0x4e2f80e6 // smlal2 v6.8h, v7.16b, v15.16b
+	WORD $0x0e2ec0c8 // smull v8.8h, v6.8b, v14.8b
+	WORD $0x4e2e80c8 // smlal2 v8.8h, v6.16b, v14.16b
+	WORD $0x0e2f80e8 // smlal v8.8h, v7.8b, v15.8b
+	WORD $0x4e2f80e8 // smlal2 v8.8h, v7.16b, v15.16b
+	VAND V3.B16, V4.B16, V6.B16
 	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3080e6 // smlal v6.8h, v7.8b, v16.8b
-	WORD $0x4e3080e6 // smlal2 v6.8h, v7.16b, v16.16b
+	WORD $0x0e30c0c9 // smull v9.8h, v6.8b, v16.8b
+	WORD $0x4e3080c9 // smlal2 v9.8h, v6.16b, v16.16b
+	WORD $0x0e3180e9 // smlal v9.8h, v7.8b, v17.8b
+	WORD $0x4e3180e9 // smlal2 v9.8h, v7.16b, v17.16b
 	VUSHR $4, V4.B16, V4.B16
-	VAND V2.B16, V4.B16, V7.B16
-	WORD $0x0e3180e8 // smlal v8.8h, v7.8b, v17.8b
-	WORD $0x4e3180e8 // smlal2 v8.8h, v7.16b, v17.16b
 	VUSHR $4, V5.B16, V5.B16
+	VAND V2.B16, V4.B16, V6.B16
 	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e3280e8 // smlal v8.8h, v7.8b, v18.8b
-	WORD $0x4e3280e8 // smlal2 v8.8h, v7.16b, v18.16b
-	VAND V3.B16, V4.B16, V7.B16
-	WORD $0x0e3380e6 // smlal v6.8h, v7.8b, v19.8b
-	WORD $0x4e3380e6 // smlal2 v6.8h, v7.16b, v19.16b
+	WORD $0x0e3280c8 // smlal v8.8h, v6.8b, v18.8b
+	WORD $0x4e3280c8 // smlal2 v8.8h, v6.16b, v18.16b
+	WORD $0x0e3380e8 // smlal v8.8h, v7.8b, v19.8b
+	WORD $0x4e3380e8 // smlal2 v8.8h, v7.16b, v19.16b
+	VAND V3.B16, V4.B16, V6.B16
 	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3480e6 // smlal v6.8h, v7.8b, v20.8b
-	WORD $0x4e3480e6 // smlal2 v6.8h, v7.16b, v20.16b
-	WORD $0x4f1e04c6 // sshr v6.8h, v6.8h, #2
-	VADD V6.H8, V8.H8, V8.H8
+	WORD $0x0e3480c9 // smlal v9.8h, v6.8b, v20.8b
+	WORD $0x4e3480c9 // smlal2 v9.8h, v6.16b, v20.16b
+	WORD $0x0e3580e9 // smlal v9.8h, v7.8b, v21.8b
+	WORD $0x4e3580e9 // smlal2 v9.8h, v7.16b, v21.16b
+	WORD $0x4f1e0529 // sshr v9.8h, v9.8h, #2
+	VADD V9.H8, V8.H8, V8.H8
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	VADD V8.S4, V10.S4, V10.S4
+	VADD V8.S4, V11.S4, V11.S4
 
 	// Stream 2.
 	PRFM 2048(R8), PLDL1KEEP
@@ -233,40 +233,40 @@ loop2:
 	VZIP2 V7.D2, V4.D2, V6.D2
 	VAND V0.B16, V5.B16, V4.B16
 	WORD $0x4e661c07 // bic v7.16b, v0.16b, v6.16b
-	VADD V7.B16, V4.B16, V4.B16
 	VAND V1.B16, V5.B16, V5.B16
 	WORD $0x4e661c26 // bic v6.16b, v1.16b, v6.16b
+	VADD V7.B16, V4.B16, V4.B16
 	WORD $0x6e2604a5 // uhadd v5.16b, v5.16b, v6.16b
-	VAND V2.B16, V4.B16, V7.B16
-	WORD $0x0e2dc0e8 // smull v8.8h, v7.8b, v13.8b
-	WORD $0x4e2d80e8 // smlal2 v8.8h, v7.16b, v13.16b
+	VAND V2.B16, V4.B16, V6.B16
 	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e2e80e8 // smlal v8.8h, v7.8b, v14.8b
-	WORD $0x4e2e80e8 // smlal2 v8.8h, v7.16b, v14.16b
-	VAND V3.B16, V4.B16, V7.B16
-	WORD $0x0e2fc0e6 // smull v6.8h, v7.8b, v15.8b
-	WORD $0x4e2f80e6 // smlal2 v6.8h, v7.16b, v15.16b
+	WORD $0x0e2ec0c8 // smull v8.8h, v6.8b, v14.8b
+	WORD $0x4e2e80c8 // smlal2 v8.8h, v6.16b, v14.16b
+	WORD $0x0e2f80e8 // smlal v8.8h, v7.8b, v15.8b
+	WORD $0x4e2f80e8 // smlal2 v8.8h, v7.16b, v15.16b
+	VAND V3.B16, V4.B16, V6.B16
 	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3080e6 // smlal v6.8h, v7.8b, v16.8b
-	WORD $0x4e3080e6 // smlal2 v6.8h, v7.16b, v16.16b
+	WORD $0x0e30c0c9 // smull v9.8h, v6.8b, v16.8b
+	WORD $0x4e3080c9 // smlal2 v9.8h, v6.16b, v16.16b
+	WORD $0x0e3180e9 // smlal v9.8h, v7.8b, v17.8b
+	WORD $0x4e3180e9 // smlal2 v9.8h, v7.16b, v17.16b
 	VUSHR $4, V4.B16, V4.B16
-	VAND V2.B16, V4.B16, V7.B16
-	WORD $0x0e3180e8 // smlal v8.8h, v7.8b, v17.8b
-	WORD $0x4e3180e8 // smlal2 v8.8h, v7.16b, v17.16b
 	VUSHR $4, V5.B16, V5.B16
+	VAND V2.B16, V4.B16, V6.B16
 	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e3280e8 // smlal v8.8h, v7.8b, v18.8b
-	WORD $0x4e3280e8 // smlal2 v8.8h, v7.16b, v18.16b
-	VAND V3.B16, V4.B16, V7.B16
-	WORD $0x0e3380e6 // smlal v6.8h, v7.8b, v19.8b
-	WORD $0x4e3380e6 // smlal2 v6.8h, v7.16b, v19.16b
+	WORD $0x0e3280c8 // smlal v8.8h, v6.8b, v18.8b
+	WORD $0x4e3280c8 // smlal2 v8.8h, v6.16b, v18.16b
+	WORD $0x0e3380e8 // smlal v8.8h, v7.8b, v19.8b
+	WORD $0x4e3380e8 // smlal2 v8.8h, v7.16b, v19.16b
+	VAND V3.B16, V4.B16, V6.B16
 	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3480e6 // smlal v6.8h, v7.8b, v20.8b
-	WORD $0x4e3480e6 // smlal2 v6.8h, v7.16b, v20.16b
-	WORD $0x4f1e04c6 // sshr v6.8h, v6.8h, #2
-	VADD V6.H8, V8.H8, V8.H8
+	WORD $0x0e3480c9 // smlal v9.8h, v6.8b, v20.8b
+	WORD $0x4e3480c9 // smlal2 v9.8h, v6.16b, v20.16b
+	WORD $0x0e3580e9 // smlal v9.8h, v7.8b, v21.8b
+	WORD $0x4e3580e9 // smlal2 v9.8h, v7.16b, v21.16b
+	WORD $0x4f1e0529 // sshr v9.8h, v9.8h, #2
+	VADD V9.H8, V8.H8, V8.H8
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	VADD V8.S4, V11.S4, V11.S4
+	VADD V8.S4, V12.S4, V12.S4
 
 	// Stream 3.
 	PRFM 2048(R9), PLDL1KEEP
@@ -276,40 +276,40 @@ loop2:
 	VZIP2 V7.D2, V4.D2, V6.D2
 	VAND V0.B16, V5.B16, V4.B16
 	WORD $0x4e661c07 // bic v7.16b, v0.16b, v6.16b
-	VADD V7.B16, V4.B16, V4.B16
 	VAND V1.B16, V5.B16, V5.B16
 	WORD $0x4e661c26 // bic v6.16b, v1.16b, v6.16b
+	VADD V7.B16, V4.B16, V4.B16
 	WORD $0x6e2604a5 // uhadd v5.16b, v5.16b, v6.16b
-	VAND V2.B16, V4.B16, V7.B16
-	WORD $0x0e2dc0e8 // smull v8.8h, v7.8b, v13.8b
-	WORD $0x4e2d80e8 // smlal2 v8.8h, v7.16b, v13.16b
+	VAND V2.B16, V4.B16, V6.B16
 	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e2e80e8 // smlal v8.8h, v7.8b, v14.8b
-	WORD $0x4e2e80e8 // smlal2 v8.8h, v7.16b, v14.16b
-	VAND V3.B16, V4.B16, V7.B16
-	WORD $0x0e2fc0e6 // smull v6.8h, v7.8b, v15.8b
-	WORD $0x4e2f80e6 // smlal2 v6.8h, v7.16b, v15.16b
+	WORD $0x0e2ec0c8 // smull v8.8h, v6.8b, v14.8b
+	WORD $0x4e2e80c8 // smlal2 v8.8h, v6.16b, v14.16b
+	WORD $0x0e2f80e8 // smlal v8.8h, v7.8b, v15.8b
+	WORD $0x4e2f80e8 // smlal2 v8.8h, v7.16b, v15.16b
+	VAND V3.B16, V4.B16, V6.B16
 	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3080e6 // smlal v6.8h, v7.8b, v16.8b
-	WORD $0x4e3080e6 // smlal2 v6.8h, v7.16b, v16.16b
+	WORD $0x0e30c0c9 // smull v9.8h, v6.8b, v16.8b
+	WORD $0x4e3080c9 // smlal2 v9.8h, v6.16b, v16.16b
+	WORD $0x0e3180e9 // smlal v9.8h, v7.8b, v17.8b
+	WORD $0x4e3180e9 // smlal2 v9.8h, v7.16b, v17.16b
 	VUSHR $4, V4.B16, V4.B16
-	VAND V2.B16, V4.B16, V7.B16
-	WORD $0x0e3180e8 // smlal v8.8h, v7.8b, v17.8b
-	WORD $0x4e3180e8 // smlal2 v8.8h, v7.16b, v17.16b
 	VUSHR $4, V5.B16, V5.B16
+	VAND V2.B16, V4.B16, V6.B16
 	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e3280e8 // smlal v8.8h, v7.8b, v18.8b
-	WORD $0x4e3280e8 // smlal2 v8.8h, v7.16b, v18.16b
-	VAND V3.B16, V4.B16, V7.B16
-	WORD $0x0e3380e6 // smlal v6.8h, v7.8b, v19.8b
-	WORD $0x4e3380e6 // smlal2 v6.8h, v7.16b, v19.16b
+	WORD $0x0e3280c8 // smlal v8.8h, v6.8b, v18.8b
+	WORD $0x4e3280c8 // smlal2 v8.8h, v6.16b, v18.16b
+	WORD $0x0e3380e8 // smlal v8.8h, v7.8b, v19.8b
+	WORD $0x4e3380e8 // smlal2 v8.8h, v7.16b, v19.16b
+	VAND V3.B16, V4.B16, V6.B16
 	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3480e6 // smlal v6.8h, v7.8b, v20.8b
-	WORD $0x4e3480e6 // smlal2 v6.8h, v7.16b, v20.16b
-	WORD $0x4f1e04c6 // sshr v6.8h, v6.8h, #2
-	VADD V6.H8, V8.H8, V8.H8
+	WORD $0x0e3480c9 // smlal v9.8h, v6.8b, v20.8b
+	WORD $0x4e3480c9 // smlal2 v9.8h, v6.16b, v20.16b
+	WORD $0x0e3580e9 // smlal v9.8h, v7.8b, v21.8b
+	WORD $0x4e3580e9 // smlal2 v9.8h, v7.16b, v21.16b
+	WORD $0x4f1e0529 // sshr v9.8h, v9.8h, #2
+	VADD V9.H8, V8.H8, V8.H8
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	VADD V8.S4, V12.S4, V12.S4
+	VADD V8.S4, V13.S4, V13.S4
 	ADD $32, R6
 	ADD $32, R7
 	ADD $32, R8
@@ -319,12 +319,12 @@ loop2:
 	BNE loop2
 
 	// Total the four rows and add them to y.
-	VADDP V10.S4, V9.S4, V9.S4
-	VADDP V12.S4, V11.S4, V11.S4
-	VADDP V11.S4, V9.S4, V9.S4
-	FMOVS xSum+112(FP), F7
-	VDUP V7.S[0], V7.S4
-	VSUB V7.S4, V9.S4, V9.S4
+	VADDP V11.S4, V10.S4, V10.S4
+	VADDP V13.S4, V12.S4, V12.S4
+	VADDP V12.S4, V10.S4, V10.S4
+	FMOVS xSum+112(FP), F6
+	VDUP V6.S[0], V6.S4
+	VSUB V6.S4, V10.S4, V10.S4
 	MOVD yApart+24(FP), R5
 	MOVD R0, R6
 	MOVD R6, R7
@@ -333,19 +333,19 @@ loop2:
 	ADD R5, R8
 	MOVD R8, R9
 	ADD R5, R9
-	VMOV V9.S[0], R16
+	VMOV V10.S[0], R16
 	MOVWU 0(R6), R17
 	ADDW R16, R17
 	MOVW R17, 0(R6)
-	VMOV V9.S[1], R16
+	VMOV V10.S[1], R16
 	MOVWU 0(R7), R17
 	ADDW R16, R17
 	MOVW R17, 0(R7)
-	VMOV V9.S[2], R16
+	VMOV V10.S[2], R16
 	MOVWU 0(R8), R17
 	ADDW R16, R17
 	MOVW R17, 0(R8)
-	VMOV V9.S[3], R16
+	VMOV V10.S[3], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
@@ -414,25 +414,25 @@ loop2:
 	VZIP2 V8.D2, V5.D2, V7.D2
 	VAND V0.B16, V6.B16, V5.B16
 	WORD $0x4e671c08 // bic v8.16b, v0.16b, v7.16b
-	VADD V8.B16, V5.B16, V5.B16
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
+	VADD V8.B16, V5.B16, V5.B16
 	WORD $0x6e2704c6 // uhadd v6.16b, v6.16b, v7.16b
-	VAND V2.B16, V5.B16, V8.B16
-	WORD $0x4e959509 // sdot v9.4s, v8.16b, v21.16b
+	VAND V2.B16, V5.B16, V7.B16
 	VAND V2.B16, V6.B16, V8.B16
+	WORD $0x4e9594e9 // sdot v9.4s, v7.16b, v21.16b
 	WORD $0x4e969509 // sdot v9.4s, v8.16b, v22.16b
-	VAND V3.B16, V5.B16, V8.B16
-	WORD $0x4e97950a // sdot v10.4s, v8.16b, v23.16b
+	VAND V3.B16, V5.B16, V7.B16
 	VAND V3.B16, V6.B16, V8.B16
+	WORD $0x4e9794ea // sdot v10.4s, v7.16b, v23.16b
 	WORD $0x4e98950a // sdot v10.4s, v8.16b, v24.16b
-	VAND V4.B16, V5.B16, V8.B16
-	WORD $0x4e99950b // sdot v11.4s, v8.16b, v25.16b
+	VAND V4.B16, V5.B16, V7.B16
 	VAND V4.B16, V6.B16, V8.B16
+	WORD $0x4e9994eb // sdot v11.4s, v7.16b, v25.16b
 	WORD $0x4e9a950b // sdot v11.4s, v8.16b, v26.16b
 	VUSHR $6, V5.B16, V5.B16
-	WORD $0x4e9b94a9 // sdot v9.4s, v5.16b, v27.16b
 	VUSHR $6, V6.B16, V6.B16
+	WORD $0x4e9b94a9 // sdot v9.4s, v5.16b, v27.16b
 	WORD $0x4e9c94c9 // sdot v9.4s, v6.16b, v28.16b
 
 	// Stream 1.
@@ -443,25 +443,25 @@ loop2:
 	VZIP2 V8.D2, V5.D2, V7.D2
 	VAND V0.B16, V6.B16, V5.B16
 	WORD $0x4e671c08 // bic v8.16b, v0.16b, v7.16b
-	VADD V8.B16, V5.B16, V5.B16
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
+	VADD V8.B16, V5.B16, V5.B16
 	WORD $0x6e2704c6 // uhadd v6.16b, v6.16b, v7.16b
-	VAND V2.B16, V5.B16, V8.B16
-	WORD $0x4e95950c // sdot v12.4s, v8.16b, v21.16b
+	VAND V2.B16, V5.B16, V7.B16
 	VAND V2.B16, V6.B16, V8.B16
+	WORD $0x4e9594ec // sdot v12.4s, v7.16b, v21.16b
 	WORD $0x4e96950c // sdot v12.4s, v8.16b, v22.16b
-	VAND V3.B16, V5.B16, V8.B16
-	WORD $0x4e97950d // sdot v13.4s, v8.16b, v23.16b
+	VAND V3.B16, V5.B16, V7.B16
 	VAND V3.B16, V6.B16, V8.B16
+	WORD $0x4e9794ed // sdot v13.4s, v7.16b, v23.16b
 	WORD $0x4e98950d // sdot v13.4s, v8.16b, v24.16b
-	VAND V4.B16, V5.B16, V8.B16
-	WORD $0x4e99950e // sdot v14.4s, v8.16b, v25.16b
+	VAND V4.B16, V5.B16, V7.B16
 	VAND V4.B16, V6.B16, V8.B16
+	WORD $0x4e9994ee // sdot v14.4s, v7.16b, v25.16b
 	WORD $0x4e9a950e // sdot v14.4s, v8.16b, v26.16b
 	VUSHR $6, V5.B16, V5.B16
-	WORD $0x4e9b94ac // sdot v12.4s, v5.16b, v27.16b
 	VUSHR $6, V6.B16, V6.B16
+	WORD $0x4e9b94ac // sdot v12.4s, v5.16b, v27.16b
 	WORD $0x4e9c94cc // sdot v12.4s, v6.16b, v28.16b
 
 	// Stream 2.
@@ -472,25 +472,25 @@ loop2:
 	VZIP2 V8.D2, V5.D2, V7.D2
 	VAND V0.B16, V6.B16, V5.B16
 	WORD $0x4e671c08 // bic v8.16b, v0.16b, v7.16b
-	VADD V8.B16, V5.B16, V5.B16
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
+	VADD V8.B16, V5.B16, V5.B16
 	WORD $0x6e2704c6 // uhadd v6.16b, v6.16b, v7.16b
-	VAND V2.B16, V5.B16, V8.B16
-	WORD $0x4e95950f // sdot v15.4s, v8.16b, v21.16b
+	VAND V2.B16, V5.B16, V7.B16
 	VAND V2.B16, V6.B16, V8.B16
+	WORD $0x4e9594ef // sdot v15.4s, v7.16b, v21.16b
 	WORD $0x4e96950f // sdot v15.4s, v8.16b, v22.16b
-	VAND V3.B16, V5.B16, V8.B16
-	WORD $0x4e979510 // sdot v16.4s, v8.16b, v23.16b
+	VAND V3.B16, V5.B16, V7.B16
 	VAND V3.B16, V6.B16, V8.B16
+	WORD $0x4e9794f0 // sdot v16.4s, v7.16b, v23.16b
 	WORD $0x4e989510 // sdot v16.4s, v8.16b, v24.16b
-	VAND V4.B16, V5.B16, V8.B16
-	WORD $0x4e999511 // sdot v17.4s, v8.16b, v25.16b
+	VAND V4.B16, V5.B16, V7.B16
 	VAND V4.B16, V6.B16, V8.B16
+	WORD $0x4e9994f1 // sdot v17.4s, v7.16b, v25.16b
 	WORD $0x4e9a9511 // sdot v17.4s, v8.16b, v26.16b
 	VUSHR $6, V5.B16, V5.B16
-	WORD $0x4e9b94af // sdot v15.4s, v5.16b, v27.16b
 	VUSHR $6, V6.B16, V6.B16
+	WORD $0x4e9b94af // sdot v15.4s, v5.16b, v27.16b
 	WORD $0x4e9c94cf // sdot v15.4s, v6.16b, v28.16b
 
 	// Stream 3.
@@ -501,25 +501,25 @@ loop2:
 	VZIP2 V8.D2, V5.D2, V7.D2
 	VAND V0.B16, V6.B16, V5.B16
 	WORD $0x4e671c08 // bic v8.16b, v0.16b, v7.16b
-	VADD V8.B16, V5.B16, V5.B16
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
+	VADD V8.B16, V5.B16, V5.B16
 	WORD $0x6e2704c6 // uhadd v6.16b, v6.16b, v7.16b
-	VAND V2.B16, V5.B16, V8.B16
-	WORD $0x4e959512 // sdot v18.4s, v8.16b, v21.16b
+	VAND V2.B16, V5.B16, V7.B16
 	VAND V2.B16, V6.B16, V8.B16
+	WORD $0x4e9594f2 // sdot v18.4s, v7.16b, v21.16b
 	WORD $0x4e969512 // sdot v18.4s, v8.16b, v22.16b
-	VAND V3.B16, V5.B16, V8.B16
-	WORD $0x4e979513 // sdot v19.4s, v8.16b, v23.16b
+	VAND V3.B16, V5.B16, V7.B16
 	VAND V3.B16, V6.B16, V8.B16
+	WORD $0x4e9794f3 // sdot v19.4s, v7.16b, v23.16b
 	WORD $0x4e989513 // sdot v19.4s, v8.16b, v24.16b
-	VAND V4.B16, V5.B16, V8.B16
-	WORD $0x4e999514 // sdot v20.4s, v8.16b, v25.16b
+	VAND V4.B16, V5.B16, V7.B16
 	VAND V4.B16, V6.B16, V8.B16
+	WORD $0x4e9994f4 // sdot v20.4s, v7.16b, v25.16b
 	WORD $0x4e9a9514 // sdot v20.4s, v8.16b, v26.16b
 	VUSHR $6, V5.B16, V5.B16
-	WORD $0x4e9b94b2 // sdot v18.4s, v5.16b, v27.16b
 	VUSHR $6, V6.B16, V6.B16
+	WORD $0x4e9b94b2 // sdot v18.4s, v5.16b, v27.16b
 	WORD $0x4e9c94d2 // sdot v18.4s, v6.16b, v28.16b
 	ADD $32, R6
 	ADD $32, R7
@@ -549,9 +549,9 @@ loop2:
 	VADDP V12.S4, V9.S4, V9.S4
 	VADDP V18.S4, V15.S4, V15.S4
 	VADDP V15.S4, V9.S4, V9.S4
-	FMOVS xSum+112(FP), F8
-	VDUP V8.S[0], V8.S4
-	VSUB V8.S4, V9.S4, V9.S4
+	FMOVS xSum+112(FP), F7
+	VDUP V7.S[0], V7.S4
+	VSUB V7.S4, V9.S4, V9.S4
 	MOVD yApart+24(FP), R5
 	MOVD R0, R6
 	MOVD R6, R7
@@ -612,31 +612,31 @@ loop2:
 	VZIP2 V6.D2, V3.D2, V5.D2
 	VAND V0.B16, V4.B16, V3.B16
 	WORD $0x4e651c06 // bic v6.16b, v0.16b, v5.16b
-	VADD V6.B16, V3.B16, V3.B16
 	VAND V1.B16, V4.B16, V4.B16
 	WORD $0x4e651c25 // bic v5.16b, v1.16b, v5.16b
+	VADD V6.B16, V3.B16, V3.B16
 	WORD $0x6e250484 // uhadd v4.16b, v4.16b, v5.16b
-	VAND V2.B16, V3.B16, V6.B16
-	FMOVQ F6, 0(R4)
+	VAND V2.B16, V3.B16, V5.B16
 	VAND V2.B16, V4.B16, V6.B16
+	FMOVQ F5, 0(R4)
 	FMOVQ F6, 128(R4)
 	VUSHR $2, V3.B16, V3.B16
-	VAND V2.B16, V3.B16, V6.B16
-	FMOVQ F6, 256(R4)
 	VUSHR $2, V4.B16, V4.B16
+	VAND V2.B16, V3.B16, V5.B16
 	VAND V2.B16, V4.B16, V6.B16
+	FMOVQ F5, 256(R4)
 	FMOVQ F6, 384(R4)
 	VUSHR $2, V3.B16, V3.B16
-	VAND V2.B16, V3.B16, V6.B16
-	FMOVQ F6, 512(R4)
 	VUSHR $2, V4.B16, V4.B16
+	VAND V2.B16, V3.B16, V5.B16
 	VAND V2.B16, V4.B16, V6.B16
+	FMOVQ F5, 512(R4)
 	FMOVQ F6, 640(R4)
 	VUSHR $2, V3.B16, V3.B16
-	VAND V2.B16, V3.B16, V6.B16
-	FMOVQ F6, 768(R4)
 	VUSHR $2, V4.B16, V4.B16
+	VAND V2.B16, V3.B16, V5.B16
 	VAND V2.B16, V4.B16, V6.B16
+	FMOVQ F5, 768(R4)
 	FMOVQ F6, 896(R4)
 	ADD $32, R7
 	ADD $32, R8
@@ -699,120 +699,120 @@ loop2:
 	FMOVQ 0(R8), F25
 	FMOVQ 0(R9), F26
 	FMOVQ 0(R4), F27
+	FMOVQ 16(R4), F28
 	WORD $0x0e388360 // smlal v0.8h, v27.8b, v24.8b
 	WORD $0x4e388360 // smlal2 v0.8h, v27.16b, v24.16b
 	WORD $0x0e398368 // smlal v8.8h, v27.8b, v25.8b
 	WORD $0x4e398368 // smlal2 v8.8h, v27.16b, v25.16b
 	WORD $0x0e3a8370 // smlal v16.8h, v27.8b, v26.8b
 	WORD $0x4e3a8370 // smlal2 v16.8h, v27.16b, v26.16b
-	FMOVQ 16(R4), F27
-	WORD $0x0e388361 // smlal v1.8h, v27.8b, v24.8b
-	WORD $0x4e388361 // smlal2 v1.8h, v27.16b, v24.16b
-	WORD $0x0e398369 // smlal v9.8h, v27.8b, v25.8b
-	WORD $0x4e398369 // smlal2 v9.8h, v27.16b, v25.16b
-	WORD $0x0e3a8371 // smlal v17.8h, v27.8b, v26.8b
-	WORD $0x4e3a8371 // smlal2 v17.8h, v27.16b, v26.16b
 	FMOVQ 32(R4), F27
+	WORD $0x0e388381 // smlal v1.8h, v28.8b, v24.8b
+	WORD $0x4e388381 // smlal2 v1.8h, v28.16b, v24.16b
+	WORD $0x0e398389 // smlal v9.8h, v28.8b, v25.8b
+	WORD $0x4e398389 // smlal2 v9.8h, v28.16b, v25.16b
+	WORD $0x0e3a8391 // smlal v17.8h, v28.8b, v26.8b
+	WORD $0x4e3a8391 // smlal2 v17.8h, v28.16b, v26.16b
+	FMOVQ 48(R4), F28
 	WORD $0x0e388362 // smlal v2.8h, v27.8b, v24.8b
 	WORD $0x4e388362 // smlal2 v2.8h, v27.16b, v24.16b
 	WORD $0x0e39836a // smlal v10.8h, v27.8b, v25.8b
 	WORD $0x4e39836a // smlal2 v10.8h, v27.16b, v25.16b
 	WORD $0x0e3a8372 // smlal v18.8h, v27.8b, v26.8b
 	WORD $0x4e3a8372 // smlal2 v18.8h, v27.16b, v26.16b
-	FMOVQ 48(R4), F27
-	WORD $0x0e388363 // smlal v3.8h, v27.8b, v24.8b
-	WORD $0x4e388363 // smlal2 v3.8h, v27.16b, v24.16b
-	WORD $0x0e39836b // smlal v11.8h, v27.8b, v25.8b
-	WORD $0x4e39836b // smlal2 v11.8h, v27.16b, v25.16b
-	WORD $0x0e3a8373 // smlal v19.8h, v27.8b, v26.8b
-	WORD $0x4e3a8373 // smlal2 v19.8h, v27.16b, v26.16b
 	FMOVQ 64(R4), F27
+	WORD $0x0e388383 // smlal v3.8h, v28.8b, v24.8b
+	WORD $0x4e388383 // smlal2 v3.8h, v28.16b, v24.16b
+	WORD $0x0e39838b // smlal v11.8h, v28.8b, v25.8b
+	WORD $0x4e39838b // smlal2 v11.8h, v28.16b, v25.16b
+	WORD $0x0e3a8393 // smlal v19.8h, v28.8b, v26.8b
+	WORD $0x4e3a8393 // smlal2 v19.8h, v28.16b, v26.16b
+	FMOVQ 80(R4), F28
 	WORD $0x0e388364 // smlal v4.8h, v27.8b, v24.8b
 	WORD $0x4e388364 // smlal2 v4.8h, v27.16b, v24.16b
 	WORD $0x0e39836c // smlal v12.8h, v27.8b, v25.8b
 	WORD $0x4e39836c // smlal2 v12.8h, v27.16b, v25.16b
 	WORD $0x0e3a8374 // smlal v20.8h, v27.8b, v26.8b
 	WORD $0x4e3a8374 // smlal2 v20.8h, v27.16b, v26.16b
-	FMOVQ 80(R4), F27
-	WORD $0x0e388365 // smlal v5.8h, v27.8b, v24.8b
-	WORD $0x4e388365 // smlal2 v5.8h, v27.16b, v24.16b
-	WORD $0x0e39836d // smlal v13.8h, v27.8b, v25.8b
-	WORD $0x4e39836d // smlal2 v13.8h, v27.16b, v25.16b
-	WORD $0x0e3a8375 // smlal v21.8h, v27.8b, v26.8b
-	WORD $0x4e3a8375 // smlal2 v21.8h, v27.16b, v26.16b
 	FMOVQ 96(R4), F27
+	WORD $0x0e388385 // smlal v5.8h, v28.8b, v24.8b
+	WORD $0x4e388385 // smlal2 v5.8h, v28.16b, v24.16b
+	WORD $0x0e39838d // smlal v13.8h, v28.8b, v25.8b
+	WORD $0x4e39838d // smlal2 v13.8h, v28.16b, v25.16b
+	WORD $0x0e3a8395 // smlal v21.8h, v28.8b, v26.8b
+	WORD $0x4e3a8395 // smlal2 v21.8h, v28.16b, v26.16b
+	FMOVQ 112(R4), F28
 	WORD $0x0e388366 // smlal v6.8h, v27.8b, v24.8b
 	WORD $0x4e388366 // smlal2 v6.8h, v27.16b, v24.16b
 	WORD $0x0e39836e // smlal v14.8h, v27.8b, v25.8b
 	WORD $0x4e39836e // smlal2 v14.8h, v27.16b, v25.16b
 	WORD $0x0e3a8376 // smlal v22.8h, v27.8b, v26.8b
 	WORD $0x4e3a8376 // smlal2 v22.8h, v27.16b, v26.16b
-	FMOVQ 112(R4), F27
-	WORD $0x0e388367 // smlal v7.8h, v27.8b, v24.8b
-	WORD $0x4e388367 // smlal2 v7.8h, v27.16b, v24.16b
-	WORD $0x0e39836f // smlal v15.8h, v27.8b, v25.8b
-	WORD $0x4e39836f // smlal2 v15.8h, v27.16b, v25.16b
-	WORD $0x0e3a8377 // smlal v23.8h, v27.8b, v26.8b
-	WORD $0x4e3a8377 // smlal2 v23.8h, v27.16b, v26.16b
+	WORD $0x0e388387 // smlal v7.8h, v28.8b, v24.8b
+	WORD $0x4e388387 // smlal2 v7.8h, v28.16b, v24.16b
+	WORD $0x0e39838f // smlal v15.8h, v28.8b, v25.8b
+	WORD $0x4e39838f // smlal2 v15.8h, v28.16b, v25.16b
+	WORD $0x0e3a8397 // smlal v23.8h, v28.8b, v26.8b
+	WORD $0x4e3a8397 // smlal2 v23.8h, v28.16b, v26.16b
 	FMOVQ 16(R7), F24
 	FMOVQ 16(R8), F25
 	FMOVQ 16(R9), F26
 	FMOVQ 128(R4), F27
+	FMOVQ 144(R4), F28
 	WORD $0x0e388360 // smlal v0.8h, v27.8b, v24.8b
 	WORD $0x4e388360 // smlal2 v0.8h, v27.16b, v24.16b
 	WORD $0x0e398368 // smlal v8.8h, v27.8b, v25.8b
 	WORD $0x4e398368 // smlal2 v8.8h, v27.16b, v25.16b
 	WORD $0x0e3a8370 // smlal v16.8h, v27.8b, v26.8b
 	WORD $0x4e3a8370 // smlal2 v16.8h, v27.16b, v26.16b
-	FMOVQ 144(R4), F27
-	WORD $0x0e388361 // smlal v1.8h, v27.8b, v24.8b
-	WORD $0x4e388361 // smlal2 v1.8h, v27.16b, v24.16b
-	WORD $0x0e398369 // smlal v9.8h, v27.8b, v25.8b
-	WORD $0x4e398369 // smlal2 v9.8h, v27.16b, v25.16b
-	WORD $0x0e3a8371 // smlal v17.8h, v27.8b, v26.8b
-	WORD $0x4e3a8371 // smlal2 v17.8h, v27.16b, v26.16b
 	FMOVQ 160(R4), F27
+	WORD $0x0e388381 // smlal v1.8h, v28.8b, v24.8b
+	WORD $0x4e388381 // smlal2 v1.8h, v28.16b, v24.16b
+	WORD $0x0e398389 // smlal v9.8h, v28.8b, v25.8b
+	WORD $0x4e398389 // smlal2 v9.8h, v28.16b, v25.16b
+	WORD $0x0e3a8391 // smlal v17.8h, v28.8b, v26.8b
+	WORD $0x4e3a8391 // smlal2 v17.8h, v28.16b, v26.16b
+	FMOVQ 176(R4), F28
 	WORD $0x0e388362 // smlal v2.8h, v27.8b, v24.8b
 	WORD $0x4e388362 // smlal2 v2.8h, v27.16b, v24.16b
 	WORD $0x0e39836a // smlal v10.8h, v27.8b, v25.8b
 	WORD $0x4e39836a // smlal2 v10.8h, v27.16b, v25.16b
 	WORD $0x0e3a8372 // smlal v18.8h, v27.8b, v26.8b
 	WORD $0x4e3a8372 // smlal2 v18.8h, v27.16b, v26.16b
-	FMOVQ 176(R4), F27
-	WORD $0x0e388363 // smlal v3.8h, v27.8b, v24.8b
-	WORD $0x4e388363 // smlal2 v3.8h, v27.16b, v24.16b
-	WORD $0x0e39836b // smlal v11.8h, v27.8b, v25.8b
-	WORD $0x4e39836b // smlal2 v11.8h, v27.16b, v25.16b
-	WORD $0x0e3a8373 // smlal v19.8h, v27.8b, v26.8b
-	WORD $0x4e3a8373 // smlal2 v19.8h, v27.16b, v26.16b
 	FMOVQ 192(R4), F27
+	WORD $0x0e388383 // smlal v3.8h, v28.8b, v24.8b
+	WORD $0x4e388383 // smlal2 v3.8h, v28.16b, v24.16b
+	WORD $0x0e39838b // smlal v11.8h, v28.8b, v25.8b
+	WORD $0x4e39838b // smlal2 v11.8h, v28.16b, v25.16b
+	WORD $0x0e3a8393 // smlal v19.8h, v28.8b, v26.8b
+	WORD $0x4e3a8393 // smlal2 v19.8h, v28.16b, v26.16b
+	FMOVQ 208(R4), F28
 	WORD $0x0e388364 // smlal v4.8h, v27.8b, v24.8b
 	WORD $0x4e388364 // smlal2 v4.8h, v27.16b, v24.16b
 	WORD $0x0e39836c // smlal v12.8h, v27.8b, v25.8b
 	WORD $0x4e39836c // smlal2 v12.8h, v27.16b, v25.16b
 	WORD $0x0e3a8374 // smlal v20.8h, v27.8b, v26.8b
 	WORD $0x4e3a8374 // smlal2 v20.8h, v27.16b, v26.16b
-	FMOVQ 208(R4), F27
-	WORD $0x0e388365 // smlal v5.8h, v27.8b, v24.8b
-	WORD $0x4e388365 // smlal2 v5.8h, v27.16b, v24.16b
-	WORD $0x0e39836d // smlal v13.8h, v27.8b, v25.8b
-	WORD $0x4e39836d // smlal2 v13.8h, v27.16b, v25.16b
-	WORD $0x0e3a8375 // smlal v21.8h, v27.8b, v26.8b
-	WORD $0x4e3a8375 // smlal2 v21.8h, v27.16b, v26.16b
 	FMOVQ 224(R4), F27
+	WORD $0x0e388385 // smlal v5.8h, v28.8b, v24.8b
+	WORD $0x4e388385 // smlal2 v5.8h, v28.16b, v24.16b
+	WORD $0x0e39838d // smlal v13.8h, v28.8b, v25.8b
+	WORD $0x4e39838d // smlal2 v13.8h, v28.16b, v25.16b
+	WORD $0x0e3a8395 // smlal v21.8h, v28.8b, v26.8b
+	WORD $0x4e3a8395 // smlal2 v21.8h, v28.16b, v26.16b
+	FMOVQ 240(R4), F28
 	WORD $0x0e388366 // smlal v6.8h, v27.8b, v24.8b
 	WORD $0x4e388366 // smlal2 v6.8h, v27.16b, v24.16b
 	WORD $0x0e39836e // smlal v14.8h, v27.8b, v25.8b
 	WORD $0x4e39836e // smlal2 v14.8h, v27.16b, v25.16b
 	WORD $0x0e3a8376 // smlal v22.8h, v27.8b, v26.8b
 	WORD $0x4e3a8376 // smlal2 v22.8h, v27.16b, v26.16b
-	FMOVQ 240(R4), F27
-	WORD $0x0e388367 // smlal v7.8h, v27.8b, v24.8b
-	WORD $0x4e388367 // smlal2 v7.8h, v27.16b, v24.16b
-	WORD $0x0e39836f // smlal v15.8h, v27.8b, v25.8b
-	WORD $0x4e39836f // smlal2 v15.8h, v27.16b, v25.16b
-	WORD $0x0e3a8377 // smlal v23.8h, v27.8b, v26.8b
-	WORD $0x4e3a8377 // smlal2 v23.8h, v27.16b, v26.16b
+	WORD $0x0e388387 // smlal v7.8h, v28.8b, v24.8b
+	WORD $0x4e388387 // smlal2 v7.8h, v28.16b, v24.16b
+	WORD $0x0e39838f // smlal v15.8h, v28.8b, v25.8b
+	WORD $0x4e39838f // smlal2 v15.8h, v28.16b, v25.16b
+	WORD $0x0e3a8397 // smlal v23.8h, v28.8b, v26.8b
+	WORD $0x4e3a8397 // smlal2 v23.8h, v28.16b, v26.16b
 	ADD $32, R7
 	ADD $32, R8
 	ADD $32, R9
@@ -967,72 +967,72 @@ loop2:
 	FMOVQ 0(R8), F25
 	FMOVQ 0(R9), F26
 	FMOVQ 0(R4), F27
+	FMOVQ 16(R4), F28
 	WORD $0x4e989760 // sdot v0.4s, v27.16b, v24.16b
 	WORD $0x4e999768 // sdot v8.4s, v27.16b, v25.16b
 	WORD $0x4e9a9770 // sdot v16.4s, v27.16b, v26.16b
-	FMOVQ 16(R4), F27
-	WORD $0x4e989761 // sdot v1.4s, v27.16b, v24.16b
-	WORD $0x4e999769 // sdot v9.4s, v27.16b, v25.16b
-	WORD $0x4e9a9771 // sdot v17.4s, v27.16b, v26.16b
 	FMOVQ 32(R4), F27
+	WORD $0x4e989781 // sdot v1.4s, v28.16b, v24.16b
+	WORD $0x4e999789 // sdot v9.4s, v28.16b, v25.16b
+	WORD $0x4e9a9791 // sdot v17.4s, v28.16b, v26.16b
+	FMOVQ 48(R4), F28
 	WORD $0x4e989762 // sdot v2.4s, v27.16b, v24.16b
 	WORD $0x4e99976a // sdot v10.4s, v27.16b, v25.16b
 	WORD $0x4e9a9772 // sdot v18.4s, v27.16b, v26.16b
-	FMOVQ 48(R4), F27
-	WORD $0x4e989763 // sdot v3.4s, v27.16b, v24.16b
-	WORD $0x4e99976b // sdot v11.4s, v27.16b, v25.16b
-	WORD $0x4e9a9773 // sdot v19.4s, v27.16b, v26.16b
 	FMOVQ 64(R4), F27
+	WORD $0x4e989783 // sdot v3.4s, v28.16b, v24.16b
+	WORD $0x4e99978b // sdot v11.4s, v28.16b, v25.16b
+	WORD $0x4e9a9793 // sdot v19.4s, v28.16b, v26.16b
+	FMOVQ 80(R4), F28
 	WORD $0x4e989764 // sdot v4.4s, v27.16b, v24.16b
 	WORD $0x4e99976c // sdot v12.4s, v27.16b, v25.16b
 	WORD $0x4e9a9774 // sdot v20.4s, v27.16b, v26.16b
-	FMOVQ 80(R4), F27
-	WORD $0x4e989765 // sdot v5.4s, v27.16b, v24.16b
-	WORD $0x4e99976d // sdot v13.4s, v27.16b, v25.16b
-	WORD $0x4e9a9775 // sdot v21.4s, v27.16b, v26.16b
 	FMOVQ 96(R4), F27
+	WORD $0x4e989785 // sdot v5.4s, v28.16b, v24.16b
+	WORD $0x4e99978d // sdot v13.4s, v28.16b, v25.16b
+	WORD $0x4e9a9795 // sdot v21.4s, v28.16b, v26.16b
+	FMOVQ 112(R4), F28
 	WORD $0x4e989766 // sdot v6.4s, v27.16b, v24.16b
 	WORD $0x4e99976e // sdot v14.4s, v27.16b, v25.16b
 	WORD $0x4e9a9776 // sdot v22.4s, v27.16b, v26.16b
-	FMOVQ 112(R4), F27
-	WORD $0x4e989767 // sdot v7.4s, v27.16b, v24.16b
-	WORD $0x4e99976f // sdot v15.4s, v27.16b, v25.16b
-	WORD $0x4e9a9777 // sdot v23.4s, v27.16b, v26.16b
+	WORD $0x4e989787 // sdot v7.4s, v28.16b, v24.16b
+	WORD $0x4e99978f // sdot v15.4s, v28.16b, v25.16b
+	WORD $0x4e9a9797 // sdot v23.4s, v28.16b, v26.16b
 	FMOVQ 16(R7), F24
 	FMOVQ 16(R8), F25
 	FMOVQ 16(R9), F26
 	FMOVQ 128(R4), F27
+	FMOVQ 144(R4), F28
 	WORD $0x4e989760 // sdot v0.4s, v27.16b, v24.16b
 	WORD $0x4e999768 // sdot v8.4s, v27.16b, v25.16b
 	WORD $0x4e9a9770 // sdot v16.4s, v27.16b, v26.16b
-	FMOVQ 144(R4), F27
-	WORD $0x4e989761 // sdot v1.4s, v27.16b, v24.16b
-	WORD $0x4e999769 // sdot v9.4s, v27.16b, v25.16b
-	WORD $0x4e9a9771 // sdot v17.4s, v27.16b, v26.16b
 	FMOVQ 160(R4), F27
+	WORD $0x4e989781 // sdot v1.4s, v28.16b, v24.16b
+	WORD $0x4e999789 // sdot v9.4s, v28.16b, v25.16b
+	WORD $0x4e9a9791 // sdot v17.4s, v28.16b, v26.16b
+	FMOVQ 176(R4), F28
 	WORD $0x4e989762 // sdot v2.4s, v27.16b, v24.16b
 	WORD $0x4e99976a // sdot v10.4s, v27.16b, v25.16b
 	WORD $0x4e9a9772 // sdot v18.4s, v27.16b, v26.16b
-	FMOVQ 176(R4), F27
-	WORD $0x4e989763 // sdot v3.4s, v27.16b, v24.16b
-	WORD $0x4e99976b // sdot v11.4s, v27.16b, v25.16b
-	WORD $0x4e9a9773 // sdot v19.4s, v27.16b, v26.16b
 	FMOVQ 192(R4), F27
+	WORD $0x4e989783 // sdot v3.4s, v28.16b, v24.16b
+	WORD $0x4e99978b // sdot v11.4s, v28.16b, v25.16b
+	WORD $0x4e9a9793 // sdot v19.4s, v28.16b, v26.16b
+	FMOVQ 208(R4), F28
 	WORD $0x4e989764 // sdot v4.4s, v27.16b, v24.16b
 	WORD $0x4e99976c // sdot v12.4s, v27.16b, v25.16b
 	WORD $0x4e9a9774 // sdot v20.4s, v27.16b, v26.16b
-	FMOVQ 208(R4), F27
-	WORD $0x4e989765 // sdot v5.4s, v27.16b, v24.16b
-	WORD $0x4e99976d // sdot v13.4s, v27.16b, v25.16b
-	WORD $0x4e9a9775 // sdot v21.4s, v27.16b, v26.16b
 	FMOVQ 224(R4), F27
+	WORD $0x4e989785 // sdot v5.4s, v28.16b, v24.16b
+	WORD $0x4e99978d // sdot v13.4s, v28.16b, v25.16b
+	WORD $0x4e9a9795 // sdot v21.4s, v28.16b, v26.16b
+	FMOVQ 240(R4), F28
 	WORD $0x4e989766 // sdot v6.4s, v27.16b, v24.16b
 	WORD $0x4e99976e // sdot v14.4s, v27.16b, v25.16b
 	WORD $0x4e9a9776 // sdot v22.4s, v27.16b, v26.16b
-	FMOVQ 240(R4), F27
-	WORD $0x4e989767 // sdot v7.4s, v27.16b, v24.16b
-	WORD $0x4e99976f // sdot v15.4s, v27.16b, v25.16b
-	WORD $0x4e9a9777 // sdot v23.4s, v27.16b, v26.16b
+	WORD $0x4e989787 // sdot v7.4s, v28.16b, v24.16b
+	WORD $0x4e99978f // sdot v15.4s, v28.16b, v25.16b
+	WORD $0x4e9a9797 // sdot v23.4s, v28.16b, v26.16b
 	ADD $32, R7
 	ADD $32, R8
 	ADD $32, R9
@@ -1141,54 +1141,54 @@ loop1:
 loop2:
 	FMOVQ 0(R7), F8
 	FMOVQ 0(R4), F9
+	FMOVQ 16(R4), F10
 	WORD $0x0e288120 // smlal v0.8h, v9.8b, v8.8b
 	WORD $0x4e288120 // smlal2 v0.8h, v9.16b, v8.16b
-	FMOVQ 16(R4), F9
-	WORD $0x0e288121 // smlal v1.8h, v9.8b, v8.8b
-	WORD $0x4e288121 // smlal2 v1.8h, v9.16b, v8.16b
 	FMOVQ 32(R4), F9
+	WORD $0x0e288141 // smlal v1.8h, v10.8b, v8.8b
+	WORD $0x4e288141 // smlal2 v1.8h, v10.16b, v8.16b
+	FMOVQ 48(R4), F10
 	WORD $0x0e288122 // smlal v2.8h, v9.8b, v8.8b
 	WORD $0x4e288122 // smlal2 v2.8h, v9.16b, v8.16b
-	FMOVQ 48(R4), F9
-	WORD $0x0e288123 // smlal v3.8h, v9.8b, v8.8b
-	WORD $0x4e288123 // smlal2 v3.8h, v9.16b, v8.16b
 	FMOVQ 64(R4), F9
+	WORD $0x0e288143 // smlal v3.8h, v10.8b, v8.8b
+	WORD $0x4e288143 // smlal2 v3.8h, v10.16b, v8.16b
+	FMOVQ 80(R4), F10
 	WORD $0x0e288124 // smlal v4.8h, v9.8b, v8.8b
 	WORD $0x4e288124 // smlal2 v4.8h, v9.16b, v8.16b
-	FMOVQ 80(R4), F9
-	WORD $0x0e288125 // smlal v5.8h, v9.8b, v8.8b
-	WORD $0x4e288125 // smlal2 v5.8h, v9.16b, v8.16b
 	FMOVQ 96(R4), F9
+	WORD $0x0e288145 // smlal v5.8h, v10.8b, v8.8b
+	WORD $0x4e288145 // smlal2 v5.8h, v10.16b, v8.16b
+	FMOVQ 112(R4), F10
 	WORD $0x0e288126 // smlal v6.8h, v9.8b, v8.8b
 	WORD $0x4e288126 // smlal2 v6.8h, v9.16b, v8.16b
-	FMOVQ 112(R4), F9
-	WORD $0x0e288127 // smlal v7.8h, v9.8b, v8.8b
-	WORD $0x4e288127 // smlal2 v7.8h, v9.16b, v8.16b
+	WORD $0x0e288147 // smlal v7.8h, v10.8b, v8.8b
+	WORD $0x4e288147 // smlal2 v7.8h, v10.16b, v8.16b
 	FMOVQ 16(R7), F8
 	FMOVQ 128(R4), F9
+	FMOVQ 144(R4), F10
 	WORD $0x0e288120 // smlal v0.8h, v9.8b, v8.8b
 	WORD $0x4e288120 // smlal2 v0.8h, v9.16b, v8.16b
-	FMOVQ 144(R4), F9
-	WORD $0x0e288121 // smlal v1.8h, v9.8b, v8.8b
-	WORD $0x4e288121 // smlal2 v1.8h, v9.16b, v8.16b
 	FMOVQ 160(R4), F9
+	WORD $0x0e288141 // smlal v1.8h, v10.8b, v8.8b
+	WORD $0x4e288141 // smlal2 v1.8h, v10.16b, v8.16b
+	FMOVQ 176(R4), F10
 	WORD $0x0e288122 // smlal v2.8h, v9.8b, v8.8b
 	WORD $0x4e288122 // smlal2 v2.8h, v9.16b, v8.16b
-	FMOVQ 176(R4), F9
-	WORD $0x0e288123 // smlal v3.8h, v9.8b, v8.8b
-	WORD $0x4e288123 // smlal2 v3.8h, v9.16b, v8.16b
 	FMOVQ 192(R4), F9
+	WORD $0x0e288143 // smlal v3.8h, v10.8b, v8.8b
+	WORD $0x4e288143 // smlal2 v3.8h, v10.16b, v8.16b
+	FMOVQ 208(R4), F10
 	WORD $0x0e288124 // smlal v4.8h, v9.8b, v8.8b
 	WORD $0x4e288124 // smlal2 v4.8h, v9.16b, v8.16b
-	FMOVQ 208(R4), F9
-	WORD $0x0e288125 // smlal v5.8h, v9.8b, v8.8b
-	WORD $0x4e288125 // smlal2 v5.8h, v9.16b, v8.16b
 	FMOVQ 224(R4), F9
+	WORD $0x0e288145 // smlal v5.8h, v10.8b, v8.8b
+	WORD $0x4e288145 // smlal2 v5.8h, v10.16b, v8.16b
+	FMOVQ 240(R4), F10
 	WORD $0x0e288126 // smlal v6.8h, v9.8b, v8.8b
 	WORD $0x4e288126 // smlal2 v6.8h, v9.16b, v8.16b
-	FMOVQ 240(R4), F9
-	WORD $0x0e288127 // smlal v7.8h, v9.8b, v8.8b
-	WORD $0x4e288127 // smlal2 v7.8h, v9.16b, v8.16b
+	WORD $0x0e288147 // smlal v7.8h, v10.8b, v8.8b
+	WORD $0x4e288147 // smlal2 v7.8h, v10.16b, v8.16b
 	ADD $32, R7
 	ADD $256, R4
 	SUBS $1, R5
@@ -1263,38 +1263,38 @@ loop1:
 loop2:
 	FMOVQ 0(R7), F8
 	FMOVQ 0(R4), F9
+	FMOVQ 16(R4), F10
 	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
-	FMOVQ 16(R4), F9
-	WORD $0x4e889521 // sdot v1.4s, v9.16b, v8.16b
 	FMOVQ 32(R4), F9
+	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
+	FMOVQ 48(R4), F10
 	WORD $0x4e889522 // sdot v2.4s, v9.16b, v8.16b
-	FMOVQ 48(R4), F9
-	WORD $0x4e889523 // sdot v3.4s, v9.16b, v8.16b
 	FMOVQ 64(R4), F9
+	WORD $0x4e889543 // sdot v3.4s, v10.16b, v8.16b
+	FMOVQ 80(R4), F10
 	WORD $0x4e889524 // sdot v4.4s, v9.16b, v8.16b
-	FMOVQ 80(R4), F9
-	WORD $0x4e889525 // sdot v5.4s, v9.16b, v8.16b
 	FMOVQ 96(R4), F9
+	WORD $0x4e889545 // sdot v5.4s, v10.16b, v8.16b
+	FMOVQ 112(R4), F10
 	WORD $0x4e889526 // sdot v6.4s, v9.16b, v8.16b
-	FMOVQ 112(R4), F9
-	WORD $0x4e889527 // sdot v7.4s, v9.16b, v8.16b
+	WORD $0x4e889547 // sdot v7.4s, v10.16b, v8.16b
 	FMOVQ 16(R7), F8
 	FMOVQ 128(R4), F9
+	FMOVQ 144(R4), F10
 	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
-	FMOVQ 144(R4), F9
-	WORD $0x4e889521 // sdot v1.4s, v9.16b, v8.16b
 	FMOVQ 160(R4), F9
+	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
+	FMOVQ 176(R4), F10
 	WORD $0x4e889522 // sdot v2.4s, v9.16b, v8.16b
-	FMOVQ 176(R4), F9
-	WORD $0x4e889523 // sdot v3.4s, v9.16b, v8.16b
 	FMOVQ 192(R4), F9
+	WORD $0x4e889543 // sdot v3.4s, v10.16b, v8.16b
+	FMOVQ 208(R4), F10
 	WORD $0x4e889524 // sdot v4.4s, v9.16b, v8.16b
-	FMOVQ 208(R4), F9
-	WORD $0x4e889525 // sdot v5.4s, v9.16b, v8.16b
 	FMOVQ 224(R4), F9
+	WORD $0x4e889545 // sdot v5.4s, v10.16b, v8.16b
+	FMOVQ 240(R4), F10
 	WORD $0x4e889526 // sdot v6.4s, v9.16b, v8.16b
-	FMOVQ 240(R4), F9
-	WORD $0x4e889527 // sdot v7.4s, v9.16b, v8.16b
+	WORD $0x4e889547 // sdot v7.4s, v10.16b, v8.16b
 	ADD $32, R7
 	ADD $256, R4
 	SUBS $1, R5

@@ -18,6 +18,7 @@ const (
 	maxSteps16 = 64
 
 	stepsPerGroup = 8
+	tileUnroll    = 2 // steps to one iteration of dotTile
 )
 
 func (i isa) stepBytes() int { return i.tileRows * i.width }
@@ -79,7 +80,6 @@ func decodeTile(m machine, k kernel) {
 }
 
 func dotTile(m machine, k kernel, vectors int) {
-	const unroll = 2 // steps to an iteration
 	y, x, xSums, passes := arg(m, "y"), arg(m, "x"), arg(m, "xSums"), arg(m, "passes")
 	tile, count, step := m.newGPR(), m.newGPR(), m.newGPR()
 	inputs := newGPRs(m, vectors)
@@ -88,7 +88,8 @@ func dotTile(m machine, k kernel, vectors int) {
 	for v := range sums {
 		sums[v] = newVecs(m, k.tileRows)
 	}
-	xs, codes := newVecs(m, vectors), m.newVec()
+	xs := newVecs(m, vectors)
+	codes := newVecs(m, min(2, m.spareVecs()))
 	multiply, widen := m.dot32, func(_, _ vreg) {}
 	if !k.dot32 {
 		temp := m.newVec()
@@ -104,23 +105,27 @@ func dotTile(m machine, k kernel, vectors int) {
 		m.add(x, step) // for the next pass
 		zeroAll(m, sums...)
 		m.loadArg(count, "groups")
-		for n := stepsPerGroup / unroll; n > 1; n /= 2 {
+		for n := stepsPerGroup / tileUnroll; n > 1; n /= 2 {
 			m.add(count, count)
 		}
 		m.loop(count, func() {
-			for s := range unroll {
+			for s := range tileUnroll {
 				for v, input := range inputs {
 					m.load(xs[v], input.at(s*k.width))
 				}
-				for row := range k.tileRows {
-					m.load(codes, tile.at(s*k.stepBytes()+row*k.width))
-					for v := range inputs {
-						multiply(sums[v][row], codes, xs[v])
+				// With two registers for codes, each row is loaded while the one before is in use.
+				lead := len(codes) - 1
+				for row := -lead; row < k.tileRows; row++ {
+					if next := row + lead; next < k.tileRows {
+						m.load(codes[next%len(codes)], tile.at(s*k.stepBytes()+next*k.width))
+					}
+					for v := 0; v < vectors && row >= 0; v++ {
+						multiply(sums[v][row], codes[row%len(codes)], xs[v])
 					}
 				}
 			}
-			advance(m, unroll*k.width, inputs...)
-			m.addImm(tile, unroll*k.stepBytes())
+			advance(m, tileUnroll*k.width, inputs...)
+			m.addImm(tile, tileUnroll*k.stepBytes())
 		})
 
 		m.comment("Total the rows, four at a time.")
@@ -136,9 +141,9 @@ func dotTile(m machine, k kernel, vectors int) {
 			for _, sum := range four {
 				widen(sum, sum)
 			}
-			m.sum4(four, codes)
+			m.sum4(four, codes[0])
 		})
-		outputs, temp := inputs, codes
+		outputs, temp := inputs, codes[0]
 		m.loadArg(step, "yStride")
 		spread(m, outputs, y, step)
 		m.loadArg(count, "resume")

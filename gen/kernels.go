@@ -25,6 +25,8 @@ type kernel struct {
 	fields      [4]field
 	tileVectors int // vectors that share one pass over a decoded tile
 	minBatch    int // the fewest vectors that repay decoding a tile
+
+	models []string // processors that choose this kernel, as llvm-mca names them
 }
 
 // A field says how to isolate one of the four two-bit codes in a byte.
@@ -47,12 +49,12 @@ func allKernels() []kernel {
 		signed = [4]field{{0, 0x03, 0}, {0, 0x0c, 2}, {0, 0x30, 4}, {6, 0, 0}}
 	)
 	return []kernel{
-		{isa: avx2, id: "AVX2", fields: nibbles, tileVectors: 2, minBatch: 4},
-		{isa: avx2, id: "AVXVNNI", dot32: true, fields: nibbles, tileVectors: 3, minBatch: 3},
-		{isa: avx512, id: "AVX512", fields: nibbles, tileVectors: 3, minBatch: 4},
-		{isa: avx512, id: "AVX512VNNI", dot32: true, fields: inPlace, tileVectors: 3, minBatch: 4},
-		{isa: neon, id: "NEON", fields: nibbles, tileVectors: 3, minBatch: 4},
-		{isa: neon, id: "NEONDot", dot32: true, fields: signed, tileVectors: 3, minBatch: 3},
+		{isa: avx2, id: "AVX2", fields: nibbles, tileVectors: 2, minBatch: 4, models: []string{"skylake", "znver3"}},
+		{isa: avx2, id: "AVXVNNI", dot32: true, fields: nibbles, tileVectors: 3, minBatch: 3, models: []string{"alderlake"}},
+		{isa: avx512, id: "AVX512", fields: nibbles, tileVectors: 3, minBatch: 3, models: []string{"skylake-avx512"}},
+		{isa: avx512, id: "AVX512VNNI", dot32: true, fields: inPlace, tileVectors: 3, minBatch: 4, models: []string{"icelake-server", "znver4"}},
+		{isa: neon, id: "NEON", fields: nibbles, tileVectors: 3, minBatch: 4, models: []string{"cortex-a72", "cortex-a53"}},
+		{isa: neon, id: "NEONDot", dot32: true, fields: signed, tileVectors: 3, minBatch: 3, models: []string{"neoverse-n1", "neoverse-v2", "cortex-a55"}},
 	}
 }
 

@@ -8,6 +8,7 @@
 //	dense.go, elementwise.go     float32 routines
 //	machine.go, amd64*, arm64*   the abstract machine and its back ends
 //	dispatch.go                  declarations and switches
+//	estimate.go                  instruction counts and predicted cycles
 package main
 
 import (
@@ -45,7 +46,14 @@ type assembler interface {
 func main() {
 	log.SetFlags(0)
 	root := flag.String("root", "..", "the root of the tritfmt module")
+	estimates := flag.Bool("estimate", false, "print llvm-mca's estimates for the generated kernels, and write nothing")
 	flag.Parse()
+	if *estimates {
+		if err := estimate(os.Stdout, *root); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	// Nothing is written until everything has been generated.
 	files, err := generate()
 	if err != nil {

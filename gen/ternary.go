@@ -119,12 +119,12 @@ func foldLanes(m machine, op binaryOp, v, temp vreg, width int) {
 
 // A decoder turns a group of beats into codes: steps 1 to 3, short of multiplying.
 type decoder struct {
-	m           machine
-	width       int
-	fields      [4]field
-	masks       map[byte]vreg
-	codes       [2]vreg // of the even bits and of the odd bits
-	neg, single vreg
+	m      machine
+	width  int
+	fields [4]field
+	masks  map[byte]vreg
+	codes  [2]vreg // of the even bits and of the odd bits
+	temps  [2]vreg
 }
 
 func newDecoder(m machine, k kernel, fields [4]field) *decoder {
@@ -134,14 +134,14 @@ func newDecoder(m machine, k kernel, fields [4]field) *decoder {
 			d.masks[mask] = byteConstant(m, mask)
 		}
 	}
-	d.codes, d.neg, d.single = [2]vreg(newVecs(m, 2)), m.newVec(), m.newVec()
+	d.codes, d.temps = [2]vreg(newVecs(m, 2)), [2]vreg(newVecs(m, 2))
 	return d
 }
 
 // decode calls use for each bit of the group's bytes with that bit's codes, times
 // 1<<scale. use may destroy them.
 func (d *decoder) decode(group gpr, use func(bit int, codes vreg, scale int)) {
-	m, even, odd, neg, temp := d.m, d.codes[0], d.codes[1], d.neg, d.single
+	m, even, odd, neg, temp := d.m, d.codes[0], d.codes[1], d.temps[0], d.temps[1]
 	pos := odd
 	m.load(even, group.at(0))
 	m.load(temp, group.at(d.width))
@@ -150,22 +150,25 @@ func (d *decoder) decode(group gpr, use func(bit int, codes vreg, scale int)) {
 
 	m.op(and, even, pos, d.masks[0x55])
 	m.op(andNot, temp, neg, d.masks[0x55])
-	m.op(add8, even, even, temp)
 	m.op(and, odd, pos, d.masks[0xaa])
 	m.op(andNot, neg, neg, d.masks[0xaa])
+	m.op(add8, even, even, temp)
 	m.op(average8, odd, odd, neg)
 
+	// Even and odd go in step, which spares an in-order core a stall after each instruction.
 	for i, f := range d.fields {
-		for parity, codes := range d.codes {
-			if f.shift != 0 {
-				m.shift(right8, codes, codes, f.shift)
-			}
-			if f.mask != 0 {
-				m.op(and, d.single, codes, d.masks[f.mask])
-				codes = d.single
-			}
-			use(2*i+parity, codes, f.scale)
+		isolated := d.codes
+		if f.shift != 0 {
+			m.shift(right8, even, even, f.shift)
+			m.shift(right8, odd, odd, f.shift)
 		}
+		if f.mask != 0 {
+			isolated = d.temps
+			m.op(and, isolated[0], even, d.masks[f.mask])
+			m.op(and, isolated[1], odd, d.masks[f.mask])
+		}
+		use(2*i, isolated[0], f.scale)
+		use(2*i+1, isolated[1], f.scale)
 	}
 }
 
@@ -202,7 +205,7 @@ func adder32(m machine, d *decoder, scales []int) groupAdder {
 // and widens them into the row's single sum.
 func adder16(m machine, d *decoder, scales []int) groupAdder {
 	sumPairs := m.pairSummer()
-	narrow := append(newVecs(m, len(scales)-1), d.neg) // neg is dead once the codes exist
+	narrow := newVecs(m, len(scales))
 	return func(sums []vreg, group gpr, x [8]source) {
 		started := map[int]bool{}
 		d.decode(group, func(bit int, codes vreg, scale int) {
@@ -266,9 +269,9 @@ func dotRows(m machine, k kernel) {
 			unscale(m, rightSigned32, add32, sums[s], scales)
 			totals[s] = sums[s][0]
 		}
-		m.sum4(totals, d.single)
-		m.fillFromArg(d.single, "xSum")
-		m.op(sub32, totals[0], totals[0], d.single)
+		m.sum4(totals, d.temps[0])
+		m.fillFromArg(d.temps[0], "xSum")
+		m.op(sub32, totals[0], totals[0], d.temps[0])
 		m.loadArg(step, "yApart")
 		spread(m, pointers, y, step)
 		for s, out := range pointers {
