@@ -10,6 +10,9 @@ linters:
       # Examples are read, and a read-only file's Close has nothing to report.
       - path: example_test\.go
         linters: [errcheck]
+      # It is cgo's own pointer checks that compare 0 == 0.
+      - path: native\.go
+        text: dupSubExpr
 formatters:
   enable: [gofmt]
 issues:

@@ -102,7 +102,7 @@ func newKernelRun(f *tritfmt.File, report *KernelReport) (*kernelRun, error) {
 	}
 	const wantBatch, maxElements = 64, 8 << 20
 	report.Batch = max(1, min(wantBatch, maxElements/max(rows, cols)))
-	run.x, run.y, run.want = make([]int8, report.Batch*cols), make([]int32, report.Batch*rows), make([]int32, rows)
+	run.x, run.y = make([]int8, report.Batch*cols), make([]int32, report.Batch*rows)
 	rng := rand.NewPCG(1, 2)
 	for i := range run.x {
 		run.x[i] = int8(rng.Uint64())
@@ -124,11 +124,11 @@ func (r *kernelRun) check(ctx context.Context, engines [][2]*tritfmt.Engine, bat
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		want := append(r.want[:0], r.multiply(engines[generic][1], m, 1)...)
+		r.want = append(r.want[:0], r.multiply(engines[generic][1], m, 1)...)
 		for k, pair := range engines[:generic] {
 			for _, vectors := range []int{1, min(batch, enoughToTile)} {
 				clear(r.y[:m.Rows()])
-				if !slices.Equal(r.multiply(pair[1], m, vectors), want) {
+				if !slices.Equal(r.multiply(pair[1], m, vectors), r.want) {
 					return fmt.Errorf("tensor %q: kernel %s disagrees with generic", r.names[i], tritfmt.Kernels()[k])
 				}
 			}
