@@ -90,6 +90,9 @@ func printResult(c *console, opts *convert.Options, result convert.Result) {
 	for _, warning := range result.Warnings {
 		c.notef("warning: %s", warning)
 	}
+	if result.Matrices == 0 && len(opts.KeepDense) == 0 {
+		c.notef("warning: the model has no ternary projections, so every tensor is dense")
+	}
 	c.warnZeroMatrices(result.ZeroMatrices)
 	if result.Widened > 0 {
 		c.notef("note: BF16 embeddings were widened to F32; --embed-dtype bf16 would halve them without loss, saving %s", byteCount(result.Widened))

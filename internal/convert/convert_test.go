@@ -1,0 +1,315 @@
+package convert
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+)
+
+const (
+	testdata    = "../../testdata/"
+	conformance = testdata + "conformance/convert/"
+	qProj       = "model.layers.0.self_attn.q_proj.weight"
+
+	masterConfig = `{"quantization_config": {"quant_method": "bitnet", "linear_class": "autobitlinear", "quantization_mode": "online"}}`
+	autoConfig   = `{"quantization_config": {"quant_method": "bitnet", "linear_class": "autobitlinear"}}`
+	namedConfig  = `{"model_type": "bitnet"}`
+	llamaConfig  = `{"model_type": "llama"}`
+)
+
+func folderOf(config string, tensors ...ct.Tensor) ct.Files {
+	return ct.Files{configFile: []byte(config), singleFile: ct.Safetensors(tensors...)}
+}
+
+// converted converts with Verify, and opens the result for the length of the test.
+func converted(t *testing.T, opts Options) (*tritfmt.File, Result) {
+	t.Helper()
+	if opts.Output == "" {
+		opts.Output = filepath.Join(t.TempDir(), "m.trit")
+	}
+	opts.Verify = true
+	result, err := Convert(t.Context(), opts)
+	ct.Must(t, err)
+	f, err := tritfmt.Open(opts.Output)
+	ct.Must(t, err)
+	t.Cleanup(func() { ct.Must(t, f.Close()) })
+	return f, result
+}
+
+func tritsOf(t *testing.T, f *tritfmt.File, name string) (trits []int8, scale float32) {
+	t.Helper()
+	m, err := f.Matrix(name)
+	ct.Must(t, err)
+	trits = make([]int8, m.Rows()*m.Cols())
+	for r := range m.Rows() {
+		ct.Must(t, m.Row(trits[r*m.Cols():][:m.Cols()], r))
+	}
+	return trits, m.Scale()
+}
+
+func floatsOf(t *testing.T, f *tritfmt.File, name string) []float32 {
+	t.Helper()
+	d, err := f.Dense(name)
+	ct.Must(t, err)
+	values := make([]float32, d.Rows()*d.Cols())
+	for r := range d.Rows() {
+		d.Row(values[r*d.Cols():][:d.Cols()], r)
+	}
+	return values
+}
+
+func TestConformanceBytesOnAnyNumberOfThreads(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, threads := range []int{1, 2, 9} {
+		runtime.GOMAXPROCS(threads)
+		for _, dtype := range []tritfmt.DType{tritfmt.F32, tritfmt.BF16} {
+			output := filepath.Join(t.TempDir(), "m.trit")
+			_, result := converted(t, Options{Input: conformance + "checkpoint", Output: output, EmbedType: dtype})
+			want := ct.ReadFile(t, conformance+dtype.String()+".trit")
+			ct.WantFiles(t, filepath.Dir(output), ct.Files{"m.trit": want})
+			if result.Size != int64(len(want)) || (result.Widened == 6*70*2) != (dtype == tritfmt.F32) {
+				t.Errorf("%v: the result is %+v", dtype, result)
+			}
+		}
+	}
+}
+
+func TestScalesAndTritsAreThoseOfTransformers(t *testing.T) {
+	for _, c := range []struct {
+		input, model string
+		tolerance    float64 // of a scale, relative
+		tensors      int
+	}{
+		{"models/master", "master", 5e-7, 24}, // transformers adds no epsilon
+		{"models/packed", "packed", 0, 24},
+		{"models/llama-packed", "llama-packed", 0, 21},
+		{"gguf/i2s.gguf", "packed", 0, 24},
+		{"gguf/quantized.gguf", "llama-packed", 0x1p-11, 21}, // its scales are F16
+	} {
+		t.Run(c.input, func(t *testing.T) {
+			var expected struct {
+				Tensors map[string]struct {
+					Scale  float64
+					SHA256 string `json:"trits_sha256"`
+				}
+			}
+			ct.Must(t, json.Unmarshal(ct.ReadFile(t, testdata+"models/"+c.model+"/expected.json"), &expected))
+			f, result := converted(t, Options{Input: testdata + c.input})
+			if result.Matrices != len(expected.Tensors) || len(f.Tensors()) != c.tensors {
+				t.Errorf("the result is %+v", result)
+			}
+			for name, want := range expected.Tensors {
+				trits, scale := tritsOf(t, f, name)
+				raw := make([]byte, len(trits))
+				for i, trit := range trits {
+					raw[i] = byte(trit)
+				}
+				if fmt.Sprintf("%x", sha256.Sum256(raw)) != want.SHA256 {
+					t.Errorf("%s has other trits", name)
+				}
+				if math.Abs(float64(scale)-want.Scale) > c.tolerance*want.Scale {
+					t.Errorf("%s has scale %v, want %v", name, scale, want.Scale)
+				}
+			}
+		})
+	}
+}
+
+// plainAbsmean is the definition that the encoder's shortcuts must agree with.
+func plainAbsmean(values []float32) (trits []int8, scale float32) {
+	var sum float64
+	for _, v := range values {
+		sum += math.Abs(float64(v))
+	}
+	scale = float32(sum/float64(len(values))) + 1e-8
+	for _, v := range values {
+		trits = append(trits, int8(max(-1, min(1, math.Round(float64(v/scale))))))
+	}
+	return trits, scale
+}
+
+func TestAbsmeanAgreesWithItsDefinition(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	shapes := [][]int{{2, spanLen}, {2, 2*spanLen + 65}, {9000, 129}} // the last takes several pieces
+	for cols := 1; cols <= 130; cols++ {
+		shapes = append(shapes, []int{1 + rng.IntN(4), cols})
+	}
+	tensors := []ct.Tensor{
+		ct.F32("ties.q_proj.weight", []int{1, 4}, 0.5, -0.5, 1.5, -1.5),
+		ct.BF16("ties.k_proj.weight", []int{1, 4}, 0.5, -0.5, 1.5, -1.5),
+		ct.F32("below.q_proj.weight", []int{1, 2}, math.Nextafter32(0.5, 0), 1.5),
+		ct.BF16("huge.q_proj.weight", []int{1, 3}, math.MaxFloat32, -math.MaxFloat32, 1),
+	}
+	for i, shape := range shapes {
+		values, size := make([]float32, shape[0]*shape[1]), math.Pow(10, float64(rng.IntN(20)-12))
+		for j := range values {
+			values[j] = float32(rng.NormFloat64() * size)
+		}
+		tensors = append(tensors, ct.F32(fmt.Sprint(i, ".up_proj.weight"), shape, values...), ct.BF16(fmt.Sprint(i, ".o_proj.weight"), shape, values...))
+	}
+	f, _ := converted(t, Options{Input: ct.Folder(t, folderOf(masterConfig, tensors...))})
+	for _, tensor := range tensors {
+		encoding := map[string]*checkpoint.Encoding{"F32": checkpoint.F32, "BF16": checkpoint.BF16}[tensor.Type]
+		values := make([]float32, len(tensor.Data)/encoding.BlockSize)
+		encoding.Decode(values, tensor.Data)
+		want, wantScale := plainAbsmean(values)
+		if got, scale := tritsOf(t, f, tensor.Name); !slices.Equal(got, want) || scale != wantScale {
+			t.Errorf("%s %v: scale %v, want %v; or the trits differ", tensor.Name, tensor.Shape, scale, wantScale)
+		}
+	}
+}
+
+func TestFamiliesGiveTheirScale(t *testing.T) {
+	scaled := ct.BF16(qProj, []int{4, 1}, 2, 0, -2, 0)
+	floats := ct.F32(qProj, []int{4, 1}, 3, 0.25, -4.5, -0.25)
+	trits := ct.BF16(qProj, []int{4, 1}, 1, 0, -1, 0)
+	packed := ct.Tensor{Name: qProj, Type: "U8", Shape: []int{1, 1}, Data: []byte{0b01_00_01_10}}
+	four := ct.BF16(qProj+"_scale", []int{1}, 4)
+	for name, c := range map[string]struct {
+		files ct.Files
+		force bool
+		scale float32
+	}{
+		"scaled floats keep their magnitude": {folderOf(llamaConfig, scaled), false, 2},
+		"also when forced":                   {folderOf(llamaConfig, scaled), true, 2},
+		"also when named BitNet":             {folderOf(namedConfig, scaled), false, 2},
+		"but not as master weights":          {folderOf(masterConfig, scaled), false, 1},
+		"nor as 1bitLLM's":                   {folderOf(`{"architectures": ["BitnetForCausalLM"], "weight_bits": 1}`, scaled), false, 1},
+		"floats named BitNet":                {folderOf(namedConfig, floats), false, 2},
+		"ordinary floats, forced":            {folderOf(llamaConfig, floats), true, 2},
+		"autobitlinear multiplies":           {folderOf(autoConfig, packed, four), false, 4},
+		"also unpacked trits":                {folderOf(autoConfig, trits, four), false, 4},
+		"bitlinear divides":                  {folderOf(strings.Replace(autoConfig, "auto", "", 1), packed, four), false, 0.25},
+		"and is the default":                 {folderOf(`{"quantization_config": {"quant_method": "bitnet"}}`, packed, four), false, 0.25},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, result := converted(t, Options{Input: ct.Folder(t, c.files), Force: c.force})
+			if got, scale := tritsOf(t, f, qProj); !slices.Equal(got, []int8{1, 0, -1, 0}) || scale != c.scale || result.Tensors != 1 {
+				t.Errorf("got %v with scale %v, want %v, among %d tensors", got, scale, c.scale, result.Tensors)
+			}
+		})
+	}
+}
+
+func TestKeepDense(t *testing.T) {
+	ordinary := ct.Folder(t, folderOf(llamaConfig, ct.F32(qProj, []int{1, 3}, 1, 2, 3), ct.F32("scalar", nil, 5), ct.F32("x.v_proj.weight", []int{3, 0})))
+	f, result := converted(t, Options{Input: ordinary, KeepDense: []string{"*.q_proj", "*typo*"}})
+	if !slices.Equal(floatsOf(t, f, qProj), []float32{1, 2, 3}) || !slices.Equal(floatsOf(t, f, "scalar"), []float32{5}) {
+		t.Error("the values changed")
+	}
+	if len(result.Warnings) != 1 || !strings.Contains(result.Warnings[0], "*typo*") {
+		t.Errorf("the warnings are %q", result.Warnings)
+	}
+
+	ternary, _ := converted(t, Options{Input: testdata + "models/llama-packed"})
+	dense, result := converted(t, Options{Input: testdata + "models/llama-packed", KeepDense: []string{"*.0.*"}})
+	trits, scale := tritsOf(t, ternary, qProj)
+	if !slices.EqualFunc(floatsOf(t, dense, qProj), trits, func(w float32, trit int8) bool { return w == scale*float32(trit) }) || result.Matrices != 7 {
+		t.Errorf("a packed matrix kept dense is not scale times trit, or %d matrices are not 7", result.Matrices)
+	}
+}
+
+func TestModulesToNotConvert(t *testing.T) {
+	for entry, dense := range map[string]bool{
+		"q_proj": true, "self_attn.q_proj": true, "model.layers.0": true, "model.layers.0.": true, `model.layers.\\d+.self_attn`: true,
+		"lm_head": false, "model.lay": false, "model.layers.0.self_attn.q": false,
+	} {
+		config := `{"quantization_config": {"quant_method": "bitnet", "modules_to_not_convert": ["` + entry + `"]}}`
+		_, result := converted(t, Options{Input: ct.Folder(t, folderOf(config, ct.F32(qProj, []int{1, 2}, 1, 2)))})
+		if (result.Matrices == 0) != dense {
+			t.Errorf("%q leaves %d matrices", entry, result.Matrices)
+		}
+	}
+}
+
+func TestMixedGGUFLosesNothing(t *testing.T) {
+	f, result := converted(t, Options{Input: testdata + "gguf/types.gguf"})
+	if result.Matrices != 5 || len(result.Warnings) != 1 || len(floatsOf(t, f, "model.layers.0.self_attn.o_proj.weight")) != 4*512 {
+		t.Errorf("the result is %+v", result)
+	}
+}
+
+func TestZeroMatricesAreNamed(t *testing.T) {
+	for _, config := range []string{masterConfig, llamaConfig} {
+		files := folderOf(config, ct.F32(qProj, []int{1, 2}, 0, 0), ct.F32("x.k_proj.weight", []int{1, 2}, 0, 1), ct.F32("bias", []int{1}, 0))
+		if _, result := converted(t, Options{Input: ct.Folder(t, files)}); !slices.Equal(result.ZeroMatrices, []string{qProj}) {
+			t.Errorf("the zero matrices are %q", result.ZeroMatrices)
+		}
+	}
+}
+
+func TestUntidyFilesConvertNormally(t *testing.T) {
+	config := "\ufeff{\r\n \"model_type\": \"bitnet\"\r\n}\r\n"
+	for _, name := range []string{"a.q_proj.weight", "ab.q_proj.weight"} { // one puts the data at an odd offset
+		f, _ := converted(t, Options{Input: ct.Folder(t, folderOf(config, ct.BF16(name, []int{1, 3}, 1, -2, 0)))})
+		if got, _ := tritsOf(t, f, name); !slices.Equal(got, []int8{1, -1, 0}) || string(f.Config()) != config {
+			t.Errorf("got %v with config %q", got, f.Config())
+		}
+	}
+}
+
+func TestTokenizerFolderFollowsTheModel(t *testing.T) {
+	dir := ct.Folder(t, ct.Files{"m.tokenizer/chat_template.jinja": []byte("stale"), "m.tokenizer/notes.txt": []byte("mine")})
+	opts := Options{Input: testdata + "models/master", Output: filepath.Join(dir, "m.trit")}
+	result, err := Convert(t.Context(), opts)
+	ct.Must(t, err)
+	want := ct.Files{"notes.txt": []byte("mine")}
+	for _, name := range []string{"tokenizer.json", "tokenizer_config.json", "generation_config.json"} {
+		want[name] = ct.ReadFile(t, filepath.Join(opts.Input, name))
+	}
+	ct.WantFiles(t, result.TokenizerDir, want)
+
+	opts.Input = conformance + "checkpoint" // has no tokenizer
+	if _, result := converted(t, opts); len(result.Warnings) != 1 {
+		t.Errorf("the warnings about the folder left over are %q", result.Warnings)
+	}
+	ct.WantFiles(t, result.TokenizerDir, want)
+}
+
+func TestEveryWayToNameACheckpoint(t *testing.T) {
+	const repo = "huggingface/hub/models--org--name/"
+	config, weights := ct.ReadFile(t, conformance+"checkpoint/"+configFile), ct.ReadFile(t, conformance+"checkpoint/"+singleFile)
+	root := ct.Folder(t, ct.Files{
+		repo + "refs/main": []byte("abc\n"), repo + "blobs/1": config, repo + "blobs/2": weights,
+		repo + "snapshots/abc/README.md": nil, repo + "snapshots/aaa/README.md": nil,
+		"plain/config.json": config, "plain/other.safetensors": weights, "plain/._other.safetensors": nil,
+	})
+	snapshot := filepath.Join(root, repo, "snapshots", "abc")
+	for name, blob := range map[string]string{configFile: "1", singleFile: "2"} {
+		if err := os.Symlink(filepath.Join("..", "..", "blobs", blob), filepath.Join(snapshot, name)); err != nil {
+			t.Skip("no symbolic links here:", err)
+		}
+	}
+	check := func(input string) {
+		output := filepath.Join(t.TempDir(), "m.trit")
+		if converted(t, Options{Input: input, Output: output}); !bytes.Equal(ct.ReadFile(t, output), ct.ReadFile(t, conformance+"f32.trit")) {
+			t.Errorf("%s gave another file", input)
+		}
+	}
+	for _, path := range []string{"plain", "plain/other.safetensors", "plain/config.json", repo, repo + "snapshots/abc", repo + "snapshots/abc/" + singleFile} {
+		check(filepath.Join(root, path))
+	}
+	// Each variable outranks the ones before it.
+	t.Setenv("HF_HOME", "")
+	t.Setenv("HF_HUB_CACHE", "")
+	for _, variable := range [][2]string{{"XDG_CACHE_HOME", ""}, {"HF_HOME", "huggingface"}, {"HF_HUB_CACHE", "huggingface/hub"}} {
+		t.Setenv(variable[0], filepath.Join(root, variable[1]))
+		check("org/name")
+		t.Setenv(variable[0], "elsewhere")
+	}
+	_, err := Convert(t.Context(), Options{Input: "org/name"})
+	ct.WantError(t, err, "elsewhere", "hf download org/name")
+}
