@@ -3,6 +3,7 @@ package testkit
 import (
 	"encoding/json"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -43,4 +44,20 @@ func ReadJSON[T any](t testing.TB, path string) (value T) {
 	Check(t, err)
 	Check(t, json.Unmarshal(text, &value))
 	return value
+}
+
+// WantPromised compares an interface, one item to a line, with the file that records it.
+func WantPromised(t testing.TB, path string, items []string) {
+	t.Helper()
+	promised := strings.Split(strings.TrimSpace(string(Must(os.ReadFile(path)))), "\n")
+	for _, item := range promised {
+		if !slices.Contains(items, item) {
+			t.Errorf("promised, but gone or changed: %s", item)
+		}
+	}
+	for _, item := range items {
+		if !slices.Contains(promised, item) {
+			t.Errorf("new, and kept for good once it is in %s: %s", path, item)
+		}
+	}
 }

@@ -1,0 +1,189 @@
+package main
+
+import (
+	"encoding/json"
+	"flag"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/testkit"
+)
+
+// promisedModel is testdata/models/packed as the first release converted it.
+const promisedModel = testdata + "promised/v1/packed.trit"
+
+type runOutput struct {
+	PromptIDs []int `json:"prompt_ids"`
+	IDs       []int
+	Text      string
+	Stop      string
+	Logits    []float64
+}
+
+func decode[T any](t *testing.T, args ...string) (value T) {
+	t.Helper()
+	stdout, _ := tritc(t, exitOK, append(args, "--json")...)
+	testkit.Check(t, json.Unmarshal([]byte(stdout), &value))
+	return value
+}
+
+// piped runs a command line with the given standard input.
+func piped(t *testing.T, status int, stdin string, args ...string) (stdout, stderr string) {
+	t.Helper()
+	var out, messages strings.Builder
+	if got := run(args, strings.NewReader(stdin), &out, &messages); got != status {
+		t.Fatalf("tritc %q exited with %d, want %d: %s", args, got, status, &messages)
+	}
+	return out.String(), messages.String()
+}
+
+func TestPromisedFlags(t *testing.T) {
+	var items []string
+	for _, cmd := range commands() {
+		flags := flag.NewFlagSet("", flag.ContinueOnError)
+		cmd.define(flags)
+		items = append(items, cmd.name)
+		flags.VisitAll(func(f *flag.Flag) { items = append(items, cmd.name+" --"+f.Name+"="+f.DefValue) })
+	}
+	testkit.WantPromised(t, testdata+"promised/flags.txt", items)
+}
+
+func TestPromisedModelRunsAsTransformersDoes(t *testing.T) {
+	want := testkit.ReadJSON[struct {
+		Prompt     string
+		PromptIDs  []int     `json:"prompt_ids"`
+		GreedyIDs  []int     `json:"greedy_ids"`
+		GreedyText string    `json:"greedy_text"`
+		Logits     []float64 `json:"last_logits"`
+	}](t, testdata+"models/packed/expected.json")
+	args := []string{"run", "--model", promisedModel, "--verify", "--temperature", "0", "--max-tokens", "16"}
+	got := decode[runOutput](t, append(args, "--prompt", want.Prompt, "--logits")...)
+	if !slices.Equal(got.PromptIDs, want.PromptIDs) || !slices.Equal(got.IDs, want.GreedyIDs) || got.Text != want.GreedyText || got.Stop != "max_tokens" {
+		t.Errorf("got %v, %v, %q, %s", got.PromptIDs, got.IDs, got.Text, got.Stop)
+	}
+	if !slices.EqualFunc(got.Logits, want.Logits, func(a, b float64) bool { return math.Abs(a-b) <= 1e-3 }) {
+		t.Error("the logits differ")
+	}
+	stdout, stderr := piped(t, exitOK, want.Prompt, args...)
+	if wantText(t, stderr, "tokens/s"); stdout != want.GreedyText+"\n" {
+		t.Errorf("from standard input: %q", stdout)
+	}
+}
+
+func TestRunSampling(t *testing.T) {
+	sample := func(more ...string) []int {
+		return decode[runOutput](t, append([]string{"run", promisedModel, "--prompt", "the", "--ignore-eos", "--max-tokens", "40", "--temperature", "2"}, more...)...).IDs
+	}
+	seeded, greedy := sample("--seed", "0"), sample("--temperature", "0")
+	if !slices.Equal(seeded, sample("--seed", "0", "--threads", "1")) || slices.Equal(seeded, sample("--seed", "1")) || slices.Equal(sample(), sample()) {
+		t.Error("the seed, and nothing else, should decide the tokens")
+	}
+	if !slices.Equal(greedy, sample("--top-k", "1")) || !slices.Equal(greedy, sample("--top-p", "0")) {
+		t.Error("a choice of one token should be greedy")
+	}
+	if got := decode[runOutput](t, "run", promisedModel, "--prompt", "", "--ignore-eos", "--max-tokens", "999"); got.Stop != "context" || len(got.IDs) != 255 {
+		t.Errorf("stopped for %s after %d tokens", got.Stop, len(got.IDs))
+	}
+}
+
+func TestRunFailures(t *testing.T) {
+	damaged := testkit.Must(os.ReadFile(promisedModel))
+	damaged[len(damaged)-4] ^= 1 // the low bit of a gain
+	bare := filepath.Join(t.TempDir(), "bare.trit")
+	testkit.Check(t, os.WriteFile(bare, damaged, 0o666))
+	withTokenizer := []string{bare, "--tokenizer", testdata + "models/packed/tokenizer.json", "--max-tokens", "1"}
+	piped(t, exitOK, "x", append([]string{"run"}, withTokenizer...)...)
+
+	for _, c := range []struct {
+		status       int
+		stdin, words string
+		args         []string
+	}{
+		{exitFailed, "x", "hash mismatch", append(withTokenizer, "--verify")},
+		{exitFailed, "x", "--tokenizer", []string{bare}},
+		{exitFailed, "x", exampleFile + ": config: model_type", []string{exampleFile}},
+		{exitFailed, strings.Repeat("x ", 300), "context length of 256", []string{promisedModel}},
+		{exitFailed, "\xff", "UTF-8", []string{promisedModel}},
+		{exitUsage, "", "--json", []string{promisedModel, "--logits"}},
+		{exitUsage, "", "--temperature", []string{promisedModel, "--temperature", "NaN"}},
+		{exitUsage, "", "--top-p", []string{promisedModel, "--top-p", "1.5"}},
+		{exitUsage, "", "threads", []string{promisedModel, "--threads", "-1"}},
+	} {
+		stdout, stderr := piped(t, c.status, c.stdin, append([]string{"run"}, c.args...)...)
+		if wantText(t, stderr, c.words); stdout != "" {
+			t.Errorf("%q printed %q", c.args, stdout)
+		}
+	}
+}
+
+func TestChatAnswersAsTheTemplateWould(t *testing.T) {
+	want := testkit.ReadJSON[struct{ Chat struct{ Text string } }](t, testdata+"models/packed/expected.json").Chat.Text
+	greedy := []string{promisedModel, "--temperature", "0", "--max-tokens", "8"}
+	answer, _ := piped(t, exitOK, want, append([]string{"run"}, greedy...)...)
+	const question = "  where is the river? \r\n"
+	got, _ := piped(t, exitOK, question+"\n/clear\n"+question+"/quit\nunread\n", append([]string{"chat", "--system", "Keep it small."}, greedy...)...)
+	if got != answer+answer {
+		t.Errorf("got %q, want %q twice", got, answer)
+	}
+	_, stderr := piped(t, exitFailed, strings.Repeat("x ", 300), "chat", promisedModel)
+	wantText(t, stderr, "context length")
+}
+
+func TestControlCharactersAreEscaped(t *testing.T) {
+	var out strings.Builder
+	testkit.Must(controlEscaper{&out}.Write([]byte("é\t\x1b[2J\u009b\n")))
+	if want := "é\t\\x1b[2J\\u009b\n"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
+	}
+}
+
+func wantPositive(t *testing.T, object map[string]any, keys ...string) {
+	t.Helper()
+	for _, key := range keys {
+		if value, _ := object[key].(float64); value <= 0 {
+			t.Errorf("%s is %v", key, object[key])
+		}
+	}
+}
+
+func TestBenchModel(t *testing.T) {
+	args := []string{"bench", promisedModel, "--prompt-tokens", "200", "--max-tokens", "100"}
+	got := decode[map[string]any](t, args...)
+	wantPositive(t, got, "threads", "prompt_tokens", "max_tokens", "prefill_tokens_per_second", "decode_tokens_per_second")
+	for _, phase := range []string{"prefill_seconds", "decode_seconds"} {
+		for _, part := range []string{"projections", "attention", "head", "other"} {
+			if _, ok := got[phase].(map[string]any)[part]; !ok || got["kernel"] != tritfmt.Kernels()[0] {
+				t.Errorf("no %s.%s, or the wrong kernel, in %v", phase, part, got)
+			}
+		}
+	}
+	stdout, _ := tritc(t, exitOK, args...)
+	wantText(t, stdout, "prefill", "decode", "attention")
+	_, stderr := tritc(t, exitFailed, "bench", promisedModel, "--prompt-tokens", "257")
+	wantText(t, stderr, "context length")
+	tritc(t, exitUsage, "bench", "--max-tokens", "1")
+}
+
+func TestBenchKernels(t *testing.T) {
+	_, stderr := tritc(t, exitFailed, "bench", conformance+"invalid/17-both-planes.trit")
+	wantText(t, stderr, "P1")
+	_, stderr = tritc(t, exitFailed, "bench", conformance+"valid/no-tensors.trit")
+	wantText(t, stderr, "no-tensors.trit", "no ternary matrix")
+	if testing.Short() {
+		t.Skip("timing takes seconds")
+	}
+	got := decode[map[string]any](t, "bench", conformance+"valid/widths.trit")
+	wantPositive(t, got, "matrices", "bytes", "threads", "batch")
+	for i, name := range tritfmt.Kernels() {
+		kernel := got["kernels"].([]any)[i].(map[string]any)
+		if kernel["name"] != name {
+			t.Errorf("kernel %d is %v, want %s", i, kernel["name"], name)
+		}
+		wantPositive(t, kernel, "weights_per_second", "bytes_per_second", "threaded_weights_per_second", "batch_weights_per_second")
+	}
+}
