@@ -2,7 +2,6 @@ package tritfmt
 
 import (
 	"fmt"
-	"runtime"
 	"strings"
 	"sync"
 
@@ -56,11 +55,7 @@ func NewEngine(opts Options) (*Engine, error) {
 	if opts.Workers < 0 {
 		return nil, fmt.Errorf("the number of workers cannot be %d", opts.Workers)
 	}
-	workers := min(runtime.GOMAXPROCS(0), runtime.NumCPU())
-	if opts.Workers > 0 {
-		workers = min(workers, opts.Workers)
-	}
-	return newEngine(id, workers), nil
+	return newEngine(id, pool.Size(opts.Workers)), nil
 }
 
 func newEngine(id cpu.Kernel, workers int) *Engine {

@@ -11,6 +11,7 @@ import (
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/bench"
 	"github.com/tritfmt/tritfmt/internal/model"
+	"github.com/tritfmt/tritfmt/internal/pool"
 )
 
 func benchCommand() command {
@@ -93,7 +94,7 @@ func (b benchmark) model(ctx context.Context, s *model.Session, promptTokens, de
 	if err != nil {
 		return err
 	}
-	kernel, threads := tritfmt.Kernels()[0], bench.Threads(b.threads)
+	kernel, threads := tritfmt.Kernels()[0], pool.Size(b.threads)
 	if b.asJSON {
 		seconds := func(p bench.Phase) map[string]float64 {
 			return map[string]float64{

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 const (
@@ -29,8 +30,14 @@ const (
 // tritc runs a command line, and fails unless it exits with the status given.
 func tritc(t *testing.T, status int, args ...string) (stdout, stderr string) {
 	t.Helper()
+	return piped(t, status, "", args...)
+}
+
+// piped is tritc with the given standard input.
+func piped(t *testing.T, status int, stdin string, args ...string) (stdout, stderr string) {
+	t.Helper()
 	var out, messages strings.Builder
-	if got := run(args, strings.NewReader(""), &out, &messages); got != status {
+	if got := run(args, strings.NewReader(stdin), &out, &messages); got != status {
 		t.Fatalf("tritc %q exited with %d, want %d: %s", args, got, status, &messages)
 	}
 	return out.String(), messages.String()
@@ -48,8 +55,8 @@ func wantText(t *testing.T, text string, parts ...string) {
 func wantJSON(t *testing.T, text, want string) {
 	t.Helper()
 	var got, wanted any
-	ct.Must(t, json.Unmarshal([]byte(text), &got))
-	ct.Must(t, json.Unmarshal([]byte(want), &wanted))
+	testkit.Check(t, json.Unmarshal([]byte(text), &got))
+	testkit.Check(t, json.Unmarshal([]byte(want), &wanted))
 	if !reflect.DeepEqual(got, wanted) {
 		t.Errorf("got %s\nwant %s", text, want)
 	}
@@ -71,20 +78,20 @@ func writeModel(t *testing.T, config string, rows ...row) string {
 	}
 	path := filepath.Join(t.TempDir(), "m.trit")
 	w, err := tritfmt.Create(path, []byte(config), table)
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	for _, r := range rows {
-		ct.Must(t, w.Begin(r.name, r.scale))
+		testkit.Check(t, w.Begin(r.name, r.scale))
 		if r.dtype != tritfmt.Trit {
-			ct.Must(t, w.WriteFloats(r.values))
+			testkit.Check(t, w.WriteFloats(r.values))
 			continue
 		}
 		var trits []int8
 		for _, v := range r.values {
 			trits = append(trits, int8(v))
 		}
-		ct.Must(t, w.WriteTrits(trits))
+		testkit.Check(t, w.WriteTrits(trits))
 	}
-	ct.Must(t, w.Close())
+	testkit.Check(t, w.Close())
 	return path
 }
 
@@ -138,7 +145,7 @@ func TestConformanceCases(t *testing.T) {
 		File, Expect string
 		Says         []string
 	}
-	ct.Must(t, json.Unmarshal(ct.ReadFile(t, conformance+"cases.json"), &cases))
+	testkit.Check(t, json.Unmarshal(ct.ReadFile(t, conformance+"cases.json"), &cases))
 	for _, c := range cases {
 		path, opens, verifies := conformance+c.File, exitOK, exitOK
 		if strings.HasSuffix(c.Expect, "fails") {
@@ -184,7 +191,7 @@ func TestDump(t *testing.T) {
 		if hex, ok := strings.CutPrefix(line, fmt.Sprintf("%08x  ", len(shown))); ok {
 			var part []byte
 			_, err := fmt.Sscanf(strings.ReplaceAll(hex[:47], " ", ""), "%x", &part)
-			ct.Must(t, err)
+			testkit.Check(t, err)
 			shown = append(shown, part...)
 		}
 	}
@@ -306,7 +313,7 @@ func TestPathsThatAreNoModel(t *testing.T) {
 	wantPlainErrors(t, filepath.Join(dir, "absent"))
 	wantPlainErrors(t, filepath.Join(dir, "empty"), "truncated")
 	unreadable := filepath.Join(dir, "unreadable")
-	ct.Must(t, os.Chmod(unreadable, 0))
+	testkit.Check(t, os.Chmod(unreadable, 0))
 	if _, err := os.ReadFile(unreadable); err != nil { // root reads it anyway
 		wantPlainErrors(t, unreadable, "permission denied")
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 // TestMain lets the test binary stand in for tritc, in a process of its own.
@@ -53,7 +54,7 @@ func start(t *testing.T, args ...string) *child {
 	if errors.Is(err, syscall.ENOEXEC) {
 		t.Skip("the test binary runs under an emulator and cannot start itself")
 	}
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	return c
 }
 
@@ -80,7 +81,7 @@ func wantPeak(t *testing.T, limit int, args ...string) {
 	_, report, _ := strings.Cut(start(t, args...).finish(t, exitOK), "VmHWM:")
 	var kiB int
 	_, err := fmt.Sscan(report, &kiB)
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	if t.Logf("%s: %d MiB", args[0], kiB>>10); kiB>>10 > limit {
 		t.Errorf("%q took over %d MiB", args, limit)
 	}
@@ -93,7 +94,7 @@ func sparseV0(t *testing.T, rows, cols uint32) string {
 	header = append(le.AppendUint32(le.AppendUint32(header, rows), cols), "\x00\x00\x80\x3f"...)
 	header = le.AppendUint64(le.AppendUint64(header, 0), size)
 	path := filepath.Join(ct.Folder(t, ct.Files{"old.trit": header}), "old.trit")
-	ct.Must(t, os.Truncate(path, int64(len(header))+int64(size)))
+	testkit.Check(t, os.Truncate(path, int64(len(header))+int64(size)))
 	return path
 }
 
@@ -125,12 +126,12 @@ func TestSignalsLoseNothing(t *testing.T) {
 			dir := ct.Folder(t, before)
 			c := start(t, append(job, "--output", filepath.Join(dir, "m.trit"))...)
 			temp := awaitPayload(t, dir)
-			ct.Must(t, c.Process.Signal(sig))
+			testkit.Check(t, c.Process.Signal(sig))
 			if sig == syscall.SIGKILL {
 				c.finish(t, -1)
 				_, stderr := tritc(t, exitFailed, "info", temp)
 				wantText(t, stderr, "bad magic")
-				ct.Must(t, errors.Join(os.Remove(temp), os.RemoveAll(filepath.Join(dir, "m.tokenizer"))))
+				testkit.Check(t, errors.Join(os.Remove(temp), os.RemoveAll(filepath.Join(dir, "m.tokenizer"))))
 			} else {
 				wantText(t, c.finish(t, exitFailed), "interrupted")
 			}
@@ -171,11 +172,11 @@ func TestAMillionTensors(t *testing.T) {
 	}
 	path := filepath.Join(t.TempDir(), "m.trit")
 	w, err := tritfmt.Create(path, nil, table)
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	for _, tensor := range table {
-		ct.Must(t, errors.Join(w.Begin(tensor.Name, 1), w.WriteTrits([]int8{1})))
+		testkit.Check(t, errors.Join(w.Begin(tensor.Name, 1), w.WriteTrits([]int8{1})))
 	}
-	ct.Must(t, w.Close())
+	testkit.Check(t, w.Close())
 	for _, args := range [][]string{{"info", "--tensors"}, {"verify"}, {"dump"}, {"diff", path}} {
 		wantPeak(t, 1024, append(args, path)...)
 	}
@@ -184,7 +185,7 @@ func TestAMillionTensors(t *testing.T) {
 func TestPipesAreRefusedWithoutBlocking(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"pipe", "model.safetensors"} {
-		ct.Must(t, syscall.Mkfifo(filepath.Join(dir, name), 0o666))
+		testkit.Check(t, syscall.Mkfifo(filepath.Join(dir, name), 0o666))
 	}
 	pipe := filepath.Join(dir, "pipe")
 	wantPlainErrors(t, pipe, "not a regular file")
@@ -219,7 +220,7 @@ func TestProgressIsDrawnOnATerminal(t *testing.T) {
 		}
 	}
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_WRONLY|syscall.O_NOCTTY, 0)
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	output := filepath.Join(t.TempDir(), "m.trit")
 	for _, c := range []struct{ args, stages []string }{
 		{[]string{"convert", "--verify", "--input", conformance + "convert/checkpoint", "--output", output}, []string{"writing", "verifying", "comparing"}},
@@ -229,8 +230,8 @@ func TestProgressIsDrawnOnATerminal(t *testing.T) {
 		run(c.args, nil, io.Discard, terminal)
 		fmt.Fprint(terminal, "\x00")
 		drawn, err := bufio.NewReader(screen).ReadString(0)
-		ct.Must(t, err)
+		testkit.Check(t, err)
 		wantText(t, drawn, append(c.stages, "100%", "B/s", "left", "  \r")...)
 	}
-	ct.Must(t, errors.Join(terminal.Close(), screen.Close()))
+	testkit.Check(t, errors.Join(terminal.Close(), screen.Close()))
 }

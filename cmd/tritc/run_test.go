@@ -32,16 +32,6 @@ func decode[T any](t *testing.T, args ...string) (value T) {
 	return value
 }
 
-// piped runs a command line with the given standard input.
-func piped(t *testing.T, status int, stdin string, args ...string) (stdout, stderr string) {
-	t.Helper()
-	var out, messages strings.Builder
-	if got := run(args, strings.NewReader(stdin), &out, &messages); got != status {
-		t.Fatalf("tritc %q exited with %d, want %d: %s", args, got, status, &messages)
-	}
-	return out.String(), messages.String()
-}
-
 func TestPromisedFlags(t *testing.T) {
 	var items []string
 	for _, cmd := range commands() {

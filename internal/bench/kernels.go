@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"time"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/pool"
 )
 
 // A KernelReport is the speed of every usable kernel on one file's matrices.
@@ -30,15 +30,6 @@ type KernelSpeed struct {
 	Batch    float64 `json:"batch_weights_per_second"`    // a batch, one thread
 }
 
-// Threads returns how many workers an engine has for the given Options.Workers.
-func Threads(requested int) int {
-	limit := min(runtime.GOMAXPROCS(0), runtime.NumCPU())
-	if requested == 0 {
-		return limit
-	}
-	return min(requested, limit)
-}
-
 // A kernelRun is a file's matrices, and buffers large enough for a batch of any of them.
 type kernelRun struct {
 	names    []string
@@ -50,7 +41,7 @@ type kernelRun struct {
 // Kernels verifies f, checks each kernel against the generic one on every matrix,
 // and then times each for about the given duration per figure.
 func Kernels(ctx context.Context, f *tritfmt.File, threads int, duration time.Duration) (KernelReport, error) {
-	report := KernelReport{Threads: Threads(threads)}
+	report := KernelReport{Threads: pool.Size(threads)}
 	if _, err := f.Verify(ctx); err != nil {
 		return report, err
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/internal/tokenizer"
 )
 
@@ -19,18 +20,11 @@ const models = "../../testdata/models"
 // The test models' special tokens, and one that withTemplate adds.
 const bos, endOfText, endOfTurn, imEnd = 507, 508, 511, 513
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // withTemplate returns a test model's Format under another template. edits are replacements in tokenizer.json.
 func withTemplate(t *testing.T, template string, edits ...string) (*Format, error) {
 	dir := t.TempDir()
 	for name, content := range map[string]string{
-		"tokenizer.json":      strings.NewReplacer(edits...).Replace(string(must(os.ReadFile(models + "/packed/tokenizer.json")))),
+		"tokenizer.json":      strings.NewReplacer(edits...).Replace(string(testkit.Must(os.ReadFile(models + "/packed/tokenizer.json")))),
 		"chat_template.jinja": template,
 		"tokenizer_config.json": `{"bos_token": "<|begin_of_text|>", "eos_token": "<|eot_id|>", "added_tokens_decoder": {
 			"512": {"content": "<|im_start|>", "special": true}, "513": {"content": "<|im_end|>", "special": true}}}`,
@@ -39,11 +33,11 @@ func withTemplate(t *testing.T, template string, edits ...string) (*Format, erro
 			t.Fatal(err)
 		}
 	}
-	return newAt(must(tokenizer.Load(dir)), time.Date(2025, 3, 7, 0, 0, 0, 0, time.UTC))
+	return newAt(testkit.Must(tokenizer.Load(dir)), time.Date(2025, 3, 7, 0, 0, 0, 0, time.UTC))
 }
 
 func source(name string) string {
-	return string(must(os.ReadFile("testdata/templates/" + name + ".jinja")))
+	return string(testkit.Must(os.ReadFile("testdata/templates/" + name + ".jinja")))
 }
 
 func TestTestModels(t *testing.T) {
@@ -54,11 +48,11 @@ func TestTestModels(t *testing.T) {
 				IDs      []int
 			}
 		}
-		if err := json.Unmarshal(must(os.ReadFile(filepath.Join(models, name, "expected.json"))), &want); err != nil {
+		if err := json.Unmarshal(testkit.Must(os.ReadFile(filepath.Join(models, name, "expected.json"))), &want); err != nil {
 			t.Fatal(err)
 		}
-		f := must(New(must(tokenizer.Load(filepath.Join(models, name)))))
-		if got := must(f.Encode(want.Chat.Messages)); !slices.Equal(got, want.Chat.IDs) {
+		f := testkit.Must(New(testkit.Must(tokenizer.Load(filepath.Join(models, name)))))
+		if got := testkit.Must(f.Encode(want.Chat.Messages)); !slices.Equal(got, want.Chat.IDs) {
 			t.Errorf("%s: got %v, want %v", name, got, want.Chat.IDs)
 		}
 	}
@@ -66,7 +60,7 @@ func TestTestModels(t *testing.T) {
 
 // TRIT_CHAT_CASES names the output of testdata/cases.py for other templates.
 func TestAgainstTransformers(t *testing.T) {
-	data := must(os.ReadFile(cmp.Or(os.Getenv("TRIT_CHAT_CASES"), "testdata/cases.jsonl")))
+	data := testkit.Must(os.ReadFile(cmp.Or(os.Getenv("TRIT_CHAT_CASES"), "testdata/cases.jsonl")))
 	for line := range bytes.Lines(data) {
 		var c struct {
 			Template string
@@ -77,7 +71,7 @@ func TestAgainstTransformers(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Run(filepath.Base(c.Template), func(t *testing.T) {
-			f, err := withTemplate(t, string(must(os.ReadFile(c.Template))))
+			f, err := withTemplate(t, string(testkit.Must(os.ReadFile(c.Template))))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -110,12 +104,12 @@ func TestFamilies(t *testing.T) {
 		{"falcon", "Falcon", []int{endOfText, endOfTurn}, false},
 		{"chatml", "ChatML", []int{endOfText, endOfTurn, imEnd}, false},
 	} {
-		f := must(withTemplate(t, source(c.template)))
+		f := testkit.Must(withTemplate(t, source(c.template)))
 		if f.Name() != c.name || !slices.Equal(f.EndTokens(), c.ends) || (f.Warning() != "") != (c.template == "bitnet-gguf") {
 			t.Errorf("%s: name %q, ends %v, warning %q", c.template, f.Name(), f.EndTokens(), f.Warning())
 		}
 		encode := func(f *Format, content string) []int {
-			return must(f.Encode([]Message{{User, content}, {Assistant, content}, {User, content}}))
+			return testkit.Must(f.Encode([]Message{{User, content}, {Assistant, content}, {User, content}}))
 		}
 		if text := f.tokenizer.Decode(encode(f, typed)); strings.Count(text, typed) != 3 {
 			t.Errorf("%s: messages are missing from %q", c.template, text)
@@ -123,11 +117,11 @@ func TestFamilies(t *testing.T) {
 		if got, want := special(encode(f, typed)), special(encode(f, "a")); !slices.Equal(got, want) {
 			t.Errorf("%s: typed special tokens change %v into %v", c.template, want, got)
 		}
-		crlf := must(withTemplate(t, "\uFEFF"+strings.ReplaceAll(source(c.template), "\n", "\r\n")))
+		crlf := testkit.Must(withTemplate(t, "\uFEFF"+strings.ReplaceAll(source(c.template), "\n", "\r\n")))
 		if !slices.Equal(encode(crlf, "a"), encode(f, "a")) {
 			t.Errorf("%s: CRLF changes the ids", c.template)
 		}
-		bare := must(withTemplate(t, source(c.template), `"TemplateProcessing"`, `"ByteLevel"`))
+		bare := testkit.Must(withTemplate(t, source(c.template), `"TemplateProcessing"`, `"ByteLevel"`))
 		if ids := encode(bare, "a"); (ids[0] == bos) != c.bosByDefault || ids[1] == bos {
 			t.Errorf("%s: without a post-processor, the ids start %v", c.template, ids[:2])
 		}
@@ -146,7 +140,7 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("%q: error %v, want %q", template, err, want)
 		}
 	}
-	f := must(withTemplate(t, "{{ raise_exception('no system') if messages[0].role == 'system' }}"+source("chatml")))
+	f := testkit.Must(withTemplate(t, "{{ raise_exception('no system') if messages[0].role == 'system' }}"+source("chatml")))
 	for want, messages := range map[string][]Message{
 		"empty": nil, `role "tool"`: {{"tool", "a"}}, "UTF-8": {{User, "\xff"}}, "no system": {{System, "a"}},
 	} {
@@ -161,13 +155,13 @@ func TestSmolLM2(t *testing.T) {
 	if dir == "" {
 		t.Skip("set TRIT_CHECKPOINT to a folder holding HuggingFaceTB/SmolLM2-135M-Instruct")
 	}
-	f := must(New(must(tokenizer.Load(dir))))
+	f := testkit.Must(New(testkit.Must(tokenizer.Load(dir))))
 	if !strings.Contains(f.tokenizer.ChatTemplate(), "SmolLM") {
 		t.Skip("TRIT_CHECKPOINT is another model")
 	}
 	// From apply_chat_template. It opens with one <|im_start|>, though that is also the bos_token.
 	want := []int{1, 9690, 198, 2683, 359, 253, 5356, 5646, 11173, 3365, 3511, 308, 34519, 28, 7018, 411, 407, 19712, 8182, 2, 198, 1, 4093, 198, 19556, 17, 2, 198, 1, 520, 9531, 198}
-	if got := must(f.Encode([]Message{{User, "Hello!"}})); !slices.Equal(got, want) || !slices.Equal(f.EndTokens(), []int{0, 2}) {
+	if got := testkit.Must(f.Encode([]Message{{User, "Hello!"}})); !slices.Equal(got, want) || !slices.Equal(f.EndTokens(), []int{0, 2}) {
 		t.Errorf("ids %v, end tokens %v", got, f.EndTokens())
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
-	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 func TestHalfFollowsIEEE754(t *testing.T) {
@@ -45,7 +45,7 @@ func TestEveryRangeOfRearrangedBlocks(t *testing.T) {
 	for end := range len(want) + 1 {
 		for start := range end {
 			got := make([]float32, end-start)
-			ct.Must(t, reversed.Read(got, int64(start), &scratch))
+			testkit.Check(t, reversed.Read(got, int64(start), &scratch))
 			if !slices.Equal(got, want[start:end]) {
 				t.Fatalf("values %d to %d are %v, want %v", start, end, got, want[start:end])
 			}
@@ -62,7 +62,7 @@ func TestMembers(t *testing.T) {
 		keys = append(keys, key)
 		return nil
 	}
-	ct.Must(t, checkpoint.Members([]byte("\ufeff{\r\n"+`"b": "\"`+strings.Repeat("[", 99)+`", "a": {"c": 1}, "b": 2}  `), collect))
+	testkit.Check(t, checkpoint.Members([]byte("\ufeff{\r\n"+`"b": "\"`+strings.Repeat("[", 99)+`", "a": {"c": 1}, "b": 2}  `), collect))
 	if want := []string{"b", "a", "b"}; !slices.Equal(keys, want) {
 		t.Errorf("keys are %q, want %q", keys, want)
 	}
@@ -70,7 +70,7 @@ func TestMembers(t *testing.T) {
 		``: "truncated", `{"a": [1`: "truncated", `{"a": 1`: "truncated", `[]`: "not an object", `{} {}`: "text follows",
 		`{"a": 1,}`: "invalid JSON", "\xff\xfe{\x00}\x00": "not UTF-8", `{"a":` + strings.Repeat("[", 64): "nesting",
 	} {
-		ct.WantError(t, checkpoint.Members([]byte(text), collect), says)
+		testkit.WantError(t, checkpoint.Members([]byte(text), collect), says)
 	}
 }
 
@@ -79,5 +79,5 @@ func TestCursorRefusesAHeaderOverItsLimit(t *testing.T) {
 	if len(c.Bytes(10)) != 10 || c.Bytes(1) != nil {
 		t.Error("the limit is not at 10 bytes")
 	}
-	ct.WantError(t, c.Err(), "f: ", "limit of 10")
+	testkit.WantError(t, c.Err(), "f: ", "limit of 10")
 }

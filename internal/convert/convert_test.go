@@ -17,6 +17,7 @@ import (
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 const (
@@ -42,20 +43,20 @@ func converted(t *testing.T, opts Options) (*tritfmt.File, Result) {
 	}
 	opts.Verify = true
 	result, err := Convert(t.Context(), opts)
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	f, err := tritfmt.Open(opts.Output)
-	ct.Must(t, err)
-	t.Cleanup(func() { ct.Must(t, f.Close()) })
+	testkit.Check(t, err)
+	t.Cleanup(func() { testkit.Check(t, f.Close()) })
 	return f, result
 }
 
 func tritsOf(t *testing.T, f *tritfmt.File, name string) (trits []int8, scale float32) {
 	t.Helper()
 	m, err := f.Matrix(name)
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	trits = make([]int8, m.Rows()*m.Cols())
 	for r := range m.Rows() {
-		ct.Must(t, m.Row(trits[r*m.Cols():][:m.Cols()], r))
+		testkit.Check(t, m.Row(trits[r*m.Cols():][:m.Cols()], r))
 	}
 	return trits, m.Scale()
 }
@@ -63,7 +64,7 @@ func tritsOf(t *testing.T, f *tritfmt.File, name string) (trits []int8, scale fl
 func floatsOf(t *testing.T, f *tritfmt.File, name string) []float32 {
 	t.Helper()
 	d, err := f.Dense(name)
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	values := make([]float32, d.Rows()*d.Cols())
 	for r := range d.Rows() {
 		d.Row(values[r*d.Cols():][:d.Cols()], r)
@@ -106,7 +107,7 @@ func TestScalesAndTritsAreThoseOfTransformers(t *testing.T) {
 					SHA256 string `json:"trits_sha256"`
 				}
 			}
-			ct.Must(t, json.Unmarshal(ct.ReadFile(t, testdata+"models/"+c.model+"/expected.json"), &expected))
+			testkit.Check(t, json.Unmarshal(ct.ReadFile(t, testdata+"models/"+c.model+"/expected.json"), &expected))
 			f, result := converted(t, Options{Input: testdata + c.input})
 			if result.Matrices != len(expected.Tensors) || len(f.Tensors()) != c.tensors {
 				t.Errorf("the result is %+v", result)
@@ -265,7 +266,7 @@ func TestTokenizerFolderFollowsTheModel(t *testing.T) {
 	dir := ct.Folder(t, ct.Files{"m.tokenizer/chat_template.jinja": []byte("stale"), "m.tokenizer/notes.txt": []byte("mine")})
 	opts := Options{Input: testdata + "models/master", Output: filepath.Join(dir, "m.trit")}
 	result, err := Convert(t.Context(), opts)
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	want := ct.Files{"notes.txt": []byte("mine")}
 	for _, name := range []string{"tokenizer.json", "tokenizer_config.json", "generation_config.json"} {
 		want[name] = ct.ReadFile(t, filepath.Join(opts.Input, name))
@@ -311,5 +312,5 @@ func TestEveryWayToNameACheckpoint(t *testing.T) {
 		t.Setenv(variable[0], "elsewhere")
 	}
 	_, err := Convert(t.Context(), Options{Input: "org/name"})
-	ct.WantError(t, err, "elsewhere", "hf download org/name")
+	testkit.WantError(t, err, "elsewhere", "hf download org/name")
 }

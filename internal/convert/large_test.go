@@ -14,6 +14,7 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 // TestRealCheckpoint converts the checkpoint that TRIT_CHECKPOINT names, and
@@ -30,7 +31,7 @@ func TestRealCheckpoint(t *testing.T) {
 	engines := make(map[string]*tritfmt.Engine)
 	for _, kernel := range tritfmt.Kernels() {
 		engine, err := tritfmt.NewEngine(tritfmt.Options{Kernel: kernel})
-		ct.Must(t, err)
+		testkit.Check(t, err)
 		defer engine.Close()
 		engines[kernel] = engine
 	}
@@ -40,7 +41,7 @@ func TestRealCheckpoint(t *testing.T) {
 			continue
 		}
 		m, err := f.Matrix(tensor.Name)
-		ct.Must(t, err)
+		testkit.Check(t, err)
 		x := make([]int8, m.Cols())
 		for i := range x {
 			x[i] = int8(rng.Uint32())
@@ -81,7 +82,7 @@ func BenchmarkConvert(b *testing.B) {
 		start := time.Now()
 		job()
 		elapsed := time.Since(start)
-		ct.Must(b, os.Remove(output))
+		testkit.Check(b, os.Remove(output))
 		return elapsed.Seconds()
 	}
 	var seconds, ratios []float64
@@ -89,7 +90,7 @@ func BenchmarkConvert(b *testing.B) {
 		copying := timed(func() { syncedCopy(b, output, weights) })
 		converting := timed(func() {
 			_, err := Convert(b.Context(), Options{Input: dir, Output: output})
-			ct.Must(b, err)
+			testkit.Check(b, err)
 		})
 		seconds, ratios = append(seconds, converting), append(ratios, converting/copying)
 	}
@@ -107,26 +108,26 @@ func fillWithWeights(b *testing.B, path string, size int64) {
 		block = binary.LittleEndian.AppendUint16(block, uint16(math.Float32bits(float32(rng.NormFloat64()))>>16))
 	}
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
-	ct.Must(b, err)
+	testkit.Check(b, err)
 	var headerSize int64
-	ct.Must(b, binary.Read(f, binary.LittleEndian, &headerSize))
+	testkit.Check(b, binary.Read(f, binary.LittleEndian, &headerSize))
 	for at := 8 + headerSize; at < size; at += int64(len(block)) {
 		_, err := f.WriteAt(block[:min(int64(len(block)), size-at)], at)
-		ct.Must(b, err)
+		testkit.Check(b, err)
 	}
-	ct.Must(b, f.Sync())
-	ct.Must(b, f.Close())
+	testkit.Check(b, f.Sync())
+	testkit.Check(b, f.Close())
 }
 
 // syncedCopy does what dd bs=4M conv=fsync does.
 func syncedCopy(b *testing.B, to, from string) {
 	src, err := os.Open(from)
-	ct.Must(b, err)
+	testkit.Check(b, err)
 	dst, err := os.Create(to)
-	ct.Must(b, err)
+	testkit.Check(b, err)
 	// The wrappers keep the copy from being handed to the file system.
 	_, err = io.CopyBuffer(struct{ io.Writer }{dst}, struct{ io.Reader }{src}, make([]byte, 4<<20))
 	for _, err := range []error{err, dst.Sync(), dst.Close(), src.Close()} {
-		ct.Must(b, err)
+		testkit.Check(b, err)
 	}
 }

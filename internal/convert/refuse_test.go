@@ -17,6 +17,7 @@ import (
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
 	"github.com/tritfmt/tritfmt/internal/progress"
 	"github.com/tritfmt/tritfmt/internal/safetensors"
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 // refused fails unless a conversion fails and leaves an existing output alone.
@@ -90,14 +91,14 @@ func TestBadInput(t *testing.T) {
 		"block code 3":         {tq2(0xff, 0x3c), []string{qProj, "code 3"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ct.WantError(t, refused(t.Context(), t, Options{Input: ct.Folder(t, c.files)}), c.says...)
+			testkit.WantError(t, refused(t.Context(), t, Options{Input: ct.Folder(t, c.files)}), c.says...)
 		})
 	}
 
 	large := ct.Folder(t, folderOf(namedConfig, ct.F32("embed", []int{1, 1}, math.MaxFloat32)))
-	ct.WantError(t, refused(t.Context(), t, Options{Input: large, EmbedType: tritfmt.BF16}), "too large for BF16")
+	testkit.WantError(t, refused(t.Context(), t, Options{Input: large, EmbedType: tritfmt.BF16}), "too large for BF16")
 	for input, says := range map[string]string{"models/master/model-00002-of-00003.safetensors": "one shard", "conformance/convert/v0.trit": "tritc upgrade"} {
-		ct.WantError(t, refused(t.Context(), t, Options{Input: testdata + input}), says)
+		testkit.WantError(t, refused(t.Context(), t, Options{Input: testdata + input}), says)
 	}
 }
 
@@ -107,7 +108,7 @@ func TestOutputMayNotDestroyAnything(t *testing.T) {
 	dir := ct.Folder(t, files)
 	for output, says := range map[string]string{singleFile: "own files", configFile: "own files", ".": "directory", "taken.trit": "taken.tokenizer", "no/m.trit": "m.trit"} {
 		_, err := Convert(t.Context(), Options{Input: dir, Output: filepath.Join(dir, output)})
-		ct.WantError(t, err, says)
+		testkit.WantError(t, err, says)
 		ct.WantFiles(t, dir, files)
 	}
 }
@@ -138,9 +139,9 @@ func TestVerifyNoticesAWrongTensor(t *testing.T) {
 			"row 0, column 2 was written as 1": model(-1, 1), "written scale": model(1.25, 1), "index 0 was written as 1": model(1, 2), "truncated": nil,
 		} {
 			dir := ct.Folder(t, ct.Files{configFile: []byte(config), singleFile: model(1, 1)})
-			ct.WantError(t, refused(t.Context(), t, Options{Input: dir, Verify: true, Stage: func(name string) {
+			testkit.WantError(t, refused(t.Context(), t, Options{Input: dir, Verify: true, Stage: func(name string) {
 				if name == "verifying" {
-					ct.Must(t, os.WriteFile(filepath.Join(dir, singleFile), changed, 0o666))
+					testkit.Check(t, os.WriteFile(filepath.Join(dir, singleFile), changed, 0o666))
 				}
 			}}), says)
 		}
@@ -159,14 +160,14 @@ func (f brokenFile) Sync() error                 { return errors.New("sync faile
 func TestWriteBehindReportsLateFailures(t *testing.T) {
 	w := newWriteBehind(brokenFile{writeErr: io.ErrShortWrite})
 	_, err := w.Write([]byte{1})
-	ct.Must(t, err)
-	ct.WantError(t, w.Close(), "short write")
+	testkit.Check(t, err)
+	testkit.WantError(t, w.Close(), "short write")
 
 	w = newWriteBehind(brokenFile{})
 	for piece, written := make([]byte, 1<<20), int64(0); err == nil && written < 100*syncEvery; written += 1 << 20 {
 		_, err = w.Write(piece)
 	}
-	ct.WantError(t, w.Close(), "sync failed")
+	testkit.WantError(t, w.Close(), "sync failed")
 }
 
 func FuzzConfig(f *testing.F) {
@@ -195,7 +196,7 @@ func FuzzEncode(f *testing.F) {
 			written := false
 			_, err := Convert(t.Context(), Options{Input: dir, Output: filepath.Join(dir, "m.trit"), Verify: true, Stage: func(name string) { written = name != "writing" }})
 			if written {
-				ct.Must(t, err)
+				testkit.Check(t, err)
 			}
 		}
 	})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 const testdata = "../../testdata/"
@@ -37,11 +38,11 @@ func i2s(name string, scale float32) ct.Tensor {
 
 func TestBlocksDecodeAsTheGGUFPackageDoes(t *testing.T) {
 	var expected map[string]map[string]struct{ Type, SHA256 string }
-	ct.Must(t, json.Unmarshal(ct.ReadFile(t, testdata+"gguf/expected.json"), &expected))
+	testkit.Check(t, json.Unmarshal(ct.ReadFile(t, testdata+"gguf/expected.json"), &expected))
 	seen := make(map[string]bool)
 	for name, want := range expected {
 		_, tensors, err := readHeader(fixture(t, name))
-		ct.Must(t, err)
+		testkit.Check(t, err)
 		for _, tensor := range tensors {
 			var raw []byte
 			for _, v := range ct.Values(t, tensor) {
@@ -64,7 +65,7 @@ func TestBlocksDecodeAsTheGGUFPackageDoes(t *testing.T) {
 
 func TestI2SHasItsFirstRunInTheHighBits(t *testing.T) {
 	model, err := Read(small("bitnet-b1.58", nil, i2s("blk.0.attn_q.weight", 2)))
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	if runs := slices.Compact(ct.Values(t, model.Tensors[0])); !slices.Equal(runs, []float32{2, 0, -2, 2}) {
 		t.Errorf("the runs are %v", runs)
 	}
@@ -80,7 +81,7 @@ func TestLlamaRowsAndBiasesAreRestored(t *testing.T) {
 			ct.F32("blk.0.attn_q.bias", []int{8}, rows...),
 			ct.F32("blk.0.attn_k.weight", []int{8, 1}, rows...),
 			ct.F32("blk.0.attn_v.weight", []int{8, 1}, rows...)))
-		ct.Must(t, err)
+		testkit.Check(t, err)
 		for i := range want {
 			if got := ct.Values(t, model.Tensors[i]); !slices.Equal(got, want[i]) {
 				t.Errorf("%s: %s is %v, want %v", arch, model.Tensors[i].Name, got, want[i])
@@ -138,7 +139,7 @@ func TestReadRefuses(t *testing.T) {
 		"scale is NaN":                     small("llama", nil, i2s("output.weight", float32(math.NaN()))),
 	} {
 		_, err := Read(file)
-		ct.WantError(t, err, "m.gguf: ", says)
+		testkit.WantError(t, err, "m.gguf: ", says)
 	}
 }
 

@@ -10,11 +10,12 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 func decode(t *testing.T, text []byte) (o object) {
 	t.Helper()
-	ct.Must(t, json.Unmarshal(text, &o))
+	testkit.Check(t, json.Unmarshal(text, &o))
 	return o
 }
 
@@ -32,7 +33,7 @@ func wantJSON(t *testing.T, text []byte, want string) {
 func TestFixturesGiveBackTheirConfigAndTokenizer(t *testing.T) {
 	for name, source := range map[string]string{"i2s.gguf": "packed", "quantized.gguf": "llama-packed"} {
 		model, err := Read(fixture(t, name))
-		ct.Must(t, err)
+		testkit.Check(t, err)
 		original := func(file string) object { return decode(t, ct.ReadFile(t, testdata+"models/"+source+"/"+file)) }
 		same := func(got, want object, keys string) {
 			for _, key := range strings.Fields(keys) {
@@ -89,7 +90,7 @@ func TestConfigDescribesTheGraph(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			model, err := Read(c.file)
-			ct.Must(t, err)
+			testkit.Check(t, err)
 			wantJSON(t, model.Config, c.config)
 			if len(model.Tensors) != c.tensors {
 				t.Errorf("got %d tensors, want %d", len(model.Tensors), c.tensors)
@@ -113,7 +114,7 @@ func readWithKey(t *testing.T, arch, key string, value any) *checkpoint.Model {
 	meta := tokenizerKeys()
 	meta[key] = value
 	model, err := Read(small(arch, meta))
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	return model
 }
 

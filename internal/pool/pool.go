@@ -45,6 +45,15 @@ type worker struct {
 	_      [linePad]byte
 }
 
+// Size returns how many of the requested workers can run at once. 0 asks for as many as can.
+func Size(requested int) int {
+	limit := min(runtime.GOMAXPROCS(0), runtime.NumCPU())
+	if requested == 0 {
+		return limit
+	}
+	return min(requested, limit)
+}
+
 // New starts a pool of n workers, of which the caller of Run is one.
 func New(n int) *Pool {
 	p := &Pool{workers: make([]worker, n)}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 func sample() []byte {
@@ -23,7 +24,7 @@ func sample() []byte {
 
 func TestRead(t *testing.T) {
 	tensors, err := Read(checkpoint.FromBytes("f", sample()))
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	want := map[string][]float32{"scalar": {7}, "bytes": {1, 2, 255}, "empty": {}, "halves": {1, -2.5}, "brains": {1.5, -4}}
 	if len(tensors) != len(want) {
 		t.Fatalf("got %d tensors, want %d", len(tensors), len(want))
@@ -63,7 +64,7 @@ func TestReadRefuses(t *testing.T) {
 		"nesting":                     file(`"__metadata__":` + strings.Repeat("[", 1<<20)),
 	} {
 		_, err := Read(checkpoint.FromBytes("model.safetensors", contents))
-		ct.WantError(t, err, "model.safetensors: ", says)
+		testkit.WantError(t, err, "model.safetensors: ", says)
 	}
 }
 
@@ -91,7 +92,7 @@ func TestReadShardedRefuses(t *testing.T) {
 		var files checkpoint.Files
 		_, err := ReadSharded(&files, filepath.Join(dir, "index"))
 		files.Close()
-		ct.WantError(t, err, dir, says)
+		testkit.WantError(t, err, dir, says)
 	}
 }
 

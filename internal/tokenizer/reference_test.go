@@ -10,20 +10,15 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 const models = "../../testdata/models"
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func readJSON(t *testing.T, path string, v any) {
 	t.Helper()
-	if err := json.Unmarshal(must(os.ReadFile(path)), v); err != nil {
+	if err := json.Unmarshal(testkit.Must(os.ReadFile(path)), v); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -61,10 +56,10 @@ func TestTestModels(t *testing.T) {
 		t.Fatal("no cases")
 	}
 	for _, name := range []string{"master", "packed", "llama-packed"} {
-		tok := must(Load(filepath.Join(models, name)))
+		tok := testkit.Must(Load(filepath.Join(models, name)))
 		for _, c := range shared.Cases {
-			same(t, "ids", c.Text, must(tok.EncodeBare(c.Text, nil)), c.IDs)
-			same(t, "ids as text", c.Text, must(tok.EncodeBare(c.Text, AllText)), c.AsText)
+			same(t, "ids", c.Text, testkit.Must(tok.EncodeBare(c.Text, nil)), c.IDs)
+			same(t, "ids as text", c.Text, testkit.Must(tok.EncodeBare(c.Text, AllText)), c.AsText)
 			same(t, "decoding", c.Text, []byte(tok.Decode(c.IDs)), []byte(c.Text))
 			var spelt []string
 			for _, piece := range c.Pieces {
@@ -80,7 +75,7 @@ func TestTestModels(t *testing.T) {
 			GreedyText string `json:"greedy_text"`
 		}
 		readJSON(t, filepath.Join(models, name, "expected.json"), &want)
-		same(t, "prompt ids", want.Prompt, must(tok.Encode(want.Prompt)), want.PromptIDs)
+		same(t, "prompt ids", want.Prompt, testkit.Must(tok.Encode(want.Prompt)), want.PromptIDs)
 		same(t, "greedy text", name, []rune(tok.Decode(want.GreedyIDs)), []rune(want.GreedyText))
 		same(t, "end tokens", name, tok.EndTokens(), []int{508, 511})
 		if bos, ok := tok.BOS(); !ok || bos != shared.BOS || tok.Size() != 512 {
@@ -101,7 +96,7 @@ type record struct {
 }
 
 func readRecords(path string) (records []record) {
-	for d := json.NewDecoder(bytes.NewReader(must(os.ReadFile(path)))); d.More(); {
+	for d := json.NewDecoder(bytes.NewReader(testkit.Must(os.ReadFile(path)))); d.More(); {
 		var r record
 		if err := d.Decode(&r); err != nil {
 			panic(err)
@@ -114,8 +109,8 @@ func readRecords(path string) (records []record) {
 func (r record) check(t *testing.T, suite string, tok *Tokenizer) {
 	t.Helper()
 	same(t, suite+": pieces", r.Text, pieces(tok, r.Text), r.Pieces)
-	same(t, suite+": ids", r.Text, must(tok.Encode(r.Text)), r.IDs)
-	same(t, suite+": ids as text", r.Text, must(tok.EncodeBare(r.Text, AllText)), r.AsText)
+	same(t, suite+": ids", r.Text, testkit.Must(tok.Encode(r.Text)), r.IDs)
+	same(t, suite+": ids as text", r.Text, testkit.Must(tok.EncodeBare(r.Text, AllText)), r.AsText)
 	same(t, suite+": decoding", r.Text, []string{tok.Decode(slices.Concat(r.IDs, r.Noise))}, []string{r.Decoded})
 }
 
@@ -125,7 +120,7 @@ func TestAgainstTokenizers(t *testing.T) {
 	var tok *Tokenizer
 	for _, r := range readRecords(cmp.Or(os.Getenv("TRIT_TOKENIZER_CASES"), "testdata/cases.jsonl")) {
 		if r.Suite != "" {
-			suite, tok = r.Suite, must(parse(r.Tokenizer, new(config)))
+			suite, tok = r.Suite, testkit.Must(parse(r.Tokenizer, new(config)))
 		} else {
 			r.check(t, suite, tok)
 		}
@@ -141,9 +136,9 @@ func TestCheckpoint(t *testing.T) {
 	if dir == "" {
 		t.Skip("set TRIT_CHECKPOINT to a folder holding HuggingFaceTB/SmolLM2-135M-Instruct")
 	}
-	tok := must(Load(dir))
+	tok := testkit.Must(Load(dir))
 	records := readRecords(cmp.Or(os.Getenv("TRIT_CHECKPOINT_CASES"), "testdata/smollm2.jsonl"))
-	if fmt.Sprintf("%x", sha256.Sum256(must(os.ReadFile(filepath.Join(dir, "tokenizer.json"))))) != records[0].SHA256 {
+	if fmt.Sprintf("%x", sha256.Sum256(testkit.Must(os.ReadFile(filepath.Join(dir, "tokenizer.json"))))) != records[0].SHA256 {
 		t.Skip("the cases were recorded for another tokenizer.json")
 	}
 	for _, r := range records[1:] {

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 const tiny = `{"added_tokens": [{"id": 3, "content": "<s>", "special": true}, {"id": 4, "content": "</s>", "special": true}],
@@ -29,15 +31,6 @@ func folder(t *testing.T, files ...string) string {
 		}
 	}
 	return dir
-}
-
-func wantError(t *testing.T, err error, words ...string) {
-	t.Helper()
-	for _, word := range words {
-		if err == nil || !strings.Contains(err.Error(), word) {
-			t.Errorf("error %v, want one with %q", err, word)
-		}
-	}
 }
 
 func TestRefusals(t *testing.T) {
@@ -79,7 +72,7 @@ func TestRefusals(t *testing.T) {
 		{tiny, "version https://git-lfs.github.com/spec/v1\n", "Git LFS"},
 	} {
 		_, err := Load(folder(t, "tokenizer.json", strings.Replace(tiny, c[0], c[1], 1)))
-		wantError(t, err, "tokenizer.json", c[2])
+		testkit.WantError(t, err, "tokenizer.json", c[2])
 	}
 	for _, c := range [][3]string{
 		{"tokenizer_config.json", `{"eos_token": "<end>"}`, `eos_token "<end>"`},
@@ -91,12 +84,12 @@ func TestRefusals(t *testing.T) {
 		{"chat_template.jinja", strings.Repeat(" ", maxConfigBytes+1), "limit"},
 	} {
 		_, err := Load(folder(t, c[0], c[1]))
-		wantError(t, err, c[0], c[2])
+		testkit.WantError(t, err, c[0], c[2])
 	}
 	if _, err := Load(t.TempDir()); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("empty folder: %v", err)
 	}
-	if _, err := must(Load(folder(t))).Encode("a\xff"); !errors.Is(err, ErrNotUTF8) {
+	if _, err := testkit.Must(Load(folder(t))).Encode("a\xff"); !errors.Is(err, ErrNotUTF8) {
 		t.Errorf("bad text: %v", err)
 	}
 }
@@ -118,8 +111,8 @@ func TestConfiguration(t *testing.T) {
 		{[]string{main, `{"chat_template": "C"}`, "chat_template.json", `{"chat_template": "S"}`}, `[] [] "C" [2]`},
 		{[]string{"chat_template.json", `{"chat_template": "S"}`}, `[] [] "S" [2]`},
 	} {
-		tok := must(Load(filepath.Join(folder(t, c.files...), "tokenizer.json")))
-		if got := fmt.Sprintf("%v %v %q %v", tok.bos, tok.EndTokens(), tok.ChatTemplate(), must(tok.Encode("ab<x>"))); got != c.want {
+		tok := testkit.Must(Load(filepath.Join(folder(t, c.files...), "tokenizer.json")))
+		if got := fmt.Sprintf("%v %v %q %v", tok.bos, tok.EndTokens(), tok.ChatTemplate(), testkit.Must(tok.Encode("ab<x>"))); got != c.want {
 			t.Errorf("%q: got %s, want %s", c.files, got, c.want)
 		}
 	}
@@ -130,7 +123,7 @@ func TestAsTextSeesOffsetsFromBeforeNormalising(t *testing.T) {
 		`"<s>", `, `"<s>", "normalized": true, `).Replace(tiny)
 	const text = "</s>e\u0301<s>\u0958a<s>\u1100\u1161<s>"
 	var asked []string
-	ids := must(must(parse([]byte(file), new(config))).EncodeBare(text, func(start, end int) bool {
+	ids := testkit.Must(testkit.Must(parse([]byte(file), new(config))).EncodeBare(text, func(start, end int) bool {
 		asked = append(asked, text[start:end])
 		return start > 0 && text[start-1] == 'a'
 	}))
@@ -139,9 +132,9 @@ func TestAsTextSeesOffsetsFromBeforeNormalising(t *testing.T) {
 }
 
 func TestDecoderStreamsWholeCharactersWithoutAllocating(t *testing.T) {
-	tok := must(Load(models + "/packed"))
+	tok := testkit.Must(Load(models + "/packed"))
 	const text = "é中😀<|eot_id|>"
-	ids := must(tok.EncodeBare(text, nil))
+	ids := testkit.Must(tok.EncodeBare(text, nil))
 	d, buffer := tok.NewDecoder(), make([]byte, 0, 64)
 	allocations := testing.AllocsPerRun(10, func() {
 		buffer = buffer[:0]
@@ -160,7 +153,7 @@ func TestDecoderStreamsWholeCharactersWithoutAllocating(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	f.Add([]byte(tiny), []byte(`{"eos_token": "b", "added_tokens_decoder": {"5": {"content": " ", "rstrip": true}}}`))
 	f.Add([]byte(strings.Replace(tiny, `"a b"`, `["\u0061", "b"]`, 1)), []byte(`{"chat_template": [{"name": "default"}]}`))
-	f.Add(must(os.ReadFile(models+"/packed/tokenizer.json")), must(os.ReadFile(models+"/packed/tokenizer_config.json")))
+	f.Add(testkit.Must(os.ReadFile(models+"/packed/tokenizer.json")), testkit.Must(os.ReadFile(models+"/packed/tokenizer_config.json")))
 	f.Fuzz(func(t *testing.T, data, configData []byte) {
 		var c config
 		if !utf8.Valid(data) || json.Unmarshal(configData, &c) != nil {
@@ -170,7 +163,7 @@ func FuzzLoad(f *testing.F) {
 		if err != nil {
 			return
 		}
-		ids := must(tok.Encode("ab  <s>e\u0301 12's\n"))
+		ids := testkit.Must(tok.Encode("ab  <s>e\u0301 12's\n"))
 		if slices.ContainsFunc(ids, func(id int) bool { return id < 0 || id >= tok.Size() }) || !utf8.ValidString(tok.Decode(ids)) {
 			t.Errorf("ids %v of %d give %q", ids, tok.Size(), tok.Decode(ids))
 		}
@@ -181,12 +174,12 @@ func FuzzRoundTrip(f *testing.F) {
 	var tokenizers []*Tokenizer
 	for _, r := range readRecords("testdata/cases.jsonl") {
 		if r.Suite != "" && r.Suite != "prefix space" {
-			tok := must(parse(r.Tokenizer, new(config)))
+			tok := testkit.Must(parse(r.Tokenizer, new(config)))
 			tok.verbatim, tok.normalized = addedTrie{}, addedTrie{} // some of them swallow white space
 			tokenizers = append(tokenizers, tok)
 		}
 	}
-	tokenizers = append(tokenizers, must(Load(models+"/packed")))
+	tokenizers = append(tokenizers, testkit.Must(Load(models+"/packed")))
 	f.Add("It's 1234 o'clock,\r\n  e\u0301\u0323 中😀<|eot_id|> ")
 	f.Fuzz(func(t *testing.T, text string) {
 		text = strings.ToValidUTF8(text, "?")
@@ -195,7 +188,7 @@ func FuzzRoundTrip(f *testing.F) {
 			if tok.nfc {
 				want = nfc(text)
 			}
-			if got := tok.Decode(must(tok.EncodeBare(text, nil))); got != want {
+			if got := tok.Decode(testkit.Must(tok.EncodeBare(text, nil))); got != want {
 				t.Fatalf("%+q came back as %+q", want, got)
 			}
 		}
@@ -208,12 +201,12 @@ func benchmarkFolder() string { return cmp.Or(os.Getenv("TRIT_CHECKPOINT"), mode
 func BenchmarkLoad(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
-		must(Load(benchmarkFolder()))
+		testkit.Must(Load(benchmarkFolder()))
 	}
 }
 
 func BenchmarkEncode(b *testing.B) {
-	tok := must(Load(benchmarkFolder()))
+	tok := testkit.Must(Load(benchmarkFolder()))
 	for _, c := range [][2]string{{"words", "etaoinshr  "}, {"unbroken", "etaoinshr"}, {"one-letter", "a"}, {"spaces", " "}} {
 		for _, size := range []int{64 << 10, 1 << 20} {
 			random, text := rand.New(rand.NewPCG(1, 1)), make([]byte, size)
@@ -223,7 +216,7 @@ func BenchmarkEncode(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/%dKiB", c[0], size>>10), func(b *testing.B) {
 				b.SetBytes(int64(size))
 				for b.Loop() {
-					must(tok.Encode(string(text)))
+					testkit.Must(tok.Encode(string(text)))
 				}
 			})
 		}

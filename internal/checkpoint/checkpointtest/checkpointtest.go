@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 var le = binary.LittleEndian
@@ -113,8 +114,8 @@ func Folder(t testing.TB, files Files) string {
 	dir := t.TempDir()
 	for name, contents := range files {
 		path := filepath.Join(dir, name)
-		Must(t, os.MkdirAll(filepath.Dir(path), 0o777))
-		Must(t, os.WriteFile(path, contents, 0o666))
+		testkit.Check(t, os.MkdirAll(filepath.Dir(path), 0o777))
+		testkit.Check(t, os.WriteFile(path, contents, 0o666))
 	}
 	return dir
 }
@@ -123,7 +124,7 @@ func Folder(t testing.TB, files Files) string {
 func Snapshot(t testing.TB, dir string) Files {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	Must(t, err)
+	testkit.Check(t, err)
 	files := make(Files)
 	for _, e := range entries {
 		path := filepath.Join(dir, e.Name())
@@ -160,7 +161,7 @@ func Sparse(t testing.TB, shapes map[string][2]int) (dir string, size int64) {
 	header := Header("{" + strings.Join(entries, ",") + "}")
 	size += int64(len(header))
 	dir = Folder(t, Files{"config.json": []byte(`{"model_type":"bitnet","weight_bits":1}`), "tokenizer.json": []byte("{}"), "model.safetensors": header})
-	Must(t, os.Truncate(filepath.Join(dir, "model.safetensors"), size))
+	testkit.Check(t, os.Truncate(filepath.Join(dir, "model.safetensors"), size))
 	return dir, size
 }
 
@@ -168,7 +169,7 @@ func Sparse(t testing.TB, shapes map[string][2]int) (dir string, size int64) {
 func ReadFile(t testing.TB, path string) []byte {
 	t.Helper()
 	b, err := os.ReadFile(path)
-	Must(t, err)
+	testkit.Check(t, err)
 	return b
 }
 
@@ -176,24 +177,6 @@ func ReadFile(t testing.TB, path string) []byte {
 func Values(t testing.TB, tensor checkpoint.Tensor) []float32 {
 	t.Helper()
 	values := make([]float32, tensor.Len())
-	Must(t, tensor.Values.Read(values, 0, new(checkpoint.Scratch)))
+	testkit.Check(t, tensor.Values.Read(values, 0, new(checkpoint.Scratch)))
 	return values
-}
-
-// Must stops the test if err is not nil.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// WantError fails unless err's message holds all the words.
-func WantError(t testing.TB, err error, words ...string) {
-	t.Helper()
-	for _, word := range words {
-		if err == nil || !strings.Contains(err.Error(), word) {
-			t.Errorf("got error %v; want one that says %q", err, word)
-		}
-	}
 }

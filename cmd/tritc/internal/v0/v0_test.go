@@ -7,6 +7,7 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 // example holds w = 0.5 x [[+1, -1, 0], [0, +1, +1]]. The comments give offsets.
@@ -18,7 +19,7 @@ const example = "TRIT\x00\x00\x00\x00" + "\x02\x00\x00\x00{}" + // version 4, co
 
 func TestCodesRunOnAcrossRows(t *testing.T) {
 	model, err := Read(checkpoint.FromBytes("f", []byte(example)))
-	ct.Must(t, err)
+	testkit.Check(t, err)
 	w := model.Tensors[0]
 	if got := ct.Values(t, w); !slices.Equal(got, []float32{1, -1, 0, 0, 1, 1}) || w.Scale != 0.5 || string(model.Config) != "{}" {
 		t.Errorf("got %v with scale %v and config %q", got, w.Scale, model.Config)
@@ -46,7 +47,7 @@ func TestReadRefuses(t *testing.T) {
 		file := []byte(example)
 		file[c.at] = c.value
 		_, err := Read(checkpoint.FromBytes("old.trit", file))
-		ct.WantError(t, err, "old.trit: ", c.says)
+		testkit.WantError(t, err, "old.trit: ", c.says)
 	}
 }
 
