@@ -85,6 +85,9 @@ func (l *idList) UnmarshalJSON(text []byte) error {
 func parseConfig(text []byte) (config, error) {
 	var raw configJSON
 	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &raw); err != nil {
+		if wrong := new(json.UnmarshalTypeError); errors.As(err, &wrong) && wrong.Field != "" {
+			err = fmt.Errorf("%s is a JSON %s, want %v", wrong.Field, wrong.Value, wrong.Type)
+		}
 		return config{}, err
 	}
 	g, err := raw.graph()

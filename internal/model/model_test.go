@@ -213,7 +213,7 @@ func TestModelErrors(t *testing.T) {
 		"use_rms_norm":                             key("quantization_config", object{"use_rms_norm": true}),
 		"hidden_size is missing":                   key("hidden_size", nil),
 		"is not a multiple of num_key_value_heads": key("num_key_value_heads", 3),
-		"vocab_size":                               key("vocab_size", "many"),
+		"vocab_size is a JSON string, want int":    key("vocab_size", "many"),
 	} {
 		_, err := load(t, edited(t, file, edit), tritfmt.Options{})
 		testkit.WantError(t, err, words)
