@@ -19,8 +19,8 @@ import (
 )
 
 type options struct {
-	libDir, backend, kernel, only, chart string
-	rounds                               int
+	libDir, backend, kernel, only, chart, keep string
+	rounds                                     int
 }
 
 func main() {
@@ -31,6 +31,7 @@ func main() {
 	flag.StringVar(&opts.kernel, "kernel", tritfmt.Kernels()[0], "tritfmt's kernel")
 	flag.StringVar(&opts.only, "only", "", `"kernels" or "model"`)
 	flag.StringVar(&opts.chart, "chart", "", "draw the ratios in this SVG file")
+	flag.StringVar(&opts.keep, "keep", "", "write the weights in this folder, and leave them there")
 	flag.IntVar(&opts.rounds, "rounds", 21, "turns for each side; whole models take a third as many")
 	flag.Parse()
 	if flag.NArg() > 0 || opts.rounds < 1 || opts.only != "" && opts.only != "kernels" && opts.only != "model" {
@@ -48,11 +49,13 @@ func run(opts options) (err error) {
 			return err
 		}
 	}
-	dir, err := os.MkdirTemp("", "tritfmt-peer")
-	if err != nil {
-		return err
+	dir := opts.keep
+	if dir == "" {
+		if dir, err = os.MkdirTemp("", "tritfmt-peer"); err != nil {
+			return err
+		}
+		defer func() { err = cmp.Or(err, os.RemoveAll(dir)) }()
 	}
-	defer func() { err = cmp.Or(err, os.RemoveAll(dir)) }()
 
 	fmt.Printf("%s, %d CPUs, %s, kernel %s\n\n", cpuName(), runtime.NumCPU(), runtime.Version(), opts.kernel)
 	var results []result

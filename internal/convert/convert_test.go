@@ -290,7 +290,9 @@ func TestEveryWayToNameACheckpoint(t *testing.T) {
 	})
 	snapshot := filepath.Join(root, repo, "snapshots", "abc")
 	for name, blob := range map[string]string{configFile: "1", singleFile: "2"} {
-		if err := os.Symlink(filepath.Join("..", "..", "blobs", blob), filepath.Join(snapshot, name)); err != nil {
+		// Wine reports success without making a link.
+		link := filepath.Join(snapshot, name)
+		if err := os.Symlink(filepath.Join("..", "..", "blobs", blob), link); err != nil || !exists(link) {
 			t.Skip("no symbolic links here:", err)
 		}
 	}

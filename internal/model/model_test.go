@@ -90,6 +90,11 @@ func TestTernaryModelsMatchTransformers(t *testing.T) {
 	}
 }
 
+func TestImportedGGUFMatchesTransformers(t *testing.T) {
+	want := testkit.ReadJSON[expectation](t, ternaryModels+"packed/expected.json")
+	wantClose(t, set(session(t, convert.Options{Input: "../../testdata/gguf/i2s.gguf"}), want.PromptIDs), want.Logits)
+}
+
 func TestLongPromptsMatchTransformers(t *testing.T) {
 	for _, name := range []string{"llama3-rope", "wide-heads", "bitnet-silu"} {
 		t.Run(name, func(t *testing.T) {
