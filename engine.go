@@ -10,6 +10,7 @@ import (
 )
 
 // Options configures an [Engine]. The zero value is a good choice.
+// It is a plain value, which goroutines may share.
 type Options struct {
 	// Workers is the most goroutines that work on one call, the caller
 	// included. It is capped at GOMAXPROCS and at the number of CPUs, because more

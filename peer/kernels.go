@@ -215,7 +215,7 @@ func bestRead(data []byte) (streams, prefetchBytes int) {
 
 func (a *arena) againstReading(r result, ours turn, data []byte) result {
 	streams, ahead := bestRead(data)
-	r.against, r.target = fmt.Sprintf("best plain read (%d streams)", streams), 0.9
+	r.against, r.target = fmt.Sprintf("best plain read (%d at a time)", streams), 0.9
 	return r.race(a.rounds, ours, timed(func() { readMemory(data, streams, ahead) }))
 }
 

@@ -32,7 +32,7 @@ func main() {
 	flag.StringVar(&opts.only, "only", "", `"kernels" or "model"`)
 	flag.StringVar(&opts.chart, "chart", "", "draw the ratios in this SVG file")
 	flag.StringVar(&opts.keep, "keep", "", "write the weights in this folder, and leave them there")
-	flag.IntVar(&opts.rounds, "rounds", 21, "turns for each side; whole models take a third as many")
+	flag.IntVar(&opts.rounds, "rounds", 45, "turns for each side; whole models take a third as many")
 	flag.Parse()
 	if flag.NArg() > 0 || opts.rounds < 1 || opts.only != "" && opts.only != "kernels" && opts.only != "model" {
 		flag.Usage()

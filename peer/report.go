@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"html"
 	"os"
@@ -45,15 +46,27 @@ func (r result) race(rounds int, ours, theirs turn) result {
 	return r
 }
 
-// fastest returns the index of the turn with the best of a few times.
+// fastest returns the index of the turn with the best median. The slower half is
+// dropped again and again, so the close calls get the most tries.
 func fastest(turns []turn) int {
-	best := slices.Repeat([]time.Duration{time.Hour}, len(turns))
-	for range 3 {
-		for i, t := range turns {
-			best[i] = min(best[i], t())
-		}
+	times := make([][]time.Duration, len(turns))
+	var left []int
+	for i := range turns {
+		left = append(left, i)
 	}
-	return slices.Index(best, slices.Min(best))
+	for ; len(left) > 1; left = left[:(len(left)+1)/2] {
+		for range 7 {
+			for _, i := range left {
+				times[i] = append(times[i], turns[i]())
+			}
+		}
+		slices.SortFunc(left, func(a, b int) int { return cmp.Compare(medianOf(times[a]), medianOf(times[b])) })
+	}
+	return left[0]
+}
+
+func medianOf(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
 }
 
 // ratios returns the quartiles of how many times faster tritfmt was within a round.
@@ -67,7 +80,7 @@ func (r result) ratios() (low, median, high float64) {
 }
 
 func (r result) rate(times []time.Duration) string {
-	return fmt.Sprintf("%.1f %s", r.amount/slices.Sorted(slices.Values(times))[len(times)/2].Seconds(), r.unit)
+	return fmt.Sprintf("%.1f %s", r.amount/medianOf(times).Seconds(), r.unit)
 }
 
 func printTable(results []result) {
