@@ -56,7 +56,7 @@ func (d *Dense) stride() int { return d.cols * d.dtype.elementBytes() }
 // allocates nothing. Every CPU rounds in the same order, and so gets the same bits.
 func (d *Dense) MatVec(y, x []float32) {
 	d.checkVectors(len(x), len(y))
-	j := d.job(cpu.Best(), y, x)
+	j := d.job(cpu.Best(), y, x, 1)
 	for i := range j.slices() {
 		j.multiply(i)
 	}
@@ -71,9 +71,10 @@ type denseJob struct {
 	vectors int
 }
 
-func (d *Dense) job(k cpu.Kernel, y, x []float32) denseJob {
+func (d *Dense) job(k cpu.Kernel, y, x []float32, workers int) denseJob {
 	d.checkOpen()
-	return denseJob{stripe(d.rows, d.rows, d.stride()), k, d, y, x, d.checkBatch(len(x), len(y))}
+	s := stripe(d.rows, d.rows, d.stride(), sliceBytesFor(int64(len(d.data)), workers))
+	return denseJob{s, k, d, y, x, d.checkBatch(len(x), len(y))}
 }
 
 func (j *denseJob) multiply(slice int) {

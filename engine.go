@@ -61,7 +61,7 @@ func NewEngine(opts Options) (*Engine, error) {
 
 func newEngine(id cpu.Kernel, workers int) *Engine {
 	e := &Engine{pool: pool.New(workers), kernel: newKernel(id)}
-	e.mul = mulJob{kernel: &e.kernel, tiles: make([][]int8, workers)}
+	e.mul = mulJob{kernel: &e.kernel, workers: workers}
 	e.reorderTask, e.mulTask = e.mul.reorder, e.mul.multiply
 	e.denseTask = func(_, i int) { e.dense.multiply(i) }
 	e.eachTask = func(_, i int) { e.each(i) }
@@ -113,7 +113,7 @@ func checkProducts(x []int8, out []Product) (vectors int) {
 func (e *Engine) MulDense(y []float32, w *Dense, x []float32) {
 	e.lock()
 	defer e.mu.Unlock()
-	e.dense = w.job(e.kernel.id, y, x)
+	e.dense = w.job(e.kernel.id, y, x, e.pool.Workers())
 	defer func() { e.dense = denseJob{} }()
 	e.run(e.dense.slices(), int64(len(w.data))*int64(e.dense.vectors), e.denseTask)
 }

@@ -52,10 +52,6 @@ func newKernel(id cpu.Kernel) kernel {
 const (
 	maxGroupCols = 512
 	colsPerByte  = beatCols / beatBytes
-
-	// sliceBytes is roughly the weights in one task: enough to hide the cost of
-	// claiming it, and far less than an assembly call may take.
-	sliceBytes = 64 << 10
 )
 
 // reorder writes x to dst in the kernel's order, padded with zeros, and returns its sum.
@@ -79,34 +75,4 @@ func (k *kernel) inPlaceRows(m *Matrix) int {
 	stride := rowBytes(m.cols)
 	overrun := roundUp(m.cols, k.groupCols)/colsPerByte - stride
 	return max(0, m.rows-ceilDiv(overrun, stride))
-}
-
-// A striping deals a matrix's rows into streams, equal runs that the assembly
-// reads side by side, and cuts the streams across into slices. The last slice
-// also takes the rows that are left over.
-type striping struct {
-	rows      int
-	perStream int
-	perSlice  int
-}
-
-// Both kinds of assembly must have been generated for the same number of streams.
-var _ = [1]int{}[streams-vec.Streams]
-
-// stripe deals out at most the first usable of the rows, which take stride bytes each.
-func stripe(rows, usable, stride int) striping {
-	return striping{rows, usable / streams, max(1, sliceBytes/streams/max(1, stride))}
-}
-
-func (s striping) slices() int { return max(1, ceilDiv(s.perStream, s.perSlice)) }
-
-// slice returns count rows from first on in each stream, and the first of the
-// rows that slice i takes singly: those from there to the end.
-func (s striping) slice(i int) (first, count, leftover int) {
-	first = i * s.perSlice
-	count, leftover = min(s.perSlice, s.perStream-first), s.rows
-	if first+count == s.perStream {
-		leftover = streams * s.perStream
-	}
-	return first, count, leftover
 }

@@ -79,7 +79,7 @@ func TestKernelEveryRowCountAndBatch(t *testing.T) {
 
 func TestKernelLargeShapes(t *testing.T) {
 	eachRig(t, func(r *rig) {
-		r.compareRandom(211, 2560, 7)
+		r.compareRandom(451, 2560, 7) // more than one slice
 		r.compareRandom(83, 6912, 7)
 		r.compareRandom(13, 100_000, 9) // several blocks, and more than one round
 		r.compareRandom(9, blockCols+1, 4)

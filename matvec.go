@@ -23,7 +23,7 @@ func (k *kernel) addProduct(y []int32, m *Matrix, col int, x []int8) {
 	var buf [blockCols + cacheLine]int8
 	b := block{col: col, x: alignLine(buf[:], roundUp(len(x), k.groupCols))}
 	b.sum = k.reorder(b.x, x)
-	s := k.stripe(m)
+	s := k.stripe(m, maxSliceBytes)
 	for i := range s.slices() {
 		first, count, leftover := s.slice(i)
 		k.addStreams(y, m, b, first, count, s.perStream)
@@ -31,8 +31,8 @@ func (k *kernel) addProduct(y []int32, m *Matrix, col int, x []int8) {
 	}
 }
 
-func (k *kernel) stripe(m *Matrix) striping {
-	return stripe(m.rows, k.inPlaceRows(m), rowBytes(m.cols))
+func (k *kernel) stripe(m *Matrix, sliceBytes int) striping {
+	return stripe(m.rows, k.inPlaceRows(m), rowBytes(m.cols), sliceBytes)
 }
 
 // setSlice sets the elements of y that belong to slice i, given all of x reordered.

@@ -16,6 +16,7 @@ const (
 // A mulJob is one round of [Engine.Mul], cut into tasks, and the scratch that rounds reuse.
 type mulJob struct {
 	kernel      *kernel
+	workers     int
 	x           []int8 // the round's vectors as given
 	cols        int
 	vectors     int
@@ -24,8 +25,8 @@ type mulJob struct {
 	weightBytes int64
 
 	batch   batch
-	scratch []int8   // holds batch.x
-	tiles   [][]int8 // one for each worker
+	scratch []int8 // holds batch.x
+	tiles   []int8 // one for each worker
 }
 
 // A mulPart is one matrix's share of a round.
@@ -49,7 +50,10 @@ func (j *mulJob) plan(x []int8, out []Product, first, vectors int) {
 	j.tiled = simd && vectors >= k.minBatch
 
 	j.parts, j.weightBytes = j.parts[:0], 0
-	tasks := 0
+	for _, p := range out {
+		j.weightBytes += int64(len(p.W.data))
+	}
+	tasks, sliceBytes := 0, sliceBytesFor(j.weightBytes, j.workers)
 	for _, p := range out {
 		m := p.W
 		part := mulPart{Product: Product{m, p.Y[first*m.rows:][:vectors*m.rows]}}
@@ -59,12 +63,11 @@ func (j *mulJob) plan(x []int8, out []Product, first, vectors int) {
 		case j.tiled:
 			tasks += k.bands(m)
 		default:
-			part.striping = k.stripe(m)
+			part.striping = k.stripe(m, sliceBytes)
 			tasks += part.striping.slices()
 		}
 		part.endTask = tasks
 		j.parts = append(j.parts, part)
-		j.weightBytes += int64(len(m.data))
 	}
 	if simd {
 		j.growScratch()
@@ -77,10 +80,8 @@ func (j *mulJob) growScratch() {
 	j.scratch = slices.Grow(j.scratch[:0], j.vectors*b.stride+cacheLine)
 	b.x = alignLine(j.scratch[:cap(j.scratch)], j.vectors*b.stride)
 	b.sums = slices.Grow(b.sums[:0], j.vectors)[:j.vectors]
-	if j.tiled && j.tiles[0] == nil {
-		for worker := range j.tiles {
-			j.tiles[worker] = alignLine(make([]int8, tileBytes+cacheLine), tileBytes)
-		}
+	if j.tiled && j.tiles == nil {
+		j.tiles = alignLine(make([]int8, j.workers*tileBytes+cacheLine), j.workers*tileBytes)
 	}
 }
 
@@ -114,7 +115,7 @@ func (j *mulJob) multiply(worker, task int) {
 	}
 	k, m := j.kernel, part.W
 	if j.tiled {
-		k.setBand(part.Y, m, &j.batch, index, j.tiles[worker])
+		k.setBand(part.Y, m, &j.batch, index, j.tiles[worker*tileBytes:][:tileBytes])
 		return
 	}
 	// The first vector brings the task's weights into cache for the rest.
