@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -71,7 +72,7 @@ func (r *record) sizeOfShape() (uint64, error) {
 	for _, factor := range factors[:r.rank+1] {
 		var overflow uint64
 		if overflow, size = bits.Mul64(size, uint64(factor)); overflow != 0 {
-			return 0, formatErrorf("the product of shape %v overflows", r.shape())
+			return 0, formatErrorf("the product of shape %v overflows", r.dims[:r.rank])
 		}
 	}
 	return size, nil
@@ -111,9 +112,6 @@ func (r *record) decodeFields(c *cursor) error {
 	}
 	for i := range r.rank {
 		r.dims[i] = c.uint32()
-		if uint64(r.dims[i]) > math.MaxInt {
-			return formatErrorf("dimension %d is too large for a 32-bit program", r.dims[i])
-		}
 	}
 	r.scale = math.Float32frombits(c.uint32())
 	flags := c.uint32()
@@ -132,7 +130,9 @@ func (r *record) decodeFields(c *cursor) error {
 	case r.offset%alignment != 0:
 		return formatErrorf("offset %d is not a multiple of %d", r.offset, alignment)
 	case r.size != want:
-		return formatErrorf("byte_len is %d, but %v of shape %v takes %d", r.size, r.dtype, r.shape(), want)
+		return formatErrorf("byte_len is %d, but %v of shape %v takes %d", r.size, r.dtype, r.dims[:r.rank], want)
+	case uint64(slices.Max(r.dims[:])) > math.MaxInt:
+		return formatErrorf("shape %v is too large for a 32-bit program", r.dims[:r.rank])
 	}
 	return checkScale(r.scale)
 }
