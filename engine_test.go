@@ -114,7 +114,7 @@ func TestNoAllocations(t *testing.T) {
 		"MulDense":     func() { e.MulDense(y[:40], d, x) },
 		"Each":         func() { e.Each(4, task) },
 	} {
-		if n := testing.AllocsPerRun(5, call); n != 0 {
+		if n := testing.AllocsPerRun(30, call); n != 0 {
 			t.Errorf("%s allocates %v times a call", name, n)
 		}
 	}

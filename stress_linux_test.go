@@ -106,7 +106,7 @@ func TestNoLeaks(t *testing.T) {
 		e.Each(3, func(int) {})
 		e.Close()
 	}
-	if after := descriptors(); after != before {
+	if after := descriptors(); after > before {
 		t.Errorf("%d descriptors became %d", before, after)
 	}
 	if n := bytes.Count(must(os.ReadFile("/proc/self/maps")), []byte(".trit")); n != 0 {

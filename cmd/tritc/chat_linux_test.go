@@ -3,6 +3,7 @@ package main
 import (
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -31,10 +32,14 @@ func TestCtrlCStopsTheAnswerNotTheChat(t *testing.T) {
 	args := []string{"chat", promisedModel, "--temperature", "0", "--max-tokens", "12"}
 	twice, _ := piped(t, exitOK, script, args...)
 	answer := twice[:len(twice)/2]
-	// A signal arrives when it will, so allow it longer until it lands inside the first answer.
+	delivered := make(chan os.Signal, 1)
+	signal.Notify(delivered, os.Interrupt)
+	defer signal.Stop(delivered)
+	// The chat sees the signal on another goroutine, so allow it longer until that is inside the first answer.
 	for wait := 10 * time.Millisecond; wait < time.Minute; wait *= 4 {
 		out := &hookedWriter{first: func() {
 			testkit.Check(t, syscall.Kill(os.Getpid(), syscall.SIGINT))
+			<-delivered
 			time.Sleep(wait)
 		}}
 		if status := run(args, strings.NewReader(script), out, io.Discard); status != exitOK {

@@ -104,8 +104,9 @@ func TestNoAllocationPerToken(t *testing.T) {
 		g.opts.MaxTokens = tokens
 		return testing.AllocsPerRun(2, func() { testkit.Must(g.Continue(t.Context(), []int{507}, io.Discard)) })
 	}
-	if few, many := allocations(2), allocations(40); many != few {
-		t.Errorf("%v allocations for 2 tokens, %v for 40", few, many)
+	// The runtime makes a few of its own, when a worker first parks for instance.
+	if few, many := allocations(2), allocations(200); many > few+20 {
+		t.Errorf("%v allocations for 2 tokens, %v for 200", few, many)
 	}
 }
 

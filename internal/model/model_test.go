@@ -279,18 +279,12 @@ func TestSequenceLimitsAndReuse(t *testing.T) {
 
 func TestDecodingAllocatesOnlySlabs(t *testing.T) {
 	s := session(t, convert.Options{Input: "testdata/bitnet-silu", Force: true})
-	decode := func(n int) func() {
-		return func() {
-			for range n {
-				testkit.Must(s.Append(context.Background(), 7))
-			}
-		}
+	decode := func() { testkit.Must(s.Append(context.Background(), 7)) }
+	// AllocsPerRun adds a warm-up, which takes the first slab.
+	if n := testing.AllocsPerRun(slabTokens-1, decode); n != 0 || len(s.cache.slabs) != 1 {
+		t.Errorf("%v allocations a token, and %d slabs for %d tokens", n, len(s.cache.slabs), s.Len())
 	}
-	// The first of the two runs is a warm-up.
-	if n := testing.AllocsPerRun(1, decode(slabTokens/2)); n != 0 || len(s.cache.slabs) != 1 {
-		t.Errorf("%v allocations and %d slabs for %d tokens", n, len(s.cache.slabs), s.Len())
-	}
-	if decode(1)(); len(s.cache.slabs) != 2 {
+	if decode(); len(s.cache.slabs) != 2 {
 		t.Errorf("%d slabs for %d tokens", len(s.cache.slabs), s.Len())
 	}
 }
