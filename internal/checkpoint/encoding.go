@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/bf16"
+	"github.com/tritfmt/tritfmt/internal/vec"
 )
 
 // Encoding is a way to store values: BlockLen of them in every BlockSize bytes.
@@ -43,21 +43,12 @@ func EncodingOf(dense tritfmt.DType) *Encoding {
 	return F32
 }
 
-func decodeF32(dst []float32, src []byte) {
-	for i := range dst {
-		dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(src[4*i : 4*i+4]))
-	}
-}
+func decodeF32(dst []float32, src []byte)  { vec.Widen(dst, src, 4) }
+func decodeBF16(dst []float32, src []byte) { vec.Widen(dst, src, 2) }
 
 func decodeF16(dst []float32, src []byte) {
 	for i := range dst {
 		dst[i] = Half(binary.LittleEndian.Uint16(src[2*i : 2*i+2]))
-	}
-}
-
-func decodeBF16(dst []float32, src []byte) {
-	for i := range dst {
-		dst[i] = bf16.ToFloat32(binary.LittleEndian.Uint16(src[2*i : 2*i+2]))
 	}
 }
 

@@ -52,15 +52,22 @@ func dotBlocks(row []byte, elementBytes int, x []float32) float32 {
 
 func element(row []byte, elementBytes, c int) float32 {
 	if elementBytes == 2 {
-		return bf16.ToFloat32(binary.LittleEndian.Uint16(row[2*c:]))
+		return bf16.ToFloat32(binary.LittleEndian.Uint16(row[2*c : 2*c+2]))
 	}
-	return math.Float32frombits(binary.LittleEndian.Uint32(row[4*c:]))
+	return math.Float32frombits(binary.LittleEndian.Uint32(row[4*c : 4*c+4]))
 }
 
 // Widen fills dst from little-endian elements, as DotRows reads them.
 func Widen(dst []float32, row []byte, elementBytes int) {
+	// A constant size takes the choice out of the loop, which whole checkpoints go through.
+	if elementBytes == 2 {
+		for c := range dst {
+			dst[c] = element(row, 2, c)
+		}
+		return
+	}
 	for c := range dst {
-		dst[c] = element(row, elementBytes, c)
+		dst[c] = element(row, 4, c)
 	}
 }
 
