@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -123,10 +122,7 @@ func (g *generateFlags) withGenerator(c *console, args []string, use func(*gener
 	}
 	return withFile(path, func(f *tritfmt.File) error {
 		if *g.verify {
-			ctx, bar := c.withBar(context.Background())
-			bar.begin("verifying")
-			_, err := f.Verify(ctx)
-			if bar.clear(); err != nil {
+			if _, err := c.verify(f); err != nil {
 				return err
 			}
 		}

@@ -17,10 +17,7 @@ func verifyCommand() command {
 		define: func(flags *flag.FlagSet) action {
 			asJSON := jsonFlag(flags)
 			return modelAction(flags, func(c *console, path string, f *tritfmt.File) error {
-				ctx, bar := c.withBar(context.Background())
-				bar.begin("verifying")
-				report, err := f.Verify(ctx)
-				bar.clear()
+				report, err := c.verify(f)
 				if err != nil {
 					return err
 				}
@@ -30,6 +27,14 @@ func verifyCommand() command {
 			})
 		},
 	}
+}
+
+// verify runs File.Verify under a progress bar.
+func (c *console) verify(f *tritfmt.File) (tritfmt.Report, error) {
+	ctx, bar := c.withBar(context.Background())
+	bar.begin("verifying")
+	defer bar.clear()
+	return f.Verify(ctx)
 }
 
 func printReport(c *console, path string, r tritfmt.Report, asJSON bool) {
