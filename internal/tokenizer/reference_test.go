@@ -16,13 +16,6 @@ import (
 
 const models = "../../testdata/models"
 
-func readJSON(t *testing.T, path string, v any) {
-	t.Helper()
-	if err := json.Unmarshal(testkit.Must(os.ReadFile(path)), v); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func same[T comparable](t *testing.T, what, text string, got, want []T) {
 	t.Helper()
 	if !slices.Equal(got, want) {
@@ -42,7 +35,7 @@ func pieces(tok *Tokenizer, text string) (list []string) {
 }
 
 func TestTestModels(t *testing.T) {
-	var shared struct {
+	shared := testkit.ReadJSON[struct {
 		BOS   int `json:"bos_id"`
 		Cases []struct {
 			Text   string
@@ -50,8 +43,7 @@ func TestTestModels(t *testing.T) {
 			AsText []int `json:"ids_specials_as_text"`
 			Pieces []string
 		}
-	}
-	readJSON(t, filepath.Join(models, "tokenizer_cases.json"), &shared)
+	}](t, filepath.Join(models, "tokenizer_cases.json"))
 	if len(shared.Cases) == 0 {
 		t.Fatal("no cases")
 	}
@@ -68,13 +60,12 @@ func TestTestModels(t *testing.T) {
 			same(t, "pieces", c.Text, pieces(tok, c.Text), spelt)
 		}
 
-		var want struct {
+		want := testkit.ReadJSON[struct {
 			Prompt     string
 			PromptIDs  []int  `json:"prompt_ids"`
 			GreedyIDs  []int  `json:"greedy_ids"`
 			GreedyText string `json:"greedy_text"`
-		}
-		readJSON(t, filepath.Join(models, name, "expected.json"), &want)
+		}](t, filepath.Join(models, name, "expected.json"))
 		same(t, "prompt ids", want.Prompt, testkit.Must(tok.Encode(want.Prompt)), want.PromptIDs)
 		same(t, "greedy text", name, []rune(tok.Decode(want.GreedyIDs)), []rune(want.GreedyText))
 		same(t, "end tokens", name, tok.EndTokens(), []int{508, 511})
