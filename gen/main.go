@@ -31,7 +31,7 @@ type unit struct {
 
 func units() []unit {
 	return []unit{
-		{"tritfmt", "matvec", append(directRoutines(), batchRoutines()...), geometryTable},
+		{"tritfmt", "matvec", ternaryRoutines(), geometryTable},
 		{"vec", "internal/vec/vec", append(denseRoutines(), elementwiseRoutines()...), floatConstants},
 	}
 }

@@ -40,6 +40,8 @@ const (
 func (i isa) groupBytes() int { return 2 * i.width }
 func (i isa) groupCols() int  { return 8 * i.width }
 
+func ternaryRoutines() []routine { return slices.Concat(directRoutines(), batchRoutines()) }
+
 func directRoutines() []routine {
 	return []routine{{
 		name:  "reorderGroups",
