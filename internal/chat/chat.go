@@ -54,7 +54,7 @@ func newAt(t *tokenizer.Tokenizer, now time.Time) (*Format, error) {
 	f := &Format{tokenizer: t, template: template, now: now}
 
 	const question, instruction = "{question}", "{instruction}"
-	prompt, err := f.render([]Message{{User, question}})
+	prompt, err := f.render([]Message{{User, question}}, Options{})
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func newAt(t *tokenizer.Tokenizer, now time.Time) (*Format, error) {
 		return nil, fmt.Errorf("the chat template is not BitNet, Llama 3, Falcon or ChatML: it writes %.200q", prompt)
 	}
 	// A template that raises an error for a system message gets to do so in Encode.
-	if instructed, err := f.render([]Message{{System, instruction}, {User, question}}); err == nil {
+	if instructed, err := f.render([]Message{{System, instruction}, {User, question}}, Options{}); err == nil {
 		f.dropsSystem = !strings.Contains(instructed.String(), instruction)
 	}
 	f.bos = f.missingBOS(prompt.String())
@@ -104,9 +104,21 @@ func (f *Format) Warning() string { return f.family.warning }
 // EndTokens returns every id that ends an answer, in ascending order.
 func (f *Format) EndTokens() []int { return slices.Clone(f.ends) }
 
-// Encode returns the ids of the whole conversation, followed by the prompt for the assistant's answer.
-// They start with one BOS if the model has one. Special tokens in a message stay text.
+// Options are the settings of one prompt.
+type Options struct {
+	Now       time.Time // the date for a template that writes one; the zero value is today
+	Thinking  *bool     // the template's enable_thinking; nil leaves it undefined
+	MaxTokens int       // more ids than this are an error that matches tokenizer.ErrTooLong; 0 is no limit
+}
+
+// Encode is Prompt on the date when the Format was made.
 func (f *Format) Encode(messages []Message) ([]int, error) {
+	return f.Prompt(messages, Options{Now: f.now})
+}
+
+// Prompt returns the ids of the whole conversation, followed by the prompt for the assistant's answer.
+// They start with one BOS if the model has one. Special tokens in a message stay text.
+func (f *Format) Prompt(messages []Message, o Options) ([]int, error) {
 	if len(messages) == 0 {
 		return nil, errors.New("the conversation is empty")
 	}
@@ -118,7 +130,7 @@ func (f *Format) Encode(messages []Message) ([]int, error) {
 			return nil, fmt.Errorf("this %s chat template has no place for a system message", f.family.name)
 		}
 	}
-	text, err := f.render(messages)
+	text, err := f.render(messages, o)
 	if err != nil {
 		return nil, err
 	}
@@ -126,10 +138,13 @@ func (f *Format) Encode(messages []Message) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.MaxTokens > 0 && len(f.bos)+len(ids) > o.MaxTokens {
+		return nil, tokenizer.ErrTooLong
+	}
 	return slices.Concat(f.bos, ids), nil
 }
 
-func (f *Format) render(messages []Message) (jinja.Text, error) {
+func (f *Format) render(messages []Message, o Options) (jinja.Text, error) {
 	list := make(jinja.List, len(messages))
 	for i, m := range messages {
 		list[i] = jinja.Dict{"role": jinja.Literal(string(m.Role)), "content": jinja.Typed(m.Content)}
@@ -138,7 +153,13 @@ func (f *Format) render(messages []Message) (jinja.Text, error) {
 	for key, text := range f.tokenizer.NamedTokens() {
 		variables[key] = jinja.Literal(text)
 	}
-	text, err := f.template.Render(variables, f.now)
+	if o.Thinking != nil {
+		variables["enable_thinking"] = *o.Thinking
+	}
+	if o.Now.IsZero() {
+		o.Now = time.Now()
+	}
+	text, err := f.template.Render(variables, o.Now)
 	if err != nil {
 		return text, fmt.Errorf("chat template: %w", err)
 	}

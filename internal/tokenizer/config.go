@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
+
+	"github.com/tritfmt/tritfmt/internal/pyjson"
 )
 
 // config is tokenizer_config.json, with what the other files beside tokenizer.json add to it.
@@ -24,24 +25,27 @@ type config struct {
 	Added        map[int]addedToken `json:"added_tokens_decoder"`
 	Template     defaultTemplate    `json:"chat_template"`
 
-	ends idList
+	ends       idList
+	generation Generation
 }
 
-func readConfig(dir string) (*config, error) {
+func readConfig(fsys fs.FS) (*config, error) {
 	c := new(config)
-	if err := readOptionalJSON(filepath.Join(dir, "tokenizer_config.json"), c); err != nil {
+	if err := readOptionalJSON(fsys, "tokenizer_config.json", c); err != nil {
 		return nil, err
 	}
 	var generation struct {
-		EOS idList `json:"eos_token_id"`
+		EOS     idList     `json:"eos_token_id"`
+		Stop    stringList `json:"stop_strings"`
+		Penalty float64    `json:"repetition_penalty"`
 	}
-	if err := readOptionalJSON(filepath.Join(dir, "generation_config.json"), &generation); err != nil {
+	if err := readOptionalJSON(fsys, "generation_config.json", &generation); err != nil {
 		return nil, err
 	}
-	c.ends = generation.EOS
+	c.ends, c.generation = generation.EOS, Generation{generation.Stop, generation.Penalty}
 
 	// As in transformers, chat_template.jinja overrides the configuration. chat_template.json is the last resort.
-	source, err := readText(filepath.Join(dir, "chat_template.jinja"), maxConfigBytes)
+	source, err := readText(fsys, "chat_template.jinja", maxConfigBytes)
 	switch {
 	case err == nil:
 		c.Template = defaultTemplate(source)
@@ -49,7 +53,7 @@ func readConfig(dir string) (*config, error) {
 		return nil, err
 	case c.Template == "":
 		var separate config
-		if err := readOptionalJSON(filepath.Join(dir, "chat_template.json"), &separate); err != nil {
+		if err := readOptionalJSON(fsys, "chat_template.json", &separate); err != nil {
 			return nil, err
 		}
 		c.Template = separate.Template
@@ -90,7 +94,7 @@ func (t *Tokenizer) configure(c *config) error {
 	if c.SplitSpecial {
 		return unsupported("tokenizer_config.json option", "split_special_tokens")
 	}
-	t.template = string(c.Template)
+	t.template, t.generation = string(c.Template), c.generation
 	t.named = c.named()
 
 	bos, err := t.namedID("bos_token")
@@ -151,6 +155,17 @@ func (l *idList) UnmarshalJSON(data []byte) error {
 	}
 	*l = ids
 	return nil
+}
+
+// A stringList is written as one string or as a list.
+type stringList []string
+
+func (l *stringList) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		*l = stringList{string(pyjson.Unquote(data))}
+		return nil
+	}
+	return pyjson.Unmarshal(data, (*[]string)(l))
 }
 
 // A defaultTemplate is written as a string, or as the entry named "default" in a list.

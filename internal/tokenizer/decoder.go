@@ -16,6 +16,9 @@ type Decoder struct {
 // NewDecoder returns a Decoder at the start of a text.
 func (t *Tokenizer) NewDecoder() *Decoder { return &Decoder{spellings: t.spellings} }
 
+// NewDecoderAfter returns a Decoder for the ids that continue a prompt.
+func (t *Tokenizer) NewDecoderAfter(_ []int) *Decoder { return t.NewDecoder() }
+
 // Decode returns the text of ids.
 func (t *Tokenizer) Decode(ids []int) string {
 	var text []byte

@@ -1,23 +1,12 @@
 package tokenizer
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"unicode/utf8"
-
-	"github.com/tritfmt/tritfmt/internal/regular"
 )
 
-const (
-	maxTokenizerBytes = 64 << 20
-	maxSectionBytes   = 2 << 20
-	maxConfigBytes    = 8 << 20
-)
+const maxSectionBytes = 2 << 20
 
 type tokenizerFile struct {
 	// Truncation and padding are left unread: transformers turns both off unless its caller asks for them.
@@ -39,23 +28,30 @@ func (s *section[T]) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &s.value)
 }
 
-// Load reads a tokenizer.json, or the one in a folder, and the configuration files and chat template beside it.
-// An error names the file, and matches fs.ErrNotExist if there is no tokenizer at path.
+// Load is LoadFS for the files that FS finds at path.
 func Load(path string) (*Tokenizer, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, "tokenizer.json")
-	}
-	data, err := readText(path, maxTokenizerBytes)
+	fsys, err := FS(path)
 	if err != nil {
 		return nil, err
 	}
-	c, err := readConfig(filepath.Dir(path))
+	return LoadFS(fsys)
+}
+
+// LoadFS reads a vocabulary, and the configuration files and chat template beside it. An error names the file, in the
+// folder that fsys's String method gives, if it has one. The error matches fs.ErrNotExist if there is no tokenizer,
+// and errors.ErrUnsupported for what is valid but not implemented.
+func LoadFS(fsys fs.FS) (*Tokenizer, error) {
+	data, err := readText(fsys, jsonName, maxTokenizerBytes)
+	if err != nil {
+		return nil, err
+	}
+	c, err := readConfig(fsys)
 	if err != nil {
 		return nil, err
 	}
 	t, err := parse(data, c)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", pathOf(fsys, jsonName), err)
 	}
 	return t, nil
 }
@@ -81,33 +77,4 @@ func parse(data []byte, c *config) (*Tokenizer, error) {
 		}
 	}
 	return t, nil
-}
-
-// readText returns a UTF-8 file without its byte order mark.
-func readText(path string, limit int) ([]byte, error) {
-	data, err := regular.ReadFile(path, limit)
-	switch {
-	case err != nil:
-		return nil, err
-	case bytes.HasPrefix(data, []byte("version https://git-lfs")):
-		return nil, fmt.Errorf("%s: a Git LFS pointer, not the file itself", path)
-	case !utf8.Valid(data):
-		return nil, fmt.Errorf("%s: not UTF-8 text", path)
-	}
-	return bytes.TrimPrefix(data, []byte("\uFEFF")), nil
-}
-
-// readOptionalJSON leaves v alone if the file does not exist.
-func readOptionalJSON(path string, v any) error {
-	data, err := readText(path, maxConfigBytes)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, v); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
 }

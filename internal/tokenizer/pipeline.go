@@ -44,8 +44,13 @@ func (c *component) flatten(list []*component) []*component {
 }
 
 func unsupported(what, name string) error {
-	return fmt.Errorf("%s %.200q is not supported", what, name)
+	return unsupportedError(fmt.Sprintf("%s %.200q is not supported", what, name))
 }
+
+type unsupportedError string
+
+func (e unsupportedError) Error() string { return string(e) }
+func (unsupportedError) Unwrap() error   { return errors.ErrUnsupported }
 
 func (t *Tokenizer) setNormalizer(normalizer *component) error {
 	for _, c := range normalizer.flatten(nil) {

@@ -12,6 +12,9 @@ import (
 // ErrNotUTF8 is returned for text that is not valid UTF-8, which no tokenizer.json gives a meaning.
 var ErrNotUTF8 = errors.New("the text is not valid UTF-8")
 
+// ErrTooLong is returned for text that has more tokens than the caller allows.
+var ErrTooLong = errors.New("the text has too many tokens")
+
 // A Tokenizer never changes once loaded, so goroutines may share it.
 type Tokenizer struct {
 	model      bpe
@@ -24,10 +27,11 @@ type Tokenizer struct {
 	prefix     []int // what the post-processor puts before the text
 	suffix     []int // and after
 
-	bos      []int // one id, or none
-	ends     []int
-	named    map[string]string
-	template string
+	bos        []int // one id, or none
+	ends       []int
+	named      map[string]string
+	template   string
+	generation Generation
 }
 
 // Encode returns the ids of a prompt: special tokens in it are recognised, and the post-processor adds its own,
@@ -38,6 +42,15 @@ func (t *Tokenizer) Encode(text string) ([]int, error) {
 		return nil, err
 	}
 	return slices.Concat(t.prefix, ids, t.suffix), nil
+}
+
+// EncodeAtMost is Encode, but fails with ErrTooLong as soon as it knows that there are more than limit ids.
+func (t *Tokenizer) EncodeAtMost(text string, limit int) ([]int, error) {
+	ids, err := t.Encode(text)
+	if len(ids) > limit {
+		return nil, ErrTooLong
+	}
+	return ids, err
 }
 
 // AsText reports whether the special token spelled by text[start:end] is to be encoded as ordinary text.
@@ -104,6 +117,17 @@ func (t *Tokenizer) AddedToken(text string) (id int, ok bool) {
 
 // NamedTokens maps "bos_token", "eos_token" and the like to their text in tokenizer_config.json.
 func (t *Tokenizer) NamedTokens() map[string]string { return maps.Clone(t.named) }
+
+// Generation is what generation_config.json asks of a sampler, besides its end tokens.
+type Generation struct {
+	StopStrings       []string
+	RepetitionPenalty float64 // 0 if the file sets none
+}
+
+// Generation returns the model's own settings for generating text.
+func (t *Tokenizer) Generation() Generation {
+	return Generation{slices.Clone(t.generation.StopStrings), t.generation.RepetitionPenalty}
+}
 
 // ChatTemplate returns the Jinja source of the default chat template, or "" if there is none.
 func (t *Tokenizer) ChatTemplate() string { return t.template }
