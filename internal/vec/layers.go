@@ -9,7 +9,7 @@ import (
 // RMSNorm sets dst to gain * x / sqrt(mean(x^2) + eps). dst may be x.
 func RMSNorm(k cpu.Kernel, dst, x, gain []float32, eps float32) {
 	x, gain = x[:len(dst)], gain[:len(dst)]
-	squares := sum(k, x, true)
+	squares := SumSquares(k, x)
 	factor := 1 / float32(math.Sqrt(float64(float32(squares/float32(len(x)))+eps)))
 	n := simd(k, len(dst))
 	if n > 0 {
@@ -54,6 +54,14 @@ func GateSiLU(k cpu.Kernel, gate, up []float32) {
 	}
 	for i := n; i < len(gate); i++ {
 		gate[i] = gate[i] / (Exp(-gate[i]) + 1) * up[i]
+	}
+}
+
+// GateSigmoid sets x to x / (1 + exp(-gate)). The two may be the same memory.
+func GateSigmoid(k cpu.Kernel, x, gate []float32) {
+	gate = gate[:len(x)]
+	for i := range x {
+		x[i] /= Exp(-gate[i]) + 1
 	}
 }
 

@@ -98,6 +98,18 @@ func Scale(k cpu.Kernel, dst, x []float32, factor float32) {
 	}
 }
 
+// Multiply sets dst to a*b, element by element. dst may be a or b.
+func Multiply(k cpu.Kernel, dst, a, b []float32) {
+	a, b = a[:len(dst)], b[:len(dst)]
+	n := simd(k, len(dst))
+	if n > 0 {
+		scaleByBlocks(k, dst[:n], a, b, 1)
+	}
+	for i := n; i < len(dst); i++ {
+		dst[i] = a[i] * b[i]
+	}
+}
+
 // Blend sets dst to dst*keep + x*factor.
 func Blend(k cpu.Kernel, dst, x []float32, keep, factor float32) {
 	x = x[:len(dst)]
@@ -123,6 +135,9 @@ func (l *laneSums) total() float32 {
 	}
 	return l[0]
 }
+
+// SumSquares returns the sum of the squares of x.
+func SumSquares(k cpu.Kernel, x []float32) float32 { return sum(k, x, true) }
 
 // sum adds up x or its squares: whole blocks by lanes, and then the rest in order.
 func sum(k cpu.Kernel, x []float32, squares bool) (total float32) {
