@@ -23,7 +23,7 @@ type Pool struct {
 	workers []worker
 	exited  sync.WaitGroup
 	task    func(worker, index int) // read only by the holder of a task
-	failure atomic.Pointer[any]     // the first panic of the job
+	failure atomic.Pointer[any]     // the job's first panic; it points to nil after runtime.Goexit
 	closing atomic.Bool
 
 	_       [linePad]byte
@@ -74,15 +74,14 @@ func (p *Pool) Workers() int { return len(p.workers) }
 // returns when all calls have. No two calls at a time get the same worker.
 //
 // If a task panics, or faults on mapped memory, the tasks not yet started are
-// skipped and Run panics with the same value.
+// skipped and Run panics with the same value. If it calls runtime.Goexit, so does Run.
 func (p *Pool) Run(n int, task func(worker, index int)) {
 	active := min(n, len(p.workers))
 	if active <= 1 {
-		for i := range n {
-			task(0, i)
-		}
+		RunAlone(n, task)
 		return
 	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	p.task = task
 	p.pending.Store(int32(n))
 	for id := range uint64(active) {
@@ -90,10 +89,30 @@ func (p *Pool) Run(n int, task func(worker, index int)) {
 		p.workers[id].share.Store(next<<32 | end)
 	}
 	p.announce(active)
+	defer p.finish() // deferred, because a task may end this goroutine
 	p.work(0)
+}
+
+// RunAlone is Run with the caller as the only worker.
+func RunAlone(n int, task func(worker, index int)) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	for i := range n {
+		task(0, i)
+	}
+}
+
+// finish waits for the job's tasks, and passes their failure on to the caller.
+func (p *Pool) finish() {
+	if p.failure.Load() != nil {
+		p.work(0) // skips whatever an exiting caller has left unclaimed
+	}
 	p.workers[0].await(func() bool { return p.pending.Load() == 0 })
 	p.task = nil
-	if failure := p.failure.Swap(nil); failure != nil {
+	switch failure := p.failure.Swap(nil); {
+	case failure == nil:
+	case *failure == nil:
+		runtime.Goexit()
+	default:
 		panic(*failure)
 	}
 }
@@ -113,7 +132,13 @@ func (p *Pool) announce(active int) {
 }
 
 func (p *Pool) serve(id int) {
-	defer p.exited.Done()
+	defer func() {
+		if p.closing.Load() {
+			p.exited.Done()
+		} else {
+			go p.serve(id) // a task called runtime.Goexit
+		}
+	}()
 	debug.SetPanicOnFault(true)
 	for {
 		seen := p.job.Load()
@@ -128,28 +153,32 @@ func (p *Pool) serve(id int) {
 // work runs the worker's own share, then what is left of the others'.
 func (p *Pool) work(id int) {
 	var done int32
+	defer func() {
+		if done > 0 && p.pending.Add(-done) == 0 && id != 0 {
+			p.workers[0].unpark()
+		}
+	}()
 	for step := range p.workers {
 		owner := &p.workers[(id+step)%len(p.workers)]
 		for index, ok := owner.claim(step == 0); ok; index, ok = owner.claim(step == 0) {
-			p.runTask(id, index)
 			done++
+			p.runTask(id, index)
 		}
-	}
-	if done > 0 && p.pending.Add(-done) == 0 && id != 0 {
-		p.workers[0].unpark()
 	}
 }
 
 func (p *Pool) runTask(id, index int) {
+	returned := false
 	defer func() {
-		if r := recover(); r != nil {
-			failure := r
+		if !returned {
+			failure := recover()
 			p.failure.CompareAndSwap(nil, &failure)
 		}
 	}()
 	if p.failure.Load() == nil {
 		p.task(id, index)
 	}
+	returned = true
 }
 
 // claim takes one task from the share. A claim that was begun during an

@@ -4,6 +4,7 @@ package testkit
 
 import (
 	"os"
+	"path/filepath"
 	"syscall"
 	"testing"
 )
@@ -20,4 +21,15 @@ func fenced(t testing.TB, n int) []byte {
 		t.Fatal(err)
 	}
 	return inner
+}
+
+// lostPage returns a mapped page with no file behind it.
+func lostPage(t testing.TB) []byte {
+	empty, err := os.Create(filepath.Join(t.TempDir(), "empty"))
+	Check(t, err)
+	defer func() { _ = empty.Close() }()
+	page, err := syscall.Mmap(int(empty.Fd()), 0, os.Getpagesize(), syscall.PROT_READ, syscall.MAP_SHARED)
+	Check(t, err)
+	t.Cleanup(func() { _ = syscall.Munmap(page) })
+	return page
 }
