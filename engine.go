@@ -25,9 +25,9 @@ type Options struct {
 // while idle. Its calls allocate nothing once its scratch has grown to fit,
 // and their results do not depend on the options.
 //
-// Goroutines may share an Engine; their calls take turns. If a worker panics or
-// takes a memory fault, the call panics on the caller's goroutine with the same
-// value, and the Engine stays usable.
+// Goroutines may share an Engine; their calls take turns. If any worker, the
+// caller included, panics or takes a memory fault, the call panics on the
+// caller's goroutine with the same value, and the Engine stays usable.
 type Engine struct {
 	mu     sync.Mutex
 	pool   *pool.Pool // nil after Close
@@ -98,15 +98,22 @@ func (e *Engine) Mul(x []int8, out ...Product) {
 func checkProducts(x []int8, out []Product) (vectors int) {
 	for i, p := range out {
 		if p.W == nil {
-			panic(fmt.Sprintf("tritfmt: product %d has no matrix", i))
+			panicNoMatrix(i)
 		}
-		p.W.checkOpen()
-		if p.W.cols != out[0].W.cols {
-			panic(fmt.Sprintf("tritfmt: product %d has %d columns, but product 0 has %d", i, p.W.cols, out[0].W.cols))
-		}
-		vectors = p.W.checkBatch(len(x), len(p.Y))
+		vectors = checkProduct(i, p.W, out[0].W.cols, len(x), len(p.Y))
 	}
 	return vectors
+}
+
+func panicNoMatrix(product int) { panic(fmt.Sprintf("tritfmt: product %d has no matrix", product)) }
+
+// checkProduct returns the number of vectors, given the first product's width and the lengths of x and Y.
+func checkProduct(product int, m *Matrix, cols, x, y int) (vectors int) {
+	m.checkOpen()
+	if m.cols != cols {
+		panic(fmt.Sprintf("tritfmt: product %d has %d columns, but product 0 has %d", product, m.cols, cols))
+	}
+	return m.checkBatch(x, y)
 }
 
 // MulDense is [Dense.MatVec] on all workers, for a batch laid out as in [Engine.Mul].
@@ -121,7 +128,7 @@ func (e *Engine) MulDense(y []float32, w *Dense, x []float32) {
 // Each calls task once for each index below n, on all workers, and returns when
 // every call has. It is for the steps between products, such as attention, for which
 // other goroutines would have to compete with the spinning workers. task must not
-// call the Engine.
+// call the Engine. If it calls [runtime.Goexit], the caller's goroutine exits.
 func (e *Engine) Each(n int, task func(index int)) {
 	e.lock()
 	defer e.mu.Unlock()
@@ -156,9 +163,7 @@ func (e *Engine) run(tasks int, bytes int64, task func(worker, index int)) {
 	const minSharedBytes = 128 << 10
 	if bytes >= minSharedBytes {
 		e.pool.Run(tasks, task)
-		return
-	}
-	for i := range tasks {
-		task(0, i)
+	} else {
+		pool.RunAlone(tasks, task)
 	}
 }

@@ -1,10 +1,12 @@
 package tritfmt
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tritfmt/tritfmt/internal/cpu"
 	"github.com/tritfmt/tritfmt/internal/testkit"
@@ -86,6 +88,37 @@ func TestEngineEach(t *testing.T) {
 	e.Each(-1, func(int) { sum.Add(1) })
 	if e.Each(101, func(i int) { sum.Add(int64(i)) }); sum.Load() != 5050 {
 		t.Errorf("the indices add up to %d", sum.Load())
+	}
+}
+
+func TestEngineEachGoexit(t *testing.T) {
+	for _, workers := range []int{1, 2, 3} {
+		e := testEngine(t, cpu.Best(), workers)
+		// Tasks that wait for each other have a worker each, so every worker gets to exit.
+		for exiting := range workers {
+			var started sync.WaitGroup
+			started.Add(workers)
+			returned := make(chan bool)
+			go func() {
+				defer close(returned)
+				e.Each(workers, func(i int) {
+					started.Done()
+					if started.Wait(); i == exiting {
+						runtime.Goexit()
+					}
+				})
+				returned <- true
+			}()
+			select {
+			case did := <-returned:
+				if did {
+					t.Errorf("%d workers: Each returned after task %d exited", workers, exiting)
+				}
+			case <-time.After(time.Minute):
+				panic("Each hangs") // so would the Close in the test's clean-up
+			}
+		}
+		newWorkload(1000, 1, 600).check(t, e)
 	}
 }
 

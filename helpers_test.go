@@ -107,13 +107,15 @@ func writeFile(t testing.TB, config string, tensors ...filled) string {
 func conformancePath(name string) string { return filepath.Join("testdata", "conformance", name) }
 func conformanceFile(name string) []byte { return must(os.ReadFile(conformancePath(name))) }
 
+func panicOf(f func()) (value any) {
+	defer func() { value = recover() }()
+	f()
+	return nil
+}
+
 func wantPanic(t *testing.T, words string, f func()) {
 	t.Helper()
-	defer func() {
-		t.Helper()
-		if got := fmt.Sprint(recover()); !strings.Contains(got, words) {
-			t.Errorf("panic %q does not say %q", got, words)
-		}
-	}()
-	f()
+	if got := fmt.Sprint(panicOf(f)); !strings.Contains(got, words) {
+		t.Errorf("panic %q does not say %q", got, words)
+	}
 }

@@ -57,7 +57,7 @@ const (
 // reorder writes x to dst in the kernel's order, padded with zeros, and returns its sum.
 func (k *kernel) reorder(dst, x []int8) (sum int32) {
 	for len(x) >= k.groupCols {
-		n := min(len(x), blockCols) / k.groupCols * k.groupCols
+		n := min(len(x), spanCols) / k.groupCols * k.groupCols
 		sum += reorderGroups(k.id, dst[:n], x, n/k.groupCols)
 		dst, x = dst[n:], x[n:]
 	}

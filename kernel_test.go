@@ -81,17 +81,17 @@ func TestKernelLargeShapes(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		r.compareRandom(451, 2560, 7) // more than one slice
 		r.compareRandom(83, 6912, 7)
-		r.compareRandom(13, 100_000, 9) // several blocks, and more than one round
-		r.compareRandom(9, blockCols+1, 4)
+		r.compareRandom(13, 100_000, 9) // several spans, and more than one round
+		r.compareRandom(9, spanCols+1, 4)
 		r.compareRandom(9, 70, 1030)
 		r.compareRandom(9001, 3, 4)
 	})
 }
 
-// The sums are largest where every product has the same sign, and a tile or a block is full.
+// The sums are largest where every product has the same sign, and a tile or a span is full.
 func TestKernelWorstCases(t *testing.T) {
 	eachRig(t, func(r *rig) {
-		for _, cols := range []int{1024, 2048, 3072, 6144, 6912, blockCols, 100_000} {
+		for _, cols := range []int{1024, 2048, 3072, 6144, 6912, spanCols, 100_000} {
 			var trits, x []int8
 			for row := range 9 {
 				trits = append(trits, slices.Repeat([]int8{int8(1 - 2*(row%2))}, cols)...)

@@ -64,14 +64,19 @@ func (m *Matrix) Bytes() []byte {
 // It returns a [*PlaneError] if the row is not valid.
 func (m *Matrix) Row(dst []int8, r int) error {
 	checkLen("dst", len(dst), m.cols)
+	beats, err := m.checkedRow(r)
+	if err == nil {
+		unpackRow(dst, beats)
+	}
+	return err
+}
+
+// checkedRow returns the beats of row r, if they are valid.
+func (m *Matrix) checkedRow(r int) ([]byte, error) {
 	checkRow(r, m.rows)
 	stride := rowBytes(m.cols)
 	beats := m.Bytes()[r*stride:][:stride]
-	if err := checkBeats(m.name, m.cols, uint64(r*stride/beatBytes), beats); err != nil {
-		return m.file.named(err)
-	}
-	unpackRow(dst, beats)
-	return nil
+	return beats, m.file.named(checkBeats(m.name, m.cols, uint64(r*stride/beatBytes), beats))
 }
 
 // Verify checks this matrix's planes at about the speed of memory, and returns
@@ -95,8 +100,8 @@ func (m *Matrix) matVec(id cpu.Kernel, y []int32, x []int8) {
 	m.checkVectors(len(x), len(y))
 	k := newKernel(id)
 	clear(y)
-	for col := 0; col < m.cols; col += blockCols {
-		k.addProduct(y, m, col, x[col:min(m.cols, col+blockCols)])
+	for col := 0; col < m.cols; col += spanCols {
+		k.addProduct(y, m, col, x[col:min(m.cols, col+spanCols)])
 	}
 }
 
@@ -108,9 +113,9 @@ func (m *Matrix) Apply(y, x []float32) {
 	k := newKernel(cpu.Best())
 	multiplier, sums := vec.Multiplier(k.id, x), vec.AsInts(y)
 	clear(sums)
-	var buf [blockCols]int8
-	for col := 0; col < m.cols; col += blockCols {
-		codes := buf[:min(blockCols, m.cols-col)]
+	var buf [spanCols]int8
+	for col := 0; col < m.cols; col += spanCols {
+		codes := buf[:min(spanCols, m.cols-col)]
 		vec.Round(k.id, codes, x[col:], multiplier)
 		k.addProduct(sums, m, col, codes)
 	}

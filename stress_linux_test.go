@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 	"testing"
 	"time"
@@ -21,23 +22,15 @@ import (
 
 func TestTruncatedWhileMapped(t *testing.T) {
 	const rows, cols = 600, 2560
-	path := writeFile(t, "", ternary("a", rows, cols), dense("b", BF16, 64, cols))
+	path := writeFile(t, "", ternary("a", rows, cols), dense("b", BF16, 64, cols), ternary("c", 8, cols))
 	unhashed := sparseFile(t, nil, []Tensor{{Name: "d", Type: F32, Shape: []int{1 << 20}}})
 	f, g := openFile(t, path), openFile(t, unhashed)
-	m, d := must(f.Matrix("a")), must(f.Dense("b"))
+	m, grouped, d, small := must(f.Matrix("a")), must(f.Grouped("a")), must(f.Dense("b")), must(f.Matrix("c"))
 	// What is left is the caller's share of the rows, so a worker meets the hole first.
 	check(t, os.Truncate(path, rows*cols/4*15/16))
 	check(t, os.Truncate(unhashed, 100))
 
-	func() {
-		defer func() {
-			if recover() != nil {
-				t.Skip("this emulator reports the fault at address 0, like a nil pointer")
-			}
-		}()
-		_ = mmap.Guard(func() error { runtime.KeepAlive(d.data[0]); return nil })
-	}()
-
+	testkit.NeedFaultAddresses(t)
 	wantFault := func(t *testing.T, what string, err error) {
 		if !errors.Is(err, mmap.ErrFault) {
 			t.Errorf("%s: got %v, want a fault", what, err)
@@ -51,16 +44,27 @@ func TestTruncatedWhileMapped(t *testing.T) {
 	wantFault(t, "Matrix.Verify", m.Verify())
 
 	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
-		e := testEngine(t, k, 2)
-		for what, use := range map[string]func(){
-			"MatVec":   func() { m.matVec(k, make([]int32, rows), make([]int8, cols)) },
-			"Mul":      func() { e.Mul(make([]int8, cols), Product{m, make([]int32, rows)}) },
-			"batch":    func() { e.Mul(make([]int8, 8*cols), Product{m, make([]int32, 8*rows)}) },
-			"MulDense": func() { e.MulDense(make([]float32, 64), d, make([]float32, cols)) },
-		} {
-			wantFault(t, what, mmap.Guard(func() error { use(); return nil }))
+		wantFault(t, "MatVec", mmap.Guard(func() error { m.matVec(k, make([]int32, rows), make([]int8, cols)); return nil }))
+		// An Engine needs no help from its caller, whichever goroutine meets the hole.
+		for _, workers := range []int{1, 2} {
+			e := testEngine(t, k, workers)
+			for what, use := range map[string]func(){
+				"Mul":        func() { e.Mul(make([]int8, cols), Product{m, make([]int32, rows)}) },
+				"small Mul":  func() { e.Mul(make([]int8, cols), Product{small, make([]int32, 8)}) },
+				"batch":      func() { e.Mul(make([]int8, 8*cols), Product{m, make([]int32, 8*rows)}) },
+				"MulDense":   func() { e.MulDense(make([]float32, 64), d, make([]float32, cols)) },
+				"MulGrouped": func() { e.MulGrouped(make([]float32, cols), GroupedProduct{grouped, make([]float32, rows)}) },
+				"Each":       func() { e.Each(2, func(r int) { d.Row(make([]float32, cols), r) }) },
+			} {
+				if got := panicOf(use); !testkit.IsFault(got) {
+					t.Errorf("%s, %d workers: got %v, want a fault", what, workers, got)
+				}
+				if debug.SetPanicOnFault(false) {
+					t.Errorf("%s, %d workers: the caller's goroutine still panics on faults", what, workers)
+				}
+			}
+			newWorkload(1000, 1, 600).check(t, e)
 		}
-		newWorkload(1000, 1, 600).check(t, e)
 	})
 }
 
