@@ -56,37 +56,70 @@ func (d *Dense) stride() int { return d.cols * d.dtype.elementBytes() }
 // allocates nothing. Every CPU rounds in the same order, and so gets the same bits.
 func (d *Dense) MatVec(y, x []float32) {
 	d.checkVectors(len(x), len(y))
-	j := d.job(cpu.Best(), y, x, 1)
+	j := denseJob{kernel: cpu.Best()}
+	j.plan(y, d, x, 1, 1)
 	for i := range j.slices() {
 		j.multiply(i)
 	}
 }
 
-// A denseJob is a dense product with a batch, cut into slices.
+// MulDense is [Dense.MatVec] on all workers, for a batch laid out as in [Engine.Mul].
+// One call for several vectors is faster than a call for each, and gives the same bits.
+func (e *Engine) MulDense(y []float32, w *Dense, x []float32) {
+	e.lock()
+	defer e.mu.Unlock()
+	w.checkOpen()
+	vectors := w.checkBatch(len(x), len(y))
+	j := &e.dense
+	j.kernel = e.kernel.id
+	defer j.forget()
+	// A long batch goes in equal rounds, which bounds the copy of its vectors.
+	const denseRoundFloats, enoughToTile = 1 << 18, 24
+	rounds := ceilDiv(vectors, max(enoughToTile, denseRoundFloats/max(1, w.cols)))
+	for first := 0; first < vectors; rounds-- {
+		n := ceilDiv(vectors-first, rounds)
+		j.plan(y[first*w.rows:][:n*w.rows], w, x[first*w.cols:][:n*w.cols], n, e.pool.Workers())
+		e.run(j.slices(), int64(len(w.data))*int64(n), e.denseTask)
+		first += n
+	}
+}
+
+// A denseJob is one round of a dense product, cut into slices, and the scratch that rounds reuse.
 type denseJob struct {
 	striping
 	kernel  cpu.Kernel
 	w       *Dense
 	y, x    []float32
 	vectors int
+	tiled   bool
+	batch   vec.Batch // x, if the round is tiled
 }
 
-func (d *Dense) job(k cpu.Kernel, y, x []float32, workers int) denseJob {
-	d.checkOpen()
-	s := stripe(d.rows, d.rows, d.stride(), sliceBytesFor(int64(len(d.data)), workers))
-	return denseJob{s, k, d, y, x, d.checkBatch(len(x), len(y))}
+func (j *denseJob) plan(y []float32, w *Dense, x []float32, vectors, workers int) {
+	j.striping = stripe(w.rows, w.rows, w.stride(), sliceBytesFor(int64(len(w.data)), workers))
+	j.w, j.y, j.x, j.vectors = w, y, x, vectors
+	if j.tiled = vec.CanTile(j.kernel, w.cols, vectors); j.tiled {
+		j.batch.Set(j.kernel, x, w.cols)
+	}
 }
+
+// forget drops the references to the caller's memory.
+func (j *denseJob) forget() { j.w, j.y, j.x = nil, nil, nil }
 
 func (j *denseJob) multiply(slice int) {
-	d := j.w
+	d, elementBytes := j.w, j.w.dtype.elementBytes()
 	first, count, leftover := j.slice(slice)
+	if j.tiled && count > 0 {
+		j.batch.DotRows(j.y[first:], d.rows, d.data[first*d.stride():], elementBytes, count, j.perStream)
+		count = 0
+	}
 	for v := range j.vectors {
 		y, x := j.y[v*d.rows:][:d.rows], j.x[v*d.cols:][:d.cols]
 		if count > 0 {
-			vec.DotRows(j.kernel, y[first:], d.data[first*d.stride():], d.dtype.elementBytes(), x, count, j.perStream)
+			vec.DotRows(j.kernel, y[first:], d.data[first*d.stride():], elementBytes, x, count, j.perStream)
 		}
 		for r := leftover; r < d.rows; r++ {
-			vec.DotRows(j.kernel, y[r:], d.data[r*d.stride():], d.dtype.elementBytes(), x, 1, 0)
+			vec.DotRows(j.kernel, y[r:], d.data[r*d.stride():], elementBytes, x, 1, 0)
 		}
 	}
 }

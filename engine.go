@@ -116,15 +116,6 @@ func checkProduct(product int, m *Matrix, cols, x, y int) (vectors int) {
 	return m.checkBatch(x, y)
 }
 
-// MulDense is [Dense.MatVec] on all workers, for a batch laid out as in [Engine.Mul].
-func (e *Engine) MulDense(y []float32, w *Dense, x []float32) {
-	e.lock()
-	defer e.mu.Unlock()
-	e.dense = w.job(e.kernel.id, y, x, e.pool.Workers())
-	defer func() { e.dense = denseJob{} }()
-	e.run(e.dense.slices(), int64(len(w.data))*int64(e.dense.vectors), e.denseTask)
-}
-
 // Each calls task once for each index below n, on all workers, and returns when
 // every call has. It is for the steps between products, such as attention, for which
 // other goroutines would have to compete with the spinning workers. task must not

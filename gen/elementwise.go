@@ -20,7 +20,7 @@ const (
 )
 
 // floatConstants gives internal/vec the numbers that its assembly was built with.
-func floatConstants([]kernel) string {
+func floatConstants(kernels []kernel) string {
 	var b strings.Builder
 	b.WriteString("const (\n")
 	for _, c := range []struct {
@@ -28,11 +28,12 @@ func floatConstants([]kernel) string {
 		value any
 	}{
 		{"lanes", floatLanes}, {"streams", streams}, {"panelCols", panelCols}, {"panelQueries", panelQueries},
+		{"panelRun", panelRun}, {"lineBlocks", lineBlocks}, {"stateRounder", stateRounder}, {"deltaCols", deltaCols},
 		{"expLimit", expLimit}, {"expRounder", expRounder}, {"ln2High", ln2High}, {"ln2Low", ln2Low},
 	} {
 		fmt.Fprintf(&b, "%s = %v\n", c.name, c.value)
 	}
-	return b.String() + ")\n"
+	return b.String() + ")\n\n" + denseTileTable(kernels)
 }
 
 // A step handles one register's worth of elements, given where they are in each
@@ -46,7 +47,7 @@ func walk(m machine, k kernel, sig signature, do step) {
 	for _, p := range sig.list() {
 		if p.isSlice() {
 			pointers = append(pointers, arg(m, p.name))
-			sizes = append(sizes, map[string]int{"[]int8": 1, "[]int32": 4, "[]float32": 4}[p.typ])
+			sizes = append(sizes, map[string]int{"[]int8": 1, "[]uint16": 2, "[]byte": bf16Element.bytes, "[]int32": 4, "[]float32": 4}[p.typ])
 		}
 	}
 	blocks := m.newGPR()
@@ -116,6 +117,11 @@ func elementwiseRoutines() []routine {
 		mapping("expBlocks", "sets x to exp(x - shift).", "x []float32, shift float32", expStep),
 		mapping("gateReLU2Blocks", "sets gate to max(gate, 0)^2 * up.", "gate []float32, up []float32", gateReLU2Step),
 		mapping("gateSiLUBlocks", "sets gate to gate / (1 + exp(-gate)) * up.", "gate []float32, up []float32", gateSiLUStep),
+		mapping("gateSigmoidBlocks", "sets x to x / (1 + exp(-gate)).", "x []float32, gate []float32", gateSigmoidStep),
+		mapping("addProductBlocks", "adds a*b to dst.", "dst []float32, a []float32, b []float32", addProductStep),
+		mapping("toHalfBlocks", "sets dst to x, saturated and rounded to even.", "dst []uint16, x []float32", toHalfStep),
+		mapping("fromHalfBlocks", "sets dst to x.", "dst []float32, x []uint16", widenStep(halfElement)),
+		mapping("fromBF16Blocks", "sets dst to x.", "dst []float32, x []byte", widenStep(bf16Element)),
 	}
 }
 
@@ -203,17 +209,72 @@ func expStep(m machine, v vreg) func([]mem) {
 }
 
 func gateSiLUStep(m machine, v vreg) func([]mem) {
-	exp, one := exponential(m)
-	gate := m.newVec()
+	gate := sigmoidGate(m, v)
 	return func(at []mem) {
-		m.load(gate, at[0])
+		gate(at[0], at[0])
+		m.op(mulF32, v, v, at[1])
+		m.store(at[0], v)
+	}
+}
+
+func gateSigmoidStep(m machine, v vreg) func([]mem) {
+	gate := sigmoidGate(m, v)
+	return func(at []mem) {
+		gate(at[0], at[1])
+		m.store(at[0], v)
+	}
+}
+
+// sigmoidGate returns a way to set v to x / (1 + exp(-gate)).
+func sigmoidGate(m machine, v vreg) func(x, gate mem) {
+	exp, one := exponential(m)
+	numerator := m.newVec()
+	return func(x, gate mem) {
+		m.load(numerator, x)
 		m.zero(v)
 		m.op(subF32, v, v, gate)
 		exp(v)
 		m.op(addF32, v, v, one)
-		m.op(divF32, v, gate, v)
-		m.op(mulF32, v, v, at[1])
+		m.op(divF32, v, numerator, v)
+	}
+}
+
+func addProductStep(m machine, v vreg) func([]mem) {
+	return func(at []mem) {
+		m.load(v, at[1])
+		m.op(mulF32, v, v, at[2])
+		m.op(addF32, v, v, at[0])
 		m.store(at[0], v)
+	}
+}
+
+func widenStep(e element) func(machine, vreg) func([]mem) {
+	return func(m machine, v vreg) func([]mem) {
+		load := e.loader(m)
+		return func(at []mem) {
+			load(v, at[1])
+			m.store(at[0], v)
+		}
+	}
+}
+
+// toHalfStep limits the magnitude first, unless its exponent is all ones:
+// then adding one to the exponent carries into the sign, which makes a mask.
+func toHalfStep(m machine, v vreg) func([]mem) {
+	const largestHalf = 65504
+	allButSign, exponentOne, largest := constant(m, math.MaxInt32), constant(m, 1<<23), floatConstant(m, largestHalf)
+	sign, notFinite := m.newVec(), m.newVec()
+	return func(at []mem) {
+		m.load(v, at[1])
+		m.op(andNot, sign, allButSign, v)
+		m.op(and, v, v, allButSign)
+		m.op(add32, notFinite, v, exponentOne)
+		m.shift(rightSigned32, notFinite, notFinite, 31)
+		m.op(and, notFinite, notFinite, v)
+		m.op(minF32, v, largest, v)
+		m.op(maxU32, v, v, notFinite)
+		m.op(add32, v, v, sign)
+		floats(m).storeHalves(at[0], v)
 	}
 }
 

@@ -5,7 +5,8 @@
 //
 //	kernels.go                   the kernels, and what each is tuned to
 //	ternary.go, batch.go         ternary products
-//	dense.go, elementwise.go     float32 routines
+//	dense*.go, mix.go            float32 products
+//	elementwise.go, delta.go, hadamard.go   other float32 routines
 //	machine.go, amd64*, arm64*   the abstract machine and its back ends
 //	dispatch.go                  declarations and switches
 //	estimate.go                  instruction counts and predicted cycles
@@ -32,7 +33,7 @@ type unit struct {
 func units() []unit {
 	return []unit{
 		{"tritfmt", "matvec", ternaryRoutines(), geometryTable},
-		{"vec", "internal/vec/vec", append(denseRoutines(), elementwiseRoutines()...), floatConstants},
+		{"vec", "internal/vec/vec", floatRoutines(), floatConstants},
 	}
 }
 

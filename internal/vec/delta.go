@@ -6,8 +6,6 @@ import (
 	"github.com/tritfmt/tritfmt/internal/cpu"
 )
 
-const stateRounder = 0x1p-38
-
 // DeltaStep takes one head of a gated DeltaNet through one token. The state S is
 // len(key) rows of len(value) floats:
 //
@@ -22,8 +20,15 @@ func DeltaStep(k cpu.Kernel, out, state, query, key, value []float32, decay, bet
 	if decay < 0x1p-62 {
 		decay = 0
 	}
+	done := simd(k, cols) &^ (deltaCols - 1)
+	if len(key) == 0 {
+		done = 0
+	}
+	if done > 0 {
+		deltaStrips(k, out, state, 4*cols, query, key, value, done/deltaCols, decay, beta)
+	}
 	// No column meets another, so a few at a time are taken through the whole step.
-	for first := 0; first < cols; first += lanes {
+	for first := done; first < cols; first += lanes {
 		width := min(lanes, cols-first)
 		var change, sum [lanes]float32
 		for r, weight := range key {
@@ -49,9 +54,13 @@ func DeltaStep(k cpu.Kernel, out, state, query, key, value []float32, decay, bet
 // There must be at least one tap. dst may be inputs[0], but no later input.
 func ConvolveSiLU(k cpu.Kernel, dst []float32, inputs, taps [][]float32) {
 	Multiply(k, dst, inputs[0], taps[0])
+	n := simd(k, len(dst))
 	for i := 1; i < len(taps); i++ {
 		a, b := inputs[i][:len(dst)], taps[i][:len(dst)]
-		for c := range dst {
+		if n > 0 {
+			addProductBlocks(k, dst[:n], a, b)
+		}
+		for c := n; c < len(dst); c++ {
 			dst[c] += float32(a[c] * b[c])
 		}
 	}

@@ -59,9 +59,15 @@ func element(row []byte, elementBytes, c int) float32 {
 
 // Widen fills dst from little-endian elements, as DotRows reads them.
 func Widen(dst []float32, row []byte, elementBytes int) {
+	row = row[:len(dst)*elementBytes]
 	// A constant size takes the choice out of the loop, which whole checkpoints go through.
 	if elementBytes == 2 {
-		for c := range dst {
+		k := cpu.Best() // nothing is rounded, so there is no call for a choice
+		n := simd(k, len(dst))
+		for i := 0; i < n; i += callLimit {
+			fromBF16Blocks(k, dst[i:min(n, i+callLimit)], row[2*i:])
+		}
+		for c := n; c < len(dst); c++ {
 			dst[c] = element(row, 2, c)
 		}
 		return
@@ -71,31 +77,3 @@ func Widen(dst []float32, row []byte, elementBytes int) {
 	}
 }
 
-// PanelCols is the width of the matrices that Mix takes.
-const PanelCols = panelCols
-
-// Mix adds weighted sums of the rows of panel to n rows of out. Row q of out is
-// the PanelCols elements at q*outStride, and its weights start at q*weightStride.
-func Mix(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []float32, n int) {
-	rows := len(panel) / panelCols
-	if rows == 0 {
-		return
-	}
-	_, _ = out[(n-1)*outStride+panelCols-1], weights[(n-1)*weightStride+rows-1]
-	for q := 0; q < n; q++ {
-		o, w := out[q*outStride:], weights[q*weightStride:]
-		switch {
-		case k == cpu.Generic:
-			for r, weight := range w[:rows] {
-				for c, v := range panel[r*panelCols:][:panelCols] {
-					o[c] += float32(weight * v)
-				}
-			}
-		case n-q >= panelQueries:
-			mixPanel(k, o, 4*outStride, w, 4*weightStride, panel, rows)
-			q += panelQueries - 1
-		default:
-			mixPanelSingly(k, o, 0, w, 0, panel, rows)
-		}
-	}
-}

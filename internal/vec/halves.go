@@ -10,7 +10,11 @@ import (
 // for that becomes the largest finite half; infinities and NaNs stay what they are.
 func ToHalves(k cpu.Kernel, dst []uint16, x []float32) {
 	x = x[:len(dst)]
-	for i := range dst {
+	n := simd(k, len(dst))
+	if n > 0 {
+		toHalfBlocks(k, dst[:n], x)
+	}
+	for i := n; i < len(dst); i++ {
 		dst[i] = toHalf(x[i])
 	}
 }
@@ -18,7 +22,11 @@ func ToHalves(k cpu.Kernel, dst []uint16, x []float32) {
 // FromHalves widens x, which is exact.
 func FromHalves(k cpu.Kernel, dst []float32, x []uint16) {
 	x = x[:len(dst)]
-	for i := range dst {
+	n := simd(k, len(dst))
+	if n > 0 {
+		fromHalfBlocks(k, dst[:n], x)
+	}
+	for i := n; i < len(dst); i++ {
 		dst[i] = fromHalf(x[i])
 	}
 }
@@ -54,13 +62,4 @@ func fromHalf(h uint16) float32 {
 		return math.Float32frombits(sign | math.Float32bits(float32(magnitude)*0x1p-24))
 	}
 	return math.Float32frombits(sign | (magnitude<<halfDropped + halfRebias))
-}
-
-// MixHalves is Mix for a panel of halves, and gives what Mix gives for the widened panel.
-func MixHalves(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []uint16, n int) {
-	var row [panelCols]float32
-	for r := range len(panel) / panelCols {
-		FromHalves(k, row[:], panel[r*panelCols:])
-		Mix(k, out, outStride, weights[r:], weightStride, row[:], n)
-	}
 }

@@ -60,7 +60,11 @@ func GateSiLU(k cpu.Kernel, gate, up []float32) {
 // GateSigmoid sets x to x / (1 + exp(-gate)). The two may be the same memory.
 func GateSigmoid(k cpu.Kernel, x, gate []float32) {
 	gate = gate[:len(x)]
-	for i := range x {
+	n := simd(k, len(x))
+	if n > 0 {
+		gateSigmoidBlocks(k, x[:n], gate)
+	}
+	for i := n; i < len(x); i++ {
 		x[i] /= Exp(-gate[i]) + 1
 	}
 }

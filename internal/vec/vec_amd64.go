@@ -11,11 +11,32 @@ const (
 	streams      = 4
 	panelCols    = 64
 	panelQueries = 4
+	panelRun     = 32
+	lineBlocks   = 2
+	stateRounder = 3.637978807091713e-12
+	deltaCols    = 32
 	expLimit     = 60
 	expRounder   = 1.2583039e+07
 	ln2High      = 0.693359375
 	ln2Low       = -0.00021219444005469057
 )
+
+// tileShape returns a tile's rows and the most vectors that it takes, or zeros.
+func tileShape(k cpu.Kernel) (rows, vectors int) {
+	if k == cpu.AVX2 {
+		return 2, 5
+	}
+	if k == cpu.AVXVNNI {
+		return 2, 5
+	}
+	if k == cpu.AVX512 {
+		return 4, 6
+	}
+	if k == cpu.AVX512VNNI {
+		return 4, 6
+	}
+	return 0, 0
+}
 
 // dotRowsF32 multiplies rows with x, whose length is a multiple of lanes. For each r below rows
 // and each stream s, the row at byte r*stride + s*wApart of w gives the element at
@@ -39,7 +60,9 @@ func dotRowsF32AVX2(y []float32, yApart int, w []byte, wApart int, stride int, r
 //go:noescape
 func dotRowsF32AVX512(y []float32, yApart int, w []byte, wApart int, stride int, rows int, x []float32)
 
-// dotRowsBF16 is dotRowsF32 for BF16 rows.
+// dotRowsBF16 multiplies rows with x, whose length is a multiple of lanes. For each r below rows
+// and each stream s, the row at byte r*stride + s*wApart of w gives the element at
+// byte 4*r + s*yApart of y.
 //
 //go:noinline
 func dotRowsBF16(k cpu.Kernel, y []float32, yApart int, w []byte, wApart int, stride int, rows int, x []float32) {
@@ -59,46 +82,112 @@ func dotRowsBF16AVX2(y []float32, yApart int, w []byte, wApart int, stride int, 
 //go:noescape
 func dotRowsBF16AVX512(y []float32, yApart int, w []byte, wApart int, stride int, rows int, x []float32)
 
-// mixPanel adds weighted sums of a panel's rows to panelQueries rows of out, each with its own
-// row of weights. The strides are in bytes.
+// addTilesF32 adds to the sums of a run of tiles, stride bytes apart in w. A tile's rows are wApart
+// bytes apart and lines*lineBlocks blocks long. x is [block][vector][lane], for at least two vectors,
+// and sums is [tile][row][vector][lane]. Each row is prefetched ahead bytes on.
 //
 //go:noinline
-func mixPanel(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int) {
+func addTilesF32(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int) {
 	switch k {
 	case cpu.AVX2, cpu.AVXVNNI:
-		mixPanelAVX2(out, outStride, weights, weightStride, panel, rows)
+		addTilesF32AVX2(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
 	case cpu.AVX512, cpu.AVX512VNNI:
-		mixPanelAVX512(out, outStride, weights, weightStride, panel, rows)
+		addTilesF32AVX512(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func mixPanelAVX2(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
+func addTilesF32AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
 
 //go:noescape
-func mixPanelAVX512(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
+func addTilesF32AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
 
-// mixPanelSingly is mixPanel for one row of out.
+// addTilesBF16 adds to the sums of a run of tiles, stride bytes apart in w. A tile's rows are wApart
+// bytes apart and lines*lineBlocks blocks long. x is [block][vector][lane], for at least two vectors,
+// and sums is [tile][row][vector][lane]. Each row is prefetched ahead bytes on.
 //
 //go:noinline
-func mixPanelSingly(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int) {
+func addTilesBF16(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int) {
 	switch k {
 	case cpu.AVX2, cpu.AVXVNNI:
-		mixPanelSinglyAVX2(out, outStride, weights, weightStride, panel, rows)
+		addTilesBF16AVX2(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
 	case cpu.AVX512, cpu.AVX512VNNI:
-		mixPanelSinglyAVX512(out, outStride, weights, weightStride, panel, rows)
+		addTilesBF16AVX512(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func mixPanelSinglyAVX2(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
+func addTilesBF16AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
 
 //go:noescape
-func mixPanelSinglyAVX512(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
+func addTilesBF16AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+
+// foldTiles totals and clears one row's sums in each of a run of tiles, which are tileBytes apart.
+// Tile t and vector v give the element at byte 4*t + v*yApart of y.
+//
+//go:noinline
+func foldTiles(k cpu.Kernel, y []float32, yApart int, sums []float32, tileBytes int, tiles int, vectors int) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		foldTilesAVX2(y, yApart, sums, tileBytes, tiles, vectors)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		foldTilesAVX512(y, yApart, sums, tileBytes, tiles, vectors)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func foldTilesAVX2(y []float32, yApart int, sums []float32, tileBytes int, tiles int, vectors int)
+
+//go:noescape
+func foldTilesAVX512(y []float32, yApart int, sums []float32, tileBytes int, tiles int, vectors int)
+
+// mixRunF32 adds weighted sums of a panel's rows to as many as panelQueries rows of out,
+// each with its own row of weights. The strides are in bytes.
+//
+//go:noinline
+func mixRunF32(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int, queries int) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		mixRunF32AVX2(out, outStride, weights, weightStride, panel, rows, queries)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		mixRunF32AVX512(out, outStride, weights, weightStride, panel, rows, queries)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func mixRunF32AVX2(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int, queries int)
+
+//go:noescape
+func mixRunF32AVX512(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int, queries int)
+
+// mixRunHalves adds weighted sums of a panel's rows to as many as panelQueries rows of out,
+// each with its own row of weights. The strides are in bytes.
+//
+//go:noinline
+func mixRunHalves(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []uint16, rows int, queries int) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		mixRunHalvesAVX2(out, outStride, weights, weightStride, panel, rows, queries)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		mixRunHalvesAVX512(out, outStride, weights, weightStride, panel, rows, queries)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func mixRunHalvesAVX2(out []float32, outStride int, weights []float32, weightStride int, panel []uint16, rows int, queries int)
+
+//go:noescape
+func mixRunHalvesAVX512(out []float32, outStride int, weights []float32, weightStride int, panel []uint16, rows int, queries int)
 
 // sumBlocks returns the sum of x.
 //
@@ -359,3 +448,164 @@ func gateSiLUBlocksAVX2(gate []float32, up []float32)
 
 //go:noescape
 func gateSiLUBlocksAVX512(gate []float32, up []float32)
+
+// gateSigmoidBlocks sets x to x / (1 + exp(-gate)).
+//
+//go:noinline
+func gateSigmoidBlocks(k cpu.Kernel, x []float32, gate []float32) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		gateSigmoidBlocksAVX2(x, gate)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		gateSigmoidBlocksAVX512(x, gate)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func gateSigmoidBlocksAVX2(x []float32, gate []float32)
+
+//go:noescape
+func gateSigmoidBlocksAVX512(x []float32, gate []float32)
+
+// addProductBlocks adds a*b to dst.
+//
+//go:noinline
+func addProductBlocks(k cpu.Kernel, dst []float32, a []float32, b []float32) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		addProductBlocksAVX2(dst, a, b)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		addProductBlocksAVX512(dst, a, b)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func addProductBlocksAVX2(dst []float32, a []float32, b []float32)
+
+//go:noescape
+func addProductBlocksAVX512(dst []float32, a []float32, b []float32)
+
+// toHalfBlocks sets dst to x, saturated and rounded to even.
+//
+//go:noinline
+func toHalfBlocks(k cpu.Kernel, dst []uint16, x []float32) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		toHalfBlocksAVX2(dst, x)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		toHalfBlocksAVX512(dst, x)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func toHalfBlocksAVX2(dst []uint16, x []float32)
+
+//go:noescape
+func toHalfBlocksAVX512(dst []uint16, x []float32)
+
+// fromHalfBlocks sets dst to x.
+//
+//go:noinline
+func fromHalfBlocks(k cpu.Kernel, dst []float32, x []uint16) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		fromHalfBlocksAVX2(dst, x)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		fromHalfBlocksAVX512(dst, x)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func fromHalfBlocksAVX2(dst []float32, x []uint16)
+
+//go:noescape
+func fromHalfBlocksAVX512(dst []float32, x []uint16)
+
+// fromBF16Blocks sets dst to x.
+//
+//go:noinline
+func fromBF16Blocks(k cpu.Kernel, dst []float32, x []byte) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		fromBF16BlocksAVX2(dst, x)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		fromBF16BlocksAVX512(dst, x)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func fromBF16BlocksAVX2(dst []float32, x []byte)
+
+//go:noescape
+func fromBF16BlocksAVX512(dst []float32, x []byte)
+
+// deltaStrips is DeltaStep for strips of deltaCols columns. The state's rows are stride bytes apart.
+//
+//go:noinline
+func deltaStrips(k cpu.Kernel, out []float32, state []float32, stride int, query []float32, key []float32, value []float32, strips int, decay float32, beta float32) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		deltaStripsAVX2(out, state, stride, query, key, value, strips, decay, beta)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		deltaStripsAVX512(out, state, stride, query, key, value, strips, decay, beta)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func deltaStripsAVX2(out []float32, state []float32, stride int, query []float32, key []float32, value []float32, strips int, decay float32, beta float32)
+
+//go:noescape
+func deltaStripsAVX512(out []float32, state []float32, stride int, query []float32, key []float32, value []float32, strips int, decay float32, beta float32)
+
+// hadamardBlocks does the rounds within each block of x. signs is [round][lane].
+//
+//go:noinline
+func hadamardBlocks(k cpu.Kernel, x []float32, signs []float32) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		hadamardBlocksAVX2(x, signs)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		hadamardBlocksAVX512(x, signs)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func hadamardBlocksAVX2(x []float32, signs []float32)
+
+//go:noescape
+func hadamardBlocksAVX512(x []float32, signs []float32)
+
+// butterflyBlocks does one round, between elements that are the given number of blocks apart, on that many runs
+// of twice that length. apart is the same distance in bytes.
+//
+//go:noinline
+func butterflyBlocks(k cpu.Kernel, x []float32, blocks int, apart int, runs int) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		butterflyBlocksAVX2(x, blocks, apart, runs)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		butterflyBlocksAVX512(x, blocks, apart, runs)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func butterflyBlocksAVX2(x []float32, blocks int, apart int, runs int)
+
+//go:noescape
+func butterflyBlocksAVX512(x []float32, blocks int, apart int, runs int)

@@ -12,14 +12,14 @@ TEXT ·dotRowsF32AVX2(SB), NOSPLIT, $0-104
 	MOVQ rows+72(FP), DX
 
 loop1:
-	MOVQ   wApart+56(FP), R8
-	MOVQ   CX, R9
+	MOVQ   wApart+56(FP), DI
+	MOVQ   CX, R8
+	MOVQ   R8, R9
+	ADDQ   DI, R9
 	MOVQ   R9, R10
-	ADDQ   R8, R10
+	ADDQ   DI, R10
 	MOVQ   R10, R11
-	ADDQ   R8, R11
-	MOVQ   R11, R12
-	ADDQ   R8, R12
+	ADDQ   DI, R11
 	MOVQ   x_base+80(FP), SI
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
@@ -31,53 +31,138 @@ loop1:
 	VXORPS X7, X7, X7
 	MOVQ   x_len+88(FP), DI
 	SHRQ   $0x04, DI
+	SHRQ   $0x01, DI
+	TESTQ  DI, DI
+	JZ     else2
 
-loop2:
-	VMOVUPS      (SI), Y8
-	VMOVUPS      32(SI), Y9
-	PREFETCHT0   2048(R9)
-	VMOVUPS      (R9), Y10
-	VMULPS       Y8, Y10, Y10
-	VADDPS       Y10, Y0, Y0
-	VMOVUPS      32(R9), Y10
-	VMULPS       Y9, Y10, Y10
-	VADDPS       Y10, Y1, Y1
-	PREFETCHT0   2048(R10)
-	VMOVUPS      (R10), Y10
-	VMULPS       Y8, Y10, Y10
-	VADDPS       Y10, Y2, Y2
-	VMOVUPS      32(R10), Y10
-	VMULPS       Y9, Y10, Y10
-	VADDPS       Y10, Y3, Y3
-	PREFETCHT0   2048(R11)
-	VMOVUPS      (R11), Y10
-	VMULPS       Y8, Y10, Y10
-	VADDPS       Y10, Y4, Y4
-	VMOVUPS      32(R11), Y10
-	VMULPS       Y9, Y10, Y10
-	VADDPS       Y10, Y5, Y5
-	PREFETCHT0   2048(R12)
-	VMOVUPS      (R12), Y10
-	VMULPS       Y8, Y10, Y10
-	VADDPS       Y10, Y6, Y6
-	VMOVUPS      32(R12), Y10
-	VMULPS       Y9, Y10, Y10
-	VADDPS       Y10, Y7, Y7
-	ADDQ         $+64, R9
-	ADDQ         $+64, R10
-	ADDQ         $+64, R11
-	ADDQ         $+64, R12
-	ADDQ         $+64, SI
-	DECQ         DI
-	JNZ          loop2
-	MOVQ         yApart+24(FP), R8
-	MOVQ         BX, R9
+loop4:
+	VMOVUPS    (SI), Y8
+	VMOVUPS    32(SI), Y9
+	PREFETCHT0 2048(R8)
+	VMOVUPS    (R8), Y10
+	VMOVUPS    32(R8), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y0, Y0
+	VADDPS     Y11, Y1, Y1
+	PREFETCHT0 2048(R9)
+	VMOVUPS    (R9), Y10
+	VMOVUPS    32(R9), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y2, Y2
+	VADDPS     Y11, Y3, Y3
+	PREFETCHT0 2048(R10)
+	VMOVUPS    (R10), Y10
+	VMOVUPS    32(R10), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y4, Y4
+	VADDPS     Y11, Y5, Y5
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R11), Y10
+	VMOVUPS    32(R11), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y6, Y6
+	VADDPS     Y11, Y7, Y7
+	VMOVUPS    64(SI), Y8
+	VMOVUPS    96(SI), Y9
+	PREFETCHT0 2112(R8)
+	VMOVUPS    64(R8), Y10
+	VMOVUPS    96(R8), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y0, Y0
+	VADDPS     Y11, Y1, Y1
+	PREFETCHT0 2112(R9)
+	VMOVUPS    64(R9), Y10
+	VMOVUPS    96(R9), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y2, Y2
+	VADDPS     Y11, Y3, Y3
+	PREFETCHT0 2112(R10)
+	VMOVUPS    64(R10), Y10
+	VMOVUPS    96(R10), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y4, Y4
+	VADDPS     Y11, Y5, Y5
+	PREFETCHT0 2112(R11)
+	VMOVUPS    64(R11), Y10
+	VMOVUPS    96(R11), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y6, Y6
+	VADDPS     Y11, Y7, Y7
+	ADDQ       $+128, R8
+	ADDQ       $+128, R9
+	ADDQ       $+128, R10
+	ADDQ       $+128, R11
+	ADDQ       $+128, SI
+	DECQ       DI
+	JNZ        loop4
+	JMP        done3
+
+else2:
+done3:
+	MOVQ  x_len+88(FP), DI
+	SHRQ  $0x04, DI
+	ANDQ  $+1, DI
+	TESTQ DI, DI
+	JZ    else5
+
+loop7:
+	VMOVUPS    (SI), Y8
+	VMOVUPS    32(SI), Y9
+	PREFETCHT0 2048(R8)
+	VMOVUPS    (R8), Y10
+	VMOVUPS    32(R8), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y0, Y0
+	VADDPS     Y11, Y1, Y1
+	PREFETCHT0 2048(R9)
+	VMOVUPS    (R9), Y10
+	VMOVUPS    32(R9), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y2, Y2
+	VADDPS     Y11, Y3, Y3
+	PREFETCHT0 2048(R10)
+	VMOVUPS    (R10), Y10
+	VMOVUPS    32(R10), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y4, Y4
+	VADDPS     Y11, Y5, Y5
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R11), Y10
+	VMOVUPS    32(R11), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y6, Y6
+	VADDPS     Y11, Y7, Y7
+	ADDQ       $+64, R8
+	ADDQ       $+64, R9
+	ADDQ       $+64, R10
+	ADDQ       $+64, R11
+	ADDQ       $+64, SI
+	DECQ       DI
+	JNZ        loop7
+	JMP        done6
+
+else5:
+done6:
+	MOVQ         yApart+24(FP), DI
+	MOVQ         BX, R8
+	MOVQ         R8, R9
+	ADDQ         DI, R9
 	MOVQ         R9, R10
-	ADDQ         R8, R10
+	ADDQ         DI, R10
 	MOVQ         R10, R11
-	ADDQ         R8, R11
-	MOVQ         R11, R12
-	ADDQ         R8, R12
+	ADDQ         DI, R11
 	VADDPS       Y1, Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X10
 	VADDPS       Y10, Y0, Y0
@@ -85,7 +170,7 @@ loop2:
 	VADDPS       Y10, Y0, Y0
 	VPSRLDQ      $0x04, X0, X10
 	VADDPS       Y10, Y0, Y0
-	VMOVSS       X0, (R9)
+	VMOVSS       X0, (R8)
 	VADDPS       Y3, Y2, Y2
 	VEXTRACTI128 $0x01, Y2, X10
 	VADDPS       Y10, Y2, Y2
@@ -93,7 +178,7 @@ loop2:
 	VADDPS       Y10, Y2, Y2
 	VPSRLDQ      $0x04, X2, X10
 	VADDPS       Y10, Y2, Y2
-	VMOVSS       X2, (R10)
+	VMOVSS       X2, (R9)
 	VADDPS       Y5, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X10
 	VADDPS       Y10, Y4, Y4
@@ -101,7 +186,7 @@ loop2:
 	VADDPS       Y10, Y4, Y4
 	VPSRLDQ      $0x04, X4, X10
 	VADDPS       Y10, Y4, Y4
-	VMOVSS       X4, (R11)
+	VMOVSS       X4, (R10)
 	VADDPS       Y7, Y6, Y6
 	VEXTRACTI128 $0x01, Y6, X10
 	VADDPS       Y10, Y6, Y6
@@ -109,10 +194,10 @@ loop2:
 	VADDPS       Y10, Y6, Y6
 	VPSRLDQ      $0x04, X6, X10
 	VADDPS       Y10, Y6, Y6
-	VMOVSS       X6, (R12)
+	VMOVSS       X6, (R11)
 	ADDQ         $+4, BX
-	MOVQ         stride+64(FP), R8
-	ADDQ         R8, CX
+	MOVQ         stride+64(FP), DI
+	ADDQ         DI, CX
 	DECQ         DX
 	JNZ          loop1
 	VZEROUPPER
@@ -126,14 +211,14 @@ TEXT ·dotRowsF32AVX512(SB), NOSPLIT, $0-104
 	MOVQ rows+72(FP), DX
 
 loop1:
-	MOVQ   wApart+56(FP), R8
-	MOVQ   CX, R9
+	MOVQ   wApart+56(FP), DI
+	MOVQ   CX, R8
+	MOVQ   R8, R9
+	ADDQ   DI, R9
 	MOVQ   R9, R10
-	ADDQ   R8, R10
+	ADDQ   DI, R10
 	MOVQ   R10, R11
-	ADDQ   R8, R11
-	MOVQ   R11, R12
-	ADDQ   R8, R12
+	ADDQ   DI, R11
 	MOVQ   x_base+80(FP), SI
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
@@ -141,40 +226,99 @@ loop1:
 	VXORPS X3, X3, X3
 	MOVQ   x_len+88(FP), DI
 	SHRQ   $0x04, DI
+	SHRQ   $0x01, DI
+	TESTQ  DI, DI
+	JZ     else2
 
-loop2:
-	VMOVUPS       (SI), Z4
-	PREFETCHT0    2048(R9)
-	VMOVUPS       (R9), Z5
-	VMULPS        Z4, Z5, Z5
-	VADDPS        Z5, Z0, Z0
-	PREFETCHT0    2048(R10)
-	VMOVUPS       (R10), Z5
-	VMULPS        Z4, Z5, Z5
-	VADDPS        Z5, Z1, Z1
-	PREFETCHT0    2048(R11)
-	VMOVUPS       (R11), Z5
-	VMULPS        Z4, Z5, Z5
-	VADDPS        Z5, Z2, Z2
-	PREFETCHT0    2048(R12)
-	VMOVUPS       (R12), Z5
-	VMULPS        Z4, Z5, Z5
-	VADDPS        Z5, Z3, Z3
-	ADDQ          $+64, R9
-	ADDQ          $+64, R10
-	ADDQ          $+64, R11
-	ADDQ          $+64, R12
-	ADDQ          $+64, SI
-	DECQ          DI
-	JNZ           loop2
-	MOVQ          yApart+24(FP), R8
-	MOVQ          BX, R9
+loop4:
+	VMOVUPS    (SI), Z4
+	PREFETCHT0 2048(R8)
+	VMOVUPS    (R8), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z0, Z0
+	PREFETCHT0 2048(R9)
+	VMOVUPS    (R9), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z1, Z1
+	PREFETCHT0 2048(R10)
+	VMOVUPS    (R10), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z2, Z2
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R11), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z3, Z3
+	VMOVUPS    64(SI), Z4
+	PREFETCHT0 2112(R8)
+	VMOVUPS    64(R8), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z0, Z0
+	PREFETCHT0 2112(R9)
+	VMOVUPS    64(R9), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z1, Z1
+	PREFETCHT0 2112(R10)
+	VMOVUPS    64(R10), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z2, Z2
+	PREFETCHT0 2112(R11)
+	VMOVUPS    64(R11), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z3, Z3
+	ADDQ       $+128, R8
+	ADDQ       $+128, R9
+	ADDQ       $+128, R10
+	ADDQ       $+128, R11
+	ADDQ       $+128, SI
+	DECQ       DI
+	JNZ        loop4
+	JMP        done3
+
+else2:
+done3:
+	MOVQ  x_len+88(FP), DI
+	SHRQ  $0x04, DI
+	ANDQ  $+1, DI
+	TESTQ DI, DI
+	JZ    else5
+
+loop7:
+	VMOVUPS    (SI), Z4
+	PREFETCHT0 2048(R8)
+	VMOVUPS    (R8), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z0, Z0
+	PREFETCHT0 2048(R9)
+	VMOVUPS    (R9), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z1, Z1
+	PREFETCHT0 2048(R10)
+	VMOVUPS    (R10), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z2, Z2
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R11), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z3, Z3
+	ADDQ       $+64, R8
+	ADDQ       $+64, R9
+	ADDQ       $+64, R10
+	ADDQ       $+64, R11
+	ADDQ       $+64, SI
+	DECQ       DI
+	JNZ        loop7
+	JMP        done6
+
+else5:
+done6:
+	MOVQ          yApart+24(FP), DI
+	MOVQ          BX, R8
+	MOVQ          R8, R9
+	ADDQ          DI, R9
 	MOVQ          R9, R10
-	ADDQ          R8, R10
+	ADDQ          DI, R10
 	MOVQ          R10, R11
-	ADDQ          R8, R11
-	MOVQ          R11, R12
-	ADDQ          R8, R12
+	ADDQ          DI, R11
 	VEXTRACTI64X4 $0x01, Z0, Y5
 	VADDPS        Z5, Z0, Z0
 	VEXTRACTI32X4 $0x01, Y0, X5
@@ -183,7 +327,7 @@ loop2:
 	VADDPS        Z5, Z0, Z0
 	VPSRLDQ       $0x04, X0, X5
 	VADDPS        Z5, Z0, Z0
-	VMOVSS        X0, (R9)
+	VMOVSS        X0, (R8)
 	VEXTRACTI64X4 $0x01, Z1, Y5
 	VADDPS        Z5, Z1, Z1
 	VEXTRACTI32X4 $0x01, Y1, X5
@@ -192,7 +336,7 @@ loop2:
 	VADDPS        Z5, Z1, Z1
 	VPSRLDQ       $0x04, X1, X5
 	VADDPS        Z5, Z1, Z1
-	VMOVSS        X1, (R10)
+	VMOVSS        X1, (R9)
 	VEXTRACTI64X4 $0x01, Z2, Y5
 	VADDPS        Z5, Z2, Z2
 	VEXTRACTI32X4 $0x01, Y2, X5
@@ -201,7 +345,7 @@ loop2:
 	VADDPS        Z5, Z2, Z2
 	VPSRLDQ       $0x04, X2, X5
 	VADDPS        Z5, Z2, Z2
-	VMOVSS        X2, (R11)
+	VMOVSS        X2, (R10)
 	VEXTRACTI64X4 $0x01, Z3, Y5
 	VADDPS        Z5, Z3, Z3
 	VEXTRACTI32X4 $0x01, Y3, X5
@@ -210,10 +354,10 @@ loop2:
 	VADDPS        Z5, Z3, Z3
 	VPSRLDQ       $0x04, X3, X5
 	VADDPS        Z5, Z3, Z3
-	VMOVSS        X3, (R12)
+	VMOVSS        X3, (R11)
 	ADDQ          $+4, BX
-	MOVQ          stride+64(FP), R8
-	ADDQ          R8, CX
+	MOVQ          stride+64(FP), DI
+	ADDQ          DI, CX
 	DECQ          DX
 	JNZ           loop1
 	VZEROUPPER
@@ -222,21 +366,33 @@ loop2:
 // func dotRowsBF16AVX2(y []float32, yApart int, w []byte, wApart int, stride int, rows int, x []float32)
 // Requires: AVX, AVX2, MMX+
 TEXT ·dotRowsBF16AVX2(SB), NOSPLIT, $0-104
-	MOVQ y_base+0(FP), BX
-	MOVQ w_base+32(FP), CX
-	MOVQ rows+72(FP), DX
+	MOVQ         y_base+0(FP), BX
+	MOVQ         w_base+32(FP), CX
+	MOVQ         rows+72(FP), DX
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Y0
+	MOVL         $0x02020000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPMULLD      Y1, Y0, Y0
+	MOVL         $0x01008080, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPADDD       Y1, Y0, Y0
 
 loop1:
-	MOVQ   wApart+56(FP), R8
-	MOVQ   CX, R9
+	MOVQ   wApart+56(FP), DI
+	MOVQ   CX, R8
+	MOVQ   R8, R9
+	ADDQ   DI, R9
 	MOVQ   R9, R10
-	ADDQ   R8, R10
+	ADDQ   DI, R10
 	MOVQ   R10, R11
-	ADDQ   R8, R11
-	MOVQ   R11, R12
-	ADDQ   R8, R12
+	ADDQ   DI, R11
 	MOVQ   x_base+80(FP), SI
-	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
@@ -244,216 +400,3094 @@ loop1:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
 	MOVQ   x_len+88(FP), DI
 	SHRQ   $0x04, DI
+	SHRQ   $0x01, DI
+	TESTQ  DI, DI
+	JZ     else2
 
-loop2:
-	VMOVUPS      (SI), Y8
-	VMOVUPS      32(SI), Y9
-	PREFETCHT0   2048(R9)
-	VPMOVZXWD    (R9), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VMULPS       Y8, Y10, Y10
-	VADDPS       Y10, Y0, Y0
-	VPMOVZXWD    16(R9), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VMULPS       Y9, Y10, Y10
-	VADDPS       Y10, Y1, Y1
-	PREFETCHT0   2048(R10)
-	VPMOVZXWD    (R10), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VMULPS       Y8, Y10, Y10
-	VADDPS       Y10, Y2, Y2
-	VPMOVZXWD    16(R10), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VMULPS       Y9, Y10, Y10
-	VADDPS       Y10, Y3, Y3
-	PREFETCHT0   2048(R11)
-	VPMOVZXWD    (R11), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VMULPS       Y8, Y10, Y10
-	VADDPS       Y10, Y4, Y4
-	VPMOVZXWD    16(R11), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VMULPS       Y9, Y10, Y10
-	VADDPS       Y10, Y5, Y5
-	PREFETCHT0   2048(R12)
-	VPMOVZXWD    (R12), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VMULPS       Y8, Y10, Y10
-	VADDPS       Y10, Y6, Y6
-	VPMOVZXWD    16(R12), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VMULPS       Y9, Y10, Y10
-	VADDPS       Y10, Y7, Y7
-	ADDQ         $+32, R9
-	ADDQ         $+32, R10
-	ADDQ         $+32, R11
-	ADDQ         $+32, R12
-	ADDQ         $+64, SI
-	DECQ         DI
-	JNZ          loop2
-	MOVQ         yApart+24(FP), R8
-	MOVQ         BX, R9
+loop4:
+	VMOVUPS        (SI), Y9
+	VMOVUPS        32(SI), Y10
+	PREFETCHT0     2048(R8)
+	VBROADCASTI128 (R8), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(R8), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y1, Y1
+	VADDPS         Y12, Y2, Y2
+	PREFETCHT0     2048(R9)
+	VBROADCASTI128 (R9), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(R9), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y3, Y3
+	VADDPS         Y12, Y4, Y4
+	PREFETCHT0     2048(R10)
+	VBROADCASTI128 (R10), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(R10), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y5, Y5
+	VADDPS         Y12, Y6, Y6
+	PREFETCHT0     2048(R11)
+	VBROADCASTI128 (R11), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(R11), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y7, Y7
+	VADDPS         Y12, Y8, Y8
+	VMOVUPS        64(SI), Y9
+	VMOVUPS        96(SI), Y10
+	VBROADCASTI128 32(R8), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 48(R8), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y1, Y1
+	VADDPS         Y12, Y2, Y2
+	VBROADCASTI128 32(R9), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 48(R9), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y3, Y3
+	VADDPS         Y12, Y4, Y4
+	VBROADCASTI128 32(R10), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 48(R10), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y5, Y5
+	VADDPS         Y12, Y6, Y6
+	VBROADCASTI128 32(R11), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 48(R11), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y7, Y7
+	VADDPS         Y12, Y8, Y8
+	ADDQ           $+64, R8
+	ADDQ           $+64, R9
+	ADDQ           $+64, R10
+	ADDQ           $+64, R11
+	ADDQ           $+128, SI
+	DECQ           DI
+	JNZ            loop4
+	JMP            done3
+
+else2:
+done3:
+	MOVQ  x_len+88(FP), DI
+	SHRQ  $0x04, DI
+	ANDQ  $+1, DI
+	TESTQ DI, DI
+	JZ    else5
+
+loop7:
+	VMOVUPS        (SI), Y9
+	VMOVUPS        32(SI), Y10
+	PREFETCHT0     2048(R8)
+	VBROADCASTI128 (R8), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(R8), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y1, Y1
+	VADDPS         Y12, Y2, Y2
+	PREFETCHT0     2048(R9)
+	VBROADCASTI128 (R9), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(R9), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y3, Y3
+	VADDPS         Y12, Y4, Y4
+	PREFETCHT0     2048(R10)
+	VBROADCASTI128 (R10), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(R10), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y5, Y5
+	VADDPS         Y12, Y6, Y6
+	PREFETCHT0     2048(R11)
+	VBROADCASTI128 (R11), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(R11), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y7, Y7
+	VADDPS         Y12, Y8, Y8
+	ADDQ           $+32, R8
+	ADDQ           $+32, R9
+	ADDQ           $+32, R10
+	ADDQ           $+32, R11
+	ADDQ           $+64, SI
+	DECQ           DI
+	JNZ            loop7
+	JMP            done6
+
+else5:
+done6:
+	MOVQ         yApart+24(FP), DI
+	MOVQ         BX, R8
+	MOVQ         R8, R9
+	ADDQ         DI, R9
 	MOVQ         R9, R10
-	ADDQ         R8, R10
+	ADDQ         DI, R10
 	MOVQ         R10, R11
-	ADDQ         R8, R11
-	MOVQ         R11, R12
-	ADDQ         R8, R12
-	VADDPS       Y1, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X10
-	VADDPS       Y10, Y0, Y0
-	VPSRLDQ      $0x08, X0, X10
-	VADDPS       Y10, Y0, Y0
-	VPSRLDQ      $0x04, X0, X10
-	VADDPS       Y10, Y0, Y0
-	VMOVSS       X0, (R9)
-	VADDPS       Y3, Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X10
-	VADDPS       Y10, Y2, Y2
-	VPSRLDQ      $0x08, X2, X10
-	VADDPS       Y10, Y2, Y2
-	VPSRLDQ      $0x04, X2, X10
-	VADDPS       Y10, Y2, Y2
-	VMOVSS       X2, (R10)
-	VADDPS       Y5, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X10
-	VADDPS       Y10, Y4, Y4
-	VPSRLDQ      $0x08, X4, X10
-	VADDPS       Y10, Y4, Y4
-	VPSRLDQ      $0x04, X4, X10
-	VADDPS       Y10, Y4, Y4
-	VMOVSS       X4, (R11)
-	VADDPS       Y7, Y6, Y6
-	VEXTRACTI128 $0x01, Y6, X10
-	VADDPS       Y10, Y6, Y6
-	VPSRLDQ      $0x08, X6, X10
-	VADDPS       Y10, Y6, Y6
-	VPSRLDQ      $0x04, X6, X10
-	VADDPS       Y10, Y6, Y6
-	VMOVSS       X6, (R12)
+	ADDQ         DI, R11
+	VADDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VADDPS       Y11, Y1, Y1
+	VPSRLDQ      $0x08, X1, X11
+	VADDPS       Y11, Y1, Y1
+	VPSRLDQ      $0x04, X1, X11
+	VADDPS       Y11, Y1, Y1
+	VMOVSS       X1, (R8)
+	VADDPS       Y4, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VADDPS       Y11, Y3, Y3
+	VPSRLDQ      $0x08, X3, X11
+	VADDPS       Y11, Y3, Y3
+	VPSRLDQ      $0x04, X3, X11
+	VADDPS       Y11, Y3, Y3
+	VMOVSS       X3, (R9)
+	VADDPS       Y6, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VADDPS       Y11, Y5, Y5
+	VPSRLDQ      $0x08, X5, X11
+	VADDPS       Y11, Y5, Y5
+	VPSRLDQ      $0x04, X5, X11
+	VADDPS       Y11, Y5, Y5
+	VMOVSS       X5, (R10)
+	VADDPS       Y8, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VADDPS       Y11, Y7, Y7
+	VPSRLDQ      $0x08, X7, X11
+	VADDPS       Y11, Y7, Y7
+	VPSRLDQ      $0x04, X7, X11
+	VADDPS       Y11, Y7, Y7
+	VMOVSS       X7, (R11)
 	ADDQ         $+4, BX
-	MOVQ         stride+64(FP), R8
-	ADDQ         R8, CX
+	MOVQ         stride+64(FP), DI
+	ADDQ         DI, CX
 	DECQ         DX
 	JNZ          loop1
 	VZEROUPPER
 	RET
 
 // func dotRowsBF16AVX512(y []float32, yApart int, w []byte, wApart int, stride int, rows int, x []float32)
-// Requires: AVX, AVX512F, AVX512VL, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
 TEXT ·dotRowsBF16AVX512(SB), NOSPLIT, $0-104
-	MOVQ y_base+0(FP), BX
-	MOVQ w_base+32(FP), CX
-	MOVQ rows+72(FP), DX
+	MOVQ         y_base+0(FP), BX
+	MOVQ         w_base+32(FP), CX
+	MOVQ         rows+72(FP), DX
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	MOVL         $0x00010000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	VPMULLD      Z1, Z0, Z0
+	MOVL         $0x0000001f, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	VPADDD       Z1, Z0, Z0
 
 loop1:
-	MOVQ   wApart+56(FP), R8
-	MOVQ   CX, R9
+	MOVQ   wApart+56(FP), DI
+	MOVQ   CX, R8
+	MOVQ   R8, R9
+	ADDQ   DI, R9
 	MOVQ   R9, R10
-	ADDQ   R8, R10
+	ADDQ   DI, R10
 	MOVQ   R10, R11
-	ADDQ   R8, R11
-	MOVQ   R11, R12
-	ADDQ   R8, R12
+	ADDQ   DI, R11
 	MOVQ   x_base+80(FP), SI
-	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
 	MOVQ   x_len+88(FP), DI
 	SHRQ   $0x04, DI
+	SHRQ   $0x01, DI
+	TESTQ  DI, DI
+	JZ     else2
 
-loop2:
-	VMOVUPS       (SI), Z4
-	PREFETCHT0    2048(R9)
-	VPMOVZXWD     (R9), Z5
-	VPSLLD        $0x10, Z5, Z5
-	VMULPS        Z4, Z5, Z5
-	VADDPS        Z5, Z0, Z0
-	PREFETCHT0    2048(R10)
-	VPMOVZXWD     (R10), Z5
-	VPSLLD        $0x10, Z5, Z5
-	VMULPS        Z4, Z5, Z5
-	VADDPS        Z5, Z1, Z1
-	PREFETCHT0    2048(R11)
-	VPMOVZXWD     (R11), Z5
-	VPSLLD        $0x10, Z5, Z5
-	VMULPS        Z4, Z5, Z5
-	VADDPS        Z5, Z2, Z2
-	PREFETCHT0    2048(R12)
-	VPMOVZXWD     (R12), Z5
-	VPSLLD        $0x10, Z5, Z5
-	VMULPS        Z4, Z5, Z5
-	VADDPS        Z5, Z3, Z3
-	ADDQ          $+32, R9
-	ADDQ          $+32, R10
-	ADDQ          $+32, R11
-	ADDQ          $+32, R12
-	ADDQ          $+64, SI
-	DECQ          DI
-	JNZ           loop2
-	MOVQ          yApart+24(FP), R8
-	MOVQ          BX, R9
+loop4:
+	VMOVUPS    (SI), Z5
+	PREFETCHT0 2048(R8)
+	VMOVUPS    (R8), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z1, Z1
+	PREFETCHT0 2048(R9)
+	VMOVUPS    (R9), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z2, Z2
+	PREFETCHT0 2048(R10)
+	VMOVUPS    (R10), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z3, Z3
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R11), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z4, Z4
+	VMOVUPS    64(SI), Z5
+	VMOVUPS    32(R8), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z1, Z1
+	VMOVUPS    32(R9), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z2, Z2
+	VMOVUPS    32(R10), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z3, Z3
+	VMOVUPS    32(R11), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z4, Z4
+	ADDQ       $+64, R8
+	ADDQ       $+64, R9
+	ADDQ       $+64, R10
+	ADDQ       $+64, R11
+	ADDQ       $+128, SI
+	DECQ       DI
+	JNZ        loop4
+	JMP        done3
+
+else2:
+done3:
+	MOVQ  x_len+88(FP), DI
+	SHRQ  $0x04, DI
+	ANDQ  $+1, DI
+	TESTQ DI, DI
+	JZ    else5
+
+loop7:
+	VMOVUPS    (SI), Z5
+	PREFETCHT0 2048(R8)
+	VMOVUPS    (R8), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z1, Z1
+	PREFETCHT0 2048(R9)
+	VMOVUPS    (R9), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z2, Z2
+	PREFETCHT0 2048(R10)
+	VMOVUPS    (R10), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z3, Z3
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R11), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z4, Z4
+	ADDQ       $+32, R8
+	ADDQ       $+32, R9
+	ADDQ       $+32, R10
+	ADDQ       $+32, R11
+	ADDQ       $+64, SI
+	DECQ       DI
+	JNZ        loop7
+	JMP        done6
+
+else5:
+done6:
+	MOVQ          yApart+24(FP), DI
+	MOVQ          BX, R8
+	MOVQ          R8, R9
+	ADDQ          DI, R9
 	MOVQ          R9, R10
-	ADDQ          R8, R10
+	ADDQ          DI, R10
 	MOVQ          R10, R11
-	ADDQ          R8, R11
-	MOVQ          R11, R12
-	ADDQ          R8, R12
-	VEXTRACTI64X4 $0x01, Z0, Y5
-	VADDPS        Z5, Z0, Z0
-	VEXTRACTI32X4 $0x01, Y0, X5
-	VADDPS        Z5, Z0, Z0
-	VPSRLDQ       $0x08, X0, X5
-	VADDPS        Z5, Z0, Z0
-	VPSRLDQ       $0x04, X0, X5
-	VADDPS        Z5, Z0, Z0
-	VMOVSS        X0, (R9)
-	VEXTRACTI64X4 $0x01, Z1, Y5
-	VADDPS        Z5, Z1, Z1
-	VEXTRACTI32X4 $0x01, Y1, X5
-	VADDPS        Z5, Z1, Z1
-	VPSRLDQ       $0x08, X1, X5
-	VADDPS        Z5, Z1, Z1
-	VPSRLDQ       $0x04, X1, X5
-	VADDPS        Z5, Z1, Z1
-	VMOVSS        X1, (R10)
-	VEXTRACTI64X4 $0x01, Z2, Y5
-	VADDPS        Z5, Z2, Z2
-	VEXTRACTI32X4 $0x01, Y2, X5
-	VADDPS        Z5, Z2, Z2
-	VPSRLDQ       $0x08, X2, X5
-	VADDPS        Z5, Z2, Z2
-	VPSRLDQ       $0x04, X2, X5
-	VADDPS        Z5, Z2, Z2
-	VMOVSS        X2, (R11)
-	VEXTRACTI64X4 $0x01, Z3, Y5
-	VADDPS        Z5, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X5
-	VADDPS        Z5, Z3, Z3
-	VPSRLDQ       $0x08, X3, X5
-	VADDPS        Z5, Z3, Z3
-	VPSRLDQ       $0x04, X3, X5
-	VADDPS        Z5, Z3, Z3
-	VMOVSS        X3, (R12)
+	ADDQ          DI, R11
+	VEXTRACTI64X4 $0x01, Z1, Y6
+	VADDPS        Z6, Z1, Z1
+	VEXTRACTI32X4 $0x01, Y1, X6
+	VADDPS        Z6, Z1, Z1
+	VPSRLDQ       $0x08, X1, X6
+	VADDPS        Z6, Z1, Z1
+	VPSRLDQ       $0x04, X1, X6
+	VADDPS        Z6, Z1, Z1
+	VMOVSS        X1, (R8)
+	VEXTRACTI64X4 $0x01, Z2, Y6
+	VADDPS        Z6, Z2, Z2
+	VEXTRACTI32X4 $0x01, Y2, X6
+	VADDPS        Z6, Z2, Z2
+	VPSRLDQ       $0x08, X2, X6
+	VADDPS        Z6, Z2, Z2
+	VPSRLDQ       $0x04, X2, X6
+	VADDPS        Z6, Z2, Z2
+	VMOVSS        X2, (R9)
+	VEXTRACTI64X4 $0x01, Z3, Y6
+	VADDPS        Z6, Z3, Z3
+	VEXTRACTI32X4 $0x01, Y3, X6
+	VADDPS        Z6, Z3, Z3
+	VPSRLDQ       $0x08, X3, X6
+	VADDPS        Z6, Z3, Z3
+	VPSRLDQ       $0x04, X3, X6
+	VADDPS        Z6, Z3, Z3
+	VMOVSS        X3, (R10)
+	VEXTRACTI64X4 $0x01, Z4, Y6
+	VADDPS        Z6, Z4, Z4
+	VEXTRACTI32X4 $0x01, Y4, X6
+	VADDPS        Z6, Z4, Z4
+	VPSRLDQ       $0x08, X4, X6
+	VADDPS        Z6, Z4, Z4
+	VPSRLDQ       $0x04, X4, X6
+	VADDPS        Z6, Z4, Z4
+	VMOVSS        X4, (R11)
 	ADDQ          $+4, BX
-	MOVQ          stride+64(FP), R8
-	ADDQ          R8, CX
+	MOVQ          stride+64(FP), DI
+	ADDQ          DI, CX
 	DECQ          DX
 	JNZ           loop1
 	VZEROUPPER
 	RET
 
-// func mixPanelAVX2(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
+// func addTilesF32AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
 // Requires: AVX, MMX+
-TEXT ·mixPanelAVX2(SB), NOSPLIT, $0-96
-	MOVQ out_base+0(FP), BX
-	MOVQ panel_base+64(FP), CX
-	MOVQ $+4, DX
+TEXT ·addTilesF32AVX2(SB), NOSPLIT, $0-120
+	MOVQ  sums_base+0(FP), BX
+	MOVQ  w_base+24(FP), CX
+	MOVQ  tiles+64(FP), DX
+	MOVQ  vectors+96(FP), R10
+	ADDQ  $-2, R10
+	TESTQ R10, R10
+	JZ    else1
+	MOVQ  vectors+96(FP), R10
+	ADDQ  $-3, R10
+	TESTQ R10, R10
+	JZ    else3
+	MOVQ  vectors+96(FP), R10
+	ADDQ  $-4, R10
+	TESTQ R10, R10
+	JZ    else5
+
+	// With vectors = 5.
+loop7:
+	MOVQ $+2, R12
+	MOVQ $+0, R11
+	MOVQ ahead+112(FP), R9
+
+loop8:
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y1
+	VMOVUPS 128(BX), Y2
+	VMOVUPS 192(BX), Y3
+	VMOVUPS 256(BX), Y4
+	VMOVUPS 320(BX), Y5
+	VMOVUPS 384(BX), Y6
+	VMOVUPS 448(BX), Y7
+	VMOVUPS 512(BX), Y8
+	VMOVUPS 576(BX), Y9
+	MOVQ    wApart+48(FP), R10
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R10, DI
+	MOVQ    x_base+72(FP), R8
+	ADDQ    R11, R8
+	MOVQ    lines+104(FP), R10
+
+loop9:
+	PREFETCHT0 (SI)(R9*1)
+	PREFETCHT0 64(SI)(R9*1)
+	VMOVUPS    (SI), Y10
+	VMOVUPS    (DI), Y11
+	VMOVUPS    (R8), Y12
+	VMULPS     Y12, Y10, Y13
+	VMULPS     Y12, Y11, Y14
+	VADDPS     Y13, Y0, Y0
+	VADDPS     Y14, Y5, Y5
+	VMOVUPS    64(R8), Y12
+	VMULPS     Y12, Y10, Y13
+	VMULPS     Y12, Y11, Y14
+	VADDPS     Y13, Y1, Y1
+	VADDPS     Y14, Y6, Y6
+	VMOVUPS    128(R8), Y12
+	VMULPS     Y12, Y10, Y13
+	VMULPS     Y12, Y11, Y14
+	VADDPS     Y13, Y2, Y2
+	VADDPS     Y14, Y7, Y7
+	VMOVUPS    192(R8), Y12
+	VMULPS     Y12, Y10, Y13
+	VMULPS     Y12, Y11, Y14
+	VADDPS     Y13, Y3, Y3
+	VADDPS     Y14, Y8, Y8
+	VMOVUPS    256(R8), Y12
+	VMULPS     Y12, Y10, Y13
+	VMULPS     Y12, Y11, Y14
+	VADDPS     Y13, Y4, Y4
+	VADDPS     Y14, Y9, Y9
+	VMOVUPS    64(SI), Y10
+	VMOVUPS    64(DI), Y11
+	VMOVUPS    320(R8), Y12
+	VMULPS     Y12, Y10, Y13
+	VMULPS     Y12, Y11, Y14
+	VADDPS     Y13, Y0, Y0
+	VADDPS     Y14, Y5, Y5
+	VMOVUPS    384(R8), Y12
+	VMULPS     Y12, Y10, Y13
+	VMULPS     Y12, Y11, Y14
+	VADDPS     Y13, Y1, Y1
+	VADDPS     Y14, Y6, Y6
+	VMOVUPS    448(R8), Y12
+	VMULPS     Y12, Y10, Y13
+	VMULPS     Y12, Y11, Y14
+	VADDPS     Y13, Y2, Y2
+	VADDPS     Y14, Y7, Y7
+	VMOVUPS    512(R8), Y12
+	VMULPS     Y12, Y10, Y13
+	VMULPS     Y12, Y11, Y14
+	VADDPS     Y13, Y3, Y3
+	VADDPS     Y14, Y8, Y8
+	VMOVUPS    576(R8), Y12
+	VMULPS     Y12, Y10, Y13
+	VMULPS     Y12, Y11, Y14
+	VADDPS     Y13, Y4, Y4
+	VADDPS     Y14, Y9, Y9
+	ADDQ       $+128, SI
+	ADDQ       $+128, DI
+	ADDQ       $+640, R8
+	DECQ       R10
+	JNZ        loop9
+	VMOVUPS    Y0, (BX)
+	VMOVUPS    Y1, 64(BX)
+	VMOVUPS    Y2, 128(BX)
+	VMOVUPS    Y3, 192(BX)
+	VMOVUPS    Y4, 256(BX)
+	VMOVUPS    Y5, 320(BX)
+	VMOVUPS    Y6, 384(BX)
+	VMOVUPS    Y7, 448(BX)
+	VMOVUPS    Y8, 512(BX)
+	VMOVUPS    Y9, 576(BX)
+	ADDQ       $+32, BX
+	ADDQ       $+32, R11
+	ADDQ       $+32, CX
+	MOVQ       wApart+48(FP), R10
+	ADDQ       R10, R9
+	DECQ       R12
+	JNZ        loop8
+	ADDQ       $+576, BX
+	ADDQ       $-64, CX
+	MOVQ       stride+56(FP), R10
+	ADDQ       R10, CX
+	DECQ       DX
+	JNZ        loop7
+	JMP        done6
+
+else5:
+	// With vectors = 4.
+loop10:
+	MOVQ $+2, R12
+	MOVQ $+0, R11
+	MOVQ ahead+112(FP), R9
+
+loop11:
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y1
+	VMOVUPS 128(BX), Y2
+	VMOVUPS 192(BX), Y3
+	VMOVUPS 256(BX), Y4
+	VMOVUPS 320(BX), Y5
+	VMOVUPS 384(BX), Y6
+	VMOVUPS 448(BX), Y7
+	MOVQ    wApart+48(FP), R10
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R10, DI
+	MOVQ    x_base+72(FP), R8
+	ADDQ    R11, R8
+	MOVQ    lines+104(FP), R10
+
+loop12:
+	PREFETCHT0 (SI)(R9*1)
+	PREFETCHT0 64(SI)(R9*1)
+	VMOVUPS    (SI), Y8
+	VMOVUPS    (DI), Y9
+	VMOVUPS    (R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y0, Y0
+	VADDPS     Y12, Y4, Y4
+	VMOVUPS    64(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y1, Y1
+	VADDPS     Y12, Y5, Y5
+	VMOVUPS    128(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y2, Y2
+	VADDPS     Y12, Y6, Y6
+	VMOVUPS    192(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y3, Y3
+	VADDPS     Y12, Y7, Y7
+	VMOVUPS    64(SI), Y8
+	VMOVUPS    64(DI), Y9
+	VMOVUPS    256(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y0, Y0
+	VADDPS     Y12, Y4, Y4
+	VMOVUPS    320(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y1, Y1
+	VADDPS     Y12, Y5, Y5
+	VMOVUPS    384(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y2, Y2
+	VADDPS     Y12, Y6, Y6
+	VMOVUPS    448(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y3, Y3
+	VADDPS     Y12, Y7, Y7
+	ADDQ       $+128, SI
+	ADDQ       $+128, DI
+	ADDQ       $+512, R8
+	DECQ       R10
+	JNZ        loop12
+	VMOVUPS    Y0, (BX)
+	VMOVUPS    Y1, 64(BX)
+	VMOVUPS    Y2, 128(BX)
+	VMOVUPS    Y3, 192(BX)
+	VMOVUPS    Y4, 256(BX)
+	VMOVUPS    Y5, 320(BX)
+	VMOVUPS    Y6, 384(BX)
+	VMOVUPS    Y7, 448(BX)
+	ADDQ       $+32, BX
+	ADDQ       $+32, R11
+	ADDQ       $+32, CX
+	MOVQ       wApart+48(FP), R10
+	ADDQ       R10, R9
+	DECQ       R12
+	JNZ        loop11
+	ADDQ       $+448, BX
+	ADDQ       $-64, CX
+	MOVQ       stride+56(FP), R10
+	ADDQ       R10, CX
+	DECQ       DX
+	JNZ        loop10
+
+done6:
+	JMP done4
+
+else3:
+	// With vectors = 3.
+loop13:
+	MOVQ $+2, R12
+	MOVQ $+0, R11
+	MOVQ ahead+112(FP), R9
+
+loop14:
+	VMOVUPS (BX), Y0
+	VMOVUPS 64(BX), Y1
+	VMOVUPS 128(BX), Y2
+	VMOVUPS 192(BX), Y3
+	VMOVUPS 256(BX), Y4
+	VMOVUPS 320(BX), Y5
+	MOVQ    wApart+48(FP), R10
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R10, DI
+	MOVQ    x_base+72(FP), R8
+	ADDQ    R11, R8
+	MOVQ    lines+104(FP), R10
+
+loop15:
+	PREFETCHT0 (SI)(R9*1)
+	PREFETCHT0 64(SI)(R9*1)
+	VMOVUPS    (SI), Y6
+	VMOVUPS    (DI), Y7
+	VMOVUPS    (R8), Y8
+	VMULPS     Y8, Y6, Y9
+	VMULPS     Y8, Y7, Y10
+	VADDPS     Y9, Y0, Y0
+	VADDPS     Y10, Y3, Y3
+	VMOVUPS    64(R8), Y8
+	VMULPS     Y8, Y6, Y9
+	VMULPS     Y8, Y7, Y10
+	VADDPS     Y9, Y1, Y1
+	VADDPS     Y10, Y4, Y4
+	VMOVUPS    128(R8), Y8
+	VMULPS     Y8, Y6, Y9
+	VMULPS     Y8, Y7, Y10
+	VADDPS     Y9, Y2, Y2
+	VADDPS     Y10, Y5, Y5
+	VMOVUPS    64(SI), Y6
+	VMOVUPS    64(DI), Y7
+	VMOVUPS    192(R8), Y8
+	VMULPS     Y8, Y6, Y9
+	VMULPS     Y8, Y7, Y10
+	VADDPS     Y9, Y0, Y0
+	VADDPS     Y10, Y3, Y3
+	VMOVUPS    256(R8), Y8
+	VMULPS     Y8, Y6, Y9
+	VMULPS     Y8, Y7, Y10
+	VADDPS     Y9, Y1, Y1
+	VADDPS     Y10, Y4, Y4
+	VMOVUPS    320(R8), Y8
+	VMULPS     Y8, Y6, Y9
+	VMULPS     Y8, Y7, Y10
+	VADDPS     Y9, Y2, Y2
+	VADDPS     Y10, Y5, Y5
+	ADDQ       $+128, SI
+	ADDQ       $+128, DI
+	ADDQ       $+384, R8
+	DECQ       R10
+	JNZ        loop15
+	VMOVUPS    Y0, (BX)
+	VMOVUPS    Y1, 64(BX)
+	VMOVUPS    Y2, 128(BX)
+	VMOVUPS    Y3, 192(BX)
+	VMOVUPS    Y4, 256(BX)
+	VMOVUPS    Y5, 320(BX)
+	ADDQ       $+32, BX
+	ADDQ       $+32, R11
+	ADDQ       $+32, CX
+	MOVQ       wApart+48(FP), R10
+	ADDQ       R10, R9
+	DECQ       R12
+	JNZ        loop14
+	ADDQ       $+320, BX
+	ADDQ       $-64, CX
+	MOVQ       stride+56(FP), R10
+	ADDQ       R10, CX
+	DECQ       DX
+	JNZ        loop13
+
+done4:
+	JMP done2
+
+else1:
+	// With vectors = 2.
+loop16:
+	MOVQ $+1, R12
+	MOVQ $+0, R11
+	MOVQ ahead+112(FP), R9
+
+loop17:
+	VMOVUPS (BX), Y0
+	VMOVUPS 32(BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 96(BX), Y3
+	VMOVUPS 128(BX), Y4
+	VMOVUPS 160(BX), Y5
+	VMOVUPS 192(BX), Y6
+	VMOVUPS 224(BX), Y7
+	MOVQ    wApart+48(FP), R10
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R10, DI
+	MOVQ    x_base+72(FP), R8
+	ADDQ    R11, R8
+	MOVQ    lines+104(FP), R10
+
+loop18:
+	PREFETCHT0 (SI)(R9*1)
+	PREFETCHT0 64(SI)(R9*1)
+	PREFETCHT0 (DI)(R9*1)
+	PREFETCHT0 64(DI)(R9*1)
+	VMOVUPS    (SI), Y8
+	VMOVUPS    (DI), Y9
+	VMOVUPS    (R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y0, Y0
+	VADDPS     Y12, Y4, Y4
+	VMOVUPS    64(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y2, Y2
+	VADDPS     Y12, Y6, Y6
+	VMOVUPS    32(SI), Y8
+	VMOVUPS    32(DI), Y9
+	VMOVUPS    32(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y1, Y1
+	VADDPS     Y12, Y5, Y5
+	VMOVUPS    96(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y3, Y3
+	VADDPS     Y12, Y7, Y7
+	VMOVUPS    64(SI), Y8
+	VMOVUPS    64(DI), Y9
+	VMOVUPS    128(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y0, Y0
+	VADDPS     Y12, Y4, Y4
+	VMOVUPS    192(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y2, Y2
+	VADDPS     Y12, Y6, Y6
+	VMOVUPS    96(SI), Y8
+	VMOVUPS    96(DI), Y9
+	VMOVUPS    160(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y1, Y1
+	VADDPS     Y12, Y5, Y5
+	VMOVUPS    224(R8), Y10
+	VMULPS     Y10, Y8, Y11
+	VMULPS     Y10, Y9, Y12
+	VADDPS     Y11, Y3, Y3
+	VADDPS     Y12, Y7, Y7
+	ADDQ       $+128, SI
+	ADDQ       $+128, DI
+	ADDQ       $+256, R8
+	DECQ       R10
+	JNZ        loop18
+	VMOVUPS    Y0, (BX)
+	VMOVUPS    Y1, 32(BX)
+	VMOVUPS    Y2, 64(BX)
+	VMOVUPS    Y3, 96(BX)
+	VMOVUPS    Y4, 128(BX)
+	VMOVUPS    Y5, 160(BX)
+	VMOVUPS    Y6, 192(BX)
+	VMOVUPS    Y7, 224(BX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, R11
+	ADDQ       $+64, CX
+	MOVQ       wApart+48(FP), R10
+	ADDQ       R10, R9
+	DECQ       R12
+	JNZ        loop17
+	ADDQ       $+192, BX
+	ADDQ       $-64, CX
+	MOVQ       stride+56(FP), R10
+	ADDQ       R10, CX
+	DECQ       DX
+	JNZ        loop16
+
+done2:
+	VZEROUPPER
+	RET
+
+// func addTilesF32AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·addTilesF32AVX512(SB), NOSPLIT, $0-120
+	MOVQ  sums_base+0(FP), BX
+	MOVQ  w_base+24(FP), CX
+	MOVQ  tiles+64(FP), DX
+	MOVQ  vectors+96(FP), R12
+	ADDQ  $-2, R12
+	TESTQ R12, R12
+	JZ    else1
+	MOVQ  vectors+96(FP), R12
+	ADDQ  $-3, R12
+	TESTQ R12, R12
+	JZ    else3
+	MOVQ  vectors+96(FP), R12
+	ADDQ  $-4, R12
+	TESTQ R12, R12
+	JZ    else5
+	MOVQ  vectors+96(FP), R12
+	ADDQ  $-5, R12
+	TESTQ R12, R12
+	JZ    else7
+
+	// With vectors = 6.
+loop9:
+	MOVQ $+1, R14
+	MOVQ $+0, R13
+	MOVQ ahead+112(FP), R11
+
+loop10:
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS 256(BX), Z4
+	VMOVUPS 320(BX), Z5
+	VMOVUPS 384(BX), Z6
+	VMOVUPS 448(BX), Z7
+	VMOVUPS 512(BX), Z8
+	VMOVUPS 576(BX), Z9
+	VMOVUPS 640(BX), Z10
+	VMOVUPS 704(BX), Z11
+	VMOVUPS 768(BX), Z12
+	VMOVUPS 832(BX), Z13
+	VMOVUPS 896(BX), Z14
+	VMOVUPS 960(BX), Z15
+	VMOVUPS 1024(BX), Z16
+	VMOVUPS 1088(BX), Z17
+	VMOVUPS 1152(BX), Z18
+	VMOVUPS 1216(BX), Z19
+	VMOVUPS 1280(BX), Z20
+	VMOVUPS 1344(BX), Z21
+	VMOVUPS 1408(BX), Z22
+	VMOVUPS 1472(BX), Z23
+	MOVQ    wApart+48(FP), R12
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R12, DI
+	MOVQ    DI, R8
+	ADDQ    R12, R8
+	MOVQ    R8, R9
+	ADDQ    R12, R9
+	MOVQ    x_base+72(FP), R10
+	ADDQ    R13, R10
+	MOVQ    lines+104(FP), R12
+
+loop11:
+	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 64(SI)(R11*1)
+	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 64(DI)(R11*1)
+	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 64(R8)(R11*1)
+	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 64(R9)(R11*1)
+	VMOVUPS    (SI), Z24
+	VMOVUPS    (DI), Z25
+	VMOVUPS    (R8), Z26
+	VMOVUPS    (R9), Z27
+	VMOVUPS    (R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z0, Z0
+	VADDPS     Z30, Z6, Z6
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z12, Z12
+	VADDPS     Z30, Z18, Z18
+	VMOVUPS    64(R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z1, Z1
+	VADDPS     Z30, Z7, Z7
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z13, Z13
+	VADDPS     Z30, Z19, Z19
+	VMOVUPS    128(R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z2, Z2
+	VADDPS     Z30, Z8, Z8
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z14, Z14
+	VADDPS     Z30, Z20, Z20
+	VMOVUPS    192(R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z3, Z3
+	VADDPS     Z30, Z9, Z9
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z15, Z15
+	VADDPS     Z30, Z21, Z21
+	VMOVUPS    256(R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z4, Z4
+	VADDPS     Z30, Z10, Z10
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z16, Z16
+	VADDPS     Z30, Z22, Z22
+	VMOVUPS    320(R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z5, Z5
+	VADDPS     Z30, Z11, Z11
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z17, Z17
+	VADDPS     Z30, Z23, Z23
+	VMOVUPS    64(SI), Z24
+	VMOVUPS    64(DI), Z25
+	VMOVUPS    64(R8), Z26
+	VMOVUPS    64(R9), Z27
+	VMOVUPS    384(R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z0, Z0
+	VADDPS     Z30, Z6, Z6
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z12, Z12
+	VADDPS     Z30, Z18, Z18
+	VMOVUPS    448(R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z1, Z1
+	VADDPS     Z30, Z7, Z7
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z13, Z13
+	VADDPS     Z30, Z19, Z19
+	VMOVUPS    512(R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z2, Z2
+	VADDPS     Z30, Z8, Z8
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z14, Z14
+	VADDPS     Z30, Z20, Z20
+	VMOVUPS    576(R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z3, Z3
+	VADDPS     Z30, Z9, Z9
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z15, Z15
+	VADDPS     Z30, Z21, Z21
+	VMOVUPS    640(R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z4, Z4
+	VADDPS     Z30, Z10, Z10
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z16, Z16
+	VADDPS     Z30, Z22, Z22
+	VMOVUPS    704(R10), Z28
+	VMULPS     Z28, Z24, Z29
+	VMULPS     Z28, Z25, Z30
+	VADDPS     Z29, Z5, Z5
+	VADDPS     Z30, Z11, Z11
+	VMULPS     Z28, Z26, Z29
+	VMULPS     Z28, Z27, Z30
+	VADDPS     Z29, Z17, Z17
+	VADDPS     Z30, Z23, Z23
+	ADDQ       $+128, SI
+	ADDQ       $+128, DI
+	ADDQ       $+128, R8
+	ADDQ       $+128, R9
+	ADDQ       $+768, R10
+	DECQ       R12
+	JNZ        loop11
+	VMOVUPS    Z0, (BX)
+	VMOVUPS    Z1, 64(BX)
+	VMOVUPS    Z2, 128(BX)
+	VMOVUPS    Z3, 192(BX)
+	VMOVUPS    Z4, 256(BX)
+	VMOVUPS    Z5, 320(BX)
+	VMOVUPS    Z6, 384(BX)
+	VMOVUPS    Z7, 448(BX)
+	VMOVUPS    Z8, 512(BX)
+	VMOVUPS    Z9, 576(BX)
+	VMOVUPS    Z10, 640(BX)
+	VMOVUPS    Z11, 704(BX)
+	VMOVUPS    Z12, 768(BX)
+	VMOVUPS    Z13, 832(BX)
+	VMOVUPS    Z14, 896(BX)
+	VMOVUPS    Z15, 960(BX)
+	VMOVUPS    Z16, 1024(BX)
+	VMOVUPS    Z17, 1088(BX)
+	VMOVUPS    Z18, 1152(BX)
+	VMOVUPS    Z19, 1216(BX)
+	VMOVUPS    Z20, 1280(BX)
+	VMOVUPS    Z21, 1344(BX)
+	VMOVUPS    Z22, 1408(BX)
+	VMOVUPS    Z23, 1472(BX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, R13
+	ADDQ       $+64, CX
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R11
+	DECQ       R14
+	JNZ        loop10
+	ADDQ       $+1472, BX
+	ADDQ       $-64, CX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
+	DECQ       DX
+	JNZ        loop9
+	JMP        done8
+
+else7:
+	// With vectors = 5.
+loop12:
+	MOVQ $+1, R14
+	MOVQ $+0, R13
+	MOVQ ahead+112(FP), R11
+
+loop13:
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS 256(BX), Z4
+	VMOVUPS 320(BX), Z5
+	VMOVUPS 384(BX), Z6
+	VMOVUPS 448(BX), Z7
+	VMOVUPS 512(BX), Z8
+	VMOVUPS 576(BX), Z9
+	VMOVUPS 640(BX), Z10
+	VMOVUPS 704(BX), Z11
+	VMOVUPS 768(BX), Z12
+	VMOVUPS 832(BX), Z13
+	VMOVUPS 896(BX), Z14
+	VMOVUPS 960(BX), Z15
+	VMOVUPS 1024(BX), Z16
+	VMOVUPS 1088(BX), Z17
+	VMOVUPS 1152(BX), Z18
+	VMOVUPS 1216(BX), Z19
+	MOVQ    wApart+48(FP), R12
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R12, DI
+	MOVQ    DI, R8
+	ADDQ    R12, R8
+	MOVQ    R8, R9
+	ADDQ    R12, R9
+	MOVQ    x_base+72(FP), R10
+	ADDQ    R13, R10
+	MOVQ    lines+104(FP), R12
+
+loop14:
+	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 64(SI)(R11*1)
+	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 64(DI)(R11*1)
+	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 64(R8)(R11*1)
+	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 64(R9)(R11*1)
+	VMOVUPS    (SI), Z20
+	VMOVUPS    (DI), Z21
+	VMOVUPS    (R8), Z22
+	VMOVUPS    (R9), Z23
+	VMOVUPS    (R10), Z24
+	VMULPS     Z24, Z20, Z25
+	VMULPS     Z24, Z21, Z26
+	VADDPS     Z25, Z0, Z0
+	VADDPS     Z26, Z5, Z5
+	VMULPS     Z24, Z22, Z25
+	VMULPS     Z24, Z23, Z26
+	VADDPS     Z25, Z10, Z10
+	VADDPS     Z26, Z15, Z15
+	VMOVUPS    64(R10), Z24
+	VMULPS     Z24, Z20, Z25
+	VMULPS     Z24, Z21, Z26
+	VADDPS     Z25, Z1, Z1
+	VADDPS     Z26, Z6, Z6
+	VMULPS     Z24, Z22, Z25
+	VMULPS     Z24, Z23, Z26
+	VADDPS     Z25, Z11, Z11
+	VADDPS     Z26, Z16, Z16
+	VMOVUPS    128(R10), Z24
+	VMULPS     Z24, Z20, Z25
+	VMULPS     Z24, Z21, Z26
+	VADDPS     Z25, Z2, Z2
+	VADDPS     Z26, Z7, Z7
+	VMULPS     Z24, Z22, Z25
+	VMULPS     Z24, Z23, Z26
+	VADDPS     Z25, Z12, Z12
+	VADDPS     Z26, Z17, Z17
+	VMOVUPS    192(R10), Z24
+	VMULPS     Z24, Z20, Z25
+	VMULPS     Z24, Z21, Z26
+	VADDPS     Z25, Z3, Z3
+	VADDPS     Z26, Z8, Z8
+	VMULPS     Z24, Z22, Z25
+	VMULPS     Z24, Z23, Z26
+	VADDPS     Z25, Z13, Z13
+	VADDPS     Z26, Z18, Z18
+	VMOVUPS    256(R10), Z24
+	VMULPS     Z24, Z20, Z25
+	VMULPS     Z24, Z21, Z26
+	VADDPS     Z25, Z4, Z4
+	VADDPS     Z26, Z9, Z9
+	VMULPS     Z24, Z22, Z25
+	VMULPS     Z24, Z23, Z26
+	VADDPS     Z25, Z14, Z14
+	VADDPS     Z26, Z19, Z19
+	VMOVUPS    64(SI), Z20
+	VMOVUPS    64(DI), Z21
+	VMOVUPS    64(R8), Z22
+	VMOVUPS    64(R9), Z23
+	VMOVUPS    320(R10), Z24
+	VMULPS     Z24, Z20, Z25
+	VMULPS     Z24, Z21, Z26
+	VADDPS     Z25, Z0, Z0
+	VADDPS     Z26, Z5, Z5
+	VMULPS     Z24, Z22, Z25
+	VMULPS     Z24, Z23, Z26
+	VADDPS     Z25, Z10, Z10
+	VADDPS     Z26, Z15, Z15
+	VMOVUPS    384(R10), Z24
+	VMULPS     Z24, Z20, Z25
+	VMULPS     Z24, Z21, Z26
+	VADDPS     Z25, Z1, Z1
+	VADDPS     Z26, Z6, Z6
+	VMULPS     Z24, Z22, Z25
+	VMULPS     Z24, Z23, Z26
+	VADDPS     Z25, Z11, Z11
+	VADDPS     Z26, Z16, Z16
+	VMOVUPS    448(R10), Z24
+	VMULPS     Z24, Z20, Z25
+	VMULPS     Z24, Z21, Z26
+	VADDPS     Z25, Z2, Z2
+	VADDPS     Z26, Z7, Z7
+	VMULPS     Z24, Z22, Z25
+	VMULPS     Z24, Z23, Z26
+	VADDPS     Z25, Z12, Z12
+	VADDPS     Z26, Z17, Z17
+	VMOVUPS    512(R10), Z24
+	VMULPS     Z24, Z20, Z25
+	VMULPS     Z24, Z21, Z26
+	VADDPS     Z25, Z3, Z3
+	VADDPS     Z26, Z8, Z8
+	VMULPS     Z24, Z22, Z25
+	VMULPS     Z24, Z23, Z26
+	VADDPS     Z25, Z13, Z13
+	VADDPS     Z26, Z18, Z18
+	VMOVUPS    576(R10), Z24
+	VMULPS     Z24, Z20, Z25
+	VMULPS     Z24, Z21, Z26
+	VADDPS     Z25, Z4, Z4
+	VADDPS     Z26, Z9, Z9
+	VMULPS     Z24, Z22, Z25
+	VMULPS     Z24, Z23, Z26
+	VADDPS     Z25, Z14, Z14
+	VADDPS     Z26, Z19, Z19
+	ADDQ       $+128, SI
+	ADDQ       $+128, DI
+	ADDQ       $+128, R8
+	ADDQ       $+128, R9
+	ADDQ       $+640, R10
+	DECQ       R12
+	JNZ        loop14
+	VMOVUPS    Z0, (BX)
+	VMOVUPS    Z1, 64(BX)
+	VMOVUPS    Z2, 128(BX)
+	VMOVUPS    Z3, 192(BX)
+	VMOVUPS    Z4, 256(BX)
+	VMOVUPS    Z5, 320(BX)
+	VMOVUPS    Z6, 384(BX)
+	VMOVUPS    Z7, 448(BX)
+	VMOVUPS    Z8, 512(BX)
+	VMOVUPS    Z9, 576(BX)
+	VMOVUPS    Z10, 640(BX)
+	VMOVUPS    Z11, 704(BX)
+	VMOVUPS    Z12, 768(BX)
+	VMOVUPS    Z13, 832(BX)
+	VMOVUPS    Z14, 896(BX)
+	VMOVUPS    Z15, 960(BX)
+	VMOVUPS    Z16, 1024(BX)
+	VMOVUPS    Z17, 1088(BX)
+	VMOVUPS    Z18, 1152(BX)
+	VMOVUPS    Z19, 1216(BX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, R13
+	ADDQ       $+64, CX
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R11
+	DECQ       R14
+	JNZ        loop13
+	ADDQ       $+1216, BX
+	ADDQ       $-64, CX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
+	DECQ       DX
+	JNZ        loop12
+
+done8:
+	JMP done6
+
+else5:
+	// With vectors = 4.
+loop15:
+	MOVQ $+1, R14
+	MOVQ $+0, R13
+	MOVQ ahead+112(FP), R11
+
+loop16:
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS 256(BX), Z4
+	VMOVUPS 320(BX), Z5
+	VMOVUPS 384(BX), Z6
+	VMOVUPS 448(BX), Z7
+	VMOVUPS 512(BX), Z8
+	VMOVUPS 576(BX), Z9
+	VMOVUPS 640(BX), Z10
+	VMOVUPS 704(BX), Z11
+	VMOVUPS 768(BX), Z12
+	VMOVUPS 832(BX), Z13
+	VMOVUPS 896(BX), Z14
+	VMOVUPS 960(BX), Z15
+	MOVQ    wApart+48(FP), R12
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R12, DI
+	MOVQ    DI, R8
+	ADDQ    R12, R8
+	MOVQ    R8, R9
+	ADDQ    R12, R9
+	MOVQ    x_base+72(FP), R10
+	ADDQ    R13, R10
+	MOVQ    lines+104(FP), R12
+
+loop17:
+	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 64(SI)(R11*1)
+	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 64(DI)(R11*1)
+	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 64(R8)(R11*1)
+	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 64(R9)(R11*1)
+	VMOVUPS    (SI), Z16
+	VMOVUPS    (DI), Z17
+	VMOVUPS    (R8), Z18
+	VMOVUPS    (R9), Z19
+	VMOVUPS    (R10), Z20
+	VMULPS     Z20, Z16, Z21
+	VMULPS     Z20, Z17, Z22
+	VADDPS     Z21, Z0, Z0
+	VADDPS     Z22, Z4, Z4
+	VMULPS     Z20, Z18, Z21
+	VMULPS     Z20, Z19, Z22
+	VADDPS     Z21, Z8, Z8
+	VADDPS     Z22, Z12, Z12
+	VMOVUPS    64(R10), Z20
+	VMULPS     Z20, Z16, Z21
+	VMULPS     Z20, Z17, Z22
+	VADDPS     Z21, Z1, Z1
+	VADDPS     Z22, Z5, Z5
+	VMULPS     Z20, Z18, Z21
+	VMULPS     Z20, Z19, Z22
+	VADDPS     Z21, Z9, Z9
+	VADDPS     Z22, Z13, Z13
+	VMOVUPS    128(R10), Z20
+	VMULPS     Z20, Z16, Z21
+	VMULPS     Z20, Z17, Z22
+	VADDPS     Z21, Z2, Z2
+	VADDPS     Z22, Z6, Z6
+	VMULPS     Z20, Z18, Z21
+	VMULPS     Z20, Z19, Z22
+	VADDPS     Z21, Z10, Z10
+	VADDPS     Z22, Z14, Z14
+	VMOVUPS    192(R10), Z20
+	VMULPS     Z20, Z16, Z21
+	VMULPS     Z20, Z17, Z22
+	VADDPS     Z21, Z3, Z3
+	VADDPS     Z22, Z7, Z7
+	VMULPS     Z20, Z18, Z21
+	VMULPS     Z20, Z19, Z22
+	VADDPS     Z21, Z11, Z11
+	VADDPS     Z22, Z15, Z15
+	VMOVUPS    64(SI), Z16
+	VMOVUPS    64(DI), Z17
+	VMOVUPS    64(R8), Z18
+	VMOVUPS    64(R9), Z19
+	VMOVUPS    256(R10), Z20
+	VMULPS     Z20, Z16, Z21
+	VMULPS     Z20, Z17, Z22
+	VADDPS     Z21, Z0, Z0
+	VADDPS     Z22, Z4, Z4
+	VMULPS     Z20, Z18, Z21
+	VMULPS     Z20, Z19, Z22
+	VADDPS     Z21, Z8, Z8
+	VADDPS     Z22, Z12, Z12
+	VMOVUPS    320(R10), Z20
+	VMULPS     Z20, Z16, Z21
+	VMULPS     Z20, Z17, Z22
+	VADDPS     Z21, Z1, Z1
+	VADDPS     Z22, Z5, Z5
+	VMULPS     Z20, Z18, Z21
+	VMULPS     Z20, Z19, Z22
+	VADDPS     Z21, Z9, Z9
+	VADDPS     Z22, Z13, Z13
+	VMOVUPS    384(R10), Z20
+	VMULPS     Z20, Z16, Z21
+	VMULPS     Z20, Z17, Z22
+	VADDPS     Z21, Z2, Z2
+	VADDPS     Z22, Z6, Z6
+	VMULPS     Z20, Z18, Z21
+	VMULPS     Z20, Z19, Z22
+	VADDPS     Z21, Z10, Z10
+	VADDPS     Z22, Z14, Z14
+	VMOVUPS    448(R10), Z20
+	VMULPS     Z20, Z16, Z21
+	VMULPS     Z20, Z17, Z22
+	VADDPS     Z21, Z3, Z3
+	VADDPS     Z22, Z7, Z7
+	VMULPS     Z20, Z18, Z21
+	VMULPS     Z20, Z19, Z22
+	VADDPS     Z21, Z11, Z11
+	VADDPS     Z22, Z15, Z15
+	ADDQ       $+128, SI
+	ADDQ       $+128, DI
+	ADDQ       $+128, R8
+	ADDQ       $+128, R9
+	ADDQ       $+512, R10
+	DECQ       R12
+	JNZ        loop17
+	VMOVUPS    Z0, (BX)
+	VMOVUPS    Z1, 64(BX)
+	VMOVUPS    Z2, 128(BX)
+	VMOVUPS    Z3, 192(BX)
+	VMOVUPS    Z4, 256(BX)
+	VMOVUPS    Z5, 320(BX)
+	VMOVUPS    Z6, 384(BX)
+	VMOVUPS    Z7, 448(BX)
+	VMOVUPS    Z8, 512(BX)
+	VMOVUPS    Z9, 576(BX)
+	VMOVUPS    Z10, 640(BX)
+	VMOVUPS    Z11, 704(BX)
+	VMOVUPS    Z12, 768(BX)
+	VMOVUPS    Z13, 832(BX)
+	VMOVUPS    Z14, 896(BX)
+	VMOVUPS    Z15, 960(BX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, R13
+	ADDQ       $+64, CX
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R11
+	DECQ       R14
+	JNZ        loop16
+	ADDQ       $+960, BX
+	ADDQ       $-64, CX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
+	DECQ       DX
+	JNZ        loop15
+
+done6:
+	JMP done4
+
+else3:
+	// With vectors = 3.
+loop18:
+	MOVQ $+1, R14
+	MOVQ $+0, R13
+	MOVQ ahead+112(FP), R11
+
+loop19:
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS 256(BX), Z4
+	VMOVUPS 320(BX), Z5
+	VMOVUPS 384(BX), Z6
+	VMOVUPS 448(BX), Z7
+	VMOVUPS 512(BX), Z8
+	VMOVUPS 576(BX), Z9
+	VMOVUPS 640(BX), Z10
+	VMOVUPS 704(BX), Z11
+	MOVQ    wApart+48(FP), R12
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R12, DI
+	MOVQ    DI, R8
+	ADDQ    R12, R8
+	MOVQ    R8, R9
+	ADDQ    R12, R9
+	MOVQ    x_base+72(FP), R10
+	ADDQ    R13, R10
+	MOVQ    lines+104(FP), R12
+
+loop20:
+	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 64(SI)(R11*1)
+	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 64(DI)(R11*1)
+	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 64(R8)(R11*1)
+	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 64(R9)(R11*1)
+	VMOVUPS    (SI), Z12
+	VMOVUPS    (DI), Z13
+	VMOVUPS    (R8), Z14
+	VMOVUPS    (R9), Z15
+	VMOVUPS    (R10), Z16
+	VMULPS     Z16, Z12, Z17
+	VMULPS     Z16, Z13, Z18
+	VADDPS     Z17, Z0, Z0
+	VADDPS     Z18, Z3, Z3
+	VMULPS     Z16, Z14, Z17
+	VMULPS     Z16, Z15, Z18
+	VADDPS     Z17, Z6, Z6
+	VADDPS     Z18, Z9, Z9
+	VMOVUPS    64(R10), Z16
+	VMULPS     Z16, Z12, Z17
+	VMULPS     Z16, Z13, Z18
+	VADDPS     Z17, Z1, Z1
+	VADDPS     Z18, Z4, Z4
+	VMULPS     Z16, Z14, Z17
+	VMULPS     Z16, Z15, Z18
+	VADDPS     Z17, Z7, Z7
+	VADDPS     Z18, Z10, Z10
+	VMOVUPS    128(R10), Z16
+	VMULPS     Z16, Z12, Z17
+	VMULPS     Z16, Z13, Z18
+	VADDPS     Z17, Z2, Z2
+	VADDPS     Z18, Z5, Z5
+	VMULPS     Z16, Z14, Z17
+	VMULPS     Z16, Z15, Z18
+	VADDPS     Z17, Z8, Z8
+	VADDPS     Z18, Z11, Z11
+	VMOVUPS    64(SI), Z12
+	VMOVUPS    64(DI), Z13
+	VMOVUPS    64(R8), Z14
+	VMOVUPS    64(R9), Z15
+	VMOVUPS    192(R10), Z16
+	VMULPS     Z16, Z12, Z17
+	VMULPS     Z16, Z13, Z18
+	VADDPS     Z17, Z0, Z0
+	VADDPS     Z18, Z3, Z3
+	VMULPS     Z16, Z14, Z17
+	VMULPS     Z16, Z15, Z18
+	VADDPS     Z17, Z6, Z6
+	VADDPS     Z18, Z9, Z9
+	VMOVUPS    256(R10), Z16
+	VMULPS     Z16, Z12, Z17
+	VMULPS     Z16, Z13, Z18
+	VADDPS     Z17, Z1, Z1
+	VADDPS     Z18, Z4, Z4
+	VMULPS     Z16, Z14, Z17
+	VMULPS     Z16, Z15, Z18
+	VADDPS     Z17, Z7, Z7
+	VADDPS     Z18, Z10, Z10
+	VMOVUPS    320(R10), Z16
+	VMULPS     Z16, Z12, Z17
+	VMULPS     Z16, Z13, Z18
+	VADDPS     Z17, Z2, Z2
+	VADDPS     Z18, Z5, Z5
+	VMULPS     Z16, Z14, Z17
+	VMULPS     Z16, Z15, Z18
+	VADDPS     Z17, Z8, Z8
+	VADDPS     Z18, Z11, Z11
+	ADDQ       $+128, SI
+	ADDQ       $+128, DI
+	ADDQ       $+128, R8
+	ADDQ       $+128, R9
+	ADDQ       $+384, R10
+	DECQ       R12
+	JNZ        loop20
+	VMOVUPS    Z0, (BX)
+	VMOVUPS    Z1, 64(BX)
+	VMOVUPS    Z2, 128(BX)
+	VMOVUPS    Z3, 192(BX)
+	VMOVUPS    Z4, 256(BX)
+	VMOVUPS    Z5, 320(BX)
+	VMOVUPS    Z6, 384(BX)
+	VMOVUPS    Z7, 448(BX)
+	VMOVUPS    Z8, 512(BX)
+	VMOVUPS    Z9, 576(BX)
+	VMOVUPS    Z10, 640(BX)
+	VMOVUPS    Z11, 704(BX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, R13
+	ADDQ       $+64, CX
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R11
+	DECQ       R14
+	JNZ        loop19
+	ADDQ       $+704, BX
+	ADDQ       $-64, CX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
+	DECQ       DX
+	JNZ        loop18
+
+done4:
+	JMP done2
+
+else1:
+	// With vectors = 2.
+loop21:
+	MOVQ $+1, R14
+	MOVQ $+0, R13
+	MOVQ ahead+112(FP), R11
+
+loop22:
+	VMOVUPS (BX), Z0
+	VMOVUPS 64(BX), Z1
+	VMOVUPS 128(BX), Z2
+	VMOVUPS 192(BX), Z3
+	VMOVUPS 256(BX), Z4
+	VMOVUPS 320(BX), Z5
+	VMOVUPS 384(BX), Z6
+	VMOVUPS 448(BX), Z7
+	MOVQ    wApart+48(FP), R12
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R12, DI
+	MOVQ    DI, R8
+	ADDQ    R12, R8
+	MOVQ    R8, R9
+	ADDQ    R12, R9
+	MOVQ    x_base+72(FP), R10
+	ADDQ    R13, R10
+	MOVQ    lines+104(FP), R12
+
+loop23:
+	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 64(SI)(R11*1)
+	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 64(DI)(R11*1)
+	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 64(R8)(R11*1)
+	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 64(R9)(R11*1)
+	VMOVUPS    (SI), Z8
+	VMOVUPS    (DI), Z9
+	VMOVUPS    (R8), Z10
+	VMOVUPS    (R9), Z11
+	VMOVUPS    (R10), Z12
+	VMULPS     Z12, Z8, Z13
+	VMULPS     Z12, Z9, Z14
+	VADDPS     Z13, Z0, Z0
+	VADDPS     Z14, Z2, Z2
+	VMULPS     Z12, Z10, Z13
+	VMULPS     Z12, Z11, Z14
+	VADDPS     Z13, Z4, Z4
+	VADDPS     Z14, Z6, Z6
+	VMOVUPS    64(R10), Z12
+	VMULPS     Z12, Z8, Z13
+	VMULPS     Z12, Z9, Z14
+	VADDPS     Z13, Z1, Z1
+	VADDPS     Z14, Z3, Z3
+	VMULPS     Z12, Z10, Z13
+	VMULPS     Z12, Z11, Z14
+	VADDPS     Z13, Z5, Z5
+	VADDPS     Z14, Z7, Z7
+	VMOVUPS    64(SI), Z8
+	VMOVUPS    64(DI), Z9
+	VMOVUPS    64(R8), Z10
+	VMOVUPS    64(R9), Z11
+	VMOVUPS    128(R10), Z12
+	VMULPS     Z12, Z8, Z13
+	VMULPS     Z12, Z9, Z14
+	VADDPS     Z13, Z0, Z0
+	VADDPS     Z14, Z2, Z2
+	VMULPS     Z12, Z10, Z13
+	VMULPS     Z12, Z11, Z14
+	VADDPS     Z13, Z4, Z4
+	VADDPS     Z14, Z6, Z6
+	VMOVUPS    192(R10), Z12
+	VMULPS     Z12, Z8, Z13
+	VMULPS     Z12, Z9, Z14
+	VADDPS     Z13, Z1, Z1
+	VADDPS     Z14, Z3, Z3
+	VMULPS     Z12, Z10, Z13
+	VMULPS     Z12, Z11, Z14
+	VADDPS     Z13, Z5, Z5
+	VADDPS     Z14, Z7, Z7
+	ADDQ       $+128, SI
+	ADDQ       $+128, DI
+	ADDQ       $+128, R8
+	ADDQ       $+128, R9
+	ADDQ       $+256, R10
+	DECQ       R12
+	JNZ        loop23
+	VMOVUPS    Z0, (BX)
+	VMOVUPS    Z1, 64(BX)
+	VMOVUPS    Z2, 128(BX)
+	VMOVUPS    Z3, 192(BX)
+	VMOVUPS    Z4, 256(BX)
+	VMOVUPS    Z5, 320(BX)
+	VMOVUPS    Z6, 384(BX)
+	VMOVUPS    Z7, 448(BX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, R13
+	ADDQ       $+64, CX
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R11
+	DECQ       R14
+	JNZ        loop22
+	ADDQ       $+448, BX
+	ADDQ       $-64, CX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
+	DECQ       DX
+	JNZ        loop21
+
+done2:
+	VZEROUPPER
+	RET
+
+// func addTilesBF16AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·addTilesBF16AVX2(SB), NOSPLIT, $0-120
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Y0
+	MOVL         $0x02020000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPMULLD      Y1, Y0, Y0
+	MOVL         $0x01008080, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPADDD       Y1, Y0, Y0
+	MOVQ         sums_base+0(FP), BX
+	MOVQ         w_base+24(FP), CX
+	MOVQ         tiles+64(FP), DX
+	MOVQ         vectors+96(FP), R10
+	ADDQ         $-2, R10
+	TESTQ        R10, R10
+	JZ           else1
+	MOVQ         vectors+96(FP), R10
+	ADDQ         $-3, R10
+	TESTQ        R10, R10
+	JZ           else3
+	MOVQ         vectors+96(FP), R10
+	ADDQ         $-4, R10
+	TESTQ        R10, R10
+	JZ           else5
+
+	// With vectors = 5.
+loop7:
+	MOVQ $+2, R12
+	MOVQ $+0, R11
+	MOVQ ahead+112(FP), R9
+
+loop8:
+	VMOVUPS (BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 128(BX), Y3
+	VMOVUPS 192(BX), Y4
+	VMOVUPS 256(BX), Y5
+	VMOVUPS 320(BX), Y6
+	VMOVUPS 384(BX), Y7
+	VMOVUPS 448(BX), Y8
+	VMOVUPS 512(BX), Y9
+	VMOVUPS 576(BX), Y10
+	MOVQ    wApart+48(FP), R10
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R10, DI
+	MOVQ    x_base+72(FP), R8
+	ADDQ    R11, R8
+	MOVQ    lines+104(FP), R10
+
+loop9:
+	PREFETCHT0     (SI)(R9*1)
+	VBROADCASTI128 (SI), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 (DI), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMOVUPS        (R8), Y13
+	VMULPS         Y13, Y11, Y14
+	VMULPS         Y13, Y12, Y15
+	VADDPS         Y14, Y1, Y1
+	VADDPS         Y15, Y6, Y6
+	VMOVUPS        64(R8), Y13
+	VMULPS         Y13, Y11, Y14
+	VMULPS         Y13, Y12, Y15
+	VADDPS         Y14, Y2, Y2
+	VADDPS         Y15, Y7, Y7
+	VMOVUPS        128(R8), Y13
+	VMULPS         Y13, Y11, Y14
+	VMULPS         Y13, Y12, Y15
+	VADDPS         Y14, Y3, Y3
+	VADDPS         Y15, Y8, Y8
+	VMOVUPS        192(R8), Y13
+	VMULPS         Y13, Y11, Y14
+	VMULPS         Y13, Y12, Y15
+	VADDPS         Y14, Y4, Y4
+	VADDPS         Y15, Y9, Y9
+	VMOVUPS        256(R8), Y13
+	VMULPS         Y13, Y11, Y14
+	VMULPS         Y13, Y12, Y15
+	VADDPS         Y14, Y5, Y5
+	VADDPS         Y15, Y10, Y10
+	VBROADCASTI128 32(SI), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 32(DI), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMOVUPS        320(R8), Y13
+	VMULPS         Y13, Y11, Y14
+	VMULPS         Y13, Y12, Y15
+	VADDPS         Y14, Y1, Y1
+	VADDPS         Y15, Y6, Y6
+	VMOVUPS        384(R8), Y13
+	VMULPS         Y13, Y11, Y14
+	VMULPS         Y13, Y12, Y15
+	VADDPS         Y14, Y2, Y2
+	VADDPS         Y15, Y7, Y7
+	VMOVUPS        448(R8), Y13
+	VMULPS         Y13, Y11, Y14
+	VMULPS         Y13, Y12, Y15
+	VADDPS         Y14, Y3, Y3
+	VADDPS         Y15, Y8, Y8
+	VMOVUPS        512(R8), Y13
+	VMULPS         Y13, Y11, Y14
+	VMULPS         Y13, Y12, Y15
+	VADDPS         Y14, Y4, Y4
+	VADDPS         Y15, Y9, Y9
+	VMOVUPS        576(R8), Y13
+	VMULPS         Y13, Y11, Y14
+	VMULPS         Y13, Y12, Y15
+	VADDPS         Y14, Y5, Y5
+	VADDPS         Y15, Y10, Y10
+	ADDQ           $+64, SI
+	ADDQ           $+64, DI
+	ADDQ           $+640, R8
+	DECQ           R10
+	JNZ            loop9
+	VMOVUPS        Y1, (BX)
+	VMOVUPS        Y2, 64(BX)
+	VMOVUPS        Y3, 128(BX)
+	VMOVUPS        Y4, 192(BX)
+	VMOVUPS        Y5, 256(BX)
+	VMOVUPS        Y6, 320(BX)
+	VMOVUPS        Y7, 384(BX)
+	VMOVUPS        Y8, 448(BX)
+	VMOVUPS        Y9, 512(BX)
+	VMOVUPS        Y10, 576(BX)
+	ADDQ           $+32, BX
+	ADDQ           $+32, R11
+	ADDQ           $+16, CX
+	MOVQ           wApart+48(FP), R10
+	ADDQ           R10, R9
+	DECQ           R12
+	JNZ            loop8
+	ADDQ           $+576, BX
+	ADDQ           $-32, CX
+	MOVQ           stride+56(FP), R10
+	ADDQ           R10, CX
+	DECQ           DX
+	JNZ            loop7
+	JMP            done6
+
+else5:
+	// With vectors = 4.
+loop10:
+	MOVQ $+2, R12
+	MOVQ $+0, R11
+	MOVQ ahead+112(FP), R9
+
+loop11:
+	VMOVUPS (BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 128(BX), Y3
+	VMOVUPS 192(BX), Y4
+	VMOVUPS 256(BX), Y5
+	VMOVUPS 320(BX), Y6
+	VMOVUPS 384(BX), Y7
+	VMOVUPS 448(BX), Y8
+	MOVQ    wApart+48(FP), R10
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R10, DI
+	MOVQ    x_base+72(FP), R8
+	ADDQ    R11, R8
+	MOVQ    lines+104(FP), R10
+
+loop12:
+	PREFETCHT0     (SI)(R9*1)
+	VBROADCASTI128 (SI), Y9
+	VPSHUFB        Y0, Y9, Y9
+	VBROADCASTI128 (DI), Y10
+	VPSHUFB        Y0, Y10, Y10
+	VMOVUPS        (R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y1, Y1
+	VADDPS         Y13, Y5, Y5
+	VMOVUPS        64(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y2, Y2
+	VADDPS         Y13, Y6, Y6
+	VMOVUPS        128(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y3, Y3
+	VADDPS         Y13, Y7, Y7
+	VMOVUPS        192(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y4, Y4
+	VADDPS         Y13, Y8, Y8
+	VBROADCASTI128 32(SI), Y9
+	VPSHUFB        Y0, Y9, Y9
+	VBROADCASTI128 32(DI), Y10
+	VPSHUFB        Y0, Y10, Y10
+	VMOVUPS        256(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y1, Y1
+	VADDPS         Y13, Y5, Y5
+	VMOVUPS        320(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y2, Y2
+	VADDPS         Y13, Y6, Y6
+	VMOVUPS        384(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y3, Y3
+	VADDPS         Y13, Y7, Y7
+	VMOVUPS        448(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y4, Y4
+	VADDPS         Y13, Y8, Y8
+	ADDQ           $+64, SI
+	ADDQ           $+64, DI
+	ADDQ           $+512, R8
+	DECQ           R10
+	JNZ            loop12
+	VMOVUPS        Y1, (BX)
+	VMOVUPS        Y2, 64(BX)
+	VMOVUPS        Y3, 128(BX)
+	VMOVUPS        Y4, 192(BX)
+	VMOVUPS        Y5, 256(BX)
+	VMOVUPS        Y6, 320(BX)
+	VMOVUPS        Y7, 384(BX)
+	VMOVUPS        Y8, 448(BX)
+	ADDQ           $+32, BX
+	ADDQ           $+32, R11
+	ADDQ           $+16, CX
+	MOVQ           wApart+48(FP), R10
+	ADDQ           R10, R9
+	DECQ           R12
+	JNZ            loop11
+	ADDQ           $+448, BX
+	ADDQ           $-32, CX
+	MOVQ           stride+56(FP), R10
+	ADDQ           R10, CX
+	DECQ           DX
+	JNZ            loop10
+
+done6:
+	JMP done4
+
+else3:
+	// With vectors = 3.
+loop13:
+	MOVQ $+2, R12
+	MOVQ $+0, R11
+	MOVQ ahead+112(FP), R9
+
+loop14:
+	VMOVUPS (BX), Y1
+	VMOVUPS 64(BX), Y2
+	VMOVUPS 128(BX), Y3
+	VMOVUPS 192(BX), Y4
+	VMOVUPS 256(BX), Y5
+	VMOVUPS 320(BX), Y6
+	MOVQ    wApart+48(FP), R10
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R10, DI
+	MOVQ    x_base+72(FP), R8
+	ADDQ    R11, R8
+	MOVQ    lines+104(FP), R10
+
+loop15:
+	PREFETCHT0     (SI)(R9*1)
+	VBROADCASTI128 (SI), Y7
+	VPSHUFB        Y0, Y7, Y7
+	VBROADCASTI128 (DI), Y8
+	VPSHUFB        Y0, Y8, Y8
+	VMOVUPS        (R8), Y9
+	VMULPS         Y9, Y7, Y10
+	VMULPS         Y9, Y8, Y11
+	VADDPS         Y10, Y1, Y1
+	VADDPS         Y11, Y4, Y4
+	VMOVUPS        64(R8), Y9
+	VMULPS         Y9, Y7, Y10
+	VMULPS         Y9, Y8, Y11
+	VADDPS         Y10, Y2, Y2
+	VADDPS         Y11, Y5, Y5
+	VMOVUPS        128(R8), Y9
+	VMULPS         Y9, Y7, Y10
+	VMULPS         Y9, Y8, Y11
+	VADDPS         Y10, Y3, Y3
+	VADDPS         Y11, Y6, Y6
+	VBROADCASTI128 32(SI), Y7
+	VPSHUFB        Y0, Y7, Y7
+	VBROADCASTI128 32(DI), Y8
+	VPSHUFB        Y0, Y8, Y8
+	VMOVUPS        192(R8), Y9
+	VMULPS         Y9, Y7, Y10
+	VMULPS         Y9, Y8, Y11
+	VADDPS         Y10, Y1, Y1
+	VADDPS         Y11, Y4, Y4
+	VMOVUPS        256(R8), Y9
+	VMULPS         Y9, Y7, Y10
+	VMULPS         Y9, Y8, Y11
+	VADDPS         Y10, Y2, Y2
+	VADDPS         Y11, Y5, Y5
+	VMOVUPS        320(R8), Y9
+	VMULPS         Y9, Y7, Y10
+	VMULPS         Y9, Y8, Y11
+	VADDPS         Y10, Y3, Y3
+	VADDPS         Y11, Y6, Y6
+	ADDQ           $+64, SI
+	ADDQ           $+64, DI
+	ADDQ           $+384, R8
+	DECQ           R10
+	JNZ            loop15
+	VMOVUPS        Y1, (BX)
+	VMOVUPS        Y2, 64(BX)
+	VMOVUPS        Y3, 128(BX)
+	VMOVUPS        Y4, 192(BX)
+	VMOVUPS        Y5, 256(BX)
+	VMOVUPS        Y6, 320(BX)
+	ADDQ           $+32, BX
+	ADDQ           $+32, R11
+	ADDQ           $+16, CX
+	MOVQ           wApart+48(FP), R10
+	ADDQ           R10, R9
+	DECQ           R12
+	JNZ            loop14
+	ADDQ           $+320, BX
+	ADDQ           $-32, CX
+	MOVQ           stride+56(FP), R10
+	ADDQ           R10, CX
+	DECQ           DX
+	JNZ            loop13
+
+done4:
+	JMP done2
+
+else1:
+	// With vectors = 2.
+loop16:
+	MOVQ $+1, R12
+	MOVQ $+0, R11
+	MOVQ ahead+112(FP), R9
+
+loop17:
+	VMOVUPS (BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VMOVUPS 96(BX), Y4
+	VMOVUPS 128(BX), Y5
+	VMOVUPS 160(BX), Y6
+	VMOVUPS 192(BX), Y7
+	VMOVUPS 224(BX), Y8
+	MOVQ    wApart+48(FP), R10
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R10, DI
+	MOVQ    x_base+72(FP), R8
+	ADDQ    R11, R8
+	MOVQ    lines+104(FP), R10
+
+loop18:
+	PREFETCHT0     (SI)(R9*1)
+	PREFETCHT0     (DI)(R9*1)
+	VBROADCASTI128 (SI), Y9
+	VPSHUFB        Y0, Y9, Y9
+	VBROADCASTI128 (DI), Y10
+	VPSHUFB        Y0, Y10, Y10
+	VMOVUPS        (R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y1, Y1
+	VADDPS         Y13, Y5, Y5
+	VMOVUPS        64(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y3, Y3
+	VADDPS         Y13, Y7, Y7
+	VBROADCASTI128 16(SI), Y9
+	VPSHUFB        Y0, Y9, Y9
+	VBROADCASTI128 16(DI), Y10
+	VPSHUFB        Y0, Y10, Y10
+	VMOVUPS        32(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y2, Y2
+	VADDPS         Y13, Y6, Y6
+	VMOVUPS        96(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y4, Y4
+	VADDPS         Y13, Y8, Y8
+	VBROADCASTI128 32(SI), Y9
+	VPSHUFB        Y0, Y9, Y9
+	VBROADCASTI128 32(DI), Y10
+	VPSHUFB        Y0, Y10, Y10
+	VMOVUPS        128(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y1, Y1
+	VADDPS         Y13, Y5, Y5
+	VMOVUPS        192(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y3, Y3
+	VADDPS         Y13, Y7, Y7
+	VBROADCASTI128 48(SI), Y9
+	VPSHUFB        Y0, Y9, Y9
+	VBROADCASTI128 48(DI), Y10
+	VPSHUFB        Y0, Y10, Y10
+	VMOVUPS        160(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y2, Y2
+	VADDPS         Y13, Y6, Y6
+	VMOVUPS        224(R8), Y11
+	VMULPS         Y11, Y9, Y12
+	VMULPS         Y11, Y10, Y13
+	VADDPS         Y12, Y4, Y4
+	VADDPS         Y13, Y8, Y8
+	ADDQ           $+64, SI
+	ADDQ           $+64, DI
+	ADDQ           $+256, R8
+	DECQ           R10
+	JNZ            loop18
+	VMOVUPS        Y1, (BX)
+	VMOVUPS        Y2, 32(BX)
+	VMOVUPS        Y3, 64(BX)
+	VMOVUPS        Y4, 96(BX)
+	VMOVUPS        Y5, 128(BX)
+	VMOVUPS        Y6, 160(BX)
+	VMOVUPS        Y7, 192(BX)
+	VMOVUPS        Y8, 224(BX)
+	ADDQ           $+64, BX
+	ADDQ           $+64, R11
+	ADDQ           $+32, CX
+	MOVQ           wApart+48(FP), R10
+	ADDQ           R10, R9
+	DECQ           R12
+	JNZ            loop17
+	ADDQ           $+192, BX
+	ADDQ           $-32, CX
+	MOVQ           stride+56(FP), R10
+	ADDQ           R10, CX
+	DECQ           DX
+	JNZ            loop16
+
+done2:
+	VZEROUPPER
+	RET
+
+// func addTilesBF16AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+// Requires: AVX, AVX512BW, AVX512F, MMX+
+TEXT ·addTilesBF16AVX512(SB), NOSPLIT, $0-120
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	MOVL         $0x00010000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	VPMULLD      Z1, Z0, Z0
+	MOVL         $0x0000001f, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	VPADDD       Z1, Z0, Z0
+	MOVQ         sums_base+0(FP), BX
+	MOVQ         w_base+24(FP), CX
+	MOVQ         tiles+64(FP), DX
+	MOVQ         vectors+96(FP), R12
+	ADDQ         $-2, R12
+	TESTQ        R12, R12
+	JZ           else1
+	MOVQ         vectors+96(FP), R12
+	ADDQ         $-3, R12
+	TESTQ        R12, R12
+	JZ           else3
+	MOVQ         vectors+96(FP), R12
+	ADDQ         $-4, R12
+	TESTQ        R12, R12
+	JZ           else5
+	MOVQ         vectors+96(FP), R12
+	ADDQ         $-5, R12
+	TESTQ        R12, R12
+	JZ           else7
+
+	// With vectors = 6.
+loop9:
+	MOVQ $+1, R14
+	MOVQ $+0, R13
+	MOVQ ahead+112(FP), R11
+
+loop10:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VMOVUPS 192(BX), Z4
+	VMOVUPS 256(BX), Z5
+	VMOVUPS 320(BX), Z6
+	VMOVUPS 384(BX), Z7
+	VMOVUPS 448(BX), Z8
+	VMOVUPS 512(BX), Z9
+	VMOVUPS 576(BX), Z10
+	VMOVUPS 640(BX), Z11
+	VMOVUPS 704(BX), Z12
+	VMOVUPS 768(BX), Z13
+	VMOVUPS 832(BX), Z14
+	VMOVUPS 896(BX), Z15
+	VMOVUPS 960(BX), Z16
+	VMOVUPS 1024(BX), Z17
+	VMOVUPS 1088(BX), Z18
+	VMOVUPS 1152(BX), Z19
+	VMOVUPS 1216(BX), Z20
+	VMOVUPS 1280(BX), Z21
+	VMOVUPS 1344(BX), Z22
+	VMOVUPS 1408(BX), Z23
+	VMOVUPS 1472(BX), Z24
+	MOVQ    wApart+48(FP), R12
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R12, DI
+	MOVQ    DI, R8
+	ADDQ    R12, R8
+	MOVQ    R8, R9
+	ADDQ    R12, R9
+	MOVQ    x_base+72(FP), R10
+	ADDQ    R13, R10
+	MOVQ    lines+104(FP), R12
+
+loop11:
+	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R9)(R11*1)
+	VMOVUPS    (SI), Y25
+	VPERMW     Z25, Z0, Z25
+	VMOVUPS    (DI), Y26
+	VPERMW     Z26, Z0, Z26
+	VMOVUPS    (R8), Y27
+	VPERMW     Z27, Z0, Z27
+	VMOVUPS    (R9), Y28
+	VPERMW     Z28, Z0, Z28
+	VMOVUPS    (R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z1, Z1
+	VADDPS     Z31, Z7, Z7
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z13, Z13
+	VADDPS     Z31, Z19, Z19
+	VMOVUPS    64(R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z2, Z2
+	VADDPS     Z31, Z8, Z8
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z14, Z14
+	VADDPS     Z31, Z20, Z20
+	VMOVUPS    128(R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z3, Z3
+	VADDPS     Z31, Z9, Z9
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z15, Z15
+	VADDPS     Z31, Z21, Z21
+	VMOVUPS    192(R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z4, Z4
+	VADDPS     Z31, Z10, Z10
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z16, Z16
+	VADDPS     Z31, Z22, Z22
+	VMOVUPS    256(R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z5, Z5
+	VADDPS     Z31, Z11, Z11
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z17, Z17
+	VADDPS     Z31, Z23, Z23
+	VMOVUPS    320(R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z6, Z6
+	VADDPS     Z31, Z12, Z12
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z18, Z18
+	VADDPS     Z31, Z24, Z24
+	VMOVUPS    32(SI), Y25
+	VPERMW     Z25, Z0, Z25
+	VMOVUPS    32(DI), Y26
+	VPERMW     Z26, Z0, Z26
+	VMOVUPS    32(R8), Y27
+	VPERMW     Z27, Z0, Z27
+	VMOVUPS    32(R9), Y28
+	VPERMW     Z28, Z0, Z28
+	VMOVUPS    384(R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z1, Z1
+	VADDPS     Z31, Z7, Z7
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z13, Z13
+	VADDPS     Z31, Z19, Z19
+	VMOVUPS    448(R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z2, Z2
+	VADDPS     Z31, Z8, Z8
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z14, Z14
+	VADDPS     Z31, Z20, Z20
+	VMOVUPS    512(R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z3, Z3
+	VADDPS     Z31, Z9, Z9
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z15, Z15
+	VADDPS     Z31, Z21, Z21
+	VMOVUPS    576(R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z4, Z4
+	VADDPS     Z31, Z10, Z10
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z16, Z16
+	VADDPS     Z31, Z22, Z22
+	VMOVUPS    640(R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z5, Z5
+	VADDPS     Z31, Z11, Z11
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z17, Z17
+	VADDPS     Z31, Z23, Z23
+	VMOVUPS    704(R10), Z29
+	VMULPS     Z29, Z25, Z30
+	VMULPS     Z29, Z26, Z31
+	VADDPS     Z30, Z6, Z6
+	VADDPS     Z31, Z12, Z12
+	VMULPS     Z29, Z27, Z30
+	VMULPS     Z29, Z28, Z31
+	VADDPS     Z30, Z18, Z18
+	VADDPS     Z31, Z24, Z24
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	ADDQ       $+64, R9
+	ADDQ       $+768, R10
+	DECQ       R12
+	JNZ        loop11
+	VMOVUPS    Z1, (BX)
+	VMOVUPS    Z2, 64(BX)
+	VMOVUPS    Z3, 128(BX)
+	VMOVUPS    Z4, 192(BX)
+	VMOVUPS    Z5, 256(BX)
+	VMOVUPS    Z6, 320(BX)
+	VMOVUPS    Z7, 384(BX)
+	VMOVUPS    Z8, 448(BX)
+	VMOVUPS    Z9, 512(BX)
+	VMOVUPS    Z10, 576(BX)
+	VMOVUPS    Z11, 640(BX)
+	VMOVUPS    Z12, 704(BX)
+	VMOVUPS    Z13, 768(BX)
+	VMOVUPS    Z14, 832(BX)
+	VMOVUPS    Z15, 896(BX)
+	VMOVUPS    Z16, 960(BX)
+	VMOVUPS    Z17, 1024(BX)
+	VMOVUPS    Z18, 1088(BX)
+	VMOVUPS    Z19, 1152(BX)
+	VMOVUPS    Z20, 1216(BX)
+	VMOVUPS    Z21, 1280(BX)
+	VMOVUPS    Z22, 1344(BX)
+	VMOVUPS    Z23, 1408(BX)
+	VMOVUPS    Z24, 1472(BX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, R13
+	ADDQ       $+32, CX
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R11
+	DECQ       R14
+	JNZ        loop10
+	ADDQ       $+1472, BX
+	ADDQ       $-32, CX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
+	DECQ       DX
+	JNZ        loop9
+	JMP        done8
+
+else7:
+	// With vectors = 5.
+loop12:
+	MOVQ $+1, R14
+	MOVQ $+0, R13
+	MOVQ ahead+112(FP), R11
+
+loop13:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VMOVUPS 192(BX), Z4
+	VMOVUPS 256(BX), Z5
+	VMOVUPS 320(BX), Z6
+	VMOVUPS 384(BX), Z7
+	VMOVUPS 448(BX), Z8
+	VMOVUPS 512(BX), Z9
+	VMOVUPS 576(BX), Z10
+	VMOVUPS 640(BX), Z11
+	VMOVUPS 704(BX), Z12
+	VMOVUPS 768(BX), Z13
+	VMOVUPS 832(BX), Z14
+	VMOVUPS 896(BX), Z15
+	VMOVUPS 960(BX), Z16
+	VMOVUPS 1024(BX), Z17
+	VMOVUPS 1088(BX), Z18
+	VMOVUPS 1152(BX), Z19
+	VMOVUPS 1216(BX), Z20
+	MOVQ    wApart+48(FP), R12
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R12, DI
+	MOVQ    DI, R8
+	ADDQ    R12, R8
+	MOVQ    R8, R9
+	ADDQ    R12, R9
+	MOVQ    x_base+72(FP), R10
+	ADDQ    R13, R10
+	MOVQ    lines+104(FP), R12
+
+loop14:
+	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R9)(R11*1)
+	VMOVUPS    (SI), Y21
+	VPERMW     Z21, Z0, Z21
+	VMOVUPS    (DI), Y22
+	VPERMW     Z22, Z0, Z22
+	VMOVUPS    (R8), Y23
+	VPERMW     Z23, Z0, Z23
+	VMOVUPS    (R9), Y24
+	VPERMW     Z24, Z0, Z24
+	VMOVUPS    (R10), Z25
+	VMULPS     Z25, Z21, Z26
+	VMULPS     Z25, Z22, Z27
+	VADDPS     Z26, Z1, Z1
+	VADDPS     Z27, Z6, Z6
+	VMULPS     Z25, Z23, Z26
+	VMULPS     Z25, Z24, Z27
+	VADDPS     Z26, Z11, Z11
+	VADDPS     Z27, Z16, Z16
+	VMOVUPS    64(R10), Z25
+	VMULPS     Z25, Z21, Z26
+	VMULPS     Z25, Z22, Z27
+	VADDPS     Z26, Z2, Z2
+	VADDPS     Z27, Z7, Z7
+	VMULPS     Z25, Z23, Z26
+	VMULPS     Z25, Z24, Z27
+	VADDPS     Z26, Z12, Z12
+	VADDPS     Z27, Z17, Z17
+	VMOVUPS    128(R10), Z25
+	VMULPS     Z25, Z21, Z26
+	VMULPS     Z25, Z22, Z27
+	VADDPS     Z26, Z3, Z3
+	VADDPS     Z27, Z8, Z8
+	VMULPS     Z25, Z23, Z26
+	VMULPS     Z25, Z24, Z27
+	VADDPS     Z26, Z13, Z13
+	VADDPS     Z27, Z18, Z18
+	VMOVUPS    192(R10), Z25
+	VMULPS     Z25, Z21, Z26
+	VMULPS     Z25, Z22, Z27
+	VADDPS     Z26, Z4, Z4
+	VADDPS     Z27, Z9, Z9
+	VMULPS     Z25, Z23, Z26
+	VMULPS     Z25, Z24, Z27
+	VADDPS     Z26, Z14, Z14
+	VADDPS     Z27, Z19, Z19
+	VMOVUPS    256(R10), Z25
+	VMULPS     Z25, Z21, Z26
+	VMULPS     Z25, Z22, Z27
+	VADDPS     Z26, Z5, Z5
+	VADDPS     Z27, Z10, Z10
+	VMULPS     Z25, Z23, Z26
+	VMULPS     Z25, Z24, Z27
+	VADDPS     Z26, Z15, Z15
+	VADDPS     Z27, Z20, Z20
+	VMOVUPS    32(SI), Y21
+	VPERMW     Z21, Z0, Z21
+	VMOVUPS    32(DI), Y22
+	VPERMW     Z22, Z0, Z22
+	VMOVUPS    32(R8), Y23
+	VPERMW     Z23, Z0, Z23
+	VMOVUPS    32(R9), Y24
+	VPERMW     Z24, Z0, Z24
+	VMOVUPS    320(R10), Z25
+	VMULPS     Z25, Z21, Z26
+	VMULPS     Z25, Z22, Z27
+	VADDPS     Z26, Z1, Z1
+	VADDPS     Z27, Z6, Z6
+	VMULPS     Z25, Z23, Z26
+	VMULPS     Z25, Z24, Z27
+	VADDPS     Z26, Z11, Z11
+	VADDPS     Z27, Z16, Z16
+	VMOVUPS    384(R10), Z25
+	VMULPS     Z25, Z21, Z26
+	VMULPS     Z25, Z22, Z27
+	VADDPS     Z26, Z2, Z2
+	VADDPS     Z27, Z7, Z7
+	VMULPS     Z25, Z23, Z26
+	VMULPS     Z25, Z24, Z27
+	VADDPS     Z26, Z12, Z12
+	VADDPS     Z27, Z17, Z17
+	VMOVUPS    448(R10), Z25
+	VMULPS     Z25, Z21, Z26
+	VMULPS     Z25, Z22, Z27
+	VADDPS     Z26, Z3, Z3
+	VADDPS     Z27, Z8, Z8
+	VMULPS     Z25, Z23, Z26
+	VMULPS     Z25, Z24, Z27
+	VADDPS     Z26, Z13, Z13
+	VADDPS     Z27, Z18, Z18
+	VMOVUPS    512(R10), Z25
+	VMULPS     Z25, Z21, Z26
+	VMULPS     Z25, Z22, Z27
+	VADDPS     Z26, Z4, Z4
+	VADDPS     Z27, Z9, Z9
+	VMULPS     Z25, Z23, Z26
+	VMULPS     Z25, Z24, Z27
+	VADDPS     Z26, Z14, Z14
+	VADDPS     Z27, Z19, Z19
+	VMOVUPS    576(R10), Z25
+	VMULPS     Z25, Z21, Z26
+	VMULPS     Z25, Z22, Z27
+	VADDPS     Z26, Z5, Z5
+	VADDPS     Z27, Z10, Z10
+	VMULPS     Z25, Z23, Z26
+	VMULPS     Z25, Z24, Z27
+	VADDPS     Z26, Z15, Z15
+	VADDPS     Z27, Z20, Z20
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	ADDQ       $+64, R9
+	ADDQ       $+640, R10
+	DECQ       R12
+	JNZ        loop14
+	VMOVUPS    Z1, (BX)
+	VMOVUPS    Z2, 64(BX)
+	VMOVUPS    Z3, 128(BX)
+	VMOVUPS    Z4, 192(BX)
+	VMOVUPS    Z5, 256(BX)
+	VMOVUPS    Z6, 320(BX)
+	VMOVUPS    Z7, 384(BX)
+	VMOVUPS    Z8, 448(BX)
+	VMOVUPS    Z9, 512(BX)
+	VMOVUPS    Z10, 576(BX)
+	VMOVUPS    Z11, 640(BX)
+	VMOVUPS    Z12, 704(BX)
+	VMOVUPS    Z13, 768(BX)
+	VMOVUPS    Z14, 832(BX)
+	VMOVUPS    Z15, 896(BX)
+	VMOVUPS    Z16, 960(BX)
+	VMOVUPS    Z17, 1024(BX)
+	VMOVUPS    Z18, 1088(BX)
+	VMOVUPS    Z19, 1152(BX)
+	VMOVUPS    Z20, 1216(BX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, R13
+	ADDQ       $+32, CX
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R11
+	DECQ       R14
+	JNZ        loop13
+	ADDQ       $+1216, BX
+	ADDQ       $-32, CX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
+	DECQ       DX
+	JNZ        loop12
+
+done8:
+	JMP done6
+
+else5:
+	// With vectors = 4.
+loop15:
+	MOVQ $+1, R14
+	MOVQ $+0, R13
+	MOVQ ahead+112(FP), R11
+
+loop16:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VMOVUPS 192(BX), Z4
+	VMOVUPS 256(BX), Z5
+	VMOVUPS 320(BX), Z6
+	VMOVUPS 384(BX), Z7
+	VMOVUPS 448(BX), Z8
+	VMOVUPS 512(BX), Z9
+	VMOVUPS 576(BX), Z10
+	VMOVUPS 640(BX), Z11
+	VMOVUPS 704(BX), Z12
+	VMOVUPS 768(BX), Z13
+	VMOVUPS 832(BX), Z14
+	VMOVUPS 896(BX), Z15
+	VMOVUPS 960(BX), Z16
+	MOVQ    wApart+48(FP), R12
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R12, DI
+	MOVQ    DI, R8
+	ADDQ    R12, R8
+	MOVQ    R8, R9
+	ADDQ    R12, R9
+	MOVQ    x_base+72(FP), R10
+	ADDQ    R13, R10
+	MOVQ    lines+104(FP), R12
+
+loop17:
+	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R9)(R11*1)
+	VMOVUPS    (SI), Y17
+	VPERMW     Z17, Z0, Z17
+	VMOVUPS    (DI), Y18
+	VPERMW     Z18, Z0, Z18
+	VMOVUPS    (R8), Y19
+	VPERMW     Z19, Z0, Z19
+	VMOVUPS    (R9), Y20
+	VPERMW     Z20, Z0, Z20
+	VMOVUPS    (R10), Z21
+	VMULPS     Z21, Z17, Z22
+	VMULPS     Z21, Z18, Z23
+	VADDPS     Z22, Z1, Z1
+	VADDPS     Z23, Z5, Z5
+	VMULPS     Z21, Z19, Z22
+	VMULPS     Z21, Z20, Z23
+	VADDPS     Z22, Z9, Z9
+	VADDPS     Z23, Z13, Z13
+	VMOVUPS    64(R10), Z21
+	VMULPS     Z21, Z17, Z22
+	VMULPS     Z21, Z18, Z23
+	VADDPS     Z22, Z2, Z2
+	VADDPS     Z23, Z6, Z6
+	VMULPS     Z21, Z19, Z22
+	VMULPS     Z21, Z20, Z23
+	VADDPS     Z22, Z10, Z10
+	VADDPS     Z23, Z14, Z14
+	VMOVUPS    128(R10), Z21
+	VMULPS     Z21, Z17, Z22
+	VMULPS     Z21, Z18, Z23
+	VADDPS     Z22, Z3, Z3
+	VADDPS     Z23, Z7, Z7
+	VMULPS     Z21, Z19, Z22
+	VMULPS     Z21, Z20, Z23
+	VADDPS     Z22, Z11, Z11
+	VADDPS     Z23, Z15, Z15
+	VMOVUPS    192(R10), Z21
+	VMULPS     Z21, Z17, Z22
+	VMULPS     Z21, Z18, Z23
+	VADDPS     Z22, Z4, Z4
+	VADDPS     Z23, Z8, Z8
+	VMULPS     Z21, Z19, Z22
+	VMULPS     Z21, Z20, Z23
+	VADDPS     Z22, Z12, Z12
+	VADDPS     Z23, Z16, Z16
+	VMOVUPS    32(SI), Y17
+	VPERMW     Z17, Z0, Z17
+	VMOVUPS    32(DI), Y18
+	VPERMW     Z18, Z0, Z18
+	VMOVUPS    32(R8), Y19
+	VPERMW     Z19, Z0, Z19
+	VMOVUPS    32(R9), Y20
+	VPERMW     Z20, Z0, Z20
+	VMOVUPS    256(R10), Z21
+	VMULPS     Z21, Z17, Z22
+	VMULPS     Z21, Z18, Z23
+	VADDPS     Z22, Z1, Z1
+	VADDPS     Z23, Z5, Z5
+	VMULPS     Z21, Z19, Z22
+	VMULPS     Z21, Z20, Z23
+	VADDPS     Z22, Z9, Z9
+	VADDPS     Z23, Z13, Z13
+	VMOVUPS    320(R10), Z21
+	VMULPS     Z21, Z17, Z22
+	VMULPS     Z21, Z18, Z23
+	VADDPS     Z22, Z2, Z2
+	VADDPS     Z23, Z6, Z6
+	VMULPS     Z21, Z19, Z22
+	VMULPS     Z21, Z20, Z23
+	VADDPS     Z22, Z10, Z10
+	VADDPS     Z23, Z14, Z14
+	VMOVUPS    384(R10), Z21
+	VMULPS     Z21, Z17, Z22
+	VMULPS     Z21, Z18, Z23
+	VADDPS     Z22, Z3, Z3
+	VADDPS     Z23, Z7, Z7
+	VMULPS     Z21, Z19, Z22
+	VMULPS     Z21, Z20, Z23
+	VADDPS     Z22, Z11, Z11
+	VADDPS     Z23, Z15, Z15
+	VMOVUPS    448(R10), Z21
+	VMULPS     Z21, Z17, Z22
+	VMULPS     Z21, Z18, Z23
+	VADDPS     Z22, Z4, Z4
+	VADDPS     Z23, Z8, Z8
+	VMULPS     Z21, Z19, Z22
+	VMULPS     Z21, Z20, Z23
+	VADDPS     Z22, Z12, Z12
+	VADDPS     Z23, Z16, Z16
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	ADDQ       $+64, R9
+	ADDQ       $+512, R10
+	DECQ       R12
+	JNZ        loop17
+	VMOVUPS    Z1, (BX)
+	VMOVUPS    Z2, 64(BX)
+	VMOVUPS    Z3, 128(BX)
+	VMOVUPS    Z4, 192(BX)
+	VMOVUPS    Z5, 256(BX)
+	VMOVUPS    Z6, 320(BX)
+	VMOVUPS    Z7, 384(BX)
+	VMOVUPS    Z8, 448(BX)
+	VMOVUPS    Z9, 512(BX)
+	VMOVUPS    Z10, 576(BX)
+	VMOVUPS    Z11, 640(BX)
+	VMOVUPS    Z12, 704(BX)
+	VMOVUPS    Z13, 768(BX)
+	VMOVUPS    Z14, 832(BX)
+	VMOVUPS    Z15, 896(BX)
+	VMOVUPS    Z16, 960(BX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, R13
+	ADDQ       $+32, CX
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R11
+	DECQ       R14
+	JNZ        loop16
+	ADDQ       $+960, BX
+	ADDQ       $-32, CX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
+	DECQ       DX
+	JNZ        loop15
+
+done6:
+	JMP done4
+
+else3:
+	// With vectors = 3.
+loop18:
+	MOVQ $+1, R14
+	MOVQ $+0, R13
+	MOVQ ahead+112(FP), R11
+
+loop19:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VMOVUPS 192(BX), Z4
+	VMOVUPS 256(BX), Z5
+	VMOVUPS 320(BX), Z6
+	VMOVUPS 384(BX), Z7
+	VMOVUPS 448(BX), Z8
+	VMOVUPS 512(BX), Z9
+	VMOVUPS 576(BX), Z10
+	VMOVUPS 640(BX), Z11
+	VMOVUPS 704(BX), Z12
+	MOVQ    wApart+48(FP), R12
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R12, DI
+	MOVQ    DI, R8
+	ADDQ    R12, R8
+	MOVQ    R8, R9
+	ADDQ    R12, R9
+	MOVQ    x_base+72(FP), R10
+	ADDQ    R13, R10
+	MOVQ    lines+104(FP), R12
+
+loop20:
+	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R9)(R11*1)
+	VMOVUPS    (SI), Y13
+	VPERMW     Z13, Z0, Z13
+	VMOVUPS    (DI), Y14
+	VPERMW     Z14, Z0, Z14
+	VMOVUPS    (R8), Y15
+	VPERMW     Z15, Z0, Z15
+	VMOVUPS    (R9), Y16
+	VPERMW     Z16, Z0, Z16
+	VMOVUPS    (R10), Z17
+	VMULPS     Z17, Z13, Z18
+	VMULPS     Z17, Z14, Z19
+	VADDPS     Z18, Z1, Z1
+	VADDPS     Z19, Z4, Z4
+	VMULPS     Z17, Z15, Z18
+	VMULPS     Z17, Z16, Z19
+	VADDPS     Z18, Z7, Z7
+	VADDPS     Z19, Z10, Z10
+	VMOVUPS    64(R10), Z17
+	VMULPS     Z17, Z13, Z18
+	VMULPS     Z17, Z14, Z19
+	VADDPS     Z18, Z2, Z2
+	VADDPS     Z19, Z5, Z5
+	VMULPS     Z17, Z15, Z18
+	VMULPS     Z17, Z16, Z19
+	VADDPS     Z18, Z8, Z8
+	VADDPS     Z19, Z11, Z11
+	VMOVUPS    128(R10), Z17
+	VMULPS     Z17, Z13, Z18
+	VMULPS     Z17, Z14, Z19
+	VADDPS     Z18, Z3, Z3
+	VADDPS     Z19, Z6, Z6
+	VMULPS     Z17, Z15, Z18
+	VMULPS     Z17, Z16, Z19
+	VADDPS     Z18, Z9, Z9
+	VADDPS     Z19, Z12, Z12
+	VMOVUPS    32(SI), Y13
+	VPERMW     Z13, Z0, Z13
+	VMOVUPS    32(DI), Y14
+	VPERMW     Z14, Z0, Z14
+	VMOVUPS    32(R8), Y15
+	VPERMW     Z15, Z0, Z15
+	VMOVUPS    32(R9), Y16
+	VPERMW     Z16, Z0, Z16
+	VMOVUPS    192(R10), Z17
+	VMULPS     Z17, Z13, Z18
+	VMULPS     Z17, Z14, Z19
+	VADDPS     Z18, Z1, Z1
+	VADDPS     Z19, Z4, Z4
+	VMULPS     Z17, Z15, Z18
+	VMULPS     Z17, Z16, Z19
+	VADDPS     Z18, Z7, Z7
+	VADDPS     Z19, Z10, Z10
+	VMOVUPS    256(R10), Z17
+	VMULPS     Z17, Z13, Z18
+	VMULPS     Z17, Z14, Z19
+	VADDPS     Z18, Z2, Z2
+	VADDPS     Z19, Z5, Z5
+	VMULPS     Z17, Z15, Z18
+	VMULPS     Z17, Z16, Z19
+	VADDPS     Z18, Z8, Z8
+	VADDPS     Z19, Z11, Z11
+	VMOVUPS    320(R10), Z17
+	VMULPS     Z17, Z13, Z18
+	VMULPS     Z17, Z14, Z19
+	VADDPS     Z18, Z3, Z3
+	VADDPS     Z19, Z6, Z6
+	VMULPS     Z17, Z15, Z18
+	VMULPS     Z17, Z16, Z19
+	VADDPS     Z18, Z9, Z9
+	VADDPS     Z19, Z12, Z12
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	ADDQ       $+64, R9
+	ADDQ       $+384, R10
+	DECQ       R12
+	JNZ        loop20
+	VMOVUPS    Z1, (BX)
+	VMOVUPS    Z2, 64(BX)
+	VMOVUPS    Z3, 128(BX)
+	VMOVUPS    Z4, 192(BX)
+	VMOVUPS    Z5, 256(BX)
+	VMOVUPS    Z6, 320(BX)
+	VMOVUPS    Z7, 384(BX)
+	VMOVUPS    Z8, 448(BX)
+	VMOVUPS    Z9, 512(BX)
+	VMOVUPS    Z10, 576(BX)
+	VMOVUPS    Z11, 640(BX)
+	VMOVUPS    Z12, 704(BX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, R13
+	ADDQ       $+32, CX
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R11
+	DECQ       R14
+	JNZ        loop19
+	ADDQ       $+704, BX
+	ADDQ       $-32, CX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
+	DECQ       DX
+	JNZ        loop18
+
+done4:
+	JMP done2
+
+else1:
+	// With vectors = 2.
+loop21:
+	MOVQ $+1, R14
+	MOVQ $+0, R13
+	MOVQ ahead+112(FP), R11
+
+loop22:
+	VMOVUPS (BX), Z1
+	VMOVUPS 64(BX), Z2
+	VMOVUPS 128(BX), Z3
+	VMOVUPS 192(BX), Z4
+	VMOVUPS 256(BX), Z5
+	VMOVUPS 320(BX), Z6
+	VMOVUPS 384(BX), Z7
+	VMOVUPS 448(BX), Z8
+	MOVQ    wApart+48(FP), R12
+	MOVQ    CX, SI
+	MOVQ    SI, DI
+	ADDQ    R12, DI
+	MOVQ    DI, R8
+	ADDQ    R12, R8
+	MOVQ    R8, R9
+	ADDQ    R12, R9
+	MOVQ    x_base+72(FP), R10
+	ADDQ    R13, R10
+	MOVQ    lines+104(FP), R12
+
+loop23:
+	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R9)(R11*1)
+	VMOVUPS    (SI), Y9
+	VPERMW     Z9, Z0, Z9
+	VMOVUPS    (DI), Y10
+	VPERMW     Z10, Z0, Z10
+	VMOVUPS    (R8), Y11
+	VPERMW     Z11, Z0, Z11
+	VMOVUPS    (R9), Y12
+	VPERMW     Z12, Z0, Z12
+	VMOVUPS    (R10), Z13
+	VMULPS     Z13, Z9, Z14
+	VMULPS     Z13, Z10, Z15
+	VADDPS     Z14, Z1, Z1
+	VADDPS     Z15, Z3, Z3
+	VMULPS     Z13, Z11, Z14
+	VMULPS     Z13, Z12, Z15
+	VADDPS     Z14, Z5, Z5
+	VADDPS     Z15, Z7, Z7
+	VMOVUPS    64(R10), Z13
+	VMULPS     Z13, Z9, Z14
+	VMULPS     Z13, Z10, Z15
+	VADDPS     Z14, Z2, Z2
+	VADDPS     Z15, Z4, Z4
+	VMULPS     Z13, Z11, Z14
+	VMULPS     Z13, Z12, Z15
+	VADDPS     Z14, Z6, Z6
+	VADDPS     Z15, Z8, Z8
+	VMOVUPS    32(SI), Y9
+	VPERMW     Z9, Z0, Z9
+	VMOVUPS    32(DI), Y10
+	VPERMW     Z10, Z0, Z10
+	VMOVUPS    32(R8), Y11
+	VPERMW     Z11, Z0, Z11
+	VMOVUPS    32(R9), Y12
+	VPERMW     Z12, Z0, Z12
+	VMOVUPS    128(R10), Z13
+	VMULPS     Z13, Z9, Z14
+	VMULPS     Z13, Z10, Z15
+	VADDPS     Z14, Z1, Z1
+	VADDPS     Z15, Z3, Z3
+	VMULPS     Z13, Z11, Z14
+	VMULPS     Z13, Z12, Z15
+	VADDPS     Z14, Z5, Z5
+	VADDPS     Z15, Z7, Z7
+	VMOVUPS    192(R10), Z13
+	VMULPS     Z13, Z9, Z14
+	VMULPS     Z13, Z10, Z15
+	VADDPS     Z14, Z2, Z2
+	VADDPS     Z15, Z4, Z4
+	VMULPS     Z13, Z11, Z14
+	VMULPS     Z13, Z12, Z15
+	VADDPS     Z14, Z6, Z6
+	VADDPS     Z15, Z8, Z8
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
+	ADDQ       $+64, R8
+	ADDQ       $+64, R9
+	ADDQ       $+256, R10
+	DECQ       R12
+	JNZ        loop23
+	VMOVUPS    Z1, (BX)
+	VMOVUPS    Z2, 64(BX)
+	VMOVUPS    Z3, 128(BX)
+	VMOVUPS    Z4, 192(BX)
+	VMOVUPS    Z5, 256(BX)
+	VMOVUPS    Z6, 320(BX)
+	VMOVUPS    Z7, 384(BX)
+	VMOVUPS    Z8, 448(BX)
+	ADDQ       $+64, BX
+	ADDQ       $+64, R13
+	ADDQ       $+32, CX
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R11
+	DECQ       R14
+	JNZ        loop22
+	ADDQ       $+448, BX
+	ADDQ       $-32, CX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
+	DECQ       DX
+	JNZ        loop21
+
+done2:
+	VZEROUPPER
+	RET
+
+// func foldTilesAVX2(y []float32, yApart int, sums []float32, tileBytes int, tiles int, vectors int)
+// Requires: AVX, AVX2
+TEXT ·foldTilesAVX2(SB), NOSPLIT, $0-80
+	MOVQ         y_base+0(FP), BX
+	MOVQ         sums_base+32(FP), CX
+	MOVQ         tiles+64(FP), DX
+	MOVQ         yApart+24(FP), SI
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
 
 loop1:
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ vectors+72(FP), R9
+
+loop2:
+	VMOVUPS      (R8), Y0
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      32(R8), Y1
+	VMOVUPS      Y3, 32(R8)
+	VADDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X2
+	VADDPS       Y2, Y0, Y0
+	VPSRLDQ      $0x08, X0, X2
+	VADDPS       Y2, Y0, Y0
+	VPSRLDQ      $0x04, X0, X2
+	VADDPS       Y2, Y0, Y0
+	VMOVSS       X0, (DI)
+	ADDQ         SI, DI
+	ADDQ         $+64, R8
+	DECQ         R9
+	JNZ          loop2
+	ADDQ         $+4, BX
+	MOVQ         tileBytes+56(FP), R9
+	ADDQ         R9, CX
+	DECQ         DX
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func foldTilesAVX512(y []float32, yApart int, sums []float32, tileBytes int, tiles int, vectors int)
+// Requires: AVX, AVX512F, AVX512VL
+TEXT ·foldTilesAVX512(SB), NOSPLIT, $0-80
+	MOVQ         y_base+0(FP), BX
+	MOVQ         sums_base+32(FP), CX
+	MOVQ         tiles+64(FP), DX
+	MOVQ         yApart+24(FP), SI
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+
+loop1:
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ vectors+72(FP), R9
+
+loop2:
+	VMOVUPS       (R8), Z0
+	VMOVUPS       Z2, (R8)
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VADDPS        Z1, Z0, Z0
+	VEXTRACTI32X4 $0x01, Y0, X1
+	VADDPS        Z1, Z0, Z0
+	VPSRLDQ       $0x08, X0, X1
+	VADDPS        Z1, Z0, Z0
+	VPSRLDQ       $0x04, X0, X1
+	VADDPS        Z1, Z0, Z0
+	VMOVSS        X0, (DI)
+	ADDQ          SI, DI
+	ADDQ          $+64, R8
+	DECQ          R9
+	JNZ           loop2
+	ADDQ          $+4, BX
+	MOVQ          tileBytes+56(FP), R9
+	ADDQ          R9, CX
+	DECQ          DX
+	JNZ           loop1
+	VZEROUPPER
+	RET
+
+// func mixRunF32AVX2(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int, queries int)
+// Requires: AVX, MMX+
+TEXT ·mixRunF32AVX2(SB), NOSPLIT, $0-104
+	MOVQ  out_base+0(FP), BX
+	MOVQ  panel_base+64(FP), CX
+	MOVQ  panel_base+64(FP), DX
+	ADDQ  $+8192, DX
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-1, R8
+	TESTQ R8, R8
+	JZ    else1
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-2, R8
+	TESTQ R8, R8
+	JZ    else3
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-3, R8
+	TESTQ R8, R8
+	JZ    else5
+
+	// With queries = 4.
+	MOVQ $+4, SI
+
+loop7:
 	MOVQ    outStride+24(FP), R8
 	MOVQ    BX, R9
 	MOVQ    R9, R10
@@ -470,80 +3504,790 @@ loop1:
 	VMOVUPS 32(R11), Y5
 	VMOVUPS (R12), Y6
 	VMOVUPS 32(R12), Y7
-	MOVQ    weights_base+32(FP), SI
+	MOVQ    weights_base+32(FP), DI
 	MOVQ    weightStride+56(FP), R8
-	MOVQ    SI, R9
+	MOVQ    DI, R9
 	MOVQ    R9, R10
 	ADDQ    R8, R10
 	MOVQ    R10, R11
 	ADDQ    R8, R11
 	MOVQ    R11, R12
 	ADDQ    R8, R12
-	MOVQ    CX, SI
-	MOVQ    rows+88(FP), DI
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else8
 
-loop2:
+loop10:
 	VBROADCASTSS (R9), Y8
 	VBROADCASTSS (R10), Y9
 	VBROADCASTSS (R11), Y10
 	VBROADCASTSS (R12), Y11
-	PREFETCHT0   16384(SI)
-	VMOVUPS      (SI), Y12
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Y12
 	VMULPS       Y12, Y8, Y13
 	VADDPS       Y13, Y0, Y0
-	VMULPS       Y12, Y9, Y13
-	VADDPS       Y13, Y2, Y2
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y2, Y2
 	VMULPS       Y12, Y10, Y13
 	VADDPS       Y13, Y4, Y4
-	VMULPS       Y12, Y11, Y13
-	VADDPS       Y13, Y6, Y6
-	VMOVUPS      32(SI), Y12
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y6, Y6
+	VMOVUPS      32(DI), Y12
 	VMULPS       Y12, Y8, Y13
 	VADDPS       Y13, Y1, Y1
-	VMULPS       Y12, Y9, Y13
-	VADDPS       Y13, Y3, Y3
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y3, Y3
 	VMULPS       Y12, Y10, Y13
 	VADDPS       Y13, Y5, Y5
-	VMULPS       Y12, Y11, Y13
-	VADDPS       Y13, Y7, Y7
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y7, Y7
+	VBROADCASTSS 4(R9), Y8
+	VBROADCASTSS 4(R10), Y9
+	VBROADCASTSS 4(R11), Y10
+	VBROADCASTSS 4(R12), Y11
+	PREFETCHT0   64(DX)
+	VMOVUPS      256(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y0, Y0
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y2, Y2
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y4, Y4
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y6, Y6
+	VMOVUPS      288(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y1, Y1
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y3, Y3
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y5, Y5
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y7, Y7
+	VBROADCASTSS 8(R9), Y8
+	VBROADCASTSS 8(R10), Y9
+	VBROADCASTSS 8(R11), Y10
+	VBROADCASTSS 8(R12), Y11
+	PREFETCHT0   128(DX)
+	VMOVUPS      512(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y0, Y0
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y2, Y2
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y4, Y4
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y6, Y6
+	VMOVUPS      544(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y1, Y1
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y3, Y3
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y5, Y5
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y7, Y7
+	VBROADCASTSS 12(R9), Y8
+	VBROADCASTSS 12(R10), Y9
+	VBROADCASTSS 12(R11), Y10
+	VBROADCASTSS 12(R12), Y11
+	PREFETCHT0   192(DX)
+	VMOVUPS      768(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y0, Y0
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y2, Y2
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y4, Y4
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y6, Y6
+	VMOVUPS      800(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y1, Y1
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y3, Y3
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y5, Y5
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y7, Y7
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
+	ADDQ         $+1024, DI
+	ADDQ         $+256, DX
+	DECQ         R8
+	JNZ          loop10
+	JMP          done9
+
+else8:
+done9:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else11
+
+loop13:
+	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R10), Y9
+	VBROADCASTSS (R11), Y10
+	VBROADCASTSS (R12), Y11
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y0, Y0
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y2, Y2
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y4, Y4
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y6, Y6
+	VMOVUPS      32(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y1, Y1
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y3, Y3
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y5, Y5
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y7, Y7
 	ADDQ         $+4, R9
 	ADDQ         $+4, R10
 	ADDQ         $+4, R11
 	ADDQ         $+4, R12
-	ADDQ         $+256, SI
-	DECQ         DI
-	JNZ          loop2
-	MOVQ         outStride+24(FP), R8
-	MOVQ         BX, R9
-	MOVQ         R9, R10
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	ADDQ         R8, R11
-	MOVQ         R11, R12
-	ADDQ         R8, R12
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      Y1, 32(R9)
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      Y3, 32(R10)
-	VMOVUPS      Y4, (R11)
-	VMOVUPS      Y5, 32(R11)
-	VMOVUPS      Y6, (R12)
-	VMOVUPS      Y7, 32(R12)
-	ADDQ         $+64, BX
-	ADDQ         $+64, CX
-	DECQ         DX
-	JNZ          loop1
+	ADDQ         $+256, DI
+	ADDQ         $+64, DX
+	DECQ         R8
+	JNZ          loop13
+	JMP          done12
+
+else11:
+done12:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    R11, R12
+	ADDQ    R8, R12
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y3, 32(R10)
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, 32(R11)
+	VMOVUPS Y6, (R12)
+	VMOVUPS Y7, 32(R12)
+	ADDQ    $+64, BX
+	ADDQ    $+64, CX
+	DECQ    SI
+	JNZ     loop7
+	JMP     done6
+
+else5:
+	// With queries = 3.
+	MOVQ $+4, SI
+
+loop14:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	VMOVUPS (R9), Y0
+	VMOVUPS 32(R9), Y1
+	VMOVUPS (R10), Y2
+	VMOVUPS 32(R10), Y3
+	VMOVUPS (R11), Y4
+	VMOVUPS 32(R11), Y5
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else15
+
+loop17:
+	VBROADCASTSS (R9), Y6
+	VBROADCASTSS (R10), Y7
+	VBROADCASTSS (R11), Y8
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y0, Y0
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      32(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y1, Y1
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	VBROADCASTSS 4(R9), Y6
+	VBROADCASTSS 4(R10), Y7
+	VBROADCASTSS 4(R11), Y8
+	PREFETCHT0   64(DX)
+	VMOVUPS      256(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y0, Y0
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      288(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y1, Y1
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	VBROADCASTSS 8(R9), Y6
+	VBROADCASTSS 8(R10), Y7
+	VBROADCASTSS 8(R11), Y8
+	PREFETCHT0   128(DX)
+	VMOVUPS      512(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y0, Y0
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      544(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y1, Y1
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	VBROADCASTSS 12(R9), Y6
+	VBROADCASTSS 12(R10), Y7
+	VBROADCASTSS 12(R11), Y8
+	PREFETCHT0   192(DX)
+	VMOVUPS      768(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y0, Y0
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      800(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y1, Y1
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $+1024, DI
+	ADDQ         $+256, DX
+	DECQ         R8
+	JNZ          loop17
+	JMP          done16
+
+else15:
+done16:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else18
+
+loop20:
+	VBROADCASTSS (R9), Y6
+	VBROADCASTSS (R10), Y7
+	VBROADCASTSS (R11), Y8
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y0, Y0
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      32(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y1, Y1
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	ADDQ         $+4, R9
+	ADDQ         $+4, R10
+	ADDQ         $+4, R11
+	ADDQ         $+256, DI
+	ADDQ         $+64, DX
+	DECQ         R8
+	JNZ          loop20
+	JMP          done19
+
+else18:
+done19:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y3, 32(R10)
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, 32(R11)
+	ADDQ    $+64, BX
+	ADDQ    $+64, CX
+	DECQ    SI
+	JNZ     loop14
+
+done6:
+	JMP done4
+
+else3:
+	// With queries = 2.
+	MOVQ $+2, SI
+
+loop21:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	VMOVUPS (R9), Y0
+	VMOVUPS 32(R9), Y1
+	VMOVUPS 64(R9), Y2
+	VMOVUPS 96(R9), Y3
+	VMOVUPS (R10), Y4
+	VMOVUPS 32(R10), Y5
+	VMOVUPS 64(R10), Y6
+	VMOVUPS 96(R10), Y7
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else22
+
+loop24:
+	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R10), Y9
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y0, Y0
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y4, Y4
+	VMOVUPS      32(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y5, Y5
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y6, Y6
+	VMOVUPS      96(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y7, Y7
+	VBROADCASTSS 4(R9), Y8
+	VBROADCASTSS 4(R10), Y9
+	PREFETCHT0   128(DX)
+	VMOVUPS      256(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y0, Y0
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y4, Y4
+	VMOVUPS      288(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y5, Y5
+	PREFETCHT0   192(DX)
+	VMOVUPS      320(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y6, Y6
+	VMOVUPS      352(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y7, Y7
+	VBROADCASTSS 8(R9), Y8
+	VBROADCASTSS 8(R10), Y9
+	PREFETCHT0   256(DX)
+	VMOVUPS      512(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y0, Y0
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y4, Y4
+	VMOVUPS      544(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y5, Y5
+	PREFETCHT0   320(DX)
+	VMOVUPS      576(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y6, Y6
+	VMOVUPS      608(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y7, Y7
+	VBROADCASTSS 12(R9), Y8
+	VBROADCASTSS 12(R10), Y9
+	PREFETCHT0   384(DX)
+	VMOVUPS      768(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y0, Y0
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y4, Y4
+	VMOVUPS      800(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y5, Y5
+	PREFETCHT0   448(DX)
+	VMOVUPS      832(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y6, Y6
+	VMOVUPS      864(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y7, Y7
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+1024, DI
+	ADDQ         $+512, DX
+	DECQ         R8
+	JNZ          loop24
+	JMP          done23
+
+else22:
+done23:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else25
+
+loop27:
+	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R10), Y9
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y0, Y0
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y4, Y4
+	VMOVUPS      32(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y5, Y5
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y6, Y6
+	VMOVUPS      96(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y7, Y7
+	ADDQ         $+4, R9
+	ADDQ         $+4, R10
+	ADDQ         $+256, DI
+	ADDQ         $+128, DX
+	DECQ         R8
+	JNZ          loop27
+	JMP          done26
+
+else25:
+done26:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y3, 96(R9)
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y5, 32(R10)
+	VMOVUPS Y6, 64(R10)
+	VMOVUPS Y7, 96(R10)
+	ADDQ    $+128, BX
+	ADDQ    $+128, CX
+	DECQ    SI
+	JNZ     loop21
+
+done4:
+	JMP done2
+
+else1:
+	// With queries = 1.
+	MOVQ $+1, SI
+
+loop28:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	VMOVUPS (R9), Y0
+	VMOVUPS 32(R9), Y1
+	VMOVUPS 64(R9), Y2
+	VMOVUPS 96(R9), Y3
+	VMOVUPS 128(R9), Y4
+	VMOVUPS 160(R9), Y5
+	VMOVUPS 192(R9), Y6
+	VMOVUPS 224(R9), Y7
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else29
+
+loop31:
+	VBROADCASTSS (R9), Y8
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y0, Y0
+	VMOVUPS      32(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y1, Y1
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y2, Y2
+	VMOVUPS      96(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y3, Y3
+	PREFETCHT0   128(DX)
+	VMOVUPS      128(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      160(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	PREFETCHT0   192(DX)
+	VMOVUPS      192(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y6, Y6
+	VMOVUPS      224(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y7, Y7
+	VBROADCASTSS 4(R9), Y8
+	PREFETCHT0   256(DX)
+	VMOVUPS      256(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y0, Y0
+	VMOVUPS      288(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y1, Y1
+	PREFETCHT0   320(DX)
+	VMOVUPS      320(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y2, Y2
+	VMOVUPS      352(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y3, Y3
+	PREFETCHT0   384(DX)
+	VMOVUPS      384(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      416(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	PREFETCHT0   448(DX)
+	VMOVUPS      448(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y6, Y6
+	VMOVUPS      480(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y7, Y7
+	VBROADCASTSS 8(R9), Y8
+	PREFETCHT0   512(DX)
+	VMOVUPS      512(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y0, Y0
+	VMOVUPS      544(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y1, Y1
+	PREFETCHT0   576(DX)
+	VMOVUPS      576(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y2, Y2
+	VMOVUPS      608(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y3, Y3
+	PREFETCHT0   640(DX)
+	VMOVUPS      640(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      672(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	PREFETCHT0   704(DX)
+	VMOVUPS      704(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y6, Y6
+	VMOVUPS      736(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y7, Y7
+	VBROADCASTSS 12(R9), Y8
+	PREFETCHT0   768(DX)
+	VMOVUPS      768(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y0, Y0
+	VMOVUPS      800(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y1, Y1
+	PREFETCHT0   832(DX)
+	VMOVUPS      832(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y2, Y2
+	VMOVUPS      864(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y3, Y3
+	PREFETCHT0   896(DX)
+	VMOVUPS      896(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      928(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	PREFETCHT0   960(DX)
+	VMOVUPS      960(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y6, Y6
+	VMOVUPS      992(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y7, Y7
+	ADDQ         $+16, R9
+	ADDQ         $+1024, DI
+	ADDQ         $+1024, DX
+	DECQ         R8
+	JNZ          loop31
+	JMP          done30
+
+else29:
+done30:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else32
+
+loop34:
+	VBROADCASTSS (R9), Y8
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y0, Y0
+	VMOVUPS      32(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y1, Y1
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y2, Y2
+	VMOVUPS      96(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y3, Y3
+	PREFETCHT0   128(DX)
+	VMOVUPS      128(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VMOVUPS      160(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	PREFETCHT0   192(DX)
+	VMOVUPS      192(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y6, Y6
+	VMOVUPS      224(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y7, Y7
+	ADDQ         $+4, R9
+	ADDQ         $+256, DI
+	ADDQ         $+256, DX
+	DECQ         R8
+	JNZ          loop34
+	JMP          done33
+
+else32:
+done33:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y3, 96(R9)
+	VMOVUPS Y4, 128(R9)
+	VMOVUPS Y5, 160(R9)
+	VMOVUPS Y6, 192(R9)
+	VMOVUPS Y7, 224(R9)
+	ADDQ    $+256, BX
+	ADDQ    $+256, CX
+	DECQ    SI
+	JNZ     loop28
+
+done2:
 	VZEROUPPER
 	RET
 
-// func mixPanelAVX512(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
+// func mixRunF32AVX512(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int, queries int)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·mixPanelAVX512(SB), NOSPLIT, $0-96
-	MOVQ out_base+0(FP), BX
-	MOVQ panel_base+64(FP), CX
-	MOVQ $+1, DX
+TEXT ·mixRunF32AVX512(SB), NOSPLIT, $0-104
+	MOVQ  out_base+0(FP), BX
+	MOVQ  panel_base+64(FP), CX
+	MOVQ  panel_base+64(FP), DX
+	ADDQ  $+8192, DX
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-1, R8
+	TESTQ R8, R8
+	JZ    else1
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-2, R8
+	TESTQ R8, R8
+	JZ    else3
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-3, R8
+	TESTQ R8, R8
+	JZ    else5
 
-loop1:
+	// With queries = 4.
+	MOVQ $+1, SI
+
+loop7:
 	MOVQ    outStride+24(FP), R8
 	MOVQ    BX, R9
 	MOVQ    R9, R10
@@ -568,109 +4312,1501 @@ loop1:
 	VMOVUPS 64(R12), Z13
 	VMOVUPS 128(R12), Z14
 	VMOVUPS 192(R12), Z15
-	MOVQ    weights_base+32(FP), SI
+	MOVQ    weights_base+32(FP), DI
 	MOVQ    weightStride+56(FP), R8
-	MOVQ    SI, R9
+	MOVQ    DI, R9
 	MOVQ    R9, R10
 	ADDQ    R8, R10
 	MOVQ    R10, R11
 	ADDQ    R8, R11
 	MOVQ    R11, R12
 	ADDQ    R8, R12
-	MOVQ    CX, SI
-	MOVQ    rows+88(FP), DI
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else8
 
-loop2:
+loop10:
 	VBROADCASTSS (R9), Z16
 	VBROADCASTSS (R10), Z17
 	VBROADCASTSS (R11), Z18
 	VBROADCASTSS (R12), Z19
-	PREFETCHT0   16384(SI)
-	VMOVUPS      (SI), Z20
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Z20
 	VMULPS       Z20, Z16, Z21
 	VADDPS       Z21, Z0, Z0
-	VMULPS       Z20, Z17, Z21
-	VADDPS       Z21, Z4, Z4
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z4, Z4
 	VMULPS       Z20, Z18, Z21
 	VADDPS       Z21, Z8, Z8
-	VMULPS       Z20, Z19, Z21
-	VADDPS       Z21, Z12, Z12
-	PREFETCHT0   16448(SI)
-	VMOVUPS      64(SI), Z20
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z12, Z12
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Z20
 	VMULPS       Z20, Z16, Z21
 	VADDPS       Z21, Z1, Z1
-	VMULPS       Z20, Z17, Z21
-	VADDPS       Z21, Z5, Z5
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z5, Z5
 	VMULPS       Z20, Z18, Z21
 	VADDPS       Z21, Z9, Z9
-	VMULPS       Z20, Z19, Z21
-	VADDPS       Z21, Z13, Z13
-	PREFETCHT0   16512(SI)
-	VMOVUPS      128(SI), Z20
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z13, Z13
+	PREFETCHT0   128(DX)
+	VMOVUPS      128(DI), Z20
 	VMULPS       Z20, Z16, Z21
 	VADDPS       Z21, Z2, Z2
-	VMULPS       Z20, Z17, Z21
-	VADDPS       Z21, Z6, Z6
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z6, Z6
 	VMULPS       Z20, Z18, Z21
 	VADDPS       Z21, Z10, Z10
-	VMULPS       Z20, Z19, Z21
-	VADDPS       Z21, Z14, Z14
-	PREFETCHT0   16576(SI)
-	VMOVUPS      192(SI), Z20
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z14, Z14
+	PREFETCHT0   192(DX)
+	VMOVUPS      192(DI), Z20
 	VMULPS       Z20, Z16, Z21
 	VADDPS       Z21, Z3, Z3
-	VMULPS       Z20, Z17, Z21
-	VADDPS       Z21, Z7, Z7
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z7, Z7
 	VMULPS       Z20, Z18, Z21
 	VADDPS       Z21, Z11, Z11
-	VMULPS       Z20, Z19, Z21
-	VADDPS       Z21, Z15, Z15
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z15, Z15
+	VBROADCASTSS 4(R9), Z16
+	VBROADCASTSS 4(R10), Z17
+	VBROADCASTSS 4(R11), Z18
+	VBROADCASTSS 4(R12), Z19
+	PREFETCHT0   256(DX)
+	VMOVUPS      256(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z0, Z0
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z4, Z4
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z8, Z8
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z12, Z12
+	PREFETCHT0   320(DX)
+	VMOVUPS      320(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z1, Z1
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z5, Z5
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z9, Z9
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z13, Z13
+	PREFETCHT0   384(DX)
+	VMOVUPS      384(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z2, Z2
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z6, Z6
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z10, Z10
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z14, Z14
+	PREFETCHT0   448(DX)
+	VMOVUPS      448(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z3, Z3
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z7, Z7
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z11, Z11
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z15, Z15
+	VBROADCASTSS 8(R9), Z16
+	VBROADCASTSS 8(R10), Z17
+	VBROADCASTSS 8(R11), Z18
+	VBROADCASTSS 8(R12), Z19
+	PREFETCHT0   512(DX)
+	VMOVUPS      512(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z0, Z0
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z4, Z4
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z8, Z8
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z12, Z12
+	PREFETCHT0   576(DX)
+	VMOVUPS      576(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z1, Z1
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z5, Z5
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z9, Z9
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z13, Z13
+	PREFETCHT0   640(DX)
+	VMOVUPS      640(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z2, Z2
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z6, Z6
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z10, Z10
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z14, Z14
+	PREFETCHT0   704(DX)
+	VMOVUPS      704(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z3, Z3
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z7, Z7
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z11, Z11
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z15, Z15
+	VBROADCASTSS 12(R9), Z16
+	VBROADCASTSS 12(R10), Z17
+	VBROADCASTSS 12(R11), Z18
+	VBROADCASTSS 12(R12), Z19
+	PREFETCHT0   768(DX)
+	VMOVUPS      768(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z0, Z0
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z4, Z4
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z8, Z8
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z12, Z12
+	PREFETCHT0   832(DX)
+	VMOVUPS      832(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z1, Z1
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z5, Z5
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z9, Z9
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z13, Z13
+	PREFETCHT0   896(DX)
+	VMOVUPS      896(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z2, Z2
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z6, Z6
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z10, Z10
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z14, Z14
+	PREFETCHT0   960(DX)
+	VMOVUPS      960(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z3, Z3
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z7, Z7
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z11, Z11
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z15, Z15
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
+	ADDQ         $+1024, DI
+	ADDQ         $+1024, DX
+	DECQ         R8
+	JNZ          loop10
+	JMP          done9
+
+else8:
+done9:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else11
+
+loop13:
+	VBROADCASTSS (R9), Z16
+	VBROADCASTSS (R10), Z17
+	VBROADCASTSS (R11), Z18
+	VBROADCASTSS (R12), Z19
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z0, Z0
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z4, Z4
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z8, Z8
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z12, Z12
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z1, Z1
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z5, Z5
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z9, Z9
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z13, Z13
+	PREFETCHT0   128(DX)
+	VMOVUPS      128(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z2, Z2
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z6, Z6
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z10, Z10
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z14, Z14
+	PREFETCHT0   192(DX)
+	VMOVUPS      192(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z3, Z3
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z7, Z7
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z11, Z11
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z15, Z15
 	ADDQ         $+4, R9
 	ADDQ         $+4, R10
 	ADDQ         $+4, R11
 	ADDQ         $+4, R12
-	ADDQ         $+256, SI
-	DECQ         DI
-	JNZ          loop2
-	MOVQ         outStride+24(FP), R8
-	MOVQ         BX, R9
-	MOVQ         R9, R10
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	ADDQ         R8, R11
-	MOVQ         R11, R12
-	ADDQ         R8, R12
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 128(R9)
-	VMOVUPS      Z3, 192(R9)
-	VMOVUPS      Z4, (R10)
-	VMOVUPS      Z5, 64(R10)
-	VMOVUPS      Z6, 128(R10)
-	VMOVUPS      Z7, 192(R10)
-	VMOVUPS      Z8, (R11)
-	VMOVUPS      Z9, 64(R11)
-	VMOVUPS      Z10, 128(R11)
-	VMOVUPS      Z11, 192(R11)
-	VMOVUPS      Z12, (R12)
-	VMOVUPS      Z13, 64(R12)
-	VMOVUPS      Z14, 128(R12)
-	VMOVUPS      Z15, 192(R12)
-	ADDQ         $+256, BX
-	ADDQ         $+256, CX
-	DECQ         DX
-	JNZ          loop1
+	ADDQ         $+256, DI
+	ADDQ         $+256, DX
+	DECQ         R8
+	JNZ          loop13
+	JMP          done12
+
+else11:
+done12:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    R11, R12
+	ADDQ    R8, R12
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z5, 64(R10)
+	VMOVUPS Z6, 128(R10)
+	VMOVUPS Z7, 192(R10)
+	VMOVUPS Z8, (R11)
+	VMOVUPS Z9, 64(R11)
+	VMOVUPS Z10, 128(R11)
+	VMOVUPS Z11, 192(R11)
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z13, 64(R12)
+	VMOVUPS Z14, 128(R12)
+	VMOVUPS Z15, 192(R12)
+	ADDQ    $+256, BX
+	ADDQ    $+256, CX
+	DECQ    SI
+	JNZ     loop7
+	JMP     done6
+
+else5:
+	// With queries = 3.
+	MOVQ $+1, SI
+
+loop14:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	VMOVUPS (R9), Z0
+	VMOVUPS 64(R9), Z1
+	VMOVUPS 128(R9), Z2
+	VMOVUPS 192(R9), Z3
+	VMOVUPS (R10), Z4
+	VMOVUPS 64(R10), Z5
+	VMOVUPS 128(R10), Z6
+	VMOVUPS 192(R10), Z7
+	VMOVUPS (R11), Z8
+	VMOVUPS 64(R11), Z9
+	VMOVUPS 128(R11), Z10
+	VMOVUPS 192(R11), Z11
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else15
+
+loop17:
+	VBROADCASTSS (R9), Z12
+	VBROADCASTSS (R10), Z13
+	VBROADCASTSS (R11), Z14
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z0, Z0
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z4, Z4
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z8, Z8
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z1, Z1
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z5, Z5
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z9, Z9
+	PREFETCHT0   128(DX)
+	VMOVUPS      128(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z2, Z2
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z6, Z6
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z10, Z10
+	PREFETCHT0   192(DX)
+	VMOVUPS      192(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z3, Z3
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z7, Z7
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z11, Z11
+	VBROADCASTSS 4(R9), Z12
+	VBROADCASTSS 4(R10), Z13
+	VBROADCASTSS 4(R11), Z14
+	PREFETCHT0   256(DX)
+	VMOVUPS      256(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z0, Z0
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z4, Z4
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z8, Z8
+	PREFETCHT0   320(DX)
+	VMOVUPS      320(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z1, Z1
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z5, Z5
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z9, Z9
+	PREFETCHT0   384(DX)
+	VMOVUPS      384(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z2, Z2
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z6, Z6
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z10, Z10
+	PREFETCHT0   448(DX)
+	VMOVUPS      448(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z3, Z3
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z7, Z7
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z11, Z11
+	VBROADCASTSS 8(R9), Z12
+	VBROADCASTSS 8(R10), Z13
+	VBROADCASTSS 8(R11), Z14
+	PREFETCHT0   512(DX)
+	VMOVUPS      512(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z0, Z0
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z4, Z4
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z8, Z8
+	PREFETCHT0   576(DX)
+	VMOVUPS      576(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z1, Z1
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z5, Z5
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z9, Z9
+	PREFETCHT0   640(DX)
+	VMOVUPS      640(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z2, Z2
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z6, Z6
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z10, Z10
+	PREFETCHT0   704(DX)
+	VMOVUPS      704(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z3, Z3
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z7, Z7
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z11, Z11
+	VBROADCASTSS 12(R9), Z12
+	VBROADCASTSS 12(R10), Z13
+	VBROADCASTSS 12(R11), Z14
+	PREFETCHT0   768(DX)
+	VMOVUPS      768(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z0, Z0
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z4, Z4
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z8, Z8
+	PREFETCHT0   832(DX)
+	VMOVUPS      832(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z1, Z1
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z5, Z5
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z9, Z9
+	PREFETCHT0   896(DX)
+	VMOVUPS      896(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z2, Z2
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z6, Z6
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z10, Z10
+	PREFETCHT0   960(DX)
+	VMOVUPS      960(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z3, Z3
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z7, Z7
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z11, Z11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $+1024, DI
+	ADDQ         $+1024, DX
+	DECQ         R8
+	JNZ          loop17
+	JMP          done16
+
+else15:
+done16:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else18
+
+loop20:
+	VBROADCASTSS (R9), Z12
+	VBROADCASTSS (R10), Z13
+	VBROADCASTSS (R11), Z14
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z0, Z0
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z4, Z4
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z8, Z8
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z1, Z1
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z5, Z5
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z9, Z9
+	PREFETCHT0   128(DX)
+	VMOVUPS      128(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z2, Z2
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z6, Z6
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z10, Z10
+	PREFETCHT0   192(DX)
+	VMOVUPS      192(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z3, Z3
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z7, Z7
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z11, Z11
+	ADDQ         $+4, R9
+	ADDQ         $+4, R10
+	ADDQ         $+4, R11
+	ADDQ         $+256, DI
+	ADDQ         $+256, DX
+	DECQ         R8
+	JNZ          loop20
+	JMP          done19
+
+else18:
+done19:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z5, 64(R10)
+	VMOVUPS Z6, 128(R10)
+	VMOVUPS Z7, 192(R10)
+	VMOVUPS Z8, (R11)
+	VMOVUPS Z9, 64(R11)
+	VMOVUPS Z10, 128(R11)
+	VMOVUPS Z11, 192(R11)
+	ADDQ    $+256, BX
+	ADDQ    $+256, CX
+	DECQ    SI
+	JNZ     loop14
+
+done6:
+	JMP done4
+
+else3:
+	// With queries = 2.
+	MOVQ $+1, SI
+
+loop21:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	VMOVUPS (R9), Z0
+	VMOVUPS 64(R9), Z1
+	VMOVUPS 128(R9), Z2
+	VMOVUPS 192(R9), Z3
+	VMOVUPS (R10), Z4
+	VMOVUPS 64(R10), Z5
+	VMOVUPS 128(R10), Z6
+	VMOVUPS 192(R10), Z7
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else22
+
+loop24:
+	VBROADCASTSS (R9), Z8
+	VBROADCASTSS (R10), Z9
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z0, Z0
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z4, Z4
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z1, Z1
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z5, Z5
+	PREFETCHT0   128(DX)
+	VMOVUPS      128(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z2, Z2
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z6, Z6
+	PREFETCHT0   192(DX)
+	VMOVUPS      192(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z3, Z3
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z7, Z7
+	VBROADCASTSS 4(R9), Z8
+	VBROADCASTSS 4(R10), Z9
+	PREFETCHT0   256(DX)
+	VMOVUPS      256(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z0, Z0
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z4, Z4
+	PREFETCHT0   320(DX)
+	VMOVUPS      320(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z1, Z1
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z5, Z5
+	PREFETCHT0   384(DX)
+	VMOVUPS      384(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z2, Z2
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z6, Z6
+	PREFETCHT0   448(DX)
+	VMOVUPS      448(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z3, Z3
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z7, Z7
+	VBROADCASTSS 8(R9), Z8
+	VBROADCASTSS 8(R10), Z9
+	PREFETCHT0   512(DX)
+	VMOVUPS      512(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z0, Z0
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z4, Z4
+	PREFETCHT0   576(DX)
+	VMOVUPS      576(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z1, Z1
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z5, Z5
+	PREFETCHT0   640(DX)
+	VMOVUPS      640(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z2, Z2
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z6, Z6
+	PREFETCHT0   704(DX)
+	VMOVUPS      704(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z3, Z3
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z7, Z7
+	VBROADCASTSS 12(R9), Z8
+	VBROADCASTSS 12(R10), Z9
+	PREFETCHT0   768(DX)
+	VMOVUPS      768(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z0, Z0
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z4, Z4
+	PREFETCHT0   832(DX)
+	VMOVUPS      832(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z1, Z1
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z5, Z5
+	PREFETCHT0   896(DX)
+	VMOVUPS      896(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z2, Z2
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z6, Z6
+	PREFETCHT0   960(DX)
+	VMOVUPS      960(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z3, Z3
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z7, Z7
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+1024, DI
+	ADDQ         $+1024, DX
+	DECQ         R8
+	JNZ          loop24
+	JMP          done23
+
+else22:
+done23:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else25
+
+loop27:
+	VBROADCASTSS (R9), Z8
+	VBROADCASTSS (R10), Z9
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z0, Z0
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z4, Z4
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z1, Z1
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z5, Z5
+	PREFETCHT0   128(DX)
+	VMOVUPS      128(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z2, Z2
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z6, Z6
+	PREFETCHT0   192(DX)
+	VMOVUPS      192(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z3, Z3
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z7, Z7
+	ADDQ         $+4, R9
+	ADDQ         $+4, R10
+	ADDQ         $+256, DI
+	ADDQ         $+256, DX
+	DECQ         R8
+	JNZ          loop27
+	JMP          done26
+
+else25:
+done26:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z5, 64(R10)
+	VMOVUPS Z6, 128(R10)
+	VMOVUPS Z7, 192(R10)
+	ADDQ    $+256, BX
+	ADDQ    $+256, CX
+	DECQ    SI
+	JNZ     loop21
+
+done4:
+	JMP done2
+
+else1:
+	// With queries = 1.
+	MOVQ $+1, SI
+
+loop28:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	VMOVUPS (R9), Z0
+	VMOVUPS 64(R9), Z1
+	VMOVUPS 128(R9), Z2
+	VMOVUPS 192(R9), Z3
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else29
+
+loop31:
+	VBROADCASTSS (R9), Z4
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z0, Z0
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z1, Z1
+	PREFETCHT0   128(DX)
+	VMOVUPS      128(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z2, Z2
+	PREFETCHT0   192(DX)
+	VMOVUPS      192(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z3, Z3
+	VBROADCASTSS 4(R9), Z4
+	PREFETCHT0   256(DX)
+	VMOVUPS      256(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z0, Z0
+	PREFETCHT0   320(DX)
+	VMOVUPS      320(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z1, Z1
+	PREFETCHT0   384(DX)
+	VMOVUPS      384(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z2, Z2
+	PREFETCHT0   448(DX)
+	VMOVUPS      448(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z3, Z3
+	VBROADCASTSS 8(R9), Z4
+	PREFETCHT0   512(DX)
+	VMOVUPS      512(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z0, Z0
+	PREFETCHT0   576(DX)
+	VMOVUPS      576(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z1, Z1
+	PREFETCHT0   640(DX)
+	VMOVUPS      640(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z2, Z2
+	PREFETCHT0   704(DX)
+	VMOVUPS      704(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z3, Z3
+	VBROADCASTSS 12(R9), Z4
+	PREFETCHT0   768(DX)
+	VMOVUPS      768(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z0, Z0
+	PREFETCHT0   832(DX)
+	VMOVUPS      832(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z1, Z1
+	PREFETCHT0   896(DX)
+	VMOVUPS      896(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z2, Z2
+	PREFETCHT0   960(DX)
+	VMOVUPS      960(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z3, Z3
+	ADDQ         $+16, R9
+	ADDQ         $+1024, DI
+	ADDQ         $+1024, DX
+	DECQ         R8
+	JNZ          loop31
+	JMP          done30
+
+else29:
+done30:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else32
+
+loop34:
+	VBROADCASTSS (R9), Z4
+	PREFETCHT0   (DX)
+	VMOVUPS      (DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z0, Z0
+	PREFETCHT0   64(DX)
+	VMOVUPS      64(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z1, Z1
+	PREFETCHT0   128(DX)
+	VMOVUPS      128(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z2, Z2
+	PREFETCHT0   192(DX)
+	VMOVUPS      192(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z3, Z3
+	ADDQ         $+4, R9
+	ADDQ         $+256, DI
+	ADDQ         $+256, DX
+	DECQ         R8
+	JNZ          loop34
+	JMP          done33
+
+else32:
+done33:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	ADDQ    $+256, BX
+	ADDQ    $+256, CX
+	DECQ    SI
+	JNZ     loop28
+
+done2:
 	VZEROUPPER
 	RET
 
-// func mixPanelSinglyAVX2(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
-// Requires: AVX, MMX+
-TEXT ·mixPanelSinglyAVX2(SB), NOSPLIT, $0-96
-	MOVQ out_base+0(FP), BX
-	MOVQ panel_base+64(FP), CX
-	MOVQ $+1, DX
+// func mixRunHalvesAVX2(out []float32, outStride int, weights []float32, weightStride int, panel []uint16, rows int, queries int)
+// Requires: AVX, F16C, MMX+
+TEXT ·mixRunHalvesAVX2(SB), NOSPLIT, $0-104
+	MOVQ  out_base+0(FP), BX
+	MOVQ  panel_base+64(FP), CX
+	MOVQ  panel_base+64(FP), DX
+	ADDQ  $+4096, DX
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-1, R8
+	TESTQ R8, R8
+	JZ    else1
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-2, R8
+	TESTQ R8, R8
+	JZ    else3
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-3, R8
+	TESTQ R8, R8
+	JZ    else5
 
-loop1:
+	// With queries = 4.
+	MOVQ $+4, SI
+
+loop7:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    R11, R12
+	ADDQ    R8, R12
+	VMOVUPS (R9), Y0
+	VMOVUPS 32(R9), Y1
+	VMOVUPS (R10), Y2
+	VMOVUPS 32(R10), Y3
+	VMOVUPS (R11), Y4
+	VMOVUPS 32(R11), Y5
+	VMOVUPS (R12), Y6
+	VMOVUPS 32(R12), Y7
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    R11, R12
+	ADDQ    R8, R12
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else8
+
+loop10:
+	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R10), Y9
+	VBROADCASTSS (R11), Y10
+	VBROADCASTSS (R12), Y11
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y0, Y0
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y2, Y2
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y4, Y4
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y6, Y6
+	VCVTPH2PS    16(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y1, Y1
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y3, Y3
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y5, Y5
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y7, Y7
+	VBROADCASTSS 4(R9), Y8
+	VBROADCASTSS 4(R10), Y9
+	VBROADCASTSS 4(R11), Y10
+	VBROADCASTSS 4(R12), Y11
+	VCVTPH2PS    128(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y0, Y0
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y2, Y2
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y4, Y4
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y6, Y6
+	VCVTPH2PS    144(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y1, Y1
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y3, Y3
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y5, Y5
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y7, Y7
+	VBROADCASTSS 8(R9), Y8
+	VBROADCASTSS 8(R10), Y9
+	VBROADCASTSS 8(R11), Y10
+	VBROADCASTSS 8(R12), Y11
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    256(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y0, Y0
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y2, Y2
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y4, Y4
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y6, Y6
+	VCVTPH2PS    272(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y1, Y1
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y3, Y3
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y5, Y5
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y7, Y7
+	VBROADCASTSS 12(R9), Y8
+	VBROADCASTSS 12(R10), Y9
+	VBROADCASTSS 12(R11), Y10
+	VBROADCASTSS 12(R12), Y11
+	VCVTPH2PS    384(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y0, Y0
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y2, Y2
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y4, Y4
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y6, Y6
+	VCVTPH2PS    400(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y1, Y1
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y3, Y3
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y5, Y5
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y7, Y7
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
+	ADDQ         $+512, DI
+	ADDQ         $+128, DX
+	DECQ         R8
+	JNZ          loop10
+	JMP          done9
+
+else8:
+done9:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else11
+
+loop13:
+	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R10), Y9
+	VBROADCASTSS (R11), Y10
+	VBROADCASTSS (R12), Y11
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y0, Y0
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y2, Y2
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y4, Y4
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y6, Y6
+	VCVTPH2PS    16(DI), Y12
+	VMULPS       Y12, Y8, Y13
+	VADDPS       Y13, Y1, Y1
+	VMULPS       Y12, Y9, Y14
+	VADDPS       Y14, Y3, Y3
+	VMULPS       Y12, Y10, Y13
+	VADDPS       Y13, Y5, Y5
+	VMULPS       Y12, Y11, Y14
+	VADDPS       Y14, Y7, Y7
+	ADDQ         $+4, R9
+	ADDQ         $+4, R10
+	ADDQ         $+4, R11
+	ADDQ         $+4, R12
+	ADDQ         $+128, DI
+	ADDQ         $+32, DX
+	DECQ         R8
+	JNZ          loop13
+	JMP          done12
+
+else11:
+done12:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    R11, R12
+	ADDQ    R8, R12
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y3, 32(R10)
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, 32(R11)
+	VMOVUPS Y6, (R12)
+	VMOVUPS Y7, 32(R12)
+	ADDQ    $+64, BX
+	ADDQ    $+32, CX
+	DECQ    SI
+	JNZ     loop7
+	JMP     done6
+
+else5:
+	// With queries = 3.
+	MOVQ $+4, SI
+
+loop14:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	VMOVUPS (R9), Y0
+	VMOVUPS 32(R9), Y1
+	VMOVUPS (R10), Y2
+	VMOVUPS 32(R10), Y3
+	VMOVUPS (R11), Y4
+	VMOVUPS 32(R11), Y5
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else15
+
+loop17:
+	VBROADCASTSS (R9), Y6
+	VBROADCASTSS (R10), Y7
+	VBROADCASTSS (R11), Y8
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y0, Y0
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VCVTPH2PS    16(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y1, Y1
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	VBROADCASTSS 4(R9), Y6
+	VBROADCASTSS 4(R10), Y7
+	VBROADCASTSS 4(R11), Y8
+	VCVTPH2PS    128(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y0, Y0
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VCVTPH2PS    144(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y1, Y1
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	VBROADCASTSS 8(R9), Y6
+	VBROADCASTSS 8(R10), Y7
+	VBROADCASTSS 8(R11), Y8
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    256(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y0, Y0
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VCVTPH2PS    272(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y1, Y1
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	VBROADCASTSS 12(R9), Y6
+	VBROADCASTSS 12(R10), Y7
+	VBROADCASTSS 12(R11), Y8
+	VCVTPH2PS    384(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y0, Y0
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VCVTPH2PS    400(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y1, Y1
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $+512, DI
+	ADDQ         $+128, DX
+	DECQ         R8
+	JNZ          loop17
+	JMP          done16
+
+else15:
+done16:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else18
+
+loop20:
+	VBROADCASTSS (R9), Y6
+	VBROADCASTSS (R10), Y7
+	VBROADCASTSS (R11), Y8
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y0, Y0
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VCVTPH2PS    16(DI), Y9
+	VMULPS       Y9, Y6, Y10
+	VADDPS       Y10, Y1, Y1
+	VMULPS       Y9, Y7, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	ADDQ         $+4, R9
+	ADDQ         $+4, R10
+	ADDQ         $+4, R11
+	ADDQ         $+128, DI
+	ADDQ         $+32, DX
+	DECQ         R8
+	JNZ          loop20
+	JMP          done19
+
+else18:
+done19:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y3, 32(R10)
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, 32(R11)
+	ADDQ    $+64, BX
+	ADDQ    $+32, CX
+	DECQ    SI
+	JNZ     loop14
+
+done6:
+	JMP done4
+
+else3:
+	// With queries = 2.
+	MOVQ $+2, SI
+
+loop21:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	VMOVUPS (R9), Y0
+	VMOVUPS 32(R9), Y1
+	VMOVUPS 64(R9), Y2
+	VMOVUPS 96(R9), Y3
+	VMOVUPS (R10), Y4
+	VMOVUPS 32(R10), Y5
+	VMOVUPS 64(R10), Y6
+	VMOVUPS 96(R10), Y7
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else22
+
+loop24:
+	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R10), Y9
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y0, Y0
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y4, Y4
+	VCVTPH2PS    16(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y5, Y5
+	VCVTPH2PS    32(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y6, Y6
+	VCVTPH2PS    48(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y7, Y7
+	VBROADCASTSS 4(R9), Y8
+	VBROADCASTSS 4(R10), Y9
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    128(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y0, Y0
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y4, Y4
+	VCVTPH2PS    144(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y5, Y5
+	VCVTPH2PS    160(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y6, Y6
+	VCVTPH2PS    176(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y7, Y7
+	VBROADCASTSS 8(R9), Y8
+	VBROADCASTSS 8(R10), Y9
+	PREFETCHT0   128(DX)
+	VCVTPH2PS    256(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y0, Y0
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y4, Y4
+	VCVTPH2PS    272(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y5, Y5
+	VCVTPH2PS    288(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y6, Y6
+	VCVTPH2PS    304(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y7, Y7
+	VBROADCASTSS 12(R9), Y8
+	VBROADCASTSS 12(R10), Y9
+	PREFETCHT0   192(DX)
+	VCVTPH2PS    384(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y0, Y0
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y4, Y4
+	VCVTPH2PS    400(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y5, Y5
+	VCVTPH2PS    416(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y6, Y6
+	VCVTPH2PS    432(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y7, Y7
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+512, DI
+	ADDQ         $+256, DX
+	DECQ         R8
+	JNZ          loop24
+	JMP          done23
+
+else22:
+done23:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else25
+
+loop27:
+	VBROADCASTSS (R9), Y8
+	VBROADCASTSS (R10), Y9
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y0, Y0
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y4, Y4
+	VCVTPH2PS    16(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y1, Y1
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y5, Y5
+	VCVTPH2PS    32(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y2, Y2
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y6, Y6
+	VCVTPH2PS    48(DI), Y10
+	VMULPS       Y10, Y8, Y11
+	VADDPS       Y11, Y3, Y3
+	VMULPS       Y10, Y9, Y12
+	VADDPS       Y12, Y7, Y7
+	ADDQ         $+4, R9
+	ADDQ         $+4, R10
+	ADDQ         $+128, DI
+	ADDQ         $+64, DX
+	DECQ         R8
+	JNZ          loop27
+	JMP          done26
+
+else25:
+done26:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y3, 96(R9)
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y5, 32(R10)
+	VMOVUPS Y6, 64(R10)
+	VMOVUPS Y7, 96(R10)
+	ADDQ    $+128, BX
+	ADDQ    $+64, CX
+	DECQ    SI
+	JNZ     loop21
+
+done4:
+	JMP done2
+
+else1:
+	// With queries = 1.
+	MOVQ $+1, SI
+
+loop28:
 	MOVQ    outStride+24(FP), R8
 	MOVQ    BX, R9
 	VMOVUPS (R9), Y0
@@ -681,115 +5817,1111 @@ loop1:
 	VMOVUPS 160(R9), Y5
 	VMOVUPS 192(R9), Y6
 	VMOVUPS 224(R9), Y7
-	MOVQ    weights_base+32(FP), SI
+	MOVQ    weights_base+32(FP), DI
 	MOVQ    weightStride+56(FP), R8
-	MOVQ    SI, R9
-	MOVQ    CX, SI
-	MOVQ    rows+88(FP), DI
+	MOVQ    DI, R9
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else29
 
-loop2:
+loop31:
 	VBROADCASTSS (R9), Y8
-	PREFETCHT0   16384(SI)
-	VMOVUPS      (SI), Y9
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Y9
 	VMULPS       Y9, Y8, Y10
 	VADDPS       Y10, Y0, Y0
-	VMOVUPS      32(SI), Y9
+	VCVTPH2PS    16(DI), Y9
 	VMULPS       Y9, Y8, Y10
 	VADDPS       Y10, Y1, Y1
-	PREFETCHT0   16448(SI)
-	VMOVUPS      64(SI), Y9
+	VCVTPH2PS    32(DI), Y9
 	VMULPS       Y9, Y8, Y10
 	VADDPS       Y10, Y2, Y2
-	VMOVUPS      96(SI), Y9
+	VCVTPH2PS    48(DI), Y9
 	VMULPS       Y9, Y8, Y10
 	VADDPS       Y10, Y3, Y3
-	PREFETCHT0   16512(SI)
-	VMOVUPS      128(SI), Y9
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    64(DI), Y9
 	VMULPS       Y9, Y8, Y10
 	VADDPS       Y10, Y4, Y4
-	VMOVUPS      160(SI), Y9
+	VCVTPH2PS    80(DI), Y9
 	VMULPS       Y9, Y8, Y10
 	VADDPS       Y10, Y5, Y5
-	PREFETCHT0   16576(SI)
-	VMOVUPS      192(SI), Y9
+	VCVTPH2PS    96(DI), Y9
 	VMULPS       Y9, Y8, Y10
 	VADDPS       Y10, Y6, Y6
-	VMOVUPS      224(SI), Y9
+	VCVTPH2PS    112(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y7, Y7
+	VBROADCASTSS 4(R9), Y8
+	PREFETCHT0   128(DX)
+	VCVTPH2PS    128(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y0, Y0
+	VCVTPH2PS    144(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y1, Y1
+	VCVTPH2PS    160(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y2, Y2
+	VCVTPH2PS    176(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y3, Y3
+	PREFETCHT0   192(DX)
+	VCVTPH2PS    192(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VCVTPH2PS    208(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	VCVTPH2PS    224(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y6, Y6
+	VCVTPH2PS    240(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y7, Y7
+	VBROADCASTSS 8(R9), Y8
+	PREFETCHT0   256(DX)
+	VCVTPH2PS    256(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y0, Y0
+	VCVTPH2PS    272(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y1, Y1
+	VCVTPH2PS    288(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y2, Y2
+	VCVTPH2PS    304(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y3, Y3
+	PREFETCHT0   320(DX)
+	VCVTPH2PS    320(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VCVTPH2PS    336(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	VCVTPH2PS    352(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y6, Y6
+	VCVTPH2PS    368(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y7, Y7
+	VBROADCASTSS 12(R9), Y8
+	PREFETCHT0   384(DX)
+	VCVTPH2PS    384(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y0, Y0
+	VCVTPH2PS    400(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y1, Y1
+	VCVTPH2PS    416(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y2, Y2
+	VCVTPH2PS    432(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y3, Y3
+	PREFETCHT0   448(DX)
+	VCVTPH2PS    448(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VCVTPH2PS    464(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	VCVTPH2PS    480(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y6, Y6
+	VCVTPH2PS    496(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y7, Y7
+	ADDQ         $+16, R9
+	ADDQ         $+512, DI
+	ADDQ         $+512, DX
+	DECQ         R8
+	JNZ          loop31
+	JMP          done30
+
+else29:
+done30:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else32
+
+loop34:
+	VBROADCASTSS (R9), Y8
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y0, Y0
+	VCVTPH2PS    16(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y1, Y1
+	VCVTPH2PS    32(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y2, Y2
+	VCVTPH2PS    48(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y3, Y3
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    64(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y4, Y4
+	VCVTPH2PS    80(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y5, Y5
+	VCVTPH2PS    96(DI), Y9
+	VMULPS       Y9, Y8, Y10
+	VADDPS       Y10, Y6, Y6
+	VCVTPH2PS    112(DI), Y9
 	VMULPS       Y9, Y8, Y10
 	VADDPS       Y10, Y7, Y7
 	ADDQ         $+4, R9
-	ADDQ         $+256, SI
-	DECQ         DI
-	JNZ          loop2
-	MOVQ         outStride+24(FP), R8
-	MOVQ         BX, R9
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      Y1, 32(R9)
-	VMOVUPS      Y2, 64(R9)
-	VMOVUPS      Y3, 96(R9)
-	VMOVUPS      Y4, 128(R9)
-	VMOVUPS      Y5, 160(R9)
-	VMOVUPS      Y6, 192(R9)
-	VMOVUPS      Y7, 224(R9)
-	ADDQ         $+256, BX
-	ADDQ         $+256, CX
-	DECQ         DX
-	JNZ          loop1
+	ADDQ         $+128, DI
+	ADDQ         $+128, DX
+	DECQ         R8
+	JNZ          loop34
+	JMP          done33
+
+else32:
+done33:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y3, 96(R9)
+	VMOVUPS Y4, 128(R9)
+	VMOVUPS Y5, 160(R9)
+	VMOVUPS Y6, 192(R9)
+	VMOVUPS Y7, 224(R9)
+	ADDQ    $+256, BX
+	ADDQ    $+128, CX
+	DECQ    SI
+	JNZ     loop28
+
+done2:
 	VZEROUPPER
 	RET
 
-// func mixPanelSinglyAVX512(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
+// func mixRunHalvesAVX512(out []float32, outStride int, weights []float32, weightStride int, panel []uint16, rows int, queries int)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·mixPanelSinglyAVX512(SB), NOSPLIT, $0-96
-	MOVQ out_base+0(FP), BX
-	MOVQ panel_base+64(FP), CX
-	MOVQ $+1, DX
+TEXT ·mixRunHalvesAVX512(SB), NOSPLIT, $0-104
+	MOVQ  out_base+0(FP), BX
+	MOVQ  panel_base+64(FP), CX
+	MOVQ  panel_base+64(FP), DX
+	ADDQ  $+4096, DX
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-1, R8
+	TESTQ R8, R8
+	JZ    else1
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-2, R8
+	TESTQ R8, R8
+	JZ    else3
+	MOVQ  queries+96(FP), R8
+	ADDQ  $-3, R8
+	TESTQ R8, R8
+	JZ    else5
 
-loop1:
+	// With queries = 4.
+	MOVQ $+1, SI
+
+loop7:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    R11, R12
+	ADDQ    R8, R12
+	VMOVUPS (R9), Z0
+	VMOVUPS 64(R9), Z1
+	VMOVUPS 128(R9), Z2
+	VMOVUPS 192(R9), Z3
+	VMOVUPS (R10), Z4
+	VMOVUPS 64(R10), Z5
+	VMOVUPS 128(R10), Z6
+	VMOVUPS 192(R10), Z7
+	VMOVUPS (R11), Z8
+	VMOVUPS 64(R11), Z9
+	VMOVUPS 128(R11), Z10
+	VMOVUPS 192(R11), Z11
+	VMOVUPS (R12), Z12
+	VMOVUPS 64(R12), Z13
+	VMOVUPS 128(R12), Z14
+	VMOVUPS 192(R12), Z15
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    R11, R12
+	ADDQ    R8, R12
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else8
+
+loop10:
+	VBROADCASTSS (R9), Z16
+	VBROADCASTSS (R10), Z17
+	VBROADCASTSS (R11), Z18
+	VBROADCASTSS (R12), Z19
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z0, Z0
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z4, Z4
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z8, Z8
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z12, Z12
+	VCVTPH2PS    32(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z1, Z1
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z5, Z5
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z9, Z9
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z13, Z13
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    64(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z2, Z2
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z6, Z6
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z10, Z10
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z14, Z14
+	VCVTPH2PS    96(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z3, Z3
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z7, Z7
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z11, Z11
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z15, Z15
+	VBROADCASTSS 4(R9), Z16
+	VBROADCASTSS 4(R10), Z17
+	VBROADCASTSS 4(R11), Z18
+	VBROADCASTSS 4(R12), Z19
+	PREFETCHT0   128(DX)
+	VCVTPH2PS    128(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z0, Z0
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z4, Z4
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z8, Z8
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z12, Z12
+	VCVTPH2PS    160(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z1, Z1
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z5, Z5
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z9, Z9
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z13, Z13
+	PREFETCHT0   192(DX)
+	VCVTPH2PS    192(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z2, Z2
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z6, Z6
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z10, Z10
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z14, Z14
+	VCVTPH2PS    224(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z3, Z3
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z7, Z7
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z11, Z11
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z15, Z15
+	VBROADCASTSS 8(R9), Z16
+	VBROADCASTSS 8(R10), Z17
+	VBROADCASTSS 8(R11), Z18
+	VBROADCASTSS 8(R12), Z19
+	PREFETCHT0   256(DX)
+	VCVTPH2PS    256(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z0, Z0
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z4, Z4
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z8, Z8
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z12, Z12
+	VCVTPH2PS    288(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z1, Z1
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z5, Z5
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z9, Z9
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z13, Z13
+	PREFETCHT0   320(DX)
+	VCVTPH2PS    320(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z2, Z2
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z6, Z6
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z10, Z10
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z14, Z14
+	VCVTPH2PS    352(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z3, Z3
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z7, Z7
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z11, Z11
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z15, Z15
+	VBROADCASTSS 12(R9), Z16
+	VBROADCASTSS 12(R10), Z17
+	VBROADCASTSS 12(R11), Z18
+	VBROADCASTSS 12(R12), Z19
+	PREFETCHT0   384(DX)
+	VCVTPH2PS    384(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z0, Z0
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z4, Z4
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z8, Z8
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z12, Z12
+	VCVTPH2PS    416(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z1, Z1
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z5, Z5
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z9, Z9
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z13, Z13
+	PREFETCHT0   448(DX)
+	VCVTPH2PS    448(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z2, Z2
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z6, Z6
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z10, Z10
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z14, Z14
+	VCVTPH2PS    480(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z3, Z3
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z7, Z7
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z11, Z11
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z15, Z15
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $+16, R12
+	ADDQ         $+512, DI
+	ADDQ         $+512, DX
+	DECQ         R8
+	JNZ          loop10
+	JMP          done9
+
+else8:
+done9:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else11
+
+loop13:
+	VBROADCASTSS (R9), Z16
+	VBROADCASTSS (R10), Z17
+	VBROADCASTSS (R11), Z18
+	VBROADCASTSS (R12), Z19
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z0, Z0
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z4, Z4
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z8, Z8
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z12, Z12
+	VCVTPH2PS    32(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z1, Z1
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z5, Z5
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z9, Z9
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z13, Z13
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    64(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z2, Z2
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z6, Z6
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z10, Z10
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z14, Z14
+	VCVTPH2PS    96(DI), Z20
+	VMULPS       Z20, Z16, Z21
+	VADDPS       Z21, Z3, Z3
+	VMULPS       Z20, Z17, Z22
+	VADDPS       Z22, Z7, Z7
+	VMULPS       Z20, Z18, Z21
+	VADDPS       Z21, Z11, Z11
+	VMULPS       Z20, Z19, Z22
+	VADDPS       Z22, Z15, Z15
+	ADDQ         $+4, R9
+	ADDQ         $+4, R10
+	ADDQ         $+4, R11
+	ADDQ         $+4, R12
+	ADDQ         $+128, DI
+	ADDQ         $+128, DX
+	DECQ         R8
+	JNZ          loop13
+	JMP          done12
+
+else11:
+done12:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    R11, R12
+	ADDQ    R8, R12
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z5, 64(R10)
+	VMOVUPS Z6, 128(R10)
+	VMOVUPS Z7, 192(R10)
+	VMOVUPS Z8, (R11)
+	VMOVUPS Z9, 64(R11)
+	VMOVUPS Z10, 128(R11)
+	VMOVUPS Z11, 192(R11)
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z13, 64(R12)
+	VMOVUPS Z14, 128(R12)
+	VMOVUPS Z15, 192(R12)
+	ADDQ    $+256, BX
+	ADDQ    $+128, CX
+	DECQ    SI
+	JNZ     loop7
+	JMP     done6
+
+else5:
+	// With queries = 3.
+	MOVQ $+1, SI
+
+loop14:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	VMOVUPS (R9), Z0
+	VMOVUPS 64(R9), Z1
+	VMOVUPS 128(R9), Z2
+	VMOVUPS 192(R9), Z3
+	VMOVUPS (R10), Z4
+	VMOVUPS 64(R10), Z5
+	VMOVUPS 128(R10), Z6
+	VMOVUPS 192(R10), Z7
+	VMOVUPS (R11), Z8
+	VMOVUPS 64(R11), Z9
+	VMOVUPS 128(R11), Z10
+	VMOVUPS 192(R11), Z11
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else15
+
+loop17:
+	VBROADCASTSS (R9), Z12
+	VBROADCASTSS (R10), Z13
+	VBROADCASTSS (R11), Z14
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z0, Z0
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z4, Z4
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z8, Z8
+	VCVTPH2PS    32(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z1, Z1
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z5, Z5
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z9, Z9
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    64(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z2, Z2
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z6, Z6
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z10, Z10
+	VCVTPH2PS    96(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z3, Z3
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z7, Z7
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z11, Z11
+	VBROADCASTSS 4(R9), Z12
+	VBROADCASTSS 4(R10), Z13
+	VBROADCASTSS 4(R11), Z14
+	PREFETCHT0   128(DX)
+	VCVTPH2PS    128(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z0, Z0
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z4, Z4
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z8, Z8
+	VCVTPH2PS    160(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z1, Z1
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z5, Z5
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z9, Z9
+	PREFETCHT0   192(DX)
+	VCVTPH2PS    192(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z2, Z2
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z6, Z6
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z10, Z10
+	VCVTPH2PS    224(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z3, Z3
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z7, Z7
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z11, Z11
+	VBROADCASTSS 8(R9), Z12
+	VBROADCASTSS 8(R10), Z13
+	VBROADCASTSS 8(R11), Z14
+	PREFETCHT0   256(DX)
+	VCVTPH2PS    256(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z0, Z0
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z4, Z4
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z8, Z8
+	VCVTPH2PS    288(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z1, Z1
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z5, Z5
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z9, Z9
+	PREFETCHT0   320(DX)
+	VCVTPH2PS    320(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z2, Z2
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z6, Z6
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z10, Z10
+	VCVTPH2PS    352(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z3, Z3
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z7, Z7
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z11, Z11
+	VBROADCASTSS 12(R9), Z12
+	VBROADCASTSS 12(R10), Z13
+	VBROADCASTSS 12(R11), Z14
+	PREFETCHT0   384(DX)
+	VCVTPH2PS    384(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z0, Z0
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z4, Z4
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z8, Z8
+	VCVTPH2PS    416(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z1, Z1
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z5, Z5
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z9, Z9
+	PREFETCHT0   448(DX)
+	VCVTPH2PS    448(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z2, Z2
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z6, Z6
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z10, Z10
+	VCVTPH2PS    480(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z3, Z3
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z7, Z7
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z11, Z11
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+16, R11
+	ADDQ         $+512, DI
+	ADDQ         $+512, DX
+	DECQ         R8
+	JNZ          loop17
+	JMP          done16
+
+else15:
+done16:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else18
+
+loop20:
+	VBROADCASTSS (R9), Z12
+	VBROADCASTSS (R10), Z13
+	VBROADCASTSS (R11), Z14
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z0, Z0
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z4, Z4
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z8, Z8
+	VCVTPH2PS    32(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z1, Z1
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z5, Z5
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z9, Z9
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    64(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z2, Z2
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z6, Z6
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z10, Z10
+	VCVTPH2PS    96(DI), Z15
+	VMULPS       Z15, Z12, Z16
+	VADDPS       Z16, Z3, Z3
+	VMULPS       Z15, Z13, Z17
+	VADDPS       Z17, Z7, Z7
+	VMULPS       Z15, Z14, Z16
+	VADDPS       Z16, Z11, Z11
+	ADDQ         $+4, R9
+	ADDQ         $+4, R10
+	ADDQ         $+4, R11
+	ADDQ         $+128, DI
+	ADDQ         $+128, DX
+	DECQ         R8
+	JNZ          loop20
+	JMP          done19
+
+else18:
+done19:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    R10, R11
+	ADDQ    R8, R11
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z5, 64(R10)
+	VMOVUPS Z6, 128(R10)
+	VMOVUPS Z7, 192(R10)
+	VMOVUPS Z8, (R11)
+	VMOVUPS Z9, 64(R11)
+	VMOVUPS Z10, 128(R11)
+	VMOVUPS Z11, 192(R11)
+	ADDQ    $+256, BX
+	ADDQ    $+128, CX
+	DECQ    SI
+	JNZ     loop14
+
+done6:
+	JMP done4
+
+else3:
+	// With queries = 2.
+	MOVQ $+1, SI
+
+loop21:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	VMOVUPS (R9), Z0
+	VMOVUPS 64(R9), Z1
+	VMOVUPS 128(R9), Z2
+	VMOVUPS 192(R9), Z3
+	VMOVUPS (R10), Z4
+	VMOVUPS 64(R10), Z5
+	VMOVUPS 128(R10), Z6
+	VMOVUPS 192(R10), Z7
+	MOVQ    weights_base+32(FP), DI
+	MOVQ    weightStride+56(FP), R8
+	MOVQ    DI, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else22
+
+loop24:
+	VBROADCASTSS (R9), Z8
+	VBROADCASTSS (R10), Z9
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z0, Z0
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z4, Z4
+	VCVTPH2PS    32(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z1, Z1
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z5, Z5
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    64(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z2, Z2
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z6, Z6
+	VCVTPH2PS    96(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z3, Z3
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z7, Z7
+	VBROADCASTSS 4(R9), Z8
+	VBROADCASTSS 4(R10), Z9
+	PREFETCHT0   128(DX)
+	VCVTPH2PS    128(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z0, Z0
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z4, Z4
+	VCVTPH2PS    160(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z1, Z1
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z5, Z5
+	PREFETCHT0   192(DX)
+	VCVTPH2PS    192(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z2, Z2
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z6, Z6
+	VCVTPH2PS    224(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z3, Z3
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z7, Z7
+	VBROADCASTSS 8(R9), Z8
+	VBROADCASTSS 8(R10), Z9
+	PREFETCHT0   256(DX)
+	VCVTPH2PS    256(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z0, Z0
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z4, Z4
+	VCVTPH2PS    288(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z1, Z1
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z5, Z5
+	PREFETCHT0   320(DX)
+	VCVTPH2PS    320(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z2, Z2
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z6, Z6
+	VCVTPH2PS    352(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z3, Z3
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z7, Z7
+	VBROADCASTSS 12(R9), Z8
+	VBROADCASTSS 12(R10), Z9
+	PREFETCHT0   384(DX)
+	VCVTPH2PS    384(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z0, Z0
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z4, Z4
+	VCVTPH2PS    416(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z1, Z1
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z5, Z5
+	PREFETCHT0   448(DX)
+	VCVTPH2PS    448(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z2, Z2
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z6, Z6
+	VCVTPH2PS    480(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z3, Z3
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z7, Z7
+	ADDQ         $+16, R9
+	ADDQ         $+16, R10
+	ADDQ         $+512, DI
+	ADDQ         $+512, DX
+	DECQ         R8
+	JNZ          loop24
+	JMP          done23
+
+else22:
+done23:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else25
+
+loop27:
+	VBROADCASTSS (R9), Z8
+	VBROADCASTSS (R10), Z9
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z0, Z0
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z4, Z4
+	VCVTPH2PS    32(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z1, Z1
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z5, Z5
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    64(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z2, Z2
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z6, Z6
+	VCVTPH2PS    96(DI), Z10
+	VMULPS       Z10, Z8, Z11
+	VADDPS       Z11, Z3, Z3
+	VMULPS       Z10, Z9, Z12
+	VADDPS       Z12, Z7, Z7
+	ADDQ         $+4, R9
+	ADDQ         $+4, R10
+	ADDQ         $+128, DI
+	ADDQ         $+128, DX
+	DECQ         R8
+	JNZ          loop27
+	JMP          done26
+
+else25:
+done26:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	MOVQ    R9, R10
+	ADDQ    R8, R10
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z5, 64(R10)
+	VMOVUPS Z6, 128(R10)
+	VMOVUPS Z7, 192(R10)
+	ADDQ    $+256, BX
+	ADDQ    $+128, CX
+	DECQ    SI
+	JNZ     loop21
+
+done4:
+	JMP done2
+
+else1:
+	// With queries = 1.
+	MOVQ $+1, SI
+
+loop28:
 	MOVQ    outStride+24(FP), R8
 	MOVQ    BX, R9
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
 	VMOVUPS 192(R9), Z3
-	MOVQ    weights_base+32(FP), SI
+	MOVQ    weights_base+32(FP), DI
 	MOVQ    weightStride+56(FP), R8
-	MOVQ    SI, R9
-	MOVQ    CX, SI
-	MOVQ    rows+88(FP), DI
+	MOVQ    DI, R9
+	MOVQ    CX, DI
+	MOVQ    rows+88(FP), R8
+	SHRQ    $0x02, R8
+	TESTQ   R8, R8
+	JZ      else29
 
-loop2:
+loop31:
 	VBROADCASTSS (R9), Z4
-	PREFETCHT0   16384(SI)
-	VMOVUPS      (SI), Z5
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Z5
 	VMULPS       Z5, Z4, Z6
 	VADDPS       Z6, Z0, Z0
-	PREFETCHT0   16448(SI)
-	VMOVUPS      64(SI), Z5
+	VCVTPH2PS    32(DI), Z5
 	VMULPS       Z5, Z4, Z6
 	VADDPS       Z6, Z1, Z1
-	PREFETCHT0   16512(SI)
-	VMOVUPS      128(SI), Z5
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    64(DI), Z5
 	VMULPS       Z5, Z4, Z6
 	VADDPS       Z6, Z2, Z2
-	PREFETCHT0   16576(SI)
-	VMOVUPS      192(SI), Z5
+	VCVTPH2PS    96(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z3, Z3
+	VBROADCASTSS 4(R9), Z4
+	PREFETCHT0   128(DX)
+	VCVTPH2PS    128(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z0, Z0
+	VCVTPH2PS    160(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z1, Z1
+	PREFETCHT0   192(DX)
+	VCVTPH2PS    192(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z2, Z2
+	VCVTPH2PS    224(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z3, Z3
+	VBROADCASTSS 8(R9), Z4
+	PREFETCHT0   256(DX)
+	VCVTPH2PS    256(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z0, Z0
+	VCVTPH2PS    288(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z1, Z1
+	PREFETCHT0   320(DX)
+	VCVTPH2PS    320(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z2, Z2
+	VCVTPH2PS    352(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z3, Z3
+	VBROADCASTSS 12(R9), Z4
+	PREFETCHT0   384(DX)
+	VCVTPH2PS    384(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z0, Z0
+	VCVTPH2PS    416(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z1, Z1
+	PREFETCHT0   448(DX)
+	VCVTPH2PS    448(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z2, Z2
+	VCVTPH2PS    480(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z3, Z3
+	ADDQ         $+16, R9
+	ADDQ         $+512, DI
+	ADDQ         $+512, DX
+	DECQ         R8
+	JNZ          loop31
+	JMP          done30
+
+else29:
+done30:
+	MOVQ  rows+88(FP), R8
+	ANDQ  $+3, R8
+	TESTQ R8, R8
+	JZ    else32
+
+loop34:
+	VBROADCASTSS (R9), Z4
+	PREFETCHT0   (DX)
+	VCVTPH2PS    (DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z0, Z0
+	VCVTPH2PS    32(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z1, Z1
+	PREFETCHT0   64(DX)
+	VCVTPH2PS    64(DI), Z5
+	VMULPS       Z5, Z4, Z6
+	VADDPS       Z6, Z2, Z2
+	VCVTPH2PS    96(DI), Z5
 	VMULPS       Z5, Z4, Z6
 	VADDPS       Z6, Z3, Z3
 	ADDQ         $+4, R9
-	ADDQ         $+256, SI
-	DECQ         DI
-	JNZ          loop2
-	MOVQ         outStride+24(FP), R8
-	MOVQ         BX, R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 128(R9)
-	VMOVUPS      Z3, 192(R9)
-	ADDQ         $+256, BX
-	ADDQ         $+256, CX
-	DECQ         DX
-	JNZ          loop1
+	ADDQ         $+128, DI
+	ADDQ         $+128, DX
+	DECQ         R8
+	JNZ          loop34
+	JMP          done33
+
+else32:
+done33:
+	MOVQ    outStride+24(FP), R8
+	MOVQ    BX, R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 128(R9)
+	VMOVUPS Z3, 192(R9)
+	ADDQ    $+256, BX
+	ADDQ    $+128, CX
+	DECQ    SI
+	JNZ     loop28
+
+done2:
 	VZEROUPPER
 	RET
 
@@ -1625,7 +7757,7 @@ TEXT ·gateSiLUBlocksAVX2(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS (BX), Y15
 	VXORPS  X0, X0, X0
-	VSUBPS  Y15, Y0, Y0
+	VSUBPS  (BX), Y0, Y0
 	VMAXPS  Y0, Y1, Y0
 	VMINPS  Y0, Y2, Y0
 	VMULPS  Y3, Y0, Y13
@@ -1656,7 +7788,7 @@ loop1:
 	VMOVUPS Y0, (BX)
 	VMOVUPS 32(BX), Y15
 	VXORPS  X0, X0, X0
-	VSUBPS  Y15, Y0, Y0
+	VSUBPS  32(BX), Y0, Y0
 	VMAXPS  Y0, Y1, Y0
 	VMINPS  Y0, Y2, Y0
 	VMULPS  Y3, Y0, Y13
@@ -1739,7 +7871,7 @@ TEXT ·gateSiLUBlocksAVX512(SB), NOSPLIT, $0-48
 loop1:
 	VMOVUPS (BX), Z15
 	VXORPS  X0, X0, X0
-	VSUBPS  Z15, Z0, Z0
+	VSUBPS  (BX), Z0, Z0
 	VMAXPS  Z0, Z1, Z0
 	VMINPS  Z0, Z2, Z0
 	VMULPS  Z3, Z0, Z13
@@ -1770,6 +7902,770 @@ loop1:
 	VMOVUPS Z0, (BX)
 	ADDQ    $+64, BX
 	ADDQ    $+64, CX
+	DECQ    DX
+	JNZ     loop1
+	VZEROUPPER
+	RET
+
+// func gateSigmoidBlocksAVX2(x []float32, gate []float32)
+// Requires: AVX, AVX2
+TEXT ·gateSigmoidBlocksAVX2(SB), NOSPLIT, $0-48
+	MOVL         $0xc2700000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x42700000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x3fb8aa3b, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x4b40007f, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVL         $0x3f318000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	MOVL         $0xb95e8083, AX
+	VMOVD        AX, X6
+	VPBROADCASTD X6, Y6
+	MOVL         $0x3ab60b61, AX
+	VMOVD        AX, X7
+	VPBROADCASTD X7, Y7
+	MOVL         $0x3c088889, AX
+	VMOVD        AX, X8
+	VPBROADCASTD X8, Y8
+	MOVL         $0x3d2aaaab, AX
+	VMOVD        AX, X9
+	VPBROADCASTD X9, Y9
+	MOVL         $0x3e2aaaab, AX
+	VMOVD        AX, X10
+	VPBROADCASTD X10, Y10
+	MOVL         $0x3f000000, AX
+	VMOVD        AX, X11
+	VPBROADCASTD X11, Y11
+	MOVL         $0x3f800000, AX
+	VMOVD        AX, X12
+	VPBROADCASTD X12, Y12
+	MOVQ         x_base+0(FP), BX
+	MOVQ         gate_base+24(FP), CX
+	MOVQ         x_len+8(FP), DX
+	SHRQ         $0x04, DX
+
+loop1:
+	VMOVUPS (BX), Y15
+	VXORPS  X0, X0, X0
+	VSUBPS  (CX), Y0, Y0
+	VMAXPS  Y0, Y1, Y0
+	VMINPS  Y0, Y2, Y0
+	VMULPS  Y3, Y0, Y13
+	VADDPS  Y4, Y13, Y13
+	VSUBPS  Y4, Y13, Y14
+	VMULPS  Y5, Y14, Y14
+	VSUBPS  Y14, Y0, Y0
+	VSUBPS  Y4, Y13, Y14
+	VMULPS  Y6, Y14, Y14
+	VSUBPS  Y14, Y0, Y0
+	VMULPS  Y0, Y7, Y14
+	VADDPS  Y8, Y14, Y14
+	VMULPS  Y0, Y14, Y14
+	VADDPS  Y9, Y14, Y14
+	VMULPS  Y0, Y14, Y14
+	VADDPS  Y10, Y14, Y14
+	VMULPS  Y0, Y14, Y14
+	VADDPS  Y11, Y14, Y14
+	VMULPS  Y0, Y14, Y14
+	VADDPS  Y12, Y14, Y14
+	VMULPS  Y0, Y14, Y14
+	VADDPS  Y12, Y14, Y14
+	VPSLLD  $0x17, Y13, Y13
+	VMULPS  Y13, Y14, Y0
+	VADDPS  Y12, Y0, Y0
+	VDIVPS  Y0, Y15, Y0
+	VMOVUPS Y0, (BX)
+	VMOVUPS 32(BX), Y15
+	VXORPS  X0, X0, X0
+	VSUBPS  32(CX), Y0, Y0
+	VMAXPS  Y0, Y1, Y0
+	VMINPS  Y0, Y2, Y0
+	VMULPS  Y3, Y0, Y13
+	VADDPS  Y4, Y13, Y13
+	VSUBPS  Y4, Y13, Y14
+	VMULPS  Y5, Y14, Y14
+	VSUBPS  Y14, Y0, Y0
+	VSUBPS  Y4, Y13, Y14
+	VMULPS  Y6, Y14, Y14
+	VSUBPS  Y14, Y0, Y0
+	VMULPS  Y0, Y7, Y14
+	VADDPS  Y8, Y14, Y14
+	VMULPS  Y0, Y14, Y14
+	VADDPS  Y9, Y14, Y14
+	VMULPS  Y0, Y14, Y14
+	VADDPS  Y10, Y14, Y14
+	VMULPS  Y0, Y14, Y14
+	VADDPS  Y11, Y14, Y14
+	VMULPS  Y0, Y14, Y14
+	VADDPS  Y12, Y14, Y14
+	VMULPS  Y0, Y14, Y14
+	VADDPS  Y12, Y14, Y14
+	VPSLLD  $0x17, Y13, Y13
+	VMULPS  Y13, Y14, Y0
+	VADDPS  Y12, Y0, Y0
+	VDIVPS  Y0, Y15, Y0
+	VMOVUPS Y0, 32(BX)
+	ADDQ    $+64, BX
+	ADDQ    $+64, CX
+	DECQ    DX
+	JNZ     loop1
+	VZEROUPPER
+	RET
+
+// func gateSigmoidBlocksAVX512(x []float32, gate []float32)
+// Requires: AVX, AVX512F
+TEXT ·gateSigmoidBlocksAVX512(SB), NOSPLIT, $0-48
+	MOVL         $0xc2700000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x42700000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x3fb8aa3b, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0x4b40007f, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Z4
+	MOVL         $0x3f318000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Z5
+	MOVL         $0xb95e8083, AX
+	VMOVD        AX, X6
+	VPBROADCASTD X6, Z6
+	MOVL         $0x3ab60b61, AX
+	VMOVD        AX, X7
+	VPBROADCASTD X7, Z7
+	MOVL         $0x3c088889, AX
+	VMOVD        AX, X8
+	VPBROADCASTD X8, Z8
+	MOVL         $0x3d2aaaab, AX
+	VMOVD        AX, X9
+	VPBROADCASTD X9, Z9
+	MOVL         $0x3e2aaaab, AX
+	VMOVD        AX, X10
+	VPBROADCASTD X10, Z10
+	MOVL         $0x3f000000, AX
+	VMOVD        AX, X11
+	VPBROADCASTD X11, Z11
+	MOVL         $0x3f800000, AX
+	VMOVD        AX, X12
+	VPBROADCASTD X12, Z12
+	MOVQ         x_base+0(FP), BX
+	MOVQ         gate_base+24(FP), CX
+	MOVQ         x_len+8(FP), DX
+	SHRQ         $0x04, DX
+
+loop1:
+	VMOVUPS (BX), Z15
+	VXORPS  X0, X0, X0
+	VSUBPS  (CX), Z0, Z0
+	VMAXPS  Z0, Z1, Z0
+	VMINPS  Z0, Z2, Z0
+	VMULPS  Z3, Z0, Z13
+	VADDPS  Z4, Z13, Z13
+	VSUBPS  Z4, Z13, Z14
+	VMULPS  Z5, Z14, Z14
+	VSUBPS  Z14, Z0, Z0
+	VSUBPS  Z4, Z13, Z14
+	VMULPS  Z6, Z14, Z14
+	VSUBPS  Z14, Z0, Z0
+	VMULPS  Z0, Z7, Z14
+	VADDPS  Z8, Z14, Z14
+	VMULPS  Z0, Z14, Z14
+	VADDPS  Z9, Z14, Z14
+	VMULPS  Z0, Z14, Z14
+	VADDPS  Z10, Z14, Z14
+	VMULPS  Z0, Z14, Z14
+	VADDPS  Z11, Z14, Z14
+	VMULPS  Z0, Z14, Z14
+	VADDPS  Z12, Z14, Z14
+	VMULPS  Z0, Z14, Z14
+	VADDPS  Z12, Z14, Z14
+	VPSLLD  $0x17, Z13, Z13
+	VMULPS  Z13, Z14, Z0
+	VADDPS  Z12, Z0, Z0
+	VDIVPS  Z0, Z15, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    $+64, BX
+	ADDQ    $+64, CX
+	DECQ    DX
+	JNZ     loop1
+	VZEROUPPER
+	RET
+
+// func addProductBlocksAVX2(dst []float32, a []float32, b []float32)
+// Requires: AVX
+TEXT ·addProductBlocksAVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), BX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x04, SI
+
+loop1:
+	VMOVUPS (CX), Y0
+	VMULPS  (DX), Y0, Y0
+	VADDPS  (BX), Y0, Y0
+	VMOVUPS Y0, (BX)
+	VMOVUPS 32(CX), Y0
+	VMULPS  32(DX), Y0, Y0
+	VADDPS  32(BX), Y0, Y0
+	VMOVUPS Y0, 32(BX)
+	ADDQ    $+64, BX
+	ADDQ    $+64, CX
+	ADDQ    $+64, DX
+	DECQ    SI
+	JNZ     loop1
+	VZEROUPPER
+	RET
+
+// func addProductBlocksAVX512(dst []float32, a []float32, b []float32)
+// Requires: AVX, AVX512F
+TEXT ·addProductBlocksAVX512(SB), NOSPLIT, $0-72
+	MOVQ dst_base+0(FP), BX
+	MOVQ a_base+24(FP), CX
+	MOVQ b_base+48(FP), DX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x04, SI
+
+loop1:
+	VMOVUPS (CX), Z0
+	VMULPS  (DX), Z0, Z0
+	VADDPS  (BX), Z0, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    $+64, BX
+	ADDQ    $+64, CX
+	ADDQ    $+64, DX
+	DECQ    SI
+	JNZ     loop1
+	VZEROUPPER
+	RET
+
+// func toHalfBlocksAVX2(dst []uint16, x []float32)
+// Requires: AVX, AVX2, F16C
+TEXT ·toHalfBlocksAVX2(SB), NOSPLIT, $0-48
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x00800000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	SHRQ         $0x04, DX
+
+loop1:
+	VMOVUPS   (CX), Y0
+	VPANDN    Y0, Y1, Y4
+	VPAND     Y1, Y0, Y0
+	VPADDD    Y2, Y0, Y5
+	VPSRAD    $0x1f, Y5, Y5
+	VPAND     Y0, Y5, Y5
+	VMINPS    Y0, Y3, Y0
+	VPMAXUD   Y5, Y0, Y0
+	VPADDD    Y4, Y0, Y0
+	VCVTPS2PH $0x00, Y0, (BX)
+	VMOVUPS   32(CX), Y0
+	VPANDN    Y0, Y1, Y4
+	VPAND     Y1, Y0, Y0
+	VPADDD    Y2, Y0, Y5
+	VPSRAD    $0x1f, Y5, Y5
+	VPAND     Y0, Y5, Y5
+	VMINPS    Y0, Y3, Y0
+	VPMAXUD   Y5, Y0, Y0
+	VPADDD    Y4, Y0, Y0
+	VCVTPS2PH $0x00, Y0, 16(BX)
+	ADDQ      $+32, BX
+	ADDQ      $+64, CX
+	DECQ      DX
+	JNZ       loop1
+	VZEROUPPER
+	RET
+
+// func toHalfBlocksAVX512(dst []uint16, x []float32)
+// Requires: AVX, AVX512F
+TEXT ·toHalfBlocksAVX512(SB), NOSPLIT, $0-48
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x00800000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	SHRQ         $0x04, DX
+
+loop1:
+	VMOVUPS   (CX), Z0
+	VPANDND   Z0, Z1, Z4
+	VPANDD    Z1, Z0, Z0
+	VPADDD    Z2, Z0, Z5
+	VPSRAD    $0x1f, Z5, Z5
+	VPANDD    Z0, Z5, Z5
+	VMINPS    Z0, Z3, Z0
+	VPMAXUD   Z5, Z0, Z0
+	VPADDD    Z4, Z0, Z0
+	VCVTPS2PH $0x00, Z0, (BX)
+	ADDQ      $+32, BX
+	ADDQ      $+64, CX
+	DECQ      DX
+	JNZ       loop1
+	VZEROUPPER
+	RET
+
+// func fromHalfBlocksAVX2(dst []float32, x []uint16)
+// Requires: AVX, F16C
+TEXT ·fromHalfBlocksAVX2(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), BX
+	MOVQ x_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	SHRQ $0x04, DX
+
+loop1:
+	VCVTPH2PS (CX), Y0
+	VMOVUPS   Y0, (BX)
+	VCVTPH2PS 16(CX), Y0
+	VMOVUPS   Y0, 32(BX)
+	ADDQ      $+64, BX
+	ADDQ      $+32, CX
+	DECQ      DX
+	JNZ       loop1
+	VZEROUPPER
+	RET
+
+// func fromHalfBlocksAVX512(dst []float32, x []uint16)
+// Requires: AVX, AVX512F
+TEXT ·fromHalfBlocksAVX512(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), BX
+	MOVQ x_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	SHRQ $0x04, DX
+
+loop1:
+	VCVTPH2PS (CX), Z0
+	VMOVUPS   Z0, (BX)
+	ADDQ      $+64, BX
+	ADDQ      $+32, CX
+	DECQ      DX
+	JNZ       loop1
+	VZEROUPPER
+	RET
+
+// func fromBF16BlocksAVX2(dst []float32, x []byte)
+// Requires: AVX, AVX2
+TEXT ·fromBF16BlocksAVX2(SB), NOSPLIT, $0-48
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Y1
+	MOVL         $0x02020000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	VPMULLD      Y2, Y1, Y1
+	MOVL         $0x01008080, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	VPADDD       Y2, Y1, Y1
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	SHRQ         $0x04, DX
+
+loop1:
+	VBROADCASTI128 (CX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VMOVUPS        Y0, (BX)
+	VBROADCASTI128 16(CX), Y0
+	VPSHUFB        Y1, Y0, Y0
+	VMOVUPS        Y0, 32(BX)
+	ADDQ           $+64, BX
+	ADDQ           $+32, CX
+	DECQ           DX
+	JNZ            loop1
+	VZEROUPPER
+	RET
+
+// func fromBF16BlocksAVX512(dst []float32, x []byte)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·fromBF16BlocksAVX512(SB), NOSPLIT, $0-48
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VPMOVZXBD    X1, Z1
+	MOVL         $0x00010000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	VPMULLD      Z2, Z1, Z1
+	MOVL         $0x0000001f, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	VPADDD       Z2, Z1, Z1
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         dst_len+8(FP), DX
+	SHRQ         $0x04, DX
+
+loop1:
+	VMOVUPS (CX), Y0
+	VPERMW  Z0, Z1, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    $+64, BX
+	ADDQ    $+32, CX
+	DECQ    DX
+	JNZ     loop1
+	VZEROUPPER
+	RET
+
+// func deltaStripsAVX2(out []float32, state []float32, stride int, query []float32, key []float32, value []float32, strips int, decay float32, beta float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·deltaStripsAVX2(SB), NOSPLIT, $0-144
+	MOVQ         out_base+0(FP), BX
+	MOVQ         state_base+24(FP), CX
+	MOVQ         value_base+104(FP), DX
+	MOVQ         stride+48(FP), SI
+	MOVQ         strips+128(FP), DI
+	VBROADCASTSS decay+136(FP), Y8
+	VBROADCASTSS beta+140(FP), Y9
+	MOVL         $0x2c800000, AX
+	VMOVD        AX, X10
+	VPBROADCASTD X10, Y10
+
+loop1:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   CX, R8
+	MOVQ   key_base+80(FP), R9
+	MOVQ   key_len+88(FP), R11
+
+loop2:
+	VBROADCASTSS (R9), Y11
+	VMULPS       (R8), Y11, Y14
+	VADDPS       Y14, Y0, Y0
+	VMULPS       32(R8), Y11, Y14
+	VADDPS       Y14, Y1, Y1
+	VMULPS       64(R8), Y11, Y14
+	VADDPS       Y14, Y2, Y2
+	VMULPS       96(R8), Y11, Y14
+	VADDPS       Y14, Y3, Y3
+	ADDQ         SI, R8
+	ADDQ         $+4, R9
+	DECQ         R11
+	JNZ          loop2
+	VMULPS       Y8, Y0, Y0
+	VMOVUPS      (DX), Y14
+	VSUBPS       Y0, Y14, Y0
+	VMULPS       Y9, Y0, Y0
+	VMULPS       Y8, Y1, Y1
+	VMOVUPS      32(DX), Y14
+	VSUBPS       Y1, Y14, Y1
+	VMULPS       Y9, Y1, Y1
+	VMULPS       Y8, Y2, Y2
+	VMOVUPS      64(DX), Y14
+	VSUBPS       Y2, Y14, Y2
+	VMULPS       Y9, Y2, Y2
+	VMULPS       Y8, Y3, Y3
+	VMOVUPS      96(DX), Y14
+	VSUBPS       Y3, Y14, Y3
+	VMULPS       Y9, Y3, Y3
+	MOVQ         query_base+56(FP), R10
+	MOVQ         CX, R8
+	MOVQ         key_base+80(FP), R9
+	MOVQ         key_len+88(FP), R11
+
+loop3:
+	VBROADCASTSS (R9), Y11
+	VBROADCASTSS (R10), Y12
+	PREFETCHT0   128(R8)
+	PREFETCHT0   192(R8)
+	VMULPS       (R8), Y8, Y13
+	VMULPS       Y0, Y11, Y14
+	VADDPS       Y14, Y13, Y13
+	VADDPS       Y10, Y13, Y13
+	VSUBPS       Y10, Y13, Y13
+	VMOVUPS      Y13, (R8)
+	VMULPS       Y13, Y12, Y14
+	VADDPS       Y14, Y4, Y4
+	VMULPS       32(R8), Y8, Y13
+	VMULPS       Y1, Y11, Y14
+	VADDPS       Y14, Y13, Y13
+	VADDPS       Y10, Y13, Y13
+	VSUBPS       Y10, Y13, Y13
+	VMOVUPS      Y13, 32(R8)
+	VMULPS       Y13, Y12, Y14
+	VADDPS       Y14, Y5, Y5
+	VMULPS       64(R8), Y8, Y13
+	VMULPS       Y2, Y11, Y14
+	VADDPS       Y14, Y13, Y13
+	VADDPS       Y10, Y13, Y13
+	VSUBPS       Y10, Y13, Y13
+	VMOVUPS      Y13, 64(R8)
+	VMULPS       Y13, Y12, Y14
+	VADDPS       Y14, Y6, Y6
+	VMULPS       96(R8), Y8, Y13
+	VMULPS       Y3, Y11, Y14
+	VADDPS       Y14, Y13, Y13
+	VADDPS       Y10, Y13, Y13
+	VSUBPS       Y10, Y13, Y13
+	VMOVUPS      Y13, 96(R8)
+	VMULPS       Y13, Y12, Y14
+	VADDPS       Y14, Y7, Y7
+	ADDQ         $+4, R10
+	ADDQ         SI, R8
+	ADDQ         $+4, R9
+	DECQ         R11
+	JNZ          loop3
+	VMOVUPS      Y4, (BX)
+	VMOVUPS      Y5, 32(BX)
+	VMOVUPS      Y6, 64(BX)
+	VMOVUPS      Y7, 96(BX)
+	ADDQ         $+128, BX
+	ADDQ         $+128, CX
+	ADDQ         $+128, DX
+	DECQ         DI
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func deltaStripsAVX512(out []float32, state []float32, stride int, query []float32, key []float32, value []float32, strips int, decay float32, beta float32)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·deltaStripsAVX512(SB), NOSPLIT, $0-144
+	MOVQ         out_base+0(FP), BX
+	MOVQ         state_base+24(FP), CX
+	MOVQ         value_base+104(FP), DX
+	MOVQ         stride+48(FP), SI
+	MOVQ         strips+128(FP), DI
+	VBROADCASTSS decay+136(FP), Z4
+	VBROADCASTSS beta+140(FP), Z5
+	MOVL         $0x2c800000, AX
+	VMOVD        AX, X6
+	VPBROADCASTD X6, Z6
+
+loop1:
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   CX, R8
+	MOVQ   key_base+80(FP), R9
+	MOVQ   key_len+88(FP), R11
+
+loop2:
+	VBROADCASTSS (R9), Z7
+	VMULPS       (R8), Z7, Z10
+	VADDPS       Z10, Z0, Z0
+	VMULPS       64(R8), Z7, Z10
+	VADDPS       Z10, Z1, Z1
+	ADDQ         SI, R8
+	ADDQ         $+4, R9
+	DECQ         R11
+	JNZ          loop2
+	VMULPS       Z4, Z0, Z0
+	VMOVUPS      (DX), Z10
+	VSUBPS       Z0, Z10, Z0
+	VMULPS       Z5, Z0, Z0
+	VMULPS       Z4, Z1, Z1
+	VMOVUPS      64(DX), Z10
+	VSUBPS       Z1, Z10, Z1
+	VMULPS       Z5, Z1, Z1
+	MOVQ         query_base+56(FP), R10
+	MOVQ         CX, R8
+	MOVQ         key_base+80(FP), R9
+	MOVQ         key_len+88(FP), R11
+
+loop3:
+	VBROADCASTSS (R9), Z7
+	VBROADCASTSS (R10), Z8
+	PREFETCHT0   128(R8)
+	PREFETCHT0   192(R8)
+	VMULPS       (R8), Z4, Z9
+	VMULPS       Z0, Z7, Z10
+	VADDPS       Z10, Z9, Z9
+	VADDPS       Z6, Z9, Z9
+	VSUBPS       Z6, Z9, Z9
+	VMOVUPS      Z9, (R8)
+	VMULPS       Z9, Z8, Z10
+	VADDPS       Z10, Z2, Z2
+	VMULPS       64(R8), Z4, Z9
+	VMULPS       Z1, Z7, Z10
+	VADDPS       Z10, Z9, Z9
+	VADDPS       Z6, Z9, Z9
+	VSUBPS       Z6, Z9, Z9
+	VMOVUPS      Z9, 64(R8)
+	VMULPS       Z9, Z8, Z10
+	VADDPS       Z10, Z3, Z3
+	ADDQ         $+4, R10
+	ADDQ         SI, R8
+	ADDQ         $+4, R9
+	DECQ         R11
+	JNZ          loop3
+	VMOVUPS      Z2, (BX)
+	VMOVUPS      Z3, 64(BX)
+	ADDQ         $+128, BX
+	ADDQ         $+128, CX
+	ADDQ         $+128, DX
+	DECQ         DI
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func hadamardBlocksAVX2(x []float32, signs []float32)
+// Requires: AVX, AVX2
+TEXT ·hadamardBlocksAVX2(SB), NOSPLIT, $0-48
+	MOVQ    x_base+0(FP), BX
+	MOVQ    signs_base+24(FP), CX
+	VMOVUPS (CX), Y0
+	VMOVUPS 64(CX), Y1
+	VMOVUPS 128(CX), Y2
+	MOVQ    x_len+8(FP), DX
+	SHRQ    $0x04, DX
+
+loop1:
+	VMOVUPS    (BX), Y3
+	VPSHUFD    $0xb1, Y3, Y5
+	VMULPS     Y0, Y3, Y3
+	VADDPS     Y5, Y3, Y3
+	VPSHUFD    $0x4e, Y3, Y5
+	VMULPS     Y1, Y3, Y3
+	VADDPS     Y5, Y3, Y3
+	VPERM2F128 $0x01, Y3, Y3, Y5
+	VMULPS     Y2, Y3, Y3
+	VADDPS     Y5, Y3, Y3
+	VMOVUPS    32(BX), Y4
+	VPSHUFD    $0xb1, Y4, Y5
+	VMULPS     Y0, Y4, Y4
+	VADDPS     Y5, Y4, Y4
+	VPSHUFD    $0x4e, Y4, Y5
+	VMULPS     Y1, Y4, Y4
+	VADDPS     Y5, Y4, Y4
+	VPERM2F128 $0x01, Y4, Y4, Y5
+	VMULPS     Y2, Y4, Y4
+	VADDPS     Y5, Y4, Y4
+	VADDPS     Y4, Y3, Y5
+	VSUBPS     Y4, Y3, Y4
+	VMOVUPS    Y5, (BX)
+	VMOVUPS    Y4, 32(BX)
+	ADDQ       $+64, BX
+	DECQ       DX
+	JNZ        loop1
+	VZEROUPPER
+	RET
+
+// func hadamardBlocksAVX512(x []float32, signs []float32)
+// Requires: AVX, AVX512F
+TEXT ·hadamardBlocksAVX512(SB), NOSPLIT, $0-48
+	MOVQ    x_base+0(FP), BX
+	MOVQ    signs_base+24(FP), CX
+	VMOVUPS (CX), Z0
+	VMOVUPS 64(CX), Z1
+	VMOVUPS 128(CX), Z2
+	VMOVUPS 192(CX), Z3
+	MOVQ    x_len+8(FP), DX
+	SHRQ    $0x04, DX
+
+loop1:
+	VMOVUPS    (BX), Z4
+	VPSHUFD    $0xb1, Z4, Z5
+	VMULPS     Z0, Z4, Z4
+	VADDPS     Z5, Z4, Z4
+	VPSHUFD    $0x4e, Z4, Z5
+	VMULPS     Z1, Z4, Z4
+	VADDPS     Z5, Z4, Z4
+	VSHUFF32X4 $0xb1, Z4, Z4, Z5
+	VMULPS     Z2, Z4, Z4
+	VADDPS     Z5, Z4, Z4
+	VSHUFF32X4 $0x4e, Z4, Z4, Z5
+	VMULPS     Z3, Z4, Z4
+	VADDPS     Z5, Z4, Z4
+	VMOVUPS    Z4, (BX)
+	ADDQ       $+64, BX
+	DECQ       DX
+	JNZ        loop1
+	VZEROUPPER
+	RET
+
+// func butterflyBlocksAVX2(x []float32, blocks int, apart int, runs int)
+// Requires: AVX
+TEXT ·butterflyBlocksAVX2(SB), NOSPLIT, $0-48
+	MOVQ x_base+0(FP), BX
+	MOVQ apart+32(FP), CX
+	MOVQ runs+40(FP), DX
+
+loop1:
+	MOVQ BX, SI
+	ADDQ CX, SI
+	MOVQ blocks+24(FP), DI
+
+loop2:
+	VMOVUPS (BX), Y0
+	VMOVUPS (SI), Y1
+	VADDPS  Y1, Y0, Y2
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y1, (SI)
+	VMOVUPS 32(BX), Y0
+	VMOVUPS 32(SI), Y1
+	VADDPS  Y1, Y0, Y2
+	VSUBPS  Y1, Y0, Y1
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y1, 32(SI)
+	ADDQ    $+64, BX
+	ADDQ    $+64, SI
+	DECQ    DI
+	JNZ     loop2
+	MOVQ    SI, BX
+	DECQ    DX
+	JNZ     loop1
+	VZEROUPPER
+	RET
+
+// func butterflyBlocksAVX512(x []float32, blocks int, apart int, runs int)
+// Requires: AVX, AVX512F
+TEXT ·butterflyBlocksAVX512(SB), NOSPLIT, $0-48
+	MOVQ x_base+0(FP), BX
+	MOVQ apart+32(FP), CX
+	MOVQ runs+40(FP), DX
+
+loop1:
+	MOVQ BX, SI
+	ADDQ CX, SI
+	MOVQ blocks+24(FP), DI
+
+loop2:
+	VMOVUPS (BX), Z0
+	VMOVUPS (SI), Z1
+	VADDPS  Z1, Z0, Z2
+	VSUBPS  Z1, Z0, Z1
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z1, (SI)
+	ADDQ    $+64, BX
+	ADDQ    $+64, SI
+	DECQ    DI
+	JNZ     loop2
+	MOVQ    SI, BX
 	DECQ    DX
 	JNZ     loop1
 	VZEROUPPER

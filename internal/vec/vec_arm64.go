@@ -11,11 +11,26 @@ const (
 	streams      = 4
 	panelCols    = 64
 	panelQueries = 4
+	panelRun     = 32
+	lineBlocks   = 2
+	stateRounder = 3.637978807091713e-12
+	deltaCols    = 32
 	expLimit     = 60
 	expRounder   = 1.2583039e+07
 	ln2High      = 0.693359375
 	ln2Low       = -0.00021219444005469057
 )
+
+// tileShape returns a tile's rows and the most vectors that it takes, or zeros.
+func tileShape(k cpu.Kernel) (rows, vectors int) {
+	if k == cpu.NEON {
+		return 4, 6
+	}
+	if k == cpu.NEONDot {
+		return 4, 6
+	}
+	return 0, 0
+}
 
 // dotRowsF32 multiplies rows with x, whose length is a multiple of lanes. For each r below rows
 // and each stream s, the row at byte r*stride + s*wApart of w gives the element at
@@ -34,7 +49,9 @@ func dotRowsF32(k cpu.Kernel, y []float32, yApart int, w []byte, wApart int, str
 //go:noescape
 func dotRowsF32NEON(y []float32, yApart int, w []byte, wApart int, stride int, rows int, x []float32)
 
-// dotRowsBF16 is dotRowsF32 for BF16 rows.
+// dotRowsBF16 multiplies rows with x, whose length is a multiple of lanes. For each r below rows
+// and each stream s, the row at byte r*stride + s*wApart of w gives the element at
+// byte 4*r + s*yApart of y.
 //
 //go:noinline
 func dotRowsBF16(k cpu.Kernel, y []float32, yApart int, w []byte, wApart int, stride int, rows int, x []float32) {
@@ -49,36 +66,87 @@ func dotRowsBF16(k cpu.Kernel, y []float32, yApart int, w []byte, wApart int, st
 //go:noescape
 func dotRowsBF16NEON(y []float32, yApart int, w []byte, wApart int, stride int, rows int, x []float32)
 
-// mixPanel adds weighted sums of a panel's rows to panelQueries rows of out, each with its own
-// row of weights. The strides are in bytes.
+// addTilesF32 adds to the sums of a run of tiles, stride bytes apart in w. A tile's rows are wApart
+// bytes apart and lines*lineBlocks blocks long. x is [block][vector][lane], for at least two vectors,
+// and sums is [tile][row][vector][lane]. Each row is prefetched ahead bytes on.
 //
 //go:noinline
-func mixPanel(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int) {
+func addTilesF32(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int) {
 	switch k {
 	case cpu.NEON, cpu.NEONDot:
-		mixPanelNEON(out, outStride, weights, weightStride, panel, rows)
+		addTilesF32NEON(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func mixPanelNEON(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
+func addTilesF32NEON(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
 
-// mixPanelSingly is mixPanel for one row of out.
+// addTilesBF16 adds to the sums of a run of tiles, stride bytes apart in w. A tile's rows are wApart
+// bytes apart and lines*lineBlocks blocks long. x is [block][vector][lane], for at least two vectors,
+// and sums is [tile][row][vector][lane]. Each row is prefetched ahead bytes on.
 //
 //go:noinline
-func mixPanelSingly(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int) {
+func addTilesBF16(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int) {
 	switch k {
 	case cpu.NEON, cpu.NEONDot:
-		mixPanelSinglyNEON(out, outStride, weights, weightStride, panel, rows)
+		addTilesBF16NEON(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func mixPanelSinglyNEON(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
+func addTilesBF16NEON(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+
+// foldTiles totals and clears one row's sums in each of a run of tiles, which are tileBytes apart.
+// Tile t and vector v give the element at byte 4*t + v*yApart of y.
+//
+//go:noinline
+func foldTiles(k cpu.Kernel, y []float32, yApart int, sums []float32, tileBytes int, tiles int, vectors int) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		foldTilesNEON(y, yApart, sums, tileBytes, tiles, vectors)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func foldTilesNEON(y []float32, yApart int, sums []float32, tileBytes int, tiles int, vectors int)
+
+// mixRunF32 adds weighted sums of a panel's rows to as many as panelQueries rows of out,
+// each with its own row of weights. The strides are in bytes.
+//
+//go:noinline
+func mixRunF32(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int, queries int) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		mixRunF32NEON(out, outStride, weights, weightStride, panel, rows, queries)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func mixRunF32NEON(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int, queries int)
+
+// mixRunHalves adds weighted sums of a panel's rows to as many as panelQueries rows of out,
+// each with its own row of weights. The strides are in bytes.
+//
+//go:noinline
+func mixRunHalves(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []uint16, rows int, queries int) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		mixRunHalvesNEON(out, outStride, weights, weightStride, panel, rows, queries)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func mixRunHalvesNEON(out []float32, outStride int, weights []float32, weightStride int, panel []uint16, rows int, queries int)
 
 // sumBlocks returns the sum of x.
 //
@@ -274,3 +342,124 @@ func gateSiLUBlocks(k cpu.Kernel, gate []float32, up []float32) {
 
 //go:noescape
 func gateSiLUBlocksNEON(gate []float32, up []float32)
+
+// gateSigmoidBlocks sets x to x / (1 + exp(-gate)).
+//
+//go:noinline
+func gateSigmoidBlocks(k cpu.Kernel, x []float32, gate []float32) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		gateSigmoidBlocksNEON(x, gate)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func gateSigmoidBlocksNEON(x []float32, gate []float32)
+
+// addProductBlocks adds a*b to dst.
+//
+//go:noinline
+func addProductBlocks(k cpu.Kernel, dst []float32, a []float32, b []float32) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		addProductBlocksNEON(dst, a, b)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func addProductBlocksNEON(dst []float32, a []float32, b []float32)
+
+// toHalfBlocks sets dst to x, saturated and rounded to even.
+//
+//go:noinline
+func toHalfBlocks(k cpu.Kernel, dst []uint16, x []float32) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		toHalfBlocksNEON(dst, x)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func toHalfBlocksNEON(dst []uint16, x []float32)
+
+// fromHalfBlocks sets dst to x.
+//
+//go:noinline
+func fromHalfBlocks(k cpu.Kernel, dst []float32, x []uint16) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		fromHalfBlocksNEON(dst, x)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func fromHalfBlocksNEON(dst []float32, x []uint16)
+
+// fromBF16Blocks sets dst to x.
+//
+//go:noinline
+func fromBF16Blocks(k cpu.Kernel, dst []float32, x []byte) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		fromBF16BlocksNEON(dst, x)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func fromBF16BlocksNEON(dst []float32, x []byte)
+
+// deltaStrips is DeltaStep for strips of deltaCols columns. The state's rows are stride bytes apart.
+//
+//go:noinline
+func deltaStrips(k cpu.Kernel, out []float32, state []float32, stride int, query []float32, key []float32, value []float32, strips int, decay float32, beta float32) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		deltaStripsNEON(out, state, stride, query, key, value, strips, decay, beta)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func deltaStripsNEON(out []float32, state []float32, stride int, query []float32, key []float32, value []float32, strips int, decay float32, beta float32)
+
+// hadamardBlocks does the rounds within each block of x. signs is [round][lane].
+//
+//go:noinline
+func hadamardBlocks(k cpu.Kernel, x []float32, signs []float32) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		hadamardBlocksNEON(x, signs)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func hadamardBlocksNEON(x []float32, signs []float32)
+
+// butterflyBlocks does one round, between elements that are the given number of blocks apart, on that many runs
+// of twice that length. apart is the same distance in bytes.
+//
+//go:noinline
+func butterflyBlocks(k cpu.Kernel, x []float32, blocks int, apart int, runs int) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot:
+		butterflyBlocksNEON(x, blocks, apart, runs)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func butterflyBlocksNEON(x []float32, blocks int, apart int, runs int)

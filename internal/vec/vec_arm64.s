@@ -11,14 +11,14 @@ TEXT ·dotRowsF32NEON(SB), NOSPLIT, $0-104
 	MOVD rows+72(FP), R2
 
 loop1:
-	MOVD wApart+56(FP), R5
-	MOVD R1, R6
+	MOVD wApart+56(FP), R4
+	MOVD R1, R5
+	MOVD R5, R6
+	ADD R4, R6
 	MOVD R6, R7
-	ADD R5, R7
+	ADD R4, R7
 	MOVD R7, R8
-	ADD R5, R8
-	MOVD R8, R9
-	ADD R5, R9
+	ADD R4, R8
 	MOVD x_base+80(FP), R3
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -38,79 +38,216 @@ loop1:
 	VMOVI $0, V15.B16
 	MOVD x_len+88(FP), R4
 	LSR $4, R4
+	LSR $1, R4
+	CBZ R4, else2
 
-loop2:
+loop4:
 	FMOVQ 0(R3), F16
 	FMOVQ 16(R3), F17
 	FMOVQ 32(R3), F18
 	FMOVQ 48(R3), F19
+	PRFM 2048(R5), PLDL1KEEP
+	FMOVQ 0(R5), F20
+	FMOVQ 16(R5), F21
+	FMOVQ 32(R5), F22
+	FMOVQ 48(R5), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
 	PRFM 2048(R6), PLDL1KEEP
 	FMOVQ 0(R6), F20
+	FMOVQ 16(R6), F21
+	FMOVQ 32(R6), F22
+	FMOVQ 48(R6), F23
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	FMOVQ 16(R6), F20
-	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
-	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
-	FMOVQ 32(R6), F20
-	WORD $0x6e32de94 // fmul v20.4s, v20.4s, v18.4s
-	WORD $0x4e34d442 // fadd v2.4s, v2.4s, v20.4s
-	FMOVQ 48(R6), F20
-	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
-	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 	PRFM 2048(R7), PLDL1KEEP
 	FMOVQ 0(R7), F20
+	FMOVQ 16(R7), F21
+	FMOVQ 32(R7), F22
+	FMOVQ 48(R7), F23
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVQ 16(R7), F20
-	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
-	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
-	FMOVQ 32(R7), F20
-	WORD $0x6e32de94 // fmul v20.4s, v20.4s, v18.4s
-	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVQ 48(R7), F20
-	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
-	WORD $0x4e34d4e7 // fadd v7.4s, v7.4s, v20.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 	PRFM 2048(R8), PLDL1KEEP
 	FMOVQ 0(R8), F20
+	FMOVQ 16(R8), F21
+	FMOVQ 32(R8), F22
+	FMOVQ 48(R8), F23
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	FMOVQ 16(R8), F20
-	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
-	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
-	FMOVQ 32(R8), F20
-	WORD $0x6e32de94 // fmul v20.4s, v20.4s, v18.4s
-	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
-	FMOVQ 48(R8), F20
-	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
-	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
-	PRFM 2048(R9), PLDL1KEEP
-	FMOVQ 0(R9), F20
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
-	FMOVQ 16(R9), F20
-	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
-	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
-	FMOVQ 32(R9), F20
-	WORD $0x6e32de94 // fmul v20.4s, v20.4s, v18.4s
-	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
-	FMOVQ 48(R9), F20
-	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
-	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	FMOVQ 64(R3), F16
+	FMOVQ 80(R3), F17
+	FMOVQ 96(R3), F18
+	FMOVQ 112(R3), F19
+	PRFM 2112(R5), PLDL1KEEP
+	FMOVQ 64(R5), F20
+	FMOVQ 80(R5), F21
+	FMOVQ 96(R5), F22
+	FMOVQ 112(R5), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 2112(R6), PLDL1KEEP
+	FMOVQ 64(R6), F20
+	FMOVQ 80(R6), F21
+	FMOVQ 96(R6), F22
+	FMOVQ 112(R6), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	PRFM 2112(R7), PLDL1KEEP
+	FMOVQ 64(R7), F20
+	FMOVQ 80(R7), F21
+	FMOVQ 96(R7), F22
+	FMOVQ 112(R7), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	PRFM 2112(R8), PLDL1KEEP
+	FMOVQ 64(R8), F20
+	FMOVQ 80(R8), F21
+	FMOVQ 96(R8), F22
+	FMOVQ 112(R8), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $128, R5
+	ADD $128, R6
+	ADD $128, R7
+	ADD $128, R8
+	ADD $128, R3
+	SUBS $1, R4
+	BNE loop4
+	B done3
+
+else2:
+
+done3:
+	MOVD x_len+88(FP), R4
+	LSR $4, R4
+	AND $1, R4
+	CBZ R4, else5
+
+loop7:
+	FMOVQ 0(R3), F16
+	FMOVQ 16(R3), F17
+	FMOVQ 32(R3), F18
+	FMOVQ 48(R3), F19
+	PRFM 2048(R5), PLDL1KEEP
+	FMOVQ 0(R5), F20
+	FMOVQ 16(R5), F21
+	FMOVQ 32(R5), F22
+	FMOVQ 48(R5), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 2048(R6), PLDL1KEEP
+	FMOVQ 0(R6), F20
+	FMOVQ 16(R6), F21
+	FMOVQ 32(R6), F22
+	FMOVQ 48(R6), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	PRFM 2048(R7), PLDL1KEEP
+	FMOVQ 0(R7), F20
+	FMOVQ 16(R7), F21
+	FMOVQ 32(R7), F22
+	FMOVQ 48(R7), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	PRFM 2048(R8), PLDL1KEEP
+	FMOVQ 0(R8), F20
+	FMOVQ 16(R8), F21
+	FMOVQ 32(R8), F22
+	FMOVQ 48(R8), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $64, R5
 	ADD $64, R6
 	ADD $64, R7
 	ADD $64, R8
-	ADD $64, R9
 	ADD $64, R3
 	SUBS $1, R4
-	BNE loop2
-	MOVD yApart+24(FP), R5
-	MOVD R0, R6
+	BNE loop7
+	B done6
+
+else5:
+
+done6:
+	MOVD yApart+24(FP), R4
+	MOVD R0, R5
+	MOVD R5, R6
+	ADD R4, R6
 	MOVD R6, R7
-	ADD R5, R7
+	ADD R4, R7
 	MOVD R7, R8
-	ADD R5, R8
-	MOVD R8, R9
-	ADD R5, R9
+	ADD R4, R8
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
@@ -118,7 +255,7 @@ loop2:
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
 	VEXT $4, V0.B16, V0.B16, V20.B16
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	FMOVS F0, 0(R6)
+	FMOVS F0, 0(R5)
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
@@ -126,7 +263,7 @@ loop2:
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
 	VEXT $4, V4.B16, V4.B16, V20.B16
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVS F4, 0(R7)
+	FMOVS F4, 0(R6)
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -134,7 +271,7 @@ loop2:
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
 	VEXT $4, V8.B16, V8.B16, V20.B16
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	FMOVS F8, 0(R8)
+	FMOVS F8, 0(R7)
 	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
@@ -142,10 +279,10 @@ loop2:
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
 	VEXT $4, V12.B16, V12.B16, V20.B16
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
-	FMOVS F12, 0(R9)
+	FMOVS F12, 0(R8)
 	ADD $4, R0
-	MOVD stride+64(FP), R5
-	ADD R5, R1
+	MOVD stride+64(FP), R4
+	ADD R4, R1
 	SUBS $1, R2
 	BNE loop1
 	RET
@@ -157,14 +294,14 @@ TEXT ·dotRowsBF16NEON(SB), NOSPLIT, $0-104
 	MOVD rows+72(FP), R2
 
 loop1:
-	MOVD wApart+56(FP), R5
-	MOVD R1, R6
+	MOVD wApart+56(FP), R4
+	MOVD R1, R5
+	MOVD R5, R6
+	ADD R4, R6
 	MOVD R6, R7
-	ADD R5, R7
+	ADD R4, R7
 	MOVD R7, R8
-	ADD R5, R8
-	MOVD R8, R9
-	ADD R5, R9
+	ADD R4, R8
 	MOVD x_base+80(FP), R3
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -184,95 +321,260 @@ loop1:
 	VMOVI $0, V15.B16
 	MOVD x_len+88(FP), R4
 	LSR $4, R4
+	LSR $1, R4
+	CBZ R4, else2
 
-loop2:
+loop4:
 	FMOVQ 0(R3), F16
 	FMOVQ 16(R3), F17
 	FMOVQ 32(R3), F18
 	FMOVQ 48(R3), F19
+	PRFM 2048(R5), PLDL1KEEP
+	FMOVD 0(R5), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R5), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R5), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R5), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
 	PRFM 2048(R6), PLDL1KEEP
 	FMOVD 0(R6), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R6), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R6), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R6), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	FMOVD 8(R6), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
-	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
-	FMOVD 16(R6), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e32de94 // fmul v20.4s, v20.4s, v18.4s
-	WORD $0x4e34d442 // fadd v2.4s, v2.4s, v20.4s
-	FMOVD 24(R6), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
-	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 	PRFM 2048(R7), PLDL1KEEP
 	FMOVD 0(R7), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R7), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R7), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R7), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVD 8(R7), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
-	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
-	FMOVD 16(R7), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e32de94 // fmul v20.4s, v20.4s, v18.4s
-	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	FMOVD 24(R7), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
-	WORD $0x4e34d4e7 // fadd v7.4s, v7.4s, v20.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 	PRFM 2048(R8), PLDL1KEEP
 	FMOVD 0(R8), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R8), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R8), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R8), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	FMOVD 8(R8), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
-	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
-	FMOVD 16(R8), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e32de94 // fmul v20.4s, v20.4s, v18.4s
-	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
-	FMOVD 24(R8), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
-	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
-	PRFM 2048(R9), PLDL1KEEP
-	FMOVD 0(R9), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
-	FMOVD 8(R9), F20
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	FMOVQ 64(R3), F16
+	FMOVQ 80(R3), F17
+	FMOVQ 96(R3), F18
+	FMOVQ 112(R3), F19
+	FMOVD 32(R5), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e31de94 // fmul v20.4s, v20.4s, v17.4s
-	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
-	FMOVD 16(R9), F20
+	FMOVD 40(R5), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 48(R5), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 56(R5), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	FMOVD 32(R6), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e32de94 // fmul v20.4s, v20.4s, v18.4s
-	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
-	FMOVD 24(R9), F20
+	FMOVD 40(R6), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 48(R6), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 56(R6), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	FMOVD 32(R7), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x6e33de94 // fmul v20.4s, v20.4s, v19.4s
-	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	FMOVD 40(R7), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 48(R7), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 56(R7), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	FMOVD 32(R8), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 40(R8), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 48(R8), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 56(R8), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	ADD $128, R3
+	SUBS $1, R4
+	BNE loop4
+	B done3
+
+else2:
+
+done3:
+	MOVD x_len+88(FP), R4
+	LSR $4, R4
+	AND $1, R4
+	CBZ R4, else5
+
+loop7:
+	FMOVQ 0(R3), F16
+	FMOVQ 16(R3), F17
+	FMOVQ 32(R3), F18
+	FMOVQ 48(R3), F19
+	PRFM 2048(R5), PLDL1KEEP
+	FMOVD 0(R5), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R5), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R5), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R5), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 2048(R6), PLDL1KEEP
+	FMOVD 0(R6), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R6), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R6), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R6), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	PRFM 2048(R7), PLDL1KEEP
+	FMOVD 0(R7), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R7), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R7), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R7), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	PRFM 2048(R8), PLDL1KEEP
+	FMOVD 0(R8), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R8), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R8), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R8), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $32, R5
 	ADD $32, R6
 	ADD $32, R7
 	ADD $32, R8
-	ADD $32, R9
 	ADD $64, R3
 	SUBS $1, R4
-	BNE loop2
-	MOVD yApart+24(FP), R5
-	MOVD R0, R6
+	BNE loop7
+	B done6
+
+else5:
+
+done6:
+	MOVD yApart+24(FP), R4
+	MOVD R0, R5
+	MOVD R5, R6
+	ADD R4, R6
 	MOVD R6, R7
-	ADD R5, R7
+	ADD R4, R7
 	MOVD R7, R8
-	ADD R5, R8
-	MOVD R8, R9
-	ADD R5, R9
+	ADD R4, R8
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
@@ -280,7 +582,7 @@ loop2:
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
 	VEXT $4, V0.B16, V0.B16, V20.B16
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	FMOVS F0, 0(R6)
+	FMOVS F0, 0(R5)
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
@@ -288,7 +590,7 @@ loop2:
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
 	VEXT $4, V4.B16, V4.B16, V20.B16
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVS F4, 0(R7)
+	FMOVS F4, 0(R6)
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -296,7 +598,7 @@ loop2:
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
 	VEXT $4, V8.B16, V8.B16, V20.B16
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	FMOVS F8, 0(R8)
+	FMOVS F8, 0(R7)
 	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
@@ -304,21 +606,2084 @@ loop2:
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
 	VEXT $4, V12.B16, V12.B16, V20.B16
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
-	FMOVS F12, 0(R9)
+	FMOVS F12, 0(R8)
 	ADD $4, R0
-	MOVD stride+64(FP), R5
-	ADD R5, R1
+	MOVD stride+64(FP), R4
+	ADD R4, R1
 	SUBS $1, R2
 	BNE loop1
 	RET
 
-// func mixPanelNEON(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
-TEXT ·mixPanelNEON(SB), NOSPLIT, $0-96
-	MOVD out_base+0(FP), R0
-	MOVD panel_base+64(FP), R1
-	MOVD $4, R2
+// func addTilesF32NEON(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+TEXT ·addTilesF32NEON(SB), NOSPLIT, $0-120
+	MOVD sums_base+0(FP), R0
+	MOVD w_base+24(FP), R1
+	MOVD tiles+64(FP), R2
+	MOVD vectors+96(FP), R9
+	ADD $-2, R9
+	CBZ R9, else1
+	MOVD vectors+96(FP), R9
+	ADD $-3, R9
+	CBZ R9, else3
+	MOVD vectors+96(FP), R9
+	ADD $-4, R9
+	CBZ R9, else5
+	MOVD vectors+96(FP), R9
+	ADD $-5, R9
+	CBZ R9, else7
+
+	// With vectors = 6.
+
+loop9:
+	MOVD $4, R11
+	MOVD $0, R10
+	MOVD ahead+112(FP), R8
+
+loop10:
+	FMOVQ 0(R0), F0
+	FMOVQ 64(R0), F1
+	FMOVQ 128(R0), F2
+	FMOVQ 192(R0), F3
+	FMOVQ 256(R0), F4
+	FMOVQ 320(R0), F5
+	FMOVQ 384(R0), F6
+	FMOVQ 448(R0), F7
+	FMOVQ 512(R0), F8
+	FMOVQ 576(R0), F9
+	FMOVQ 640(R0), F10
+	FMOVQ 704(R0), F11
+	FMOVQ 768(R0), F12
+	FMOVQ 832(R0), F13
+	FMOVQ 896(R0), F14
+	FMOVQ 960(R0), F15
+	FMOVQ 1024(R0), F16
+	FMOVQ 1088(R0), F17
+	FMOVQ 1152(R0), F18
+	FMOVQ 1216(R0), F19
+	FMOVQ 1280(R0), F20
+	FMOVQ 1344(R0), F21
+	FMOVQ 1408(R0), F22
+	FMOVQ 1472(R0), F23
+	MOVD wApart+48(FP), R9
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R9, R4
+	MOVD R4, R5
+	ADD R9, R5
+	MOVD R5, R6
+	ADD R9, R6
+	MOVD x_base+72(FP), R7
+	ADD R10, R7
+	MOVD lines+104(FP), R9
+
+loop11:
+	ADD R8, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R8, R3, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 0(R3), F24
+	FMOVQ 0(R4), F25
+	FMOVQ 0(R5), F26
+	FMOVQ 0(R6), F27
+	FMOVQ 0(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
+	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd58c // fadd v12.4s, v12.4s, v29.4s
+	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
+	FMOVQ 64(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
+	WORD $0x4e3ed673 // fadd v19.4s, v19.4s, v30.4s
+	FMOVQ 128(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
+	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ce // fadd v14.4s, v14.4s, v29.4s
+	WORD $0x4e3ed694 // fadd v20.4s, v20.4s, v30.4s
+	FMOVQ 192(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
+	WORD $0x4e3ed6b5 // fadd v21.4s, v21.4s, v30.4s
+	FMOVQ 256(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
+	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd610 // fadd v16.4s, v16.4s, v29.4s
+	WORD $0x4e3ed6d6 // fadd v22.4s, v22.4s, v30.4s
+	FMOVQ 320(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
+	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
+	WORD $0x4e3ed6f7 // fadd v23.4s, v23.4s, v30.4s
+	FMOVQ 64(R3), F24
+	FMOVQ 64(R4), F25
+	FMOVQ 64(R5), F26
+	FMOVQ 64(R6), F27
+	FMOVQ 384(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
+	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd58c // fadd v12.4s, v12.4s, v29.4s
+	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
+	FMOVQ 448(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
+	WORD $0x4e3ed673 // fadd v19.4s, v19.4s, v30.4s
+	FMOVQ 512(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
+	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ce // fadd v14.4s, v14.4s, v29.4s
+	WORD $0x4e3ed694 // fadd v20.4s, v20.4s, v30.4s
+	FMOVQ 576(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
+	WORD $0x4e3ed6b5 // fadd v21.4s, v21.4s, v30.4s
+	FMOVQ 640(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
+	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd610 // fadd v16.4s, v16.4s, v29.4s
+	WORD $0x4e3ed6d6 // fadd v22.4s, v22.4s, v30.4s
+	FMOVQ 704(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
+	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
+	WORD $0x4e3ed6f7 // fadd v23.4s, v23.4s, v30.4s
+	ADD $128, R3
+	ADD $128, R4
+	ADD $128, R5
+	ADD $128, R6
+	ADD $768, R7
+	SUBS $1, R9
+	BNE loop11
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 64(R0)
+	FMOVQ F2, 128(R0)
+	FMOVQ F3, 192(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 320(R0)
+	FMOVQ F6, 384(R0)
+	FMOVQ F7, 448(R0)
+	FMOVQ F8, 512(R0)
+	FMOVQ F9, 576(R0)
+	FMOVQ F10, 640(R0)
+	FMOVQ F11, 704(R0)
+	FMOVQ F12, 768(R0)
+	FMOVQ F13, 832(R0)
+	FMOVQ F14, 896(R0)
+	FMOVQ F15, 960(R0)
+	FMOVQ F16, 1024(R0)
+	FMOVQ F17, 1088(R0)
+	FMOVQ F18, 1152(R0)
+	FMOVQ F19, 1216(R0)
+	FMOVQ F20, 1280(R0)
+	FMOVQ F21, 1344(R0)
+	FMOVQ F22, 1408(R0)
+	FMOVQ F23, 1472(R0)
+	ADD $16, R0
+	ADD $16, R10
+	ADD $16, R1
+	MOVD wApart+48(FP), R9
+	ADD R9, R8
+	SUBS $1, R11
+	BNE loop10
+	ADD $1472, R0
+	ADD $-64, R1
+	MOVD stride+56(FP), R9
+	ADD R9, R1
+	SUBS $1, R2
+	BNE loop9
+	B done8
+
+else7:
+
+	// With vectors = 5.
+
+loop12:
+	MOVD $4, R11
+	MOVD $0, R10
+	MOVD ahead+112(FP), R8
+
+loop13:
+	FMOVQ 0(R0), F0
+	FMOVQ 64(R0), F1
+	FMOVQ 128(R0), F2
+	FMOVQ 192(R0), F3
+	FMOVQ 256(R0), F4
+	FMOVQ 320(R0), F5
+	FMOVQ 384(R0), F6
+	FMOVQ 448(R0), F7
+	FMOVQ 512(R0), F8
+	FMOVQ 576(R0), F9
+	FMOVQ 640(R0), F10
+	FMOVQ 704(R0), F11
+	FMOVQ 768(R0), F12
+	FMOVQ 832(R0), F13
+	FMOVQ 896(R0), F14
+	FMOVQ 960(R0), F15
+	FMOVQ 1024(R0), F16
+	FMOVQ 1088(R0), F17
+	FMOVQ 1152(R0), F18
+	FMOVQ 1216(R0), F19
+	MOVD wApart+48(FP), R9
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R9, R4
+	MOVD R4, R5
+	ADD R9, R5
+	MOVD R5, R6
+	ADD R9, R6
+	MOVD x_base+72(FP), R7
+	ADD R10, R7
+	MOVD lines+104(FP), R9
+
+loop14:
+	ADD R8, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R8, R3, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 0(R3), F20
+	FMOVQ 0(R4), F21
+	FMOVQ 0(R5), F22
+	FMOVQ 0(R6), F23
+	FMOVQ 0(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
+	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
+	WORD $0x4e3ad5ef // fadd v15.4s, v15.4s, v26.4s
+	FMOVQ 64(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
+	WORD $0x4e3ad610 // fadd v16.4s, v16.4s, v26.4s
+	FMOVQ 128(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d58c // fadd v12.4s, v12.4s, v25.4s
+	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
+	FMOVQ 192(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
+	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	FMOVQ 256(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d5ce // fadd v14.4s, v14.4s, v25.4s
+	WORD $0x4e3ad673 // fadd v19.4s, v19.4s, v26.4s
+	FMOVQ 64(R3), F20
+	FMOVQ 64(R4), F21
+	FMOVQ 64(R5), F22
+	FMOVQ 64(R6), F23
+	FMOVQ 320(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
+	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
+	WORD $0x4e3ad5ef // fadd v15.4s, v15.4s, v26.4s
+	FMOVQ 384(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
+	WORD $0x4e3ad610 // fadd v16.4s, v16.4s, v26.4s
+	FMOVQ 448(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d58c // fadd v12.4s, v12.4s, v25.4s
+	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
+	FMOVQ 512(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
+	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	FMOVQ 576(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d5ce // fadd v14.4s, v14.4s, v25.4s
+	WORD $0x4e3ad673 // fadd v19.4s, v19.4s, v26.4s
+	ADD $128, R3
+	ADD $128, R4
+	ADD $128, R5
+	ADD $128, R6
+	ADD $640, R7
+	SUBS $1, R9
+	BNE loop14
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 64(R0)
+	FMOVQ F2, 128(R0)
+	FMOVQ F3, 192(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 320(R0)
+	FMOVQ F6, 384(R0)
+	FMOVQ F7, 448(R0)
+	FMOVQ F8, 512(R0)
+	FMOVQ F9, 576(R0)
+	FMOVQ F10, 640(R0)
+	FMOVQ F11, 704(R0)
+	FMOVQ F12, 768(R0)
+	FMOVQ F13, 832(R0)
+	FMOVQ F14, 896(R0)
+	FMOVQ F15, 960(R0)
+	FMOVQ F16, 1024(R0)
+	FMOVQ F17, 1088(R0)
+	FMOVQ F18, 1152(R0)
+	FMOVQ F19, 1216(R0)
+	ADD $16, R0
+	ADD $16, R10
+	ADD $16, R1
+	MOVD wApart+48(FP), R9
+	ADD R9, R8
+	SUBS $1, R11
+	BNE loop13
+	ADD $1216, R0
+	ADD $-64, R1
+	MOVD stride+56(FP), R9
+	ADD R9, R1
+	SUBS $1, R2
+	BNE loop12
+
+done8:
+	B done6
+
+else5:
+
+	// With vectors = 4.
+
+loop15:
+	MOVD $4, R11
+	MOVD $0, R10
+	MOVD ahead+112(FP), R8
+
+loop16:
+	FMOVQ 0(R0), F0
+	FMOVQ 64(R0), F1
+	FMOVQ 128(R0), F2
+	FMOVQ 192(R0), F3
+	FMOVQ 256(R0), F4
+	FMOVQ 320(R0), F5
+	FMOVQ 384(R0), F6
+	FMOVQ 448(R0), F7
+	FMOVQ 512(R0), F8
+	FMOVQ 576(R0), F9
+	FMOVQ 640(R0), F10
+	FMOVQ 704(R0), F11
+	FMOVQ 768(R0), F12
+	FMOVQ 832(R0), F13
+	FMOVQ 896(R0), F14
+	FMOVQ 960(R0), F15
+	MOVD wApart+48(FP), R9
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R9, R4
+	MOVD R4, R5
+	ADD R9, R5
+	MOVD R5, R6
+	ADD R9, R6
+	MOVD x_base+72(FP), R7
+	ADD R10, R7
+	MOVD lines+104(FP), R9
+
+loop17:
+	ADD R8, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R8, R3, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 0(R3), F16
+	FMOVQ 0(R4), F17
+	FMOVQ 0(R5), F18
+	FMOVQ 0(R6), F19
+	FMOVQ 0(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 64(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 128(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 192(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	FMOVQ 64(R3), F16
+	FMOVQ 64(R4), F17
+	FMOVQ 64(R5), F18
+	FMOVQ 64(R6), F19
+	FMOVQ 256(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 320(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 384(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 448(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	ADD $128, R3
+	ADD $128, R4
+	ADD $128, R5
+	ADD $128, R6
+	ADD $512, R7
+	SUBS $1, R9
+	BNE loop17
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 64(R0)
+	FMOVQ F2, 128(R0)
+	FMOVQ F3, 192(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 320(R0)
+	FMOVQ F6, 384(R0)
+	FMOVQ F7, 448(R0)
+	FMOVQ F8, 512(R0)
+	FMOVQ F9, 576(R0)
+	FMOVQ F10, 640(R0)
+	FMOVQ F11, 704(R0)
+	FMOVQ F12, 768(R0)
+	FMOVQ F13, 832(R0)
+	FMOVQ F14, 896(R0)
+	FMOVQ F15, 960(R0)
+	ADD $16, R0
+	ADD $16, R10
+	ADD $16, R1
+	MOVD wApart+48(FP), R9
+	ADD R9, R8
+	SUBS $1, R11
+	BNE loop16
+	ADD $960, R0
+	ADD $-64, R1
+	MOVD stride+56(FP), R9
+	ADD R9, R1
+	SUBS $1, R2
+	BNE loop15
+
+done6:
+	B done4
+
+else3:
+
+	// With vectors = 3.
+
+loop18:
+	MOVD $2, R11
+	MOVD $0, R10
+	MOVD ahead+112(FP), R8
+
+loop19:
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 64(R0), F2
+	FMOVQ 80(R0), F3
+	FMOVQ 128(R0), F4
+	FMOVQ 144(R0), F5
+	FMOVQ 192(R0), F6
+	FMOVQ 208(R0), F7
+	FMOVQ 256(R0), F8
+	FMOVQ 272(R0), F9
+	FMOVQ 320(R0), F10
+	FMOVQ 336(R0), F11
+	FMOVQ 384(R0), F12
+	FMOVQ 400(R0), F13
+	FMOVQ 448(R0), F14
+	FMOVQ 464(R0), F15
+	FMOVQ 512(R0), F16
+	FMOVQ 528(R0), F17
+	FMOVQ 576(R0), F18
+	FMOVQ 592(R0), F19
+	FMOVQ 640(R0), F20
+	FMOVQ 656(R0), F21
+	FMOVQ 704(R0), F22
+	FMOVQ 720(R0), F23
+	MOVD wApart+48(FP), R9
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R9, R4
+	MOVD R4, R5
+	ADD R9, R5
+	MOVD R5, R6
+	ADD R9, R6
+	MOVD x_base+72(FP), R7
+	ADD R10, R7
+	MOVD lines+104(FP), R9
+
+loop20:
+	ADD R8, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R8, R3, R16
+	PRFM 64(R16), PLDL1KEEP
+	ADD R8, R5, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R8, R5, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 0(R3), F24
+	FMOVQ 0(R4), F25
+	FMOVQ 0(R5), F26
+	FMOVQ 0(R6), F27
+	FMOVQ 0(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
+	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd58c // fadd v12.4s, v12.4s, v29.4s
+	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
+	FMOVQ 64(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
+	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ce // fadd v14.4s, v14.4s, v29.4s
+	WORD $0x4e3ed694 // fadd v20.4s, v20.4s, v30.4s
+	FMOVQ 128(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
+	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd610 // fadd v16.4s, v16.4s, v29.4s
+	WORD $0x4e3ed6d6 // fadd v22.4s, v22.4s, v30.4s
+	FMOVQ 16(R3), F24
+	FMOVQ 16(R4), F25
+	FMOVQ 16(R5), F26
+	FMOVQ 16(R6), F27
+	FMOVQ 16(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
+	WORD $0x4e3ed673 // fadd v19.4s, v19.4s, v30.4s
+	FMOVQ 80(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
+	WORD $0x4e3ed6b5 // fadd v21.4s, v21.4s, v30.4s
+	FMOVQ 144(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
+	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
+	WORD $0x4e3ed6f7 // fadd v23.4s, v23.4s, v30.4s
+	FMOVQ 64(R3), F24
+	FMOVQ 64(R4), F25
+	FMOVQ 64(R5), F26
+	FMOVQ 64(R6), F27
+	FMOVQ 192(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
+	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd58c // fadd v12.4s, v12.4s, v29.4s
+	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
+	FMOVQ 256(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
+	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ce // fadd v14.4s, v14.4s, v29.4s
+	WORD $0x4e3ed694 // fadd v20.4s, v20.4s, v30.4s
+	FMOVQ 320(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
+	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd610 // fadd v16.4s, v16.4s, v29.4s
+	WORD $0x4e3ed6d6 // fadd v22.4s, v22.4s, v30.4s
+	FMOVQ 80(R3), F24
+	FMOVQ 80(R4), F25
+	FMOVQ 80(R5), F26
+	FMOVQ 80(R6), F27
+	FMOVQ 208(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
+	WORD $0x4e3ed673 // fadd v19.4s, v19.4s, v30.4s
+	FMOVQ 272(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
+	WORD $0x4e3ed6b5 // fadd v21.4s, v21.4s, v30.4s
+	FMOVQ 336(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
+	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
+	WORD $0x4e3ed6f7 // fadd v23.4s, v23.4s, v30.4s
+	ADD $128, R3
+	ADD $128, R4
+	ADD $128, R5
+	ADD $128, R6
+	ADD $384, R7
+	SUBS $1, R9
+	BNE loop20
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 64(R0)
+	FMOVQ F3, 80(R0)
+	FMOVQ F4, 128(R0)
+	FMOVQ F5, 144(R0)
+	FMOVQ F6, 192(R0)
+	FMOVQ F7, 208(R0)
+	FMOVQ F8, 256(R0)
+	FMOVQ F9, 272(R0)
+	FMOVQ F10, 320(R0)
+	FMOVQ F11, 336(R0)
+	FMOVQ F12, 384(R0)
+	FMOVQ F13, 400(R0)
+	FMOVQ F14, 448(R0)
+	FMOVQ F15, 464(R0)
+	FMOVQ F16, 512(R0)
+	FMOVQ F17, 528(R0)
+	FMOVQ F18, 576(R0)
+	FMOVQ F19, 592(R0)
+	FMOVQ F20, 640(R0)
+	FMOVQ F21, 656(R0)
+	FMOVQ F22, 704(R0)
+	FMOVQ F23, 720(R0)
+	ADD $32, R0
+	ADD $32, R10
+	ADD $32, R1
+	MOVD wApart+48(FP), R9
+	ADD R9, R8
+	SUBS $1, R11
+	BNE loop19
+	ADD $704, R0
+	ADD $-64, R1
+	MOVD stride+56(FP), R9
+	ADD R9, R1
+	SUBS $1, R2
+	BNE loop18
+
+done4:
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop21:
+	MOVD $2, R11
+	MOVD $0, R10
+	MOVD ahead+112(FP), R8
+
+loop22:
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 64(R0), F2
+	FMOVQ 80(R0), F3
+	FMOVQ 128(R0), F4
+	FMOVQ 144(R0), F5
+	FMOVQ 192(R0), F6
+	FMOVQ 208(R0), F7
+	FMOVQ 256(R0), F8
+	FMOVQ 272(R0), F9
+	FMOVQ 320(R0), F10
+	FMOVQ 336(R0), F11
+	FMOVQ 384(R0), F12
+	FMOVQ 400(R0), F13
+	FMOVQ 448(R0), F14
+	FMOVQ 464(R0), F15
+	MOVD wApart+48(FP), R9
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R9, R4
+	MOVD R4, R5
+	ADD R9, R5
+	MOVD R5, R6
+	ADD R9, R6
+	MOVD x_base+72(FP), R7
+	ADD R10, R7
+	MOVD lines+104(FP), R9
+
+loop23:
+	ADD R8, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R8, R3, R16
+	PRFM 64(R16), PLDL1KEEP
+	ADD R8, R5, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R8, R5, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 0(R3), F16
+	FMOVQ 0(R4), F17
+	FMOVQ 0(R5), F18
+	FMOVQ 0(R6), F19
+	FMOVQ 0(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 64(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 16(R3), F16
+	FMOVQ 16(R4), F17
+	FMOVQ 16(R5), F18
+	FMOVQ 16(R6), F19
+	FMOVQ 16(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 80(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	FMOVQ 64(R3), F16
+	FMOVQ 64(R4), F17
+	FMOVQ 64(R5), F18
+	FMOVQ 64(R6), F19
+	FMOVQ 128(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 192(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 80(R3), F16
+	FMOVQ 80(R4), F17
+	FMOVQ 80(R5), F18
+	FMOVQ 80(R6), F19
+	FMOVQ 144(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 208(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	ADD $128, R3
+	ADD $128, R4
+	ADD $128, R5
+	ADD $128, R6
+	ADD $256, R7
+	SUBS $1, R9
+	BNE loop23
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 64(R0)
+	FMOVQ F3, 80(R0)
+	FMOVQ F4, 128(R0)
+	FMOVQ F5, 144(R0)
+	FMOVQ F6, 192(R0)
+	FMOVQ F7, 208(R0)
+	FMOVQ F8, 256(R0)
+	FMOVQ F9, 272(R0)
+	FMOVQ F10, 320(R0)
+	FMOVQ F11, 336(R0)
+	FMOVQ F12, 384(R0)
+	FMOVQ F13, 400(R0)
+	FMOVQ F14, 448(R0)
+	FMOVQ F15, 464(R0)
+	ADD $32, R0
+	ADD $32, R10
+	ADD $32, R1
+	MOVD wApart+48(FP), R9
+	ADD R9, R8
+	SUBS $1, R11
+	BNE loop22
+	ADD $448, R0
+	ADD $-64, R1
+	MOVD stride+56(FP), R9
+	ADD R9, R1
+	SUBS $1, R2
+	BNE loop21
+
+done2:
+	RET
+
+// func addTilesBF16NEON(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+TEXT ·addTilesBF16NEON(SB), NOSPLIT, $0-120
+	MOVD sums_base+0(FP), R0
+	MOVD w_base+24(FP), R1
+	MOVD tiles+64(FP), R2
+	MOVD vectors+96(FP), R9
+	ADD $-2, R9
+	CBZ R9, else1
+	MOVD vectors+96(FP), R9
+	ADD $-3, R9
+	CBZ R9, else3
+	MOVD vectors+96(FP), R9
+	ADD $-4, R9
+	CBZ R9, else5
+	MOVD vectors+96(FP), R9
+	ADD $-5, R9
+	CBZ R9, else7
+
+	// With vectors = 6.
+
+loop9:
+	MOVD $4, R11
+	MOVD $0, R10
+	MOVD ahead+112(FP), R8
+
+loop10:
+	FMOVQ 0(R0), F0
+	FMOVQ 64(R0), F1
+	FMOVQ 128(R0), F2
+	FMOVQ 192(R0), F3
+	FMOVQ 256(R0), F4
+	FMOVQ 320(R0), F5
+	FMOVQ 384(R0), F6
+	FMOVQ 448(R0), F7
+	FMOVQ 512(R0), F8
+	FMOVQ 576(R0), F9
+	FMOVQ 640(R0), F10
+	FMOVQ 704(R0), F11
+	FMOVQ 768(R0), F12
+	FMOVQ 832(R0), F13
+	FMOVQ 896(R0), F14
+	FMOVQ 960(R0), F15
+	FMOVQ 1024(R0), F16
+	FMOVQ 1088(R0), F17
+	FMOVQ 1152(R0), F18
+	FMOVQ 1216(R0), F19
+	FMOVQ 1280(R0), F20
+	FMOVQ 1344(R0), F21
+	FMOVQ 1408(R0), F22
+	FMOVQ 1472(R0), F23
+	MOVD wApart+48(FP), R9
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R9, R4
+	MOVD R4, R5
+	ADD R9, R5
+	MOVD R5, R6
+	ADD R9, R6
+	MOVD x_base+72(FP), R7
+	ADD R10, R7
+	MOVD lines+104(FP), R9
+
+loop11:
+	ADD R8, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 0(R4), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 0(R5), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 0(R6), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	FMOVQ 0(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
+	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd58c // fadd v12.4s, v12.4s, v29.4s
+	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
+	FMOVQ 64(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
+	WORD $0x4e3ed673 // fadd v19.4s, v19.4s, v30.4s
+	FMOVQ 128(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
+	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ce // fadd v14.4s, v14.4s, v29.4s
+	WORD $0x4e3ed694 // fadd v20.4s, v20.4s, v30.4s
+	FMOVQ 192(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
+	WORD $0x4e3ed6b5 // fadd v21.4s, v21.4s, v30.4s
+	FMOVQ 256(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
+	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd610 // fadd v16.4s, v16.4s, v29.4s
+	WORD $0x4e3ed6d6 // fadd v22.4s, v22.4s, v30.4s
+	FMOVQ 320(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
+	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
+	WORD $0x4e3ed6f7 // fadd v23.4s, v23.4s, v30.4s
+	FMOVD 32(R3), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 32(R4), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 32(R5), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 32(R6), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	FMOVQ 384(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
+	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd58c // fadd v12.4s, v12.4s, v29.4s
+	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
+	FMOVQ 448(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
+	WORD $0x4e3ed673 // fadd v19.4s, v19.4s, v30.4s
+	FMOVQ 512(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
+	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ce // fadd v14.4s, v14.4s, v29.4s
+	WORD $0x4e3ed694 // fadd v20.4s, v20.4s, v30.4s
+	FMOVQ 576(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
+	WORD $0x4e3ed6b5 // fadd v21.4s, v21.4s, v30.4s
+	FMOVQ 640(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
+	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd610 // fadd v16.4s, v16.4s, v29.4s
+	WORD $0x4e3ed6d6 // fadd v22.4s, v22.4s, v30.4s
+	FMOVQ 704(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
+	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
+	WORD $0x4e3ed6f7 // fadd v23.4s, v23.4s, v30.4s
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $768, R7
+	SUBS $1, R9
+	BNE loop11
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 64(R0)
+	FMOVQ F2, 128(R0)
+	FMOVQ F3, 192(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 320(R0)
+	FMOVQ F6, 384(R0)
+	FMOVQ F7, 448(R0)
+	FMOVQ F8, 512(R0)
+	FMOVQ F9, 576(R0)
+	FMOVQ F10, 640(R0)
+	FMOVQ F11, 704(R0)
+	FMOVQ F12, 768(R0)
+	FMOVQ F13, 832(R0)
+	FMOVQ F14, 896(R0)
+	FMOVQ F15, 960(R0)
+	FMOVQ F16, 1024(R0)
+	FMOVQ F17, 1088(R0)
+	FMOVQ F18, 1152(R0)
+	FMOVQ F19, 1216(R0)
+	FMOVQ F20, 1280(R0)
+	FMOVQ F21, 1344(R0)
+	FMOVQ F22, 1408(R0)
+	FMOVQ F23, 1472(R0)
+	ADD $16, R0
+	ADD $16, R10
+	ADD $8, R1
+	MOVD wApart+48(FP), R9
+	ADD R9, R8
+	SUBS $1, R11
+	BNE loop10
+	ADD $1472, R0
+	ADD $-32, R1
+	MOVD stride+56(FP), R9
+	ADD R9, R1
+	SUBS $1, R2
+	BNE loop9
+	B done8
+
+else7:
+
+	// With vectors = 5.
+
+loop12:
+	MOVD $4, R11
+	MOVD $0, R10
+	MOVD ahead+112(FP), R8
+
+loop13:
+	FMOVQ 0(R0), F0
+	FMOVQ 64(R0), F1
+	FMOVQ 128(R0), F2
+	FMOVQ 192(R0), F3
+	FMOVQ 256(R0), F4
+	FMOVQ 320(R0), F5
+	FMOVQ 384(R0), F6
+	FMOVQ 448(R0), F7
+	FMOVQ 512(R0), F8
+	FMOVQ 576(R0), F9
+	FMOVQ 640(R0), F10
+	FMOVQ 704(R0), F11
+	FMOVQ 768(R0), F12
+	FMOVQ 832(R0), F13
+	FMOVQ 896(R0), F14
+	FMOVQ 960(R0), F15
+	FMOVQ 1024(R0), F16
+	FMOVQ 1088(R0), F17
+	FMOVQ 1152(R0), F18
+	FMOVQ 1216(R0), F19
+	MOVD wApart+48(FP), R9
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R9, R4
+	MOVD R4, R5
+	ADD R9, R5
+	MOVD R5, R6
+	ADD R9, R6
+	MOVD x_base+72(FP), R7
+	ADD R10, R7
+	MOVD lines+104(FP), R9
+
+loop14:
+	ADD R8, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 0(R4), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 0(R5), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 0(R6), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	FMOVQ 0(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
+	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
+	WORD $0x4e3ad5ef // fadd v15.4s, v15.4s, v26.4s
+	FMOVQ 64(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
+	WORD $0x4e3ad610 // fadd v16.4s, v16.4s, v26.4s
+	FMOVQ 128(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d58c // fadd v12.4s, v12.4s, v25.4s
+	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
+	FMOVQ 192(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
+	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	FMOVQ 256(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d5ce // fadd v14.4s, v14.4s, v25.4s
+	WORD $0x4e3ad673 // fadd v19.4s, v19.4s, v26.4s
+	FMOVD 32(R3), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 32(R4), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 32(R5), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 32(R6), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	FMOVQ 320(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d400 // fadd v0.4s, v0.4s, v25.4s
+	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d54a // fadd v10.4s, v10.4s, v25.4s
+	WORD $0x4e3ad5ef // fadd v15.4s, v15.4s, v26.4s
+	FMOVQ 384(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d421 // fadd v1.4s, v1.4s, v25.4s
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
+	WORD $0x4e3ad610 // fadd v16.4s, v16.4s, v26.4s
+	FMOVQ 448(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d442 // fadd v2.4s, v2.4s, v25.4s
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d58c // fadd v12.4s, v12.4s, v25.4s
+	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
+	FMOVQ 512(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d463 // fadd v3.4s, v3.4s, v25.4s
+	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d5ad // fadd v13.4s, v13.4s, v25.4s
+	WORD $0x4e3ad652 // fadd v18.4s, v18.4s, v26.4s
+	FMOVQ 576(R7), F24
+	WORD $0x6e38de99 // fmul v25.4s, v20.4s, v24.4s
+	WORD $0x6e38deba // fmul v26.4s, v21.4s, v24.4s
+	WORD $0x4e39d484 // fadd v4.4s, v4.4s, v25.4s
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
+	WORD $0x6e38ded9 // fmul v25.4s, v22.4s, v24.4s
+	WORD $0x6e38defa // fmul v26.4s, v23.4s, v24.4s
+	WORD $0x4e39d5ce // fadd v14.4s, v14.4s, v25.4s
+	WORD $0x4e3ad673 // fadd v19.4s, v19.4s, v26.4s
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $640, R7
+	SUBS $1, R9
+	BNE loop14
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 64(R0)
+	FMOVQ F2, 128(R0)
+	FMOVQ F3, 192(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 320(R0)
+	FMOVQ F6, 384(R0)
+	FMOVQ F7, 448(R0)
+	FMOVQ F8, 512(R0)
+	FMOVQ F9, 576(R0)
+	FMOVQ F10, 640(R0)
+	FMOVQ F11, 704(R0)
+	FMOVQ F12, 768(R0)
+	FMOVQ F13, 832(R0)
+	FMOVQ F14, 896(R0)
+	FMOVQ F15, 960(R0)
+	FMOVQ F16, 1024(R0)
+	FMOVQ F17, 1088(R0)
+	FMOVQ F18, 1152(R0)
+	FMOVQ F19, 1216(R0)
+	ADD $16, R0
+	ADD $16, R10
+	ADD $8, R1
+	MOVD wApart+48(FP), R9
+	ADD R9, R8
+	SUBS $1, R11
+	BNE loop13
+	ADD $1216, R0
+	ADD $-32, R1
+	MOVD stride+56(FP), R9
+	ADD R9, R1
+	SUBS $1, R2
+	BNE loop12
+
+done8:
+	B done6
+
+else5:
+
+	// With vectors = 4.
+
+loop15:
+	MOVD $4, R11
+	MOVD $0, R10
+	MOVD ahead+112(FP), R8
+
+loop16:
+	FMOVQ 0(R0), F0
+	FMOVQ 64(R0), F1
+	FMOVQ 128(R0), F2
+	FMOVQ 192(R0), F3
+	FMOVQ 256(R0), F4
+	FMOVQ 320(R0), F5
+	FMOVQ 384(R0), F6
+	FMOVQ 448(R0), F7
+	FMOVQ 512(R0), F8
+	FMOVQ 576(R0), F9
+	FMOVQ 640(R0), F10
+	FMOVQ 704(R0), F11
+	FMOVQ 768(R0), F12
+	FMOVQ 832(R0), F13
+	FMOVQ 896(R0), F14
+	FMOVQ 960(R0), F15
+	MOVD wApart+48(FP), R9
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R9, R4
+	MOVD R4, R5
+	ADD R9, R5
+	MOVD R5, R6
+	ADD R9, R6
+	MOVD x_base+72(FP), R7
+	ADD R10, R7
+	MOVD lines+104(FP), R9
+
+loop17:
+	ADD R8, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F16
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	FMOVD 0(R4), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	FMOVD 0(R5), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	FMOVD 0(R6), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	FMOVQ 0(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 64(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 128(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 192(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	FMOVD 32(R3), F16
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	FMOVD 32(R4), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	FMOVD 32(R5), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	FMOVD 32(R6), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	FMOVQ 256(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 320(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 384(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 448(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $512, R7
+	SUBS $1, R9
+	BNE loop17
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 64(R0)
+	FMOVQ F2, 128(R0)
+	FMOVQ F3, 192(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 320(R0)
+	FMOVQ F6, 384(R0)
+	FMOVQ F7, 448(R0)
+	FMOVQ F8, 512(R0)
+	FMOVQ F9, 576(R0)
+	FMOVQ F10, 640(R0)
+	FMOVQ F11, 704(R0)
+	FMOVQ F12, 768(R0)
+	FMOVQ F13, 832(R0)
+	FMOVQ F14, 896(R0)
+	FMOVQ F15, 960(R0)
+	ADD $16, R0
+	ADD $16, R10
+	ADD $8, R1
+	MOVD wApart+48(FP), R9
+	ADD R9, R8
+	SUBS $1, R11
+	BNE loop16
+	ADD $960, R0
+	ADD $-32, R1
+	MOVD stride+56(FP), R9
+	ADD R9, R1
+	SUBS $1, R2
+	BNE loop15
+
+done6:
+	B done4
+
+else3:
+
+	// With vectors = 3.
+
+loop18:
+	MOVD $2, R11
+	MOVD $0, R10
+	MOVD ahead+112(FP), R8
+
+loop19:
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 64(R0), F2
+	FMOVQ 80(R0), F3
+	FMOVQ 128(R0), F4
+	FMOVQ 144(R0), F5
+	FMOVQ 192(R0), F6
+	FMOVQ 208(R0), F7
+	FMOVQ 256(R0), F8
+	FMOVQ 272(R0), F9
+	FMOVQ 320(R0), F10
+	FMOVQ 336(R0), F11
+	FMOVQ 384(R0), F12
+	FMOVQ 400(R0), F13
+	FMOVQ 448(R0), F14
+	FMOVQ 464(R0), F15
+	FMOVQ 512(R0), F16
+	FMOVQ 528(R0), F17
+	FMOVQ 576(R0), F18
+	FMOVQ 592(R0), F19
+	FMOVQ 640(R0), F20
+	FMOVQ 656(R0), F21
+	FMOVQ 704(R0), F22
+	FMOVQ 720(R0), F23
+	MOVD wApart+48(FP), R9
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R9, R4
+	MOVD R4, R5
+	ADD R9, R5
+	MOVD R5, R6
+	ADD R9, R6
+	MOVD x_base+72(FP), R7
+	ADD R10, R7
+	MOVD lines+104(FP), R9
+
+loop20:
+	ADD R8, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R8, R5, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 0(R4), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 0(R5), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 0(R6), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	FMOVQ 0(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
+	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd58c // fadd v12.4s, v12.4s, v29.4s
+	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
+	FMOVQ 64(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
+	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ce // fadd v14.4s, v14.4s, v29.4s
+	WORD $0x4e3ed694 // fadd v20.4s, v20.4s, v30.4s
+	FMOVQ 128(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
+	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd610 // fadd v16.4s, v16.4s, v29.4s
+	WORD $0x4e3ed6d6 // fadd v22.4s, v22.4s, v30.4s
+	FMOVD 8(R3), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 8(R4), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 8(R5), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 8(R6), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	FMOVQ 16(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
+	WORD $0x4e3ed673 // fadd v19.4s, v19.4s, v30.4s
+	FMOVQ 80(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
+	WORD $0x4e3ed6b5 // fadd v21.4s, v21.4s, v30.4s
+	FMOVQ 144(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
+	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
+	WORD $0x4e3ed6f7 // fadd v23.4s, v23.4s, v30.4s
+	FMOVD 32(R3), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 32(R4), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 32(R5), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 32(R6), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	FMOVQ 192(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd400 // fadd v0.4s, v0.4s, v29.4s
+	WORD $0x4e3ed4c6 // fadd v6.4s, v6.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd58c // fadd v12.4s, v12.4s, v29.4s
+	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
+	FMOVQ 256(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd442 // fadd v2.4s, v2.4s, v29.4s
+	WORD $0x4e3ed508 // fadd v8.4s, v8.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ce // fadd v14.4s, v14.4s, v29.4s
+	WORD $0x4e3ed694 // fadd v20.4s, v20.4s, v30.4s
+	FMOVQ 320(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd484 // fadd v4.4s, v4.4s, v29.4s
+	WORD $0x4e3ed54a // fadd v10.4s, v10.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd610 // fadd v16.4s, v16.4s, v29.4s
+	WORD $0x4e3ed6d6 // fadd v22.4s, v22.4s, v30.4s
+	FMOVD 40(R3), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 40(R4), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 40(R5), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 40(R6), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	FMOVQ 208(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd421 // fadd v1.4s, v1.4s, v29.4s
+	WORD $0x4e3ed4e7 // fadd v7.4s, v7.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ad // fadd v13.4s, v13.4s, v29.4s
+	WORD $0x4e3ed673 // fadd v19.4s, v19.4s, v30.4s
+	FMOVQ 272(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd463 // fadd v3.4s, v3.4s, v29.4s
+	WORD $0x4e3ed529 // fadd v9.4s, v9.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd5ef // fadd v15.4s, v15.4s, v29.4s
+	WORD $0x4e3ed6b5 // fadd v21.4s, v21.4s, v30.4s
+	FMOVQ 336(R7), F28
+	WORD $0x6e3cdf1d // fmul v29.4s, v24.4s, v28.4s
+	WORD $0x6e3cdf3e // fmul v30.4s, v25.4s, v28.4s
+	WORD $0x4e3dd4a5 // fadd v5.4s, v5.4s, v29.4s
+	WORD $0x4e3ed56b // fadd v11.4s, v11.4s, v30.4s
+	WORD $0x6e3cdf5d // fmul v29.4s, v26.4s, v28.4s
+	WORD $0x6e3cdf7e // fmul v30.4s, v27.4s, v28.4s
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
+	WORD $0x4e3ed6f7 // fadd v23.4s, v23.4s, v30.4s
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $384, R7
+	SUBS $1, R9
+	BNE loop20
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 64(R0)
+	FMOVQ F3, 80(R0)
+	FMOVQ F4, 128(R0)
+	FMOVQ F5, 144(R0)
+	FMOVQ F6, 192(R0)
+	FMOVQ F7, 208(R0)
+	FMOVQ F8, 256(R0)
+	FMOVQ F9, 272(R0)
+	FMOVQ F10, 320(R0)
+	FMOVQ F11, 336(R0)
+	FMOVQ F12, 384(R0)
+	FMOVQ F13, 400(R0)
+	FMOVQ F14, 448(R0)
+	FMOVQ F15, 464(R0)
+	FMOVQ F16, 512(R0)
+	FMOVQ F17, 528(R0)
+	FMOVQ F18, 576(R0)
+	FMOVQ F19, 592(R0)
+	FMOVQ F20, 640(R0)
+	FMOVQ F21, 656(R0)
+	FMOVQ F22, 704(R0)
+	FMOVQ F23, 720(R0)
+	ADD $32, R0
+	ADD $32, R10
+	ADD $16, R1
+	MOVD wApart+48(FP), R9
+	ADD R9, R8
+	SUBS $1, R11
+	BNE loop19
+	ADD $704, R0
+	ADD $-32, R1
+	MOVD stride+56(FP), R9
+	ADD R9, R1
+	SUBS $1, R2
+	BNE loop18
+
+done4:
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop21:
+	MOVD $2, R11
+	MOVD $0, R10
+	MOVD ahead+112(FP), R8
+
+loop22:
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 64(R0), F2
+	FMOVQ 80(R0), F3
+	FMOVQ 128(R0), F4
+	FMOVQ 144(R0), F5
+	FMOVQ 192(R0), F6
+	FMOVQ 208(R0), F7
+	FMOVQ 256(R0), F8
+	FMOVQ 272(R0), F9
+	FMOVQ 320(R0), F10
+	FMOVQ 336(R0), F11
+	FMOVQ 384(R0), F12
+	FMOVQ 400(R0), F13
+	FMOVQ 448(R0), F14
+	FMOVQ 464(R0), F15
+	MOVD wApart+48(FP), R9
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R9, R4
+	MOVD R4, R5
+	ADD R9, R5
+	MOVD R5, R6
+	ADD R9, R6
+	MOVD x_base+72(FP), R7
+	ADD R10, R7
+	MOVD lines+104(FP), R9
+
+loop23:
+	ADD R8, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R8, R5, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F16
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	FMOVD 0(R4), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	FMOVD 0(R5), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	FMOVD 0(R6), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	FMOVQ 0(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 64(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVD 8(R3), F16
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	FMOVD 8(R4), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	FMOVD 8(R5), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	FMOVD 8(R6), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	FMOVQ 16(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 80(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	FMOVD 32(R3), F16
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	FMOVD 32(R4), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	FMOVD 32(R5), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	FMOVD 32(R6), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	FMOVQ 128(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 192(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVD 40(R3), F16
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	FMOVD 40(R4), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	FMOVD 40(R5), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	FMOVD 40(R6), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	FMOVQ 144(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 208(R7), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $256, R7
+	SUBS $1, R9
+	BNE loop23
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 64(R0)
+	FMOVQ F3, 80(R0)
+	FMOVQ F4, 128(R0)
+	FMOVQ F5, 144(R0)
+	FMOVQ F6, 192(R0)
+	FMOVQ F7, 208(R0)
+	FMOVQ F8, 256(R0)
+	FMOVQ F9, 272(R0)
+	FMOVQ F10, 320(R0)
+	FMOVQ F11, 336(R0)
+	FMOVQ F12, 384(R0)
+	FMOVQ F13, 400(R0)
+	FMOVQ F14, 448(R0)
+	FMOVQ F15, 464(R0)
+	ADD $32, R0
+	ADD $32, R10
+	ADD $16, R1
+	MOVD wApart+48(FP), R9
+	ADD R9, R8
+	SUBS $1, R11
+	BNE loop22
+	ADD $448, R0
+	ADD $-32, R1
+	MOVD stride+56(FP), R9
+	ADD R9, R1
+	SUBS $1, R2
+	BNE loop21
+
+done2:
+	RET
+
+// func foldTilesNEON(y []float32, yApart int, sums []float32, tileBytes int, tiles int, vectors int)
+TEXT ·foldTilesNEON(SB), NOSPLIT, $0-80
+	MOVD y_base+0(FP), R0
+	MOVD sums_base+32(FP), R1
+	MOVD tiles+64(FP), R2
+	MOVD yApart+24(FP), R3
+	MOVD $0x00000000, R16
+	VDUP R16, V5.S4
 
 loop1:
+	MOVD R0, R4
+	MOVD R1, R5
+	MOVD vectors+72(FP), R6
+
+loop2:
+	FMOVQ 0(R5), F0
+	FMOVQ F5, 0(R5)
+	FMOVQ 16(R5), F1
+	FMOVQ F5, 16(R5)
+	FMOVQ 32(R5), F2
+	FMOVQ F5, 32(R5)
+	FMOVQ 48(R5), F3
+	FMOVQ F5, 48(R5)
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	VEXT $8, V0.B16, V0.B16, V4.B16
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	VEXT $4, V0.B16, V0.B16, V4.B16
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVS F0, 0(R4)
+	ADD R3, R4
+	ADD $64, R5
+	SUBS $1, R6
+	BNE loop2
+	ADD $4, R0
+	MOVD tileBytes+56(FP), R6
+	ADD R6, R1
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func mixRunF32NEON(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int, queries int)
+TEXT ·mixRunF32NEON(SB), NOSPLIT, $0-104
+	MOVD out_base+0(FP), R0
+	MOVD panel_base+64(FP), R1
+	MOVD panel_base+64(FP), R2
+	ADD $8192, R2
+	MOVD queries+96(FP), R5
+	ADD $-1, R5
+	CBZ R5, else1
+	MOVD queries+96(FP), R5
+	ADD $-2, R5
+	CBZ R5, else3
+	MOVD queries+96(FP), R5
+	ADD $-3, R5
+	CBZ R5, else5
+
+	// With queries = 4.
+	MOVD $4, R3
+
+loop7:
 	MOVD outStride+24(FP), R5
 	MOVD R0, R6
 	MOVD R6, R7
@@ -343,67 +2708,269 @@ loop1:
 	FMOVQ 16(R9), F13
 	FMOVQ 32(R9), F14
 	FMOVQ 48(R9), F15
-	MOVD weights_base+32(FP), R3
+	MOVD weights_base+32(FP), R4
 	MOVD weightStride+56(FP), R5
-	MOVD R3, R6
+	MOVD R4, R6
 	MOVD R6, R7
 	ADD R5, R7
 	MOVD R7, R8
 	ADD R5, R8
 	MOVD R8, R9
 	ADD R5, R9
-	MOVD R1, R3
-	MOVD rows+88(FP), R4
+	MOVD R1, R4
+	MOVD rows+88(FP), R5
+	LSR $2, R5
+	CBZ R5, else8
 
-loop2:
+loop10:
 	VLD1R (R6), [V16.S4]
 	VLD1R (R7), [V17.S4]
 	VLD1R (R8), [V18.S4]
 	VLD1R (R9), [V19.S4]
-	PRFM 16384(R3), PLDL1KEEP
-	FMOVQ 0(R3), F20
+	PRFM 0(R2), PLDL1KEEP
+	FMOVQ 0(R4), F20
 	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
-	WORD $0x6e34de35 // fmul v21.4s, v17.4s, v20.4s
-	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
 	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
 	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
-	WORD $0x6e34de75 // fmul v21.4s, v19.4s, v20.4s
-	WORD $0x4e35d58c // fadd v12.4s, v12.4s, v21.4s
-	FMOVQ 16(R3), F20
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 16(R4), F20
 	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
 	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
-	WORD $0x6e34de35 // fmul v21.4s, v17.4s, v20.4s
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
 	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
 	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
-	WORD $0x6e34de75 // fmul v21.4s, v19.4s, v20.4s
-	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
-	FMOVQ 32(R3), F20
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 32(R4), F20
 	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
 	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
-	WORD $0x6e34de35 // fmul v21.4s, v17.4s, v20.4s
-	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
 	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
 	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
-	WORD $0x6e34de75 // fmul v21.4s, v19.4s, v20.4s
-	WORD $0x4e35d5ce // fadd v14.4s, v14.4s, v21.4s
-	FMOVQ 48(R3), F20
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 48(R4), F20
 	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
 	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
-	WORD $0x6e34de35 // fmul v21.4s, v17.4s, v20.4s
-	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
 	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
 	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
-	WORD $0x6e34de75 // fmul v21.4s, v19.4s, v20.4s
-	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	FMOVS 4(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 4(R7), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS 4(R8), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS 4(R9), F19
+	VDUP V19.S[0], V19.S4
+	PRFM 64(R2), PLDL1KEEP
+	FMOVQ 256(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 272(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 288(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 304(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	FMOVS 8(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 8(R7), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS 8(R8), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS 8(R9), F19
+	VDUP V19.S[0], V19.S4
+	PRFM 128(R2), PLDL1KEEP
+	FMOVQ 512(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 528(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 544(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 560(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	FMOVS 12(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 12(R7), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS 12(R8), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS 12(R9), F19
+	VDUP V19.S[0], V19.S4
+	PRFM 192(R2), PLDL1KEEP
+	FMOVQ 768(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 784(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 800(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 816(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	ADD $16, R9
+	ADD $1024, R4
+	ADD $256, R2
+	SUBS $1, R5
+	BNE loop10
+	B done9
+
+else8:
+
+done9:
+	MOVD rows+88(FP), R5
+	AND $3, R5
+	CBZ R5, else11
+
+loop13:
+	VLD1R (R6), [V16.S4]
+	VLD1R (R7), [V17.S4]
+	VLD1R (R8), [V18.S4]
+	VLD1R (R9), [V19.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVQ 0(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 16(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 32(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 48(R4), F20
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
 	ADD $4, R6
 	ADD $4, R7
 	ADD $4, R8
 	ADD $4, R9
-	ADD $256, R3
-	SUBS $1, R4
-	BNE loop2
+	ADD $256, R4
+	ADD $64, R2
+	SUBS $1, R5
+	BNE loop13
+	B done12
+
+else11:
+
+done12:
 	MOVD outStride+24(FP), R5
 	MOVD R0, R6
 	MOVD R6, R7
@@ -430,17 +2997,595 @@ loop2:
 	FMOVQ F15, 48(R9)
 	ADD $64, R0
 	ADD $64, R1
-	SUBS $1, R2
-	BNE loop1
-	RET
+	SUBS $1, R3
+	BNE loop7
+	B done6
 
-// func mixPanelSinglyNEON(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int)
-TEXT ·mixPanelSinglyNEON(SB), NOSPLIT, $0-96
-	MOVD out_base+0(FP), R0
-	MOVD panel_base+64(FP), R1
-	MOVD $1, R2
+else5:
 
-loop1:
+	// With queries = 3.
+	MOVD $4, R3
+
+loop14:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R7, R8
+	ADD R5, R8
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R6), F2
+	FMOVQ 48(R6), F3
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R7), F6
+	FMOVQ 48(R7), F7
+	FMOVQ 0(R8), F8
+	FMOVQ 16(R8), F9
+	FMOVQ 32(R8), F10
+	FMOVQ 48(R8), F11
+	MOVD weights_base+32(FP), R4
+	MOVD weightStride+56(FP), R5
+	MOVD R4, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R7, R8
+	ADD R5, R8
+	MOVD R1, R4
+	MOVD rows+88(FP), R5
+	LSR $2, R5
+	CBZ R5, else15
+
+loop17:
+	VLD1R (R6), [V12.S4]
+	VLD1R (R7), [V13.S4]
+	VLD1R (R8), [V14.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVQ 0(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	FMOVQ 16(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	FMOVQ 32(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	FMOVQ 48(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	FMOVS 4(R6), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS 4(R7), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS 4(R8), F14
+	VDUP V14.S[0], V14.S4
+	PRFM 64(R2), PLDL1KEEP
+	FMOVQ 256(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	FMOVQ 272(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	FMOVQ 288(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	FMOVQ 304(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	FMOVS 8(R6), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS 8(R7), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS 8(R8), F14
+	VDUP V14.S[0], V14.S4
+	PRFM 128(R2), PLDL1KEEP
+	FMOVQ 512(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	FMOVQ 528(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	FMOVQ 544(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	FMOVQ 560(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	FMOVS 12(R6), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS 12(R7), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS 12(R8), F14
+	VDUP V14.S[0], V14.S4
+	PRFM 192(R2), PLDL1KEEP
+	FMOVQ 768(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	FMOVQ 784(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	FMOVQ 800(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	FMOVQ 816(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	ADD $1024, R4
+	ADD $256, R2
+	SUBS $1, R5
+	BNE loop17
+	B done16
+
+else15:
+
+done16:
+	MOVD rows+88(FP), R5
+	AND $3, R5
+	CBZ R5, else18
+
+loop20:
+	VLD1R (R6), [V12.S4]
+	VLD1R (R7), [V13.S4]
+	VLD1R (R8), [V14.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVQ 0(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	FMOVQ 16(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	FMOVQ 32(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	FMOVQ 48(R4), F15
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	ADD $4, R6
+	ADD $4, R7
+	ADD $4, R8
+	ADD $256, R4
+	ADD $64, R2
+	SUBS $1, R5
+	BNE loop20
+	B done19
+
+else18:
+
+done19:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R7, R8
+	ADD R5, R8
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	FMOVQ F2, 32(R6)
+	FMOVQ F3, 48(R6)
+	FMOVQ F4, 0(R7)
+	FMOVQ F5, 16(R7)
+	FMOVQ F6, 32(R7)
+	FMOVQ F7, 48(R7)
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 16(R8)
+	FMOVQ F10, 32(R8)
+	FMOVQ F11, 48(R8)
+	ADD $64, R0
+	ADD $64, R1
+	SUBS $1, R3
+	BNE loop14
+
+done6:
+	B done4
+
+else3:
+
+	// With queries = 2.
+	MOVD $2, R3
+
+loop21:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	MOVD R6, R7
+	ADD R5, R7
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R6), F2
+	FMOVQ 48(R6), F3
+	FMOVQ 64(R6), F4
+	FMOVQ 80(R6), F5
+	FMOVQ 96(R6), F6
+	FMOVQ 112(R6), F7
+	FMOVQ 0(R7), F8
+	FMOVQ 16(R7), F9
+	FMOVQ 32(R7), F10
+	FMOVQ 48(R7), F11
+	FMOVQ 64(R7), F12
+	FMOVQ 80(R7), F13
+	FMOVQ 96(R7), F14
+	FMOVQ 112(R7), F15
+	MOVD weights_base+32(FP), R4
+	MOVD weightStride+56(FP), R5
+	MOVD R4, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R1, R4
+	MOVD rows+88(FP), R5
+	LSR $2, R5
+	CBZ R5, else22
+
+loop24:
+	VLD1R (R6), [V16.S4]
+	VLD1R (R7), [V17.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVQ 0(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVQ 16(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
+	FMOVQ 32(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	FMOVQ 48(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	PRFM 64(R2), PLDL1KEEP
+	FMOVQ 64(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVQ 80(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVQ 96(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	FMOVQ 112(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	FMOVS 4(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 4(R7), F17
+	VDUP V17.S[0], V17.S4
+	PRFM 128(R2), PLDL1KEEP
+	FMOVQ 256(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVQ 272(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
+	FMOVQ 288(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	FMOVQ 304(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	PRFM 192(R2), PLDL1KEEP
+	FMOVQ 320(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVQ 336(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVQ 352(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	FMOVQ 368(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	FMOVS 8(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 8(R7), F17
+	VDUP V17.S[0], V17.S4
+	PRFM 256(R2), PLDL1KEEP
+	FMOVQ 512(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVQ 528(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
+	FMOVQ 544(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	FMOVQ 560(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	PRFM 320(R2), PLDL1KEEP
+	FMOVQ 576(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVQ 592(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVQ 608(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	FMOVQ 624(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	FMOVS 12(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 12(R7), F17
+	VDUP V17.S[0], V17.S4
+	PRFM 384(R2), PLDL1KEEP
+	FMOVQ 768(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVQ 784(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
+	FMOVQ 800(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	FMOVQ 816(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	PRFM 448(R2), PLDL1KEEP
+	FMOVQ 832(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVQ 848(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVQ 864(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	FMOVQ 880(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	ADD $16, R6
+	ADD $16, R7
+	ADD $1024, R4
+	ADD $512, R2
+	SUBS $1, R5
+	BNE loop24
+	B done23
+
+else22:
+
+done23:
+	MOVD rows+88(FP), R5
+	AND $3, R5
+	CBZ R5, else25
+
+loop27:
+	VLD1R (R6), [V16.S4]
+	VLD1R (R7), [V17.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVQ 0(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVQ 16(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
+	FMOVQ 32(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	FMOVQ 48(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	PRFM 64(R2), PLDL1KEEP
+	FMOVQ 64(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVQ 80(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVQ 96(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	FMOVQ 112(R4), F18
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	ADD $4, R6
+	ADD $4, R7
+	ADD $256, R4
+	ADD $128, R2
+	SUBS $1, R5
+	BNE loop27
+	B done26
+
+else25:
+
+done26:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	MOVD R6, R7
+	ADD R5, R7
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	FMOVQ F2, 32(R6)
+	FMOVQ F3, 48(R6)
+	FMOVQ F4, 64(R6)
+	FMOVQ F5, 80(R6)
+	FMOVQ F6, 96(R6)
+	FMOVQ F7, 112(R6)
+	FMOVQ F8, 0(R7)
+	FMOVQ F9, 16(R7)
+	FMOVQ F10, 32(R7)
+	FMOVQ F11, 48(R7)
+	FMOVQ F12, 64(R7)
+	FMOVQ F13, 80(R7)
+	FMOVQ F14, 96(R7)
+	FMOVQ F15, 112(R7)
+	ADD $128, R0
+	ADD $128, R1
+	SUBS $1, R3
+	BNE loop21
+
+done4:
+	B done2
+
+else1:
+
+	// With queries = 1.
+	MOVD $1, R3
+
+loop28:
 	MOVD outStride+24(FP), R5
 	MOVD R0, R6
 	FMOVQ 0(R6), F0
@@ -459,70 +3604,308 @@ loop1:
 	FMOVQ 208(R6), F13
 	FMOVQ 224(R6), F14
 	FMOVQ 240(R6), F15
-	MOVD weights_base+32(FP), R3
+	MOVD weights_base+32(FP), R4
 	MOVD weightStride+56(FP), R5
-	MOVD R3, R6
-	MOVD R1, R3
-	MOVD rows+88(FP), R4
+	MOVD R4, R6
+	MOVD R1, R4
+	MOVD rows+88(FP), R5
+	LSR $2, R5
+	CBZ R5, else29
 
-loop2:
+loop31:
 	VLD1R (R6), [V16.S4]
-	PRFM 16384(R3), PLDL1KEEP
-	FMOVQ 0(R3), F17
+	PRFM 0(R2), PLDL1KEEP
+	FMOVQ 0(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
-	FMOVQ 16(R3), F17
+	FMOVQ 16(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
-	FMOVQ 32(R3), F17
+	FMOVQ 32(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
-	FMOVQ 48(R3), F17
+	FMOVQ 48(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
-	PRFM 16448(R3), PLDL1KEEP
-	FMOVQ 64(R3), F17
+	PRFM 64(R2), PLDL1KEEP
+	FMOVQ 64(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
-	FMOVQ 80(R3), F17
+	FMOVQ 80(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
-	FMOVQ 96(R3), F17
+	FMOVQ 96(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
-	FMOVQ 112(R3), F17
+	FMOVQ 112(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
-	PRFM 16512(R3), PLDL1KEEP
-	FMOVQ 128(R3), F17
+	PRFM 128(R2), PLDL1KEEP
+	FMOVQ 128(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
-	FMOVQ 144(R3), F17
+	FMOVQ 144(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
-	FMOVQ 160(R3), F17
+	FMOVQ 160(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
-	FMOVQ 176(R3), F17
+	FMOVQ 176(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
-	PRFM 16576(R3), PLDL1KEEP
-	FMOVQ 192(R3), F17
+	PRFM 192(R2), PLDL1KEEP
+	FMOVQ 192(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
-	FMOVQ 208(R3), F17
+	FMOVQ 208(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
-	FMOVQ 224(R3), F17
+	FMOVQ 224(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
-	FMOVQ 240(R3), F17
+	FMOVQ 240(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	FMOVS 4(R6), F16
+	VDUP V16.S[0], V16.S4
+	PRFM 256(R2), PLDL1KEEP
+	FMOVQ 256(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	FMOVQ 272(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	FMOVQ 288(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVQ 304(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	PRFM 320(R2), PLDL1KEEP
+	FMOVQ 320(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVQ 336(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVQ 352(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVQ 368(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
+	PRFM 384(R2), PLDL1KEEP
+	FMOVQ 384(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	FMOVQ 400(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVQ 416(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	FMOVQ 432(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	PRFM 448(R2), PLDL1KEEP
+	FMOVQ 448(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	FMOVQ 464(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	FMOVQ 480(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVQ 496(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	FMOVS 8(R6), F16
+	VDUP V16.S[0], V16.S4
+	PRFM 512(R2), PLDL1KEEP
+	FMOVQ 512(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	FMOVQ 528(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	FMOVQ 544(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVQ 560(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	PRFM 576(R2), PLDL1KEEP
+	FMOVQ 576(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVQ 592(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVQ 608(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVQ 624(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
+	PRFM 640(R2), PLDL1KEEP
+	FMOVQ 640(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	FMOVQ 656(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVQ 672(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	FMOVQ 688(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	PRFM 704(R2), PLDL1KEEP
+	FMOVQ 704(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	FMOVQ 720(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	FMOVQ 736(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVQ 752(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	FMOVS 12(R6), F16
+	VDUP V16.S[0], V16.S4
+	PRFM 768(R2), PLDL1KEEP
+	FMOVQ 768(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	FMOVQ 784(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	FMOVQ 800(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVQ 816(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	PRFM 832(R2), PLDL1KEEP
+	FMOVQ 832(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVQ 848(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVQ 864(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVQ 880(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
+	PRFM 896(R2), PLDL1KEEP
+	FMOVQ 896(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	FMOVQ 912(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVQ 928(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	FMOVQ 944(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	PRFM 960(R2), PLDL1KEEP
+	FMOVQ 960(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	FMOVQ 976(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	FMOVQ 992(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVQ 1008(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	ADD $16, R6
+	ADD $1024, R4
+	ADD $1024, R2
+	SUBS $1, R5
+	BNE loop31
+	B done30
+
+else29:
+
+done30:
+	MOVD rows+88(FP), R5
+	AND $3, R5
+	CBZ R5, else32
+
+loop34:
+	VLD1R (R6), [V16.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVQ 0(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	FMOVQ 16(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	FMOVQ 32(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVQ 48(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	PRFM 64(R2), PLDL1KEEP
+	FMOVQ 64(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVQ 80(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVQ 96(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVQ 112(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
+	PRFM 128(R2), PLDL1KEEP
+	FMOVQ 128(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	FMOVQ 144(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVQ 160(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	FMOVQ 176(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	PRFM 192(R2), PLDL1KEEP
+	FMOVQ 192(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	FMOVQ 208(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	FMOVQ 224(R4), F17
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVQ 240(R4), F17
 	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
 	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
 	ADD $4, R6
-	ADD $256, R3
-	SUBS $1, R4
-	BNE loop2
+	ADD $256, R4
+	ADD $256, R2
+	SUBS $1, R5
+	BNE loop34
+	B done33
+
+else32:
+
+done33:
 	MOVD outStride+24(FP), R5
 	MOVD R0, R6
 	FMOVQ F0, 0(R6)
@@ -543,8 +3926,1419 @@ loop2:
 	FMOVQ F15, 240(R6)
 	ADD $256, R0
 	ADD $256, R1
-	SUBS $1, R2
-	BNE loop1
+	SUBS $1, R3
+	BNE loop28
+
+done2:
+	RET
+
+// func mixRunHalvesNEON(out []float32, outStride int, weights []float32, weightStride int, panel []uint16, rows int, queries int)
+TEXT ·mixRunHalvesNEON(SB), NOSPLIT, $0-104
+	MOVD out_base+0(FP), R0
+	MOVD panel_base+64(FP), R1
+	MOVD panel_base+64(FP), R2
+	ADD $4096, R2
+	MOVD queries+96(FP), R5
+	ADD $-1, R5
+	CBZ R5, else1
+	MOVD queries+96(FP), R5
+	ADD $-2, R5
+	CBZ R5, else3
+	MOVD queries+96(FP), R5
+	ADD $-3, R5
+	CBZ R5, else5
+
+	// With queries = 4.
+	MOVD $4, R3
+
+loop7:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R7, R8
+	ADD R5, R8
+	MOVD R8, R9
+	ADD R5, R9
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R6), F2
+	FMOVQ 48(R6), F3
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R7), F6
+	FMOVQ 48(R7), F7
+	FMOVQ 0(R8), F8
+	FMOVQ 16(R8), F9
+	FMOVQ 32(R8), F10
+	FMOVQ 48(R8), F11
+	FMOVQ 0(R9), F12
+	FMOVQ 16(R9), F13
+	FMOVQ 32(R9), F14
+	FMOVQ 48(R9), F15
+	MOVD weights_base+32(FP), R4
+	MOVD weightStride+56(FP), R5
+	MOVD R4, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R7, R8
+	ADD R5, R8
+	MOVD R8, R9
+	ADD R5, R9
+	MOVD R1, R4
+	MOVD rows+88(FP), R5
+	LSR $2, R5
+	CBZ R5, else8
+
+loop10:
+	VLD1R (R6), [V16.S4]
+	VLD1R (R7), [V17.S4]
+	VLD1R (R8), [V18.S4]
+	VLD1R (R9), [V19.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVD 0(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVD 8(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVD 16(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVD 24(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	FMOVS 4(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 4(R7), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS 4(R8), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS 4(R9), F19
+	VDUP V19.S[0], V19.S4
+	FMOVD 128(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVD 136(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVD 144(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVD 152(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	FMOVS 8(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 8(R7), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS 8(R8), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS 8(R9), F19
+	VDUP V19.S[0], V19.S4
+	PRFM 64(R2), PLDL1KEEP
+	FMOVD 256(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVD 264(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVD 272(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVD 280(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	FMOVS 12(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 12(R7), F17
+	VDUP V17.S[0], V17.S4
+	FMOVS 12(R8), F18
+	VDUP V18.S[0], V18.S4
+	FMOVS 12(R9), F19
+	VDUP V19.S[0], V19.S4
+	FMOVD 384(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVD 392(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVD 400(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVD 408(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	ADD $16, R9
+	ADD $512, R4
+	ADD $128, R2
+	SUBS $1, R5
+	BNE loop10
+	B done9
+
+else8:
+
+done9:
+	MOVD rows+88(FP), R5
+	AND $3, R5
+	CBZ R5, else11
+
+loop13:
+	VLD1R (R6), [V16.S4]
+	VLD1R (R7), [V17.S4]
+	VLD1R (R8), [V18.S4]
+	VLD1R (R9), [V19.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVD 0(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVD 8(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVD 16(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVD 24(R4), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x6e34de15 // fmul v21.4s, v16.4s, v20.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x6e34de36 // fmul v22.4s, v17.4s, v20.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	WORD $0x6e34de55 // fmul v21.4s, v18.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x6e34de76 // fmul v22.4s, v19.4s, v20.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	ADD $4, R6
+	ADD $4, R7
+	ADD $4, R8
+	ADD $4, R9
+	ADD $128, R4
+	ADD $32, R2
+	SUBS $1, R5
+	BNE loop13
+	B done12
+
+else11:
+
+done12:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R7, R8
+	ADD R5, R8
+	MOVD R8, R9
+	ADD R5, R9
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	FMOVQ F2, 32(R6)
+	FMOVQ F3, 48(R6)
+	FMOVQ F4, 0(R7)
+	FMOVQ F5, 16(R7)
+	FMOVQ F6, 32(R7)
+	FMOVQ F7, 48(R7)
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 16(R8)
+	FMOVQ F10, 32(R8)
+	FMOVQ F11, 48(R8)
+	FMOVQ F12, 0(R9)
+	FMOVQ F13, 16(R9)
+	FMOVQ F14, 32(R9)
+	FMOVQ F15, 48(R9)
+	ADD $64, R0
+	ADD $32, R1
+	SUBS $1, R3
+	BNE loop7
+	B done6
+
+else5:
+
+	// With queries = 3.
+	MOVD $4, R3
+
+loop14:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R7, R8
+	ADD R5, R8
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R6), F2
+	FMOVQ 48(R6), F3
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F5
+	FMOVQ 32(R7), F6
+	FMOVQ 48(R7), F7
+	FMOVQ 0(R8), F8
+	FMOVQ 16(R8), F9
+	FMOVQ 32(R8), F10
+	FMOVQ 48(R8), F11
+	MOVD weights_base+32(FP), R4
+	MOVD weightStride+56(FP), R5
+	MOVD R4, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R7, R8
+	ADD R5, R8
+	MOVD R1, R4
+	MOVD rows+88(FP), R5
+	LSR $2, R5
+	CBZ R5, else15
+
+loop17:
+	VLD1R (R6), [V12.S4]
+	VLD1R (R7), [V13.S4]
+	VLD1R (R8), [V14.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVD 0(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	FMOVD 8(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	FMOVD 16(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	FMOVD 24(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	FMOVS 4(R6), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS 4(R7), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS 4(R8), F14
+	VDUP V14.S[0], V14.S4
+	FMOVD 128(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	FMOVD 136(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	FMOVD 144(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	FMOVD 152(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	FMOVS 8(R6), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS 8(R7), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS 8(R8), F14
+	VDUP V14.S[0], V14.S4
+	PRFM 64(R2), PLDL1KEEP
+	FMOVD 256(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	FMOVD 264(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	FMOVD 272(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	FMOVD 280(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	FMOVS 12(R6), F12
+	VDUP V12.S[0], V12.S4
+	FMOVS 12(R7), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS 12(R8), F14
+	VDUP V14.S[0], V14.S4
+	FMOVD 384(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	FMOVD 392(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	FMOVD 400(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	FMOVD 408(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	ADD $512, R4
+	ADD $128, R2
+	SUBS $1, R5
+	BNE loop17
+	B done16
+
+else15:
+
+done16:
+	MOVD rows+88(FP), R5
+	AND $3, R5
+	CBZ R5, else18
+
+loop20:
+	VLD1R (R6), [V12.S4]
+	VLD1R (R7), [V13.S4]
+	VLD1R (R8), [V14.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVD 0(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	FMOVD 8(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	FMOVD 16(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	FMOVD 24(R4), F15
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x6e2fdd90 // fmul v16.4s, v12.4s, v15.4s
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	WORD $0x6e2fddb1 // fmul v17.4s, v13.4s, v15.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	WORD $0x6e2fddd0 // fmul v16.4s, v14.4s, v15.4s
+	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	ADD $4, R6
+	ADD $4, R7
+	ADD $4, R8
+	ADD $128, R4
+	ADD $32, R2
+	SUBS $1, R5
+	BNE loop20
+	B done19
+
+else18:
+
+done19:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R7, R8
+	ADD R5, R8
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	FMOVQ F2, 32(R6)
+	FMOVQ F3, 48(R6)
+	FMOVQ F4, 0(R7)
+	FMOVQ F5, 16(R7)
+	FMOVQ F6, 32(R7)
+	FMOVQ F7, 48(R7)
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 16(R8)
+	FMOVQ F10, 32(R8)
+	FMOVQ F11, 48(R8)
+	ADD $64, R0
+	ADD $32, R1
+	SUBS $1, R3
+	BNE loop14
+
+done6:
+	B done4
+
+else3:
+
+	// With queries = 2.
+	MOVD $2, R3
+
+loop21:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	MOVD R6, R7
+	ADD R5, R7
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R6), F2
+	FMOVQ 48(R6), F3
+	FMOVQ 64(R6), F4
+	FMOVQ 80(R6), F5
+	FMOVQ 96(R6), F6
+	FMOVQ 112(R6), F7
+	FMOVQ 0(R7), F8
+	FMOVQ 16(R7), F9
+	FMOVQ 32(R7), F10
+	FMOVQ 48(R7), F11
+	FMOVQ 64(R7), F12
+	FMOVQ 80(R7), F13
+	FMOVQ 96(R7), F14
+	FMOVQ 112(R7), F15
+	MOVD weights_base+32(FP), R4
+	MOVD weightStride+56(FP), R5
+	MOVD R4, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R1, R4
+	MOVD rows+88(FP), R5
+	LSR $2, R5
+	CBZ R5, else22
+
+loop24:
+	VLD1R (R6), [V16.S4]
+	VLD1R (R7), [V17.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVD 0(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVD 8(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
+	FMOVD 16(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	FMOVD 24(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	FMOVD 32(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVD 40(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVD 48(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	FMOVD 56(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	FMOVS 4(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 4(R7), F17
+	VDUP V17.S[0], V17.S4
+	PRFM 64(R2), PLDL1KEEP
+	FMOVD 128(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVD 136(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
+	FMOVD 144(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	FMOVD 152(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	FMOVD 160(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVD 168(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVD 176(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	FMOVD 184(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	FMOVS 8(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 8(R7), F17
+	VDUP V17.S[0], V17.S4
+	PRFM 128(R2), PLDL1KEEP
+	FMOVD 256(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVD 264(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
+	FMOVD 272(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	FMOVD 280(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	FMOVD 288(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVD 296(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVD 304(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	FMOVD 312(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	FMOVS 12(R6), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 12(R7), F17
+	VDUP V17.S[0], V17.S4
+	PRFM 192(R2), PLDL1KEEP
+	FMOVD 384(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVD 392(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
+	FMOVD 400(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	FMOVD 408(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	FMOVD 416(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVD 424(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVD 432(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	FMOVD 440(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	ADD $16, R6
+	ADD $16, R7
+	ADD $512, R4
+	ADD $256, R2
+	SUBS $1, R5
+	BNE loop24
+	B done23
+
+else22:
+
+done23:
+	MOVD rows+88(FP), R5
+	AND $3, R5
+	CBZ R5, else25
+
+loop27:
+	VLD1R (R6), [V16.S4]
+	VLD1R (R7), [V17.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVD 0(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVD 8(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d421 // fadd v1.4s, v1.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
+	FMOVD 16(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d442 // fadd v2.4s, v2.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	FMOVD 24(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	FMOVD 32(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVD 40(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	FMOVD 48(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	FMOVD 56(R4), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x6e32de13 // fmul v19.4s, v16.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	WORD $0x6e32de34 // fmul v20.4s, v17.4s, v18.4s
+	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	ADD $4, R6
+	ADD $4, R7
+	ADD $128, R4
+	ADD $64, R2
+	SUBS $1, R5
+	BNE loop27
+	B done26
+
+else25:
+
+done26:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	MOVD R6, R7
+	ADD R5, R7
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	FMOVQ F2, 32(R6)
+	FMOVQ F3, 48(R6)
+	FMOVQ F4, 64(R6)
+	FMOVQ F5, 80(R6)
+	FMOVQ F6, 96(R6)
+	FMOVQ F7, 112(R6)
+	FMOVQ F8, 0(R7)
+	FMOVQ F9, 16(R7)
+	FMOVQ F10, 32(R7)
+	FMOVQ F11, 48(R7)
+	FMOVQ F12, 64(R7)
+	FMOVQ F13, 80(R7)
+	FMOVQ F14, 96(R7)
+	FMOVQ F15, 112(R7)
+	ADD $128, R0
+	ADD $64, R1
+	SUBS $1, R3
+	BNE loop21
+
+done4:
+	B done2
+
+else1:
+
+	// With queries = 1.
+	MOVD $1, R3
+
+loop28:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	FMOVQ 0(R6), F0
+	FMOVQ 16(R6), F1
+	FMOVQ 32(R6), F2
+	FMOVQ 48(R6), F3
+	FMOVQ 64(R6), F4
+	FMOVQ 80(R6), F5
+	FMOVQ 96(R6), F6
+	FMOVQ 112(R6), F7
+	FMOVQ 128(R6), F8
+	FMOVQ 144(R6), F9
+	FMOVQ 160(R6), F10
+	FMOVQ 176(R6), F11
+	FMOVQ 192(R6), F12
+	FMOVQ 208(R6), F13
+	FMOVQ 224(R6), F14
+	FMOVQ 240(R6), F15
+	MOVD weights_base+32(FP), R4
+	MOVD weightStride+56(FP), R5
+	MOVD R4, R6
+	MOVD R1, R4
+	MOVD rows+88(FP), R5
+	LSR $2, R5
+	CBZ R5, else29
+
+loop31:
+	VLD1R (R6), [V16.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVD 0(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	FMOVD 8(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	FMOVD 16(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVD 24(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	FMOVD 32(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVD 40(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVD 48(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVD 56(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
+	PRFM 64(R2), PLDL1KEEP
+	FMOVD 64(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	FMOVD 72(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVD 80(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	FMOVD 88(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	FMOVD 96(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	FMOVD 104(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	FMOVD 112(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVD 120(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	FMOVS 4(R6), F16
+	VDUP V16.S[0], V16.S4
+	PRFM 128(R2), PLDL1KEEP
+	FMOVD 128(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	FMOVD 136(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	FMOVD 144(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVD 152(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	FMOVD 160(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVD 168(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVD 176(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVD 184(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
+	PRFM 192(R2), PLDL1KEEP
+	FMOVD 192(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	FMOVD 200(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVD 208(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	FMOVD 216(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	FMOVD 224(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	FMOVD 232(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	FMOVD 240(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVD 248(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	FMOVS 8(R6), F16
+	VDUP V16.S[0], V16.S4
+	PRFM 256(R2), PLDL1KEEP
+	FMOVD 256(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	FMOVD 264(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	FMOVD 272(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVD 280(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	FMOVD 288(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVD 296(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVD 304(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVD 312(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
+	PRFM 320(R2), PLDL1KEEP
+	FMOVD 320(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	FMOVD 328(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVD 336(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	FMOVD 344(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	FMOVD 352(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	FMOVD 360(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	FMOVD 368(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVD 376(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	FMOVS 12(R6), F16
+	VDUP V16.S[0], V16.S4
+	PRFM 384(R2), PLDL1KEEP
+	FMOVD 384(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	FMOVD 392(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	FMOVD 400(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVD 408(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	FMOVD 416(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVD 424(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVD 432(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVD 440(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
+	PRFM 448(R2), PLDL1KEEP
+	FMOVD 448(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	FMOVD 456(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVD 464(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	FMOVD 472(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	FMOVD 480(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	FMOVD 488(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	FMOVD 496(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVD 504(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	ADD $16, R6
+	ADD $512, R4
+	ADD $512, R2
+	SUBS $1, R5
+	BNE loop31
+	B done30
+
+else29:
+
+done30:
+	MOVD rows+88(FP), R5
+	AND $3, R5
+	CBZ R5, else32
+
+loop34:
+	VLD1R (R6), [V16.S4]
+	PRFM 0(R2), PLDL1KEEP
+	FMOVD 0(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
+	FMOVD 8(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
+	FMOVD 16(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	FMOVD 24(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
+	FMOVD 32(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVD 40(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVD 48(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVD 56(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
+	PRFM 64(R2), PLDL1KEEP
+	FMOVD 64(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	FMOVD 72(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVD 80(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	FMOVD 88(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	FMOVD 96(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	FMOVD 104(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
+	FMOVD 112(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVD 120(R4), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x6e31de12 // fmul v18.4s, v16.4s, v17.4s
+	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
+	ADD $4, R6
+	ADD $128, R4
+	ADD $128, R2
+	SUBS $1, R5
+	BNE loop34
+	B done33
+
+else32:
+
+done33:
+	MOVD outStride+24(FP), R5
+	MOVD R0, R6
+	FMOVQ F0, 0(R6)
+	FMOVQ F1, 16(R6)
+	FMOVQ F2, 32(R6)
+	FMOVQ F3, 48(R6)
+	FMOVQ F4, 64(R6)
+	FMOVQ F5, 80(R6)
+	FMOVQ F6, 96(R6)
+	FMOVQ F7, 112(R6)
+	FMOVQ F8, 128(R6)
+	FMOVQ F9, 144(R6)
+	FMOVQ F10, 160(R6)
+	FMOVQ F11, 176(R6)
+	FMOVQ F12, 192(R6)
+	FMOVQ F13, 208(R6)
+	FMOVQ F14, 224(R6)
+	FMOVQ F15, 240(R6)
+	ADD $256, R0
+	ADD $128, R1
+	SUBS $1, R3
+	BNE loop28
+
+done2:
 	RET
 
 // func sumBlocksNEON(x []float32) float32
@@ -1175,7 +5969,8 @@ TEXT ·gateSiLUBlocksNEON(SB), NOSPLIT, $0-48
 loop1:
 	FMOVQ 0(R0), F15
 	VMOVI $0, V0.B16
-	WORD $0x4eafd400 // fsub v0.4s, v0.4s, v15.4s
+	FMOVQ 0(R0), F31
+	WORD $0x4ebfd400 // fsub v0.4s, v0.4s, v31.4s
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x6e23dc0d // fmul v13.4s, v0.4s, v3.4s
@@ -1207,7 +6002,8 @@ loop1:
 	FMOVQ F0, 0(R0)
 	FMOVQ 16(R0), F15
 	VMOVI $0, V0.B16
-	WORD $0x4eafd400 // fsub v0.4s, v0.4s, v15.4s
+	FMOVQ 16(R0), F31
+	WORD $0x4ebfd400 // fsub v0.4s, v0.4s, v31.4s
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x6e23dc0d // fmul v13.4s, v0.4s, v3.4s
@@ -1239,7 +6035,8 @@ loop1:
 	FMOVQ F0, 16(R0)
 	FMOVQ 32(R0), F15
 	VMOVI $0, V0.B16
-	WORD $0x4eafd400 // fsub v0.4s, v0.4s, v15.4s
+	FMOVQ 32(R0), F31
+	WORD $0x4ebfd400 // fsub v0.4s, v0.4s, v31.4s
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x6e23dc0d // fmul v13.4s, v0.4s, v3.4s
@@ -1271,7 +6068,8 @@ loop1:
 	FMOVQ F0, 32(R0)
 	FMOVQ 48(R0), F15
 	VMOVI $0, V0.B16
-	WORD $0x4eafd400 // fsub v0.4s, v0.4s, v15.4s
+	FMOVQ 48(R0), F31
+	WORD $0x4ebfd400 // fsub v0.4s, v0.4s, v31.4s
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 	WORD $0x6e23dc0d // fmul v13.4s, v0.4s, v3.4s
@@ -1303,6 +6101,623 @@ loop1:
 	FMOVQ F0, 48(R0)
 	ADD $64, R0
 	ADD $64, R1
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func gateSigmoidBlocksNEON(x []float32, gate []float32)
+TEXT ·gateSigmoidBlocksNEON(SB), NOSPLIT, $0-48
+	MOVD $0xc2700000, R16
+	VDUP R16, V1.S4
+	MOVD $0x42700000, R16
+	VDUP R16, V2.S4
+	MOVD $0x3fb8aa3b, R16
+	VDUP R16, V3.S4
+	MOVD $0x4b40007f, R16
+	VDUP R16, V4.S4
+	MOVD $0x3f318000, R16
+	VDUP R16, V5.S4
+	MOVD $0xb95e8083, R16
+	VDUP R16, V6.S4
+	MOVD $0x3ab60b61, R16
+	VDUP R16, V7.S4
+	MOVD $0x3c088889, R16
+	VDUP R16, V8.S4
+	MOVD $0x3d2aaaab, R16
+	VDUP R16, V9.S4
+	MOVD $0x3e2aaaab, R16
+	VDUP R16, V10.S4
+	MOVD $0x3f000000, R16
+	VDUP R16, V11.S4
+	MOVD $0x3f800000, R16
+	VDUP R16, V12.S4
+	MOVD x_base+0(FP), R0
+	MOVD gate_base+24(FP), R1
+	MOVD x_len+8(FP), R2
+	LSR $4, R2
+
+loop1:
+	FMOVQ 0(R0), F15
+	VMOVI $0, V0.B16
+	FMOVQ 0(R1), F31
+	WORD $0x4ebfd400 // fsub v0.4s, v0.4s, v31.4s
+	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
+	WORD $0x6e23dc0d // fmul v13.4s, v0.4s, v3.4s
+	WORD $0x4e24d5ad // fadd v13.4s, v13.4s, v4.4s
+	WORD $0x4ea4d5ae // fsub v14.4s, v13.4s, v4.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x4eaed400 // fsub v0.4s, v0.4s, v14.4s
+	WORD $0x4ea4d5ae // fsub v14.4s, v13.4s, v4.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x4eaed400 // fsub v0.4s, v0.4s, v14.4s
+	WORD $0x6e20dcee // fmul v14.4s, v7.4s, v0.4s
+	WORD $0x4e28d5ce // fadd v14.4s, v14.4s, v8.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e29d5ce // fadd v14.4s, v14.4s, v9.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2ad5ce // fadd v14.4s, v14.4s, v10.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2cd5ce // fadd v14.4s, v14.4s, v12.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2cd5ce // fadd v14.4s, v14.4s, v12.4s
+	VSHL $23, V13.S4, V13.S4
+	WORD $0x6e2dddc0 // fmul v0.4s, v14.4s, v13.4s
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x6e20fde0 // fdiv v0.4s, v15.4s, v0.4s
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R0), F15
+	VMOVI $0, V0.B16
+	FMOVQ 16(R1), F31
+	WORD $0x4ebfd400 // fsub v0.4s, v0.4s, v31.4s
+	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
+	WORD $0x6e23dc0d // fmul v13.4s, v0.4s, v3.4s
+	WORD $0x4e24d5ad // fadd v13.4s, v13.4s, v4.4s
+	WORD $0x4ea4d5ae // fsub v14.4s, v13.4s, v4.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x4eaed400 // fsub v0.4s, v0.4s, v14.4s
+	WORD $0x4ea4d5ae // fsub v14.4s, v13.4s, v4.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x4eaed400 // fsub v0.4s, v0.4s, v14.4s
+	WORD $0x6e20dcee // fmul v14.4s, v7.4s, v0.4s
+	WORD $0x4e28d5ce // fadd v14.4s, v14.4s, v8.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e29d5ce // fadd v14.4s, v14.4s, v9.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2ad5ce // fadd v14.4s, v14.4s, v10.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2cd5ce // fadd v14.4s, v14.4s, v12.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2cd5ce // fadd v14.4s, v14.4s, v12.4s
+	VSHL $23, V13.S4, V13.S4
+	WORD $0x6e2dddc0 // fmul v0.4s, v14.4s, v13.4s
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x6e20fde0 // fdiv v0.4s, v15.4s, v0.4s
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R0), F15
+	VMOVI $0, V0.B16
+	FMOVQ 32(R1), F31
+	WORD $0x4ebfd400 // fsub v0.4s, v0.4s, v31.4s
+	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
+	WORD $0x6e23dc0d // fmul v13.4s, v0.4s, v3.4s
+	WORD $0x4e24d5ad // fadd v13.4s, v13.4s, v4.4s
+	WORD $0x4ea4d5ae // fsub v14.4s, v13.4s, v4.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x4eaed400 // fsub v0.4s, v0.4s, v14.4s
+	WORD $0x4ea4d5ae // fsub v14.4s, v13.4s, v4.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x4eaed400 // fsub v0.4s, v0.4s, v14.4s
+	WORD $0x6e20dcee // fmul v14.4s, v7.4s, v0.4s
+	WORD $0x4e28d5ce // fadd v14.4s, v14.4s, v8.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e29d5ce // fadd v14.4s, v14.4s, v9.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2ad5ce // fadd v14.4s, v14.4s, v10.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2cd5ce // fadd v14.4s, v14.4s, v12.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2cd5ce // fadd v14.4s, v14.4s, v12.4s
+	VSHL $23, V13.S4, V13.S4
+	WORD $0x6e2dddc0 // fmul v0.4s, v14.4s, v13.4s
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x6e20fde0 // fdiv v0.4s, v15.4s, v0.4s
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R0), F15
+	VMOVI $0, V0.B16
+	FMOVQ 48(R1), F31
+	WORD $0x4ebfd400 // fsub v0.4s, v0.4s, v31.4s
+	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
+	WORD $0x6e23dc0d // fmul v13.4s, v0.4s, v3.4s
+	WORD $0x4e24d5ad // fadd v13.4s, v13.4s, v4.4s
+	WORD $0x4ea4d5ae // fsub v14.4s, v13.4s, v4.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x4eaed400 // fsub v0.4s, v0.4s, v14.4s
+	WORD $0x4ea4d5ae // fsub v14.4s, v13.4s, v4.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x4eaed400 // fsub v0.4s, v0.4s, v14.4s
+	WORD $0x6e20dcee // fmul v14.4s, v7.4s, v0.4s
+	WORD $0x4e28d5ce // fadd v14.4s, v14.4s, v8.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e29d5ce // fadd v14.4s, v14.4s, v9.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2ad5ce // fadd v14.4s, v14.4s, v10.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2cd5ce // fadd v14.4s, v14.4s, v12.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4e2cd5ce // fadd v14.4s, v14.4s, v12.4s
+	VSHL $23, V13.S4, V13.S4
+	WORD $0x6e2dddc0 // fmul v0.4s, v14.4s, v13.4s
+	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
+	WORD $0x6e20fde0 // fdiv v0.4s, v15.4s, v0.4s
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func addProductBlocksNEON(dst []float32, a []float32, b []float32)
+TEXT ·addProductBlocksNEON(SB), NOSPLIT, $0-72
+	MOVD dst_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD dst_len+8(FP), R3
+	LSR $4, R3
+
+loop1:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F31
+	WORD $0x6e3fdc00 // fmul v0.4s, v0.4s, v31.4s
+	FMOVQ 0(R0), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R1), F0
+	FMOVQ 16(R2), F31
+	WORD $0x6e3fdc00 // fmul v0.4s, v0.4s, v31.4s
+	FMOVQ 16(R0), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R1), F0
+	FMOVQ 32(R2), F31
+	WORD $0x6e3fdc00 // fmul v0.4s, v0.4s, v31.4s
+	FMOVQ 32(R0), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R1), F0
+	FMOVQ 48(R2), F31
+	WORD $0x6e3fdc00 // fmul v0.4s, v0.4s, v31.4s
+	FMOVQ 48(R0), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUBS $1, R3
+	BNE loop1
+	RET
+
+// func toHalfBlocksNEON(dst []uint16, x []float32)
+TEXT ·toHalfBlocksNEON(SB), NOSPLIT, $0-48
+	MOVD $0x7fffffff, R16
+	VDUP R16, V1.S4
+	MOVD $0x00800000, R16
+	VDUP R16, V2.S4
+	MOVD $0x477fe000, R16
+	VDUP R16, V3.S4
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	LSR $4, R2
+
+loop1:
+	FMOVQ 0(R1), F0
+	WORD $0x4e611c04 // bic v4.16b, v0.16b, v1.16b
+	VAND V1.B16, V0.B16, V0.B16
+	VADD V2.S4, V0.S4, V5.S4
+	WORD $0x4f2104a5 // sshr v5.4s, v5.4s, #31
+	VAND V0.B16, V5.B16, V5.B16
+	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
+	VUMAX V5.S4, V0.S4, V0.S4
+	VADD V4.S4, V0.S4, V0.S4
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, 0(R0)
+	FMOVQ 16(R1), F0
+	WORD $0x4e611c04 // bic v4.16b, v0.16b, v1.16b
+	VAND V1.B16, V0.B16, V0.B16
+	VADD V2.S4, V0.S4, V5.S4
+	WORD $0x4f2104a5 // sshr v5.4s, v5.4s, #31
+	VAND V0.B16, V5.B16, V5.B16
+	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
+	VUMAX V5.S4, V0.S4, V0.S4
+	VADD V4.S4, V0.S4, V0.S4
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, 8(R0)
+	FMOVQ 32(R1), F0
+	WORD $0x4e611c04 // bic v4.16b, v0.16b, v1.16b
+	VAND V1.B16, V0.B16, V0.B16
+	VADD V2.S4, V0.S4, V5.S4
+	WORD $0x4f2104a5 // sshr v5.4s, v5.4s, #31
+	VAND V0.B16, V5.B16, V5.B16
+	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
+	VUMAX V5.S4, V0.S4, V0.S4
+	VADD V4.S4, V0.S4, V0.S4
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, 16(R0)
+	FMOVQ 48(R1), F0
+	WORD $0x4e611c04 // bic v4.16b, v0.16b, v1.16b
+	VAND V1.B16, V0.B16, V0.B16
+	VADD V2.S4, V0.S4, V5.S4
+	WORD $0x4f2104a5 // sshr v5.4s, v5.4s, #31
+	VAND V0.B16, V5.B16, V5.B16
+	WORD $0x4ea0f460 // fmin v0.4s, v3.4s, v0.4s
+	VUMAX V5.S4, V0.S4, V0.S4
+	VADD V4.S4, V0.S4, V0.S4
+	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
+	FMOVD F0, 24(R0)
+	ADD $32, R0
+	ADD $64, R1
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func fromHalfBlocksNEON(dst []float32, x []uint16)
+TEXT ·fromHalfBlocksNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	LSR $4, R2
+
+loop1:
+	FMOVD 0(R1), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ F0, 0(R0)
+	FMOVD 8(R1), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ F0, 16(R0)
+	FMOVD 16(R1), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ F0, 32(R0)
+	FMOVD 24(R1), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $32, R1
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func fromBF16BlocksNEON(dst []float32, x []byte)
+TEXT ·fromBF16BlocksNEON(SB), NOSPLIT, $0-48
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD dst_len+8(FP), R2
+	LSR $4, R2
+
+loop1:
+	FMOVD 0(R1), F0
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	FMOVQ F0, 0(R0)
+	FMOVD 8(R1), F0
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	FMOVQ F0, 16(R0)
+	FMOVD 16(R1), F0
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	FMOVQ F0, 32(R0)
+	FMOVD 24(R1), F0
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $32, R1
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func deltaStripsNEON(out []float32, state []float32, stride int, query []float32, key []float32, value []float32, strips int, decay float32, beta float32)
+TEXT ·deltaStripsNEON(SB), NOSPLIT, $0-144
+	MOVD out_base+0(FP), R0
+	MOVD state_base+24(FP), R1
+	MOVD value_base+104(FP), R2
+	MOVD stride+48(FP), R3
+	MOVD strips+128(FP), R4
+	FMOVS decay+136(FP), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS beta+140(FP), F17
+	VDUP V17.S[0], V17.S4
+	MOVD $0x2c800000, R16
+	VDUP R16, V18.S4
+
+loop1:
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD R1, R5
+	MOVD key_base+80(FP), R6
+	MOVD key_len+88(FP), R8
+
+loop2:
+	VLD1R (R6), [V19.S4]
+	FMOVQ 0(R5), F31
+	WORD $0x6e3fde76 // fmul v22.4s, v19.4s, v31.4s
+	WORD $0x4e36d400 // fadd v0.4s, v0.4s, v22.4s
+	FMOVQ 16(R5), F31
+	WORD $0x6e3fde76 // fmul v22.4s, v19.4s, v31.4s
+	WORD $0x4e36d421 // fadd v1.4s, v1.4s, v22.4s
+	FMOVQ 32(R5), F31
+	WORD $0x6e3fde76 // fmul v22.4s, v19.4s, v31.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	FMOVQ 48(R5), F31
+	WORD $0x6e3fde76 // fmul v22.4s, v19.4s, v31.4s
+	WORD $0x4e36d463 // fadd v3.4s, v3.4s, v22.4s
+	FMOVQ 64(R5), F31
+	WORD $0x6e3fde76 // fmul v22.4s, v19.4s, v31.4s
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	FMOVQ 80(R5), F31
+	WORD $0x6e3fde76 // fmul v22.4s, v19.4s, v31.4s
+	WORD $0x4e36d4a5 // fadd v5.4s, v5.4s, v22.4s
+	FMOVQ 96(R5), F31
+	WORD $0x6e3fde76 // fmul v22.4s, v19.4s, v31.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	FMOVQ 112(R5), F31
+	WORD $0x6e3fde76 // fmul v22.4s, v19.4s, v31.4s
+	WORD $0x4e36d4e7 // fadd v7.4s, v7.4s, v22.4s
+	ADD R3, R5
+	ADD $4, R6
+	SUBS $1, R8
+	BNE loop2
+	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
+	FMOVQ 0(R2), F22
+	WORD $0x4ea0d6c0 // fsub v0.4s, v22.4s, v0.4s
+	WORD $0x6e31dc00 // fmul v0.4s, v0.4s, v17.4s
+	WORD $0x6e30dc21 // fmul v1.4s, v1.4s, v16.4s
+	FMOVQ 16(R2), F22
+	WORD $0x4ea1d6c1 // fsub v1.4s, v22.4s, v1.4s
+	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
+	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
+	FMOVQ 32(R2), F22
+	WORD $0x4ea2d6c2 // fsub v2.4s, v22.4s, v2.4s
+	WORD $0x6e31dc42 // fmul v2.4s, v2.4s, v17.4s
+	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
+	FMOVQ 48(R2), F22
+	WORD $0x4ea3d6c3 // fsub v3.4s, v22.4s, v3.4s
+	WORD $0x6e31dc63 // fmul v3.4s, v3.4s, v17.4s
+	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
+	FMOVQ 64(R2), F22
+	WORD $0x4ea4d6c4 // fsub v4.4s, v22.4s, v4.4s
+	WORD $0x6e31dc84 // fmul v4.4s, v4.4s, v17.4s
+	WORD $0x6e30dca5 // fmul v5.4s, v5.4s, v16.4s
+	FMOVQ 80(R2), F22
+	WORD $0x4ea5d6c5 // fsub v5.4s, v22.4s, v5.4s
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	WORD $0x6e30dcc6 // fmul v6.4s, v6.4s, v16.4s
+	FMOVQ 96(R2), F22
+	WORD $0x4ea6d6c6 // fsub v6.4s, v22.4s, v6.4s
+	WORD $0x6e31dcc6 // fmul v6.4s, v6.4s, v17.4s
+	WORD $0x6e30dce7 // fmul v7.4s, v7.4s, v16.4s
+	FMOVQ 112(R2), F22
+	WORD $0x4ea7d6c7 // fsub v7.4s, v22.4s, v7.4s
+	WORD $0x6e31dce7 // fmul v7.4s, v7.4s, v17.4s
+	MOVD query_base+56(FP), R7
+	MOVD R1, R5
+	MOVD key_base+80(FP), R6
+	MOVD key_len+88(FP), R8
+
+loop3:
+	VLD1R (R6), [V19.S4]
+	VLD1R (R7), [V20.S4]
+	PRFM 128(R5), PLDL1KEEP
+	PRFM 192(R5), PLDL1KEEP
+	FMOVQ 0(R5), F31
+	WORD $0x6e3fde15 // fmul v21.4s, v16.4s, v31.4s
+	WORD $0x6e20de76 // fmul v22.4s, v19.4s, v0.4s
+	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
+	WORD $0x4e32d6b5 // fadd v21.4s, v21.4s, v18.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	FMOVQ F21, 0(R5)
+	WORD $0x6e35de96 // fmul v22.4s, v20.4s, v21.4s
+	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
+	FMOVQ 16(R5), F31
+	WORD $0x6e3fde15 // fmul v21.4s, v16.4s, v31.4s
+	WORD $0x6e21de76 // fmul v22.4s, v19.4s, v1.4s
+	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
+	WORD $0x4e32d6b5 // fadd v21.4s, v21.4s, v18.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	FMOVQ F21, 16(R5)
+	WORD $0x6e35de96 // fmul v22.4s, v20.4s, v21.4s
+	WORD $0x4e36d529 // fadd v9.4s, v9.4s, v22.4s
+	FMOVQ 32(R5), F31
+	WORD $0x6e3fde15 // fmul v21.4s, v16.4s, v31.4s
+	WORD $0x6e22de76 // fmul v22.4s, v19.4s, v2.4s
+	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
+	WORD $0x4e32d6b5 // fadd v21.4s, v21.4s, v18.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	FMOVQ F21, 32(R5)
+	WORD $0x6e35de96 // fmul v22.4s, v20.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	FMOVQ 48(R5), F31
+	WORD $0x6e3fde15 // fmul v21.4s, v16.4s, v31.4s
+	WORD $0x6e23de76 // fmul v22.4s, v19.4s, v3.4s
+	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
+	WORD $0x4e32d6b5 // fadd v21.4s, v21.4s, v18.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	FMOVQ F21, 48(R5)
+	WORD $0x6e35de96 // fmul v22.4s, v20.4s, v21.4s
+	WORD $0x4e36d56b // fadd v11.4s, v11.4s, v22.4s
+	FMOVQ 64(R5), F31
+	WORD $0x6e3fde15 // fmul v21.4s, v16.4s, v31.4s
+	WORD $0x6e24de76 // fmul v22.4s, v19.4s, v4.4s
+	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
+	WORD $0x4e32d6b5 // fadd v21.4s, v21.4s, v18.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	FMOVQ F21, 64(R5)
+	WORD $0x6e35de96 // fmul v22.4s, v20.4s, v21.4s
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	FMOVQ 80(R5), F31
+	WORD $0x6e3fde15 // fmul v21.4s, v16.4s, v31.4s
+	WORD $0x6e25de76 // fmul v22.4s, v19.4s, v5.4s
+	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
+	WORD $0x4e32d6b5 // fadd v21.4s, v21.4s, v18.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	FMOVQ F21, 80(R5)
+	WORD $0x6e35de96 // fmul v22.4s, v20.4s, v21.4s
+	WORD $0x4e36d5ad // fadd v13.4s, v13.4s, v22.4s
+	FMOVQ 96(R5), F31
+	WORD $0x6e3fde15 // fmul v21.4s, v16.4s, v31.4s
+	WORD $0x6e26de76 // fmul v22.4s, v19.4s, v6.4s
+	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
+	WORD $0x4e32d6b5 // fadd v21.4s, v21.4s, v18.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	FMOVQ F21, 96(R5)
+	WORD $0x6e35de96 // fmul v22.4s, v20.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	FMOVQ 112(R5), F31
+	WORD $0x6e3fde15 // fmul v21.4s, v16.4s, v31.4s
+	WORD $0x6e27de76 // fmul v22.4s, v19.4s, v7.4s
+	WORD $0x4e36d6b5 // fadd v21.4s, v21.4s, v22.4s
+	WORD $0x4e32d6b5 // fadd v21.4s, v21.4s, v18.4s
+	WORD $0x4eb2d6b5 // fsub v21.4s, v21.4s, v18.4s
+	FMOVQ F21, 112(R5)
+	WORD $0x6e35de96 // fmul v22.4s, v20.4s, v21.4s
+	WORD $0x4e36d5ef // fadd v15.4s, v15.4s, v22.4s
+	ADD $4, R7
+	ADD R3, R5
+	ADD $4, R6
+	SUBS $1, R8
+	BNE loop3
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	FMOVQ F12, 64(R0)
+	FMOVQ F13, 80(R0)
+	FMOVQ F14, 96(R0)
+	FMOVQ F15, 112(R0)
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+// func hadamardBlocksNEON(x []float32, signs []float32)
+TEXT ·hadamardBlocksNEON(SB), NOSPLIT, $0-48
+	MOVD x_base+0(FP), R0
+	MOVD signs_base+24(FP), R1
+	FMOVQ 0(R1), F0
+	FMOVQ 64(R1), F1
+	MOVD x_len+8(FP), R2
+	LSR $4, R2
+
+loop1:
+	FMOVQ 0(R0), F2
+	VREV64 V2.S4, V6.S4
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	VEXT $8, V2.B16, V2.B16, V6.B16
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ 16(R0), F3
+	VREV64 V3.S4, V6.S4
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	VEXT $8, V3.B16, V3.B16, V6.B16
+	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ 32(R0), F4
+	VREV64 V4.S4, V6.S4
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	VEXT $8, V4.B16, V4.B16, V6.B16
+	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ 48(R0), F5
+	VREV64 V5.S4, V6.S4
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VEXT $8, V5.B16, V5.B16, V6.B16
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e23d446 // fadd v6.4s, v2.4s, v3.4s
+	WORD $0x4ea3d443 // fsub v3.4s, v2.4s, v3.4s
+	WORD $0x4e25d482 // fadd v2.4s, v4.4s, v5.4s
+	WORD $0x4ea5d485 // fsub v5.4s, v4.4s, v5.4s
+	WORD $0x4e22d4c4 // fadd v4.4s, v6.4s, v2.4s
+	WORD $0x4ea2d4c2 // fsub v2.4s, v6.4s, v2.4s
+	WORD $0x4e25d466 // fadd v6.4s, v3.4s, v5.4s
+	WORD $0x4ea5d465 // fsub v5.4s, v3.4s, v5.4s
+	FMOVQ F4, 0(R0)
+	FMOVQ F6, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F5, 48(R0)
+	ADD $64, R0
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func butterflyBlocksNEON(x []float32, blocks int, apart int, runs int)
+TEXT ·butterflyBlocksNEON(SB), NOSPLIT, $0-48
+	MOVD x_base+0(FP), R0
+	MOVD apart+32(FP), R1
+	MOVD runs+40(FP), R2
+
+loop1:
+	MOVD R0, R3
+	ADD R1, R3
+	MOVD blocks+24(FP), R4
+
+loop2:
+	FMOVQ 0(R0), F0
+	FMOVQ 0(R3), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	FMOVQ F2, 0(R0)
+	FMOVQ F1, 0(R3)
+	FMOVQ 16(R0), F0
+	FMOVQ 16(R3), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	FMOVQ F2, 16(R0)
+	FMOVQ F1, 16(R3)
+	FMOVQ 32(R0), F0
+	FMOVQ 32(R3), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	FMOVQ F2, 32(R0)
+	FMOVQ F1, 32(R3)
+	FMOVQ 48(R0), F0
+	FMOVQ 48(R3), F1
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x4ea1d401 // fsub v1.4s, v0.4s, v1.4s
+	FMOVQ F2, 48(R0)
+	FMOVQ F1, 48(R3)
+	ADD $64, R0
+	ADD $64, R3
+	SUBS $1, R4
+	BNE loop2
+	MOVD R3, R0
 	SUBS $1, R2
 	BNE loop1
 	RET
