@@ -57,7 +57,7 @@ func NewFence(t testing.TB, n int) Fence {
 }
 
 // Place copies values into the fence, flush against its end or else its start.
-func Place[T int8 | byte | int32 | float32](f Fence, values []T, atEnd bool) []T {
+func Place[T int8 | byte | uint16 | int32 | float32](f Fence, values []T, atEnd bool) []T {
 	size := int(unsafe.Sizeof(*new(T)))
 	all := unsafe.Slice((*T)(unsafe.Pointer(&f[0])), len(f)/size)
 	if atEnd {

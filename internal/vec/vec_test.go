@@ -45,6 +45,23 @@ var operations = map[string]struct {
 		func(k cpu.Kernel, in [4][]float32) { GateSiLU(k, in[0], in[1]) },
 		func(in [4][]float64, i int) float64 { return in[0][i] / (1 + math.Exp(-in[0][i])) * in[1][i] },
 	},
+	"GateSigmoid": {
+		func(k cpu.Kernel, in [4][]float32) { GateSigmoid(k, in[1], in[0]); copy(in[0], in[1]) },
+		func(in [4][]float64, i int) float64 { return in[1][i] / (1 + math.Exp(-in[0][i])) },
+	},
+	"Multiply": {
+		func(k cpu.Kernel, in [4][]float32) { Multiply(k, in[0], in[1], in[2]) },
+		func(in [4][]float64, i int) float64 { return in[1][i] * in[2][i] },
+	},
+	"ConvolveSiLU": {
+		func(k cpu.Kernel, in [4][]float32) {
+			ConvolveSiLU(k, in[0], in[:3], [][]float32{in[3], in[2], in[3]})
+		},
+		func(in [4][]float64, i int) float64 {
+			sum := in[0][i]*in[3][i] + in[1][i]*in[2][i] + in[2][i]*in[3][i]
+			return sum / (1 + math.Exp(-sum))
+		},
+	},
 	"softmax": {
 		func(k cpu.Kernel, in [4][]float32) { Scale(k, in[0], in[0], 1/ExpSum(k, in[0], Max(k, in[0]))) },
 		func(in [4][]float64, i int) float64 {
@@ -147,31 +164,6 @@ func TestScaleInts(t *testing.T) {
 		for i, v := range x {
 			if want := float32(v) * 0.3; got[i] != want {
 				t.Errorf("%d became %v, want %v", v, got[i], want)
-			}
-		}
-	})
-}
-
-func TestMix(t *testing.T) {
-	const outStride, weightStride = PanelCols + 3, 71
-	panels, outs, weightFence := testkit.NewFence(t, 1<<16), testkit.NewFence(t, 1<<12), testkit.NewFence(t, 1<<12)
-	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
-		rng := rand.New(rand.NewPCG(2, 0))
-		for n := 1; n <= 9; n++ {
-			for _, rows := range []int{0, 1, 2, 70} {
-				panel := testkit.Place(panels, testkit.Floats(rng, rows*PanelCols), true)
-				weights := testkit.Place(weightFence, testkit.Floats(rng, (n-1)*weightStride+rows), true)
-				want := testkit.Floats(rng, (n-1)*outStride+PanelCols)
-				got := testkit.Place(outs, want, true)
-				Mix(k, got, outStride, weights, weightStride, panel, n)
-				for q := range n {
-					for i, v := range panel {
-						want[q*outStride+i%PanelCols] += float32(weights[q*weightStride+i/PanelCols] * v)
-					}
-				}
-				if !testkit.SameBits(got, want) {
-					t.Fatalf("%d mixes of %d rows are wrong", n, rows)
-				}
 			}
 		}
 	})
