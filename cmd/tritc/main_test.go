@@ -242,8 +242,8 @@ func TestConvertMessages(t *testing.T) {
 	stdout, stderr := tritc(t, exitOK, args...)
 	wantText(t, stdout, "6 tensors, 3 ternary", "verified")
 	wantText(t, stderr, "--embed-dtype bf16", "without loss")
-	if _, stderr := tritc(t, exitOK, append(args, "--embed-dtype", "bf16")...); stderr != "" {
-		t.Errorf("not quiet in a pipe: %q", stderr)
+	if _, stderr := tritc(t, exitOK, append(args, "--embed-dtype", "bf16")...); strings.Contains(stderr, "note") || strings.Contains(stderr, "\r") {
+		t.Errorf("a needless note, or a bar in a pipe: %q", stderr)
 	}
 	ct.WantFiles(t, filepath.Dir(output), ct.Files{"m.trit": ct.ReadFile(t, conformance+"convert/bf16.trit")})
 

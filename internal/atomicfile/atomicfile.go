@@ -1,5 +1,5 @@
-// Package atomicfile writes a file under a temporary name and renames it into
-// place, so that the destination is either untouched or complete.
+// Package atomicfile writes a file or a folder under a temporary name and renames
+// it into place, so that the destination is either untouched or complete.
 package atomicfile
 
 import (
@@ -25,20 +25,43 @@ type File struct {
 // link is replaced and its target kept. A file that is replaced passes on its
 // permissions.
 func Create(path string) (*File, error) {
-	perm := fs.FileMode(0o666)
-	if old, err := os.Stat(path); err == nil {
+	old, err := os.Stat(path)
+	if err == nil {
 		// A rename would replace a device or a pipe without complaint.
 		if err := regular.Check(old.Mode()); err != nil {
 			return nil, &fs.PathError{Op: "create", Path: path, Err: err}
 		}
-		perm = old.Mode().Perm()
 	}
-	temp := filepath.Join(filepath.Dir(path), fmt.Sprintf(".trit-%016x.tmp", rand.Uint64()))
-	f, err := os.OpenFile(temp, os.O_RDWR|os.O_CREATE|os.O_EXCL, perm)
+	f, err := createLike(temporaryName(path), old)
 	if err != nil {
 		return nil, &fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)}
 	}
 	return &File{File: f, path: path}, nil
+}
+
+func temporaryName(beside string) string {
+	return filepath.Join(filepath.Dir(beside), fmt.Sprintf(".trit-%016x.tmp", rand.Uint64()))
+}
+
+// createLike creates a file with the permissions of old, which may be nil.
+func createLike(path string, old fs.FileInfo) (*os.File, error) {
+	const flags = os.O_RDWR | os.O_CREATE | os.O_EXCL
+	if old == nil || !old.Mode().IsRegular() {
+		return os.OpenFile(path, flags, 0o666)
+	}
+	f, err := os.OpenFile(path, flags, old.Mode().Perm())
+	if err == nil {
+		_ = f.Chmod(old.Mode().Perm()) // restores what the umask took, where the file system has modes
+	}
+	return f, err
+}
+
+// syncFolder makes renames durable where the system can sync a folder.
+func syncFolder(path string) {
+	if dir, err := os.Open(path); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
+	}
 }
 
 // Commit syncs the file and renames it into place, or discards it on failure.
@@ -54,11 +77,7 @@ func (f *File) Commit() error {
 		return err
 	}
 	f.finished = true
-	// Make the rename durable where the system can sync a directory.
-	if dir, err := os.Open(filepath.Dir(f.path)); err == nil {
-		_ = dir.Sync()
-		_ = dir.Close()
-	}
+	syncFolder(filepath.Dir(f.path))
 	return nil
 }
 

@@ -1,7 +1,11 @@
 package bundle
 
 import (
+	"bytes"
+	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,8 +19,20 @@ func Folder(modelPath string) string {
 	return strings.TrimSuffix(modelPath, ".trit") + ".tokenizer"
 }
 
-// Beside returns the files in a model's tokenizer folder.
-// If there is no folder, the error matches fs.ErrNotExist.
+// StampName is the file in a tokenizer folder that says which model it was written for.
+const StampName = ".model-hash"
+
+// Stamp returns the contents of that file for a model: the payload hash in its header.
+func Stamp(model io.ReaderAt) ([]byte, error) {
+	const hashOffset = 12
+	var hash [8]byte
+	_, err := model.ReadAt(hash[:], hashOffset)
+	return fmt.Appendf(nil, "0x%016x\n", binary.LittleEndian.Uint64(hash[:])), err
+}
+
+// Beside returns the files in a model's tokenizer folder. If there is no folder,
+// the error matches fs.ErrNotExist. A folder that is stamped for another model
+// is refused, and one without a stamp is taken on trust.
 func Beside(modelPath string) (fs.FS, error) {
 	dir := Folder(modelPath)
 	if info, err := os.Stat(dir); err != nil {
@@ -24,7 +40,48 @@ func Beside(modelPath string) (fs.FS, error) {
 	} else if !info.IsDir() {
 		return nil, fmt.Errorf("%s: not a folder", dir)
 	}
-	return Dir(dir), nil
+	stamp, err := readStamp(dir)
+	if err != nil {
+		return nil, err
+	}
+	if stamp != nil {
+		model, _, err := regular.Open(modelPath)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = model.Close() }()
+		if want, err := Stamp(model); err != nil || !bytes.Equal(bytes.TrimSpace(want), stamp) {
+			return nil, fmt.Errorf("the tokenizer in %s was written for another model than %s; convert again, or delete %s if it fits this one too",
+				dir, modelPath, filepath.Join(dir, StampName))
+		}
+	}
+	return stampedDir{Dir(dir), stamp}, nil
+}
+
+// readStamp returns a folder's stamp without its line end, or nil if it has none.
+func readStamp(dir string) ([]byte, error) {
+	stamp, err := regular.ReadFile(filepath.Join(dir, StampName), 256)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return append([]byte{}, bytes.TrimSpace(stamp)...), err
+}
+
+// A stampedDir notices if a conversion replaces the folder between two of its files.
+type stampedDir struct {
+	Dir
+	stamp []byte
+}
+
+func (d stampedDir) Open(name string) (fs.File, error) {
+	f, err := d.Dir.Open(name)
+	if now, _ := readStamp(string(d.Dir)); bytes.Equal(now, d.stamp) {
+		return f, err
+	}
+	if err == nil {
+		_ = f.Close()
+	}
+	return nil, fmt.Errorf("%s was replaced while it was being read; try again", d)
 }
 
 // A Dir is the file system of the regular files in a folder. Unlike os.DirFS,

@@ -14,14 +14,13 @@ type Encoding struct {
 	BlockLen  int
 	BlockSize int
 	// Decode turns whole blocks into values. Bits that stand for no value
-	// become NaN, so one check downstream finds every kind of damage.
+	// become NaN or infinity, so one check downstream finds every kind of damage.
 	Decode func(dst []float32, src []byte)
-	// Illegal says what a NaN means in an encoding of trits, and is empty in others.
+	// Ternary is set if the encoding holds trits. Then an infinity comes from a
+	// bad scale, and a NaN from the code that Illegal names.
+	Ternary bool
 	Illegal string
 }
-
-// Ternary reports whether the encoding holds trits.
-func (e *Encoding) Ternary() bool { return e.Illegal != "" }
 
 // Size returns the bytes that hold count values.
 func (e *Encoding) Size(count int64) int64 {
@@ -64,7 +63,17 @@ func Half(h uint16) float32 {
 
 // TritCodes returns the value of each two-bit code where the code is trit+1.
 func TritCodes(scale float32) [4]float32 {
+	if infinity := float32(math.Inf(1)); !(scale < infinity && scale > -infinity) {
+		return [4]float32{infinity, infinity, infinity, infinity}
+	}
 	return [4]float32{-scale, 0 * scale, scale, float32(math.NaN())}
+}
+
+// DecodePairs decodes four two-bit codes from each byte of src, the lowest first.
+func DecodePairs(dst []float32, src []byte, codes *[4]float32) {
+	for i, b := range src {
+		*(*[4]float32)(dst[4*i:]) = [4]float32{codes[b&3], codes[b>>2&3], codes[b>>4&3], codes[b>>6]}
+	}
 }
 
 // DecodeField decodes the two bits at shift in each byte of src.

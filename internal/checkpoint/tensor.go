@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 )
 
 // Limits that every reader applies.
@@ -21,7 +22,22 @@ type Model struct {
 	Config    []byte
 	Tensors   []Tensor
 	Tokenizer map[string][]byte // the tokenizer's files, by name
-	Warnings  []string          // for the user
+	Warnings  []string          // what may be wrong with the result
+	Notes     []string          // what was done on purpose
+}
+
+// Warnf adds a warning.
+func (m *Model) Warnf(format string, args ...any) {
+	m.Warnings = append(m.Warnings, fmt.Sprintf(format, args...))
+}
+
+// Skip drops the tensors whose names match, with a note that says what they are for.
+func (m *Model) Skip(purpose string, match func(name string) bool) {
+	before := len(m.Tensors)
+	m.Tensors = slices.DeleteFunc(m.Tensors, func(t Tensor) bool { return match(t.Name) })
+	if skipped := before - len(m.Tensors); skipped > 0 {
+		m.Notes = append(m.Notes, fmt.Sprintf("skipped %d %s tensors, which tritc does not use", skipped, purpose))
+	}
 }
 
 // Form says what a tensor's values are, and so how they become a .trit tensor.
@@ -32,12 +48,14 @@ const (
 	Dense Form = iota
 	// Trits are -1, 0 and +1.
 	Trits
-	// Scaled values are one magnitude times a trit.
+	// Scaled values are a trit times a scale: the matrix's, or their group's.
 	Scaled
 	// Master values are training weights, which absmean rounds to trits.
 	Master
-	// ScaledOrMaster values are Scaled if they have one magnitude, else Master.
+	// ScaledOrMaster values are Scaled if they can be, else Master.
 	ScaledOrMaster
+	// ScaledOrDense values are Scaled if they can be, else Dense.
+	ScaledOrDense
 )
 
 // Tensor is one tensor of a checkpoint. Its weights are Scale times Values.
@@ -77,11 +95,13 @@ func (t *Tensor) Position(index int64) string {
 
 // Invalid returns the error for a value v that may not stand at index.
 func (t *Tensor) Invalid(index int64, v float32) error {
-	what := fmt.Sprint(v)
-	if encoding := t.Values.Storage().Encoding; encoding.Ternary() && math.IsNaN(float64(v)) {
-		what = encoding.Illegal
+	what, cause := fmt.Sprint(v), "the file is damaged: get a fresh copy"
+	if encoding := t.Values.Storage().Encoding; encoding.Ternary && math.IsNaN(float64(v)) {
+		what, cause = encoding.Illegal+", which is not a trit,", "the model is not ternary, or "+cause
+	} else if encoding.Ternary {
+		what = "a scale that is not finite"
 	}
-	return t.Errorf("%s at %s; the file is damaged: get a fresh copy", what, t.Position(index))
+	return t.Errorf("%s at %s; %s", what, t.Position(index), cause)
 }
 
 // Shape checks dimensions that a file declares. It returns them with the

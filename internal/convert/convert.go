@@ -1,19 +1,23 @@
-// Package convert turns a checkpoint into a .trit file and its tokenizer folder.
+// Package convert turns a checkpoint into a .trit file and its tokenizer.
 //
-// A reader lists the tensors (source.go), the checkpoint's family says what
-// their values mean (family.go), and they are then encoded a few at a time and
-// written in order (write.go), so memory does not grow with the model.
+// A reader lists the tensors (source.go). The checkpoint's family says what
+// their values may mean (family.go, interpret.go), and a survey of the values
+// settles that (survey.go), which gives the output's table (plan.go). The
+// tensors are then encoded a few at a time and written in order (write.go).
+// Every pass streams, so memory does not grow with the model.
 package convert
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/mmap"
 )
 
 // Options describe one conversion. Only Input and Output are required.
@@ -23,12 +27,19 @@ type Options struct {
 	Output string
 	// EmbedType is the type of the two-dimensional dense tensors: F32 or BF16.
 	EmbedType tritfmt.DType
+	// NarrowIfExact stores those tensors as BF16 wherever that changes no value.
+	NarrowIfExact bool
+	// Bundle puts the tokenizer inside the file, instead of in a folder beside it.
+	Bundle bool
 	// KeepDense holds path.Match patterns for projections to leave unquantised.
 	KeepDense []string
 	// Force applies absmean to floats that are not marked as master weights.
 	Force bool
 	// Verify compares the new file with the source before it replaces Output.
 	Verify bool
+	// CanRun, if set, is shown the new file before it replaces Output.
+	// Its error becomes a warning.
+	CanRun func(*tritfmt.File) error
 	// Stage, if set, is told the name of each pass as it begins. The bytes
 	// that a pass has done go to the context's progress callback.
 	Stage func(name string)
@@ -44,14 +55,18 @@ func (o *Options) begin(stage string) {
 type Result struct {
 	Tensors      int
 	Matrices     int // how many of the tensors are ternary
+	Grouped      int // how many of those have scale groups
+	Bundled      int // how many of the tensors are tokenizer files
 	Size         int64
-	TokenizerDir string   // empty if the source has no tokenizer files
+	TokenizerDir string   // empty if no folder was written
 	ZeroMatrices []string // ternary tensors that are all zeros
 	Widened      int64    // bytes that EmbedType BF16 would have saved without loss
+	Rounding     Rounding
 	Warnings     []string
+	Notes        []string
 }
 
-// Convert writes opts.Output and, beside it, the source's tokenizer files.
+// Convert writes opts.Output and the source's tokenizer files.
 // If it fails, existing files are untouched and no temporary file stays.
 func Convert(ctx context.Context, opts Options) (Result, error) {
 	var files checkpoint.Files
@@ -63,11 +78,14 @@ func Convert(ctx context.Context, opts Options) (Result, error) {
 	if files.Contains(opts.Output) {
 		return Result{}, fmt.Errorf("%s: the output is one of the checkpoint's own files; choose another name", opts.Output)
 	}
-	if err := fam.interpret(ctx, model, &opts); err != nil {
+	if ext := filepath.Ext(opts.Output); strings.EqualFold(ext, ".gguf") || strings.EqualFold(ext, ".safetensors") {
+		model.Warnf("%s is a .trit file in spite of its name; to write %s, run 'tritc export' on it", opts.Output, ext)
+	}
+	if err := checkTokenizer(model, &opts); err != nil {
 		return Result{}, err
 	}
-	if dir := TokenizerDir(opts.Output); len(model.Tokenizer) == 0 && exists(dir) {
-		model.Warnings = append(model.Warnings, fmt.Sprintf("the source has no tokenizer, so %s is left as it was and may belong to another model", dir))
+	if err := fam.interpret(model, &opts); err != nil {
+		return Result{}, err
 	}
 	return publish(ctx, model, &files, &opts)
 }
@@ -85,42 +103,56 @@ func Reencode(ctx context.Context, read func(checkpoint.File) (*checkpoint.Model
 	if err != nil {
 		return Result{}, err
 	}
-	sortByName(model.Tensors)
 	return publish(ctx, model, &files, &opts)
-}
-
-// TokenizerDir returns the folder for a model's tokenizer: X.tokenizer for X.trit.
-func TokenizerDir(modelPath string) string {
-	return strings.TrimSuffix(modelPath, ".trit") + ".tokenizer"
 }
 
 // publish stages every output, and renames them only when all are on disk.
 func publish(ctx context.Context, model *checkpoint.Model, sources *checkpoint.Files, opts *Options) (Result, error) {
-	out, err := stage(opts.Output, model.Tokenizer)
+	out, err := stage(model, opts)
 	if err != nil {
 		return Result{}, err
 	}
 	defer out.discard()
+	entries, err := plan(ctx, model, opts)
+	if err != nil {
+		return Result{}, err
+	}
 
 	opts.begin("writing")
 	behind := newWriteBehind(out.model)
-	result, err := write(ctx, behind, model, opts)
+	result, err := write(ctx, behind, model.Config, entries, opts)
 	if err := cmp.Or(err, behind.Close()); err != nil {
 		return Result{}, out.explain(err)
 	}
 	if opts.Verify {
-		if err := verify(ctx, out.model.File, model, opts); err != nil {
+		if err := verify(ctx, out.model.File, model.Config, entries, opts); err != nil {
 			return Result{}, fmt.Errorf("verifying %s: %w", opts.Output, err)
+		}
+	}
+	if opts.CanRun != nil {
+		if err := withWritten(out.model.File, func(f *tritfmt.File, _ []byte) error { return opts.CanRun(f) }); err != nil {
+			model.Warnf("tritc cannot run this model: %v", err)
 		}
 	}
 	sources.Close() // Windows does not replace an open file
 	if err := out.commit(ctx); err != nil {
 		return Result{}, out.explain(err)
 	}
-	result.TokenizerDir, result.Warnings = out.tokenizerDir, model.Warnings
+	result.TokenizerDir, result.Warnings, result.Notes = out.tokenizerDir, model.Warnings, model.Notes
 	return result, nil
 }
 
-func sortByName(tensors []checkpoint.Tensor) {
-	slices.SortFunc(tensors, func(a, b checkpoint.Tensor) int { return strings.Compare(a.Name, b.Name) })
+// withWritten lends a written file to use, along with the mapping that holds it.
+// Errors do not name the file, whose name is only temporary.
+func withWritten(written *os.File, use func(f *tritfmt.File, mapping []byte) error) error {
+	data, err := mmap.Open(written.Name())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = mmap.Close(data) }()
+	f, err := tritfmt.Parse(data)
+	if err != nil {
+		return err
+	}
+	return use(f, data)
 }

@@ -50,6 +50,13 @@ func converted(t *testing.T, opts Options) (*tritfmt.File, Result) {
 	return f, result
 }
 
+// warns reports whether one warning has all the words.
+func warns(result Result, words ...string) bool {
+	return slices.ContainsFunc(result.Warnings, func(warning string) bool {
+		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(warning, word) })
+	})
+}
+
 func tritsOf(t *testing.T, f *tritfmt.File, name string) (trits []int8, scale float32) {
 	t.Helper()
 	m, err := f.Matrix(name)
@@ -238,7 +245,7 @@ func TestModulesToNotConvert(t *testing.T) {
 
 func TestMixedGGUFLosesNothing(t *testing.T) {
 	f, result := converted(t, Options{Input: testdata + "gguf/types.gguf"})
-	if result.Matrices != 5 || len(result.Warnings) != 1 || len(floatsOf(t, f, "model.layers.0.self_attn.o_proj.weight")) != 4*512 {
+	if result.Matrices != 5 || !warns(result, "o_proj", "stays dense") || len(floatsOf(t, f, "model.layers.0.self_attn.o_proj.weight")) != 4*512 {
 		t.Errorf("the result is %+v", result)
 	}
 }
@@ -260,24 +267,6 @@ func TestUntidyFilesConvertNormally(t *testing.T) {
 			t.Errorf("got %v with config %q", got, f.Config())
 		}
 	}
-}
-
-func TestTokenizerFolderFollowsTheModel(t *testing.T) {
-	dir := ct.Folder(t, ct.Files{"m.tokenizer/chat_template.jinja": []byte("stale"), "m.tokenizer/notes.txt": []byte("mine")})
-	opts := Options{Input: testdata + "models/master", Output: filepath.Join(dir, "m.trit")}
-	result, err := Convert(t.Context(), opts)
-	testkit.Check(t, err)
-	want := ct.Files{"notes.txt": []byte("mine")}
-	for _, name := range []string{"tokenizer.json", "tokenizer_config.json", "generation_config.json"} {
-		want[name] = ct.ReadFile(t, filepath.Join(opts.Input, name))
-	}
-	ct.WantFiles(t, result.TokenizerDir, want)
-
-	opts.Input = conformance + "checkpoint" // has no tokenizer
-	if _, result := converted(t, opts); len(result.Warnings) != 1 {
-		t.Errorf("the warnings about the folder left over are %q", result.Warnings)
-	}
-	ct.WantFiles(t, result.TokenizerDir, want)
 }
 
 func TestEveryWayToNameACheckpoint(t *testing.T) {
@@ -308,11 +297,12 @@ func TestEveryWayToNameACheckpoint(t *testing.T) {
 	// Each variable outranks the ones before it.
 	t.Setenv("HF_HOME", "")
 	t.Setenv("HF_HUB_CACHE", "")
-	for _, variable := range [][2]string{{"XDG_CACHE_HOME", ""}, {"HF_HOME", "huggingface"}, {"HF_HUB_CACHE", "huggingface/hub"}} {
+	t.Setenv("HUGGINGFACE_HUB_CACHE", "")
+	for _, variable := range [][2]string{{"XDG_CACHE_HOME", ""}, {"HF_HOME", "huggingface"}, {"HUGGINGFACE_HUB_CACHE", "huggingface/hub"}, {"HF_HUB_CACHE", "huggingface/hub"}} {
 		t.Setenv(variable[0], filepath.Join(root, variable[1]))
 		check("org/name")
 		t.Setenv(variable[0], "elsewhere")
 	}
 	_, err := Convert(t.Context(), Options{Input: "org/name"})
-	testkit.WantError(t, err, "elsewhere", "hf download org/name")
+	testkit.WantError(t, err, "elsewhere", "tritc pull org/name")
 }

@@ -49,6 +49,7 @@ type encoder struct {
 	ctx     context.Context
 	scratch checkpoint.Scratch
 	values  []float32
+	census  *census // made when first needed
 }
 
 func newEncoder(ctx context.Context) *encoder { return &encoder{ctx: ctx} }
@@ -90,7 +91,7 @@ func (e *encoder) readFinite(t *checkpoint.Tensor, s span) ([]float32, error) {
 }
 
 // appendTernary appends the beats of a span. Values of any form but Trits were
-// checked when their rounding was found.
+// checked when their scales were found.
 func (e *encoder) appendTernary(dst []byte, t *checkpoint.Tensor, s span, threshold uint32) ([]byte, error) {
 	if plainBF16(t) && t.Form != checkpoint.Trits {
 		raw, err := e.readRaw(t, s)

@@ -1,9 +1,6 @@
 package convert
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"math"
 	"path"
 	"regexp"
@@ -16,12 +13,17 @@ import (
 
 const scaleSuffix = "_scale"
 
-var projectionName = regexp.MustCompile(`\.(q|k|v|o|gate|up|down)_proj\.weight$`)
+var (
+	// A projection of a ternary model has to be ternary.
+	projectionName = regexp.MustCompile(`\.((q|k|v|o|gate|up|down)_proj|linear_attn\.(in_proj_qkv|in_proj_z|out_proj))\.weight$`)
+	// These matrices are ternary in some such models, and dense in others.
+	optionalName = regexp.MustCompile(`(^|\.)(embed_tokens|lm_head|linear_attn\.in_proj_[ab])\.weight$`)
+)
 
 // interpret sorts a model's tensors, folds each weight_scale into its matrix,
 // and gives every tensor its form.
-func (fam family) interpret(ctx context.Context, model *checkpoint.Model, opts *Options) error {
-	sortByName(model.Tensors)
+func (fam family) interpret(model *checkpoint.Model, opts *Options) error {
+	slices.SortFunc(model.Tensors, func(a, b checkpoint.Tensor) int { return strings.Compare(a.Name, b.Name) })
 	hasScales, err := fam.foldScales(model)
 	if err != nil {
 		return err
@@ -35,19 +37,26 @@ func (fam family) interpret(ctx context.Context, model *checkpoint.Model, opts *
 		}
 		matches := func(pattern string) bool { return matchesGlob(pattern, t.Name) }
 		unused = slices.DeleteFunc(unused, matches)
+		projection, listed := projectionName.MatchString(t.Name), false
+		optional := len(t.Shape) == 2 && t.Shape[1] >= beatCols && optionalName.MatchString(t.Name)
+		if projection || optional {
+			if listed, err = fam.dense.covers(strings.TrimSuffix(t.Name, ".weight")); err != nil {
+				return t.Errorf("%w", err)
+			}
+		}
 		switch {
 		case len(t.Shape) != 2 || t.Len() == 0 || slices.ContainsFunc(opts.KeepDense, matches):
 			t.Form = checkpoint.Dense
-		case t.Form == checkpoint.Trits || !projectionName.MatchString(t.Name):
-		case fam.dense != nil && fam.dense.MatchString(strings.TrimSuffix(t.Name, ".weight")):
+		case t.Form == checkpoint.Trits || listed:
+		case optional:
+			t.Form = checkpoint.ScaledOrDense
+		case !projection:
 		case storedAsTrits(t):
 			t.Form = checkpoint.Scaled
 		case hasScales:
 			return missingScale(t)
-		case mixed && fam.floats == checkpoint.Scaled:
-			if err := keepExact(ctx, model, t); err != nil {
-				return err
-			}
+		case mixed && fam.floats == checkpoint.Scaled: // a quantiser left this one out
+			t.Form = checkpoint.ScaledOrDense
 		case fam.floats == checkpoint.Scaled && opts.Force:
 			t.Form = checkpoint.ScaledOrMaster
 		default:
@@ -55,28 +64,12 @@ func (fam family) interpret(ctx context.Context, model *checkpoint.Model, opts *
 		}
 	}
 	for _, pattern := range unused {
-		model.Warnings = append(model.Warnings, fmt.Sprintf("--keep-dense %q matches no tensor", pattern))
+		model.Warnf("--keep-dense %q matches no tensor", pattern)
 	}
-	// Refuse an ordinary model now, rather than after writing its embeddings.
-	if i := slices.IndexFunc(model.Tensors, func(t checkpoint.Tensor) bool { return t.Form == checkpoint.Scaled }); i >= 0 {
-		_, err = newEncoder(ctx).findRounding(&model.Tensors[i])
-	}
-	return err
+	return nil
 }
 
-// keepExact decides for a projection that a quantiser left out when it stored
-// the others as trits: ternary if that loses nothing, and dense otherwise.
-func keepExact(ctx context.Context, model *checkpoint.Model, t *checkpoint.Tensor) error {
-	_, err := newEncoder(ctx).findMagnitude(t)
-	if errors.Is(err, errNotTernary) || errors.Is(err, errSeveralScales) {
-		model.Warnings = append(model.Warnings, fmt.Sprintf("tensor %q is %s and not ternary, so it stays dense", t.Name, t.Values.Storage().Encoding.Name))
-		return nil
-	}
-	t.Form = checkpoint.Scaled
-	return err
-}
-
-func storedAsTrits(t *checkpoint.Tensor) bool { return t.Values.Storage().Encoding.Ternary() }
+func storedAsTrits(t *checkpoint.Tensor) bool { return t.Values.Storage().Encoding.Ternary }
 
 // matchesGlob matches a tensor's name, or that of its module.
 func matchesGlob(pattern, name string) bool {
@@ -128,11 +121,10 @@ func missingScale(t *checkpoint.Tensor) error {
 
 func (fam family) applyScale(t, scale *checkpoint.Tensor) error {
 	if fam.scale == nil {
-		return t.Errorf(`it has a weight_scale, but the config has no quantization_config with quant_method "bitnet" ` +
-			"to say whether that multiplies or divides; use the checkpoint's own config.json")
+		return t.Errorf("it has a weight_scale, but nothing says whether that multiplies or divides: %s", fam.noScale)
 	}
 	if scale.Len() != 1 {
-		return scale.Errorf("%d values: %w", scale.Len(), errSeveralScales)
+		return scale.Errorf("it has %d values, but a BitNet matrix has one scale", scale.Len())
 	}
 	var value [1]float32
 	if err := scale.Values.Read(value[:], 0, new(checkpoint.Scratch)); err != nil {
@@ -156,7 +148,7 @@ func unpack(t *checkpoint.Tensor) error {
 	for i := range quarters {
 		quarters[i] = *t.Values.Storage()
 		quarters[i].Encoding = &checkpoint.Encoding{
-			Name: "packed U8", BlockLen: 1, BlockSize: 1, Illegal: "packed code 3, which is not a trit,",
+			Name: "packed U8", BlockLen: 1, BlockSize: 1, Ternary: true, Illegal: "packed code 3",
 			Decode: func(dst []float32, src []byte) { checkpoint.DecodeField(dst, src, 2*i, &codes) },
 		}
 	}

@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tritfmt/tritfmt/internal/regular"
+	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/gguf"
+	"github.com/tritfmt/tritfmt/internal/hub"
 )
 
 const (
@@ -18,24 +20,23 @@ const (
 	singleFile  = "model.safetensors"
 	indexSuffix = ".safetensors.index.json"
 
-	pickleAdvice = "PyTorch .bin and .pt files are pickles, which tritc does not read; " +
+	pickleAdvice = "PyTorch saved these weights as a pickle, which tritc does not read; " +
 		"download the safetensors files, or save the model as safetensors with transformers"
 )
 
-var (
-	modelID   = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
-	shardName = regexp.MustCompile(`-\d+-of-0*([2-9]|[1-9]\d+)\.safetensors$`)
-)
+var shardName = regexp.MustCompile(`-\d+-of-0*([2-9]|[1-9]\d+)\.safetensors$`)
 
 // locate returns the file that holds or indexes the weights of an input.
 // Links are not resolved: in a cache, only the link has the config beside it.
 func locate(input string) (string, error) {
 	info, err := os.Stat(input)
-	switch {
-	case errors.Is(err, fs.ErrNotExist) && modelID.MatchString(input):
-		snapshot, err := findCached(input)
-		if err != nil {
-			return "", err
+	switch name, nameErr := hub.ParseName(input); {
+	case errors.Is(err, fs.ErrNotExist) && nameErr == nil:
+		snapshot, cacheErr := hub.Snapshot(name.Folder(), name.Revision)
+		if errors.Is(cacheErr, fs.ErrNotExist) {
+			return "", fmt.Errorf("%s: no such file or folder, nor a model in the Hugging Face cache %s; check the path, or run 'tritc pull %[1]s'", input, hub.Root())
+		} else if cacheErr != nil {
+			return "", cacheErr
 		}
 		return weightsIn(snapshot)
 	case err != nil:
@@ -69,7 +70,7 @@ func weightsIn(dir string) (string, error) {
 		return path, nil
 	}
 	for _, suffix := range []string{indexSuffix, ".safetensors", ".gguf"} {
-		switch names := ending(suffix); {
+		switch names := oneOfEachSplit(ending(suffix)); {
 		case slices.ContainsFunc(names, shardName.MatchString):
 			return "", fmt.Errorf("%s: the shards' index, model%s, is missing; download it into the folder", dir, indexSuffix)
 		case len(names) > 1:
@@ -78,55 +79,32 @@ func weightsIn(dir string) (string, error) {
 			return filepath.Join(dir, names[0]), nil
 		}
 	}
-	if len(ending(".bin", ".pt", ".pth")) > 0 {
-		return "", fmt.Errorf("%s: %s", dir, pickleAdvice)
+	for _, name := range ending(".bin", ".pt", ".pth") {
+		// Some other programs' files have these endings too, GGUF among them.
+		var files checkpoint.Files
+		f, err := files.Open(filepath.Join(dir, name))
+		isGGUF, pickled := err == nil && f.HasPrefix(gguf.Magic), err == nil && isPickle(f)
+		if files.Close(); isGGUF {
+			return f.Name, nil
+		} else if pickled || strings.HasPrefix(name, "pytorch_model") {
+			return "", fmt.Errorf("%s: %s", dir, pickleAdvice)
+		}
 	}
-	if snapshot, err := mainSnapshot(dir); err == nil {
+	if snapshot, err := hub.Snapshot(dir, hub.Main); err == nil {
 		return weightsIn(snapshot)
 	}
 	return "", fmt.Errorf("%s: the folder has no .safetensors or .gguf file", dir)
 }
 
-// findCached returns the snapshot of ORG/NAME in the Hugging Face cache.
-func findCached(id string) (string, error) {
-	root := cacheRoot()
-	snapshot, err := mainSnapshot(filepath.Join(root, "models--"+strings.ReplaceAll(id, "/", "--")))
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("%s: no such file or folder, nor a model in the Hugging Face cache %s; check the path, or run 'hf download %[1]s'", id, root)
+// oneOfEachSplit drops all but the first part of each split GGUF model, and a
+// vision encoder that comes with a model.
+func oneOfEachSplit(names []string) []string {
+	names = slices.CompactFunc(names, func(a, b string) bool { return gguf.FirstPart(a) == gguf.FirstPart(b) })
+	models := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Contains(name, "mmproj") })
+	if len(models) == 0 {
+		return names
 	}
-	return snapshot, err
-}
-
-// mainSnapshot returns the snapshot of a cached repository's main branch, or
-// the only snapshot of one that was downloaded by revision.
-func mainSnapshot(repo string) (string, error) {
-	snapshots := filepath.Join(repo, "snapshots")
-	entries, err := os.ReadDir(snapshots)
-	if err != nil {
-		return "", err
-	}
-	ref, err := regular.ReadFile(filepath.Join(repo, "refs", "main"), 256)
-	for _, e := range entries {
-		if e.Name() == strings.TrimSpace(string(ref)) || err != nil && len(entries) == 1 {
-			return filepath.Join(snapshots, e.Name()), nil
-		}
-	}
-	return "", fmt.Errorf("%s: no snapshot is marked as main; pass one as --input", snapshots)
-}
-
-func cacheRoot() string {
-	if dir := os.Getenv("HF_HUB_CACHE"); dir != "" {
-		return dir
-	}
-	if dir := os.Getenv("HF_HOME"); dir != "" {
-		return filepath.Join(dir, "hub")
-	}
-	dir := os.Getenv("XDG_CACHE_HOME")
-	if dir == "" {
-		home, _ := os.UserHomeDir() // without one, the search fails and names the folder
-		dir = filepath.Join(home, ".cache")
-	}
-	return filepath.Join(dir, "huggingface", "hub")
+	return models
 }
 
 // exists reports whether path is there, be it a dangling link.

@@ -5,61 +5,43 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/tritfmt/tritfmt/internal/atomicfile"
+	"github.com/tritfmt/tritfmt/internal/bundle"
+	"github.com/tritfmt/tritfmt/internal/checkpoint"
 )
 
-// output is a model and its tokenizer files, under temporary names until commit.
+// output is a model and its tokenizer folder, under temporary names until commit.
 type output struct {
 	path         string
 	model        *atomicfile.File
 	tokenizerDir string
-	madeDir      bool
-	tokenizer    []*atomicfile.File
-	stale        []string // tokenizer files that an earlier model had and this one lacks
+	tokenizer    *atomicfile.Folder // nil if there is to be no folder
 }
 
-// stage creates the model's temporary file and writes the tokenizer's.
-func stage(path string, tokenizer map[string][]byte) (*output, error) {
-	model, err := atomicfile.Create(path)
+// stage creates the model's temporary file and writes the tokenizer's folder.
+func stage(model *checkpoint.Model, opts *Options) (*output, error) {
+	file, err := atomicfile.Create(opts.Output)
 	if err != nil {
 		return nil, err
 	}
-	out := &output{path: path, model: model}
-	if len(tokenizer) > 0 {
-		if err := out.stageTokenizer(tokenizer); err != nil {
+	out := &output{path: opts.Output, model: file}
+	if len(model.Tokenizer) > 0 && !opts.Bundle {
+		out.tokenizerDir = bundle.Folder(opts.Output)
+		if err := out.stageTokenizer(model.Tokenizer); err != nil {
 			out.discard()
-			return nil, fmt.Errorf("cannot write %s: %w", out.tokenizerDir, err)
+			return nil, out.tokenizerFailed(err)
 		}
 	}
 	return out, nil
 }
 
-func (o *output) stageTokenizer(files map[string][]byte) error {
-	o.tokenizerDir = TokenizerDir(o.path)
-	err := os.Mkdir(o.tokenizerDir, 0o777)
-	if err != nil && !errors.Is(err, fs.ErrExist) {
+func (o *output) stageTokenizer(files map[string][]byte) (err error) {
+	if o.tokenizer, err = atomicfile.CreateFolder(o.tokenizerDir, append([]string{bundle.StampName}, tokenizerFiles...)); err != nil {
 		return err
 	}
-	o.madeDir = err == nil
-	for _, name := range tokenizerFiles {
-		path := filepath.Join(o.tokenizerDir, name)
-		contents, ok := files[name]
-		if !ok {
-			o.stale = append(o.stale, path)
-			continue
-		}
-		f, err := atomicfile.Create(path)
-		if err != nil {
-			return err
-		}
-		o.tokenizer = append(o.tokenizer, f)
-		if _, err := f.Write(contents); err != nil {
-			return err
-		}
-		if err := f.Sync(); err != nil {
+	for name, contents := range files {
+		if err := o.tokenizer.WriteFile(name, contents); err != nil {
 			return err
 		}
 	}
@@ -68,6 +50,10 @@ func (o *output) stageTokenizer(files map[string][]byte) error {
 
 // commit puts everything in place. The context is heeded for the last time
 // after the slow sync, so an interrupt cannot part a model from its tokenizer.
+//
+// Two renames cannot be one step. But the folder goes first and is stamped with
+// its model, so whatever a kill or another conversion leaves is noticed. If the
+// second rename fails, discard undoes the first.
 func (o *output) commit(ctx context.Context) error {
 	if err := o.model.Sync(); err != nil {
 		return err
@@ -75,32 +61,39 @@ func (o *output) commit(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if o.tokenizer == nil {
+		return o.model.Commit()
+	}
+	stamp, err := bundle.Stamp(o.model)
+	if err != nil {
+		return err
+	}
+	if err := o.tokenizer.WriteFile(bundle.StampName, stamp); err != nil {
+		return o.tokenizerFailed(err)
+	}
+	if err := o.tokenizer.Swap(); err != nil {
+		return o.tokenizerFailed(err)
+	}
 	if err := o.model.Commit(); err != nil {
 		return err
 	}
-	for _, f := range o.tokenizer {
-		if err := f.Commit(); err != nil {
-			return err
-		}
-	}
-	for _, path := range o.stale {
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	o.madeDir = false
-	return nil
+	return o.tokenizer.Commit()
 }
 
 // discard removes whatever commit has not put in place.
 func (o *output) discard() {
 	o.model.Discard()
-	for _, f := range o.tokenizer {
-		f.Discard()
+	if o.tokenizer != nil {
+		o.tokenizer.Discard()
 	}
-	if o.madeDir {
-		_ = os.Remove(o.tokenizerDir)
+}
+
+// tokenizerFailed puts the folder's name in an error about its temporary files.
+func (o *output) tokenizerFailed(err error) error {
+	if cause := errors.Unwrap(err); cause != nil {
+		err = cause
 	}
+	return fmt.Errorf("cannot write %s: %w", o.tokenizerDir, err)
 }
 
 // explain puts the output's name in an error about its temporary file.

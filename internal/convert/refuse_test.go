@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/arch"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
 	"github.com/tritfmt/tritfmt/internal/progress"
@@ -39,7 +40,7 @@ func TestBadInput(t *testing.T) {
 		return ct.Tensor{Name: qProj, Type: "U8", Shape: []int{1, 2}, Data: []byte{0x55, b}}
 	}
 	scale := func(values ...float32) ct.Tensor { return ct.F32(qProj+"_scale", []int{len(values)}, values...) }
-	twoScales := ct.F32(qProj, []int{2, 16}, slices.Concat(slices.Repeat([]float32{1, -1}, 8), slices.Repeat([]float32{0, 3}, 8))...)
+	twoScales := ct.F32(qProj, []int{1, 32}, slices.Concat(slices.Repeat([]float32{1, -1}, 8), slices.Repeat([]float32{0, 3}, 8))...)
 	with := func(name string, contents []byte) ct.Files {
 		files := folderOf(namedConfig, good)
 		files[name] = contents
@@ -84,10 +85,10 @@ func TestBadInput(t *testing.T) {
 		"NaN scale":            {folderOf(autoConfig, packed(0), scale(nan)), []string{qProj + "_scale", "NaN"}},
 		"no direction":         {folderOf(namedConfig, packed(0), scale(1)), []string{"quantization_config"}},
 		"scale beside floats":  {folderOf(autoConfig, good, scale(1)), []string{qProj, "has 2 at row 0, column 1"}},
-		"a scale per row":      {folderOf(autoConfig, packed(0), scale(1, 2, 3, 4)), []string{qProj, "several scales", "one scale"}},
+		"a scale per row":      {folderOf(autoConfig, packed(0), scale(1, 2, 3, 4)), []string{qProj, "4 values", "one scale"}},
 		"two magnitudes":       {folderOf(llamaConfig, twoScales), []string{qProj, "several scales"}},
 		"two magnitudes, name": {folderOf(namedConfig, twoScales), []string{qProj, "several scales"}},
-		"two block scales":     {tq2(0, 0x3c, 0x40), []string{qProj, "several scales"}},
+		"infinite block scale": {tq2(0x55, 0x3c, 0x7c), []string{qProj, "scale that is not finite at row 1"}},
 		"block code 3":         {tq2(0xff, 0x3c), []string{qProj, "code 3"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -104,7 +105,7 @@ func TestBadInput(t *testing.T) {
 
 func TestOutputMayNotDestroyAnything(t *testing.T) {
 	files := folderOf(namedConfig, ct.F32(qProj, []int{1, 1}, 1))
-	files["tokenizer.json"], files["taken.tokenizer"] = []byte("{}"), []byte("a file")
+	files["tokenizer.json"], files["taken.tokenizer"] = ct.ReadFile(t, testdata+"models/packed/tokenizer.json"), []byte("a file")
 	dir := ct.Folder(t, files)
 	for output, says := range map[string]string{singleFile: "own files", configFile: "own files", ".": "directory", "taken.trit": "taken.tokenizer", "no/m.trit": "m.trit"} {
 		_, err := Convert(t.Context(), Options{Input: dir, Output: filepath.Join(dir, output)})
@@ -114,7 +115,7 @@ func TestOutputMayNotDestroyAnything(t *testing.T) {
 }
 
 func TestCancellationAtAnyStageLeavesNothing(t *testing.T) {
-	for _, at := range []string{"writing", "verifying", "comparing"} {
+	for _, at := range []string{"reading", "writing", "verifying", "comparing"} {
 		ctx, cancel := context.WithCancel(t.Context())
 		var stage string
 		ctx = progress.With(ctx, func(done, total int64) {
@@ -176,7 +177,14 @@ func FuzzConfig(f *testing.F) {
 	}
 	f.Add([]byte(`{"quantization_config": {"modules_to_not_convert": ["a.*", "(b|c)."]}}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		fam, err := familyOf(text)
+		storage, err := arch.ParseStorage(text)
+		if err != nil {
+			return
+		}
+		fam, err := familyOf(storage)
+		if err == nil {
+			_, _ = fam.dense.covers("model.layers.0.mlp.up_proj")
+		}
 		if err == nil && fam.floats != checkpoint.Scaled && !bytes.Contains(bytes.ToLower(text), []byte("bitnet")) && !bytes.Contains(text, []byte(`\u`)) {
 			t.Fatalf("%q would be rounded without --force", text)
 		}
@@ -194,7 +202,7 @@ func FuzzEncode(f *testing.F) {
 		for _, config := range []string{masterConfig, autoConfig, llamaConfig} {
 			dir := ct.Folder(t, ct.Files{configFile: []byte(config), singleFile: weights})
 			written := false
-			_, err := Convert(t.Context(), Options{Input: dir, Output: filepath.Join(dir, "m.trit"), Verify: true, Stage: func(name string) { written = name != "writing" }})
+			_, err := Convert(t.Context(), Options{Input: dir, Output: filepath.Join(dir, "m.trit"), Verify: true, Stage: func(name string) { written = name == "verifying" || name == "comparing" }})
 			if written {
 				testkit.Check(t, err)
 			}

@@ -1,8 +1,8 @@
 package convert
 
 import (
+	"cmp"
 	"encoding/binary"
-	"errors"
 	"math"
 	"sort"
 
@@ -21,74 +21,69 @@ const (
 // epsilon is added to an absmean scale, and so is the scale of an all-zero matrix.
 const epsilon = 1e-8
 
-var (
-	errNotTernary = errors.New("its values are not one scale times -1, 0 and +1, and the checkpoint is not marked " +
-		"as BitNet master weights, so rounding them would turn the model into noise; " +
-		"pass --force to round them anyway, or --keep-dense to leave them as they are")
-	errSeveralScales = errors.New("the matrix has several scales, but format v1 holds one scale per matrix; " +
-		"use a checkpoint with one, or pass --keep-dense to store the matrix unquantised")
-)
+func magnitude(v float32) float32 { return math.Float32frombits(math.Float32bits(v) & magnitudeMask) }
 
 // rounding says how a matrix's values become trits.
 type rounding struct {
 	scale     float32
 	threshold uint32 // the smallest magnitude that does not become 0
+	loss      loss   // of master weights
 }
 
-func (e *encoder) findRounding(t *checkpoint.Tensor) (rounding, error) {
-	switch t.Form {
-	case checkpoint.Dense, checkpoint.Trits:
+// A loss compares weights with what they were rounded to.
+type loss struct{ squaredError, squaredWeights float64 }
+
+// relative returns the size of the error over that of the weights, both as root mean squares.
+func (l loss) relative() float64 {
+	if l.squaredWeights == 0 {
+		return 0
+	}
+	return math.Sqrt(l.squaredError / l.squaredWeights)
+}
+
+// Rounding describes the matrices that absmean rounded.
+type Rounding struct {
+	Matrices int
+	Worst    string // the matrix with the largest relative error
+	total    loss
+	worst    loss
+}
+
+// Errors returns the root mean square of the rounding errors over that of the
+// weights, for all the matrices together and for the worst.
+func (r Rounding) Errors() (total, worst float64) { return r.total.relative(), r.worst.relative() }
+
+func (r *Rounding) add(name string, l loss) {
+	r.Matrices++
+	r.total = loss{r.total.squaredError + l.squaredError, r.total.squaredWeights + l.squaredWeights}
+	if r.Worst == "" || l.relative() > r.worst.relative() {
+		r.Worst, r.worst = name, l
+	}
+}
+
+func (e *encoder) findRounding(out *entry) (rounding, error) {
+	switch t := out.source; {
+	case t.Form == checkpoint.Master:
+		return e.absmean(t)
+	case t.Form == checkpoint.Scaled && out.scales.groupCols == 0:
+		return rounding{scale: cmp.Or(out.scales.single, epsilon), threshold: 1}, nil
+	default:
 		return rounding{scale: t.Scale, threshold: 1}, nil
-	case checkpoint.Master:
-		return e.absmean(t)
 	}
-	magnitude, err := e.findMagnitude(t)
-	if errors.Is(err, errNotTernary) && t.Form == checkpoint.ScaledOrMaster {
-		return e.absmean(t)
-	}
-	if magnitude == 0 {
-		magnitude = epsilon
-	}
-	return rounding{scale: magnitude, threshold: 1}, err
 }
 
-// findMagnitude returns the magnitude that all of a matrix's non-zero values
-// share. If they share none, the error tells a matrix scaled by row, shard or
-// block, whose magnitude seldom changes, from ordinary floats.
-func (e *encoder) findMagnitude(t *checkpoint.Tensor) (float32, error) {
-	const minMeanRun = 8
-	var current uint32
-	var nonZero, changes int64
-	for span := range spans(t) {
-		values, err := e.read(t, span)
-		if err != nil {
-			return 0, err
-		}
-		for i, v := range values {
-			m := math.Float32bits(v) & magnitudeMask
-			nonZero += int64(min(m, 1))
-			if min(m, m^current) == 0 {
-				continue
-			}
-			if m >= infinityBits {
-				return 0, t.Invalid(span.start+int64(i), v)
-			}
-			changes += int64(min(current, 1))
-			current = m
-		}
-		if changes*minMeanRun > nonZero && !storedAsTrits(t) {
-			return 0, t.Errorf("%w", errNotTernary)
-		}
-	}
-	if changes > 0 {
-		return 0, t.Errorf("%w", errSeveralScales)
-	}
-	return math.Float32frombits(current), nil
-}
+// A census counts magnitudes by their nearest BF16 value. Taking it costs no
+// time beside absmean's sum, which waits on each addition.
+type census [1 << 15]int64
 
 // absmean returns the rounding of master weights. The sum runs through the
 // matrix in order, in float64: any other order could change the scale's last bit.
 func (e *encoder) absmean(t *checkpoint.Tensor) (rounding, error) {
+	if e.census == nil {
+		e.census = new(census)
+	}
+	counts := e.census
+	clear(counts[:])
 	var sum float64
 	for span := range spans(t) {
 		if plainBF16(t) {
@@ -96,7 +91,7 @@ func (e *encoder) absmean(t *checkpoint.Tensor) (rounding, error) {
 			if err != nil {
 				return rounding{}, err
 			}
-			if sum = addMagnitudesBF16(sum, raw); sum <= math.MaxFloat64 {
+			if sum = addMagnitudesBF16(sum, raw, counts); sum <= math.MaxFloat64 {
 				continue
 			}
 			// A value is not finite, and readFinite will name it.
@@ -106,25 +101,35 @@ func (e *encoder) absmean(t *checkpoint.Tensor) (rounding, error) {
 			return rounding{}, err
 		}
 		for _, v := range values {
-			sum += float64(math.Float32frombits(math.Float32bits(v) & magnitudeMask))
+			m := math.Float32bits(v) & magnitudeMask
+			sum += float64(math.Float32frombits(m))
+			counts[min((m+1<<15)>>16, infinityBits>>16-1)]++
 		}
 	}
 	scale := float32(sum/float64(t.Len())) + epsilon
 	// Division is monotonic, so one search stands in for a division per weight.
 	threshold := sort.Search(infinityBits, func(m int) bool { return math.Float32frombits(uint32(m))/scale >= 0.5 })
-	return rounding{scale: scale, threshold: uint32(threshold)}, nil
+	return rounding{scale: scale, threshold: uint32(threshold), loss: counts.loss(float64(scale))}, nil
 }
 
-func addMagnitudesBF16(sum float64, raw []byte) float64 {
-	for ; len(raw) >= 8; raw = raw[8:] {
-		four := binary.LittleEndian.Uint64(raw) &^ laneSigns
-		sum += float64(bf16.ToFloat32(uint16(four)))
-		sum += float64(bf16.ToFloat32(uint16(four >> 16)))
-		sum += float64(bf16.ToFloat32(uint16(four >> 32)))
-		sum += float64(bf16.ToFloat32(uint16(four >> 48)))
-	}
-	for ; len(raw) >= 2; raw = raw[2:] {
-		sum += math.Abs(float64(bf16.ToFloat32(binary.LittleEndian.Uint16(raw))))
+func addMagnitudesBF16(sum float64, raw []byte, counts *census) float64 {
+	for i := 0; i+1 < len(raw); i += 2 {
+		m := binary.LittleEndian.Uint16(raw[i:i+2]) & (magnitudeMask >> 16)
+		sum += float64(bf16.ToFloat32(m))
+		counts[m]++
 	}
 	return sum
+}
+
+// loss returns what it costs to round each magnitude to the nearer of 0 and scale.
+func (c *census) loss(scale float64) (l loss) {
+	for bits, count := range c {
+		if count > 0 {
+			m := float64(bf16.ToFloat32(uint16(bits)))
+			miss := min(m, math.Abs(m-scale))
+			l.squaredError += float64(float64(count) * miss * miss)
+			l.squaredWeights += float64(float64(count) * m * m)
+		}
+	}
+	return l
 }

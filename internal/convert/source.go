@@ -7,17 +7,11 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/tritfmt/tritfmt/internal/arch"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	"github.com/tritfmt/tritfmt/internal/gguf"
 	"github.com/tritfmt/tritfmt/internal/safetensors"
 )
-
-const maxTokenizerFileSize = 128 << 20
-
-// tokenizerFiles are the files that a model's tokenizer folder may hold.
-var tokenizerFiles = [...]string{
-	"tokenizer.json", "tokenizer_config.json", "generation_config.json", "chat_template.jinja", "chat_template.json",
-}
 
 // load reads the headers of the checkpoint that input names.
 func load(files *checkpoint.Files, input string) (*checkpoint.Model, family, error) {
@@ -34,12 +28,14 @@ func load(files *checkpoint.Files, input string) (*checkpoint.Model, family, err
 	case strings.HasSuffix(path, indexSuffix):
 		tensors, err = safetensors.ReadSharded(files, path)
 	case f.HasPrefix(gguf.Magic) || ext == ".gguf":
-		model, err := gguf.Read(f)
+		model, err := gguf.ReadParts(files, f)
 		return model, ggufFamily(), err
 	case f.HasPrefix("TRIT"):
 		err = f.Errorf("this is already a .trit file; for version 0, run 'tritc upgrade'")
-	case f.HasPrefix("PK\x03\x04") || ext == ".bin" || ext == ".pt" || ext == ".pth":
+	case isPickle(f):
 		err = f.Errorf("%s", pickleAdvice)
+	case ext != ".safetensors" && f.Size > 0 && !safetensors.Recognise(f):
+		err = f.Errorf("this is neither a safetensors nor a GGUF file, and tritc reads no other kind")
 	default:
 		tensors, err = safetensors.Read(f)
 	}
@@ -54,6 +50,14 @@ func load(files *checkpoint.Files, input string) (*checkpoint.Model, family, err
 	return model, fam, err
 }
 
+// isPickle reports whether torch.save wrote a file: as a zip archive around a
+// pickle, or as a bare pickle of protocol 2 to 5.
+func isPickle(f checkpoint.File) bool {
+	var start [2]byte
+	bare := f.Fill(start[:], 0) == nil && start[0] == 0x80 && start[1] >= 2 && start[1] <= 5
+	return (bare || f.HasPrefix("PK\x03\x04")) && !safetensors.Recognise(f)
+}
+
 // loadCompanions reads the config and the tokenizer beside a model's weights.
 func loadCompanions(files *checkpoint.Files, dir string, model *checkpoint.Model) (fam family, err error) {
 	configPath := filepath.Join(dir, configFile)
@@ -63,16 +67,26 @@ func loadCompanions(files *checkpoint.Files, dir string, model *checkpoint.Model
 	} else if err != nil {
 		return fam, err
 	}
-	if fam, err = familyOf(model.Config); err != nil {
+	storage, err := arch.ParseStorage(model.Config)
+	if err != nil {
 		return fam, fmt.Errorf("%s: %w", configPath, err)
 	}
-	model.Tokenizer = make(map[string][]byte)
-	for _, name := range tokenizerFiles {
-		if path := filepath.Join(dir, name); exists(path) {
-			if model.Tokenizer[name], err = files.ReadFile(path, maxTokenizerFileSize); err != nil {
-				return fam, err
-			}
-		}
+	if fam, err = familyOf(storage); err != nil {
+		return fam, fmt.Errorf("%s: %w", configPath, err)
 	}
-	return fam, nil
+	if isQwen35(storage) {
+		model.Skip("draft and vision", func(name string) bool { return arch.Unused(arch.Canonical(name)) })
+	}
+	if model.Tensors, err = safetensors.JoinMLX(model.Tensors); err != nil {
+		return fam, err
+	}
+	if err := completeMLXConfig(files, dir, storage, model); err != nil {
+		return fam, err
+	}
+	model.Tokenizer, err = readTokenizer(files, dir)
+	return fam, err
+}
+
+func isQwen35(s arch.Storage) bool {
+	return strings.HasPrefix(s.ModelType, "qwen3_5") || s.ModelType == "prism_hadamard_qwen35"
 }

@@ -8,88 +8,74 @@ import (
 	"math"
 	"os"
 	"slices"
-	"sync"
+	"strings"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/arch"
 	"github.com/tritfmt/tritfmt/internal/bf16"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
-	"github.com/tritfmt/tritfmt/internal/mmap"
 	"github.com/tritfmt/tritfmt/internal/progress"
 )
 
 // verify checks a written file as a reader would, then compares each of its
 // tensors with the source. The comparison applies the rules as they are
 // defined, one weight at a time, and shares no arithmetic with the encoder.
-func verify(ctx context.Context, written *os.File, model *checkpoint.Model, opts *Options) error {
+func verify(ctx context.Context, written *os.File, config []byte, entries []entry, opts *Options) error {
 	opts.begin("verifying")
-	table, err := verifyFormat(ctx, written.Name(), model.Config)
+	var table []tritfmt.Tensor
+	err := withWritten(written, func(f *tritfmt.File, mapping []byte) error {
+		table = f.Tensors()
+		return verifyFormat(ctx, f, mapping, config)
+	})
 	if err != nil {
 		return err
 	}
-	if len(table) != len(model.Tensors) {
+	if len(table) != len(entries) {
 		return errors.New("the number of tensors differs from the source")
 	}
 	opts.begin("comparing")
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	file, meter := checkpoint.File{Name: opts.Output, Data: written}, newMeter(ctx, model.Tensors)
-	var running sync.WaitGroup
-	for first := range laneCount {
-		running.Add(1)
-		go func() {
-			defer running.Done()
-			c := comparer{source: newEncoder(ctx), file: file, meter: meter}
-			for i := first; i < len(table) && ctx.Err() == nil; i += laneCount {
-				if err := c.compare(&model.Tensors[i], table[i]); err != nil {
-					stop(err)
-				}
-			}
-		}()
-	}
-	running.Wait()
-	return context.Cause(ctx)
+	file, meter := checkpoint.File{Name: opts.Output, Data: written}, newMeter(ctx, entries)
+	return inLanes(ctx, len(table), func(e *encoder, i int) error {
+		c := comparer{source: e, file: file, table: table, meter: meter}
+		return c.compare(&entries[i], table[i])
+	})
 }
 
-// verifyFormat runs the library's checks and returns the tensor table.
-func verifyFormat(ctx context.Context, path string, config []byte) ([]tritfmt.Tensor, error) {
-	data, err := mmap.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = mmap.Close(data) }()
-	f, err := tritfmt.Parse(data)
-	if err != nil {
-		return nil, err
-	}
+// verifyFormat runs the library's checks.
+func verifyFormat(ctx context.Context, f *tritfmt.File, mapping, config []byte) error {
 	if !bytes.Equal(f.Config(), config) {
-		return nil, errors.New("the config differs from the source")
+		return errors.New("the config differs from the source")
 	}
 	// Mapped pages count as resident memory, so give them back as the check goes.
 	const releaseEvery = 4 << 20
 	report, released := progress.From(ctx), int64(0)
-	_, err = f.Verify(progress.With(ctx, func(done, total int64) {
+	_, err := f.Verify(progress.With(ctx, func(done, total int64) {
 		if done-released >= releaseEvery {
-			releasePages(data)
+			releasePages(mapping)
 			released = done
 		}
 		report(done, total)
 	}))
-	return f.Tensors(), err
+	return err
 }
 
 type comparer struct {
 	source  *encoder
 	file    checkpoint.File
+	table   []tritfmt.Tensor
 	meter   *meter
 	scratch checkpoint.Scratch
 	stored  []float32
 }
 
-func (c *comparer) compare(t *checkpoint.Tensor, got tritfmt.Tensor) error {
-	if got.Name != t.Name || !slices.Equal(got.Shape, t.Shape) || (got.Type == tritfmt.Trit) != (t.Form != checkpoint.Dense) {
+func (c *comparer) compare(want *entry, got tritfmt.Tensor) error {
+	t := want.source
+	switch {
+	case got.Name != want.name || got.Type != want.dtype || !slices.Equal(got.Shape, t.Shape):
 		return t.Errorf("it was written as %q, %v of shape %v", got.Name, got.Type, got.Shape)
-	}
-	if got.Type == tritfmt.Trit {
+	case want.scales.groupCols > 0:
+		return c.compareGrouped(t, got)
+	case got.Type == tritfmt.Trit:
 		return c.compareTernary(t, got)
 	}
 	stored := checkpoint.Stored{File: c.file, Offset: got.Offset, Encoding: checkpoint.EncodingOf(got.Type)}
@@ -112,10 +98,69 @@ func (c *comparer) compare(t *checkpoint.Tensor, got tritfmt.Tensor) error {
 }
 
 func (c *comparer) compareTernary(t *checkpoint.Tensor, got tritfmt.Tensor) error {
-	stored := checkpoint.Stored{File: c.file, Offset: got.Offset, Encoding: planes}
 	var sum float64
-	var next int64 // counts the padding, unlike a span's start
 	exact := true
+	err := c.eachRun(t, got, func(start int64, values, trits []float32) error {
+		runSum, runExact := sum, exact // locals stay in registers
+		for i, v := range values {
+			weight := v * t.Scale
+			if want := roundToTrit(weight / got.Scale); trits[i] != want {
+				return mismatch(t, start+int64(i), trits[i], want)
+			}
+			runSum += math.Abs(float64(weight))
+			runExact = runExact && trits[i]*got.Scale == weight
+		}
+		sum, exact = runSum, runExact
+		return nil
+	})
+	follows := exact
+	if t.Form == checkpoint.Master {
+		follows = got.Scale == float32(sum/float64(t.Len()))+epsilon
+	}
+	if err != nil || follows {
+		return err
+	}
+	return t.Errorf("the written scale, %v, does not follow from the source", got.Scale)
+}
+
+// compareGrouped checks that each written trit, times its written scale, is the source's weight.
+func (c *comparer) compareGrouped(t *checkpoint.Tensor, got tritfmt.Tensor) error {
+	i, found := slices.BinarySearchFunc(c.table, t.Name+arch.ScalesOf, func(t tritfmt.Tensor, name string) int { return strings.Compare(t.Name, name) })
+	if !found || got.Scale != 1 {
+		return t.Errorf("it was written without its scales")
+	}
+	stored := checkpoint.Stored{File: c.file, Offset: c.table[i].Offset, Encoding: checkpoint.EncodingOf(c.table[i].Type)}
+	groupCols := int64(t.Shape[1] / c.table[i].Shape[1])
+	groups := t.Len() / groupCols
+	var scales []float32 // those from the current group on, as far as they have been read
+	buffer := make([]float32, min(groups, 4096))
+	return c.eachRun(t, got, func(at int64, values, trits []float32) error {
+		for len(values) > 0 {
+			if len(scales) == 0 {
+				scales = buffer[:min(int64(len(buffer)), groups-at/groupCols)]
+				if err := stored.Read(scales, at/groupCols, &c.scratch); err != nil {
+					return err
+				}
+			}
+			n, scale := min(int64(len(values)), groupCols-at%groupCols), scales[0]
+			for i, want := range values[:n] {
+				if weight := trits[i] * scale; weight != want {
+					return mismatch(t, at+int64(i), weight, want)
+				}
+			}
+			if values, trits, at = values[n:], trits[n:], at+n; at%groupCols == 0 {
+				scales = scales[1:]
+			}
+		}
+		return nil
+	})
+}
+
+// eachRun visits a matrix in order, a row or a part of one at a time, with the
+// index of the first value, the source's values and the written trits.
+func (c *comparer) eachRun(t *checkpoint.Tensor, got tritfmt.Tensor, visit func(start int64, values, trits []float32) error) error {
+	stored := checkpoint.Stored{File: c.file, Offset: got.Offset, Encoding: planes}
+	var next int64 // counts the padding, unlike a span's start
 	for s := range spans(t) {
 		stride := (s.cols + beatCols - 1) / beatCols * beatCols
 		values, err := c.read(t, s, &stored, next, s.rows*stride)
@@ -124,23 +169,12 @@ func (c *comparer) compareTernary(t *checkpoint.Tensor, got tritfmt.Tensor) erro
 		}
 		next += int64(s.rows * stride)
 		for r := range s.rows {
-			trits := c.stored[r*stride:][:s.cols]
-			for col, v := range values[r*s.cols:][:s.cols] {
-				weight := v * t.Scale
-				if want := roundToTrit(weight / got.Scale); trits[col] != want {
-					return mismatch(t, s.start+int64(r*s.cols+col), trits[col], want)
-				}
-				sum += math.Abs(float64(weight))
-				exact = exact && trits[col]*got.Scale == weight
+			if err := visit(s.start+int64(r*s.cols), values[r*s.cols:][:s.cols], c.stored[r*stride:][:s.cols]); err != nil {
+				return err
 			}
 		}
 	}
-	isAbsmean := got.Scale == float32(sum/float64(t.Len()))+epsilon
-	mayBeAbsmean := t.Form == checkpoint.Master || t.Form == checkpoint.ScaledOrMaster
-	if isAbsmean && mayBeAbsmean || exact && t.Form != checkpoint.Master {
-		return nil
-	}
-	return t.Errorf("the written scale, %v, does not follow from the source", got.Scale)
+	return nil
 }
 
 // read returns a span of the source, and leaves in c.stored the n values that

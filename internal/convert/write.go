@@ -5,17 +5,17 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/bundle"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
-	"github.com/tritfmt/tritfmt/internal/progress"
 )
 
 // Each of a few lanes encodes one tensor at a time, ahead of the writer. These
 // figures bound the memory, and none depends on the model or the machine.
 const (
-	laneCount   = 8
 	lanePieces  = 12
 	pieceTarget = 256 << 10 // a piece is sent once it has this many bytes
 )
@@ -24,9 +24,9 @@ const (
 type piece struct {
 	data   []byte
 	values int64 // how many of the tensor's values data holds
-	scale  float32
-	last   bool
-	err    error
+	rounding
+	last bool
+	err  error
 }
 
 // A lane carries pieces to the writer and their buffers back.
@@ -35,10 +35,10 @@ type lane struct {
 	free   chan []byte
 }
 
-// write encodes a model, whose tensors are sorted, into dst.
-func write(ctx context.Context, dst io.WriteSeeker, model *checkpoint.Model, opts *Options) (Result, error) {
-	table, result := describe(model.Tensors, opts.EmbedType)
-	w, err := tritfmt.NewWriter(dst, model.Config, table)
+// write encodes the entries into dst.
+func write(ctx context.Context, dst io.WriteSeeker, config []byte, entries []entry, opts *Options) (Result, error) {
+	table, result := describe(entries)
+	w, err := tritfmt.NewWriter(dst, config, table)
 	if err != nil {
 		return result, fmt.Errorf("%s: %w", opts.Input, err)
 	}
@@ -55,19 +55,22 @@ func write(ctx context.Context, dst io.WriteSeeker, model *checkpoint.Model, opt
 			defer running.Done()
 			e := newEncoder(ctx)
 			for i := first; i < len(table) && ctx.Err() == nil; i += laneCount {
-				lanes[first].encode(e, &model.Tensors[i], table[i].Type)
+				lanes[first].encode(e, &entries[i])
 			}
 		}()
 	}
 
-	meter := newMeter(ctx, model.Tensors)
-	for i := range table {
-		allZero, err := lanes[i%laneCount].drain(ctx, w, &model.Tensors[i], meter)
+	meter := newMeter(ctx, entries)
+	for i, e := range entries {
+		lost, allZero, err := lanes[i%laneCount].drain(ctx, w, &e, meter)
 		if err != nil {
 			return result, err
 		}
-		if allZero && table[i].Type == tritfmt.Trit && model.Tensors[i].Len() > 0 {
-			result.ZeroMatrices = append(result.ZeroMatrices, table[i].Name)
+		if allZero && e.dtype == tritfmt.Trit && e.source.Len() > 0 {
+			result.ZeroMatrices = append(result.ZeroMatrices, e.name)
+		}
+		if e.source.Form == checkpoint.Master {
+			result.Rounding.add(e.name, lost)
 		}
 	}
 	if err := w.Close(); err != nil {
@@ -78,19 +81,19 @@ func write(ctx context.Context, dst io.WriteSeeker, model *checkpoint.Model, opt
 }
 
 // describe returns the output's tensor table, and what that says of the result.
-func describe(tensors []checkpoint.Tensor, embedType tritfmt.DType) ([]tritfmt.Tensor, Result) {
-	table := make([]tritfmt.Tensor, len(tensors))
-	result := Result{Tensors: len(tensors)}
-	for i, t := range tensors {
-		table[i] = tritfmt.Tensor{Name: t.Name, Type: tritfmt.F32, Shape: t.Shape}
+func describe(entries []entry) ([]tritfmt.Tensor, Result) {
+	table := make([]tritfmt.Tensor, len(entries))
+	result := Result{Tensors: len(entries)}
+	for i, e := range entries {
+		t := e.source
+		table[i] = tritfmt.Tensor{Name: e.name, Type: e.dtype, Shape: t.Shape}
 		switch {
-		case t.Form != checkpoint.Dense:
-			table[i].Type = tritfmt.Trit
+		case e.dtype == tritfmt.Trit:
 			result.Matrices++
-		case len(t.Shape) != 2:
-		case embedType == tritfmt.BF16:
-			table[i].Type = tritfmt.BF16
-		case t.Values.Storage().Encoding == checkpoint.BF16:
+			result.Grouped += min(e.scales.groupCols, 1)
+		case strings.HasPrefix(e.name, bundle.Prefix):
+			result.Bundled++
+		case e.dtype == tritfmt.F32 && len(t.Shape) == 2 && t.Values.Storage().Encoding == checkpoint.BF16:
 			result.Widened += t.StoredSize()
 		}
 	}
@@ -99,9 +102,10 @@ func describe(tensors []checkpoint.Tensor, embedType tritfmt.DType) ([]tritfmt.T
 
 // encode sends one tensor down the lane. It waits only for a free buffer,
 // since there is room in the lane for all of them.
-func (l lane) encode(e *encoder, t *checkpoint.Tensor, dtype tritfmt.DType) {
-	r, err := e.findRounding(t)
-	p := piece{scale: r.scale, err: err}
+func (l lane) encode(e *encoder, out *entry) {
+	t, dtype := out.source, out.dtype
+	r, err := e.findRounding(out)
+	p := piece{rounding: r, err: err}
 	takeBuffer := func() bool {
 		select {
 		case buffer := <-l.free:
@@ -134,55 +138,32 @@ func (l lane) encode(e *encoder, t *checkpoint.Tensor, dtype tritfmt.DType) {
 	l.pieces <- p
 }
 
-// drain writes the lane's next tensor, and reports whether all its bytes are zero.
-func (l lane) drain(ctx context.Context, w *tritfmt.Writer, t *checkpoint.Tensor, meter *meter) (allZero bool, err error) {
+// drain writes the lane's next tensor, and reports what rounding it lost and whether all its bytes are zero.
+func (l lane) drain(ctx context.Context, w *tritfmt.Writer, e *entry, meter *meter) (lost loss, allZero bool, err error) {
 	allZero = true
 	for first := true; ; first = false {
 		var p piece
 		select {
 		case p = <-l.pieces:
 		case <-ctx.Done():
-			return false, ctx.Err()
+			return lost, false, ctx.Err()
 		}
 		if p.err != nil {
-			return false, p.err
+			return lost, false, p.err
 		}
 		if first {
-			if err := w.Begin(t.Name, p.scale); err != nil {
-				return false, err
+			if err := w.Begin(e.name, p.scale); err != nil {
+				return lost, false, err
 			}
 		}
 		if _, err := w.Write(p.data); err != nil {
-			return false, err
+			return lost, false, err
 		}
 		allZero = allZero && !slices.ContainsFunc(p.data, func(b byte) bool { return b != 0 })
-		meter.add(t, p.values)
+		meter.add(e.source, p.values)
 		l.free <- p.data
 		if p.last {
-			return allZero, nil
+			return p.loss, allZero, nil
 		}
 	}
-}
-
-// A meter reports progress through a model in bytes of its source.
-// Goroutines may share it.
-type meter struct {
-	mu          sync.Mutex
-	report      progress.Func
-	done, total int64
-}
-
-func newMeter(ctx context.Context, tensors []checkpoint.Tensor) *meter {
-	m := &meter{report: progress.From(ctx)}
-	for i := range tensors {
-		m.total += tensors[i].StoredSize()
-	}
-	return m
-}
-
-func (m *meter) add(t *checkpoint.Tensor, values int64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.done = min(m.done+t.Values.Storage().Encoding.Size(values), m.total)
-	m.report(m.done, m.total)
 }

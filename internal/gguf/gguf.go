@@ -24,6 +24,13 @@ func Read(f checkpoint.File) (*checkpoint.Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	if meta.integer("split.count", 1) > 1 {
+		return nil, f.Errorf("this is one part of a split model, but its name does not end as in -00001-of-00002.gguf, so the others cannot be found")
+	}
+	return importModel(f, meta, tensors)
+}
+
+func importModel(f checkpoint.File, meta *metadata, tensors []checkpoint.Tensor) (*checkpoint.Model, error) {
 	m := &importer{meta: meta, Model: checkpoint.Model{Tensors: tensors}}
 	if err := m.run(); err != nil {
 		return nil, f.Errorf("%w", err)
@@ -62,6 +69,9 @@ func readHeader(f checkpoint.File) (*metadata, []checkpoint.Tensor, error) {
 	}
 
 	layout := checkpoint.Layout{File: f, Start: (c.Pos() + int64(alignment) - 1) &^ (int64(alignment) - 1)}
+	if err := resolveQ2(infos, f.Size-layout.Start, int64(alignment)); err != nil {
+		return nil, nil, f.Errorf("%w", err)
+	}
 	tensors := make([]checkpoint.Tensor, len(infos))
 	for i, info := range infos {
 		var err error

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tritfmt/tritfmt/internal/arch"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
@@ -118,22 +119,23 @@ func TestReadRefuses(t *testing.T) {
 		"truncated":                        key("a", ct.Raw(array+"\x0c\x00\x00\x00"+huge)),
 		"value type 13":                    key("a", ct.Raw("\x0d\x00\x00\x00")),
 		"not a power of two":               key("general.alignment", 0),
-		`architecture "qwen3"`:             key("general.architecture", "qwen3"),
-		"--merge":                          key("split.count", 2),
+		`architecture "gemma"`:             key("general.architecture", "gemma"),
+		"one part of a split model":        key("split.count", 2),
 		`"llama.block_count" has a value`:  key("llama.block_count", "two"),
 		`"llama.vocab_size" has a value`:   key("llama.vocab_size", -1),
 		`"llama.rope.freq_base" has a val`: key("llama.rope.freq_base", math.Inf(1)),
-		`rope scaling "yarn"`:              key("llama.rope.scaling.type", "yarn"),
+		`rope scaling "new"`:               key("llama.rope.scaling.type", "new"),
 		"dimension_count is 32":            key("llama.rope.dimension_count", 32),
 		`hidden_activation "gelu"`:         key("llama.hidden_activation", "gelu"),
-		"type Q4_0":                        tensor("output.weight", "Q4_0", 32),
+		"type IQ1_S":                       tensor("output.weight", "IQ1_S", 32),
 		"GGUF type 99":                     tensor("output.weight", "unknown", 32),
 		"not whole TQ2_0 blocks":           tensor("output.weight", "TQ2_0", 2, 128),
 		"5 dimensions":                     tensor("output.weight", "F32", 1, 1, 1, 1, 1),
 		"overlap":                          small("llama", nil, ct.F32("output.weight", []int{9}, 1), norm),
 		`"blk.0.attn_q_norm.weight" has`:   tensor("blk.0.attn_q_norm.weight", "F32", 1),
 		"does not divide into 2 heads":     tensor("blk.0.attn_q.weight", "F32", 6, 1),
-		"not Llama 3's rope scaling":       tensor("rope_freqs.weight", "F32", 32),
+		"not Llama 3's rope scaling":       small("llama", nil, ct.F32("rope_freqs.weight", []int{32}, slices.Repeat([]float32{2}, 32)...)),
+		"finite and positive":              tensor("rope_freqs.weight", "F32", 32),
 		"do not fit a head":                tensor("rope_freqs.weight", "F32", 16),
 		"duplicate tensor name":            small("llama", nil, norm, norm),
 		"scale is NaN":                     small("llama", nil, i2s("output.weight", float32(math.NaN()))),
@@ -145,7 +147,8 @@ func TestReadRefuses(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	f.Add(ct.ReadFile(f, testdata+"gguf/types.gguf"))
-	for arch := range architectures {
+	for _, dialect := range arch.Dialects() {
+		arch := dialect.Name
 		meta := tokenizerKeys()
 		maps.Copy(meta, object{"general.architecture": arch, arch + ".embedding_length": 4, arch + ".attention.head_count": 1})
 		f.Add(ct.GGUF(meta, i2s("blk.0.attn_q.weight", 1), ct.F32("rope_freqs.weight", []int{2}, 1, 1),

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/pyjson"
 )
 
 // ReadSharded returns the tensors of every shard that an index file names.
@@ -60,8 +61,8 @@ func parseIndex(text []byte) (map[string]string, error) {
 	shards := make(map[string]string)
 	add := func(name string, value json.RawMessage) error {
 		var shard string
-		if err := json.Unmarshal(value, &shard); err != nil {
-			return fmt.Errorf("tensor %q: %w", name, err)
+		if err := pyjson.Unmarshal(value, &shard); err != nil {
+			return fmt.Errorf("tensor %q: its shard is %.40s, not a file's name", name, value)
 		}
 		// Only the name is judged: the links of a cache snapshot rightly leave the folder.
 		if !filepath.IsLocal(shard) || strings.Contains(shard, `\`) {

@@ -2,11 +2,13 @@
 package safetensors
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/pyjson"
 )
 
 const (
@@ -26,6 +28,12 @@ type entry struct {
 	DType   string   `json:"dtype"`
 	Shape   []uint64 `json:"shape"`
 	Offsets []uint64 `json:"data_offsets"`
+}
+
+// Recognise reports whether a file starts as a safetensors file does, whatever its name.
+func Recognise(f checkpoint.File) bool {
+	var start [9]byte
+	return f.Fill(start[:], 0) == nil && binary.LittleEndian.Uint64(start[:]) <= maxHeaderSize && start[8] == '{'
 }
 
 // Read returns the tensors of one file. It reads only the header.
@@ -80,7 +88,10 @@ func parseEntry(f checkpoint.File, name string, value []byte) (t checkpoint.Tens
 	if len(value) > maxEntrySize {
 		return t, e, fmt.Errorf("its entry is over the limit of %d bytes", maxEntrySize)
 	}
-	if err := json.Unmarshal(value, &e); err != nil {
+	if value[0] != '{' {
+		return t, e, errors.New("it needs a shape, a dtype and data_offsets")
+	}
+	if err := pyjson.Unmarshal(value, &e); err != nil {
 		return t, e, err
 	}
 	if e.Shape == nil || len(e.Offsets) != 2 || e.Offsets[0] > e.Offsets[1] {
@@ -101,10 +112,10 @@ func parseEntry(f checkpoint.File, name string, value []byte) (t checkpoint.Tens
 }
 
 func encodingOf(dtype string) (*checkpoint.Encoding, error) {
-	for _, e := range []*checkpoint.Encoding{checkpoint.BF16, checkpoint.F16, checkpoint.F32, U8} {
+	for _, e := range []*checkpoint.Encoding{checkpoint.BF16, checkpoint.F16, checkpoint.F32, U8, u32} {
 		if e.Name == dtype {
 			return e, nil
 		}
 	}
-	return nil, fmt.Errorf("unsupported dtype %q; use a checkpoint in F32, F16, BF16 or packed U8", dtype)
+	return nil, fmt.Errorf("unsupported dtype %q; use a checkpoint in F32, F16, BF16, packed U8 or 2-bit MLX", dtype)
 }

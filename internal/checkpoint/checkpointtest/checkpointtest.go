@@ -69,9 +69,9 @@ func Header(text string) []byte { return append(le.AppendUint64(nil, uint64(len(
 // Raw is a GGUF metadata value as it is stored, after and including its type.
 type Raw []byte
 
-// GGUF returns a GGUF file. A value is an int, a float64, a string, a []string or Raw.
+// GGUF returns a GGUF file. A value is a bool, an int, an []int, a float64, a string, a []string or Raw.
 func GGUF(metadata map[string]any, tensors ...Tensor) []byte {
-	types := map[string]uint32{"F32": 0, "Q4_0": 2, "TQ2_0": 35, "I2_S": 36, "unknown": 99}
+	types := map[string]uint32{"F32": 0, "IQ1_S": 19, "TQ2_0": 35, "I2_S": 36, "Q1_0": 41, "Q2_0": 42, "unknown": 99}
 	text := func(b []byte, s string) []byte { return append(le.AppendUint64(b, uint64(len(s))), s...) }
 	pad := func(b []byte) []byte { return append(b, make([]byte, -len(b)&31)...) }
 	b := le.AppendUint64(le.AppendUint64([]byte("GGUF\x03\x00\x00\x00"), uint64(len(tensors))), uint64(len(metadata)))
@@ -80,6 +80,13 @@ func GGUF(metadata map[string]any, tensors ...Tensor) []byte {
 		switch v := metadata[key].(type) {
 		case int:
 			b = le.AppendUint32(le.AppendUint32(b, 5), uint32(v))
+		case bool:
+			b, _ = binary.Append(le.AppendUint32(b, 7), le, v)
+		case []int:
+			b = le.AppendUint64(le.AppendUint32(le.AppendUint32(b, 9), 5), uint64(len(v)))
+			for _, n := range v {
+				b = le.AppendUint32(b, uint32(n))
+			}
 		case float64:
 			b = le.AppendUint64(le.AppendUint32(b, 12), math.Float64bits(v))
 		case string:
@@ -160,7 +167,7 @@ func Sparse(t testing.TB, shapes map[string][2]int) (dir string, size int64) {
 	}
 	header := Header("{" + strings.Join(entries, ",") + "}")
 	size += int64(len(header))
-	dir = Folder(t, Files{"config.json": []byte(`{"model_type":"bitnet","weight_bits":1}`), "tokenizer.json": []byte("{}"), "model.safetensors": header})
+	dir = Folder(t, Files{"config.json": []byte(`{"model_type":"bitnet","weight_bits":1}`), "model.safetensors": header})
 	testkit.Check(t, os.Truncate(filepath.Join(dir, "model.safetensors"), size))
 	return dir, size
 }

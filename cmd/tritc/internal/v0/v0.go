@@ -26,7 +26,7 @@ const (
 )
 
 var interleaved = &checkpoint.Encoding{
-	Name: "v0", BlockLen: 4, BlockSize: 1, Illegal: "illegal code 11 (0b11)",
+	Name: "v0", BlockLen: 4, BlockSize: 1, Ternary: true, Illegal: "illegal code 11 (0b11)",
 	Decode: func(dst []float32, src []byte) {
 		codes := [4]float32{0, 1, -1, float32(math.NaN())}
 		for i, b := range src {
