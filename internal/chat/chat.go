@@ -134,7 +134,9 @@ func (f *Format) Prompt(messages []Message, o Options) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	ids, err := f.tokenizer.EncodeBare(text.String(), text.AnyTyped)
+	ids, err := f.tokenizer.EncodeBare(text.String(), func(token tokenizer.Added, start, end int) bool {
+		return token.Special && text.AnyTyped(start, end)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -6,13 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
-)
 
-// The token types that set a token apart from the vocabulary's ordinary ones.
-const (
-	tokenControl     = 3
-	tokenUserDefined = 4
-	tokenUnused      = 5
+	"github.com/tritfmt/tritfmt/internal/tokenizer/spm"
 )
 
 const (
@@ -29,7 +24,7 @@ var stopTokens = [...]string{"<|end_of_text|>", endOfTurn, "<|eom_id|>", "<|im_e
 // vocabulary is a file's tokens and what it says about them.
 type vocabulary struct {
 	tokens []string
-	types  []int64
+	types  []spm.Kind
 	roles  map[string]int // the ids of "bos", "eos" and "pad"
 	stops  []int
 }
@@ -44,13 +39,12 @@ func (m *importer) buildTokenizer() error {
 	if len(v.tokens) == 0 {
 		return nil
 	}
-	tokenizer, err := m.tokenizerJSON(v)
+	settings := object{"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": false}
+	name, file, err := m.vocabularyFile(v, settings)
 	if err != nil {
 		m.warnf("no tokenizer is written: %v; copy the original model's tokenizer files into the .tokenizer folder", err)
 		return nil
 	}
-
-	settings := object{"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": false}
 	generation := object{}
 	for role, id := range v.roles {
 		settings[role+"_token"], generation[role+"_token_id"] = v.tokens[id], id
@@ -61,8 +55,8 @@ func (m *importer) buildTokenizer() error {
 	if template := m.chatTemplate(v); template != "" {
 		settings["chat_template"] = template
 	}
-	m.Tokenizer = make(map[string][]byte)
-	for name, contents := range map[string]object{"tokenizer.json": tokenizer, "tokenizer_config.json": settings, "generation_config.json": generation} {
+	m.Tokenizer = map[string][]byte{name: file}
+	for name, contents := range map[string]object{"tokenizer_config.json": settings, "generation_config.json": generation} {
 		if m.Tokenizer[name], err = marshal(contents); err != nil {
 			return err
 		}
@@ -70,12 +64,30 @@ func (m *importer) buildTokenizer() error {
 	return nil
 }
 
+// vocabularyFile returns the name and contents of the file that holds the tokens. It may add to settings.
+func (m *importer) vocabularyFile(v vocabulary, settings object) (name string, file []byte, err error) {
+	switch model := get(m.meta, "tokenizer.ggml.model", ""); model {
+	case "llama":
+		file, err = m.sentencePiece(v, settings)
+		return "tokenizer.model", file, err
+	case "gpt2":
+		file, err = m.byteLevelBPE(v)
+		return "tokenizer.json", file, err
+	default:
+		return "", nil, fmt.Errorf("tokenizer.ggml.model is %q, which is neither byte-level BPE nor SentencePiece's", model)
+	}
+}
+
 func (m *importer) readVocabulary() vocabulary {
 	v := vocabulary{tokens: get[[]string](m.meta, "tokenizer.ggml.tokens", nil), roles: make(map[string]int)}
-	v.types = make([]int64, len(v.tokens))
+	v.types = make([]spm.Kind, len(v.tokens))
 	types := get(m.meta, "tokenizer.ggml.token_type", numbers{})
 	for id := range min(len(v.types), types.len()) {
-		v.types[id], _ = types.at(id).(int64)
+		kind, _ := types.at(id).(int64)
+		v.types[id] = spm.Kind(kind)
+	}
+	if prefix := v.removePrefix(); prefix != "" {
+		m.warnf("the file spells every control token with %q in front, which is removed", prefix)
 	}
 	// Files use -1 for "none", in signed and in unsigned types.
 	idOf := func(role string) (int, bool) {
@@ -84,11 +96,11 @@ func (m *importer) readVocabulary() vocabulary {
 	}
 	for _, role := range []string{"bos", "eos"} {
 		if id, ok := idOf(role); ok {
-			v.roles[role], v.types[id] = id, tokenControl
+			v.roles[role], v.types[id] = id, spm.Control
 		}
 	}
 	// Naming an ordinary token as the padding would change how text is split.
-	if id, ok := idOf("padding"); ok && v.types[id] == tokenControl {
+	if id, ok := idOf("padding"); ok && v.types[id] == spm.Control {
 		v.roles["pad"] = id
 	}
 	for _, role := range []string{"eos", "eot", "eom"} {
@@ -104,9 +116,76 @@ func (m *importer) readVocabulary() vocabulary {
 	slices.Sort(v.stops)
 	v.stops = slices.Compact(v.stops)
 	for _, id := range v.stops {
-		v.types[id] = tokenControl
+		v.types[id] = spm.Control
 	}
 	return v
+}
+
+// role returns the id of "bos", "eos" or "pad", or -1.
+func (v vocabulary) role(name string) int {
+	if id, ok := v.roles[name]; ok {
+		return id
+	}
+	return -1
+}
+
+func (v vocabulary) isAdded(id int) bool {
+	return v.types[id] == spm.Control || v.types[id] == spm.UserDefined
+}
+
+func (v vocabulary) addedToken(id int) object {
+	return object{
+		"content": v.tokens[id], "special": v.types[id] == spm.Control,
+		"single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+	}
+}
+
+// used returns the number of tokens without the unused ones at the end.
+func (v vocabulary) used() int {
+	end := len(v.tokens)
+	for end > 0 && v.types[end-1] == spm.Unused {
+		end--
+	}
+	return end
+}
+
+// removePrefix repairs the work of a converter that encoded and decoded each added token, which put BOS in front.
+// The sign is a control token that every other control token starts with, once it is halved if it is doubled.
+// It returns the prefix, or "" if there was none.
+func (v *vocabulary) removePrefix() string {
+	var controls []string
+	for id, token := range v.tokens {
+		if v.types[id] == spm.Control {
+			controls = append(controls, token)
+		}
+	}
+	if len(controls) < 2 {
+		return ""
+	}
+	shared := slices.Min(controls)
+	for last := slices.Max(controls); !strings.HasPrefix(last, shared); {
+		shared = shared[:len(shared)-1]
+	}
+	end := strings.IndexByte(shared, '>') + 1
+	prefix := shared[:end]
+	if end == 0 || !slices.ContainsFunc(controls, func(c string) bool { return c == prefix || withoutPrefix(c, prefix) == prefix }) {
+		return ""
+	}
+	v.tokens = slices.Clone(v.tokens)
+	for id, token := range v.tokens {
+		if v.isAdded(id) && token != prefix {
+			v.tokens[id] = withoutPrefix(token, prefix)
+		}
+	}
+	return prefix
+}
+
+// withoutPrefix also removes the space that a SentencePiece-style decoder leaves between the prefix and a tag.
+func withoutPrefix(token, prefix string) string {
+	if strings.HasPrefix(token, prefix+" <") {
+		prefix += " "
+	}
+	return strings.TrimPrefix(token, prefix)
 }
 
 // chatTemplate returns the file's template, except that Microsoft's converter
@@ -122,10 +201,7 @@ func (m *importer) chatTemplate(v vocabulary) string {
 	return template2B4T
 }
 
-func (m *importer) tokenizerJSON(v vocabulary) (object, error) {
-	if model := get(m.meta, "tokenizer.ggml.model", ""); model != "gpt2" {
-		return nil, fmt.Errorf("tokenizer.ggml.model is %q, not byte-level BPE", model)
-	}
+func (m *importer) byteLevelBPE(v vocabulary) ([]byte, error) {
 	pre := get(m.meta, "tokenizer.ggml.pre", "default")
 	if pre == "default" && (m.arch.is2B4T || slices.Contains(v.tokens, "<|begin_of_text|>")) {
 		pre = "llama-bpe"
@@ -138,54 +214,61 @@ func (m *importer) tokenizerJSON(v vocabulary) (object, error) {
 	if err != nil {
 		return nil, err
 	}
-	var postProcessor any
+	var before, after []int
 	if bos, ok := v.roles["bos"]; ok && get(m.meta, "tokenizer.ggml.add_bos_token", split.addsBOS) {
-		postProcessor = prependToken(v.tokens[bos], bos)
+		before = []int{bos}
 	}
-	return object{
+	if eos, ok := v.roles["eos"]; ok && get(m.meta, "tokenizer.ggml.add_eos_token", false) {
+		after = []int{eos}
+	}
+	return marshal(object{
 		"version": "1.0", "added_tokens": added, "normalizer": split.normalizer,
 		"pre_tokenizer":  object{"type": "Sequence", "pretokenizers": split.stages},
-		"post_processor": postProcessor, "decoder": byteLevel(true),
+		"post_processor": v.surround(before, after), "decoder": byteLevel(true),
 		"model": object{"type": "BPE", "ignore_merges": split.ignoreMerges, "vocab": vocab, "merges": get(m.meta, "tokenizer.ggml.merges", []string{})},
-	}, nil
+	})
 }
 
 // partition returns the BPE vocabulary and the added tokens. Readers number
 // the added tokens that follow the vocabulary one after another, so only the
 // unused ones at the very end can be left out.
 func (v vocabulary) partition() (vocab map[string]int, added []object, err error) {
-	isAdded := func(id int) bool { return v.types[id] == tokenControl || v.types[id] == tokenUserDefined }
-	end := len(v.tokens)
-	for end > 0 && v.types[end-1] == tokenUnused {
-		end--
-	}
+	end := v.used()
 	vocab, added = make(map[string]int, end), []object{}
 	for id, token := range v.tokens[:end] {
-		if _, twice := vocab[token]; twice || !utf8.ValidString(token) {
-			return nil, nil, fmt.Errorf("token %d, %q, is repeated or not UTF-8", id, token)
+		if _, twice := vocab[token]; twice || token == "" || !utf8.ValidString(token) {
+			return nil, nil, fmt.Errorf("token %d, %q, is repeated, empty or not UTF-8", id, token)
 		}
 		vocab[token] = id
-		if isAdded(id) {
-			added = append(added, object{
-				"id": id, "content": token, "special": v.types[id] == tokenControl,
-				"single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
-			})
+		if v.isAdded(id) {
+			entry := v.addedToken(id)
+			entry["id"] = id
+			added = append(added, entry)
 		}
 	}
-	for end > 0 && isAdded(end-1) {
+	for end > 0 && v.isAdded(end-1) {
 		end--
 	}
 	maps.DeleteFunc(vocab, func(_ string, id int) bool { return id >= end })
 	return vocab, added, nil
 }
 
-// prependToken returns the post-processor that starts each text with a token.
-func prependToken(token string, id int) object {
+// surround returns the post-processor that puts tokens before and after each text, or nil if there are none.
+func (v vocabulary) surround(before, after []int) any {
+	if len(before)+len(after) == 0 {
+		return nil
+	}
+	special := object{}
+	tokens := func(ids []int, typeID int) (items []object) {
+		for _, id := range ids {
+			token := v.tokens[id]
+			special[token] = object{"id": token, "ids": []int{id}, "tokens": []string{token}}
+			items = append(items, object{"SpecialToken": object{"id": token, "type_id": typeID}})
+		}
+		return items
+	}
 	text := func(name string, typeID int) []object {
-		return []object{{"SpecialToken": object{"id": token, "type_id": typeID}}, {"Sequence": object{"id": name, "type_id": typeID}}}
+		return slices.Concat(tokens(before, typeID), []object{{"Sequence": object{"id": name, "type_id": typeID}}}, tokens(after, typeID))
 	}
-	return object{
-		"type": "TemplateProcessing", "single": text("A", 0), "pair": append(text("A", 0), text("B", 1)...),
-		"special_tokens": object{token: object{"id": token, "ids": []int{id}, "tokens": []string{token}}},
-	}
+	return object{"type": "TemplateProcessing", "single": text("A", 0), "pair": append(text("A", 0), text("B", 1)...), "special_tokens": special}
 }

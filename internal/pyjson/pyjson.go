@@ -73,14 +73,17 @@ func (e *pathError) Error() string {
 
 func (e *pathError) Unwrap() error { return e.cause }
 
-// within puts one step in front of an error's path.
-func within(step string, err error) error {
+// nest puts one step in front of an error's path.
+func nest(step string, err error) error {
 	var inner *pathError
 	if errors.As(err, &inner) && inner.Error() == err.Error() {
 		return &pathError{step + inner.path, inner.problem, inner.cause}
 	}
 	return &pathError{path: step, cause: err}
 }
+
+// Within puts a key in front of an error's path, for a caller that walks Members itself.
+func Within(key string, err error) error { return nest(keyStep(key), err) }
 
 func keyStep(key string) string {
 	if key == "" || len(key) > 80 || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
@@ -226,7 +229,7 @@ func storeList(value []byte, v reflect.Value) error {
 	i := 0
 	for item := range Items(value) {
 		if err := store(item, v.Index(i)); err != nil {
-			return within(fmt.Sprintf("[%d]", i), err)
+			return nest(fmt.Sprintf("[%d]", i), err)
 		}
 		i++
 	}
@@ -251,7 +254,7 @@ func storeMembers(value []byte, wanted func(key string) bool, storeOne func(key 
 	}
 	for _, key := range keys {
 		if err := storeOne(key, last[key]); err != nil {
-			return within(keyStep(key), err)
+			return Within(key, err)
 		}
 	}
 	return nil

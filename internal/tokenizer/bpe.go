@@ -1,15 +1,25 @@
 package tokenizer
 
-import "slices"
+import (
+	"math"
+	"slices"
+	"unicode/utf8"
+)
 
 // none stands for a missing id or neighbour.
 const none = -1
 
 type bpe struct {
 	ids          map[string]int32
-	letters      [alphabetEnd]int32 // the id of each character of the byte alphabet, or none
+	letters      [alphabetEnd]int32 // the id of each of the first characters, the byte alphabet among them, or none
 	merges       map[pair]merge
 	ignoreMerges bool // a piece found whole in ids is one token
+	longest      int  // the bytes in the longest token
+
+	// A character without a token becomes its bytes' tokens, or else the unknown token, or else nothing.
+	bytes       [256]int32 // or none
+	unknown     int32      // or none
+	fuseUnknown bool       // one unknown token stands for a run of characters
 }
 
 type pair struct{ left, right int32 }
@@ -19,32 +29,29 @@ type merge struct{ rank, id int32 }
 // A merger collects the ids of one text. It keeps a piece as a linked list of symbols and the possible merges in a
 // heap, so a piece of n bytes takes O(n log n).
 type merger struct {
-	model   *bpe
-	ids     []int
-	symbols []symbol
-	queue   mergeQueue
+	model     *bpe
+	ids       []int
+	limit     int                 // on the length of ids
+	forbidden func(id int32) bool // tokens that no merge may make; may be nil
+	symbols   []symbol
+	queue     mergeQueue
 }
 
 type symbol struct{ id, prev, next int32 }
 
-// encode appends the ids of piece, which is spelled in the byte alphabet.
-func (m *merger) encode(piece string) {
+// encode appends the ids of piece, and reports whether they are within the limit.
+func (m *merger) encode(piece string) bool {
 	if m.model.ignoreMerges {
-		if id, ok := m.model.ids[piece]; ok {
+		if id, ok := m.model.ids[piece]; ok && m.allows(id) {
 			m.ids = append(m.ids, int(id))
-			return
+			return len(m.ids) <= m.limit
 		}
 	}
-	m.symbols = slices.Grow(m.symbols[:0], len(piece))
-	for _, r := range piece {
-		// The library drops a byte that has no token.
-		if id := m.model.letters[r]; id != none {
-			at := int32(len(m.symbols))
-			m.symbols = append(m.symbols, symbol{id: id, prev: at - 1, next: at + 1})
-		}
+	if !m.startSymbols(piece) {
+		return false
 	}
 	if len(m.symbols) == 0 {
-		return
+		return true
 	}
 	m.symbols[len(m.symbols)-1].next = none
 	m.queue = slices.Grow(m.queue, len(m.symbols))
@@ -57,6 +64,58 @@ func (m *merger) encode(piece string) {
 	for at := int32(0); at != none; at = m.symbols[at].next {
 		m.ids = append(m.ids, int(m.symbols[at].id))
 	}
+	return len(m.ids) <= m.limit
+}
+
+func (m *merger) allows(id int32) bool { return m.forbidden == nil || !m.forbidden(id) }
+
+// startSymbols makes a symbol of each character. It gives up once there are too many for any merges to fit the limit.
+func (m *merger) startSymbols(piece string) bool {
+	most := min(int64(m.limit-len(m.ids)), math.MaxInt32) * int64(m.model.longest)
+	m.symbols = slices.Grow(m.symbols[:0], int(max(0, min(int64(len(piece)), most))))
+	push := func(id int32) {
+		at := int32(len(m.symbols))
+		m.symbols = append(m.symbols, symbol{id: id, prev: at - 1, next: at + 1})
+	}
+	unknownEnd := none // where the last unknown character ends
+	for at, r := range piece {
+		character := piece[at : at+utf8.RuneLen(r)]
+		switch id := m.model.letter(r, character); {
+		case id != none:
+			push(id)
+		case m.model.hasBytes(character):
+			for i := range len(character) {
+				push(m.model.bytes[character[i]])
+			}
+		case m.model.unknown != none:
+			if !m.model.fuseUnknown || at != unknownEnd {
+				push(m.model.unknown)
+			}
+			unknownEnd = at + len(character)
+		}
+		if int64(len(m.symbols)) > most {
+			return false
+		}
+	}
+	return true
+}
+
+func (m *bpe) letter(r rune, character string) int32 {
+	if r < alphabetEnd {
+		return m.letters[r]
+	}
+	return m.find(character)
+}
+
+func (m *bpe) find(spelling string) int32 {
+	if id, ok := m.ids[spelling]; ok {
+		return id
+	}
+	return none
+}
+
+func (m *bpe) hasBytes(character string) bool {
+	return !slices.ContainsFunc([]byte(character), func(b byte) bool { return m.bytes[b] == none })
 }
 
 // mergeAt returns the merge of a symbol with the next.
@@ -70,7 +129,7 @@ func (m *merger) mergeAt(at int32) (merge, bool) {
 }
 
 func (m *merger) offer(at int32) {
-	if found, ok := m.mergeAt(at); ok {
+	if found, ok := m.mergeAt(at); ok && m.allows(found.id) {
 		m.queue.push(candidate{found, at})
 	}
 }

@@ -1,48 +1,54 @@
 package tokenizer
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tritfmt/tritfmt/internal/pyjson"
 )
 
-// config is tokenizer_config.json, with what the other files beside tokenizer.json add to it.
+// config is tokenizer_config.json, with what the other files beside the vocabulary add to it.
 type config struct {
-	BOS          namedToken         `json:"bos_token"`
-	EOS          namedToken         `json:"eos_token"`
-	Pad          namedToken         `json:"pad_token"`
-	Unknown      namedToken         `json:"unk_token"`
-	Sep          namedToken         `json:"sep_token"`
-	Class        namedToken         `json:"cls_token"`
-	Mask         namedToken         `json:"mask_token"`
-	AddBOS       bool               `json:"add_bos_token"`
-	SplitSpecial bool               `json:"split_special_tokens"`
-	Added        map[int]addedToken `json:"added_tokens_decoder"`
-	Template     defaultTemplate    `json:"chat_template"`
+	SplitSpecial bool            `json:"split_special_tokens"`
+	Added        map[int]Added   `json:"added_tokens_decoder"`
+	Template     defaultTemplate `json:"chat_template"`
+	ChatControls []string        `json:"chat_control_tokens"`
+	AddBOS       *bool           `json:"add_bos_token"`
 
-	ends       idList
-	generation Generation
+	// tokenizer.json settles these itself.
+	AddEOS         bool  `json:"add_eos_token"`
+	AddPrefixSpace *bool `json:"add_prefix_space"`
+	Legacy         *bool `json:"legacy"`
+
+	specialTokens
+	olderAdded map[string]int // added_tokens.json
+	generation generationFile
+}
+
+type generationFile struct {
+	EOS               oneOrList[uint32] `json:"eos_token_id"`
+	StopStrings       oneOrList[string] `json:"stop_strings"`
+	RepetitionPenalty float64           `json:"repetition_penalty"`
 }
 
 func readConfig(fsys fs.FS) (*config, error) {
-	c := new(config)
-	if err := readOptionalJSON(fsys, "tokenizer_config.json", c); err != nil {
+	c := &config{specialTokens: specialTokens{named: make(map[string]Added)}}
+	err := cmp.Or(
+		readOptionalJSON(fsys, "tokenizer_config.json", c, keyReader(c.readKey)),
+		readOptionalJSON(fsys, "generation_config.json", &c.generation))
+	// As in transformers, the two older files count only where added_tokens_decoder is missing, and then they win.
+	if err == nil && c.Added == nil {
+		err = cmp.Or(
+			readOptionalJSON(fsys, "special_tokens_map.json", keyReader(c.readKey)),
+			readOptionalJSON(fsys, "added_tokens.json", &c.olderAdded))
+	}
+	if err != nil {
 		return nil, err
 	}
-	var generation struct {
-		EOS     idList     `json:"eos_token_id"`
-		Stop    stringList `json:"stop_strings"`
-		Penalty float64    `json:"repetition_penalty"`
-	}
-	if err := readOptionalJSON(fsys, "generation_config.json", &generation); err != nil {
-		return nil, err
-	}
-	c.ends, c.generation = generation.EOS, Generation{generation.Stop, generation.Penalty}
 
 	// As in transformers, chat_template.jinja overrides the configuration. chat_template.json is the last resort.
 	source, err := readText(fsys, "chat_template.jinja", maxConfigBytes)
@@ -61,128 +67,168 @@ func readConfig(fsys fs.FS) (*config, error) {
 	return c, nil
 }
 
-func (c *config) named() map[string]string {
-	named := make(map[string]string)
-	for key, text := range map[string]namedToken{
-		"bos_token": c.BOS, "eos_token": c.EOS, "pad_token": c.Pad, "unk_token": c.Unknown,
-		"sep_token": c.Sep, "cls_token": c.Class, "mask_token": c.Mask,
-	} {
-		if text != "" {
-			named[key] = string(text)
-		}
-	}
-	return named
+// specialTokens are the tokens that the configuration calls special.
+type specialTokens struct {
+	named map[string]Added // by key, such as "eos_token"
+	extra []Added
 }
 
-// extend appends to tokenizer.json's added tokens those that transformers adds from the configuration.
-func (c *config) extend(tokens []addedToken, vocab vocabFile) []addedToken {
-	for _, id := range slices.Sorted(maps.Keys(c.Added)) {
-		token := c.Added[id]
-		token.ID = id
-		tokens = append(tokens, token)
+// standardNames are in the order in which transformers numbers those that the vocabulary lacks.
+var standardNames = []string{"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"}
+
+// readKey takes any key of a file. A model may name tokens of its own, such as "image_token".
+func (s *specialTokens) readKey(key string, value []byte) error {
+	isList := key == "additional_special_tokens" || key == "extra_special_tokens"
+	switch {
+	case isList && value[0] == '{':
+		return pyjson.Unmarshal(value, &s.named)
+	case isList:
+		var list []Added
+		err := pyjson.Unmarshal(value, &list)
+		s.extra = append(s.extra, list...)
+		return err
+	case string(value) == "null":
+		delete(s.named, key)
+	case slices.Contains(standardNames, key) || strings.HasSuffix(key, "_token") && (value[0] == '"' || value[0] == '{'):
+		var token Added
+		err := pyjson.Unmarshal(value, &token)
+		s.named[key] = token
+		return err
 	}
-	for _, text := range slices.Sorted(maps.Values(c.named())) {
-		id, known := vocab[text]
-		if known && !slices.ContainsFunc(tokens, func(a addedToken) bool { return a.Content == text }) {
-			tokens = append(tokens, addedToken{ID: int(id), Content: text, Special: true})
+	return nil
+}
+
+// A keyReader is called for each member of an object, null included.
+type keyReader func(key string, value []byte) error
+
+func (read keyReader) readAll(text []byte) error {
+	var object rawObject
+	if err := pyjson.Unmarshal(text, &object); err != nil {
+		return err
+	}
+	last := maps.Collect(pyjson.Members(object))
+	for _, key := range slices.Sorted(maps.Keys(last)) {
+		if err := read(key, last[key]); err != nil {
+			return pyjson.Within(key, err)
 		}
+	}
+	return nil
+}
+
+type rawObject []byte
+
+func (r *rawObject) UnmarshalJSON(data []byte) error {
+	if data[0] != '{' {
+		return pyjson.Mismatch(data, "an object")
+	}
+	*r = data
+	return nil
+}
+
+// extend appends to a vocabulary's own added tokens those that transformers adds from the configuration.
+func (c *config) extend(tokens []Added) []Added {
+	listed, special := make(map[string]bool), make(map[string]bool)
+	for _, token := range tokens {
+		listed[token.Content] = true
+	}
+	for _, token := range c.named {
+		special[token.Content] = true
+	}
+	for _, id := range slices.Sorted(maps.Keys(c.Added)) {
+		tokens = append(tokens, c.Added[id])
+		listed[c.Added[id].Content] = true
+	}
+	for i, token := range tokens {
+		tokens[i].Special = token.Special || special[token.Content]
+		tokens[i].Normalized = cmp.Or(token.Normalized, pointerTo(!token.Special))
+	}
+
+	add := func(token Added) {
+		if !listed[token.Content] {
+			tokens, listed[token.Content] = append(tokens, token), true
+		}
+	}
+	for _, token := range c.extra {
+		special[token.Content] = true
+	}
+	byID := func(a, b string) int { return cmp.Or(cmp.Compare(c.olderAdded[a], c.olderAdded[b]), cmp.Compare(a, b)) }
+	for _, text := range slices.SortedFunc(maps.Keys(c.olderAdded), byID) {
+		add(Added{Content: text, Special: special[text]})
+	}
+	var rest []Added
+	for _, key := range slices.Concat(standardNames, slices.Sorted(maps.Keys(c.named))) {
+		rest = append(rest, c.named[key])
+	}
+	for _, token := range append(rest, c.extra...) {
+		token.Special = true
+		add(token)
 	}
 	return tokens
 }
 
-func (t *Tokenizer) configure(c *config) error {
-	if c.SplitSpecial {
-		return unsupported("tokenizer_config.json option", "split_special_tokens")
-	}
-	t.template, t.generation = string(c.Template), c.generation
-	t.named = c.named()
+func pointerTo[T any](v T) *T { return &v }
 
-	bos, err := t.namedID("bos_token")
-	if err != nil {
-		return err
+func (t *Tokenizer) configure(c *config) {
+	t.template, t.chatControls, t.splitSpecial = string(c.Template), c.ChatControls, c.SplitSpecial
+	t.generation = Generation{c.generation.StopStrings, c.generation.RepetitionPenalty}
+	t.named = make(map[string]string)
+	for key, token := range c.named {
+		t.named[key] = token.Content
 	}
 	if len(t.prefix) > 0 {
 		t.bos = t.prefix[:1]
-	} else if c.AddBOS {
-		t.bos = bos
+	} else if c.AddBOS != nil && *c.AddBOS {
+		t.bos = t.namedID(c, "bos_token")
 	}
-	eos, err := t.namedID("eos_token")
-	if err != nil {
-		return err
+	t.ends = t.namedID(c, "eos_token")
+	for _, id := range c.generation.EOS {
+		t.ends = append(t.ends, int(min(id, 1<<31-1)))
 	}
-	t.ends = slices.Concat(eos, []int(c.ends))
 	slices.Sort(t.ends)
 	t.ends = slices.Compact(t.ends)
-	return nil
 }
 
 // namedID returns one id, or none if the configuration lacks the key.
-func (t *Tokenizer) namedID(key string) ([]int, error) {
-	text, named := t.named[key]
-	if !named {
-		return nil, nil
+func (t *Tokenizer) namedID(c *config, key string) []int {
+	if token, ok := t.added[c.named[key].Content]; ok {
+		return []int{token.ID}
 	}
-	id, ok := t.id(text)
-	if !ok {
-		return nil, fmt.Errorf("tokenizer_config.json's %s %.80q is not in the vocabulary", key, text)
-	}
-	return []int{id}, nil
-}
-
-// A namedToken is written as a string or as an object with "content".
-type namedToken string
-
-func (n *namedToken) UnmarshalJSON(data []byte) error {
-	var token addedToken
-	if json.Unmarshal(data, &token.Content) != nil && json.Unmarshal(data, &token) != nil {
-		return errors.New("a named token must be a string or an object with content")
-	}
-	*n = namedToken(token.Content)
 	return nil
 }
 
-// An idList is written as one id or as a list.
-type idList []int
+// A oneOrList is written as a list, or as its only item.
+type oneOrList[T any] []T
 
-func (l *idList) UnmarshalJSON(data []byte) error {
-	var ids []int
-	if json.Unmarshal(data, &ids) != nil {
-		ids = []int{none}
-		_ = json.Unmarshal(data, &ids[0]) // a failure leaves none, which is refused below
+func (l *oneOrList[T]) UnmarshalJSON(data []byte) error {
+	if data[0] == '[' {
+		return pyjson.Unmarshal(data, (*[]T)(l))
 	}
-	if slices.ContainsFunc(ids, func(id int) bool { return id < 0 }) {
-		return errors.New("eos_token_id must be a token id or a list of them")
-	}
-	*l = ids
-	return nil
+	*l = make([]T, 1)
+	return pyjson.Unmarshal(data, &(*l)[0])
 }
 
-// A stringList is written as one string or as a list.
-type stringList []string
-
-func (l *stringList) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' {
-		*l = stringList{string(pyjson.Unquote(data))}
-		return nil
-	}
-	return pyjson.Unmarshal(data, (*[]string)(l))
-}
-
-// A defaultTemplate is written as a string, or as the entry named "default" in a list.
+// A defaultTemplate is written as a string, or as the entry named "default" in a list or an object.
 type defaultTemplate string
 
 func (d *defaultTemplate) UnmarshalJSON(data []byte) error {
-	if json.Unmarshal(data, (*string)(d)) == nil {
-		return nil
+	var list []struct {
+		Name     string `json:"name"`
+		Template string `json:"template"`
 	}
-	var list []struct{ Name, Template string }
-	if json.Unmarshal(data, &list) != nil {
-		return errors.New("chat_template must be a string or a list of named templates")
-	}
-	for _, entry := range list {
-		if entry.Name == "default" {
-			*d = defaultTemplate(entry.Template)
+	switch data[0] {
+	case '{':
+		var byName map[string]string
+		err := pyjson.Unmarshal(data, &byName)
+		*d = defaultTemplate(byName["default"])
+		return err
+	case '[':
+		err := pyjson.Unmarshal(data, &list)
+		for _, entry := range list {
+			if entry.Name == "default" {
+				*d = defaultTemplate(entry.Template)
+			}
 		}
+		return err
 	}
-	return nil
+	return pyjson.Unmarshal(data, (*string)(d))
 }

@@ -113,8 +113,8 @@ func readText(fsys fs.FS, name string, limit int) ([]byte, error) {
 	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
 }
 
-// readOptionalJSON leaves v alone if the file does not exist.
-func readOptionalJSON(fsys fs.FS, name string, v any) error {
+// readOptionalJSON reads a file into each target, which is a pointer or a keyReader. The file need not exist.
+func readOptionalJSON(fsys fs.FS, name string, targets ...any) error {
 	data, err := readText(fsys, name, maxConfigBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -122,8 +122,15 @@ func readOptionalJSON(fsys fs.FS, name string, v any) error {
 	if err != nil {
 		return err
 	}
-	if err := pyjson.Unmarshal(data, v); err != nil {
-		return fmt.Errorf("%s: %w", pathOf(fsys, name), err)
+	for _, target := range targets {
+		if read, ok := target.(keyReader); ok {
+			err = read.readAll(data)
+		} else {
+			err = pyjson.Unmarshal(data, target)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", pathOf(fsys, name), err)
+		}
 	}
 	return nil
 }

@@ -1,21 +1,23 @@
 package tokenizer
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
+
+	"github.com/tritfmt/tritfmt/internal/pyjson"
 )
 
 const maxSectionBytes = 2 << 20
 
 type tokenizerFile struct {
 	// Truncation and padding are left unread: transformers turns both off unless its caller asks for them.
-	AddedTokens   section[[]addedToken] `json:"added_tokens"`
-	Normalizer    section[*component]   `json:"normalizer"`
-	PreTokenizer  section[*component]   `json:"pre_tokenizer"`
-	PostProcessor section[*component]   `json:"post_processor"`
-	Decoder       section[*component]   `json:"decoder"`
-	Model         modelFile             `json:"model"`
+	AddedTokens   section[[]Added]    `json:"added_tokens"`
+	Normalizer    section[*component] `json:"normalizer"`
+	PreTokenizer  section[*component] `json:"pre_tokenizer"`
+	PostProcessor section[*component] `json:"post_processor"`
+	Decoder       section[*component] `json:"decoder"`
+	Model         modelFile           `json:"model"`
 }
 
 // A section is a part of the file with a size limit of its own, because it can grow a hundredfold when decoded.
@@ -23,9 +25,9 @@ type section[T any] struct{ value T }
 
 func (s *section[T]) UnmarshalJSON(data []byte) error {
 	if len(data) > maxSectionBytes {
-		return fmt.Errorf("the added tokens or a stage take %d bytes; the limit is %d", len(data), maxSectionBytes)
+		return fmt.Errorf("%d bytes is over the limit of %d", len(data), maxSectionBytes)
 	}
-	return json.Unmarshal(data, &s.value)
+	return pyjson.Unmarshal(data, &s.value)
 }
 
 // Load is LoadFS for the files that FS finds at path.
@@ -41,7 +43,13 @@ func Load(path string) (*Tokenizer, error) {
 // folder that fsys's String method gives, if it has one. The error matches fs.ErrNotExist if there is no tokenizer,
 // and errors.ErrUnsupported for what is valid but not implemented.
 func LoadFS(fsys fs.FS) (*Tokenizer, error) {
-	data, err := readText(fsys, jsonName, maxTokenizerBytes)
+	name, parse := jsonName, parseJSON
+	data, err := readText(fsys, name, maxTokenizerBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		if model, modelErr := readFile(fsys, modelName, maxTokenizerBytes); !errors.Is(modelErr, fs.ErrNotExist) {
+			name, parse, data, err = modelName, parseSentencePiece, model, modelErr
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -51,30 +59,30 @@ func LoadFS(fsys fs.FS) (*Tokenizer, error) {
 	}
 	t, err := parse(data, c)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", pathOf(fsys, jsonName), err)
+		return nil, fmt.Errorf("%s: %w", pathOf(fsys, name), err)
 	}
 	return t, nil
 }
 
-func parse(data []byte, c *config) (*Tokenizer, error) {
+func parseJSON(data []byte, c *config) (*Tokenizer, error) {
 	var file tokenizerFile
-	if err := json.Unmarshal(data, &file); err != nil {
+	if err := pyjson.Unmarshal(data, &file); err != nil {
 		return nil, err
 	}
 	t := new(Tokenizer)
 	for _, step := range []func() error{
 		file.Model.check,
-		func() error { return t.setNormalizer(file.Normalizer.value) },
+		func() error { return t.setNormalizers(file.Normalizer.value) },
 		func() error { return t.setStages(file.PreTokenizer.value) },
-		func() error { return checkDecoder(file.Decoder.value) },
+		func() error { return t.setDecoder(file.Decoder.value) },
 		func() error { return t.setModel(&file.Model) },
-		func() error { return t.addTokens(c.extend(file.AddedTokens.value, file.Model.Vocab)) },
+		func() error { return t.addTokens(c.extend(file.AddedTokens.value)) },
 		func() error { return t.setPostProcessor(file.PostProcessor.value) },
-		func() error { return t.configure(c) },
 	} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
+	t.configure(c)
 	return t, nil
 }

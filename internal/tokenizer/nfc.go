@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	"github.com/tritfmt/tritfmt/internal/tokenizer/pattern"
 )
 
 // Text below the first combining mark is in NFC already.
@@ -23,58 +25,63 @@ type canonicalForms struct {
 	class    map[rune]uint8 // combining class; 0 is a starter
 	parts    map[rune][]rune
 	composed map[[2]rune]rune
+	unstable pattern.Set // the characters that NFC may replace, move or join to the one before
 }
 
 var canonical = sync.OnceValue(func() *canonicalForms {
-	c := &canonicalForms{make(map[rune]uint8), make(map[rune][]rune), make(map[[2]rune]rune)}
+	c := &canonicalForms{class: make(map[rune]uint8), parts: make(map[rune][]rune), composed: make(map[[2]rune]rune)}
+	unstable := []pattern.Range{{First: vowelBase, Last: vowelBase + vowels - 1}, {First: trailBase, Last: trailBase + trails - 1}}
+	mark := func(r rune) { unstable = append(unstable, pattern.Range{First: r, Last: r}) }
 	for _, entry := range unicodeSection("combining") {
 		c.class[entry[0]] = uint8(entry[1])
+		mark(entry[0])
 	}
 	for _, entry := range unicodeSection("composed") {
 		c.parts[entry[0]] = entry[1:]
 		c.composed[[2]rune(entry[1:])] = entry[0]
+		mark(entry[2])
 	}
 	for _, entry := range unicodeSection("excluded") {
 		c.parts[entry[0]] = entry[1:]
+		mark(entry[0])
 	}
+	c.unstable = pattern.NewSet(unstable)
 	return c
 })
 
-// nfc returns text in Normalization Form C (Unicode Standard Annex 15).
-func nfc(text string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool { return r >= firstMark }) {
-		return text
-	}
-	c := canonical()
-	runes := make([]rune, 0, len(text))
-	for _, r := range text {
-		runes = c.decompose(runes, r)
-	}
-	c.sortMarks(runes)
-	return string(c.compose(runes))
-}
-
-// beforeNFC turns a question about a span of nfc(text) into one about the span of text that it came from.
-// Spans must come from left to right. NFC never reaches back across an ASCII character, so the two texts are walked
-// in chunks that each start with one; a span's edge inside a chunk moves out to the chunk's edge.
-func beforeNFC(text string, ask AsText) AsText {
-	var from, to, composedFrom, composedTo int // the current chunk, in each text
-	seek := func(offset int) {
-		for composedTo <= offset {
-			from, composedFrom = to, composedTo
-			for to++; to < len(text) && text[to] >= utf8.RuneSelf; {
-				to++
-			}
-			composedTo += len(nfc(text[from:to]))
+// composeNFC is the normalizer for Normalization Form C (Unicode Standard Annex 15). Only a run of unstable characters
+// can change, together with the character before it.
+func composeNFC(text string, replace func(start, end int, with string)) {
+	var runes []rune
+	compose := func(start, end int) {
+		c := canonical()
+		runes = runes[:0]
+		for _, r := range text[start:end] {
+			runes = c.decompose(runes, r)
+		}
+		c.sortMarks(runes)
+		composed := string(c.compose(runes))
+		// Leaving out a first character that stays keeps the edge of an added token exact.
+		if _, size := utf8.DecodeRuneInString(composed); strings.HasPrefix(text[start:end], composed[:size]) {
+			start, composed = start+size, composed[size:]
+		}
+		if composed != text[start:end] {
+			replace(start, end, composed)
 		}
 	}
-	return func(start, end int) bool {
-		seek(start)
-		first := from
-		if seek(end - 1); end-1 == composedFrom {
-			return ask(first, from+1)
+	start, inRun := 0, false
+	for at, r := range text {
+		if r >= firstMark && canonical().unstable.Has(r) {
+			inRun = true
+			continue
 		}
-		return ask(first, to)
+		if inRun {
+			compose(start, at)
+		}
+		start, inRun = at, false
+	}
+	if inRun {
+		compose(start, len(text))
 	}
 }
 

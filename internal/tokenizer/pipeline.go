@@ -1,7 +1,6 @@
 package tokenizer
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,11 +21,25 @@ type component struct {
 	Behavior         string                         `json:"behavior"`
 	Invert           bool                           `json:"invert"`
 	IndividualDigits bool                           `json:"individual_digits"`
-	AddPrefixSpace   bool                           `json:"add_prefix_space"`
+	AddPrefixSpace   *bool                          `json:"add_prefix_space"`
 	UseRegex         *bool                          `json:"use_regex"` // true if absent
 
-	Single        []struct{ SpecialToken, Sequence *struct{ ID string } } `json:"single"`
-	SpecialTokens map[string]struct{ IDs []int }                          `json:"special_tokens"`
+	Prepend       string `json:"prepend"`
+	Content       string `json:"content"`
+	Replacement   string `json:"replacement"`
+	PrependScheme string `json:"prepend_scheme"`
+	Split         *bool  `json:"split"` // true if absent
+	Start         uint   `json:"start"`
+	Stop          uint   `json:"stop"`
+
+	Single        []struct{ SpecialToken, Sequence *templateItem } `json:"single"`
+	SpecialTokens map[string]struct {
+		IDs []int `json:"ids"`
+	} `json:"special_tokens"`
+}
+
+type templateItem struct {
+	ID string `json:"id"`
 }
 
 // flatten appends c to list, with each Sequence replaced by its members.
@@ -51,65 +64,6 @@ type unsupportedError string
 
 func (e unsupportedError) Error() string { return string(e) }
 func (unsupportedError) Unwrap() error   { return errors.ErrUnsupported }
-
-func (t *Tokenizer) setNormalizer(normalizer *component) error {
-	for _, c := range normalizer.flatten(nil) {
-		if c.Type != "NFC" {
-			return unsupported("normalizer", c.Type)
-		}
-		t.nfc = true
-	}
-	return nil
-}
-
-func (t *Tokenizer) setStages(preTokenizer *component) error {
-	components := preTokenizer.flatten(nil)
-	if len(components) > maxStages {
-		return fmt.Errorf("pre_tokenizer has %d stages; the limit is %d", len(components), maxStages)
-	}
-	byteLevels := 0
-	for _, c := range components {
-		s, err := c.stage()
-		if err != nil {
-			return err
-		}
-		t.stages = append(t.stages, s)
-		if c.Type == "ByteLevel" {
-			byteLevels++
-		}
-	}
-	if byteLevels != 1 {
-		return fmt.Errorf("pre_tokenizer has %d ByteLevel stages; only byte-level BPE, with one, is supported", byteLevels)
-	}
-	return nil
-}
-
-func (c *component) stage() (stage, error) {
-	switch c.Type {
-	case "ByteLevel":
-		return byteLevel(c.AddPrefixSpace, c.UseRegex == nil || *c.UseRegex), nil
-	case "Digits":
-		return isolate(matchSet(&characters().digit, !c.IndividualDigits)), nil
-	case "Punctuation":
-		behavior := cmp.Or(c.Behavior, "Isolated")
-		if behavior != "Isolated" && behavior != "Contiguous" {
-			return nil, unsupported("Punctuation behavior", behavior)
-		}
-		return isolate(matchSet(&characters().punctuation, behavior == "Contiguous")), nil
-	case "Split":
-		match := matcherFor(c.Pattern.Regex)
-		switch {
-		case match == nil:
-			return nil, unsupported("Split pattern", cmp.Or(c.Pattern.Regex, c.Pattern.String))
-		case c.Behavior != "Isolated":
-			return nil, unsupported("Split behavior", c.Behavior)
-		case c.Invert:
-			return nil, unsupported("Split option", "invert")
-		}
-		return isolate(match), nil
-	}
-	return nil, unsupported("pre_tokenizer", c.Type)
-}
 
 func (t *Tokenizer) setPostProcessor(postProcessor *component) error {
 	templates := 0
@@ -152,19 +106,6 @@ func (t *Tokenizer) setTemplateProcessing(c *component) error {
 	}
 	if side != &t.suffix {
 		return errShape
-	}
-	return nil
-}
-
-func checkDecoder(decoder *component) error {
-	components := decoder.flatten(nil)
-	for _, c := range components {
-		if c.Type != "ByteLevel" {
-			return unsupported("decoder", c.Type)
-		}
-	}
-	if len(components) != 1 {
-		return errors.New("the decoder must be one ByteLevel stage")
 	}
 	return nil
 }

@@ -25,11 +25,11 @@ func same[T comparable](t *testing.T, what, text string, got, want []T) {
 
 // pieces returns what the stages hand to BPE.
 func pieces(tok *Tokenizer, text string) (list []string) {
-	if tok.nfc {
-		text = nfc(text)
-	}
-	if text != "" {
-		tok.splitter(func(piece string) { list = append(list, piece) })(text)
+	if text, _ = tok.normalize(text, nil); text != "" {
+		tok.splitter(pointerTo(true), func(piece string) bool {
+			list = append(list, piece)
+			return true
+		})(text)
 	}
 	return list
 }
@@ -111,13 +111,28 @@ func TestAgainstTokenizers(t *testing.T) {
 	var tok *Tokenizer
 	for _, r := range readRecords(cmp.Or(os.Getenv("TRIT_TOKENIZER_CASES"), "testdata/cases.jsonl")) {
 		if r.Suite != "" {
-			suite, tok = r.Suite, testkit.Must(parse(r.Tokenizer, new(config)))
+			suite, tok = r.Suite, testkit.Must(parseJSON(r.Tokenizer, new(config)))
 		} else {
 			r.check(t, suite, tok)
 		}
 	}
 	if tok == nil {
 		t.Fatal("no suites")
+	}
+}
+
+// TRIT_PIECES_CASES names a larger output of testdata/pieces.py.
+func TestAgainstSentencePiece(t *testing.T) {
+	for _, name := range []string{"llama", "rules", "no-prefix"} {
+		path := filepath.Join(cmp.Or(os.Getenv("TRIT_PIECES_CASES"), "testdata/pieces"), name)
+		tok := testkit.Must(Load(path + ".model"))
+		for _, r := range readRecords(path + ".jsonl") {
+			same(t, name+": ids", r.Text, testkit.Must(tok.EncodeBare(r.Text, nil)), r.IDs)
+			same(t, name+": decoding", r.Text, []string{tok.Decode(r.IDs)}, []string{r.Decoded})
+		}
+		if _, ok := tok.BOS(); ok != (name != "no-prefix") || !slices.Equal(tok.EndTokens(), []int{2}) {
+			t.Errorf("%s: has BOS: %t, end tokens %v", name, ok, tok.EndTokens())
+		}
 	}
 }
 

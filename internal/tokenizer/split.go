@@ -1,179 +1,184 @@
 package tokenizer
 
 import (
+	"cmp"
+	"fmt"
 	"strings"
-	"unicode"
-	"unicode/utf8"
+	"sync"
+
+	"github.com/tritfmt/tritfmt/internal/tokenizer/pattern"
 )
 
-// A stage passes on the non-empty pieces of a non-empty text, in order.
-type stage func(text string, next func(piece string))
+// A stage of the pre-tokenizer passes on the non-empty pieces of a non-empty text, in order, until next returns false.
+// It reports whether it got to the end. first says that nothing comes before text in the whole input.
+type stage func(text string, first bool, next func(piece string) bool) bool
 
-// A matcher returns the length in bytes of its match at the start of a non-empty text, or 0.
-type matcher func(text string) int
+// metaspace is how SentencePiece writes a space.
+const metaspace = "▁"
 
-// Go's regexp has no lookahead and an ASCII \s, so each known pattern has a matcher of its own.
-const (
-	llama3Pattern = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
-	qwenPattern   = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
-	gpt2Pattern   = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
-)
+// gpt2Words is the pattern that ByteLevel's use_regex stands for.
+var gpt2Words = sync.OnceValues(func() (*pattern.Pattern, error) {
+	return pattern.Compile(`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`, category)
+})
 
-// matcherFor returns nil for an unknown pattern.
-func matcherFor(pattern string) matcher {
-	c := characters()
-	switch pattern {
-	case llama3Pattern:
-		return func(text string) int { return c.matchLlama3(text, 3) }
-	case qwenPattern:
-		return func(text string) int { return c.matchLlama3(text, 1) }
-	case gpt2Pattern:
-		return c.matchGPT2
-	case `[0-9]`:
-		return matchASCIIDigits(1)
-	case `[0-9][0-9][0-9]`:
-		return matchASCIIDigits(3)
+func (t *Tokenizer) setStages(preTokenizer *component) error {
+	components := preTokenizer.flatten(nil)
+	if len(components) > maxStages {
+		return fmt.Errorf("pre_tokenizer has %d stages; the limit is %d", len(components), maxStages)
+	}
+	for _, c := range components {
+		if c.Type == "ByteLevel" {
+			if t.byteLevel {
+				return unsupported("a second pre_tokenizer", c.Type)
+			}
+			t.byteLevel = true
+		}
+		s, err := c.stage()
+		if err != nil {
+			return err
+		}
+		t.stages = append(t.stages, s)
 	}
 	return nil
 }
 
-// isolate makes a piece of each match and of each stretch between matches.
-func isolate(match matcher) stage {
-	return func(text string, next func(string)) {
-		done := 0
-		for at := 0; at < len(text); {
-			length := match(text[at:])
-			if length == 0 {
-				_, size := utf8.DecodeRuneInString(text[at:])
-				at += size
-				continue
-			}
-			if done < at {
-				next(text[done:at])
-			}
-			next(text[at : at+length])
-			at += length
-			done = at
+func (c *component) stage() (stage, error) {
+	var p *pattern.Pattern
+	var err error
+	behavior := cmp.Or(c.Behavior, "Isolated")
+	switch c.Type {
+	case "ByteLevel":
+		return c.byteLevel()
+	case "Metaspace":
+		return c.metaspace()
+	case "Digits":
+		if !c.IndividualDigits {
+			behavior = "Contiguous"
 		}
-		if done < len(text) {
-			next(text[done:])
+		p, err = pattern.Compile(`\p{digit}`, unicodeSet)
+	case "Punctuation":
+		p, err = pattern.Compile(`\p{punctuation}`, unicodeSet)
+	case "Split":
+		p, err = c.compile()
+	default:
+		return nil, unsupported("pre_tokenizer", c.Type)
+	}
+	if err != nil {
+		return nil, err
+	}
+	rule, known := splitRules[behavior]
+	if !known {
+		return nil, unsupported(c.Type+" behavior", behavior)
+	}
+	return split(p, rule, c.Invert), nil
+}
+
+// compile returns the pattern of a Split or a Replace.
+func (c *component) compile() (*pattern.Pattern, error) {
+	source := c.Pattern.Regex
+	for _, r := range c.Pattern.String {
+		source += fmt.Sprintf(`\x{%x}`, r)
+		if len(source) > maxSectionBytes>>8 {
+			break // Compile refuses far less
 		}
+	}
+	p, err := pattern.Compile(source, category)
+	if err != nil {
+		return nil, fmt.Errorf("%w, because of %w", unsupported(c.Type+" pattern", c.Pattern.Regex+c.Pattern.String), err)
+	}
+	return p, nil
+}
+
+// A splitRule says what becomes of matches. Where it says nothing, each match and each gap between two is a piece.
+type splitRule struct {
+	remove       bool
+	joinPrevious bool // a match joins the gap before it
+	joinNext     bool // or the gap after it
+	joinAlike    bool // adjacent matches join
+}
+
+var splitRules = map[string]splitRule{
+	"Isolated": {}, "Removed": {remove: true}, "Contiguous": {joinAlike: true},
+	"MergedWithPrevious": {joinPrevious: true}, "MergedWithNext": {joinNext: true},
+}
+
+func (r splitRule) joins(leftMatches, rightMatches bool) bool {
+	if leftMatches == rightMatches {
+		return r.joinAlike
+	}
+	return r.joinPrevious && rightMatches || r.joinNext && leftMatches
+}
+
+// split cuts text at the edges of p's matches. invert gives gaps the part of matches, and matches that of gaps.
+func split(p *pattern.Pattern, rule splitRule, invert bool) stage {
+	return func(text string, _ bool, next func(string) bool) bool {
+		from, to, lastMatches := 0, 0, false // the piece that is not yet passed on
+		flush := func() bool { return from == to || rule.remove && lastMatches || next(text[from:to]) }
+		extend := func(end int, matches bool) bool {
+			if end == to {
+				return true
+			}
+			if !rule.joins(lastMatches, matches) {
+				if !flush() {
+					return false
+				}
+				from = to
+			}
+			to, lastMatches = end, matches
+			return true
+		}
+		for scanner := p.Scan(text); to < len(text); {
+			if start, end := scanner.Next(); !extend(start, invert) || !extend(end, !invert) {
+				return false
+			}
+		}
+		return flush()
 	}
 }
 
-func byteLevel(addPrefixSpace, useRegex bool) stage {
-	words := isolate(characters().matchGPT2)
-	return func(text string, next func(string)) {
-		if addPrefixSpace && text[0] != ' ' {
+func (c *component) byteLevel() (stage, error) {
+	p, err := gpt2Words()
+	words := split(p, splitRule{}, false)
+	return func(text string, first bool, next func(string) bool) bool {
+		if c.AddPrefixSpace != nil && *c.AddPrefixSpace && text[0] != ' ' {
 			text = " " + text
 		}
-		if useRegex {
-			words(text, func(word string) { next(spell(word)) })
-		} else {
-			next(spell(text))
+		if c.UseRegex != nil && !*c.UseRegex {
+			return next(spell(text))
 		}
-	}
+		return words(text, first, func(word string) bool { return next(spell(word)) })
+	}, err
 }
 
-// matchSet matches a whole run of characters from set, or only one.
-func matchSet(set *characterSet, run bool) matcher {
-	if run {
-		return func(text string) int { return span(text, set.has) }
+// prependScheme says when a Metaspace puts a space in front: "always", "first" or "never".
+func (c *component) prependScheme() (string, error) {
+	scheme := cmp.Or(c.PrependScheme, "always")
+	switch {
+	case c.Replacement != metaspace:
+		return "", unsupported("Metaspace replacement", c.Replacement)
+	case scheme != "always" && scheme != "first" && scheme != "never":
+		return "", unsupported("Metaspace prepend_scheme", scheme)
+	case c.AddPrefixSpace != nil && !*c.AddPrefixSpace:
+		return "never", nil
 	}
-	return func(text string) int { return spanAtMost(text, set.has, 1) }
+	return scheme, nil
 }
 
-func matchASCIIDigits(count int) matcher {
-	return func(text string) int {
-		if spanAtMost(text, func(r rune) bool { return r >= '0' && r <= '9' }, count) < count {
-			return 0
+func (c *component) metaspace() (stage, error) {
+	scheme, err := c.prependScheme()
+	if err != nil {
+		return nil, err
+	}
+	p, err := pattern.Compile(metaspace, category)
+	words := split(p, splitRule{joinNext: true}, false)
+	return func(text string, first bool, next func(string) bool) bool {
+		text = strings.ReplaceAll(text, " ", metaspace)
+		if (scheme == "always" || scheme == "first" && first) && !strings.HasPrefix(text, metaspace) {
+			text = metaspace + text
 		}
-		return count
-	}
-}
-
-func (c *characterClasses) matchLlama3(text string, maxDigits int) int {
-	if n := matchContraction(text, foldCase); n > 0 {
-		return n
-	}
-	first, size := utf8.DecodeRuneInString(text)
-	if c.number.has(first) {
-		return spanAtMost(text, c.number.has, maxDigits)
-	}
-	if n := span(text[size:], c.letter.has); c.letter.has(first) || n > 0 && !isNewline(first) {
-		return size + n
-	}
-	if n := spanAfterSpace(text, c.isSymbol); n > 0 {
-		return n + span(text[n:], isNewline)
-	}
-	spaces := span(text, unicode.IsSpace)
-	if last := strings.LastIndexAny(text[:spaces], "\r\n"); last >= 0 {
-		return last + 1
-	}
-	return leaveLastSpace(text, spaces)
-}
-
-func (c *characterClasses) matchGPT2(text string) int {
-	if n := matchContraction(text, func(r rune) rune { return r }); n > 0 {
-		return n
-	}
-	for _, class := range [...]func(rune) bool{c.letter.has, c.number.has, c.isSymbol} {
-		if n := spanAfterSpace(text, class); n > 0 {
-			return n
+		if c.Split != nil && !*c.Split {
+			return next(text)
 		}
-	}
-	return leaveLastSpace(text, span(text, unicode.IsSpace))
-}
-
-func (c *characterClasses) isSymbol(r rune) bool {
-	return !unicode.IsSpace(r) && !c.letter.has(r) && !c.number.has(r)
-}
-
-func isNewline(r rune) bool { return r == '\r' || r == '\n' }
-
-// matchContraction matches 's, 't, 're, 've, 'm, 'll and 'd.
-func matchContraction(text string, fold func(rune) rune) int {
-	if text[0] != '\'' {
-		return 0
-	}
-	first, size := utf8.DecodeRuneInString(text[1:])
-	second, _ := utf8.DecodeRuneInString(text[1+size:])
-	switch first, second = fold(first), fold(second); {
-	case first == 's', first == 't', first == 'm', first == 'd':
-		return 1 + size
-	case (first == 'r' || first == 'v') && second == 'e', first == 'l' && second == 'l':
-		return 3
-	}
-	return 0
-}
-
-func foldCase(r rune) rune {
-	if r == 'ſ' {
-		return 's'
-	}
-	return unicode.ToLower(r)
-}
-
-// spanAfterSpace matches ` ?[class]+` for a class that has no space.
-func spanAfterSpace(text string, in func(rune) bool) int {
-	rest := strings.TrimPrefix(text, " ")
-	if n := span(rest, in); n > 0 {
-		return len(text) - len(rest) + n
-	}
-	return 0
-}
-
-func spanAtMost(text string, in func(rune) bool, count int) int {
-	return span(text, func(r rune) bool {
-		count--
-		return count >= 0 && in(r)
-	})
-}
-
-// leaveLastSpace matches `\s+(?!\S)|\s+` on text that starts with the given bytes of white space.
-func leaveLastSpace(text string, spaces int) int {
-	if _, last := utf8.DecodeLastRuneInString(text[:spaces]); spaces < len(text) && last < spaces {
-		return spaces - last
-	}
-	return spaces
+		return words(text, first, next)
+	}, err
 }

@@ -1,20 +1,23 @@
 package tokenizer
 
 import (
+	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"unicode/utf8"
 
 	"github.com/tritfmt/tritfmt/internal/testkit"
+	"github.com/tritfmt/tritfmt/internal/tokenizer/spm"
 )
 
 const tiny = `{"added_tokens": [{"id": 3, "content": "<s>", "special": true}, {"id": 4, "content": "</s>", "special": true}],
@@ -37,14 +40,15 @@ func TestRefusals(t *testing.T) {
 	const stage, post = `{"type": "ByteLevel"}`, `"post_processor": null`
 	for _, c := range [][3]string{
 		{`"normalizer": null`, `"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFKC"}]}`, `normalizer "NFKC"`},
-		{stage, `{"type": "Metaspace"}`, `"Metaspace"`},
-		{stage, `null`, "0 ByteLevel stages"},
+		{`"normalizer": null`, `"normalizer": {"type": "Replace", "pattern": {"String": "a"}, "content": "` + strings.Repeat("a", 99) + `"}`, "limit"},
+		{stage, `{"type": "Whitespace"}`, `"Whitespace"`},
+		{stage, `{"type": "Metaspace", "replacement": "_"}`, `replacement "_"`},
+		{stage, `null`, "without a ByteLevel pre_tokenizer"},
+		{stage, `{"type": "Sequence", "pretokenizers": [` + stage + "," + stage + `]}`, "a second"},
 		{stage, `{"type": "Sequence", "pretokenizers": [` + strings.Repeat(stage+",", 40) + stage + `]}`, "41 stages"},
-		{stage, `{"type": "Split", "pattern": {"Regex": "x+"}}`, `pattern "x+"`},
-		{stage, `{"type": "Split", "pattern": {"String": "[0-9]"}}`, `pattern "[0-9]"`},
-		{stage, `{"type": "Split", "pattern": {"Regex": "[0-9]"}, "behavior": "Removed"}`, `"Removed"`},
-		{stage, `{"type": "Split", "pattern": {"Regex": "[0-9]"}, "behavior": "Isolated", "invert": true}`, `"invert"`},
-		{stage, `{"type": "Punctuation", "behavior": "MergedWithNext"}`, `"MergedWithNext"`},
+		{stage, `{"type": "Split", "pattern": {"Regex": "\\p{Han}"}}`, `the escape "\\p{Han}"`},
+		{stage, `{"type": "Punctuation", "behavior": "Doubled"}`, `"Doubled"`},
+		{stage, `{"type": "Split", "invert": "no"}`, "pre_tokenizer.invert is a string, but should be true or false"},
 		{post, `"post_processor": {"type": "RobertaProcessing"}`, `"RobertaProcessing"`},
 		{post, `"post_processor": {"type": "TemplateProcessing"}`, "sequence A"},
 		{post, `"post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "x"}}],
@@ -52,9 +56,7 @@ func TestRefusals(t *testing.T) {
 		{`{"type":"ByteLevel"}`, `{"type": "\u001b[2J"}`, `decoder "\x1b[2J"`},
 		{`{"type":"ByteLevel"}`, `null`, "decoder"},
 		{`"BPE", "vocab": {"a": 0, "b": 1, "ab": 2}`, `"Unigram", "vocab": [["a", 0.5]]`, `"Unigram"`},
-		{`"BPE"`, `"BPE", "byte_fallback": true`, "byte_fallback"},
 		{`"BPE"`, `"BPE", "dropout": 0.1`, "dropout"},
-		{`"BPE"`, `"BPE", "unk_token": "a"`, "unk_token"},
 		{`"BPE"`, `"BPE", "continuing_subword_prefix": "##"`, "continuing_subword_prefix"},
 		{`"BPE"`, `"BPE", "end_of_word_suffix": "</w>"`, "end_of_word_suffix"},
 		{`"ab": 2`, `"ab": 2000000000`, "id 2000000000"},
@@ -63,8 +65,6 @@ func TestRefusals(t *testing.T) {
 		{`"a b"`, `"b a"`, `token "ba"`},
 		{`"a b"`, `["a", "b", "a"]`, "not two tokens"},
 		{`"a b"`, `7`, "not two tokens"},
-		{`"id": 4`, `"id": 9`, "states id 9"},
-		{`"</s>"`, `""`, "is empty"},
 		{`"</s>"`, `"` + strings.Repeat("x", 2000) + `"`, "limit"},
 		{`"</s>"`, "\"\xff\"", "UTF-8"},
 		{stage, "{" + strings.Repeat(" ", maxSectionBytes) + "}", "limit"},
@@ -75,10 +75,11 @@ func TestRefusals(t *testing.T) {
 		testkit.WantError(t, err, "tokenizer.json", c[2])
 	}
 	for _, c := range [][3]string{
-		{"tokenizer_config.json", `{"eos_token": "<end>"}`, `eos_token "<end>"`},
-		{"tokenizer_config.json", `{"bos_token": 3}`, "named token"},
-		{"tokenizer_config.json", `{"chat_template": 3}`, "chat_template"},
-		{"tokenizer_config.json", `{"split_special_tokens": true}`, "split_special_tokens"},
+		{"tokenizer_config.json", `{"bos_token": 3}`, "bos_token is 3, but should be a token's text"},
+		{"tokenizer_config.json", `{"chat_template": 3}`, "chat_template is 3"},
+		{"tokenizer_config.json", `{"added_tokens_decoder": {"5": {"special": 1}}}`, "added_tokens_decoder.5.special is 1"},
+		{"special_tokens_map.json", `[]`, "should be an object"},
+		{"added_tokens.json", `{"<x>": "5"}`, "<x> is a string"},
 		{"generation_config.json", `{"eos_token_id": "4"}`, "eos_token_id"},
 		{"generation_config.json", `{"eos_token_id": [-1]}`, "eos_token_id"},
 		{"chat_template.jinja", strings.Repeat(" ", maxConfigBytes+1), "limit"},
@@ -89,13 +90,16 @@ func TestRefusals(t *testing.T) {
 	if _, err := Load(t.TempDir()); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("empty folder: %v", err)
 	}
+	if _, err := Load(folder(t, "tokenizer.json", strings.Replace(tiny, "BPE", "WordPiece", 1))); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("%v is not ErrUnsupported", err)
+	}
 	if _, err := testkit.Must(Load(folder(t))).Encode("a\xff"); !errors.Is(err, ErrNotUTF8) {
 		t.Errorf("bad text: %v", err)
 	}
 }
 
 func TestConfiguration(t *testing.T) {
-	const main, generation = "tokenizer_config.json", "generation_config.json"
+	const main, generation, older = "tokenizer_config.json", "generation_config.json", "special_tokens_map.json"
 	for _, c := range []struct {
 		files []string
 		want  string // BOS, end tokens, template, and the ids of "ab<x>"
@@ -110,6 +114,18 @@ func TestConfiguration(t *testing.T) {
 		{[]string{main, `{"chat_template": "C"}`, "chat_template.jinja", "\uFEFFJ"}, `[] [] "J" [2]`},
 		{[]string{main, `{"chat_template": "C"}`, "chat_template.json", `{"chat_template": "S"}`}, `[] [] "C" [2]`},
 		{[]string{"chat_template.json", `{"chat_template": "S"}`}, `[] [] "S" [2]`},
+		{[]string{main, `{"chat_template": {"rag": "R", "default": "D"}}`}, `[] [] "D" [2]`},
+		{[]string{main, `{"EOS_TOKEN": "<s>", "Chat_Template": "C", "model_max_length": Infinity}`}, `[] [] "" [2]`},
+		{[]string{main, `{"eos_token": 1, "eos_token": "<x>"}`, generation, `{"eos_token_id": 3.0}`}, `[] [3 5] "" [2 5]`},
+		{[]string{main, `{"pad_token": "<x>", "unk_token": "<y>"}`}, `[] [] "" [2 6]`},
+		{[]string{main, `{"additional_special_tokens": ["b", {"content": "<x>"}]}`}, `[] [] "" [0 1 5]`},
+		{[]string{main, `{"extra_special_tokens": {"image_token": "<x>"}}`}, `[] [] "" [2 5]`},
+		{[]string{main, `{"image_token": "<x>", "split_special_tokens": true}`}, `[] [] "" [2]`},
+		{[]string{main, `{"added_tokens_decoder": {"9": {"content": "<x>"}, "8": {"content": ""}}}`}, `[] [] "" [2 5]`},
+		{[]string{main, `{"eos_token": "<s>"}`, older, `{"eos_token": {"content": "</s>"}}`}, `[] [4] "" [2]`},
+		{[]string{main, `{"eos_token": "<s>"}`, older, `{"eos_token": null}`}, `[] [] "" [2]`},
+		{[]string{main, `{"eos_token": "<s>", "added_tokens_decoder": {}}`, older, `{"eos_token": "</s>"}`}, `[] [3] "" [2]`},
+		{[]string{"added_tokens.json", `{"<x>": 6, "<y>": 5, "<s>": 3}`}, `[] [] "" [2 6]`},
 	} {
 		tok := testkit.Must(Load(filepath.Join(folder(t, c.files...), "tokenizer.json")))
 		if got := fmt.Sprintf("%v %v %q %v", tok.bos, tok.EndTokens(), tok.ChatTemplate(), testkit.Must(tok.Encode("ab<x>"))); got != c.want {
@@ -123,7 +139,7 @@ func TestAsTextSeesOffsetsFromBeforeNormalising(t *testing.T) {
 		`"<s>", `, `"<s>", "normalized": true, `).Replace(tiny)
 	const text = "</s>e\u0301<s>\u0958a<s>\u1100\u1161<s>"
 	var asked []string
-	ids := testkit.Must(testkit.Must(parse([]byte(file), new(config))).EncodeBare(text, func(start, end int) bool {
+	ids := testkit.Must(testkit.Must(parseJSON([]byte(file), new(config))).EncodeBare(text, func(_ Added, start, end int) bool {
 		asked = append(asked, text[start:end])
 		return start > 0 && text[start-1] == 'a'
 	}))
@@ -150,16 +166,107 @@ func TestDecoderStreamsWholeCharactersWithoutAllocating(t *testing.T) {
 	}
 }
 
+const tinyPieces = `{"added_tokens": [{"content": "<s>", "special": true, "normalized": true}],
+"normalizer": {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"}, {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]},
+"decoder": {"type": "Sequence", "decoders": [{"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+	{"type": "ByteFallback"}, {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1}]},
+"model": {"byte_fallback": true, "merges": ["▁ a", "< s", "<s >"],
+	"vocab": {"<s>": 0, "▁": 1, "a": 2, "▁a": 3, "<0xE4>": 4, "<0xB8>": 5, "<0xAD>": 6, "<": 7, "s": 8, ">": 9, "<s": 10}}}`
+
+func TestOnlyTheStartOfATextLosesItsSpace(t *testing.T) {
+	tok := testkit.Must(Load(folder(t, "tokenizer.json", tinyPieces)))
+	for want, prompt := range map[string][]int{"a a": {0}, " a a": {0, 3}} {
+		d := tok.NewDecoderAfter(prompt)
+		if got := d.Append(d.Append(nil, 3), 3); string(got) != want {
+			t.Errorf("after %v: got %q, want %q", prompt, got, want)
+		}
+	}
+	if got := tok.Decode([]int{1, 1, 4, 5, 6, 4, 5, 2, 6}); got != " 中\uFFFD\uFFFDa\uFFFD" {
+		t.Errorf("got %+q", got)
+	}
+}
+
+func TestTextNeverBecomesASpecialToken(t *testing.T) {
+	tok := testkit.Must(Load(folder(t, "tokenizer.json", tinyPieces)))
+	// The first is found as "▁<s>". The second is not found at all, but merges would make it.
+	const text = "a <s>a<s>"
+	same(t, "ids", text, testkit.Must(tok.EncodeBare(text, AllText)), []int{3, 1, 10, 9, 2, 10, 9})
+	typed := func(_ Added, start, _ int) bool { return start < len("a ") }
+	same(t, "ids after a typed space", text, testkit.Must(tok.EncodeBare("a <s>", typed)), []int{3, 0})
+}
+
+func TestEncodeAtMost(t *testing.T) {
+	for _, path := range []string{models + "/packed", "testdata/pieces/llama.model"} {
+		tok := testkit.Must(Load(path))
+		for _, text := range []string{"", "the river", "the<|eot_id|></s>", strings.Repeat(" ", 99)} {
+			want := testkit.Must(tok.Encode(text))
+			same(t, "ids", text, testkit.Must(tok.EncodeAtMost(text, len(want))), want)
+			if _, err := tok.EncodeAtMost(text, len(want)-1); !errors.Is(err, ErrTooLong) {
+				t.Errorf("%q with room for one id less: %v", text, err)
+			}
+		}
+		// Memory shows that it stops early: the ids or the symbols alone would take over 8 bytes a character.
+		for _, unit := range []string{"a", "a,", "<|eot_id|></s>"} {
+			text := strings.Repeat(unit, 1<<20)
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			_, err := tok.EncodeAtMost(text, 100)
+			runtime.ReadMemStats(&after)
+			if used := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, ErrTooLong) || used > 3<<20 {
+				t.Errorf("%s, %q: %v after allocating %d bytes", path, unit, err, used)
+			}
+		}
+	}
+}
+
+func TestSentencePieceSettings(t *testing.T) {
+	model := spm.Model{Algorithm: spm.BPE, BOS: 1, EOS: 2, AddSpace: true, EscapeSpaces: true}
+	for id, text := range []string{"<unk>", "<s>", "</s>", "<spare>", "▁", "a", "aa"} {
+		kinds := []spm.Kind{spm.Unknown, spm.Control, spm.Control, spm.Unused, spm.Normal}
+		model.Pieces = append(model.Pieces, spm.Piece{Text: text, Kind: kinds[min(id, 4)]})
+	}
+	load := func(file []byte, config string) (*Tokenizer, error) {
+		return LoadFS(fstest.MapFS{modelName: {Data: file}, "tokenizer_config.json": {Data: []byte(config)}})
+	}
+	for config, want := range map[string][]int{
+		`{}`:                {1, 4, 6, 5, 2, 4, 0},
+		`{"legacy": false}`: {1, 4, 6, 5, 2, 0},
+		`{"add_prefix_space": false, "add_bos_token": false, "add_eos_token": true}`: {6, 5, 2, 0, 2},
+		`{"added_tokens_decoder": {"3": {"content": "<x>"}}}`:                        {1, 4, 6, 5, 2, 3},
+	} {
+		same(t, "ids", config, testkit.Must(testkit.Must(load(model.Marshal(), config)).Encode("aaa</s><x>")), want)
+	}
+	file := model.Marshal()
+	for size := range file {
+		if _, err := load(file[:size], "{}"); err == nil || errors.Is(err, errors.ErrUnsupported) {
+			t.Errorf("cut to %d bytes: %v", size, err)
+		}
+	}
+	model.Algorithm = 1
+	for want, file := range map[string][]byte{"Unigram": model.Marshal(), "tiktoken": []byte("IQ== 0\nIg== 1\n")} {
+		_, err := load(file, "{}")
+		testkit.WantError(t, err, modelName, want, "not supported")
+	}
+}
+
+func TestGeneration(t *testing.T) {
+	got := testkit.Must(Load(folder(t, "generation_config.json", `{"stop_strings": "END", "repetition_penalty": 1.5}`))).Generation()
+	if !slices.Equal(got.StopStrings, []string{"END"}) || got.RepetitionPenalty != 1.5 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func FuzzLoad(f *testing.F) {
 	f.Add([]byte(tiny), []byte(`{"eos_token": "b", "added_tokens_decoder": {"5": {"content": " ", "rstrip": true}}}`))
 	f.Add([]byte(strings.Replace(tiny, `"a b"`, `["\u0061", "b"]`, 1)), []byte(`{"chat_template": [{"name": "default"}]}`))
-	f.Add(testkit.Must(os.ReadFile(models+"/packed/tokenizer.json")), testkit.Must(os.ReadFile(models+"/packed/tokenizer_config.json")))
+	f.Add([]byte(tinyPieces), testkit.Must(os.ReadFile(models+"/packed/tokenizer_config.json")))
+	f.Add(testkit.Must(os.ReadFile("testdata/pieces/rules.model")), []byte(`{"legacy": false, "extra_special_tokens": ["a"]}`))
 	f.Fuzz(func(t *testing.T, data, configData []byte) {
-		var c config
-		if !utf8.Valid(data) || json.Unmarshal(configData, &c) != nil {
-			return
+		name := modelName
+		if bytes.HasPrefix(data, []byte("{")) {
+			name = jsonName
 		}
-		tok, err := parse(data, &c)
+		tok, err := LoadFS(fstest.MapFS{name: {Data: data}, "tokenizer_config.json": {Data: configData}})
 		if err != nil {
 			return
 		}
@@ -171,10 +278,11 @@ func FuzzLoad(f *testing.F) {
 }
 
 func FuzzRoundTrip(f *testing.F) {
+	lossy := []string{"prefix space", "removed", "prepend", "metaspace first", "no prefix", "metaspace split", "each unknown"}
 	var tokenizers []*Tokenizer
 	for _, r := range readRecords("testdata/cases.jsonl") {
-		if r.Suite != "" && r.Suite != "prefix space" {
-			tok := testkit.Must(parse(r.Tokenizer, new(config)))
+		if r.Suite != "" && !slices.Contains(lossy, r.Suite) {
+			tok := testkit.Must(parseJSON(r.Tokenizer, new(config)))
 			tok.verbatim, tok.normalized = addedTrie{}, addedTrie{} // some of them swallow white space
 			tokenizers = append(tokenizers, tok)
 		}
@@ -184,10 +292,7 @@ func FuzzRoundTrip(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		text = strings.ToValidUTF8(text, "?")
 		for _, tok := range tokenizers {
-			want := text
-			if tok.nfc {
-				want = nfc(text)
-			}
+			want, _ := tok.normalize(text, nil)
 			if got := tok.Decode(testkit.Must(tok.EncodeBare(text, nil))); got != want {
 				t.Fatalf("%+q came back as %+q", want, got)
 			}

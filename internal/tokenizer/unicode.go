@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/tritfmt/tritfmt/internal/tokenizer/pattern"
 )
 
 // unicodeData holds the library's character tables. Package unicode would tie token ids to the Go release.
@@ -31,56 +33,34 @@ func unicodeSection(name string) (entries [][]rune) {
 	return entries
 }
 
-type characterClasses struct {
-	letter, number characterSet // \p{L} and \p{N} in a Split pattern
-	digit          characterSet // for the Digits stage
-	punctuation    characterSet // for the Punctuation stage
-	word           characterSet // for single_word
-}
-
-var characters = sync.OnceValue(func() *characterClasses {
-	return &characterClasses{
-		letter:      readSet("letter"),
-		number:      readSet("number"),
-		digit:       readSet("digit"),
-		punctuation: readSet("punctuation"),
-		word:        readSet("word"),
+// unicodeSets holds the general categories that a pattern may name, and the characters of the Digits stage, of the
+// Punctuation stage and of single_word.
+var unicodeSets = func() map[string]func() pattern.Set {
+	sections := map[string][]string{"L": {"Lu", "Ll", "Lt", "Lm", "Lo"}}
+	for name := range strings.FieldsSeq("Lu Ll Lt Lm Lo M N Nd P S Z digit punctuation word") {
+		sections[name] = []string{name}
 	}
-})
-
-type characterSet struct {
-	bounds []rune // membership flips at each
-	latin1 [256]bool
-}
-
-func readSet(name string) (set characterSet) {
-	for _, run := range unicodeSection(name) {
-		set.bounds = append(set.bounds, run[0], run[1]+1)
+	sets := make(map[string]func() pattern.Set)
+	for name, parts := range sections {
+		sets[name] = sync.OnceValue(func() pattern.Set {
+			var ranges []pattern.Range
+			for _, part := range parts {
+				for _, run := range unicodeSection(part) {
+					ranges = append(ranges, pattern.Range{First: run[0], Last: run[1]})
+				}
+			}
+			return slices.Clip(pattern.NewSet(ranges))
+		})
 	}
-	for r := range set.latin1 {
-		set.latin1[r] = set.search(rune(r))
-	}
-	return set
-}
+	return sets
+}()
 
-func (s *characterSet) has(r rune) bool {
-	if int(r) < len(s.latin1) {
-		return s.latin1[r]
-	}
-	return s.search(r)
-}
+func unicodeSet(name string) pattern.Set { return unicodeSets[name]() }
 
-func (s *characterSet) search(r rune) bool {
-	flips, _ := slices.BinarySearch(s.bounds, r+1)
-	return flips%2 == 1
-}
-
-// span returns the length in bytes of the longest prefix whose characters are all in a class.
-func span(text string, in func(rune) bool) int {
-	for i, r := range text {
-		if !in(r) {
-			return i
-		}
+// category returns the characters of a general category, or nil if the tables lack it.
+func category(name string) pattern.Set {
+	if len(name) > 2 || unicodeSets[name] == nil {
+		return nil
 	}
-	return len(text)
+	return unicodeSet(name)
 }

@@ -2,11 +2,11 @@ package tokenizer
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
+
+	"github.com/tritfmt/tritfmt/internal/pyjson"
 )
 
 // modelFile is the "model" object of tokenizer.json.
@@ -17,6 +17,7 @@ type modelFile struct {
 	Prefix       string    `json:"continuing_subword_prefix"`
 	Suffix       string    `json:"end_of_word_suffix"`
 	ByteFallback bool      `json:"byte_fallback"`
+	FuseUnknown  bool      `json:"fuse_unk"`
 	IgnoreMerges bool      `json:"ignore_merges"`
 	Vocab        vocabFile `json:"vocab"`
 	Merges       mergeList `json:"merges"`
@@ -26,8 +27,6 @@ func (m *modelFile) check() error {
 	switch {
 	case m.Type != "BPE" && m.Type != "": // the oldest files state no type
 		return unsupported("model type", m.Type)
-	case m.ByteFallback:
-		return unsupported("SentencePiece-style BPE option", "byte_fallback")
 	case m.Dropout != 0:
 		return unsupported("BPE option", "dropout")
 	case m.Prefix != "":
@@ -41,7 +40,7 @@ func (m *modelFile) check() error {
 }
 
 func (t *Tokenizer) setModel(m *modelFile) error {
-	t.model = bpe{ids: m.Vocab, ignoreMerges: m.IgnoreMerges}
+	t.model = bpe{ids: m.Vocab, ignoreMerges: m.IgnoreMerges, unknown: none, fuseUnknown: m.FuseUnknown}
 	t.spellings = make([]string, 0, len(m.Vocab))
 	for spelling, id := range m.Vocab {
 		// Gaps are legal, but an id must not size the table by itself.
@@ -52,16 +51,16 @@ func (t *Tokenizer) setModel(m *modelFile) error {
 			return err
 		}
 	}
-	for b := range 256 {
-		letter := spellByte(byte(b))
-		id, ok := m.Vocab[string(letter)]
-		if !ok {
-			if m.Unknown != "" {
-				return unsupported("with bytes missing from the vocabulary, BPE option", "unk_token")
-			}
-			id = none
+	for r := range t.model.letters {
+		t.model.letters[r] = t.model.find(string(rune(r)))
+	}
+	for b := range t.model.bytes {
+		if t.model.bytes[b] = none; m.ByteFallback {
+			t.model.bytes[b] = t.model.find(fmt.Sprintf("<0x%02X>", b))
 		}
-		t.model.letters[letter] = id
+	}
+	if m.Unknown != "" {
+		t.model.unknown = t.model.find(m.Unknown)
 	}
 	return t.model.setMerges(m.Merges)
 }
@@ -74,6 +73,7 @@ func (t *Tokenizer) setSpelling(id int, spelling string) error {
 		return fmt.Errorf("tokens %.80q and %.80q share id %d", min(other, spelling), max(other, spelling), id)
 	}
 	t.spellings[id] = spelling
+	t.model.longest = max(t.model.longest, len(spelling))
 	return nil
 }
 
@@ -102,19 +102,17 @@ type vocabFile map[string]int32
 
 // UnmarshalJSON leaves anything but an object unread, so that the model's type is what gets refused.
 func (v *vocabFile) UnmarshalJSON(data []byte) error {
-	s := scanner(data)
-	if !s.take('{') {
+	if data[0] != '{' {
 		return nil
 	}
 	const largestGuess = 1 << 18
 	*v = make(vocabFile, min(bytes.Count(data, []byte(`":`)), largestGuess))
-	for !s.take('}') {
-		token, _ := s.text()
-		id, err := strconv.ParseUint(string(s.number()), 10, 31)
+	for token, number := range pyjson.Members(data) {
+		id, err := strconv.ParseUint(string(number), 10, 31)
 		if err != nil {
 			return fmt.Errorf("the id of token %.80q is not a whole number in range", token)
 		}
-		(*v)[string(token)] = int32(id)
+		(*v)[token] = int32(id)
 	}
 	return nil
 }
@@ -127,85 +125,41 @@ type mergeList struct {
 
 // UnmarshalJSON reads merges written either as "a b" or as ["a", "b"].
 func (m *mergeList) UnmarshalJSON(data []byte) error {
-	s := scanner(data)
-	if !s.take('[') {
-		return errors.New("model.merges is not a list")
+	if data[0] != '[' {
+		return pyjson.Mismatch(data, "a list")
 	}
 	// Measuring first avoids the garbage of growing slices, which would set the peak of memory.
 	count, size := 0, 0
-	for ahead := s; !ahead.take(']'); count++ {
-		left, right, ok := ahead.merge()
+	for item := range pyjson.Items(data) {
+		left, right, ok := readMerge(item)
 		if !ok {
 			return fmt.Errorf("merge %d is not two tokens", count)
 		}
-		size += len(left) + len(right)
+		count, size = count+1, size+len(left)+len(right)
 	}
 	m.text, m.ends = make([]byte, 0, size), make([]pair, 0, count)
-	for range count {
-		left, right, _ := s.merge()
+	for item := range pyjson.Items(data) {
+		left, right, _ := readMerge(item)
 		m.text = append(append(m.text, left...), right...)
 		m.ends = append(m.ends, pair{int32(len(m.text) - len(right)), int32(len(m.text))})
 	}
 	return nil
 }
 
-// A scanner is the unread part of a value that encoding/json has found valid, so it can pass over separators.
-type scanner []byte
-
-func (s *scanner) skipSeparators() {
-	rest := *s
-	for len(rest) > 0 && (rest[0] <= ' ' || rest[0] == ',' || rest[0] == ':') {
-		rest = rest[1:]
-	}
-	*s = rest
-}
-
-func (s *scanner) take(c byte) bool {
-	s.skipSeparators()
-	if len(*s) == 0 || (*s)[0] != c {
-		return false
-	}
-	*s = (*s)[1:]
-	return true
-}
-
-func (s *scanner) number() []byte {
-	s.skipSeparators()
-	end := bytes.IndexFunc(*s, func(r rune) bool { return r <= ' ' || strings.ContainsRune(",]}", r) })
-	number := (*s)[:end]
-	*s = (*s)[end:]
-	return number
-}
-
-func (s *scanner) text() ([]byte, bool) {
-	s.skipSeparators()
-	quoted := *s
-	if !s.take('"') {
-		return nil, false
-	}
-	end, escaped := 1, false
-	for ; quoted[end] != '"'; end++ {
-		if quoted[end] == '\\' {
-			end++
-			escaped = true
+func readMerge(item []byte) (left, right []byte, ok bool) {
+	switch item[0] {
+	case '"':
+		left, right, ok = bytes.Cut(pyjson.Unquote(item), []byte(" "))
+		return left, right, ok && bytes.IndexByte(right, ' ') < 0
+	case '[':
+		count := 0
+		for token := range pyjson.Items(item) {
+			if token[0] != '"' {
+				return nil, nil, false
+			}
+			left, right, count = right, pyjson.Unquote(token), count+1
 		}
+		return left, right, count == 2
 	}
-	*s = quoted[end+1:]
-	if !escaped {
-		return quoted[1:end], true
-	}
-	var text string
-	err := json.Unmarshal(quoted[:end+1], &text)
-	return []byte(text), err == nil
-}
-
-func (s *scanner) merge() (left, right []byte, ok bool) {
-	if s.take('[') {
-		left, _ = s.text()
-		right, ok = s.text()
-		return left, right, ok && s.take(']')
-	}
-	both, _ := s.text()
-	left, right, ok = bytes.Cut(both, []byte(" "))
-	return left, right, ok && bytes.IndexByte(right, ' ') < 0
+	return nil, nil, false
 }
