@@ -23,6 +23,7 @@ type File struct {
 	header header
 	data   []byte
 	path   string // empty if data is the caller's
+	info   fs.FileInfo
 	closed atomic.Bool
 }
 
@@ -30,15 +31,17 @@ type File struct {
 // its cost follows the size of the header; see [File.Verify] for the rest.
 // Systems other than Unix and Windows read the file into memory.
 func Open(path string) (*File, error) {
-	data, err := mmap.Open(path)
+	data, info, err := mmap.OpenInfo(path)
 	if err != nil {
 		return nil, err
 	}
 	f, err := newFile(data, path)
 	if err != nil {
 		_ = mmap.Close(data)
+		return nil, err
 	}
-	return f, err
+	f.info = info
+	return f, nil
 }
 
 // OpenVerified is [Open] followed by [File.Verify].
@@ -74,6 +77,10 @@ func (f *File) Close() error {
 	}
 	return f.named(mmap.Close(f.data))
 }
+
+// Source returns the path that was given to [Open], and the file's description at that
+// time, by which a later change can be noticed. After [Parse] they are "" and nil.
+func (f *File) Source() (path string, info fs.FileInfo) { return f.path, f.info }
 
 // Config returns the source model's config.json, byte for byte. It is valid
 // UTF-8 but need not be JSON. The slice stays valid after Close; do not change it.

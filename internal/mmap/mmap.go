@@ -20,24 +20,29 @@ var errTooLarge = errors.New("file is too large for this platform's address spac
 // valid until they are passed to Close; there is no finalizer, because callers
 // lend slices of them.
 func Open(path string) ([]byte, error) {
-	f, size, err := regular.Open(path)
+	data, _, err := OpenInfo(path)
+	return data, err
+}
+
+// OpenInfo is Open that also describes the file as it was when it was mapped.
+func OpenInfo(path string) (data []byte, info fs.FileInfo, err error) {
+	f, _, err := regular.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer func() { _ = f.Close() }()
-	if size == 0 {
-		return nil, nil // no system maps an empty file
-	}
-	var data []byte
-	if size > math.MaxInt {
+	switch info, err = f.Stat(); {
+	case err != nil, info.Size() == 0: // no system maps an empty file
+		return nil, info, err
+	case info.Size() > math.MaxInt:
 		err = errTooLarge
-	} else {
-		data, err = mapFile(f, int(size))
+	default:
+		data, err = mapFile(f, int(info.Size()))
 	}
 	if err != nil {
-		return nil, &fs.PathError{Op: "map", Path: path, Err: err}
+		return nil, nil, &fs.PathError{Op: "map", Path: path, Err: err}
 	}
-	return data, nil
+	return data, info, nil
 }
 
 // Close releases bytes that Open returned.
