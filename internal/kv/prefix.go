@@ -1,0 +1,115 @@
+package kv
+
+import "slices"
+
+// A prefix is the start of a sequence that the cache has already.
+type prefix struct {
+	length   int
+	last     *page // holds the last of its tokens
+	snapshot int   // the index of the state after it, for a recurrent model
+}
+
+// find returns the longest prefix of tokens that can be resumed, and the length of the
+// longest that the pages have. They differ where a recurrent model lacks a snapshot.
+func (c *Cache) find(tokens []int, variant int) (best prefix, common int) {
+	// Sequences that ran side by side can leave equal pages, so several paths may match.
+	for matched := []*page{&c.root}; len(matched) > 0; {
+		var next []*page
+		for _, parent := range matched {
+			for _, p := range parent.children {
+				start := p.depth * PageTokens
+				n := commonLength(p.tokens, tokens[start:])
+				if n == 0 || p.variant != variant {
+					continue
+				}
+				common = max(common, start+n)
+				if found := c.resumable(p, start+n); found.length > best.length {
+					best = found
+				}
+				if n == PageTokens {
+					next = append(next, p)
+				}
+			}
+		}
+		matched = next
+	}
+	return best, common
+}
+
+// resumable returns the longest prefix of at most length tokens that ends in p.
+func (c *Cache) resumable(p *page, length int) (best prefix) {
+	if c.layout.StateFloats == 0 {
+		return prefix{length: length, last: p}
+	}
+	for i, s := range c.snapshots {
+		if s.page == p && s.length <= length && s.length > best.length {
+			best = prefix{s.length, p, i}
+		}
+	}
+	return best
+}
+
+func commonLength(a, b []int) (n int) {
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+// Open starts a sequence with room for all the tokens, or returns nil if the sequences
+// that are open leave too little. It already has those of the first reusable tokens that
+// the cache can supply. Sequences share only if their variants are equal.
+func (c *Cache) Open(tokens []int, reusable, variant int) *Sequence {
+	found, common := c.find(tokens[:reusable], variant)
+	shared, partial := found.pages()
+	needed := c.Needs(len(tokens))
+	for _, p := range shared {
+		if p.users > 0 {
+			needed -= c.layout.pageBytes()
+		}
+	}
+	if !c.hasRoom(needed) {
+		return nil
+	}
+
+	// What is to be copied is noted first, since making room may evict it. Its memory stays intact.
+	var state []float32
+	if found.length > 0 && c.layout.StateFloats > 0 {
+		used := c.snapshots[found.snapshot]
+		state, used.lastUsed = used.state, c.tick()
+		c.snapshots = append(slices.Delete(c.snapshots, found.snapshot, found.snapshot+1), used)
+	}
+	s := &Sequence{cache: c, pages: shared, length: found.length, common: common, variant: variant}
+	for _, p := range shared {
+		c.acquire(p)
+	}
+	if partial != nil {
+		source := partial.data
+		own := s.addPage()
+		own.tokens = append(own.tokens, partial.tokens[:found.length%PageTokens]...)
+		copy(own.data.floats, source.floats)
+		copy(own.data.halves, source.halves)
+	}
+	if c.layout.StateFloats > 0 {
+		s.state = c.newState()
+		clear(s.state[copy(s.state, state):])
+	}
+	s.Reserve(len(tokens))
+	return s
+}
+
+// pages returns the prefix's pages that a new sequence can take as they are, and the
+// one that it must copy because that has other tokens after the prefix, or may get them.
+func (p prefix) pages() (shared []*page, partial *page) {
+	if p.length == 0 {
+		return nil, nil
+	}
+	shared = make([]*page, p.last.depth+1)
+	for at := p.last; at.parent != nil; at = at.parent {
+		shared[at.depth] = at
+	}
+	if tail := p.length % PageTokens; tail == 0 || tail == len(p.last.tokens) && p.last.users == 0 {
+		return shared, nil
+	}
+	return shared[:p.last.depth], p.last
+}
