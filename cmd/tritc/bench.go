@@ -6,50 +6,59 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/bench"
-	"github.com/tritfmt/tritfmt/internal/model"
-	"github.com/tritfmt/tritfmt/internal/pool"
+	"github.com/tritfmt/tritfmt/llm"
 )
 
 func benchCommand() command {
 	return command{
 		name:     "bench",
-		synopsis: "[--model FILE] [--prompt-tokens P] [--max-tokens G] [flags]",
+		synopsis: "[--model FILE] [--prompt-tokens P] [--max-tokens G] [--sequences N] [--depth D] [flags]",
 		summary:  "Check and time the kernels, or time a whole model",
-		details: "Without a file, it makes one layer of BitNet 2B4T's shape. With either token\n" +
-			"flag, it times the file's model on made-up tokens instead of its matrices.",
+		details: "Without a file, it makes one layer of BitNet 2B4T's shape. With any of the four flags above, it\n" +
+			"times the file's model instead of its matrices, choosing tokens as run does, without drafts.",
 		example: "tritc bench --model bitnet.trit --threads 2 --prompt-tokens 128 --max-tokens 64",
 		define: func(flags *flag.FlagSet) action {
-			modelPath, threads, asJSON := modelFlag(flags), threadsFlag(flags), jsonFlag(flags)
-			promptTokens := countFlag(flags, "prompt-tokens", 128, "time a prompt of `P` tokens")
-			decodeTokens := countFlag(flags, "max-tokens", 64, "time decoding `G` tokens from an empty context")
+			model, asJSON := declareRuntimeFlags(flags), jsonFlag(flags)
+			work := workload{promptTokens: 128, decodeTokens: 64, sequences: 1}
+			flags.Var((*count)(&work.promptTokens), "prompt-tokens", "time a prompt of `P` tokens")
+			flags.Var((*count)(&work.decodeTokens), "max-tokens", "time decoding `G` tokens")
+			flags.Var((*count)(&work.sequences), "sequences", "decode `N` sequences together, and report their total")
+			flags.Var((*count)(&work.depth), "depth", "start each sequence with `D` tokens in its context")
 			return func(c *console, args []string) error {
+				b := benchmark{c, model.options.Workers, *asJSON}
+				if work.sequences < 1 || work.sequences > maxBenchSequences {
+					return usagef("--sequences must be from 1 to %d", maxBenchSequences)
+				}
+				isSet := func(name string) bool { return wasSet(flags, name) }
+				if slices.ContainsFunc([]string{"prompt-tokens", "max-tokens", "sequences", "depth"}, isSet) {
+					ctx := c.abortable()
+					model.options.NoTokenizer, model.options.NoDrafts = true, true
+					return model.with(c, args, func(m *llm.Model) error { return b.model(ctx, m, work) })
+				}
 				ctx, stop := interruptible()
 				defer stop()
-				b := benchmark{c, *threads, *asJSON}
-				wholeModel := wasSet(flags, "prompt-tokens") || wasSet(flags, "max-tokens")
-				if len(args) == 0 && !wasSet(flags, "model") && !wholeModel {
+				if len(args) == 0 && !isSet("model") {
 					return b.oneLayer(ctx)
 				}
-				path, err := modelPath(args)
+				path, err := model.path(args)
 				if err != nil {
 					return err
 				}
-				return withFile(path, func(f *tritfmt.File) error {
-					if !wholeModel {
-						return inFile(path, b.kernels(ctx, printable(path), f))
-					}
-					return withSession(path, f, *threads, func(s *model.Session) error {
-						return b.model(ctx, s, *promptTokens, *decodeTokens)
-					})
-				})
+				return withFile(path, func(f *tritfmt.File) error { return inFile(path, b.kernels(ctx, printable(path), f)) })
 			}
 		},
 	}
 }
+
+const maxBenchSequences = 1024
+
+// A workload is what to time a whole model on.
+type workload struct{ promptTokens, decodeTokens, sequences, depth int }
 
 type benchmark struct {
 	*console
@@ -89,12 +98,29 @@ func (b benchmark) kernels(ctx context.Context, title string, f *tritfmt.File) e
 	return nil
 }
 
-func (b benchmark) model(ctx context.Context, s *model.Session, promptTokens, decodeTokens int) error {
-	prefill, decode, err := bench.Model(ctx, s, promptTokens, decodeTokens)
+func (w workload) time(ctx context.Context, m *llm.Model) (prefill, decode bench.Phase, err error) {
+	run := bench.Run{Model: m, Choice: defaultRequest()}
+	if longest, limit := max(w.promptTokens, w.decodeTokens), m.Info().Context; longest > limit-w.depth {
+		return prefill, decode, fmt.Errorf("%d tokens after %d is %w of %d", longest, w.depth, llm.ErrContextFull, limit)
+	}
+	if err = run.WarmUp(ctx, w.promptTokens); err == nil {
+		err = run.Fill(ctx, w.sequences, w.depth)
+	}
+	if err == nil {
+		prefill, err = run.Prompt(ctx, w.promptTokens)
+	}
+	if err == nil {
+		decode, err = run.Decode(ctx, w.decodeTokens)
+	}
+	return prefill, decode, err
+}
+
+func (b benchmark) model(ctx context.Context, m *llm.Model, w workload) error {
+	prefill, decode, err := w.time(ctx, m)
 	if err != nil {
 		return err
 	}
-	kernel, threads := tritfmt.Kernels()[0], pool.Size(b.threads)
+	kernel, threads := m.Info().Kernel, m.Info().Workers
 	if b.asJSON {
 		seconds := func(p bench.Phase) map[string]float64 {
 			return map[string]float64{
@@ -102,20 +128,21 @@ func (b benchmark) model(ctx context.Context, s *model.Session, promptTokens, de
 			}
 		}
 		fmt.Fprintln(b.stdout, toJSON(map[string]any{
-			"kernel": kernel, "threads": threads, "prompt_tokens": promptTokens, "max_tokens": decodeTokens,
+			"kernel": kernel, "threads": threads, "prompt_tokens": w.promptTokens, "max_tokens": w.decodeTokens,
+			"sequences": w.sequences, "depth": w.depth,
 			"prefill_tokens_per_second": prefill.TokensPerSecond, "prefill_seconds": seconds(prefill),
 			"decode_tokens_per_second": decode.TokensPerSecond, "decode_seconds": seconds(decode),
 		}))
 		return nil
 	}
-	fmt.Fprintf(b.stdout, "kernel %s, %d threads\n\n", kernel, threads)
+	fmt.Fprintf(b.stdout, "kernel %s, %d threads, %d decoding together, from depth %d\n\n", kernel, threads, w.sequences, w.depth)
 	fmt.Fprintf(b.stdout, "%-8s %7s %9s %12s %10s %6s %6s\n", "", "tokens", "tokens/s", "projections", "attention", "head", "other")
 	row := func(name string, tokens int, p bench.Phase) {
 		percent := 100 / float64(max(1, p.Projections+p.Attention+p.Head+p.Other))
 		fmt.Fprintf(b.stdout, "%-8s %7d %9.1f %11.0f%% %9.0f%% %5.0f%% %5.0f%%\n", name, tokens, p.TokensPerSecond,
 			percent*float64(p.Projections), percent*float64(p.Attention), percent*float64(p.Head), percent*float64(p.Other))
 	}
-	row("prefill", promptTokens, prefill)
-	row("decode", decodeTokens, decode)
+	row("prefill", w.promptTokens, prefill)
+	row("decode", w.sequences*w.decodeTokens, decode)
 	return nil
 }

@@ -6,130 +6,184 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
+	"io"
+	"regexp"
 	"strings"
-	"sync"
 
-	"github.com/tritfmt/tritfmt/internal/chat"
-	"github.com/tritfmt/tritfmt/internal/generate"
-	"github.com/tritfmt/tritfmt/internal/model"
-	"github.com/tritfmt/tritfmt/internal/tokenizer"
+	"github.com/tritfmt/tritfmt/llm"
 )
+
+const chatHelp = `Each line is a message. So is a paste, and so are the lines between two """.
+  /clear   forget the conversation
+  /help    show this
+  /quit    end the chat, as Ctrl-D does
+Ctrl-C stops an answer. To send a word that starts with a slash, put it between """.`
 
 func chatCommand() command {
 	return command{
 		name:     "chat",
 		synopsis: "--model FILE [--system TEXT] [flags]",
 		summary:  "Hold a conversation",
-		details:  "Each line is a message. Ctrl-C stops an answer, /clear starts over, and Ctrl-D or /quit ends.",
+		details:  "On a terminal: " + chatHelp + "\nFrom a pipe, each line is a message, and any error ends the chat.",
 		example:  `tritc chat --model bitnet.trit --system "Answer in one sentence."`,
 		define: func(flags *flag.FlagSet) action {
-			g := declareGenerateFlags(flags, 1024)
+			model, sampling := declareModelFlags(flags), declareSamplingFlags(flags, 1024)
 			system := flags.String("system", "", "the system message's `TEXT`")
 			return func(c *console, args []string) error {
-				return g.withGenerator(c, args, func(gen *generate.Generator, t *tokenizer.Tokenizer) error {
-					format, err := chat.New(t)
-					if err != nil {
+				r, err := sampling.request()
+				if err != nil {
+					return err
+				}
+				r.Messages = opening(*system)
+				return model.with(c, args, func(m *llm.Model) error {
+					talk := &conversation{model: m, request: r, opening: len(r.Messages)}
+					if err := c.checkTemplate(m, talk.asking("Hello", 0)); err != nil {
 						return err
 					}
-					if warning := format.Warning(); warning != "" {
-						c.notef("warning: %s", warning)
+					if isTerminal(c.stdin) {
+						return chatOnTerminal(c, talk)
 					}
-					return converse(c, gen.Converse(format, *system))
+					return chatFromPipe(c, talk)
 				})
 			}
 		},
 	}
 }
 
-func converse(c *console, conversation *generate.Conversation) error {
-	interactive := isTerminal(c.stdin)
-	prompt := func() {
-		if interactive {
-			fmt.Fprint(c.stderr, "> ")
-		}
-	}
-	interrupts := catchInterrupts(func() {
-		if interactive {
-			fmt.Fprint(c.stderr, "\nCtrl-D or /quit ends the chat.\n> ")
-		}
-	})
-	defer interrupts.stop()
+// A lineReader returns the next line without its ending, or io.EOF.
+type lineReader func(prompt string) (string, error)
 
-	lines := bufio.NewScanner(c.stdin)
-	lines.Buffer(nil, maxPromptBytes)
-	for prompt(); lines.Scan(); prompt() {
-		switch strings.TrimSpace(lines.Text()) {
-		case "":
-			continue
-		case "/quit":
+func plainLines(in io.Reader, prompts io.Writer) lineReader {
+	lines, first := bufio.NewScanner(in), true
+	lines.Buffer(nil, maxTextBytes)
+	return func(prompt string) (string, error) {
+		fmt.Fprint(prompts, prompt)
+		switch more := lines.Scan(); {
+		case errors.Is(lines.Err(), bufio.ErrTooLong):
+			return "", fmt.Errorf("a line is over the limit of %s", byteCount(maxTextBytes))
+		case lines.Err() != nil:
+			return "", lines.Err()
+		case !more:
+			return "", io.EOF
+		case first:
+			first = false
+			return withoutMark(lines.Text()), nil
+		}
+		return lines.Text(), nil
+	}
+}
+
+func chatFromPipe(c *console, talk *conversation) error {
+	ctx, read := c.abortable(), plainLines(c.stdin, io.Discard)
+	for {
+		line, err := unblocked(ctx, func() (string, error) { return read("") })
+		switch command := strings.TrimSpace(line); {
+		case errors.Is(err, io.EOF), command == "/quit":
 			return nil
-		case "/clear":
-			conversation.Clear()
-			continue
-		}
-		ctx, done := interrupts.during()
-		r, err := conversation.Say(ctx, lines.Text(), c.modelText())
-		done()
-		if interactive && errors.Is(err, model.ErrContextFull) {
-			c.notef("%v; /clear starts over", err)
-			continue
-		} else if err != nil {
+		case err != nil:
 			return err
-		}
-		fmt.Fprintln(c.stdout)
-		switch r.Stop {
-		case generate.StopMaxTokens:
-			c.notef("the answer reached --max-tokens")
-		case generate.StopContext:
-			c.notef("the answer reached the model's context length; /clear starts over")
-		}
-	}
-	if interactive {
-		fmt.Fprintln(c.stderr)
-	}
-	return lines.Err()
-}
-
-// An interrupter turns Ctrl-C into the end of the answer in progress. It stays
-// in place between answers, so that a late Ctrl-C does not lose the conversation.
-type interrupter struct {
-	signals chan os.Signal
-	mu      sync.Mutex
-	cancel  context.CancelFunc // nil between answers
-}
-
-func catchInterrupts(whenIdle func()) *interrupter {
-	i := &interrupter{signals: make(chan os.Signal, 1)}
-	signal.Notify(i.signals, os.Interrupt)
-	go func() {
-		for range i.signals {
-			i.mu.Lock()
-			if i.cancel != nil {
-				i.cancel()
-			} else {
-				whenIdle()
+		case command == "/clear":
+			talk.clear()
+		case command != "":
+			if err := checkUTF8(line); err != nil {
+				return err
 			}
-			i.mu.Unlock()
+			if err := answer(ctx, c, talk, line); err != nil {
+				return err
+			}
 		}
-	}()
-	return i
-}
-
-// during returns a context that Ctrl-C ends, until done is called.
-func (i *interrupter) during() (ctx context.Context, done func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	set := func(to context.CancelFunc) {
-		i.mu.Lock()
-		defer i.mu.Unlock()
-		i.cancel = to
 	}
-	set(cancel)
-	return ctx, func() { set(nil); cancel() }
 }
 
-func (i *interrupter) stop() {
-	signal.Stop(i.signals)
-	close(i.signals)
+func answer(ctx context.Context, c *console, talk *conversation, message string) error {
+	result, err := talk.say(ctx, message, streamTo(c.modelText()))
+	if err == nil || len(result.IDs) > 0 {
+		fmt.Fprintln(c.stdout)
+	}
+	switch result.Stop {
+	case llm.StopMaxTokens:
+		c.notef("the answer reached --max-tokens")
+	case llm.StopContext:
+		c.notef("the answer reached the model's context length")
+	}
+	return err
+}
+
+func chatOnTerminal(c *console, talk *conversation) error {
+	read, restore := c.terminalLines()
+	defer restore()
+	ctx, interrupts := c.abortOn(terminations(), restore), catchInterrupts()
+	defer interrupts.stop()
+	for {
+		line, err := unblocked(ctx, func() (string, error) { return read("> ") })
+		command := strings.TrimSpace(line)
+		if strings.HasPrefix(command, fence) && err == nil {
+			line, err = unblocked(ctx, func() (string, error) { return readBlock(read, line) })
+		}
+		switch {
+		case errors.Is(err, errLineDropped):
+			fmt.Fprintln(c.stderr, "Ctrl-D or /quit ends the chat.")
+		case errors.Is(err, io.EOF), command == "/quit":
+			return nil
+		case err != nil:
+			return err
+		case command == "/clear":
+			talk.clear()
+		case command == "/help", command == "/?":
+			fmt.Fprintln(c.stderr, chatHelp)
+		case commandLike.MatchString(command):
+			c.notef("unknown command %q; /help lists them", command)
+		case strings.TrimSpace(line) != "":
+			turn, done := interrupts.during(ctx)
+			err = answerOnTerminal(turn, c, talk, line)
+			if done(); err != nil && (ctx.Err() != nil || !errors.Is(err, context.Canceled)) {
+				return err
+			}
+		}
+	}
+}
+
+// commandLike matches a word after a slash, but not a path such as /etc/hosts.
+var commandLike = regexp.MustCompile(`^/[A-Za-z]+( [^\n]*)?$`)
+
+// answerOnTerminal refuses a bad message with a note, so that the chat goes on.
+func answerOnTerminal(ctx context.Context, c *console, talk *conversation, message string) error {
+	forgotten, err := talk.makeRoom(message)
+	if forgotten > 0 {
+		c.notef("the context is full, so the oldest turns are forgotten: %d", forgotten)
+	}
+	if err == nil {
+		err = answer(ctx, c, talk, message)
+	}
+	if errors.Is(err, llm.ErrRequest) || errors.Is(err, llm.ErrCacheFull) {
+		c.notef("%v; the message is left out", err)
+		return nil
+	}
+	return err
+}
+
+const fence = `"""`
+
+// readBlock returns the text from the fence that first starts with, up to the next line that ends with one.
+func readBlock(read lineReader, first string) (string, error) {
+	_, text, _ := strings.Cut(first, fence)
+	for len(text) <= maxTextBytes {
+		if body, closed := strings.CutSuffix(strings.TrimRight(text, " \t\n"), fence); closed {
+			return strings.Trim(body, "\n"), nil
+		}
+		line, err := read(". ")
+		if errors.Is(err, io.EOF) {
+			return "", errLineDropped
+		} else if err != nil {
+			return "", err
+		}
+		text += "\n" + line
+	}
+	return text, nil
+}
+
+var errLineDropped = errors.New("the line was dropped")
+
+func (c *console) terminalLines() (read lineReader, restore func()) {
+	return plainLines(c.stdin, c.stderr), func() {}
 }

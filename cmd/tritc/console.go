@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+
+	"github.com/tritfmt/tritfmt/internal/sysmem"
 )
 
 // A console is a command's streams. Results go to stdout and messages to stderr.
@@ -15,6 +17,16 @@ import (
 type console struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	cleanUps       []func()
+}
+
+// atReturn puts something off until the command has printed its last message.
+func (c *console) atReturn(cleanUp func()) { c.cleanUps = append(c.cleanUps, cleanUp) }
+
+func (c *console) finish() {
+	for _, cleanUp := range c.cleanUps {
+		cleanUp()
+	}
 }
 
 // notef prints a message, which may hold text from an untrusted file.
@@ -74,16 +86,7 @@ func escapeHidden(s string, escape func(rune) string) string {
 }
 
 // byteCount writes a size in decimal units.
-func byteCount(n int64) string {
-	if n < 1000 {
-		return fmt.Sprintf("%d bytes", n)
-	}
-	size, units := float64(n)/1000, "kMGTPE"
-	for size >= 999.5 {
-		size, units = size/1000, units[1:]
-	}
-	return fmt.Sprintf("%.3g %cB", size, units[0])
-}
+func byteCount(n int64) string { return sysmem.Text(n) }
 
 // shapeText writes a shape as 2560x6912.
 func shapeText(shape []int) string {

@@ -2,10 +2,18 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/hub"
 )
 
 // parseAnywhere parses flags before and after the plain arguments, which it
@@ -26,7 +34,7 @@ func parseAnywhere(flags *flag.FlagSet, args []string) (plain []string, err erro
 // modelFlag declares --model. The function it returns gives the one file that
 // was named, by the flag or as a plain argument.
 func modelFlag(flags *flag.FlagSet) func(args []string) (string, error) {
-	path := flags.String("model", "", "the .trit `FILE`, which may also be a plain argument")
+	path := flags.String("model", "", "the .trit `FILE`, or a name that was pulled; it may also be a plain argument")
 	return func(args []string) (string, error) {
 		if *path != "" {
 			args = append(slices.Clip(args), *path)
@@ -34,8 +42,18 @@ func modelFlag(flags *flag.FlagSet) func(args []string) (string, error) {
 		if len(args) != 1 {
 			return "", usagef("name one .trit file, with --model or as an argument")
 		}
-		return args[0], nil
+		return modelPath(args[0]), nil
 	}
+}
+
+// modelPath returns the file that pull made for a model's name, unless a file has that name.
+func modelPath(name string) string {
+	if _, err := os.Lstat(name); err != nil {
+		if path, ok := hub.Converted(name); ok {
+			return path
+		}
+	}
+	return name
 }
 
 func jsonFlag(flags *flag.FlagSet) *bool {
@@ -63,8 +81,38 @@ func modelAction(flags *flag.FlagSet, use func(c *console, path string, f *tritf
 
 func withFile(path string, use func(*tritfmt.File) error) error {
 	f, err := tritfmt.Open(path)
-	if err != nil {
+	if _, notName := hub.ParseName(path); errors.Is(err, fs.ErrNotExist) && notName == nil && strings.Contains(path, "/") && filepath.Ext(path) != ".trit" {
+		return fmt.Errorf("%w; if that is a model's name, run 'tritc pull %s' first", err, path)
+	} else if err != nil {
 		return err
 	}
 	return cmp.Or(use(f), f.Close())
+}
+
+// A count is a flag that takes a whole number, zero or more.
+type count int
+
+func (c *count) String() string { return strconv.Itoa(int(*c)) }
+
+func (c *count) Set(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 {
+		return errors.New("want a whole number, 0 or more")
+	}
+	*c = count(n)
+	return nil
+}
+
+// wasSet reports whether the command line gave the flag.
+func wasSet(flags *flag.FlagSet, name string) (set bool) {
+	flags.Visit(func(f *flag.Flag) { set = set || f.Name == name })
+	return set
+}
+
+// inFile puts path before an error that does not name it yet.
+func inFile(path string, err error) error {
+	if err == nil || strings.HasPrefix(err.Error(), path+": ") {
+		return err
+	}
+	return fmt.Errorf("%s: %w", path, err)
 }

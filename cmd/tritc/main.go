@@ -9,8 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/tritfmt/tritfmt/internal/mmap"
 )
@@ -24,6 +22,7 @@ const (
 // commands lists every command, in the order of the help.
 func commands() []command {
 	return []command{
+		pullCommand(),
 		convertCommand(),
 		upgradeCommand(),
 		verifyCommand(),
@@ -32,6 +31,7 @@ func commands() []command {
 		diffCommand(),
 		runCommand(),
 		chatCommand(),
+		evalCommand(),
 		benchCommand(),
 		versionCommand(),
 		helpCommand(),
@@ -69,6 +69,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	}
 	results := &checkedWriter{w: stdout}
 	c := &console{stdin: stdin, stdout: results, stderr: stderr}
+	defer c.finish()
 	cmd, err := findCommand(args[0])
 	if err == nil {
 		// A mapped file that shrinks is a failed job, not a crash.
@@ -116,14 +117,4 @@ func (cmd command) execute(c *console, args []string) error {
 		return usageError{err}
 	}
 	return act(c, plain)
-}
-
-// interruptible returns a context that ends on Ctrl-C or a request to
-// terminate, for commands that must clean up. Other commands simply die.
-func interruptible() (context.Context, context.CancelFunc) {
-	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if hangUp := syscall.Signal(1); !signal.Ignored(hangUp) { // SIGHUP, unless under nohup
-		signals = append(signals, hangUp)
-	}
-	return signal.NotifyContext(context.Background(), signals...)
 }

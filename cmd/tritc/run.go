@@ -4,89 +4,146 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/tritfmt/tritfmt/internal/bench"
-	"github.com/tritfmt/tritfmt/internal/generate"
-	"github.com/tritfmt/tritfmt/internal/tokenizer"
+	"github.com/tritfmt/tritfmt/internal/demo"
+	"github.com/tritfmt/tritfmt/llm"
 )
-
-// maxPromptBytes is far more text than any context holds.
-const maxPromptBytes = 16 << 20
 
 func runCommand() command {
 	return command{
 		name:     "run",
-		synopsis: "--model FILE [--prompt TEXT] [flags]",
-		summary:  "Continue a prompt",
-		details:  "The continuation streams to standard output, and the speeds follow on standard error.",
+		synopsis: "--model FILE [--chat] [--prompt TEXT] [flags]",
+		summary:  "Continue a prompt, or answer one instruction",
+		details:  "The text streams to standard output, and the speeds follow on standard error.",
 		example:  `tritc run --model bitnet.trit --prompt "The capital of France is" --temperature 0`,
-		define: func(flags *flag.FlagSet) action {
-			g, asJSON := declareGenerateFlags(flags, 256), jsonFlag(flags)
-			prompt := flags.String("prompt", "", "the `TEXT` to continue; without it, standard input")
-			flags.BoolVar(&g.opts.IgnoreEnd, "ignore-eos", false, "go on past end tokens")
-			flags.BoolVar(&g.opts.KeepLogits, "logits", false, "with --json, add the logits after the prompt's last token")
-			return func(c *console, args []string) error {
-				if g.opts.KeepLogits && !*asJSON {
-					return usagef("--logits needs --json")
-				}
-				return g.withGenerator(c, args, func(gen *generate.Generator, t *tokenizer.Tokenizer) (err error) {
-					if !wasSet(flags, "prompt") {
-						if *prompt, err = c.readPrompt(); err != nil {
-							return err
-						}
-					}
-					ids, err := t.Encode(*prompt)
-					if err != nil {
-						return fmt.Errorf("prompt: %w", err)
-					}
-					return continuePrompt(c, gen, ids, *asJSON)
-				})
-			}
-		},
+		define:   func(flags *flag.FlagSet) action { return declareRunFlags(flags).run },
 	}
 }
 
-func (c *console) readPrompt() (string, error) {
-	if isTerminal(c.stdin) {
-		c.notef("type the prompt, then Ctrl-D")
-	}
-	text, err := io.ReadAll(io.LimitReader(c.stdin, maxPromptBytes+1))
-	if len(text) > maxPromptBytes {
-		return "", fmt.Errorf("the prompt is over %s, and so over any context length", byteCount(maxPromptBytes))
-	}
-	return strings.TrimPrefix(string(text), "\ufeff"), err
+type runFlags struct {
+	flags    *flag.FlagSet
+	model    *modelFlags
+	sampling *samplingFlags
+
+	prompt, system, file, schema  string
+	chat, demo, anyObject, asJSON bool
 }
 
-func continuePrompt(c *console, gen *generate.Generator, prompt []int, asJSON bool) error {
-	ctx, stop := interruptible()
-	defer stop()
-	var text strings.Builder
-	out := c.modelText()
-	if asJSON {
-		out = &text
-	}
-	r, err := gen.Continue(ctx, prompt, out)
-	if !asJSON && len(r.IDs) > 0 {
-		fmt.Fprintln(c.stdout)
-	}
+func declareRunFlags(flags *flag.FlagSet) *runFlags {
+	f := &runFlags{flags: flags, model: declareModelFlags(flags), sampling: declareSamplingFlags(flags, 256)}
+	flags.StringVar(&f.prompt, "prompt", "", "the `TEXT` to continue; without it or --file, standard input")
+	flags.StringVar(&f.file, "file", "", "put the document at `PATH` before the prompt; - is standard input")
+	flags.BoolVar(&f.chat, "chat", false, "give the prompt to the model as a message, through its chat template")
+	flags.StringVar(&f.system, "system", "", "with --chat, the system message's `TEXT`")
+	flags.BoolVar(&f.demo, "demo", false, "run the tiny model that is built in, in place of a file")
+	flags.BoolVar(&f.anyObject, "json-object", false, "allow only text that is a JSON object")
+	flags.StringVar(&f.schema, "json-schema", "", "allow only JSON that fits a `SCHEMA`, given as it is or as a file's path")
+	flags.BoolVar(&f.asJSON, "json", false, "print one JSON object")
+	flags.BoolVar(&f.sampling.settings.IgnoreEnd, "ignore-eos", false, "go on past end tokens")
+	flags.BoolVar(&f.sampling.settings.KeepLogits, "logits", false, "with --json, add the logits after the prompt's last token")
+	return f
+}
+
+func (f *runFlags) run(c *console, args []string) error {
+	r, err := f.sampling.request()
 	switch {
 	case err != nil:
 		return err
-	case r.Stop == generate.StopInterrupted:
-		return context.Canceled
-	case asJSON:
-		object := map[string]any{"prompt_ids": prompt, "ids": r.IDs, "text": text.String(), "stop": r.Stop}
-		if r.Logits != nil {
-			object["logits"] = r.Logits
+	case r.KeepLogits && !f.asJSON:
+		return usagef("--logits needs --json")
+	case !f.chat && (wasSet(f.flags, "system") || r.Thinking != nil):
+		return usagef("--system and --think need --chat")
+	case f.anyObject && f.schema != "":
+		return usagef("give --json-object or --json-schema, not both")
+	case f.demo && (len(args) > 0 || wasSet(f.flags, "model")):
+		return usagef("--demo takes no model")
+	case f.demo:
+		f.model.builtIn = demo.Model
+	}
+	ctx := c.abortable()
+	return f.model.with(c, args, func(m *llm.Model) error {
+		if err := f.addInput(ctx, c, &r); err != nil {
+			return err
+		}
+		return f.continuePrompt(ctx, c, m, r)
+	})
+}
+
+// addInput gives the request its prompt and its schema.
+func (f *runFlags) addInput(ctx context.Context, c *console, r *llm.Request) (err error) {
+	text, source := f.prompt, f.file
+	if source == "" && !wasSet(f.flags, "prompt") && !f.demo {
+		source = "-"
+	}
+	if source != "" {
+		if text, err = c.readText(ctx, source, maxTextBytes); err != nil {
+			return err
+		}
+		if f.prompt != "" {
+			text = strings.TrimRight(text, "\r\n") + "\n\n" + f.prompt
+		} else if f.chat { // as chat reads a line
+			text = strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")
+		}
+	}
+	if r.Prompt = text; f.chat {
+		r.Prompt, r.Messages = "", append(opening(f.system), llm.Message{Role: "user", Content: text})
+	}
+
+	switch schema := f.schema; {
+	case f.anyObject:
+		r.Schema = []byte(`{"type": "object"}`)
+	case strings.HasPrefix(strings.TrimSpace(schema), "{"):
+		r.Schema = []byte(schema)
+	case schema != "":
+		schema, err = c.readText(ctx, schema, maxTextBytes)
+		r.Schema = []byte(schema)
+	}
+	return err
+}
+
+func (f *runFlags) continuePrompt(ctx context.Context, c *console, m *llm.Model, r llm.Request) error {
+	emit := streamTo(c.modelText())
+	if f.asJSON {
+		emit = nil
+	}
+	if f.chat {
+		if err := c.checkTemplate(m, r); err != nil {
+			return err
+		}
+	}
+	result, err := generate(ctx, m, r, emit)
+	if !f.asJSON && len(result.IDs) > 0 {
+		fmt.Fprintln(c.stdout)
+	}
+	if err != nil {
+		return err
+	}
+	if f.asJSON {
+		object := map[string]any{"prompt_ids": result.PromptIDs, "ids": result.IDs, "text": result.Text, "stop": result.Stop}
+		if result.Logits != nil {
+			object["logits"] = result.Logits
 		}
 		fmt.Fprintln(c.stdout, toJSON(object))
 	}
-	if r.Stop == generate.StopContext {
+
+	steps := len(result.IDs) - 1 // the first token comes with the prompt
+	switch result.Stop {
+	case llm.StopContext:
 		c.notef("stopped at the model's context length")
+	case llm.StopEnd:
+		if steps++; !f.chat && strings.TrimSpace(result.Text) == "" && canChat(m) {
+			c.notef("the model wrote nothing; it has a chat template, so try --chat")
+		}
 	}
 	c.notef("prompt: %d tokens, %.1f tokens/s; generated: %d tokens, %.1f tokens/s",
-		len(prompt), bench.Rate(float64(len(prompt)), r.Prefill), len(r.IDs), bench.Rate(float64(r.Steps), r.Decode))
+		len(result.PromptIDs), bench.Rate(float64(len(result.PromptIDs)), result.Prefill),
+		len(result.IDs), bench.Rate(float64(max(0, steps)), result.Decode))
 	return nil
+}
+
+func canChat(m *llm.Model) bool {
+	_, err := m.Prompt(llm.Request{Messages: []llm.Message{{Role: "user", Content: "Hello"}}})
+	return err == nil
 }

@@ -1,114 +1,82 @@
 package model
 
-// Attention runs a softmax over each slab of the cache on its own, and merges
-// the partial results in slab order. One token is spread over the workers by
-// slab and a batch by token, but the arithmetic is the same either way. The query
-// heads that share a KV head go through it together, so it is read once.
+import (
+	"math"
 
-import "github.com/tritfmt/tritfmt/internal/vec"
-
-const (
-	runTokens = 8 // tokens of a batch that reuse a slab while it is in cache
-	mixHeads  = 4 // query heads that vec.Mix serves in one pass
+	"github.com/tritfmt/tritfmt/internal/arch"
+	"github.com/tritfmt/tritfmt/internal/vec"
 )
 
-// A partial is one head's attention over some of the sequence, before normalising.
-type partial struct {
-	values      []float32 // the sum of exp(score - peak) * value
-	peak, total *float32  // the highest score, and the sum of exp(score - peak)
+// An attention is a mixer that looks at the keys and values of every earlier token.
+type attention struct {
+	index              int // among the attention layers, and so in a page
+	qkv                [3]linear
+	queryNorm, keyNorm norm
+	subNorm            norm
+	output             linear
 }
 
-func (c *cache) slot(slot, head int) []float32 {
-	return c.partials[(slot*c.heads+head)*c.slotFloats:]
-}
-
-func (c *cache) partial(slot, head int) partial {
-	floats := c.slot(slot, head)
-	return partial{floats[:c.headDim], &floats[c.valueCols], &floats[c.valueCols+1]}
-}
-
-// single says whether the pass is down to one token. If so, slab i's partials go
-// to slot i. If not, token t merges into slot 2t by way of slot 2t+1.
-func (s *Session) single() bool { return s.end-s.first == 1 }
-
-// slabsSeen returns how many slabs token t attends to.
-func (s *Session) slabsSeen(t int) int { return (len(s.tokens)+t)/slabTokens + 1 }
-
-func (s *Session) attentionTasks() int {
-	if s.single() {
-		return s.kvHeads * s.slabsSeen(s.first)
+func (l *loader) attention(prefix string) *attention {
+	queries, keys := l.Heads*l.HeadDim, l.KVHeads*l.HeadDim
+	project := func(module string, rows, cols int) linear {
+		return l.projection(prefix+module, rows, cols, l.AttentionBias)
 	}
-	return s.kvHeads * ceilDiv(s.end, runTokens)
+	queryRows := queries
+	if l.GatedOutput {
+		queryRows *= 2
+	}
+	a := &attention{
+		index:  l.attentionLayers,
+		qkv:    [3]linear{project(arch.Query, queryRows, l.Hidden), project(arch.Key, keys, l.Hidden), project(arch.Value, keys, l.Hidden)},
+		output: project(arch.Output, l.Hidden, queries),
+	}
+	if l.QKNorm {
+		a.queryNorm, a.keyNorm = l.norm(prefix+arch.QueryNorm, l.HeadDim), l.norm(prefix+arch.KeyNorm, l.HeadDim)
+	}
+	if l.AttentionSubNorm != "" {
+		a.subNorm = l.norm(prefix+l.AttentionSubNorm, queries)
+	}
+	l.attentionLayers++
+	return a
 }
 
-func (s *Session) attend(task int) {
-	if s.single() {
-		slab := task / s.kvHeads
-		s.attendSlab(slab, s.first, task%s.kvHeads, slab)
-		return
+// mix is output(norm(softmax(q . k / sqrt(d)) . v)), where q and k have been turned by RoPE.
+func (a *attention) mix(r *Runner, h matrix) matrix {
+	q, k, v, gate := r.queries, r.keys, r.values, r.outputGate
+	if r.model.GatedOutput {
+		r.project(h, a.qkv[:], r.queriesAndGates, k, v)
+		r.eachRow(operands{}, splitQueriesAndGates)
+	} else {
+		r.project(h, a.qkv[:], q, k, v)
 	}
-	runs := ceilDiv(s.end, runTokens)
-	kvHead, first := task/runs, task%runs*runTokens
-	end, group := min(s.end, first+runTokens), s.heads/s.kvHeads
-	for slab := range s.slabsSeen(end - 1) {
-		for t := first; t < end; t++ {
-			switch {
-			case slab == 0:
-				s.attendSlab(2*t, t, kvHead, slab)
-			case slab < s.slabsSeen(t):
-				s.attendSlab(2*t+1, t, kvHead, slab)
-				s.merge(2*t, 2*t+1, kvHead*group, group)
-			}
-		}
+	r.normalise(q, q, a.queryNorm)
+	r.normalise(k, k, a.keyNorm)
+	r.eachRow(operands{attention: a}, turnAndStore)
+	r.dropUnwanted(q, gate)
+
+	mixed := r.attend(a)
+	if r.model.GatedOutput {
+		r.eachRow(operands{dst: mixed, a: gate}, func(r *Runner, o *operands, t int) {
+			vec.GateSigmoid(r.kernel, o.dst.row(t), o.a.row(t))
+		})
 	}
+	return r.projectOne(r.normalise(mixed, mixed, a.subNorm), &a.output)
 }
 
-// attendSlab fills in a slot's partials for token t, one slab, and the query heads of one KV head.
-func (s *Session) attendSlab(slot, t, kvHead, slab int) {
-	c, group := &s.cache, s.heads/s.kvHeads
-	keys, values := c.head(s.layer, slab, kvHead)
-	seen := min(slabTokens, len(s.tokens)+t+1-slab*slabTokens)
-	for head, end := kvHead*group, (kvHead+1)*group; head < end; head += mixHeads {
-		n, queries := min(mixHeads, end-head), s.qkv[0].row(t)[head*s.headDim:]
-		var scores [mixHeads * slabTokens]float32
-		for at := 0; at < seen; at += panel {
-			vec.Mix(s.kernel, scores[at:], slabTokens, queries, s.headDim, keys[at*s.headDim:][:panel*s.headDim], n)
-		}
-		out := c.slot(slot, head)[:n*c.slotFloats]
-		clear(out)
-		for i := range n {
-			p, row := c.partial(slot, head+i), scores[i*slabTokens:][:seen]
-			*p.peak = vec.Max(s.kernel, row)
-			*p.total = vec.ExpSum(s.kernel, row, *p.peak)
-		}
-		for col := 0; col < c.valueCols; col += panel {
-			vec.Mix(s.kernel, out[col:], c.slotFloats, scores[:], slabTokens, values[col*slabTokens:][:seen*panel], n)
-		}
+// splitQueriesAndGates parts the two halves of each head.
+func splitQueriesAndGates(r *Runner, _ *operands, t int) {
+	both, d := r.queriesAndGates.row(t), r.model.HeadDim
+	for at := 0; at < r.queries.cols; at += d {
+		copy(r.queries.row(t)[at:], both[2*at:][:d])
+		copy(r.outputGate.row(t)[at:], both[2*at+d:][:d])
 	}
 }
 
-// merge folds the partials of n heads in slot from into those in slot into.
-func (s *Session) merge(into, from, firstHead, n int) {
-	for head := firstHead; head < firstHead+n; head++ {
-		a, b := s.cache.partial(into, head), s.cache.partial(from, head)
-		peak := max(*a.peak, *b.peak)
-		keep, add := vec.Exp(*a.peak-peak), vec.Exp(*b.peak-peak)
-		vec.Blend(s.kernel, a.values, b.values, keep, add)
-		*a.peak, *a.total = peak, float32(*a.total*keep)+float32(*b.total*add)
-	}
-}
-
-// finishAttention writes token t's result, head after head, to out.
-func (s *Session) finishAttention(t int, out []float32) {
-	slot := 2 * t
-	if s.single() {
-		slot = 0
-		for slab := 1; slab < s.slabsSeen(t); slab++ {
-			s.merge(slot, slab, 0, s.heads)
-		}
-	}
-	for head := range s.heads {
-		p := s.cache.partial(slot, head)
-		vec.Scale(s.kernel, out[head*s.headDim:][:s.headDim], p.values, 1 / *p.total)
-	}
+// turnAndStore makes a row's query ready, and puts its key and value in the cache.
+func turnAndStore(r *Runner, o *operands, t int) {
+	q, k, row := r.queries.row(t), r.keys.row(t), r.rows[t]
+	r.turn(q, t)
+	r.turn(k, t)
+	vec.Scale(r.kernel, q, q, float32(1/math.Sqrt(float64(r.model.HeadDim))))
+	row.sequence.Store(r.kernel, o.attention.index, row.position, k, r.values.row(t))
 }

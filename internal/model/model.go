@@ -1,169 +1,81 @@
-// Package model runs BitNet and Llama decoders straight from a .trit mapping.
+// Package model runs decoders straight from a .trit mapping.
 //
-// Logits are the same bits on every CPU, for any number of threads, and however
-// the tokens are batched. A model that needs anything which is not implemented
-// is refused by name.
+// A [Model] is the weights, which never change. A [Runner] has the workers and the
+// scratch for a pass over them, and package kv has what each sequence remembers.
+//
+// Results are the same bits on every CPU, for any number of threads, and however
+// the tokens are dealt into passes. A model that needs anything which is not
+// implemented is refused by name.
 package model
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/arch"
+	"github.com/tritfmt/tritfmt/internal/kv"
 )
 
 // A Model is a checked config and views of its weights. Goroutines may share
 // it. It is valid until its file is closed.
 type Model struct {
-	config
-	embedding, head *tritfmt.Dense
-	blocks          []block
-	finalNorm       []float32
-	frequencies     []float32
+	*arch.Config
+
+	// Embedder says that the model was trained to embed a text, not to continue it.
+	Embedder bool
+
+	embeddings linear // its rows are looked up, not multiplied
+	layers     []layer
+	finalNorm  norm
+	head       *linear // nil if an embedder has none
+
+	attentionLayers, deltaLayers int
+	matrices                     []*tritfmt.Matrix
 }
 
-// A block is one layer. Its sub-norms are nil in a graph without them.
-type block struct {
-	attentionNorm, attentionSubNorm []float32
-	ffnNorm, ffnSubNorm             []float32
-	qkv                             [3]linear
-	gateUp                          [2]linear
-	output, down                    [1]linear
+// A layer mixes tokens, and then transforms each on its own.
+type layer struct {
+	mixerNorm, ffnNorm norm
+	mixer              mixer
+	gateUp             [2]linear
+	ffnSubNorm         norm
+	down               linear
 }
 
-// A linear is a projection, stored one way or the other.
-type linear struct {
-	ternary *tritfmt.Matrix
-	dense   *tritfmt.Dense
+// A mixer is the part of a layer that looks at earlier tokens.
+type mixer interface {
+	// mix returns what to add to the residual, given its norm.
+	mix(r *Runner, h matrix) matrix
 }
 
-// Load finds the model in f, and checks the planes of its matrices on the engine's workers.
-func Load(f *tritfmt.File, engine *tritfmt.Engine) (*Model, error) {
-	c, err := parseConfig(f.Config())
-	if err != nil {
-		return nil, fmt.Errorf("config: %w", err)
-	}
-	l := &loader{file: f, unused: map[string]tritfmt.Tensor{}}
-	for _, t := range f.Tensors() {
-		l.unused[t.Name] = t
-	}
-	m := &Model{config: c, embedding: l.dense("model.embed_tokens.weight", c.vocab, c.hidden)}
-	for i := 0; i < c.layers && l.err == nil; i++ {
-		m.blocks = append(m.blocks, l.block(&c, fmt.Sprintf("model.layers.%d.", i)))
-	}
-	m.finalNorm = l.gain("model.", "norm", c.hidden)
-	// As in transformers, a head that is stored wins over tie_word_embeddings.
-	const headName = "lm_head.weight"
-	if _, stored := l.unused[headName]; stored || !c.tied {
-		m.head = l.dense(headName, c.vocab, c.hidden)
-	} else {
-		m.head = m.embedding
-	}
-	if err := cmp.Or(l.err, l.checkNoneLeft()); err != nil {
-		return nil, err
-	}
-	m.frequencies = c.rope.frequencies(c.headDim)
-
-	errs := make([]error, len(l.matrices))
-	engine.Each(len(errs), func(i int) { errs[i] = l.matrices[i].Verify() })
-	if err := cmp.Or(errs...); err != nil {
-		return nil, err
-	}
-	return m, nil
+// A norm divides by the root mean square and multiplies by a gain. Without a gain, there is no norm.
+type norm struct {
+	gain []float32
+	eps  float32
 }
 
-// Vocab returns the number of token ids.
-func (m *Model) Vocab() int { return m.vocab }
-
-// Context returns the most tokens that a sequence may have.
-func (m *Model) Context() int { return m.context }
-
-// EndTokens returns the config's eos_token_id.
-func (m *Model) EndTokens() []int { return m.endTokens }
-
-// A loader hands out each tensor once, and keeps its first error.
-type loader struct {
-	file     *tritfmt.File
-	unused   map[string]tritfmt.Tensor
-	matrices []*tritfmt.Matrix
-	err      error
-}
-
-func (l *loader) block(c *config, prefix string) block {
-	queries, keys := c.heads*c.headDim, c.kvHeads*c.headDim
-	project := func(name string, rows, cols int) linear { return l.linear(prefix+name+"_proj.weight", rows, cols) }
-	return block{
-		attentionNorm:    l.gain(prefix, "input_layernorm", c.hidden),
-		qkv:              [3]linear{project("self_attn.q", queries, c.hidden), project("self_attn.k", keys, c.hidden), project("self_attn.v", keys, c.hidden)},
-		attentionSubNorm: l.gain(prefix, c.graph.attentionSubNorm, queries),
-		output:           [1]linear{project("self_attn.o", c.hidden, queries)},
-		ffnNorm:          l.gain(prefix, "post_attention_layernorm", c.hidden),
-		gateUp:           [2]linear{project("mlp.gate", c.ffn, c.hidden), project("mlp.up", c.ffn, c.hidden)},
-		ffnSubNorm:       l.gain(prefix, c.graph.ffnSubNorm, c.ffn),
-		down:             [1]linear{project("mlp.down", c.hidden, c.ffn)},
+// CacheLayout describes what the model remembers of a sequence.
+func (m *Model) CacheLayout(half bool) kv.Layout {
+	return kv.Layout{
+		Layers: m.attentionLayers, Heads: m.KVHeads, HeadDim: m.HeadDim, Half: half,
+		StateFloats: int64(m.deltaLayers) * deltaStateFloats(&m.Delta),
 	}
 }
 
-// take reports whether the tensor exists with the given shape, and there has been no error.
-func (l *loader) take(name string, shape ...int) bool {
-	switch t, ok := l.unused[name]; {
-	case l.err != nil:
-	case !ok:
-		l.err = fmt.Errorf("tensor %q is missing", name)
-	case !slices.Equal(t.Shape, shape):
-		l.err = fmt.Errorf("tensor %q has shape %v, but the config calls for %v", name, t.Shape, shape)
-	}
-	delete(l.unused, name)
-	return l.err == nil
-}
+// HasHead reports whether the model can give logits.
+func (m *Model) HasHead() bool { return m.head != nil }
 
-func (l *loader) dense(name string, shape ...int) (d *tritfmt.Dense) {
-	if l.take(name, shape...) {
-		d, l.err = l.file.Dense(name)
-	}
-	return d
-}
-
-func (l *loader) linear(name string, rows, cols int) (p linear) {
-	if l.unused[name].Type != tritfmt.Trit {
-		p.dense = l.dense(name, rows, cols)
-	} else if l.take(name, rows, cols) {
-		p.ternary, l.err = l.file.Matrix(name)
-		l.matrices = append(l.matrices, p.ternary)
-	}
-	return p
-}
-
-// gain returns a norm's weights, or nil if the norm has no name in this graph.
-func (l *loader) gain(prefix, norm string, size int) []float32 {
-	if norm == "" {
+// DenseHead returns the head if the logits are nothing but its product with a pass's output, and nil otherwise.
+func (m *Model) DenseHead() *tritfmt.Dense {
+	if m.head == nil || m.head.block != 0 {
 		return nil
 	}
-	d := l.dense(prefix+norm+".weight", size)
-	if d == nil {
-		return nil
-	}
-	gain, lent := d.Floats()
-	if !lent {
-		gain = make([]float32, size)
-		d.Row(gain, 0)
-	}
-	return gain
+	return m.head.dense
 }
 
-// checkNoneLeft refuses a tensor that the graph has no place for: running without it would be another model.
-func (l *loader) checkNoneLeft() error {
-	for _, name := range slices.Sorted(maps.Keys(l.unused)) {
-		switch {
-		case strings.HasSuffix(name, ".rotary_emb.inv_freq"): // old checkpoints saved it; transformers computes it anew
-		case strings.HasSuffix(name, ".bias"):
-			return fmt.Errorf("tensor %q is a bias, which is not implemented", name)
-		default:
-			return fmt.Errorf("tensor %q has no place in the graph that the config describes", name)
-		}
-	}
-	return nil
+// checkPlanes makes sure that every ternary weight is valid, since the kernels do not look.
+func (m *Model) checkPlanes(engine *tritfmt.Engine) error {
+	errs := make([]error, len(m.matrices))
+	engine.Each(len(errs), func(i int) { errs[i] = m.matrices[i].Verify() })
+	return cmp.Or(errs...)
 }

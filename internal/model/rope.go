@@ -1,70 +1,48 @@
 package model
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"math"
+	"slices"
+
+	"github.com/tritfmt/tritfmt/internal/vec"
 )
 
-// A ropeConfig is rope_parameters, or the older rope_scaling.
-type ropeConfig struct {
-	Type            string   `json:"rope_type"`
-	OldType         string   `json:"type"`
-	Theta           *float64 `json:"rope_theta"`
-	RotaryShare     *float64 `json:"partial_rotary_factor"`
-	Factor          float64  `json:"factor"`
-	LowFactor       float64  `json:"low_freq_factor"`
-	HighFactor      float64  `json:"high_freq_factor"`
-	OriginalContext float64  `json:"original_max_position_embeddings"`
+// Variant returns what a sequence that starts with a prompt of that length must be
+// opened with. Some kinds of RoPE turn every key of a long prompt by other angles than
+// those of a short one, as transformers does, and such sequences cannot share pages.
+func (m *Model) Variant(promptTokens int) int { return m.Rope.Reach(promptTokens) }
+
+// angles keeps the frequencies that were last worked out, since they seldom change.
+type angles struct {
+	reach       int
+	frequencies []float32
 }
 
-// rope merges the old and new keys as transformers does.
-func (raw *configJSON) rope(defaultTheta float64) (ropeConfig, error) {
-	var r ropeConfig
-	if raw.RopeScaling != nil && *raw.RopeScaling != r {
-		r = *raw.RopeScaling
-	} else if raw.Rope != nil {
-		r = *raw.Rope
-	}
-	r.Type = cmp.Or(r.Type, r.OldType, "default")
-	r.Theta = cmp.Or(r.Theta, raw.Theta, &defaultTheta)
-	r.OriginalContext = cmp.Or(r.OriginalContext, float64(raw.Context))
-
-	switch share := cmp.Or(r.RotaryShare, raw.RotaryShare); {
-	case share != nil && *share != 1:
-		return r, fmt.Errorf("partial_rotary_factor %v is not implemented", *share)
-	case *r.Theta < 1 || *r.Theta > math.MaxFloat32:
-		return r, fmt.Errorf("rope_theta is out of range (%v)", *r.Theta)
-	case r.Type == "default":
-	case r.Type != "linear" && r.Type != "llama3":
-		return r, fmt.Errorf("RoPE type %q is not implemented; default, linear and llama3 are", r.Type)
-	case r.Factor < 1:
-		return r, fmt.Errorf("RoPE type %q needs a factor of at least 1", r.Type)
-	case r.Type == "llama3" && (r.LowFactor <= 0 || r.HighFactor < r.LowFactor || r.OriginalContext <= 0):
-		return r, errors.New(`RoPE type "llama3" needs low_freq_factor, a high_freq_factor that is no smaller, and original_max_position_embeddings`)
-	}
-	return r, nil
-}
-
-// frequencies returns the angle per position of each pair in a head.
-func (r ropeConfig) frequencies(headDim int) []float32 {
-	frequencies := make([]float32, headDim/2)
-	for j := range frequencies {
-		// Transformers rounds each of these steps to float32, and late positions magnify the difference.
-		exponent := float32(2*j) / float32(headDim)
-		f := float64(1 / float32(math.Pow(*r.Theta, float64(exponent))))
-		turns := r.OriginalContext * f / (2 * math.Pi)
-		switch {
-		case r.Type == "linear", r.Type == "llama3" && turns <= r.LowFactor:
-			f /= r.Factor
-		case r.Type == "llama3" && turns < r.HighFactor:
-			kept := (turns - r.LowFactor) / (r.HighFactor - r.LowFactor)
-			f = (1-kept)*f/r.Factor + float64(kept*f)
+// setAngles fills in the cosine and the sine of each pair, for each row.
+func (r *Runner) setAngles() {
+	rope, known := &r.model.Rope, &r.angles
+	for t, row := range r.rows {
+		reach := max(row.sequence.Variant(), rope.Reach(row.position+1))
+		if known.frequencies == nil || reach != known.reach {
+			known.reach, known.frequencies = reach, slices.Grow(known.frequencies[:0], r.cos.cols)[:r.cos.cols]
+			rope.Frequencies(known.frequencies, reach)
 		}
-		frequencies[j] = float32(f)
+		vec.Scale(r.kernel, r.cos.row(t), known.frequencies, float32(row.position))
 	}
-	return frequencies
+	r.eachRow(operands{factor: float32(rope.Magnitude)}, func(r *Runner, o *operands, t int) {
+		sin, cos := r.sin.row(t), r.cos.row(t)
+		for j, angle := range cos {
+			s, c := sincos(angle)
+			sin[j], cos[j] = s*o.factor, c*o.factor
+		}
+	})
+}
+
+// turn applies row t's angles to each head: pair j is elements j and j + Dims/2.
+func (r *Runner) turn(heads []float32, t int) {
+	for half := r.cos.cols; len(heads) > 0; heads = heads[r.model.HeadDim:] {
+		vec.Rotate(r.kernel, heads[:half], heads[half:], r.cos.row(t), r.sin.row(t))
+	}
 }
 
 // sincos sums the Taylor series without fused operations.

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"math"
+	"math/rand/v2"
+
+	"github.com/tritfmt/tritfmt/llm"
+)
+
+// defaultRequest is how tritc chooses tokens unless it is told otherwise.
+func defaultRequest() llm.Request { return llm.Request{Temperature: 0.7, TopK: 40, TopP: 0.95} }
+
+// samplingFlags say how run and chat choose tokens, and when they stop.
+type samplingFlags struct {
+	flags    *flag.FlagSet
+	settings llm.Request
+	think    *bool
+}
+
+func declareSamplingFlags(flags *flag.FlagSet, maxTokens int) *samplingFlags {
+	s := &samplingFlags{flags: flags, settings: defaultRequest()}
+	r := &s.settings
+	r.MaxTokens = maxTokens
+	flags.Var((*count)(&r.MaxTokens), "max-tokens", "stop after `N` tokens")
+	flags.Var((*count)(&r.TopK), "top-k", "choose among the `K` likeliest tokens; 0 is all")
+	flags.Float64Var(&r.Temperature, "temperature", r.Temperature, "divide the logits by `T`; 0 always takes the likeliest token")
+	flags.Float64Var(&r.TopP, "top-p", r.TopP, "choose among the fewest tokens that have probability `P`")
+	flags.Float64Var(&r.MinP, "min-p", 0, "choose among the tokens that are at least `P` times as likely as the likeliest")
+	flags.Float64Var(&r.RepeatPenalty, "repeat-penalty", 0, "weaken tokens that have occurred by `FACTOR`; 1 is off (default: the model's own)")
+	flags.Uint64Var(&r.Seed, "seed", 0, "seed the choices with `N`; without it they differ each time")
+	flags.Func("stop", "end just before `TEXT`; may be repeated, and \"\" is none (default: the model's own)", func(text string) error {
+		if r.Stop == nil {
+			r.Stop = []string{}
+		}
+		if text != "" {
+			r.Stop = append(r.Stop, text)
+		}
+		return nil
+	})
+	s.think = flags.Bool("think", false, "set the chat template's enable_thinking; --think=false turns thinking off")
+	return s
+}
+
+// request checks the flags, and returns a request that lacks only its prompt. Use it with generate.
+func (s *samplingFlags) request() (llm.Request, error) {
+	r := s.settings
+	switch {
+	case !(r.Temperature >= 0 && r.Temperature <= math.MaxFloat32):
+		return r, usagef("--temperature must be 0 or more")
+	case !(r.TopP >= 0 && r.TopP <= 1):
+		return r, usagef("--top-p must be from 0 to 1")
+	case !(r.MinP >= 0 && r.MinP <= 1):
+		return r, usagef("--min-p must be from 0 to 1")
+	case !(r.RepeatPenalty >= 0 && r.RepeatPenalty <= 1e6):
+		return r, usagef("--repeat-penalty must be from 0 to 1000000")
+	}
+	r.TopP = max(r.TopP, math.SmallestNonzeroFloat64) // here 0 keeps one token, but in llm it keeps all
+	if r.RepeatPenalty == 0 && wasSet(s.flags, "repeat-penalty") {
+		r.RepeatPenalty = 1
+	}
+	if !wasSet(s.flags, "seed") {
+		r.Seed = rand.Uint64()
+	}
+	if wasSet(s.flags, "think") {
+		r.Thinking = s.think
+	}
+	return r, nil
+}
+
+// generate is Model.Generate for a request in which a MaxTokens of 0 means none, as --max-tokens does.
+func generate(ctx context.Context, m *llm.Model, r llm.Request, emit func(llm.Token) error) (llm.Result, error) {
+	if r.MaxTokens > 0 {
+		return m.Generate(ctx, r, emit)
+	}
+	r.MaxTokens = 1
+	result, err := m.Generate(ctx, r, nil)
+	result.IDs, result.Text, result.Stop = []int{}, "", llm.StopMaxTokens
+	return result, err
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// terminations returns the signals, other than Ctrl-C, that ask a process to end.
+func terminations() []os.Signal {
+	if hangUp := syscall.Signal(1); !signal.Ignored(hangUp) { // SIGHUP, unless under nohup
+		return []os.Signal{syscall.SIGTERM, hangUp}
+	}
+	return []os.Signal{syscall.SIGTERM}
+}
+
+// interruptible returns a context that ends on Ctrl-C or a request to
+// terminate, for commands that must clean up. Other commands simply die.
+func interruptible() (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(context.Background(), append(terminations(), os.Interrupt)...)
+}
+
+// abortGrace is how long a command that has nothing to clean up gets to end by itself.
+const abortGrace = 1200 * time.Millisecond
+
+// abortable returns a context that ends on Ctrl-C or a request to terminate. If the command
+// has not returned soon after, it is stuck in a write or a long step, and the process exits.
+func (c *console) abortable() context.Context {
+	return c.abortOn(append(terminations(), os.Interrupt), func() {})
+}
+
+// abortOn is abortable for a choice of signals, and with a last thing to do before an exit.
+func (c *console) abortOn(signals []os.Signal, beforeExit func()) context.Context {
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	returned := make(chan struct{})
+	c.atReturn(func() { close(returned); stop() })
+	context.AfterFunc(ctx, func() {
+		select {
+		case <-returned:
+		case <-time.After(abortGrace):
+			beforeExit()
+			os.Exit(exitFailed)
+		}
+	})
+	return ctx
+}
+
+// An interrupter turns Ctrl-C into the end of the answer in progress. It stays
+// in place between answers, so that a late Ctrl-C does not lose the conversation.
+type interrupter struct {
+	signals chan os.Signal
+	mu      sync.Mutex
+	cancel  context.CancelFunc // nil between answers
+}
+
+func catchInterrupts() *interrupter {
+	i := &interrupter{signals: make(chan os.Signal, 1)}
+	signal.Notify(i.signals, os.Interrupt)
+	go func() {
+		for range i.signals {
+			i.mu.Lock()
+			if i.cancel != nil {
+				i.cancel()
+			}
+			i.mu.Unlock()
+		}
+	}()
+	return i
+}
+
+// during returns a context that Ctrl-C ends, until done is called.
+func (i *interrupter) during(parent context.Context) (ctx context.Context, done func()) {
+	ctx, cancel := context.WithCancel(parent)
+	set := func(to context.CancelFunc) {
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		i.cancel = to
+	}
+	set(cancel)
+	return ctx, func() { set(nil); cancel() }
+}
+
+func (i *interrupter) stop() {
+	signal.Stop(i.signals)
+	close(i.signals)
+}

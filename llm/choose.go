@@ -1,0 +1,95 @@
+package llm
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/sample"
+)
+
+// runAhead is how many tokens a request may choose that its caller has not taken yet.
+const runAhead = 32
+
+// A choice is a token, the end of a continuation, or both.
+type choice struct {
+	id   int // none if the continuation ends without a further token
+	stop StopReason
+	at   time.Time
+
+	logits []float32
+	chosen Candidate
+	top    []Candidate
+}
+
+const none = -1
+
+// A chooser is the half of Generate that runs inside a pass, so that the next pass need not wait for the caller.
+type chooser struct {
+	queue[choice]
+	kernel  cpu.Kernel
+	sampler *sample.Sampler
+	ends    []int
+	left    int // tokens to go
+	atLimit StopReason
+
+	keepLogits  bool
+	topLogprobs int // -1 for no probabilities at all
+	softmax     sample.Softmax
+}
+
+func (m *Model) newChooser(r *Request, prompt Prompt, limit int, atLimit StopReason) (*chooser, error) {
+	c := &chooser{
+		queue: make(queue[choice], runAhead), kernel: m.kernel, sampler: sample.New(r.sampling(), m.kernel, prompt.IDs),
+		left: limit, atLimit: atLimit, keepLogits: r.KeepLogits, topLogprobs: -1,
+	}
+	if !r.IgnoreEnd {
+		c.ends = prompt.ends
+	}
+	if r.Logprobs != nil {
+		c.topLogprobs = r.TopLogprobs
+	}
+	if r.Schema != nil {
+		return nil, badRequest("Schema is not implemented")
+	}
+	return c, nil
+}
+
+// Take implements scheduler.Client.
+func (c *chooser) Take(logits []float32) (next int, more bool) {
+	result := choice{id: none, stop: c.atLimit}
+	if c.keepLogits {
+		result.logits, c.keepLogits = slices.Clone(logits), false
+	}
+	if c.left > 0 && !c.choose(&result, logits) {
+		return none, false
+	}
+	result.at = time.Now()
+	c.queue <- result
+	return result.id, result.stop == ""
+}
+
+// choose reports false if no token is allowed.
+func (c *chooser) choose(result *choice, logits []float32) bool {
+	if c.topLogprobs >= 0 {
+		c.softmax.Set(c.kernel, logits)
+	}
+	id := c.sampler.Choose(logits)
+	if id == none {
+		return false
+	}
+	if slices.Contains(c.ends, id) {
+		result.stop = StopEnd
+		return true
+	}
+	if result.id, c.left = id, c.left-1; c.left > 0 {
+		result.stop = ""
+	}
+	if c.topLogprobs >= 0 {
+		result.chosen = Candidate{id, c.softmax.Log(id)}
+		for _, id := range c.softmax.Likeliest(c.topLogprobs) {
+			result.top = append(result.top, Candidate{id, c.softmax.Log(id)})
+		}
+	}
+	return true
+}

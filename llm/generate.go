@@ -1,0 +1,78 @@
+package llm
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tritfmt/tritfmt/internal/scheduler"
+)
+
+// Generate continues a prompt, and calls emit, unless that is nil, for each token as it comes.
+// If ctx ends or emit returns an error, Generate returns what it has, with that error.
+func (m *Model) Generate(ctx context.Context, r Request, emit func(Token) error) (Result, error) {
+	start := time.Now()
+	if t := m.text.tokenizer; t != nil {
+		defaults := t.Generation()
+		if r.RepeatPenalty = cmp.Or(r.RepeatPenalty, defaults.RepetitionPenalty); r.Stop == nil && r.Schema == nil {
+			r.Stop = slices.DeleteFunc(slices.Clone(defaults.StopStrings), func(s string) bool { return s == "" })
+		}
+	} else if len(r.Stop) > 0 || r.Schema != nil {
+		return Result{}, errNoTokenizer
+	}
+	if err := cmp.Or(r.check(), m.checkHead()); err != nil {
+		return Result{}, err
+	}
+	prompt, err := m.Prompt(r)
+	if err != nil {
+		return Result{}, err
+	}
+	limit, atLimit := r.MaxTokens, StopMaxTokens
+	if room := m.weights.Context - len(prompt.IDs); limit == 0 || room < limit {
+		limit, atLimit = room, StopContext
+	}
+	chooser, err := m.newChooser(&r, prompt, limit, atLimit)
+	if err != nil {
+		return Result{}, err
+	}
+
+	result := Result{PromptIDs: prompt.IDs, IDs: []int{}}
+	out := m.newStream(&r, prompt.IDs, emit)
+	var first time.Time
+	job, err := follow(ctx, m, chooser.request(prompt.IDs), chooser.queue, func(c choice) (bool, error) {
+		if first.IsZero() {
+			first, result.Prefill, result.Logits = c.at, c.at.Sub(start), c.logits
+		}
+		result.Decode = c.at.Sub(first)
+		stop, err := out.add(c)
+		if err == nil {
+			result.Stop = stop
+		}
+		return stop == "", err
+	})
+	result.IDs, result.Text = append(result.IDs, out.ids...), out.text.String()
+	if job != nil {
+		result.Reused, result.Drafted = job.Reused(), min(job.Drafted(), len(result.IDs))
+	}
+	if err == nil && result.Stop == "" {
+		err = badRequest("the vocabulary has no token that the schema allows after %.200q", result.Text)
+	}
+	return result, err
+}
+
+func (m *Model) checkHead() error {
+	if !m.weights.HasHead() {
+		return badRequest("the model has no head, so it can embed a text but not continue or score one")
+	}
+	return nil
+}
+
+// request describes the chooser's job.
+func (c *chooser) request(prompt []int) scheduler.Request {
+	r := scheduler.Request{Tokens: prompt, From: len(prompt) - 1, Outputs: max(1, c.left), Client: c}
+	if !c.keepLogits && c.topLogprobs < 0 {
+		r.Top, r.Slack, r.Penalised = c.sampler.Needs()
+	}
+	return r
+}

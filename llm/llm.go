@@ -1,0 +1,158 @@
+// Package llm runs a language model from a .trit file: it continues prompts, chats,
+// scores text and embeds it.
+//
+// Goroutines share a [Model], and their calls share its passes over the weights. A
+// call's result depends on that call alone: never on its neighbours, on what is in the
+// cache, on the number of threads or on the CPU.
+//
+// Callbacks run on the caller's goroutine. A slow one holds up only its own call, and a
+// panic in one reaches only its own caller. They may call the Model.
+package llm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"sync"
+
+	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/kv"
+	"github.com/tritfmt/tritfmt/internal/mmap"
+	"github.com/tritfmt/tritfmt/internal/model"
+	"github.com/tritfmt/tritfmt/internal/scheduler"
+	"github.com/tritfmt/tritfmt/internal/sysmem"
+)
+
+// Options configure a [Model]. The zero value is a good choice.
+type Options struct {
+	// Workers is the most threads that compute. 0 is one for each CPU.
+	Workers int
+
+	// Kernel is a name from [tritfmt.Kernels]. "" is the best.
+	Kernel string
+
+	// Tokenizer is the path of a tokenizer's folder or file, to use in place of the model's own.
+	Tokenizer string
+
+	// NoTokenizer loads none. Requests must then give IDs, and results have no text.
+	NoTokenizer bool
+
+	// CacheBytes is the most memory for what the model remembers of all sequences. It is taken
+	// as they grow. Past it, finished sequences are forgotten first, and then requests wait.
+	// 0 is 2 GiB, or one full context if that is more, but at most half of the machine's memory.
+	CacheBytes int64
+
+	// HalfCache stores attention's keys and values as F16. That halves their memory and
+	// speeds up long contexts, and it changes the logits slightly.
+	HalfCache bool
+
+	// BlockActivations rounds the input of a matrix that has one scale with a scale for each
+	// 32 values, not one for the token. It suits a model that was trained with float
+	// activations, such as TriLM, and it changes the logits.
+	BlockActivations bool
+
+	// NoScreen and NoDrafts turn off two ways to decode faster, neither of which changes a token.
+	// The screen is a copy of a dense head, in under half of its size as BF16, that rules out most
+	// tokens. Drafts are guesses from the sequence's own repetitions, checked several at a time.
+	NoScreen, NoDrafts bool
+}
+
+// A Model is a loaded model and its tokenizer. Goroutines may share it.
+type Model struct {
+	weights   *model.Model
+	scheduler *scheduler.Scheduler
+	kernel    cpu.Kernel
+	text      text
+	source    *source
+	info      Info
+	close     func() error
+}
+
+// Open loads the model at path, and owns the file until Close. The tokenizer is the one
+// bundled in the file, or else the folder X.tokenizer beside X.trit.
+//
+// It checks every ternary weight, but not the file's hash. A file in use must be replaced
+// by rename: if it is changed in place, calls fail with [ErrFileChanged].
+func Open(path string, o Options) (*Model, error) {
+	f, err := tritfmt.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	m, err := load(f, nil, o, f.Close)
+	if err != nil {
+		_ = f.Close()
+	}
+	return m, err
+}
+
+// New is [Open] for a file that it only borrows, which must stay open until the Model
+// is closed. tokenizer has the tokenizer's files at its root; nil takes the model's own.
+func New(f *tritfmt.File, tokenizer fs.FS, o Options) (*Model, error) {
+	if f == nil {
+		return nil, errors.New("llm.New needs a file")
+	}
+	return load(f, tokenizer, o, func() error { return nil })
+}
+
+func load(f *tritfmt.File, tokenizer fs.FS, o Options, closeFile func() error) (*Model, error) {
+	m := &Model{source: watch(f)}
+	err := mmap.Guard(func() (err error) {
+		if m.weights, err = model.Load(f, model.Options{BlockActivations: o.BlockActivations}); err != nil {
+			return m.source.named(err)
+		}
+		if err := m.text.load(f, tokenizer, o); err != nil {
+			return err
+		}
+		return m.start(o)
+	})
+	if err != nil {
+		err = m.source.explain(err)
+		m.source.close()
+		return nil, err
+	}
+	m.close = sync.OnceValue(func() error {
+		m.scheduler.Close()
+		m.source.close()
+		return closeFile()
+	})
+	return m, nil
+}
+
+func (m *Model) start(o Options) error {
+	layout := m.weights.CacheLayout(o.HalfCache)
+	budget, err := cacheBudget(o.CacheBytes, layout.Bytes(m.weights.Context), sysmem.Limit())
+	if err != nil {
+		return err
+	}
+	runner, err := model.NewRunner(m.weights, model.RunnerOptions{Engine: tritfmt.Options{Workers: o.Workers, Kernel: o.Kernel}})
+	if err != nil {
+		return err
+	}
+	m.kernel = runner.Kernel()
+	m.describe(runner.Workers(), budget)
+	cache := kv.New(layout, budget, m.weights.Context)
+	m.scheduler = scheduler.New(m.weights, runner, cache, scheduler.Options{NoDrafts: o.NoDrafts, NoScreen: o.NoScreen})
+	return nil
+}
+
+// cacheBudget checks or chooses Options.CacheBytes. memory is 0 if it is not known.
+func cacheBudget(asked, fullContext, memory int64) (int64, error) {
+	memory = min(cmp.Or(memory, math.MaxInt64), math.MaxInt)
+	switch {
+	case asked < 0:
+		return 0, fmt.Errorf("the cache's budget cannot be %d bytes", asked)
+	case min(asked, fullContext) > memory:
+		return 0, fmt.Errorf("a cache of %s does not fit in the %s of memory that this process can have", sysmem.Text(asked), sysmem.Text(memory))
+	case asked > 0:
+		return min(asked, memory), nil
+	}
+	return min(max(2<<30, fullContext), memory/2), nil
+}
+
+// Close ends the calls in progress with [ErrClosed], waits until nothing reads the weights,
+// and releases the file if the Model owns it. It does not wait for callbacks, so one may
+// call it. Closing again does nothing.
+func (m *Model) Close() error { return m.close() }

@@ -1,0 +1,141 @@
+package llm
+
+import (
+	"math"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/tritfmt/tritfmt/internal/sample"
+)
+
+// A Request asks for a continuation. Its zero values are useful: a Prompt alone gives the
+// likeliest tokens until the model stops, and adding Temperature: 1 samples from all of them.
+type Request struct {
+	// Give one of these.
+	Prompt   string    // text to continue, encoded as by Encode
+	Messages []Message // a conversation to answer, through the model's chat template
+	IDs      []int
+
+	// Thinking is the chat template's enable_thinking. nil leaves it to the template.
+	Thinking *bool
+
+	MaxTokens int  // 0: until an end token or the end of the context
+	IgnoreEnd bool // treat end tokens like any other
+
+	// Stop ends the text just before the first of these strings to be completed.
+	// nil takes stop_strings from the model's generation_config.json; an empty list has none.
+	Stop []string
+
+	// A token is chosen by these steps, in this order.
+	//
+	// RepeatPenalty divides the positive logit of each token in the prompt or the continuation, and
+	// multiplies a negative one. 1 is off, and so is 0, unless generation_config.json has a repetition_penalty.
+	RepeatPenalty float64
+	Temperature   float64 // divides the logits; 0 takes the likeliest token
+	TopK          int     // keeps that many of the likeliest tokens; 0 is off
+	TopP          float64 // keeps the fewest that have that share of the probability; 0 is off
+	MinP          float64 // keeps those with at least that fraction of the likeliest's probability; 0 is off
+
+	// Seed starts a stream of random numbers, of which each chosen token takes one, an end token
+	// too. SeedOffset passes over that many, so that one stream can serve a whole conversation.
+	Seed       uint64
+	SeedOffset int
+
+	// Schema is a JSON Schema that the text must be an instance of. {"type": "object"} allows
+	// any object. The value is closed in time for MaxTokens, if any valid one is that short.
+	Schema []byte
+
+	// Logprobs, if set, is called before each token is emitted, with that token and the
+	// TopLogprobs likeliest. They are the model's own probabilities, before any step above.
+	Logprobs    func(chosen Candidate, top []Candidate)
+	TopLogprobs int
+
+	// KeepLogits fills in Result.Logits.
+	KeepLogits bool
+}
+
+// A Message is one turn of a conversation. Special tokens in its Content stay text.
+type Message struct {
+	Role    string // "system", "user" or "assistant"
+	Content string
+}
+
+// A Token is one step of a continuation. The Texts of a call's tokens add up to its Result.Text.
+type Token struct {
+	ID   int
+	Text string // whole characters; what may be the start of a character or a stop string comes with a later token
+}
+
+// A Candidate is a token and the natural logarithm of its probability.
+type Candidate struct {
+	ID      int
+	Logprob float64
+}
+
+// A StopReason says why a continuation ended.
+type StopReason string
+
+// The reasons to stop. A call that returns an error has none.
+const (
+	StopEnd       StopReason = "end"        // the model chose an end token, or completed the Schema's value
+	StopString    StopReason = "stop"       // the text reached one of Request.Stop
+	StopMaxTokens StopReason = "max_tokens" // there are Request.MaxTokens tokens
+	StopContext   StopReason = "context"    // the context is full
+)
+
+// A Result is a continuation, or as much of one as was emitted before an error.
+type Result struct {
+	Text string
+	IDs  []int // without an end token, but with those that make up a stop string
+	Stop StopReason
+
+	PromptIDs []int
+	Logits    []float32 // after the prompt's last token, with Request.KeepLogits
+
+	// The rest describe how it was computed, and so do depend on other calls.
+	Reused  int           // tokens of the prompt that were found in the cache
+	Drafted int           // tokens that came from drafts, and so took no pass of their own
+	Prefill time.Duration // from the call until the first token was chosen
+	Decode  time.Duration // from then until the last was
+}
+
+const (
+	maxStops, maxStopBytes = 256, 1 << 10
+	maxTopLogprobs         = 100
+	maxSeedOffset          = 1 << 26
+)
+
+func (r *Request) check() error {
+	within := func(x, low, high float64) bool { return x >= low && x <= high }
+	switch {
+	case r.MaxTokens < 0:
+		return badRequest("MaxTokens must be 0 or more")
+	case !within(r.Temperature, 0, math.MaxFloat32):
+		return badRequest("Temperature must be 0 or more")
+	case r.TopK < 0:
+		return badRequest("TopK must be 0 or more")
+	case !within(r.TopP, 0, 1):
+		return badRequest("TopP must be from 0 to 1")
+	case !within(r.MinP, 0, 1):
+		return badRequest("MinP must be from 0 to 1")
+	case r.RepeatPenalty != 0 && !within(r.RepeatPenalty, 1e-6, 1e6):
+		return badRequest("the repeat penalty must be from 0.000001 to 1000000, not %v", r.RepeatPenalty)
+	case r.SeedOffset < 0 || r.SeedOffset > maxSeedOffset:
+		return badRequest("SeedOffset must be from 0 to %d", maxSeedOffset)
+	case r.TopLogprobs < 0 || r.TopLogprobs > maxTopLogprobs:
+		return badRequest("TopLogprobs must be from 0 to %d", maxTopLogprobs)
+	case len(r.Stop) > maxStops:
+		return badRequest("%d stop strings are over the limit of %d", len(r.Stop), maxStops)
+	case slices.ContainsFunc(r.Stop, func(s string) bool { return s == "" || len(s) > maxStopBytes || !utf8.ValidString(s) }):
+		return badRequest("a stop string must be 1 to %d bytes of UTF-8", maxStopBytes)
+	}
+	return nil
+}
+
+func (r *Request) sampling() sample.Settings {
+	return sample.Settings{
+		RepeatPenalty: r.RepeatPenalty, Temperature: r.Temperature, TopK: r.TopK, TopP: r.TopP, MinP: r.MinP,
+		Seed: r.Seed, Skip: r.SeedOffset,
+	}
+}

@@ -1,0 +1,94 @@
+package llm
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"sync/atomic"
+
+	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/mmap"
+	"github.com/tritfmt/tritfmt/internal/regular"
+)
+
+// A source watches the file behind a mapping. Writing to a file changes the mapping
+// without a fault, and so does cutting less than a page off it.
+type source struct {
+	path    string
+	opened  fs.FileInfo
+	file    *os.File // nil if there is nothing to watch; unlike the path, it survives a rename
+	start   header
+	changed atomic.Bool
+}
+
+// A header is the start of a .trit file, up to the end of its hash.
+type header [20]byte
+
+func watch(f *tritfmt.File) *source {
+	s := new(source)
+	if s.path, s.opened = f.Source(); s.opened == nil {
+		return s
+	}
+	file, _, err := regular.Open(s.path)
+	if err != nil {
+		return s
+	}
+	if now, err := file.Stat(); err != nil || !os.SameFile(now, s.opened) {
+		_ = file.Close() // the path has been given to another file
+		return s
+	}
+	s.file = file
+	_, _ = file.ReadAt(s.start[:], 0) // check finds a file that is too short
+	return s
+}
+
+func (s *source) close() {
+	if s.file != nil {
+		_ = s.file.Close()
+	}
+}
+
+// check returns nil only if whatever has been computed so far came from the file as it was opened.
+func (s *source) check() error {
+	if s.file != nil && s.differs() {
+		s.changed.Store(true)
+	}
+	if s.changed.Load() {
+		return s.named(ErrFileChanged)
+	}
+	return nil
+}
+
+func (s *source) differs() bool {
+	now, err := s.file.Stat()
+	if err == nil && (now.Size() != s.opened.Size() || !now.ModTime().Equal(s.opened.ModTime())) {
+		return true
+	}
+	// A copy may keep the old time, but another model has another hash.
+	var start header
+	_, err = s.file.ReadAt(start[:], 0)
+	return err == nil && start != s.start
+}
+
+// explain blames a failure on a change of the file, if there was one.
+func (s *source) explain(err error) error {
+	if errors.Is(err, mmap.ErrFault) {
+		s.changed.Store(true)
+	}
+	if changed := s.check(); changed != nil {
+		return changed
+	}
+	return err
+}
+
+func (s *source) named(err error) error { return inFile(s.path, err) }
+
+// inFile puts a path, if there is one, before an error that does not name it yet.
+func inFile(path string, err error) error {
+	if path == "" || strings.HasPrefix(err.Error(), path+": ") {
+		return err
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
