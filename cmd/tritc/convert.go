@@ -132,11 +132,7 @@ func printResult(c *console, opts *convert.Options, result convert.Result) {
 	if result.Widened > 0 {
 		c.notef("note: BF16 embeddings were widened to F32; --embed-dtype bf16 would halve them without loss, saving %s", byteCount(result.Widened))
 	}
-	grouped := ""
-	if result.Grouped > 0 {
-		grouped = fmt.Sprintf(" (%d with scale groups)", result.Grouped)
-	}
-	fmt.Fprintf(c.stdout, "wrote %s: %d tensors, %d ternary%s, %s\n", printable(opts.Output), result.Tensors, result.Matrices, grouped, byteCount(result.Size))
+	fmt.Fprintf(c.stdout, "wrote %s: %d tensors, %d ternary%s, %s\n", printable(opts.Output), result.Tensors, result.Matrices, groupedText(result.Grouped), byteCount(result.Size))
 	if result.Bundled > 0 {
 		fmt.Fprintf(c.stdout, "bundled the tokenizer's %d files\n", result.Bundled)
 	}

@@ -101,7 +101,9 @@ func (p *diffPrinter) describe(d diff.Difference) string {
 		return fmt.Sprintf("shape %s vs %s", shapeText(d.A.Shape), shapeText(d.B.Shape))
 	case diff.Type:
 		return fmt.Sprintf("type %v vs %v", d.A.Type, d.B.Type)
-	case diff.Dense:
+	case diff.Bundled:
+		return "the contents differ"
+	case diff.Dense, diff.Grouped:
 		return fmt.Sprintf("%d of %d values differ, largest error %.6g", d.Changed, d.Values, d.MaxError)
 	}
 	text := fmt.Sprintf("%d of %d trits differ (%.3g%%)", d.Changed, d.Values, 100*float64(d.Changed)/float64(d.Values))

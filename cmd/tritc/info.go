@@ -2,8 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
@@ -11,22 +9,38 @@ import (
 	"strings"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/arch"
+	"github.com/tritfmt/tritfmt/internal/bundle"
+	"github.com/tritfmt/tritfmt/internal/pyjson"
+	"github.com/tritfmt/tritfmt/internal/stats"
 )
 
 func infoCommand() command {
 	return command{
 		name:     "info",
-		synopsis: "[--tensors] [--json] FILE",
-		summary:  "Describe a file from its header alone",
+		synopsis: "[--tensors] [--stats] [--plot SVG] [--json] FILE",
+		summary:  "Describe a file, and the trits and scales in it",
+		details:  "Only --stats and --plot read more than the header.",
 		example:  "tritc info --model bitnet.trit --tensors",
 		define: func(flags *flag.FlagSet) action {
 			asJSON, list := jsonFlag(flags), flags.Bool("tensors", false, "list every tensor")
+			withStats := flags.Bool("stats", false, "give each matrix's share of -1, 0 and +1, and its scales")
+			plot := flags.String("plot", "", "draw those by layer and projection, into the file `SVG`")
 			return modelAction(flags, func(c *console, path string, f *tritfmt.File) error {
 				stat, err := os.Stat(path)
 				if err != nil {
 					return err
 				}
 				info, out := summarise(path, stat.Size(), f), bufio.NewWriter(c.stdout)
+				if *withStats || *plot != "" {
+					matrices, err := c.measure(f, path, *plot)
+					if err != nil {
+						return err
+					}
+					if *withStats {
+						info.Stats = &matrices
+					}
+				}
 				if *asJSON {
 					info.printJSON(out, *list)
 				} else {
@@ -50,7 +64,15 @@ type fileInfo struct {
 	TernaryBytes int64  `json:"ternary_bytes"`
 	DenseBytes   int64  `json:"dense_bytes"`
 
-	table []tritfmt.Tensor
+	Grouped     int      `json:"grouped,omitempty"`
+	ScaleBytes  int64    `json:"scale_bytes,omitempty"`
+	Bundled     []string `json:"bundled,omitempty"`
+	BundleBytes int64    `json:"bundle_bytes,omitempty"`
+
+	Stats *[]stats.Matrix `json:"stats,omitempty"`
+
+	table  []tritfmt.Tensor
+	groups map[string]int // the scales in a row, by the name of the trits
 }
 
 // tensorJSON is a tritfmt.Tensor with the names that tritc's JSON gives its fields.
@@ -61,32 +83,51 @@ type tensorJSON struct {
 	Scale  float32 `json:"scale"`
 	Offset int64   `json:"offset"`
 	Bytes  int64   `json:"bytes"`
+
+	GroupCols int `json:"group_cols,omitempty"`
 }
 
 func newTensorJSON(t tritfmt.Tensor) *tensorJSON {
 	if t.Name == "" {
 		return nil
 	}
-	return &tensorJSON{t.Name, t.Type.String(), t.Shape, t.Scale, t.Offset, t.Size}
+	return &tensorJSON{t.Name, t.Type.String(), t.Shape, t.Scale, t.Offset, t.Size, 0}
 }
 
 func summarise(path string, size int64, f *tritfmt.File) fileInfo {
 	var config struct {
 		ModelType string `json:"model_type"`
 	}
-	_ = json.Unmarshal(bytes.TrimPrefix(f.Config(), []byte("\ufeff")), &config) // a config need not be JSON
+	_ = pyjson.Unmarshal(f.Config(), &config) // a config need not be JSON
 	info := fileInfo{File: path, Version: 1, Bytes: size, ConfigBytes: len(f.Config()), ModelType: config.ModelType, table: f.Tensors()}
-	info.Tensors = len(info.table)
+	info.Tensors, info.groups = len(info.table), make(map[string]int)
 	for _, t := range info.table {
+		weight, isHalf := arch.MatrixOf(t.Name)
 		if t.Type == tritfmt.Trit {
 			info.Matrices++
 			info.Weights += int64(t.Shape[0]) * int64(t.Shape[1])
 			info.TernaryBytes += t.Size
-		} else {
-			info.DenseBytes += t.Size
+			continue
+		}
+		info.DenseBytes += t.Size
+		if file, bundled := strings.CutPrefix(t.Name, bundle.Prefix); bundled {
+			info.Bundled = append(info.Bundled, file)
+			info.BundleBytes += t.Size
+		} else if isHalf && t.Name == weight+arch.ScalesOf {
+			info.Grouped++
+			info.ScaleBytes += t.Size
+			info.groups[weight+arch.TritsOf] = t.Shape[len(t.Shape)-1]
 		}
 	}
 	return info
+}
+
+// groupCols returns how many columns of a tensor share a scale, or 0 if it has no scale groups.
+func (info fileInfo) groupCols(t tritfmt.Tensor) int {
+	if groups := info.groups[t.Name]; groups > 0 && t.Type == tritfmt.Trit {
+		return t.Shape[1] / groups
+	}
+	return 0
 }
 
 func (info fileInfo) print(w io.Writer, list bool) {
@@ -97,18 +138,35 @@ func (info fileInfo) print(w io.Writer, list bool) {
 	fmt.Fprintf(w, "config   %s\n", byteCount(int64(info.ConfigBytes)))
 	fmt.Fprintf(w, "tensors  %d\n", info.Tensors)
 	fmt.Fprintf(w, "ternary  %d, with %d weights in %s\n", info.Matrices, info.Weights, byteCount(info.TernaryBytes))
-	fmt.Fprintf(w, "dense    %d, in %s\n", info.Tensors-info.Matrices, byteCount(info.DenseBytes))
-	if !list {
-		return
+	if info.Grouped > 0 {
+		fmt.Fprintf(w, "scales   %d, in %s, for the matrices with scale groups\n", info.Grouped, byteCount(info.ScaleBytes))
 	}
-	const row, widestName = "%-*s  %-4v  %-12v  %-13v  %10v\n", 64
+	fmt.Fprintf(w, "dense    %d, in %s\n", info.Tensors-info.Matrices-info.Grouped-len(info.Bundled), byteCount(info.DenseBytes-info.ScaleBytes-info.BundleBytes))
+	if info.Bundled != nil {
+		fmt.Fprintf(w, "bundled  %d, in %s: %s\n", len(info.Bundled), byteCount(info.BundleBytes), printable(strings.Join(info.Bundled, ", ")))
+	}
+	const widestName = 64
 	width := len("name")
 	for _, t := range info.table {
 		width = max(width, min(len(t.Name), widestName))
 	}
+	if list {
+		info.printTable(w, width)
+	}
+	if info.Stats != nil {
+		printStats(w, *info.Stats, width)
+	}
+}
+
+func (info fileInfo) printTable(w io.Writer, width int) {
+	const row = "%-*s  %-4v  %-12v  %-13v  %10v\n"
 	fmt.Fprintf(w, "\n"+row, width, "name", "type", "shape", "scale", "bytes")
 	for _, t := range info.table {
-		fmt.Fprintf(w, row, width, printable(t.Name), t.Type, shapeText(t.Shape), t.Scale, t.Size)
+		var scale any = t.Scale
+		if cols := info.groupCols(t); cols > 0 {
+			scale = fmt.Sprint("one per ", cols)
+		}
+		fmt.Fprintf(w, row, width, printable(t.Name), t.Type, shapeText(t.Shape), scale, t.Size)
 	}
 }
 
@@ -121,7 +179,9 @@ func (info fileInfo) printJSON(w io.Writer, list bool) {
 	fmt.Fprintf(w, `%s,"table":[`, strings.TrimSuffix(toJSON(info), "}"))
 	separator := ""
 	for _, t := range info.table {
-		fmt.Fprintf(w, "%s\n%s", separator, toJSON(newTensorJSON(t)))
+		entry := newTensorJSON(t)
+		entry.GroupCols = info.groupCols(t)
+		fmt.Fprintf(w, "%s\n%s", separator, toJSON(entry))
 		separator = ","
 	}
 	fmt.Fprintln(w, "]}")

@@ -1,6 +1,10 @@
 package arch
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/tritfmt/tritfmt"
+)
 
 // MatrixOf returns the weight with scale groups that a tensor is one half of, going by its name.
 func MatrixOf(tensor string) (weight string, ok bool) {
@@ -10,4 +14,17 @@ func MatrixOf(tensor string) (weight string, ok bool) {
 		}
 	}
 	return "", false
+}
+
+// GroupedNames returns the weights among a file's tensors that are stored as
+// pairs, or of which half a pair is, in the order of the table.
+func GroupedNames(tensors []tritfmt.Tensor) []string {
+	var names []string
+	seen := make(map[string]bool)
+	for _, t := range tensors {
+		if weight, isHalf := MatrixOf(t.Name); isHalf && !seen[weight] {
+			names, seen[weight] = append(names, weight), true
+		}
+	}
+	return names
 }

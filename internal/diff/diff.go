@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"maps"
 	"math"
 	"math/bits"
@@ -15,7 +16,10 @@ import (
 	"strings"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/arch"
+	"github.com/tritfmt/tritfmt/internal/bundle"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/pyjson"
 )
 
 // A Kind says in what way two tensors of one name differ.
@@ -28,6 +32,8 @@ const (
 	Shape   Kind = "shape"
 	Type    Kind = "type"    // ternary in one file and dense in the other
 	Ternary Kind = "ternary" // the scales, the trits or both
+	Grouped Kind = "grouped" // the weights, where either file has scale groups
+	Bundled Kind = "bundled" // the contents of a tokenizer file
 	Dense   Kind = "dense"   // the values, be they stored as F32 or as BF16
 )
 
@@ -35,33 +41,34 @@ const (
 type Difference struct {
 	Kind Kind
 	Name string
-	A, B tritfmt.Tensor // zero in the file that lacks it
+	A, B tritfmt.Tensor // zero in the file that lacks it; of a pair, the trits
 
-	// For Ternary and Dense:
+	// For Ternary, Grouped and Dense:
 	Changed, Values int64
-	MaxError        float64 // the largest finite difference of Dense values
+	MaxError        float64 // the largest finite difference of Grouped or Dense values
 }
 
 // Tensors verifies both files, then calls visit for each tensor that differs,
-// in name order. It returns the number of tensors that are the same.
-func Tensors(ctx context.Context, a, b *tritfmt.File, visit func(Difference)) (same int, err error) {
-	restA, err := verifiedTensors(ctx, a)
+// in name order. It returns the number of tensors that are the same. The two
+// tensors of a matrix with scale groups count as one, under the matrix's name.
+func Tensors(ctx context.Context, fileA, fileB *tritfmt.File, visit func(Difference)) (same int, err error) {
+	a, restA, err := verified(ctx, fileA)
 	if err != nil {
 		return 0, err
 	}
-	restB, err := verifiedTensors(ctx, b)
+	b, restB, err := verified(ctx, fileB)
 	if err != nil {
 		return 0, err
 	}
 	for len(restA)+len(restB) > 0 {
 		var d Difference
 		switch {
-		case len(restB) == 0 || len(restA) > 0 && restA[0].Name < restB[0].Name:
-			d, restA = Difference{Kind: OnlyInA, Name: restA[0].Name, A: restA[0]}, restA[1:]
-		case len(restA) == 0 || restB[0].Name < restA[0].Name:
-			d, restB = Difference{Kind: OnlyInB, Name: restB[0].Name, B: restB[0]}, restB[1:]
+		case len(restB) == 0 || len(restA) > 0 && nameOf(restA[0]) < nameOf(restB[0]):
+			d, restA = Difference{Kind: OnlyInA, Name: nameOf(restA[0]), A: restA[0]}, restA[1:]
+		case len(restA) == 0 || nameOf(restB[0]) < nameOf(restA[0]):
+			d, restB = Difference{Kind: OnlyInB, Name: nameOf(restB[0]), B: restB[0]}, restB[1:]
 		default:
-			d, restA, restB = Difference{Name: restA[0].Name, A: restA[0], B: restB[0]}, restA[1:], restB[1:]
+			d, restA, restB = Difference{Name: nameOf(restA[0]), A: restA[0], B: restB[0]}, restA[1:], restB[1:]
 			if err := errors.Join(d.compare(a, b), ctx.Err()); err != nil {
 				return same, err
 			}
@@ -75,23 +82,59 @@ func Tensors(ctx context.Context, a, b *tritfmt.File, visit func(Difference)) (s
 	return same, nil
 }
 
-func verifiedTensors(ctx context.Context, f *tritfmt.File) ([]tritfmt.Tensor, error) {
+// A side is one of the two files.
+type side struct {
+	*tritfmt.File
+	bundled fs.FS // nil if it has no bundle, or none that can be read
+}
+
+// nameOf returns a tensor's name, or for the trits of a pair that of their matrix.
+func nameOf(t tritfmt.Tensor) string {
+	if weight, isHalf := arch.MatrixOf(t.Name); isHalf {
+		return weight
+	}
+	return t.Name
+}
+
+// verified returns a file's tensors in order, without the scales of its pairs.
+func verified(ctx context.Context, f *tritfmt.File) (side, []tritfmt.Tensor, error) {
 	if _, err := f.Verify(ctx); err != nil {
-		return nil, err
+		return side{}, nil, err
 	}
 	tensors := f.Tensors()
-	slices.SortFunc(tensors, func(a, b tritfmt.Tensor) int { return strings.Compare(a.Name, b.Name) })
-	return tensors, nil
+	for _, name := range arch.GroupedNames(tensors) {
+		if _, err := f.Grouped(name); err != nil {
+			return side{}, nil, err
+		}
+	}
+	tensors = slices.DeleteFunc(tensors, func(t tritfmt.Tensor) bool { return t.Type != tritfmt.Trit && nameOf(t) != t.Name })
+	slices.SortFunc(tensors, func(a, b tritfmt.Tensor) int { return strings.Compare(nameOf(a), nameOf(b)) })
+	bundled, _ := bundle.Inside(f) // a broken bundle is compared as the tensors that it is
+	return side{f, bundled}, tensors, nil
 }
 
 // compare sets d.Kind if the tensor differs.
-func (d *Difference) compare(a, b *tritfmt.File) error {
-	switch {
+func (d *Difference) compare(a, b side) error {
+	switch file, isFile := strings.CutPrefix(d.Name, bundle.Prefix); {
+	case isFile && a.bundled != nil && b.bundled != nil:
+		x, errA := fs.ReadFile(a.bundled, file)
+		y, errB := fs.ReadFile(b.bundled, file)
+		if !bytes.Equal(x, y) {
+			d.Kind = Bundled
+		}
+		return errors.Join(errA, errB)
 	case !slices.Equal(d.A.Shape, d.B.Shape):
 		d.Kind = Shape
 	case (d.A.Type == tritfmt.Trit) != (d.B.Type == tritfmt.Trit):
 		d.Kind = Type
 	case d.A.Size == 0:
+	case d.A.Name != d.Name || d.B.Name != d.Name:
+		x, errA := a.Grouped(d.Name)
+		y, errB := b.Grouped(d.Name)
+		if err := errors.Join(errA, errB); err != nil {
+			return err
+		}
+		return d.compareGrouped(x, y)
 	case d.A.Type == tritfmt.Trit:
 		x, errA := a.Matrix(d.Name)
 		y, errB := b.Matrix(d.Name)
@@ -106,6 +149,23 @@ func (d *Difference) compare(a, b *tritfmt.File) error {
 			return err
 		}
 		d.compareDense(x, y)
+	}
+	return nil
+}
+
+// compareGrouped compares weights, so the width of the groups makes no difference.
+func (d *Difference) compareGrouped(a, b *tritfmt.Grouped) error {
+	d.Values = int64(a.Rows()) * int64(a.Cols())
+	if x, y := a.Scales(), b.Scales(); x != nil && y != nil && x.Type() == y.Type() &&
+		bytes.Equal(x.Bytes(), y.Bytes()) && bytes.Equal(a.Trits().Bytes(), b.Trits().Bytes()) {
+		return nil
+	}
+	xs, ys := make([]float32, a.Cols()), make([]float32, b.Cols())
+	for r := range a.Rows() {
+		if err := errors.Join(a.Row(xs, r), b.Row(ys, r)); err != nil {
+			return err
+		}
+		d.compareValues(Grouped, xs, ys)
 	}
 	return nil
 }
@@ -133,15 +193,19 @@ func (d *Difference) compareDense(a, b *tritfmt.Dense) {
 		n := min(step, count-start)
 		decode(xs[:n], a, start)
 		decode(ys[:n], b, start)
-		for i, x := range xs[:n] {
-			if x == ys[i] || math.Float32bits(x) == math.Float32bits(ys[i]) {
-				continue
-			}
-			d.Kind = Dense
-			d.Changed++
-			if gap := math.Abs(float64(x) - float64(ys[i])); gap <= math.MaxFloat64 {
-				d.MaxError = max(d.MaxError, gap)
-			}
+		d.compareValues(Dense, xs[:n], ys[:n])
+	}
+}
+
+func (d *Difference) compareValues(kind Kind, xs, ys []float32) {
+	for i, x := range xs {
+		if x == ys[i] || math.Float32bits(x) == math.Float32bits(ys[i]) {
+			continue
+		}
+		d.Kind = kind
+		d.Changed++
+		if gap := math.Abs(float64(x) - float64(ys[i])); gap <= math.MaxFloat64 {
+			d.MaxError = max(d.MaxError, gap)
 		}
 	}
 }
@@ -175,15 +239,19 @@ func Configs(a, b []byte) (same bool, keys []string) {
 	return len(differing) == 0, slices.Sorted(maps.Keys(differing))
 }
 
-func members(config []byte) (map[string]json.RawMessage, error) {
-	values := make(map[string]json.RawMessage)
-	return values, checkpoint.Members(config, func(key string, value json.RawMessage) error {
+func members(config []byte) (values map[string]json.RawMessage, err error) {
+	var text json.RawMessage
+	if err := pyjson.Unmarshal(config, &text); err != nil || text[0] != '{' {
+		return nil, errors.New("not a JSON object")
+	}
+	values = make(map[string]json.RawMessage)
+	for key, value := range pyjson.Members(text) {
 		values[key] = value
-		return nil
-	})
+	}
+	return values, nil
 }
 
 func sameJSON(a, b json.RawMessage) bool {
 	var x, y any
-	return bytes.Equal(a, b) || json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+	return bytes.Equal(a, b) || pyjson.Unmarshal(a, &x) == nil && pyjson.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
 }

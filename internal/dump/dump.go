@@ -8,8 +8,11 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/arch"
+	"github.com/tritfmt/tritfmt/internal/bundle"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	"github.com/tritfmt/tritfmt/internal/mmap"
 )
@@ -23,7 +26,7 @@ const (
 )
 
 // File dumps the header of the file at path, every record, and the start of
-// each tensor. If a beat that it shows is invalid, it goes on and then fails.
+// each tensor. If a beat that it shows or a matrix's scales are invalid, it goes on and then fails.
 func File(w io.Writer, path string) error {
 	data, err := mmap.Open(path)
 	if err != nil {
@@ -34,7 +37,7 @@ func File(w io.Writer, path string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	d := dumper{out: bufio.NewWriter(w), data: data}
+	d := dumper{out: bufio.NewWriter(w), data: data, file: f}
 	tensors := f.Tensors()
 	d.header(len(f.Config()))
 	for i, t := range tensors {
@@ -44,17 +47,18 @@ func File(w io.Writer, path string) error {
 	for _, t := range tensors {
 		d.payload(t)
 	}
-	if d.badBeat != nil {
-		d.badBeat = fmt.Errorf("%s: %w", path, d.badBeat)
+	if d.problem != nil {
+		d.problem = fmt.Errorf("%s: %w", path, d.problem)
 	}
-	return cmp.Or(d.out.Flush(), d.badBeat)
+	return cmp.Or(d.out.Flush(), d.problem)
 }
 
 type dumper struct {
 	out     *bufio.Writer
 	data    []byte
+	file    *tritfmt.File
 	pos     int
-	badBeat error // the first one
+	problem error // the first one
 }
 
 // line prints the next n bytes, at most lineBytes, with a note.
@@ -120,7 +124,7 @@ func (d *dumper) padding() {
 }
 
 func (d *dumper) payload(t tritfmt.Tensor) {
-	fmt.Fprintf(d.out, "\npayload of %q\n", t.Name)
+	fmt.Fprintf(d.out, "\npayload of %q%s\n", t.Name, d.role(t))
 	d.pos = int(t.Offset)
 	end := d.pos + int(t.Size)
 	for i := 0; i < tensorLines && d.pos < end; i++ {
@@ -134,6 +138,26 @@ func (d *dumper) payload(t tritfmt.Tensor) {
 	d.skipTo(end)
 }
 
+// role says what a tensor is part of, if it is not a weight of its own.
+func (d *dumper) role(t tritfmt.Tensor) string {
+	if strings.HasPrefix(t.Name, bundle.Prefix) {
+		return ": a gzipped file, one byte to an element"
+	}
+	weight, isHalf := arch.MatrixOf(t.Name)
+	if !isHalf {
+		return ""
+	}
+	grouped, err := d.file.Grouped(weight)
+	switch {
+	case err != nil:
+		d.problem = cmp.Or(d.problem, err)
+		return fmt.Sprintf(": half of %q, which is invalid", weight)
+	case t.Type == tritfmt.Trit:
+		return fmt.Sprintf(": the trits of %q, in groups of %d columns", weight, grouped.GroupCols())
+	}
+	return fmt.Sprintf(": the scales of %q, %d to a row", weight, grouped.Cols()/grouped.GroupCols())
+}
+
 // describeBeat draws a beat's trits, with ! for a column that breaks the rules.
 func (d *dumper) describeBeat(t tritfmt.Tensor, index int, beat []byte) string {
 	cols, beatsPerRow := t.Shape[1], (t.Shape[1]-1)/beatCols+1
@@ -144,8 +168,8 @@ func (d *dumper) describeBeat(t tritfmt.Tensor, index int, beat []byte) string {
 		code := pos&1 | neg&1<<1
 		if code == 3 || code != 0 && col >= cols {
 			code = 3
-			if d.badBeat == nil {
-				d.badBeat = &tritfmt.PlaneError{Tensor: t.Name, Row: row, Beat: first / beatCols, Column: col, Padding: pos&neg&1 == 0}
+			if d.problem == nil {
+				d.problem = &tritfmt.PlaneError{Tensor: t.Name, Row: row, Beat: first / beatCols, Column: col, Padding: pos&neg&1 == 0}
 			}
 		}
 		trits = append(trits, "0+-!"[code])
