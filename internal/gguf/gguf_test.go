@@ -59,7 +59,7 @@ func TestBlocksDecodeAsTheGGUFPackageDoes(t *testing.T) {
 			seen[kind] = true
 		}
 	}
-	if len(seen) != 8 {
+	if len(seen) != 17 {
 		t.Errorf("the fixtures cover only %v", seen)
 	}
 }

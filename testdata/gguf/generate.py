@@ -123,6 +123,21 @@ def write_types():
     finish(w)
 
 
+def write_blocks():
+    """Random blocks of each dense type, so that every bit of its layout counts."""
+    rng = np.random.default_rng(2)
+    w = gguf.GGUFWriter(HERE / "blocks.gguf", "llama")
+    for name in "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS".split():
+        length, size = gguf.GGML_QUANT_SIZES[Type[name]]
+        while True:  # until no scale is infinite or NaN
+            blocks = rng.integers(0, 256, (2, 256 // length * size), np.uint8)
+            with np.errstate(invalid="ignore"):
+                if np.isfinite(gguf.quants.dequantize(blocks, Type[name])).all():
+                    break
+        w.add_tensor(name, blocks, raw_dtype=Type[name])
+    finish(w)
+
+
 def digests(name):
     # Adding 0 turns -0 into 0, which trits do not tell apart.
     return {
@@ -134,5 +149,6 @@ def digests(name):
 write_i2s()
 write_quantized()
 write_types()
-expected = {name: digests(name) for name in ("quantized.gguf", "types.gguf")}
+write_blocks()
+expected = {name: digests(name) for name in ("quantized.gguf", "types.gguf", "blocks.gguf")}
 (HERE / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
