@@ -240,7 +240,7 @@ func TestConvertMessages(t *testing.T) {
 	output := filepath.Join(t.TempDir(), "m.trit")
 	args := []string{"convert", "--input", conformance + "convert/checkpoint", "--output", output, "--verify"}
 	stdout, stderr := tritc(t, exitOK, args...)
-	wantText(t, stdout, "6 tensors, 3 ternary", "verified")
+	wantText(t, stdout, "6 tensors, 3 ternary", "rounded 3 matrices: relative RMS error", "verified")
 	wantText(t, stderr, "--embed-dtype bf16", "without loss")
 	if _, stderr := tritc(t, exitOK, append(args, "--embed-dtype", "bf16")...); strings.Contains(stderr, "note") || strings.Contains(stderr, "\r") {
 		t.Errorf("a needless note, or a bar in a pipe: %q", stderr)
@@ -273,7 +273,7 @@ func TestNamesCannotReachTheTerminal(t *testing.T) {
 	config, _ := json.Marshal(map[string]string{"model_type": hostile, hostile: ""})
 	path := writeModel(t, string(config), row{hostile, tritfmt.Trit, 1, []float32{0}})
 	for _, args := range [][]string{
-		{"info", "--tensors"}, {"info", "--tensors", "--json"}, {"verify"}, {"verify", "--json"}, {"dump"},
+		{"info", "--tensors"}, {"info", "--tensors", "--json"}, {"info", "--stats"}, {"info", "--stats", "--json"}, {"verify"}, {"verify", "--json"}, {"dump"},
 		{"diff", exampleFile}, {"diff", exampleFile, "--json"}, {"diff", hostile},
 	} {
 		var output strings.Builder

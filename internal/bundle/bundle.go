@@ -27,6 +27,14 @@ const Prefix = "tokenizer/"
 // MaxSize bounds the bytes in all of a model's bundled files, once inflated.
 const MaxSize = 128 << 20
 
+// FileNames returns the names of the files that go with a model, in its folder or its bundle.
+func FileNames() []string {
+	return []string{
+		"tokenizer.json", "tokenizer.model", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+		"generation_config.json", "chat_template.jinja", "chat_template.json",
+	}
+}
+
 // Inside returns the files bundled in f, or nil if there are none.
 // They are copies, which stay valid after f is closed.
 func Inside(f *tritfmt.File) (fs.FS, error) { return inside(f, MaxSize) }

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
@@ -71,7 +72,11 @@ type Result struct {
 func Convert(ctx context.Context, opts Options) (Result, error) {
 	var files checkpoint.Files
 	defer files.Close()
-	model, fam, err := load(&files, opts.Input)
+	path, err := locate(opts.Input)
+	if err != nil {
+		return Result{}, err
+	}
+	model, fam, err := load(&files, path)
 	if err != nil {
 		return Result{}, err
 	}
@@ -81,7 +86,11 @@ func Convert(ctx context.Context, opts Options) (Result, error) {
 	if ext := filepath.Ext(opts.Output); strings.EqualFold(ext, ".gguf") || strings.EqualFold(ext, ".safetensors") {
 		model.Warnf("%s is a .trit file in spite of its name; to write %s, run 'tritc export' on it", opts.Output, ext)
 	}
-	if err := checkTokenizer(model, &opts); err != nil {
+	tokenizerHome := filepath.Dir(path)
+	if fam.isGGUF {
+		tokenizerHome = path
+	}
+	if err := checkTokenizer(model, tokenizerHome, &opts); err != nil {
 		return Result{}, err
 	}
 	if err := fam.interpret(model, &opts); err != nil {
@@ -130,7 +139,7 @@ func publish(ctx context.Context, model *checkpoint.Model, sources *checkpoint.F
 		}
 	}
 	if opts.CanRun != nil {
-		if err := withWritten(out.model.File, func(f *tritfmt.File, _ []byte) error { return opts.CanRun(f) }); err != nil {
+		if err := withWritten(out.model.File, opts.tryToRun); err != nil {
 			model.Warnf("tritc cannot run this model: %v", err)
 		}
 	}
@@ -155,4 +164,21 @@ func withWritten(written *os.File, use func(f *tritfmt.File, mapping []byte) err
 		return err
 	}
 	return use(f, data)
+}
+
+// tryToRun calls CanRun, which may read every scale. Mapped pages count as
+// resident memory, so they are given back meanwhile.
+func (o *Options) tryToRun(f *tritfmt.File, mapping []byte) error {
+	result := make(chan error)
+	go func() { result <- mmap.Guard(func() error { return o.CanRun(f) }) }()
+	ticker := time.NewTicker(2 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case err := <-result:
+			return err
+		case <-ticker.C:
+			releasePages(mapping)
+		}
+	}
 }

@@ -233,6 +233,8 @@ func TestKeepDense(t *testing.T) {
 func TestModulesToNotConvert(t *testing.T) {
 	for entry, dense := range map[string]bool{
 		"q_proj": true, "self_attn.q_proj": true, "model.layers.0": true, "model.layers.0.": true, `model.layers.\\d+.self_attn`: true,
+		`model\\.layers\\.0\\.`: true, "model.layers.0.*": true, ".*attn": true, "lm_head|model.layers": true, "^model": true, "model.layers.0.self.attn": true,
+		"model.layers...self_attn": true, "model.layers.01?": true, "(?i)MODEL": true, "model.layers.1.*": false,
 		"lm_head": false, "model.lay": false, "model.layers.0.self_attn.q": false,
 	} {
 		config := `{"quantization_config": {"quant_method": "bitnet", "modules_to_not_convert": ["` + entry + `"]}}`
@@ -240,6 +242,91 @@ func TestModulesToNotConvert(t *testing.T) {
 		if (result.Matrices == 0) != dense {
 			t.Errorf("%q leaves %d matrices", entry, result.Matrices)
 		}
+	}
+}
+
+// The work is counted rather than timed.
+func TestLongModuleListsTakeLinearWork(t *testing.T) {
+	const layers = 3000
+	for _, form := range []string{"model.layers.%d.mlp.up_proj", "layers.%d.mlp.up_proj", `model\.layers\.%d\.mlp\.(up|down)_proj`, "model.layers.%d.mlp.*"} {
+		var entries []string
+		for i := range layers {
+			entries = append(entries, fmt.Sprintf(form, i))
+		}
+		list := testkit.Must(newModuleList(entries))
+		for i := range layers {
+			for module, want := range map[string]bool{"mlp.up_proj": true, "self_attn.q_proj": false} {
+				if name := fmt.Sprintf("model.layers.%d.%s", i, module); testkit.Must(list.covers(name)) != want {
+					t.Fatalf("%s covers %s: %v", form, name, !want)
+				}
+			}
+		}
+		if list.work > 2*layers*len(entries[layers-1]) {
+			t.Errorf("%s: tried %d bytes of pattern", form, list.work)
+		}
+	}
+	list := testkit.Must(newModuleList([]string{".*x"}))
+	list.work = maxListWork
+	_, err := list.covers("a")
+	testkit.WantError(t, err, "too many patterns")
+}
+
+func TestRoundingIsReported(t *testing.T) {
+	// The scales are 2 and 1. The errors are 1, 0.25, 2.5 and 0.25, and then none.
+	lossy, exact := []float32{3, 0.25, -4.5, -0.25}, []float32{1, -1, 1, 1}
+	const squaredError, squaredWeights = 7.375, 29.375
+	for _, store := range []func(string, []int, ...float32) ct.Tensor{ct.F32, ct.BF16} {
+		_, result := converted(t, Options{Input: ct.Folder(t, folderOf(masterConfig, store("a.k_proj.weight", []int{1, 4}, exact...), store(qProj, []int{1, 4}, lossy...)))})
+		total, worst := result.Rounding.Errors()
+		if math.Abs(total-math.Sqrt(squaredError/(squaredWeights+4))) > 1e-6 || math.Abs(worst-math.Sqrt(squaredError/squaredWeights)) > 1e-6 ||
+			result.Rounding.Worst != qProj || result.Rounding.Matrices != 2 || len(result.Warnings) > 0 {
+			t.Errorf("the errors are %v and %v, in %+v", total, worst, result)
+		}
+	}
+	for _, config := range []string{namedConfig, autoConfig} {
+		if _, result := converted(t, Options{Input: ct.Folder(t, folderOf(config, ct.F32(qProj, []int{1, 4}, lossy...)))}); !warns(result, "rounded", `"online"`) {
+			t.Errorf("unmarked floats gave the warnings %q", result.Warnings)
+		}
+		if _, result := converted(t, Options{Input: ct.Folder(t, folderOf(config, ct.F32(qProj, []int{1, 4}, exact...)))}); result.Rounding.Matrices+len(result.Warnings) > 0 {
+			t.Errorf("exact floats gave %+v", result)
+		}
+	}
+}
+
+func TestNarrowIfExact(t *testing.T) {
+	wide := slices.Repeat([]float32{1.5}, spanLen+1)
+	wide[spanLen] = 1.001
+	f, result := converted(t, Options{NarrowIfExact: true, Input: ct.Folder(t, folderOf(llamaConfig,
+		ct.BF16("a", []int{1, 1}, 3), ct.F32("b", []int{1, 2}, 1.5, -2), ct.F32("c", []int{1, len(wide)}, wide...), ct.BF16("d", []int{1}, 1)))})
+	for i, want := range []tritfmt.DType{tritfmt.BF16, tritfmt.BF16, tritfmt.F32, tritfmt.F32} {
+		if got := f.Tensors()[i]; got.Type != want || result.Widened > 0 {
+			t.Errorf("%s is %v, want %v", got.Name, got.Type, want)
+		}
+	}
+}
+
+func TestFilesAreKnownByTheirContents(t *testing.T) {
+	gguf := ct.ReadFile(t, testdata+"gguf/i2s.gguf")
+	dir := ct.Folder(t, ct.Files{
+		configFile: []byte(llamaConfig), "weights.bin": ct.Safetensors(ct.F32("norm", []int{1}, 1)), "ggml/model.bin": gguf,
+		"zip.bin": []byte("PK\x03\x04\x00\x00\x08\x08{"), "bare.ckpt": []byte("\x80\x02\x8a\x0al\xfc\x9cF\xf9 "), "other/llama2c.bin": make([]byte, 64),
+		"vision/m.gguf": gguf, "vision/mmproj-m.gguf": nil,
+	})
+	for _, name := range []string{"weights.bin", "ggml/model.bin", "ggml", "vision"} {
+		converted(t, Options{Input: filepath.Join(dir, name)})
+	}
+	for name, says := range map[string]string{"zip.bin": "pickle", "bare.ckpt": "pickle", "other/llama2c.bin": "neither", "other": "no .safetensors"} {
+		testkit.WantError(t, refused(t.Context(), t, Options{Input: filepath.Join(dir, name)}), says)
+	}
+}
+
+func TestConfigsAreReadAsPythonReadsThem(t *testing.T) {
+	packed := ct.Tensor{Name: qProj, Type: "U8", Shape: []int{1, 1}, Data: []byte{0b01_00_01_10}}
+	config := `{"limits": [Infinity, -Infinity, NaN], "architectures": null,
+		"quantization_config": {"quant_method": "bitnet", "linear_class": "autobitlinear", "LINEAR_CLASS": "bitlinear", "modules_to_not_convert": null}}`
+	f, _ := converted(t, Options{Input: ct.Folder(t, folderOf(config, packed, ct.F32(qProj+"_scale", nil, 4)))})
+	if _, scale := tritsOf(t, f, qProj); scale != 4 {
+		t.Errorf("the scale is %v", scale)
 	}
 }
 

@@ -20,6 +20,8 @@ type family struct {
 	noScale string
 	// dense lists the modules that the checkpoint leaves unquantised.
 	dense *moduleList
+	// isGGUF is set if one file holds the config and the tokenizer too.
+	isGGUF bool
 }
 
 func multiplies(weightScale float32) float32 { return weightScale }
@@ -27,7 +29,7 @@ func divides(weightScale float32) float32    { return 1 / weightScale }
 
 // ggufFamily is the family of every GGUF file. None holds master weights:
 // llama.cpp and its forks multiply by what is stored.
-func ggufFamily() family { return family{floats: checkpoint.Scaled, scale: multiplies} }
+func ggufFamily() family { return family{floats: checkpoint.Scaled, scale: multiplies, isGGUF: true} }
 
 // familyOf returns the family that a config.json declares.
 func familyOf(c arch.Storage) (fam family, err error) {

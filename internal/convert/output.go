@@ -37,7 +37,7 @@ func stage(model *checkpoint.Model, opts *Options) (*output, error) {
 }
 
 func (o *output) stageTokenizer(files map[string][]byte) (err error) {
-	if o.tokenizer, err = atomicfile.CreateFolder(o.tokenizerDir, append([]string{bundle.StampName}, tokenizerFiles...)); err != nil {
+	if o.tokenizer, err = atomicfile.CreateFolder(o.tokenizerDir, append(bundle.FileNames(), bundle.StampName)); err != nil {
 		return err
 	}
 	for name, contents := range files {

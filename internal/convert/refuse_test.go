@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tritfmt/tritfmt"
@@ -57,7 +58,7 @@ func TestBadInput(t *testing.T) {
 		files ct.Files
 		says  []string
 	}{
-		"ordinary model":       {folderOf(llamaConfig, good), []string{qProj, "--force"}},
+		"ordinary model":       {folderOf(llamaConfig, good), []string{qProj, "--force", `"quantization_mode": "online"`}},
 		"ordinary later on":    {folderOf(llamaConfig, good, ct.F32("a.q_proj.weight", []int{1, 1}, 1)), []string{qProj, "--force"}},
 		"LFS weights":          {with(singleFile, lfs), []string{singleFile, "Git LFS"}},
 		"LFS tokenizer":        {with("tokenizer.json", lfs), []string{"tokenizer.json", "Git LFS"}},
@@ -83,6 +84,9 @@ func TestBadInput(t *testing.T) {
 		"one scale missing":    {folderOf(autoConfig, packed(0), scale(1), ct.F32("x.k_proj.weight", []int{1, 1}, 1)), []string{"k_proj.weight_scale", "missing"}},
 		"zero scale":           {folderOf(autoConfig, packed(0), scale(0)), []string{qProj + "_scale", "positive"}},
 		"NaN scale":            {folderOf(autoConfig, packed(0), scale(nan)), []string{qProj + "_scale", "NaN"}},
+		"unknown mode":         {folderOf(strings.Replace(masterConfig, "online", "Online", 1), good), []string{`quantization_mode "Online"`}},
+		"wrong type":           {folderOf(`{"architectures": "Llama"}`, good), []string{"architectures is a string, but should be a list"}},
+		"a fork's key":         {folderOf(`{"quantization_config": {"quant_method": "bitnet", "offline_quantization": true}}`, packed(0), scale(1)), []string{"offline_quantization", "linear_class"}},
 		"no direction":         {folderOf(namedConfig, packed(0), scale(1)), []string{"quantization_config"}},
 		"scale beside floats":  {folderOf(autoConfig, good, scale(1)), []string{qProj, "has 2 at row 0, column 1"}},
 		"a scale per row":      {folderOf(autoConfig, packed(0), scale(1, 2, 3, 4)), []string{qProj, "4 values", "one scale"}},
@@ -195,6 +199,7 @@ func FuzzConfig(f *testing.F) {
 func FuzzEncode(f *testing.F) {
 	f.Add(ct.ReadFile(f, conformance+"checkpoint/"+singleFile))
 	f.Add(ct.Safetensors(ct.Tensor{Name: qProj, Type: "U8", Shape: []int{1, 2}, Data: []byte{0x55, 0x12}}, ct.F32(qProj+"_scale", nil, 2)))
+	f.Add(ct.Safetensors(mlx(qProj, []int{2, 128}, slices.Concat(slices.Repeat([]float32{1, 0}, 64), slices.Repeat([]float32{0, -2}, 64)))...))
 	f.Fuzz(func(t *testing.T, weights []byte) {
 		if _, err := safetensors.Read(checkpoint.FromBytes("f", weights)); err != nil {
 			return

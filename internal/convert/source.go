@@ -13,12 +13,8 @@ import (
 	"github.com/tritfmt/tritfmt/internal/safetensors"
 )
 
-// load reads the headers of the checkpoint that input names.
-func load(files *checkpoint.Files, input string) (*checkpoint.Model, family, error) {
-	path, err := locate(input)
-	if err != nil {
-		return nil, family{}, err
-	}
+// load reads the headers of the checkpoint whose weights a file holds or indexes.
+func load(files *checkpoint.Files, path string) (*checkpoint.Model, family, error) {
 	f, err := files.Open(path)
 	if err != nil {
 		return nil, family{}, err

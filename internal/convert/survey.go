@@ -16,7 +16,7 @@ const markMaster = `if they are BitNet master weights, mark them in config.json 
 
 var (
 	errNotTernary = errors.New("its values are not a scale times -1, 0 and +1, and rounding an ordinary model turns it into noise; " +
-		markMaster + "; or pass --force to round them anyway, or --keep-dense to leave them as they are")
+		markMaster + "; or pass --force to round them anyway, or --keep-dense '*' to leave them as they are")
 	errNarrowGroups = errors.New("the matrix has several scales, in groups that are neither whole rows nor equal multiples of 64 columns; " +
 		"pass --keep-dense to store it unquantised")
 )

@@ -3,37 +3,46 @@ package convert
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 
 	"github.com/tritfmt/tritfmt/internal/bundle"
+	"github.com/tritfmt/tritfmt/internal/chat"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/pyjson"
 	"github.com/tritfmt/tritfmt/internal/tokenizer"
 )
-
-// tokenizerFiles are the files that go with a model, in its folder or its bundle.
-var tokenizerFiles = []string{
-	"tokenizer.json", "tokenizer.model", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-	"generation_config.json", "chat_template.jinja", "chat_template.json",
-}
 
 // readTokenizer returns the tokenizer's files in a checkpoint's folder.
 func readTokenizer(files *checkpoint.Files, dir string) (map[string][]byte, error) {
 	found := make(map[string][]byte)
-	for _, name := range tokenizerFiles {
-		if path := filepath.Join(dir, name); exists(path) {
-			var err error
-			if found[name], err = files.ReadFile(path, bundle.MaxSize); err != nil {
-				return nil, err
+	for _, name := range bundle.FileNames() {
+		path := filepath.Join(dir, name)
+		if !exists(path) {
+			continue
+		}
+		contents, err := files.ReadFile(path, bundle.MaxSize)
+		if err != nil && name == "tokenizer.model" && found["tokenizer.json"] != nil {
+			continue // nothing reads it then, so it is often left undownloaded
+		} else if err != nil {
+			return nil, err
+		}
+		// Loading stops at the first thing that is unsupported, and would not get to see this.
+		if filepath.Ext(name) == ".json" {
+			if err := pyjson.Unmarshal(contents, new(struct{})); err != nil {
+				return nil, fmt.Errorf("%s: %w", path, err)
 			}
 		}
+		found[name] = contents
 	}
 	return found, nil
 }
 
-// checkTokenizer loads a model's tokenizer as running it would. A broken one
-// is an error. One that is absent or unsupported leaves the weights of use.
-func checkTokenizer(model *checkpoint.Model, opts *Options) error {
+// checkTokenizer loads a model's tokenizer and chat template as running it
+// would. A broken one is an error. One that is absent or unsupported leaves the
+// weights of use. Messages place the files in a folder called label.
+func checkTokenizer(model *checkpoint.Model, label string, opts *Options) error {
 	size := 0
 	for _, contents := range model.Tokenizer {
 		size += len(contents)
@@ -51,12 +60,20 @@ func checkTokenizer(model *checkpoint.Model, opts *Options) error {
 	default:
 		return nil
 	}
-	_, err := tokenizer.LoadFS(bundle.InMemory(opts.Input, model.Tokenizer))
+	t, err := tokenizer.LoadFS(bundle.InMemory(label, model.Tokenizer))
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, fs.ErrNotExist) {
 		model.Warnf("tritc cannot run this model with its own tokenizer: %v", err)
 		return nil
+	} else if err != nil || t.ChatTemplate() == "" {
+		return err
 	}
-	return err
+	// A template that tritc cannot parse may be valid, unless it is cut off.
+	if _, err := chat.New(t); errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%s: %w", label, err)
+	} else if err != nil {
+		model.Warnf("tritc cannot run a chat with this model: %v", err)
+	}
+	return nil
 }
 
 // TokenizerDir is bundle.Folder.

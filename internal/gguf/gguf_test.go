@@ -154,11 +154,15 @@ func FuzzRead(f *testing.F) {
 		f.Add(ct.GGUF(meta, i2s("blk.0.attn_q.weight", 1), ct.F32("rope_freqs.weight", []int{2}, 1, 1),
 			ct.F32("token_embd.weight", []int{1, 1}, 1), ct.F32("output.weight", []int{1, 1}, 1)))
 	}
+	f.Add(ct.GGUF(with(with(hybridKeys(), rotationKeys()), object{"general.architecture": "qwen35"}),
+		counting("blk.0.attn_qkv_gate.weight", 6), ct.F32("blk.0.ffn_up.weight", []int{1, 2}, 1, 1),
+		ct.Tensor{Name: "output.weight", Type: "Q2_0", Shape: []int{1, 128}, Data: make([]byte, 34)}))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		model, err := Read(checkpoint.FromBytes("f", file))
 		if err != nil {
 			return
 		}
+		delete(model.Tokenizer, "tokenizer.model") // the only one that is not JSON
 		for _, text := range append(slices.Collect(maps.Values(model.Tokenizer)), model.Config) {
 			if !json.Valid(text) {
 				t.Fatalf("wrote invalid JSON: %s", text)

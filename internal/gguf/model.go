@@ -88,7 +88,7 @@ func (m *importer) tieHead() (err error) {
 	if head >= 0 && embeddings >= 0 {
 		if m.arch.AlwaysTied {
 			tied = true
-			m.warnf("output.weight is left out: this architecture uses the embeddings as its head")
+			m.Warnf("output.weight is left out: this architecture uses the embeddings as its head")
 		} else if m.arch.is2B4T {
 			tied, err = sameBytes(&m.Tensors[head], &m.Tensors[embeddings])
 		}

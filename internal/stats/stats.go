@@ -47,7 +47,14 @@ func (m Matrix) ScaleText() string {
 // Measure reads and checks every ternary matrix. The result is in order of
 // layer and then name, with the matrices outside the layers first.
 func Measure(ctx context.Context, f *tritfmt.File) ([]Matrix, error) {
-	tensors := slices.DeleteFunc(f.Tensors(), func(t tritfmt.Tensor) bool { return t.Type != tritfmt.Trit })
+	tensors, pairs := f.Tensors(), make(map[string]*tritfmt.Grouped)
+	for _, name := range arch.GroupedNames(tensors) {
+		var err error
+		if pairs[name+arch.TritsOf], err = f.Grouped(name); err != nil {
+			return nil, err
+		}
+	}
+	tensors = slices.DeleteFunc(tensors, func(t tritfmt.Tensor) bool { return t.Type != tritfmt.Trit })
 	var done, total int64
 	for _, t := range tensors {
 		total += t.Size
@@ -59,15 +66,9 @@ func Measure(ctx context.Context, f *tritfmt.File) ([]Matrix, error) {
 		}
 		m := &matrices[i]
 		m.Name, m.MinScale, m.MeanScale, m.MaxScale = t.Name, t.Scale, t.Scale, t.Scale
-		if weight, isHalf := arch.MatrixOf(t.Name); isHalf {
-			grouped, err := f.Grouped(weight)
-			if err != nil {
-				return nil, err
-			}
-			if grouped.Scales() != nil {
-				m.Name, m.GroupCols = weight, grouped.GroupCols()
-				m.measureScales(grouped.Scales())
-			}
+		if pair := pairs[t.Name]; pair != nil {
+			m.Name, m.GroupCols = strings.TrimSuffix(t.Name, arch.TritsOf), pair.GroupCols()
+			m.measureScales(pair.Scales())
 		}
 		trits, err := f.Matrix(t.Name)
 		if err == nil {
