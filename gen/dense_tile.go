@@ -65,6 +65,10 @@ type tiler struct {
 	e     element
 	load  func(vreg, mem)
 
+	// reloadX has each multiplication read x from memory. With two rows of BF16,
+	// that is a fifth faster on Zen 3, whose pipes the widening otherwise unbalances.
+	reloadX bool
+
 	sums, w, x, wanted gpr // wanted is what to prefetch
 	tiles, counter     gpr
 	lanesAt            gpr // the offset in a block of the lanes that this pass takes
@@ -75,7 +79,7 @@ type tiler struct {
 func addTiles(m machine, k kernel, e element) {
 	rows, maxVectors := k.denseTile()
 	t := tiler{
-		m: m, width: k.width, e: e, load: e.loader(m),
+		m: m, width: k.width, e: e, load: e.loader(m), reloadX: rows == 2 && e.bytes == 2,
 		sums: arg(m, "sums"), w: arg(m, "w"), tiles: arg(m, "tiles"), rows: newGPRs(m, rows),
 		x: m.newGPR(), wanted: m.newGPR(), counter: m.newGPR(), lanesAt: m.newGPR(), passes: m.newGPR(),
 	}
@@ -140,10 +144,15 @@ func (t *tiler) pass(sums [][]vreg, vectors, parts int) {
 					t.load(weights[r], row.at(t.e.stored(b*blockBytes+part*t.width)))
 				}
 				for v := range vectors {
-					m.load(xs, t.x.at((b*vectors+v)*blockBytes+part*t.width))
+					at := t.x.at((b*vectors+v)*blockBytes + part*t.width)
+					var x source = at
+					if !t.reloadX {
+						m.load(xs, at)
+						x = xs
+					}
 					for r := 0; r < len(t.rows); r += len(products) {
 						for i, product := range products {
-							m.op(mulF32, product, weights[r+i], xs)
+							m.op(mulF32, product, weights[r+i], x)
 						}
 						for i, product := range products {
 							m.op(addF32, sums[r+i][v*parts+part], sums[r+i][v*parts+part], product)

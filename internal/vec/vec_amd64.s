@@ -2112,58 +2112,48 @@ loop9:
 	VPSHUFB        Y0, Y11, Y11
 	VBROADCASTI128 (DI), Y12
 	VPSHUFB        Y0, Y12, Y12
-	VMOVUPS        (R8), Y13
-	VMULPS         Y13, Y11, Y14
-	VMULPS         Y13, Y12, Y15
+	VMULPS         (R8), Y11, Y14
+	VMULPS         (R8), Y12, Y15
 	VADDPS         Y14, Y1, Y1
 	VADDPS         Y15, Y6, Y6
-	VMOVUPS        64(R8), Y13
-	VMULPS         Y13, Y11, Y14
-	VMULPS         Y13, Y12, Y15
+	VMULPS         64(R8), Y11, Y14
+	VMULPS         64(R8), Y12, Y15
 	VADDPS         Y14, Y2, Y2
 	VADDPS         Y15, Y7, Y7
-	VMOVUPS        128(R8), Y13
-	VMULPS         Y13, Y11, Y14
-	VMULPS         Y13, Y12, Y15
+	VMULPS         128(R8), Y11, Y14
+	VMULPS         128(R8), Y12, Y15
 	VADDPS         Y14, Y3, Y3
 	VADDPS         Y15, Y8, Y8
-	VMOVUPS        192(R8), Y13
-	VMULPS         Y13, Y11, Y14
-	VMULPS         Y13, Y12, Y15
+	VMULPS         192(R8), Y11, Y14
+	VMULPS         192(R8), Y12, Y15
 	VADDPS         Y14, Y4, Y4
 	VADDPS         Y15, Y9, Y9
-	VMOVUPS        256(R8), Y13
-	VMULPS         Y13, Y11, Y14
-	VMULPS         Y13, Y12, Y15
+	VMULPS         256(R8), Y11, Y14
+	VMULPS         256(R8), Y12, Y15
 	VADDPS         Y14, Y5, Y5
 	VADDPS         Y15, Y10, Y10
 	VBROADCASTI128 32(SI), Y11
 	VPSHUFB        Y0, Y11, Y11
 	VBROADCASTI128 32(DI), Y12
 	VPSHUFB        Y0, Y12, Y12
-	VMOVUPS        320(R8), Y13
-	VMULPS         Y13, Y11, Y14
-	VMULPS         Y13, Y12, Y15
+	VMULPS         320(R8), Y11, Y14
+	VMULPS         320(R8), Y12, Y15
 	VADDPS         Y14, Y1, Y1
 	VADDPS         Y15, Y6, Y6
-	VMOVUPS        384(R8), Y13
-	VMULPS         Y13, Y11, Y14
-	VMULPS         Y13, Y12, Y15
+	VMULPS         384(R8), Y11, Y14
+	VMULPS         384(R8), Y12, Y15
 	VADDPS         Y14, Y2, Y2
 	VADDPS         Y15, Y7, Y7
-	VMOVUPS        448(R8), Y13
-	VMULPS         Y13, Y11, Y14
-	VMULPS         Y13, Y12, Y15
+	VMULPS         448(R8), Y11, Y14
+	VMULPS         448(R8), Y12, Y15
 	VADDPS         Y14, Y3, Y3
 	VADDPS         Y15, Y8, Y8
-	VMOVUPS        512(R8), Y13
-	VMULPS         Y13, Y11, Y14
-	VMULPS         Y13, Y12, Y15
+	VMULPS         512(R8), Y11, Y14
+	VMULPS         512(R8), Y12, Y15
 	VADDPS         Y14, Y4, Y4
 	VADDPS         Y15, Y9, Y9
-	VMOVUPS        576(R8), Y13
-	VMULPS         Y13, Y11, Y14
-	VMULPS         Y13, Y12, Y15
+	VMULPS         576(R8), Y11, Y14
+	VMULPS         576(R8), Y12, Y15
 	VADDPS         Y14, Y5, Y5
 	VADDPS         Y15, Y10, Y10
 	ADDQ           $+64, SI
@@ -2226,48 +2216,40 @@ loop12:
 	VPSHUFB        Y0, Y9, Y9
 	VBROADCASTI128 (DI), Y10
 	VPSHUFB        Y0, Y10, Y10
-	VMOVUPS        (R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         (R8), Y9, Y12
+	VMULPS         (R8), Y10, Y13
 	VADDPS         Y12, Y1, Y1
 	VADDPS         Y13, Y5, Y5
-	VMOVUPS        64(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         64(R8), Y9, Y12
+	VMULPS         64(R8), Y10, Y13
 	VADDPS         Y12, Y2, Y2
 	VADDPS         Y13, Y6, Y6
-	VMOVUPS        128(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         128(R8), Y9, Y12
+	VMULPS         128(R8), Y10, Y13
 	VADDPS         Y12, Y3, Y3
 	VADDPS         Y13, Y7, Y7
-	VMOVUPS        192(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         192(R8), Y9, Y12
+	VMULPS         192(R8), Y10, Y13
 	VADDPS         Y12, Y4, Y4
 	VADDPS         Y13, Y8, Y8
 	VBROADCASTI128 32(SI), Y9
 	VPSHUFB        Y0, Y9, Y9
 	VBROADCASTI128 32(DI), Y10
 	VPSHUFB        Y0, Y10, Y10
-	VMOVUPS        256(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         256(R8), Y9, Y12
+	VMULPS         256(R8), Y10, Y13
 	VADDPS         Y12, Y1, Y1
 	VADDPS         Y13, Y5, Y5
-	VMOVUPS        320(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         320(R8), Y9, Y12
+	VMULPS         320(R8), Y10, Y13
 	VADDPS         Y12, Y2, Y2
 	VADDPS         Y13, Y6, Y6
-	VMOVUPS        384(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         384(R8), Y9, Y12
+	VMULPS         384(R8), Y10, Y13
 	VADDPS         Y12, Y3, Y3
 	VADDPS         Y13, Y7, Y7
-	VMOVUPS        448(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         448(R8), Y9, Y12
+	VMULPS         448(R8), Y10, Y13
 	VADDPS         Y12, Y4, Y4
 	VADDPS         Y13, Y8, Y8
 	ADDQ           $+64, SI
@@ -2328,38 +2310,32 @@ loop15:
 	VPSHUFB        Y0, Y7, Y7
 	VBROADCASTI128 (DI), Y8
 	VPSHUFB        Y0, Y8, Y8
-	VMOVUPS        (R8), Y9
-	VMULPS         Y9, Y7, Y10
-	VMULPS         Y9, Y8, Y11
+	VMULPS         (R8), Y7, Y10
+	VMULPS         (R8), Y8, Y11
 	VADDPS         Y10, Y1, Y1
 	VADDPS         Y11, Y4, Y4
-	VMOVUPS        64(R8), Y9
-	VMULPS         Y9, Y7, Y10
-	VMULPS         Y9, Y8, Y11
+	VMULPS         64(R8), Y7, Y10
+	VMULPS         64(R8), Y8, Y11
 	VADDPS         Y10, Y2, Y2
 	VADDPS         Y11, Y5, Y5
-	VMOVUPS        128(R8), Y9
-	VMULPS         Y9, Y7, Y10
-	VMULPS         Y9, Y8, Y11
+	VMULPS         128(R8), Y7, Y10
+	VMULPS         128(R8), Y8, Y11
 	VADDPS         Y10, Y3, Y3
 	VADDPS         Y11, Y6, Y6
 	VBROADCASTI128 32(SI), Y7
 	VPSHUFB        Y0, Y7, Y7
 	VBROADCASTI128 32(DI), Y8
 	VPSHUFB        Y0, Y8, Y8
-	VMOVUPS        192(R8), Y9
-	VMULPS         Y9, Y7, Y10
-	VMULPS         Y9, Y8, Y11
+	VMULPS         192(R8), Y7, Y10
+	VMULPS         192(R8), Y8, Y11
 	VADDPS         Y10, Y1, Y1
 	VADDPS         Y11, Y4, Y4
-	VMOVUPS        256(R8), Y9
-	VMULPS         Y9, Y7, Y10
-	VMULPS         Y9, Y8, Y11
+	VMULPS         256(R8), Y7, Y10
+	VMULPS         256(R8), Y8, Y11
 	VADDPS         Y10, Y2, Y2
 	VADDPS         Y11, Y5, Y5
-	VMOVUPS        320(R8), Y9
-	VMULPS         Y9, Y7, Y10
-	VMULPS         Y9, Y8, Y11
+	VMULPS         320(R8), Y7, Y10
+	VMULPS         320(R8), Y8, Y11
 	VADDPS         Y10, Y3, Y3
 	VADDPS         Y11, Y6, Y6
 	ADDQ           $+64, SI
@@ -2421,56 +2397,48 @@ loop18:
 	VPSHUFB        Y0, Y9, Y9
 	VBROADCASTI128 (DI), Y10
 	VPSHUFB        Y0, Y10, Y10
-	VMOVUPS        (R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         (R8), Y9, Y12
+	VMULPS         (R8), Y10, Y13
 	VADDPS         Y12, Y1, Y1
 	VADDPS         Y13, Y5, Y5
-	VMOVUPS        64(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         64(R8), Y9, Y12
+	VMULPS         64(R8), Y10, Y13
 	VADDPS         Y12, Y3, Y3
 	VADDPS         Y13, Y7, Y7
 	VBROADCASTI128 16(SI), Y9
 	VPSHUFB        Y0, Y9, Y9
 	VBROADCASTI128 16(DI), Y10
 	VPSHUFB        Y0, Y10, Y10
-	VMOVUPS        32(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         32(R8), Y9, Y12
+	VMULPS         32(R8), Y10, Y13
 	VADDPS         Y12, Y2, Y2
 	VADDPS         Y13, Y6, Y6
-	VMOVUPS        96(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         96(R8), Y9, Y12
+	VMULPS         96(R8), Y10, Y13
 	VADDPS         Y12, Y4, Y4
 	VADDPS         Y13, Y8, Y8
 	VBROADCASTI128 32(SI), Y9
 	VPSHUFB        Y0, Y9, Y9
 	VBROADCASTI128 32(DI), Y10
 	VPSHUFB        Y0, Y10, Y10
-	VMOVUPS        128(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         128(R8), Y9, Y12
+	VMULPS         128(R8), Y10, Y13
 	VADDPS         Y12, Y1, Y1
 	VADDPS         Y13, Y5, Y5
-	VMOVUPS        192(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         192(R8), Y9, Y12
+	VMULPS         192(R8), Y10, Y13
 	VADDPS         Y12, Y3, Y3
 	VADDPS         Y13, Y7, Y7
 	VBROADCASTI128 48(SI), Y9
 	VPSHUFB        Y0, Y9, Y9
 	VBROADCASTI128 48(DI), Y10
 	VPSHUFB        Y0, Y10, Y10
-	VMOVUPS        160(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         160(R8), Y9, Y12
+	VMULPS         160(R8), Y10, Y13
 	VADDPS         Y12, Y2, Y2
 	VADDPS         Y13, Y6, Y6
-	VMOVUPS        224(R8), Y11
-	VMULPS         Y11, Y9, Y12
-	VMULPS         Y11, Y10, Y13
+	VMULPS         224(R8), Y9, Y12
+	VMULPS         224(R8), Y10, Y13
 	VADDPS         Y12, Y4, Y4
 	VADDPS         Y13, Y8, Y8
 	ADDQ           $+64, SI
