@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/fnv"
 	"github.com/tritfmt/tritfmt/internal/mmap"
 	"github.com/tritfmt/tritfmt/internal/progress"
 )
@@ -53,7 +55,7 @@ func (f *File) Verify(ctx context.Context) (Report, error) {
 	if err := ctx.Err(); err != nil {
 		return Report{}, f.named(err)
 	}
-	// The hash is one serial chain, so the planes are checked beside it.
+	// Each block of the hash needs the one before, so the planes are checked beside it.
 	hashCtx, stopHash := context.WithCancel(ctx)
 	defer stopHash()
 	var report Report
@@ -118,41 +120,31 @@ func (f *File) verifyHash(ctx context.Context) (HashKind, error) {
 		runtime.KeepAlive(f.data[len(f.data)-1])
 		return HashAbsent, nil
 	}
-	tell, done := progress.From(ctx), int64(0)
-	hash := newPayloadHash()
+	tell := progress.From(ctx)
+	reference, err := hashPayload(ctx, payload, referenceMultiplier, tell)
+	if err != nil || reference == stored {
+		return HashReference, err
+	}
+	// Few files store the other kind, so only they, and damaged ones, pay for a second pass.
+	standard, err := hashPayload(ctx, payload, standardMultiplier, func(_, total int64) { tell(total, total) })
+	if err != nil || standard == stored {
+		return HashStandard, err
+	}
+	return "", fmt.Errorf("%w: the header says 0x%016x, the payload gives 0x%016x", ErrHashMismatch, stored, reference)
+}
+
+// The format's first writer has one zero more in its multiplier than FNV does.
+const referenceMultiplier, standardMultiplier = 1<<44 + 0x1b3, 1<<40 + 0x1b3
+
+func hashPayload(ctx context.Context, payload []byte, multiplier uint64, tell func(done, total int64)) (uint64, error) {
+	hash, done := fnv.New(cpu.Best(), multiplier), int64(0)
 	for chunk := range slices.Chunk(payload, verifyStep) {
 		if err := ctx.Err(); err != nil {
-			return "", err
+			return 0, err
 		}
-		hash.add(chunk)
+		hash.Add(chunk)
 		done += int64(len(chunk))
 		tell(done, int64(len(payload)))
 	}
-	switch stored {
-	case hash.reference:
-		return HashReference, nil
-	case hash.standard:
-		return HashStandard, nil
-	}
-	return "", fmt.Errorf("%w: the header says 0x%016x, the payload gives 0x%016x", ErrHashMismatch, stored, hash.reference)
-}
-
-// A payloadHash is 64-bit FNV-1a under both accepted multipliers. The two
-// chains overlap in the processor, so the second costs no time.
-type payloadHash struct{ reference, standard uint64 }
-
-func newPayloadHash() payloadHash {
-	const basis = 0xcbf29ce484222325
-	return payloadHash{basis, basis}
-}
-
-func (h *payloadHash) add(data []byte) {
-	// The format's first writer has one zero more in its multiplier than FNV does.
-	const referenceMultiplier, standardMultiplier = 1<<44 + 0x1b3, 1<<40 + 0x1b3
-	reference, standard := h.reference, h.standard
-	for _, b := range data {
-		reference = (reference ^ uint64(b)) * referenceMultiplier
-		standard = (standard ^ uint64(b)) * standardMultiplier
-	}
-	h.reference, h.standard = reference, standard
+	return hash.Sum(), nil
 }

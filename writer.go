@@ -14,6 +14,8 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/atomicfile"
 	"github.com/tritfmt/tritfmt/internal/bf16"
+	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/fnv"
 )
 
 // A Writer streams tensors into a .trit file; its memory does not grow with
@@ -30,7 +32,7 @@ type Writer struct {
 	temp   *atomicfile.File // set by Create
 	out    *bufio.Writer
 	header header
-	hash   payloadHash
+	hash   *fnv.Hash
 	err    error
 
 	begun   int    // how many tensors Begin has started
@@ -59,7 +61,7 @@ func Create(path string, config []byte, tensors []Tensor) (*Writer, error) {
 // listed in any order; only their Name, Type and Shape are used. Neither slice
 // is kept.
 func NewWriter(dst io.WriteSeeker, config []byte, tensors []Tensor) (*Writer, error) {
-	w := &Writer{dst: dst, out: bufio.NewWriterSize(dst, 256<<10), hash: newPayloadHash()}
+	w := &Writer{dst: dst, out: bufio.NewWriterSize(dst, 256<<10), hash: fnv.New(cpu.Best(), referenceMultiplier)}
 	if err := w.header.layOut(config, tensors); err != nil {
 		return nil, err
 	}
@@ -257,7 +259,7 @@ func (w *Writer) finish() error {
 	if err := w.out.Flush(); err != nil {
 		return err
 	}
-	w.header.hash = w.hash.reference
+	w.header.hash = w.hash.Sum()
 	header := w.header.encode()
 	// The magic comes after the rest, so that a torn header is not taken for a whole one.
 	if err := w.writeAt(header[len(magic):], len(magic)); err != nil {
@@ -307,7 +309,7 @@ func (w *Writer) checkFull() error {
 }
 
 func (w *Writer) emit(p []byte) error {
-	w.hash.add(p)
+	w.hash.Add(p)
 	w.written += uint64(len(p))
 	_, w.err = w.out.Write(p)
 	return w.err

@@ -7,6 +7,8 @@ import (
 
 func (m *amd64) remainder(dst gpr, powerOfTwo int) { m.avo.ANDQ(operand.I32(powerOfTwo-1), m.gpr(dst)) }
 
+func (m *amd64) loadOffset(dst gpr, src mem) { m.avo.MOVQ(m.mem(src), m.gpr(dst)) }
+
 func (m *amd64) prefetchSum(at mem, offset gpr) { m.avo.PREFETCHT0(m.mem(at).Idx(m.gpr(offset), 1)) }
 
 // bf16Loader widens with a shuffle, whose pattern for lane i is first + i*step.

@@ -2,6 +2,8 @@ package main
 
 func (m *arm64) remainder(dst gpr, powerOfTwo int) { m.emit("AND $%d, R%d", powerOfTwo-1, dst) }
 
+func (m *arm64) loadOffset(dst gpr, src mem) { m.emit("MOVD %s, R%d", m.mem(src), dst) }
+
 func (m *arm64) prefetchSum(at mem, offset gpr) {
 	m.emit("ADD R%d, R%d, R16", offset, at.base)
 	m.emit("PRFM %d(R16), PLDL1KEEP", at.offset)

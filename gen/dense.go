@@ -32,7 +32,7 @@ func (l laneSet) fold(m machine, op binaryOp, temp vreg) vreg {
 
 func floatRoutines() []routine {
 	return slices.Concat(
-		[]routine{dotRowsRoutine(f32Element), dotRowsRoutine(bf16Element)},
+		[]routine{dotRowsRoutine(f32Element), dotRowsRoutine(bf16Element), dotChosenRoutine(f32Element), dotChosenRoutine(bf16Element)},
 		denseTileRoutines(), mixRoutines(), elementwiseRoutines(), deltaRoutines(), hadamardRoutines())
 }
 
@@ -50,56 +50,107 @@ func dotRowsRoutine(e element) routine {
 // at a time, so that they prefetch each line once.
 const lineBlocks = 2
 
+// A rowDotter multiplies one row of each stream with the argument x.
+type rowDotter struct {
+	m          machine
+	width      int
+	e          element
+	load       func(vreg, mem)
+	rows       []gpr
+	x, counter gpr
+	sums       [][]vreg
+	xs, terms  laneSet
+}
+
+func newRowDotter(m machine, k kernel, e element) rowDotter {
+	return rowDotter{
+		m: m, width: k.width, e: e, load: e.loader(m), rows: newGPRs(m, streams), x: m.newGPR(), counter: m.newGPR(),
+		sums: newGrid(m, streams, blockBytes/k.width), xs: newLaneSet(m, k), terms: newLaneSet(m, k),
+	}
+}
+
+// run goes along the rows, and prefetches ahead bytes past the wanted pointers, which go along too.
+func (d rowDotter) run(wanted []gpr, ahead int) {
+	m, moving := d.m, d.rows
+	if !slices.Equal(wanted, d.rows) {
+		moving = slices.Concat(d.rows, wanted)
+	}
+	countBlocks := func() {
+		m.loadLen(d.counter, "x")
+		m.divide(d.counter, floatLanes)
+	}
+	m.loadArg(d.x, "x")
+	zeroAll(m, d.sums...)
+	unrolled(m, d.counter, countBlocks, lineBlocks, func(blocks int) {
+		for at := 0; at < blocks*blockBytes; at += blockBytes {
+			for i, v := range d.xs {
+				m.load(v, d.x.at(at+i*d.width))
+			}
+			for s := range d.rows {
+				if d.e.stored(at)%cacheLine == 0 {
+					m.prefetch(wanted[s].at(ahead + d.e.stored(at)))
+				}
+				d.addBlock(s, at)
+			}
+		}
+		advance(m, d.e.stored(blocks*blockBytes), moving...)
+		m.addImm(d.x, blocks*blockBytes)
+	})
+}
+
+// addBlock issues one kind of instruction at a time, which spares an in-order core a stall after each.
+func (d rowDotter) addBlock(s, at int) {
+	for i, term := range d.terms {
+		d.load(term, d.rows[s].at(d.e.stored(at+i*d.width)))
+	}
+	for i, term := range d.terms {
+		d.m.op(mulF32, term, term, d.xs[i])
+	}
+	for i, term := range d.terms {
+		d.m.op(addF32, d.sums[s][i], d.sums[s][i], term)
+	}
+}
+
+func (d rowDotter) store(dst mem, s int) {
+	d.m.storeLane(dst, laneSet(d.sums[s]).fold(d.m, addF32, d.terms[0]))
+}
+
 func dotDenseRows(m machine, k kernel, e element) {
 	y, w, rows := arg(m, "y"), arg(m, "w"), arg(m, "rows")
-	x, counter := m.newGPR(), m.newGPR()
-	pointers := newGPRs(m, streams) // into w along a row, then into y
-	load := e.loader(m)
-	sums, xs, terms := newGrid(m, streams, blockBytes/k.width), newLaneSet(m, k), newLaneSet(m, k)
-
-	countBlocks := func() {
-		m.loadLen(counter, "x")
-		m.divide(counter, floatLanes)
-	}
-	addBlock := func(at int) {
-		for i, v := range xs {
-			m.load(v, x.at(at+i*k.width))
-		}
-		for s, row := range pointers {
-			if e.stored(at)%cacheLine == 0 {
-				m.prefetch(row.at(prefetchBytes + e.stored(at)))
-			}
-			// One kind of instruction at a time spares an in-order core a stall after each.
-			for i, term := range terms {
-				load(term, row.at(e.stored(at+i*k.width)))
-			}
-			for i, term := range terms {
-				m.op(mulF32, term, term, xs[i])
-			}
-			for i, term := range terms {
-				m.op(addF32, sums[s][i], sums[s][i], term)
-			}
-		}
-	}
+	d := newRowDotter(m, k, e)
 	m.loop(rows, func() {
-		m.loadArg(counter, "wApart")
-		spread(m, pointers, w, counter)
-		m.loadArg(x, "x")
-		zeroAll(m, sums...)
-		unrolled(m, counter, countBlocks, lineBlocks, func(blocks int) {
-			for b := range blocks {
-				addBlock(b * blockBytes)
-			}
-			advance(m, e.stored(blocks*blockBytes), pointers...)
-			m.addImm(x, blocks*blockBytes)
-		})
+		m.loadArg(d.counter, "wApart")
+		spread(m, d.rows, w, d.counter)
+		d.run(d.rows, prefetchBytes)
 
-		m.loadArg(counter, "yApart")
-		spread(m, pointers, y, counter)
-		for s, out := range pointers {
-			m.storeLane(out.at(0), laneSet(sums[s]).fold(m, addF32, terms[0]))
+		m.loadArg(d.counter, "yApart")
+		spread(m, d.rows, y, d.counter)
+		for s, out := range d.rows {
+			d.store(out.at(0), s)
 		}
 		m.addImm(y, 4)
-		addArg(m, counter, "stride", w)
+		addArg(m, d.counter, "stride", w)
 	})
+}
+
+func dotChosenRoutine(e element) routine {
+	return routine{
+		name: "dotChosen" + e.name,
+		doc: "sets y[s], for each stream s, to the product of x with the row at byte offsets[s] of w.\n" +
+			"It prefetches the rows at as many more offsets.",
+		sig: signature{params: "y []float32, w []byte, offsets []int, x []float32"},
+		body: func(m machine, k kernel) {
+			d, wanted, list := newRowDotter(m, k, e), newGPRs(m, streams), arg(m, "offsets")
+			pointers := slices.Concat(d.rows, wanted)
+			for i, p := range pointers {
+				floats(m).loadOffset(p, list.at(8*i))
+			}
+			addArg(m, d.counter, "w", pointers...)
+			d.run(wanted, 0)
+			m.loadArg(list, "y")
+			for s := range streams {
+				d.store(list.at(4*s), s)
+			}
+		},
+	}
 }

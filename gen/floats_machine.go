@@ -4,6 +4,7 @@ package main
 type floatUnit interface {
 	// remainder keeps what divide would drop.
 	remainder(dst gpr, powerOfTwo int)
+	loadOffset(dst gpr, src mem) // an int
 	// prefetchSum prefetches at an address plus a register.
 	prefetchSum(at mem, offset gpr)
 	// bf16Loader returns a way to load half a vector's bytes of BF16 and widen them,

@@ -6,7 +6,9 @@
 //	kernels.go                   the kernels, and what each is tuned to
 //	ternary.go, batch.go         ternary products
 //	dense*.go, mix.go            float32 products
-//	elementwise.go, delta.go, hadamard.go   other float32 routines
+//	elementwise.go               float32 routines that walk slices once
+//	delta.go, hadamard.go        the other layers of Qwen3.5
+//	screen.go, fnv.go            the head's screen, and the payload's hash
 //	machine.go, amd64*, arm64*   the abstract machine and its back ends
 //	dispatch.go                  declarations and switches
 //	estimate.go                  instruction counts and predicted cycles
@@ -34,6 +36,8 @@ func units() []unit {
 	return []unit{
 		{"tritfmt", "matvec", ternaryRoutines(), geometryTable},
 		{"vec", "internal/vec/vec", floatRoutines(), floatConstants},
+		{"screen", "internal/screen/codes", screenRoutines(), screenConstants},
+		{"fnv", "internal/fnv/block", fnvRoutines(), fnvConstants},
 	}
 }
 

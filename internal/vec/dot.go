@@ -35,11 +35,43 @@ func DotRows(k cpu.Kernel, y []float32, w []byte, elementBytes int, x []float32,
 			if !inAssembly {
 				y[r] = dotBlocks(row, elementBytes, x[:whole])
 			}
-			for c := whole; c < len(x); c++ {
-				y[r] += float32(element(row, elementBytes, c) * x[c])
-			}
+			y[r] = addTail(y[r], row, elementBytes, x)
 		}
 	}
+}
+
+// DotChosenRows sets y[i] to what DotRows gives for row rows[i] of w.
+func DotChosenRows(k cpu.Kernel, y []float32, w []byte, elementBytes int, x []float32, rows []int32) {
+	stride, whole := len(x)*elementBytes, len(x)&^(lanes-1)
+	for first := 0; first < len(rows); first += streams {
+		var offsets [2 * streams]int // these rows and the next; the last one fills any gap
+		for i := range offsets {
+			offsets[i] = int(rows[min(first+i, len(rows)-1)]) * stride
+			_ = w[offsets[i] : offsets[i]+stride : len(w)]
+		}
+		var sums [streams]float32
+		switch {
+		case simd(k, len(x)) == 0:
+			for i := range sums {
+				sums[i] = dotBlocks(w[offsets[i]:], elementBytes, x[:whole])
+			}
+		case elementBytes == 2:
+			dotChosenBF16(k, sums[:], w, offsets[:], x[:whole])
+		default:
+			dotChosenF32(k, sums[:], w, offsets[:], x[:whole])
+		}
+		for i := range min(streams, len(rows)-first) {
+			y[first+i] = addTail(sums[i], w[offsets[i]:], elementBytes, x)
+		}
+	}
+}
+
+// addTail adds the products that follow the last whole block.
+func addTail(sum float32, row []byte, elementBytes int, x []float32) float32 {
+	for c := len(x) &^ (lanes - 1); c < len(x); c++ {
+		sum += float32(element(row, elementBytes, c) * x[c])
+	}
+	return sum
 }
 
 func dotBlocks(row []byte, elementBytes int, x []float32) float32 {

@@ -82,6 +82,48 @@ func dotRowsBF16AVX2(y []float32, yApart int, w []byte, wApart int, stride int, 
 //go:noescape
 func dotRowsBF16AVX512(y []float32, yApart int, w []byte, wApart int, stride int, rows int, x []float32)
 
+// dotChosenF32 sets y[s], for each stream s, to the product of x with the row at byte offsets[s] of w.
+// It prefetches the rows at as many more offsets.
+//
+//go:noinline
+func dotChosenF32(k cpu.Kernel, y []float32, w []byte, offsets []int, x []float32) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		dotChosenF32AVX2(y, w, offsets, x)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		dotChosenF32AVX512(y, w, offsets, x)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func dotChosenF32AVX2(y []float32, w []byte, offsets []int, x []float32)
+
+//go:noescape
+func dotChosenF32AVX512(y []float32, w []byte, offsets []int, x []float32)
+
+// dotChosenBF16 sets y[s], for each stream s, to the product of x with the row at byte offsets[s] of w.
+// It prefetches the rows at as many more offsets.
+//
+//go:noinline
+func dotChosenBF16(k cpu.Kernel, y []float32, w []byte, offsets []int, x []float32) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		dotChosenBF16AVX2(y, w, offsets, x)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		dotChosenBF16AVX512(y, w, offsets, x)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func dotChosenBF16AVX2(y []float32, w []byte, offsets []int, x []float32)
+
+//go:noescape
+func dotChosenBF16AVX512(y []float32, w []byte, offsets []int, x []float32)
+
 // addTilesF32 adds to the sums of a run of tiles, stride bytes apart in w. A tile's rows are wApart
 // bytes apart and lines*lineBlocks blocks long. x is [block][vector][lane], for at least two vectors,
 // and sums is [tile][row][vector][lane]. Each row is prefetched ahead bytes on.

@@ -12,15 +12,15 @@ TEXT ·dotRowsF32AVX2(SB), NOSPLIT, $0-104
 	MOVQ rows+72(FP), DX
 
 loop1:
-	MOVQ   wApart+56(FP), DI
-	MOVQ   CX, R8
+	MOVQ   wApart+56(FP), R11
+	MOVQ   CX, SI
+	MOVQ   SI, DI
+	ADDQ   R11, DI
+	MOVQ   DI, R8
+	ADDQ   R11, R8
 	MOVQ   R8, R9
-	ADDQ   DI, R9
-	MOVQ   R9, R10
-	ADDQ   DI, R10
-	MOVQ   R10, R11
-	ADDQ   DI, R11
-	MOVQ   x_base+80(FP), SI
+	ADDQ   R11, R9
+	MOVQ   x_base+80(FP), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -29,140 +29,140 @@ loop1:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   x_len+88(FP), DI
-	SHRQ   $0x04, DI
-	SHRQ   $0x01, DI
-	TESTQ  DI, DI
+	MOVQ   x_len+88(FP), R11
+	SHRQ   $0x04, R11
+	SHRQ   $0x01, R11
+	TESTQ  R11, R11
 	JZ     else2
 
 loop4:
-	VMOVUPS    (SI), Y8
-	VMOVUPS    32(SI), Y9
+	VMOVUPS    (R10), Y8
+	VMOVUPS    32(R10), Y9
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y10
+	VMOVUPS    32(SI), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y0, Y0
+	VADDPS     Y11, Y1, Y1
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y10
+	VMOVUPS    32(DI), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y2, Y2
+	VADDPS     Y11, Y3, Y3
 	PREFETCHT0 2048(R8)
 	VMOVUPS    (R8), Y10
 	VMOVUPS    32(R8), Y11
 	VMULPS     Y8, Y10, Y10
 	VMULPS     Y9, Y11, Y11
-	VADDPS     Y10, Y0, Y0
-	VADDPS     Y11, Y1, Y1
+	VADDPS     Y10, Y4, Y4
+	VADDPS     Y11, Y5, Y5
 	PREFETCHT0 2048(R9)
 	VMOVUPS    (R9), Y10
 	VMOVUPS    32(R9), Y11
 	VMULPS     Y8, Y10, Y10
 	VMULPS     Y9, Y11, Y11
-	VADDPS     Y10, Y2, Y2
-	VADDPS     Y11, Y3, Y3
-	PREFETCHT0 2048(R10)
-	VMOVUPS    (R10), Y10
-	VMOVUPS    32(R10), Y11
-	VMULPS     Y8, Y10, Y10
-	VMULPS     Y9, Y11, Y11
-	VADDPS     Y10, Y4, Y4
-	VADDPS     Y11, Y5, Y5
-	PREFETCHT0 2048(R11)
-	VMOVUPS    (R11), Y10
-	VMOVUPS    32(R11), Y11
-	VMULPS     Y8, Y10, Y10
-	VMULPS     Y9, Y11, Y11
 	VADDPS     Y10, Y6, Y6
 	VADDPS     Y11, Y7, Y7
-	VMOVUPS    64(SI), Y8
-	VMOVUPS    96(SI), Y9
+	VMOVUPS    64(R10), Y8
+	VMOVUPS    96(R10), Y9
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Y10
+	VMOVUPS    96(SI), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y0, Y0
+	VADDPS     Y11, Y1, Y1
+	PREFETCHT0 2112(DI)
+	VMOVUPS    64(DI), Y10
+	VMOVUPS    96(DI), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y2, Y2
+	VADDPS     Y11, Y3, Y3
 	PREFETCHT0 2112(R8)
 	VMOVUPS    64(R8), Y10
 	VMOVUPS    96(R8), Y11
 	VMULPS     Y8, Y10, Y10
 	VMULPS     Y9, Y11, Y11
-	VADDPS     Y10, Y0, Y0
-	VADDPS     Y11, Y1, Y1
+	VADDPS     Y10, Y4, Y4
+	VADDPS     Y11, Y5, Y5
 	PREFETCHT0 2112(R9)
 	VMOVUPS    64(R9), Y10
 	VMOVUPS    96(R9), Y11
 	VMULPS     Y8, Y10, Y10
 	VMULPS     Y9, Y11, Y11
-	VADDPS     Y10, Y2, Y2
-	VADDPS     Y11, Y3, Y3
-	PREFETCHT0 2112(R10)
-	VMOVUPS    64(R10), Y10
-	VMOVUPS    96(R10), Y11
-	VMULPS     Y8, Y10, Y10
-	VMULPS     Y9, Y11, Y11
-	VADDPS     Y10, Y4, Y4
-	VADDPS     Y11, Y5, Y5
-	PREFETCHT0 2112(R11)
-	VMOVUPS    64(R11), Y10
-	VMOVUPS    96(R11), Y11
-	VMULPS     Y8, Y10, Y10
-	VMULPS     Y9, Y11, Y11
 	VADDPS     Y10, Y6, Y6
 	VADDPS     Y11, Y7, Y7
+	ADDQ       $+128, SI
+	ADDQ       $+128, DI
 	ADDQ       $+128, R8
 	ADDQ       $+128, R9
 	ADDQ       $+128, R10
-	ADDQ       $+128, R11
-	ADDQ       $+128, SI
-	DECQ       DI
+	DECQ       R11
 	JNZ        loop4
 	JMP        done3
 
 else2:
 done3:
-	MOVQ  x_len+88(FP), DI
-	SHRQ  $0x04, DI
-	ANDQ  $+1, DI
-	TESTQ DI, DI
+	MOVQ  x_len+88(FP), R11
+	SHRQ  $0x04, R11
+	ANDQ  $+1, R11
+	TESTQ R11, R11
 	JZ    else5
 
 loop7:
-	VMOVUPS    (SI), Y8
-	VMOVUPS    32(SI), Y9
+	VMOVUPS    (R10), Y8
+	VMOVUPS    32(R10), Y9
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y10
+	VMOVUPS    32(SI), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y0, Y0
+	VADDPS     Y11, Y1, Y1
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y10
+	VMOVUPS    32(DI), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y2, Y2
+	VADDPS     Y11, Y3, Y3
 	PREFETCHT0 2048(R8)
 	VMOVUPS    (R8), Y10
 	VMOVUPS    32(R8), Y11
 	VMULPS     Y8, Y10, Y10
 	VMULPS     Y9, Y11, Y11
-	VADDPS     Y10, Y0, Y0
-	VADDPS     Y11, Y1, Y1
+	VADDPS     Y10, Y4, Y4
+	VADDPS     Y11, Y5, Y5
 	PREFETCHT0 2048(R9)
 	VMOVUPS    (R9), Y10
 	VMOVUPS    32(R9), Y11
 	VMULPS     Y8, Y10, Y10
 	VMULPS     Y9, Y11, Y11
-	VADDPS     Y10, Y2, Y2
-	VADDPS     Y11, Y3, Y3
-	PREFETCHT0 2048(R10)
-	VMOVUPS    (R10), Y10
-	VMOVUPS    32(R10), Y11
-	VMULPS     Y8, Y10, Y10
-	VMULPS     Y9, Y11, Y11
-	VADDPS     Y10, Y4, Y4
-	VADDPS     Y11, Y5, Y5
-	PREFETCHT0 2048(R11)
-	VMOVUPS    (R11), Y10
-	VMOVUPS    32(R11), Y11
-	VMULPS     Y8, Y10, Y10
-	VMULPS     Y9, Y11, Y11
 	VADDPS     Y10, Y6, Y6
 	VADDPS     Y11, Y7, Y7
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
 	ADDQ       $+64, R8
 	ADDQ       $+64, R9
 	ADDQ       $+64, R10
-	ADDQ       $+64, R11
-	ADDQ       $+64, SI
-	DECQ       DI
+	DECQ       R11
 	JNZ        loop7
 	JMP        done6
 
 else5:
 done6:
-	MOVQ         yApart+24(FP), DI
-	MOVQ         BX, R8
+	MOVQ         yApart+24(FP), R11
+	MOVQ         BX, SI
+	MOVQ         SI, DI
+	ADDQ         R11, DI
+	MOVQ         DI, R8
+	ADDQ         R11, R8
 	MOVQ         R8, R9
-	ADDQ         DI, R9
-	MOVQ         R9, R10
-	ADDQ         DI, R10
-	MOVQ         R10, R11
-	ADDQ         DI, R11
+	ADDQ         R11, R9
 	VADDPS       Y1, Y0, Y0
 	VEXTRACTI128 $0x01, Y0, X10
 	VADDPS       Y10, Y0, Y0
@@ -170,7 +170,7 @@ done6:
 	VADDPS       Y10, Y0, Y0
 	VPSRLDQ      $0x04, X0, X10
 	VADDPS       Y10, Y0, Y0
-	VMOVSS       X0, (R8)
+	VMOVSS       X0, (SI)
 	VADDPS       Y3, Y2, Y2
 	VEXTRACTI128 $0x01, Y2, X10
 	VADDPS       Y10, Y2, Y2
@@ -178,7 +178,7 @@ done6:
 	VADDPS       Y10, Y2, Y2
 	VPSRLDQ      $0x04, X2, X10
 	VADDPS       Y10, Y2, Y2
-	VMOVSS       X2, (R9)
+	VMOVSS       X2, (DI)
 	VADDPS       Y5, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X10
 	VADDPS       Y10, Y4, Y4
@@ -186,7 +186,7 @@ done6:
 	VADDPS       Y10, Y4, Y4
 	VPSRLDQ      $0x04, X4, X10
 	VADDPS       Y10, Y4, Y4
-	VMOVSS       X4, (R10)
+	VMOVSS       X4, (R8)
 	VADDPS       Y7, Y6, Y6
 	VEXTRACTI128 $0x01, Y6, X10
 	VADDPS       Y10, Y6, Y6
@@ -194,10 +194,10 @@ done6:
 	VADDPS       Y10, Y6, Y6
 	VPSRLDQ      $0x04, X6, X10
 	VADDPS       Y10, Y6, Y6
-	VMOVSS       X6, (R11)
+	VMOVSS       X6, (R9)
 	ADDQ         $+4, BX
-	MOVQ         stride+64(FP), DI
-	ADDQ         DI, CX
+	MOVQ         stride+64(FP), R11
+	ADDQ         R11, CX
 	DECQ         DX
 	JNZ          loop1
 	VZEROUPPER
@@ -211,114 +211,114 @@ TEXT ·dotRowsF32AVX512(SB), NOSPLIT, $0-104
 	MOVQ rows+72(FP), DX
 
 loop1:
-	MOVQ   wApart+56(FP), DI
-	MOVQ   CX, R8
+	MOVQ   wApart+56(FP), R11
+	MOVQ   CX, SI
+	MOVQ   SI, DI
+	ADDQ   R11, DI
+	MOVQ   DI, R8
+	ADDQ   R11, R8
 	MOVQ   R8, R9
-	ADDQ   DI, R9
-	MOVQ   R9, R10
-	ADDQ   DI, R10
-	MOVQ   R10, R11
-	ADDQ   DI, R11
-	MOVQ   x_base+80(FP), SI
+	ADDQ   R11, R9
+	MOVQ   x_base+80(FP), R10
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	MOVQ   x_len+88(FP), DI
-	SHRQ   $0x04, DI
-	SHRQ   $0x01, DI
-	TESTQ  DI, DI
+	MOVQ   x_len+88(FP), R11
+	SHRQ   $0x04, R11
+	SHRQ   $0x01, R11
+	TESTQ  R11, R11
 	JZ     else2
 
 loop4:
-	VMOVUPS    (SI), Z4
+	VMOVUPS    (R10), Z4
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z0, Z0
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z1, Z1
 	PREFETCHT0 2048(R8)
 	VMOVUPS    (R8), Z5
 	VMULPS     Z4, Z5, Z5
-	VADDPS     Z5, Z0, Z0
+	VADDPS     Z5, Z2, Z2
 	PREFETCHT0 2048(R9)
 	VMOVUPS    (R9), Z5
 	VMULPS     Z4, Z5, Z5
-	VADDPS     Z5, Z1, Z1
-	PREFETCHT0 2048(R10)
-	VMOVUPS    (R10), Z5
-	VMULPS     Z4, Z5, Z5
-	VADDPS     Z5, Z2, Z2
-	PREFETCHT0 2048(R11)
-	VMOVUPS    (R11), Z5
-	VMULPS     Z4, Z5, Z5
 	VADDPS     Z5, Z3, Z3
-	VMOVUPS    64(SI), Z4
+	VMOVUPS    64(R10), Z4
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z0, Z0
+	PREFETCHT0 2112(DI)
+	VMOVUPS    64(DI), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z1, Z1
 	PREFETCHT0 2112(R8)
 	VMOVUPS    64(R8), Z5
 	VMULPS     Z4, Z5, Z5
-	VADDPS     Z5, Z0, Z0
+	VADDPS     Z5, Z2, Z2
 	PREFETCHT0 2112(R9)
 	VMOVUPS    64(R9), Z5
 	VMULPS     Z4, Z5, Z5
-	VADDPS     Z5, Z1, Z1
-	PREFETCHT0 2112(R10)
-	VMOVUPS    64(R10), Z5
-	VMULPS     Z4, Z5, Z5
-	VADDPS     Z5, Z2, Z2
-	PREFETCHT0 2112(R11)
-	VMOVUPS    64(R11), Z5
-	VMULPS     Z4, Z5, Z5
 	VADDPS     Z5, Z3, Z3
+	ADDQ       $+128, SI
+	ADDQ       $+128, DI
 	ADDQ       $+128, R8
 	ADDQ       $+128, R9
 	ADDQ       $+128, R10
-	ADDQ       $+128, R11
-	ADDQ       $+128, SI
-	DECQ       DI
+	DECQ       R11
 	JNZ        loop4
 	JMP        done3
 
 else2:
 done3:
-	MOVQ  x_len+88(FP), DI
-	SHRQ  $0x04, DI
-	ANDQ  $+1, DI
-	TESTQ DI, DI
+	MOVQ  x_len+88(FP), R11
+	SHRQ  $0x04, R11
+	ANDQ  $+1, R11
+	TESTQ R11, R11
 	JZ    else5
 
 loop7:
-	VMOVUPS    (SI), Z4
+	VMOVUPS    (R10), Z4
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z0, Z0
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z1, Z1
 	PREFETCHT0 2048(R8)
 	VMOVUPS    (R8), Z5
 	VMULPS     Z4, Z5, Z5
-	VADDPS     Z5, Z0, Z0
+	VADDPS     Z5, Z2, Z2
 	PREFETCHT0 2048(R9)
 	VMOVUPS    (R9), Z5
 	VMULPS     Z4, Z5, Z5
-	VADDPS     Z5, Z1, Z1
-	PREFETCHT0 2048(R10)
-	VMOVUPS    (R10), Z5
-	VMULPS     Z4, Z5, Z5
-	VADDPS     Z5, Z2, Z2
-	PREFETCHT0 2048(R11)
-	VMOVUPS    (R11), Z5
-	VMULPS     Z4, Z5, Z5
 	VADDPS     Z5, Z3, Z3
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
 	ADDQ       $+64, R8
 	ADDQ       $+64, R9
 	ADDQ       $+64, R10
-	ADDQ       $+64, R11
-	ADDQ       $+64, SI
-	DECQ       DI
+	DECQ       R11
 	JNZ        loop7
 	JMP        done6
 
 else5:
 done6:
-	MOVQ          yApart+24(FP), DI
-	MOVQ          BX, R8
+	MOVQ          yApart+24(FP), R11
+	MOVQ          BX, SI
+	MOVQ          SI, DI
+	ADDQ          R11, DI
+	MOVQ          DI, R8
+	ADDQ          R11, R8
 	MOVQ          R8, R9
-	ADDQ          DI, R9
-	MOVQ          R9, R10
-	ADDQ          DI, R10
-	MOVQ          R10, R11
-	ADDQ          DI, R11
+	ADDQ          R11, R9
 	VEXTRACTI64X4 $0x01, Z0, Y5
 	VADDPS        Z5, Z0, Z0
 	VEXTRACTI32X4 $0x01, Y0, X5
@@ -327,7 +327,7 @@ done6:
 	VADDPS        Z5, Z0, Z0
 	VPSRLDQ       $0x04, X0, X5
 	VADDPS        Z5, Z0, Z0
-	VMOVSS        X0, (R8)
+	VMOVSS        X0, (SI)
 	VEXTRACTI64X4 $0x01, Z1, Y5
 	VADDPS        Z5, Z1, Z1
 	VEXTRACTI32X4 $0x01, Y1, X5
@@ -336,7 +336,7 @@ done6:
 	VADDPS        Z5, Z1, Z1
 	VPSRLDQ       $0x04, X1, X5
 	VADDPS        Z5, Z1, Z1
-	VMOVSS        X1, (R9)
+	VMOVSS        X1, (DI)
 	VEXTRACTI64X4 $0x01, Z2, Y5
 	VADDPS        Z5, Z2, Z2
 	VEXTRACTI32X4 $0x01, Y2, X5
@@ -345,7 +345,7 @@ done6:
 	VADDPS        Z5, Z2, Z2
 	VPSRLDQ       $0x04, X2, X5
 	VADDPS        Z5, Z2, Z2
-	VMOVSS        X2, (R10)
+	VMOVSS        X2, (R8)
 	VEXTRACTI64X4 $0x01, Z3, Y5
 	VADDPS        Z5, Z3, Z3
 	VEXTRACTI32X4 $0x01, Y3, X5
@@ -354,10 +354,10 @@ done6:
 	VADDPS        Z5, Z3, Z3
 	VPSRLDQ       $0x04, X3, X5
 	VADDPS        Z5, Z3, Z3
-	VMOVSS        X3, (R11)
+	VMOVSS        X3, (R9)
 	ADDQ          $+4, BX
-	MOVQ          stride+64(FP), DI
-	ADDQ          DI, CX
+	MOVQ          stride+64(FP), R11
+	ADDQ          R11, CX
 	DECQ          DX
 	JNZ           loop1
 	VZEROUPPER
@@ -384,15 +384,15 @@ TEXT ·dotRowsBF16AVX2(SB), NOSPLIT, $0-104
 	VPADDD       Y1, Y0, Y0
 
 loop1:
-	MOVQ   wApart+56(FP), DI
-	MOVQ   CX, R8
+	MOVQ   wApart+56(FP), R11
+	MOVQ   CX, SI
+	MOVQ   SI, DI
+	ADDQ   R11, DI
+	MOVQ   DI, R8
+	ADDQ   R11, R8
 	MOVQ   R8, R9
-	ADDQ   DI, R9
-	MOVQ   R9, R10
-	ADDQ   DI, R10
-	MOVQ   R10, R11
-	ADDQ   DI, R11
-	MOVQ   x_base+80(FP), SI
+	ADDQ   R11, R9
+	MOVQ   x_base+80(FP), R10
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
@@ -401,15 +401,33 @@ loop1:
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
 	VXORPS X8, X8, X8
-	MOVQ   x_len+88(FP), DI
-	SHRQ   $0x04, DI
-	SHRQ   $0x01, DI
-	TESTQ  DI, DI
+	MOVQ   x_len+88(FP), R11
+	SHRQ   $0x04, R11
+	SHRQ   $0x01, R11
+	TESTQ  R11, R11
 	JZ     else2
 
 loop4:
-	VMOVUPS        (SI), Y9
-	VMOVUPS        32(SI), Y10
+	VMOVUPS        (R10), Y9
+	VMOVUPS        32(R10), Y10
+	PREFETCHT0     2048(SI)
+	VBROADCASTI128 (SI), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(SI), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y1, Y1
+	VADDPS         Y12, Y2, Y2
+	PREFETCHT0     2048(DI)
+	VBROADCASTI128 (DI), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(DI), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y3, Y3
+	VADDPS         Y12, Y4, Y4
 	PREFETCHT0     2048(R8)
 	VBROADCASTI128 (R8), Y11
 	VPSHUFB        Y0, Y11, Y11
@@ -417,8 +435,8 @@ loop4:
 	VPSHUFB        Y0, Y12, Y12
 	VMULPS         Y9, Y11, Y11
 	VMULPS         Y10, Y12, Y12
-	VADDPS         Y11, Y1, Y1
-	VADDPS         Y12, Y2, Y2
+	VADDPS         Y11, Y5, Y5
+	VADDPS         Y12, Y6, Y6
 	PREFETCHT0     2048(R9)
 	VBROADCASTI128 (R9), Y11
 	VPSHUFB        Y0, Y11, Y11
@@ -426,80 +444,80 @@ loop4:
 	VPSHUFB        Y0, Y12, Y12
 	VMULPS         Y9, Y11, Y11
 	VMULPS         Y10, Y12, Y12
-	VADDPS         Y11, Y3, Y3
-	VADDPS         Y12, Y4, Y4
-	PREFETCHT0     2048(R10)
-	VBROADCASTI128 (R10), Y11
-	VPSHUFB        Y0, Y11, Y11
-	VBROADCASTI128 16(R10), Y12
-	VPSHUFB        Y0, Y12, Y12
-	VMULPS         Y9, Y11, Y11
-	VMULPS         Y10, Y12, Y12
-	VADDPS         Y11, Y5, Y5
-	VADDPS         Y12, Y6, Y6
-	PREFETCHT0     2048(R11)
-	VBROADCASTI128 (R11), Y11
-	VPSHUFB        Y0, Y11, Y11
-	VBROADCASTI128 16(R11), Y12
-	VPSHUFB        Y0, Y12, Y12
-	VMULPS         Y9, Y11, Y11
-	VMULPS         Y10, Y12, Y12
 	VADDPS         Y11, Y7, Y7
 	VADDPS         Y12, Y8, Y8
-	VMOVUPS        64(SI), Y9
-	VMOVUPS        96(SI), Y10
+	VMOVUPS        64(R10), Y9
+	VMOVUPS        96(R10), Y10
+	VBROADCASTI128 32(SI), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 48(SI), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y1, Y1
+	VADDPS         Y12, Y2, Y2
+	VBROADCASTI128 32(DI), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 48(DI), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y3, Y3
+	VADDPS         Y12, Y4, Y4
 	VBROADCASTI128 32(R8), Y11
 	VPSHUFB        Y0, Y11, Y11
 	VBROADCASTI128 48(R8), Y12
 	VPSHUFB        Y0, Y12, Y12
 	VMULPS         Y9, Y11, Y11
 	VMULPS         Y10, Y12, Y12
-	VADDPS         Y11, Y1, Y1
-	VADDPS         Y12, Y2, Y2
+	VADDPS         Y11, Y5, Y5
+	VADDPS         Y12, Y6, Y6
 	VBROADCASTI128 32(R9), Y11
 	VPSHUFB        Y0, Y11, Y11
 	VBROADCASTI128 48(R9), Y12
 	VPSHUFB        Y0, Y12, Y12
 	VMULPS         Y9, Y11, Y11
 	VMULPS         Y10, Y12, Y12
-	VADDPS         Y11, Y3, Y3
-	VADDPS         Y12, Y4, Y4
-	VBROADCASTI128 32(R10), Y11
-	VPSHUFB        Y0, Y11, Y11
-	VBROADCASTI128 48(R10), Y12
-	VPSHUFB        Y0, Y12, Y12
-	VMULPS         Y9, Y11, Y11
-	VMULPS         Y10, Y12, Y12
-	VADDPS         Y11, Y5, Y5
-	VADDPS         Y12, Y6, Y6
-	VBROADCASTI128 32(R11), Y11
-	VPSHUFB        Y0, Y11, Y11
-	VBROADCASTI128 48(R11), Y12
-	VPSHUFB        Y0, Y12, Y12
-	VMULPS         Y9, Y11, Y11
-	VMULPS         Y10, Y12, Y12
 	VADDPS         Y11, Y7, Y7
 	VADDPS         Y12, Y8, Y8
+	ADDQ           $+64, SI
+	ADDQ           $+64, DI
 	ADDQ           $+64, R8
 	ADDQ           $+64, R9
-	ADDQ           $+64, R10
-	ADDQ           $+64, R11
-	ADDQ           $+128, SI
-	DECQ           DI
+	ADDQ           $+128, R10
+	DECQ           R11
 	JNZ            loop4
 	JMP            done3
 
 else2:
 done3:
-	MOVQ  x_len+88(FP), DI
-	SHRQ  $0x04, DI
-	ANDQ  $+1, DI
-	TESTQ DI, DI
+	MOVQ  x_len+88(FP), R11
+	SHRQ  $0x04, R11
+	ANDQ  $+1, R11
+	TESTQ R11, R11
 	JZ    else5
 
 loop7:
-	VMOVUPS        (SI), Y9
-	VMOVUPS        32(SI), Y10
+	VMOVUPS        (R10), Y9
+	VMOVUPS        32(R10), Y10
+	PREFETCHT0     2048(SI)
+	VBROADCASTI128 (SI), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(SI), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y1, Y1
+	VADDPS         Y12, Y2, Y2
+	PREFETCHT0     2048(DI)
+	VBROADCASTI128 (DI), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(DI), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y3, Y3
+	VADDPS         Y12, Y4, Y4
 	PREFETCHT0     2048(R8)
 	VBROADCASTI128 (R8), Y11
 	VPSHUFB        Y0, Y11, Y11
@@ -507,8 +525,8 @@ loop7:
 	VPSHUFB        Y0, Y12, Y12
 	VMULPS         Y9, Y11, Y11
 	VMULPS         Y10, Y12, Y12
-	VADDPS         Y11, Y1, Y1
-	VADDPS         Y12, Y2, Y2
+	VADDPS         Y11, Y5, Y5
+	VADDPS         Y12, Y6, Y6
 	PREFETCHT0     2048(R9)
 	VBROADCASTI128 (R9), Y11
 	VPSHUFB        Y0, Y11, Y11
@@ -516,45 +534,27 @@ loop7:
 	VPSHUFB        Y0, Y12, Y12
 	VMULPS         Y9, Y11, Y11
 	VMULPS         Y10, Y12, Y12
-	VADDPS         Y11, Y3, Y3
-	VADDPS         Y12, Y4, Y4
-	PREFETCHT0     2048(R10)
-	VBROADCASTI128 (R10), Y11
-	VPSHUFB        Y0, Y11, Y11
-	VBROADCASTI128 16(R10), Y12
-	VPSHUFB        Y0, Y12, Y12
-	VMULPS         Y9, Y11, Y11
-	VMULPS         Y10, Y12, Y12
-	VADDPS         Y11, Y5, Y5
-	VADDPS         Y12, Y6, Y6
-	PREFETCHT0     2048(R11)
-	VBROADCASTI128 (R11), Y11
-	VPSHUFB        Y0, Y11, Y11
-	VBROADCASTI128 16(R11), Y12
-	VPSHUFB        Y0, Y12, Y12
-	VMULPS         Y9, Y11, Y11
-	VMULPS         Y10, Y12, Y12
 	VADDPS         Y11, Y7, Y7
 	VADDPS         Y12, Y8, Y8
+	ADDQ           $+32, SI
+	ADDQ           $+32, DI
 	ADDQ           $+32, R8
 	ADDQ           $+32, R9
-	ADDQ           $+32, R10
-	ADDQ           $+32, R11
-	ADDQ           $+64, SI
-	DECQ           DI
+	ADDQ           $+64, R10
+	DECQ           R11
 	JNZ            loop7
 	JMP            done6
 
 else5:
 done6:
-	MOVQ         yApart+24(FP), DI
-	MOVQ         BX, R8
+	MOVQ         yApart+24(FP), R11
+	MOVQ         BX, SI
+	MOVQ         SI, DI
+	ADDQ         R11, DI
+	MOVQ         DI, R8
+	ADDQ         R11, R8
 	MOVQ         R8, R9
-	ADDQ         DI, R9
-	MOVQ         R9, R10
-	ADDQ         DI, R10
-	MOVQ         R10, R11
-	ADDQ         DI, R11
+	ADDQ         R11, R9
 	VADDPS       Y2, Y1, Y1
 	VEXTRACTI128 $0x01, Y1, X11
 	VADDPS       Y11, Y1, Y1
@@ -562,7 +562,7 @@ done6:
 	VADDPS       Y11, Y1, Y1
 	VPSRLDQ      $0x04, X1, X11
 	VADDPS       Y11, Y1, Y1
-	VMOVSS       X1, (R8)
+	VMOVSS       X1, (SI)
 	VADDPS       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X11
 	VADDPS       Y11, Y3, Y3
@@ -570,7 +570,7 @@ done6:
 	VADDPS       Y11, Y3, Y3
 	VPSRLDQ      $0x04, X3, X11
 	VADDPS       Y11, Y3, Y3
-	VMOVSS       X3, (R9)
+	VMOVSS       X3, (DI)
 	VADDPS       Y6, Y5, Y5
 	VEXTRACTI128 $0x01, Y5, X11
 	VADDPS       Y11, Y5, Y5
@@ -578,7 +578,7 @@ done6:
 	VADDPS       Y11, Y5, Y5
 	VPSRLDQ      $0x04, X5, X11
 	VADDPS       Y11, Y5, Y5
-	VMOVSS       X5, (R10)
+	VMOVSS       X5, (R8)
 	VADDPS       Y8, Y7, Y7
 	VEXTRACTI128 $0x01, Y7, X11
 	VADDPS       Y11, Y7, Y7
@@ -586,10 +586,10 @@ done6:
 	VADDPS       Y11, Y7, Y7
 	VPSRLDQ      $0x04, X7, X11
 	VADDPS       Y11, Y7, Y7
-	VMOVSS       X7, (R11)
+	VMOVSS       X7, (R9)
 	ADDQ         $+4, BX
-	MOVQ         stride+64(FP), DI
-	ADDQ         DI, CX
+	MOVQ         stride+64(FP), R11
+	ADDQ         R11, CX
 	DECQ         DX
 	JNZ          loop1
 	VZEROUPPER
@@ -616,122 +616,122 @@ TEXT ·dotRowsBF16AVX512(SB), NOSPLIT, $0-104
 	VPADDD       Z1, Z0, Z0
 
 loop1:
-	MOVQ   wApart+56(FP), DI
-	MOVQ   CX, R8
+	MOVQ   wApart+56(FP), R11
+	MOVQ   CX, SI
+	MOVQ   SI, DI
+	ADDQ   R11, DI
+	MOVQ   DI, R8
+	ADDQ   R11, R8
 	MOVQ   R8, R9
-	ADDQ   DI, R9
-	MOVQ   R9, R10
-	ADDQ   DI, R10
-	MOVQ   R10, R11
-	ADDQ   DI, R11
-	MOVQ   x_base+80(FP), SI
+	ADDQ   R11, R9
+	MOVQ   x_base+80(FP), R10
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
-	MOVQ   x_len+88(FP), DI
-	SHRQ   $0x04, DI
-	SHRQ   $0x01, DI
-	TESTQ  DI, DI
+	MOVQ   x_len+88(FP), R11
+	SHRQ   $0x04, R11
+	SHRQ   $0x01, R11
+	TESTQ  R11, R11
 	JZ     else2
 
 loop4:
-	VMOVUPS    (SI), Z5
+	VMOVUPS    (R10), Z5
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z1, Z1
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z2, Z2
 	PREFETCHT0 2048(R8)
 	VMOVUPS    (R8), Y6
 	VPERMW     Z6, Z0, Z6
 	VMULPS     Z5, Z6, Z6
-	VADDPS     Z6, Z1, Z1
+	VADDPS     Z6, Z3, Z3
 	PREFETCHT0 2048(R9)
 	VMOVUPS    (R9), Y6
 	VPERMW     Z6, Z0, Z6
 	VMULPS     Z5, Z6, Z6
-	VADDPS     Z6, Z2, Z2
-	PREFETCHT0 2048(R10)
-	VMOVUPS    (R10), Y6
-	VPERMW     Z6, Z0, Z6
-	VMULPS     Z5, Z6, Z6
-	VADDPS     Z6, Z3, Z3
-	PREFETCHT0 2048(R11)
-	VMOVUPS    (R11), Y6
-	VPERMW     Z6, Z0, Z6
-	VMULPS     Z5, Z6, Z6
 	VADDPS     Z6, Z4, Z4
-	VMOVUPS    64(SI), Z5
-	VMOVUPS    32(R8), Y6
+	VMOVUPS    64(R10), Z5
+	VMOVUPS    32(SI), Y6
 	VPERMW     Z6, Z0, Z6
 	VMULPS     Z5, Z6, Z6
 	VADDPS     Z6, Z1, Z1
-	VMOVUPS    32(R9), Y6
+	VMOVUPS    32(DI), Y6
 	VPERMW     Z6, Z0, Z6
 	VMULPS     Z5, Z6, Z6
 	VADDPS     Z6, Z2, Z2
-	VMOVUPS    32(R10), Y6
+	VMOVUPS    32(R8), Y6
 	VPERMW     Z6, Z0, Z6
 	VMULPS     Z5, Z6, Z6
 	VADDPS     Z6, Z3, Z3
-	VMOVUPS    32(R11), Y6
+	VMOVUPS    32(R9), Y6
 	VPERMW     Z6, Z0, Z6
 	VMULPS     Z5, Z6, Z6
 	VADDPS     Z6, Z4, Z4
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
 	ADDQ       $+64, R8
 	ADDQ       $+64, R9
-	ADDQ       $+64, R10
-	ADDQ       $+64, R11
-	ADDQ       $+128, SI
-	DECQ       DI
+	ADDQ       $+128, R10
+	DECQ       R11
 	JNZ        loop4
 	JMP        done3
 
 else2:
 done3:
-	MOVQ  x_len+88(FP), DI
-	SHRQ  $0x04, DI
-	ANDQ  $+1, DI
-	TESTQ DI, DI
+	MOVQ  x_len+88(FP), R11
+	SHRQ  $0x04, R11
+	ANDQ  $+1, R11
+	TESTQ R11, R11
 	JZ    else5
 
 loop7:
-	VMOVUPS    (SI), Z5
+	VMOVUPS    (R10), Z5
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z1, Z1
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z2, Z2
 	PREFETCHT0 2048(R8)
 	VMOVUPS    (R8), Y6
 	VPERMW     Z6, Z0, Z6
 	VMULPS     Z5, Z6, Z6
-	VADDPS     Z6, Z1, Z1
+	VADDPS     Z6, Z3, Z3
 	PREFETCHT0 2048(R9)
 	VMOVUPS    (R9), Y6
 	VPERMW     Z6, Z0, Z6
 	VMULPS     Z5, Z6, Z6
-	VADDPS     Z6, Z2, Z2
-	PREFETCHT0 2048(R10)
-	VMOVUPS    (R10), Y6
-	VPERMW     Z6, Z0, Z6
-	VMULPS     Z5, Z6, Z6
-	VADDPS     Z6, Z3, Z3
-	PREFETCHT0 2048(R11)
-	VMOVUPS    (R11), Y6
-	VPERMW     Z6, Z0, Z6
-	VMULPS     Z5, Z6, Z6
 	VADDPS     Z6, Z4, Z4
+	ADDQ       $+32, SI
+	ADDQ       $+32, DI
 	ADDQ       $+32, R8
 	ADDQ       $+32, R9
-	ADDQ       $+32, R10
-	ADDQ       $+32, R11
-	ADDQ       $+64, SI
-	DECQ       DI
+	ADDQ       $+64, R10
+	DECQ       R11
 	JNZ        loop7
 	JMP        done6
 
 else5:
 done6:
-	MOVQ          yApart+24(FP), DI
-	MOVQ          BX, R8
+	MOVQ          yApart+24(FP), R11
+	MOVQ          BX, SI
+	MOVQ          SI, DI
+	ADDQ          R11, DI
+	MOVQ          DI, R8
+	ADDQ          R11, R8
 	MOVQ          R8, R9
-	ADDQ          DI, R9
-	MOVQ          R9, R10
-	ADDQ          DI, R10
-	MOVQ          R10, R11
-	ADDQ          DI, R11
+	ADDQ          R11, R9
 	VEXTRACTI64X4 $0x01, Z1, Y6
 	VADDPS        Z6, Z1, Z1
 	VEXTRACTI32X4 $0x01, Y1, X6
@@ -740,7 +740,7 @@ done6:
 	VADDPS        Z6, Z1, Z1
 	VPSRLDQ       $0x04, X1, X6
 	VADDPS        Z6, Z1, Z1
-	VMOVSS        X1, (R8)
+	VMOVSS        X1, (SI)
 	VEXTRACTI64X4 $0x01, Z2, Y6
 	VADDPS        Z6, Z2, Z2
 	VEXTRACTI32X4 $0x01, Y2, X6
@@ -749,7 +749,7 @@ done6:
 	VADDPS        Z6, Z2, Z2
 	VPSRLDQ       $0x04, X2, X6
 	VADDPS        Z6, Z2, Z2
-	VMOVSS        X2, (R9)
+	VMOVSS        X2, (DI)
 	VEXTRACTI64X4 $0x01, Z3, Y6
 	VADDPS        Z6, Z3, Z3
 	VEXTRACTI32X4 $0x01, Y3, X6
@@ -758,7 +758,7 @@ done6:
 	VADDPS        Z6, Z3, Z3
 	VPSRLDQ       $0x04, X3, X6
 	VADDPS        Z6, Z3, Z3
-	VMOVSS        X3, (R10)
+	VMOVSS        X3, (R8)
 	VEXTRACTI64X4 $0x01, Z4, Y6
 	VADDPS        Z6, Z4, Z4
 	VEXTRACTI32X4 $0x01, Y4, X6
@@ -767,12 +767,788 @@ done6:
 	VADDPS        Z6, Z4, Z4
 	VPSRLDQ       $0x04, X4, X6
 	VADDPS        Z6, Z4, Z4
-	VMOVSS        X4, (R11)
+	VMOVSS        X4, (R9)
 	ADDQ          $+4, BX
-	MOVQ          stride+64(FP), DI
-	ADDQ          DI, CX
+	MOVQ          stride+64(FP), R11
+	ADDQ          R11, CX
 	DECQ          DX
 	JNZ           loop1
+	VZEROUPPER
+	RET
+
+// func dotChosenF32AVX2(y []float32, w []byte, offsets []int, x []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dotChosenF32AVX2(SB), NOSPLIT, $0-96
+	MOVQ   offsets_base+48(FP), R13
+	MOVQ   (R13), BX
+	MOVQ   8(R13), CX
+	MOVQ   16(R13), DX
+	MOVQ   24(R13), SI
+	MOVQ   32(R13), R9
+	MOVQ   40(R13), R10
+	MOVQ   48(R13), R11
+	MOVQ   56(R13), R12
+	MOVQ   w_base+24(FP), R8
+	ADDQ   R8, BX
+	ADDQ   R8, CX
+	ADDQ   R8, DX
+	ADDQ   R8, SI
+	ADDQ   R8, R9
+	ADDQ   R8, R10
+	ADDQ   R8, R11
+	ADDQ   R8, R12
+	MOVQ   x_base+72(FP), DI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   x_len+80(FP), R8
+	SHRQ   $0x04, R8
+	SHRQ   $0x01, R8
+	TESTQ  R8, R8
+	JZ     else1
+
+loop3:
+	VMOVUPS    (DI), Y8
+	VMOVUPS    32(DI), Y9
+	PREFETCHT0 (R9)
+	VMOVUPS    (BX), Y10
+	VMOVUPS    32(BX), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y0, Y0
+	VADDPS     Y11, Y1, Y1
+	PREFETCHT0 (R10)
+	VMOVUPS    (CX), Y10
+	VMOVUPS    32(CX), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y2, Y2
+	VADDPS     Y11, Y3, Y3
+	PREFETCHT0 (R11)
+	VMOVUPS    (DX), Y10
+	VMOVUPS    32(DX), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y4, Y4
+	VADDPS     Y11, Y5, Y5
+	PREFETCHT0 (R12)
+	VMOVUPS    (SI), Y10
+	VMOVUPS    32(SI), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y6, Y6
+	VADDPS     Y11, Y7, Y7
+	VMOVUPS    64(DI), Y8
+	VMOVUPS    96(DI), Y9
+	PREFETCHT0 64(R9)
+	VMOVUPS    64(BX), Y10
+	VMOVUPS    96(BX), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y0, Y0
+	VADDPS     Y11, Y1, Y1
+	PREFETCHT0 64(R10)
+	VMOVUPS    64(CX), Y10
+	VMOVUPS    96(CX), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y2, Y2
+	VADDPS     Y11, Y3, Y3
+	PREFETCHT0 64(R11)
+	VMOVUPS    64(DX), Y10
+	VMOVUPS    96(DX), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y4, Y4
+	VADDPS     Y11, Y5, Y5
+	PREFETCHT0 64(R12)
+	VMOVUPS    64(SI), Y10
+	VMOVUPS    96(SI), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y6, Y6
+	VADDPS     Y11, Y7, Y7
+	ADDQ       $+128, BX
+	ADDQ       $+128, CX
+	ADDQ       $+128, DX
+	ADDQ       $+128, SI
+	ADDQ       $+128, R9
+	ADDQ       $+128, R10
+	ADDQ       $+128, R11
+	ADDQ       $+128, R12
+	ADDQ       $+128, DI
+	DECQ       R8
+	JNZ        loop3
+	JMP        done2
+
+else1:
+done2:
+	MOVQ  x_len+80(FP), R8
+	SHRQ  $0x04, R8
+	ANDQ  $+1, R8
+	TESTQ R8, R8
+	JZ    else4
+
+loop6:
+	VMOVUPS    (DI), Y8
+	VMOVUPS    32(DI), Y9
+	PREFETCHT0 (R9)
+	VMOVUPS    (BX), Y10
+	VMOVUPS    32(BX), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y0, Y0
+	VADDPS     Y11, Y1, Y1
+	PREFETCHT0 (R10)
+	VMOVUPS    (CX), Y10
+	VMOVUPS    32(CX), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y2, Y2
+	VADDPS     Y11, Y3, Y3
+	PREFETCHT0 (R11)
+	VMOVUPS    (DX), Y10
+	VMOVUPS    32(DX), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y4, Y4
+	VADDPS     Y11, Y5, Y5
+	PREFETCHT0 (R12)
+	VMOVUPS    (SI), Y10
+	VMOVUPS    32(SI), Y11
+	VMULPS     Y8, Y10, Y10
+	VMULPS     Y9, Y11, Y11
+	VADDPS     Y10, Y6, Y6
+	VADDPS     Y11, Y7, Y7
+	ADDQ       $+64, BX
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	ADDQ       $+64, SI
+	ADDQ       $+64, R9
+	ADDQ       $+64, R10
+	ADDQ       $+64, R11
+	ADDQ       $+64, R12
+	ADDQ       $+64, DI
+	DECQ       R8
+	JNZ        loop6
+	JMP        done5
+
+else4:
+done5:
+	MOVQ         y_base+0(FP), R13
+	VADDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X10
+	VADDPS       Y10, Y0, Y0
+	VPSRLDQ      $0x08, X0, X10
+	VADDPS       Y10, Y0, Y0
+	VPSRLDQ      $0x04, X0, X10
+	VADDPS       Y10, Y0, Y0
+	VMOVSS       X0, (R13)
+	VADDPS       Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X10
+	VADDPS       Y10, Y2, Y2
+	VPSRLDQ      $0x08, X2, X10
+	VADDPS       Y10, Y2, Y2
+	VPSRLDQ      $0x04, X2, X10
+	VADDPS       Y10, Y2, Y2
+	VMOVSS       X2, 4(R13)
+	VADDPS       Y5, Y4, Y4
+	VEXTRACTI128 $0x01, Y4, X10
+	VADDPS       Y10, Y4, Y4
+	VPSRLDQ      $0x08, X4, X10
+	VADDPS       Y10, Y4, Y4
+	VPSRLDQ      $0x04, X4, X10
+	VADDPS       Y10, Y4, Y4
+	VMOVSS       X4, 8(R13)
+	VADDPS       Y7, Y6, Y6
+	VEXTRACTI128 $0x01, Y6, X10
+	VADDPS       Y10, Y6, Y6
+	VPSRLDQ      $0x08, X6, X10
+	VADDPS       Y10, Y6, Y6
+	VPSRLDQ      $0x04, X6, X10
+	VADDPS       Y10, Y6, Y6
+	VMOVSS       X6, 12(R13)
+	VZEROUPPER
+	RET
+
+// func dotChosenF32AVX512(y []float32, w []byte, offsets []int, x []float32)
+// Requires: AVX, AVX512F, AVX512VL, MMX+
+TEXT ·dotChosenF32AVX512(SB), NOSPLIT, $0-96
+	MOVQ   offsets_base+48(FP), R13
+	MOVQ   (R13), BX
+	MOVQ   8(R13), CX
+	MOVQ   16(R13), DX
+	MOVQ   24(R13), SI
+	MOVQ   32(R13), R9
+	MOVQ   40(R13), R10
+	MOVQ   48(R13), R11
+	MOVQ   56(R13), R12
+	MOVQ   w_base+24(FP), R8
+	ADDQ   R8, BX
+	ADDQ   R8, CX
+	ADDQ   R8, DX
+	ADDQ   R8, SI
+	ADDQ   R8, R9
+	ADDQ   R8, R10
+	ADDQ   R8, R11
+	ADDQ   R8, R12
+	MOVQ   x_base+72(FP), DI
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	MOVQ   x_len+80(FP), R8
+	SHRQ   $0x04, R8
+	SHRQ   $0x01, R8
+	TESTQ  R8, R8
+	JZ     else1
+
+loop3:
+	VMOVUPS    (DI), Z4
+	PREFETCHT0 (R9)
+	VMOVUPS    (BX), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z0, Z0
+	PREFETCHT0 (R10)
+	VMOVUPS    (CX), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z1, Z1
+	PREFETCHT0 (R11)
+	VMOVUPS    (DX), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z2, Z2
+	PREFETCHT0 (R12)
+	VMOVUPS    (SI), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z3, Z3
+	VMOVUPS    64(DI), Z4
+	PREFETCHT0 64(R9)
+	VMOVUPS    64(BX), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z0, Z0
+	PREFETCHT0 64(R10)
+	VMOVUPS    64(CX), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z1, Z1
+	PREFETCHT0 64(R11)
+	VMOVUPS    64(DX), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z2, Z2
+	PREFETCHT0 64(R12)
+	VMOVUPS    64(SI), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z3, Z3
+	ADDQ       $+128, BX
+	ADDQ       $+128, CX
+	ADDQ       $+128, DX
+	ADDQ       $+128, SI
+	ADDQ       $+128, R9
+	ADDQ       $+128, R10
+	ADDQ       $+128, R11
+	ADDQ       $+128, R12
+	ADDQ       $+128, DI
+	DECQ       R8
+	JNZ        loop3
+	JMP        done2
+
+else1:
+done2:
+	MOVQ  x_len+80(FP), R8
+	SHRQ  $0x04, R8
+	ANDQ  $+1, R8
+	TESTQ R8, R8
+	JZ    else4
+
+loop6:
+	VMOVUPS    (DI), Z4
+	PREFETCHT0 (R9)
+	VMOVUPS    (BX), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z0, Z0
+	PREFETCHT0 (R10)
+	VMOVUPS    (CX), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z1, Z1
+	PREFETCHT0 (R11)
+	VMOVUPS    (DX), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z2, Z2
+	PREFETCHT0 (R12)
+	VMOVUPS    (SI), Z5
+	VMULPS     Z4, Z5, Z5
+	VADDPS     Z5, Z3, Z3
+	ADDQ       $+64, BX
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	ADDQ       $+64, SI
+	ADDQ       $+64, R9
+	ADDQ       $+64, R10
+	ADDQ       $+64, R11
+	ADDQ       $+64, R12
+	ADDQ       $+64, DI
+	DECQ       R8
+	JNZ        loop6
+	JMP        done5
+
+else4:
+done5:
+	MOVQ          y_base+0(FP), R13
+	VEXTRACTI64X4 $0x01, Z0, Y5
+	VADDPS        Z5, Z0, Z0
+	VEXTRACTI32X4 $0x01, Y0, X5
+	VADDPS        Z5, Z0, Z0
+	VPSRLDQ       $0x08, X0, X5
+	VADDPS        Z5, Z0, Z0
+	VPSRLDQ       $0x04, X0, X5
+	VADDPS        Z5, Z0, Z0
+	VMOVSS        X0, (R13)
+	VEXTRACTI64X4 $0x01, Z1, Y5
+	VADDPS        Z5, Z1, Z1
+	VEXTRACTI32X4 $0x01, Y1, X5
+	VADDPS        Z5, Z1, Z1
+	VPSRLDQ       $0x08, X1, X5
+	VADDPS        Z5, Z1, Z1
+	VPSRLDQ       $0x04, X1, X5
+	VADDPS        Z5, Z1, Z1
+	VMOVSS        X1, 4(R13)
+	VEXTRACTI64X4 $0x01, Z2, Y5
+	VADDPS        Z5, Z2, Z2
+	VEXTRACTI32X4 $0x01, Y2, X5
+	VADDPS        Z5, Z2, Z2
+	VPSRLDQ       $0x08, X2, X5
+	VADDPS        Z5, Z2, Z2
+	VPSRLDQ       $0x04, X2, X5
+	VADDPS        Z5, Z2, Z2
+	VMOVSS        X2, 8(R13)
+	VEXTRACTI64X4 $0x01, Z3, Y5
+	VADDPS        Z5, Z3, Z3
+	VEXTRACTI32X4 $0x01, Y3, X5
+	VADDPS        Z5, Z3, Z3
+	VPSRLDQ       $0x08, X3, X5
+	VADDPS        Z5, Z3, Z3
+	VPSRLDQ       $0x04, X3, X5
+	VADDPS        Z5, Z3, Z3
+	VMOVSS        X3, 12(R13)
+	VZEROUPPER
+	RET
+
+// func dotChosenBF16AVX2(y []float32, w []byte, offsets []int, x []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dotChosenBF16AVX2(SB), NOSPLIT, $0-96
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Y0
+	MOVL         $0x02020000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPMULLD      Y1, Y0, Y0
+	MOVL         $0x01008080, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPADDD       Y1, Y0, Y0
+	MOVQ         offsets_base+48(FP), R13
+	MOVQ         (R13), BX
+	MOVQ         8(R13), CX
+	MOVQ         16(R13), DX
+	MOVQ         24(R13), SI
+	MOVQ         32(R13), R9
+	MOVQ         40(R13), R10
+	MOVQ         48(R13), R11
+	MOVQ         56(R13), R12
+	MOVQ         w_base+24(FP), R8
+	ADDQ         R8, BX
+	ADDQ         R8, CX
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, R9
+	ADDQ         R8, R10
+	ADDQ         R8, R11
+	ADDQ         R8, R12
+	MOVQ         x_base+72(FP), DI
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	VXORPS       X6, X6, X6
+	VXORPS       X7, X7, X7
+	VXORPS       X8, X8, X8
+	MOVQ         x_len+80(FP), R8
+	SHRQ         $0x04, R8
+	SHRQ         $0x01, R8
+	TESTQ        R8, R8
+	JZ           else1
+
+loop3:
+	VMOVUPS        (DI), Y9
+	VMOVUPS        32(DI), Y10
+	PREFETCHT0     (R9)
+	VBROADCASTI128 (BX), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(BX), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y1, Y1
+	VADDPS         Y12, Y2, Y2
+	PREFETCHT0     (R10)
+	VBROADCASTI128 (CX), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(CX), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y3, Y3
+	VADDPS         Y12, Y4, Y4
+	PREFETCHT0     (R11)
+	VBROADCASTI128 (DX), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(DX), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y5, Y5
+	VADDPS         Y12, Y6, Y6
+	PREFETCHT0     (R12)
+	VBROADCASTI128 (SI), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(SI), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y7, Y7
+	VADDPS         Y12, Y8, Y8
+	VMOVUPS        64(DI), Y9
+	VMOVUPS        96(DI), Y10
+	VBROADCASTI128 32(BX), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 48(BX), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y1, Y1
+	VADDPS         Y12, Y2, Y2
+	VBROADCASTI128 32(CX), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 48(CX), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y3, Y3
+	VADDPS         Y12, Y4, Y4
+	VBROADCASTI128 32(DX), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 48(DX), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y5, Y5
+	VADDPS         Y12, Y6, Y6
+	VBROADCASTI128 32(SI), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 48(SI), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y7, Y7
+	VADDPS         Y12, Y8, Y8
+	ADDQ           $+64, BX
+	ADDQ           $+64, CX
+	ADDQ           $+64, DX
+	ADDQ           $+64, SI
+	ADDQ           $+64, R9
+	ADDQ           $+64, R10
+	ADDQ           $+64, R11
+	ADDQ           $+64, R12
+	ADDQ           $+128, DI
+	DECQ           R8
+	JNZ            loop3
+	JMP            done2
+
+else1:
+done2:
+	MOVQ  x_len+80(FP), R8
+	SHRQ  $0x04, R8
+	ANDQ  $+1, R8
+	TESTQ R8, R8
+	JZ    else4
+
+loop6:
+	VMOVUPS        (DI), Y9
+	VMOVUPS        32(DI), Y10
+	PREFETCHT0     (R9)
+	VBROADCASTI128 (BX), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(BX), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y1, Y1
+	VADDPS         Y12, Y2, Y2
+	PREFETCHT0     (R10)
+	VBROADCASTI128 (CX), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(CX), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y3, Y3
+	VADDPS         Y12, Y4, Y4
+	PREFETCHT0     (R11)
+	VBROADCASTI128 (DX), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(DX), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y5, Y5
+	VADDPS         Y12, Y6, Y6
+	PREFETCHT0     (R12)
+	VBROADCASTI128 (SI), Y11
+	VPSHUFB        Y0, Y11, Y11
+	VBROADCASTI128 16(SI), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VMULPS         Y9, Y11, Y11
+	VMULPS         Y10, Y12, Y12
+	VADDPS         Y11, Y7, Y7
+	VADDPS         Y12, Y8, Y8
+	ADDQ           $+32, BX
+	ADDQ           $+32, CX
+	ADDQ           $+32, DX
+	ADDQ           $+32, SI
+	ADDQ           $+32, R9
+	ADDQ           $+32, R10
+	ADDQ           $+32, R11
+	ADDQ           $+32, R12
+	ADDQ           $+64, DI
+	DECQ           R8
+	JNZ            loop6
+	JMP            done5
+
+else4:
+done5:
+	MOVQ         y_base+0(FP), R13
+	VADDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X11
+	VADDPS       Y11, Y1, Y1
+	VPSRLDQ      $0x08, X1, X11
+	VADDPS       Y11, Y1, Y1
+	VPSRLDQ      $0x04, X1, X11
+	VADDPS       Y11, Y1, Y1
+	VMOVSS       X1, (R13)
+	VADDPS       Y4, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X11
+	VADDPS       Y11, Y3, Y3
+	VPSRLDQ      $0x08, X3, X11
+	VADDPS       Y11, Y3, Y3
+	VPSRLDQ      $0x04, X3, X11
+	VADDPS       Y11, Y3, Y3
+	VMOVSS       X3, 4(R13)
+	VADDPS       Y6, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X11
+	VADDPS       Y11, Y5, Y5
+	VPSRLDQ      $0x08, X5, X11
+	VADDPS       Y11, Y5, Y5
+	VPSRLDQ      $0x04, X5, X11
+	VADDPS       Y11, Y5, Y5
+	VMOVSS       X5, 8(R13)
+	VADDPS       Y8, Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X11
+	VADDPS       Y11, Y7, Y7
+	VPSRLDQ      $0x08, X7, X11
+	VADDPS       Y11, Y7, Y7
+	VPSRLDQ      $0x04, X7, X11
+	VADDPS       Y11, Y7, Y7
+	VMOVSS       X7, 12(R13)
+	VZEROUPPER
+	RET
+
+// func dotChosenBF16AVX512(y []float32, w []byte, offsets []int, x []float32)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
+TEXT ·dotChosenBF16AVX512(SB), NOSPLIT, $0-96
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	MOVL         $0x00010000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	VPMULLD      Z1, Z0, Z0
+	MOVL         $0x0000001f, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	VPADDD       Z1, Z0, Z0
+	MOVQ         offsets_base+48(FP), R13
+	MOVQ         (R13), BX
+	MOVQ         8(R13), CX
+	MOVQ         16(R13), DX
+	MOVQ         24(R13), SI
+	MOVQ         32(R13), R9
+	MOVQ         40(R13), R10
+	MOVQ         48(R13), R11
+	MOVQ         56(R13), R12
+	MOVQ         w_base+24(FP), R8
+	ADDQ         R8, BX
+	ADDQ         R8, CX
+	ADDQ         R8, DX
+	ADDQ         R8, SI
+	ADDQ         R8, R9
+	ADDQ         R8, R10
+	ADDQ         R8, R11
+	ADDQ         R8, R12
+	MOVQ         x_base+72(FP), DI
+	VXORPS       X1, X1, X1
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	MOVQ         x_len+80(FP), R8
+	SHRQ         $0x04, R8
+	SHRQ         $0x01, R8
+	TESTQ        R8, R8
+	JZ           else1
+
+loop3:
+	VMOVUPS    (DI), Z5
+	PREFETCHT0 (R9)
+	VMOVUPS    (BX), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z1, Z1
+	PREFETCHT0 (R10)
+	VMOVUPS    (CX), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z2, Z2
+	PREFETCHT0 (R11)
+	VMOVUPS    (DX), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z3, Z3
+	PREFETCHT0 (R12)
+	VMOVUPS    (SI), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z4, Z4
+	VMOVUPS    64(DI), Z5
+	VMOVUPS    32(BX), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z1, Z1
+	VMOVUPS    32(CX), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z2, Z2
+	VMOVUPS    32(DX), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z3, Z3
+	VMOVUPS    32(SI), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z4, Z4
+	ADDQ       $+64, BX
+	ADDQ       $+64, CX
+	ADDQ       $+64, DX
+	ADDQ       $+64, SI
+	ADDQ       $+64, R9
+	ADDQ       $+64, R10
+	ADDQ       $+64, R11
+	ADDQ       $+64, R12
+	ADDQ       $+128, DI
+	DECQ       R8
+	JNZ        loop3
+	JMP        done2
+
+else1:
+done2:
+	MOVQ  x_len+80(FP), R8
+	SHRQ  $0x04, R8
+	ANDQ  $+1, R8
+	TESTQ R8, R8
+	JZ    else4
+
+loop6:
+	VMOVUPS    (DI), Z5
+	PREFETCHT0 (R9)
+	VMOVUPS    (BX), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z1, Z1
+	PREFETCHT0 (R10)
+	VMOVUPS    (CX), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z2, Z2
+	PREFETCHT0 (R11)
+	VMOVUPS    (DX), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z3, Z3
+	PREFETCHT0 (R12)
+	VMOVUPS    (SI), Y6
+	VPERMW     Z6, Z0, Z6
+	VMULPS     Z5, Z6, Z6
+	VADDPS     Z6, Z4, Z4
+	ADDQ       $+32, BX
+	ADDQ       $+32, CX
+	ADDQ       $+32, DX
+	ADDQ       $+32, SI
+	ADDQ       $+32, R9
+	ADDQ       $+32, R10
+	ADDQ       $+32, R11
+	ADDQ       $+32, R12
+	ADDQ       $+64, DI
+	DECQ       R8
+	JNZ        loop6
+	JMP        done5
+
+else4:
+done5:
+	MOVQ          y_base+0(FP), R13
+	VEXTRACTI64X4 $0x01, Z1, Y6
+	VADDPS        Z6, Z1, Z1
+	VEXTRACTI32X4 $0x01, Y1, X6
+	VADDPS        Z6, Z1, Z1
+	VPSRLDQ       $0x08, X1, X6
+	VADDPS        Z6, Z1, Z1
+	VPSRLDQ       $0x04, X1, X6
+	VADDPS        Z6, Z1, Z1
+	VMOVSS        X1, (R13)
+	VEXTRACTI64X4 $0x01, Z2, Y6
+	VADDPS        Z6, Z2, Z2
+	VEXTRACTI32X4 $0x01, Y2, X6
+	VADDPS        Z6, Z2, Z2
+	VPSRLDQ       $0x08, X2, X6
+	VADDPS        Z6, Z2, Z2
+	VPSRLDQ       $0x04, X2, X6
+	VADDPS        Z6, Z2, Z2
+	VMOVSS        X2, 4(R13)
+	VEXTRACTI64X4 $0x01, Z3, Y6
+	VADDPS        Z6, Z3, Z3
+	VEXTRACTI32X4 $0x01, Y3, X6
+	VADDPS        Z6, Z3, Z3
+	VPSRLDQ       $0x08, X3, X6
+	VADDPS        Z6, Z3, Z3
+	VPSRLDQ       $0x04, X3, X6
+	VADDPS        Z6, Z3, Z3
+	VMOVSS        X3, 8(R13)
+	VEXTRACTI64X4 $0x01, Z4, Y6
+	VADDPS        Z6, Z4, Z4
+	VEXTRACTI32X4 $0x01, Y4, X6
+	VADDPS        Z6, Z4, Z4
+	VPSRLDQ       $0x08, X4, X6
+	VADDPS        Z6, Z4, Z4
+	VPSRLDQ       $0x04, X4, X6
+	VADDPS        Z6, Z4, Z4
+	VMOVSS        X4, 12(R13)
 	VZEROUPPER
 	RET
 

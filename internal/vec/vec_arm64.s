@@ -11,15 +11,15 @@ TEXT ·dotRowsF32NEON(SB), NOSPLIT, $0-104
 	MOVD rows+72(FP), R2
 
 loop1:
-	MOVD wApart+56(FP), R4
-	MOVD R1, R5
+	MOVD wApart+56(FP), R8
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R8, R4
+	MOVD R4, R5
+	ADD R8, R5
 	MOVD R5, R6
-	ADD R4, R6
-	MOVD R6, R7
-	ADD R4, R7
-	MOVD R7, R8
-	ADD R4, R8
-	MOVD x_base+80(FP), R3
+	ADD R8, R6
+	MOVD x_base+80(FP), R7
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -36,16 +36,42 @@ loop1:
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
-	MOVD x_len+88(FP), R4
-	LSR $4, R4
-	LSR $1, R4
-	CBZ R4, else2
+	MOVD x_len+88(FP), R8
+	LSR $4, R8
+	LSR $1, R8
+	CBZ R8, else2
 
 loop4:
-	FMOVQ 0(R3), F16
-	FMOVQ 16(R3), F17
-	FMOVQ 32(R3), F18
-	FMOVQ 48(R3), F19
+	FMOVQ 0(R7), F16
+	FMOVQ 16(R7), F17
+	FMOVQ 32(R7), F18
+	FMOVQ 48(R7), F19
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVQ 0(R3), F20
+	FMOVQ 16(R3), F21
+	FMOVQ 32(R3), F22
+	FMOVQ 48(R3), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R4), F20
+	FMOVQ 16(R4), F21
+	FMOVQ 32(R4), F22
+	FMOVQ 48(R4), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 	PRFM 2048(R5), PLDL1KEEP
 	FMOVQ 0(R5), F20
 	FMOVQ 16(R5), F21
@@ -55,10 +81,10 @@ loop4:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
-	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
-	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 	PRFM 2048(R6), PLDL1KEEP
 	FMOVQ 0(R6), F20
 	FMOVQ 16(R6), F21
@@ -68,40 +94,40 @@ loop4:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
-	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
-	PRFM 2048(R7), PLDL1KEEP
-	FMOVQ 0(R7), F20
-	FMOVQ 16(R7), F21
-	FMOVQ 32(R7), F22
-	FMOVQ 48(R7), F23
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
-	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
-	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
-	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
-	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
-	PRFM 2048(R8), PLDL1KEEP
-	FMOVQ 0(R8), F20
-	FMOVQ 16(R8), F21
-	FMOVQ 32(R8), F22
-	FMOVQ 48(R8), F23
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
-	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
-	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
 	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
 	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
-	FMOVQ 64(R3), F16
-	FMOVQ 80(R3), F17
-	FMOVQ 96(R3), F18
-	FMOVQ 112(R3), F19
+	FMOVQ 64(R7), F16
+	FMOVQ 80(R7), F17
+	FMOVQ 96(R7), F18
+	FMOVQ 112(R7), F19
+	PRFM 2112(R3), PLDL1KEEP
+	FMOVQ 64(R3), F20
+	FMOVQ 80(R3), F21
+	FMOVQ 96(R3), F22
+	FMOVQ 112(R3), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 2112(R4), PLDL1KEEP
+	FMOVQ 64(R4), F20
+	FMOVQ 80(R4), F21
+	FMOVQ 96(R4), F22
+	FMOVQ 112(R4), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 	PRFM 2112(R5), PLDL1KEEP
 	FMOVQ 64(R5), F20
 	FMOVQ 80(R5), F21
@@ -111,10 +137,10 @@ loop4:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
-	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
-	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 	PRFM 2112(R6), PLDL1KEEP
 	FMOVQ 64(R6), F20
 	FMOVQ 80(R6), F21
@@ -124,58 +150,58 @@ loop4:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
-	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
-	PRFM 2112(R7), PLDL1KEEP
-	FMOVQ 64(R7), F20
-	FMOVQ 80(R7), F21
-	FMOVQ 96(R7), F22
-	FMOVQ 112(R7), F23
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
-	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
-	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
-	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
-	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
-	PRFM 2112(R8), PLDL1KEEP
-	FMOVQ 64(R8), F20
-	FMOVQ 80(R8), F21
-	FMOVQ 96(R8), F22
-	FMOVQ 112(R8), F23
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
-	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
-	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
 	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
 	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $128, R3
+	ADD $128, R4
 	ADD $128, R5
 	ADD $128, R6
 	ADD $128, R7
-	ADD $128, R8
-	ADD $128, R3
-	SUBS $1, R4
+	SUBS $1, R8
 	BNE loop4
 	B done3
 
 else2:
 
 done3:
-	MOVD x_len+88(FP), R4
-	LSR $4, R4
-	AND $1, R4
-	CBZ R4, else5
+	MOVD x_len+88(FP), R8
+	LSR $4, R8
+	AND $1, R8
+	CBZ R8, else5
 
 loop7:
-	FMOVQ 0(R3), F16
-	FMOVQ 16(R3), F17
-	FMOVQ 32(R3), F18
-	FMOVQ 48(R3), F19
+	FMOVQ 0(R7), F16
+	FMOVQ 16(R7), F17
+	FMOVQ 32(R7), F18
+	FMOVQ 48(R7), F19
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVQ 0(R3), F20
+	FMOVQ 16(R3), F21
+	FMOVQ 32(R3), F22
+	FMOVQ 48(R3), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVQ 0(R4), F20
+	FMOVQ 16(R4), F21
+	FMOVQ 32(R4), F22
+	FMOVQ 48(R4), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 	PRFM 2048(R5), PLDL1KEEP
 	FMOVQ 0(R5), F20
 	FMOVQ 16(R5), F21
@@ -185,10 +211,10 @@ loop7:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
-	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
-	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 	PRFM 2048(R6), PLDL1KEEP
 	FMOVQ 0(R6), F20
 	FMOVQ 16(R6), F21
@@ -198,56 +224,30 @@ loop7:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
-	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
-	PRFM 2048(R7), PLDL1KEEP
-	FMOVQ 0(R7), F20
-	FMOVQ 16(R7), F21
-	FMOVQ 32(R7), F22
-	FMOVQ 48(R7), F23
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
-	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
-	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
-	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
-	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
-	PRFM 2048(R8), PLDL1KEEP
-	FMOVQ 0(R8), F20
-	FMOVQ 16(R8), F21
-	FMOVQ 32(R8), F22
-	FMOVQ 48(R8), F23
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
-	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
-	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
 	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
 	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $64, R3
+	ADD $64, R4
 	ADD $64, R5
 	ADD $64, R6
 	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R3
-	SUBS $1, R4
+	SUBS $1, R8
 	BNE loop7
 	B done6
 
 else5:
 
 done6:
-	MOVD yApart+24(FP), R4
-	MOVD R0, R5
+	MOVD yApart+24(FP), R8
+	MOVD R0, R3
+	MOVD R3, R4
+	ADD R8, R4
+	MOVD R4, R5
+	ADD R8, R5
 	MOVD R5, R6
-	ADD R4, R6
-	MOVD R6, R7
-	ADD R4, R7
-	MOVD R7, R8
-	ADD R4, R8
+	ADD R8, R6
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
@@ -255,7 +255,7 @@ done6:
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
 	VEXT $4, V0.B16, V0.B16, V20.B16
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	FMOVS F0, 0(R5)
+	FMOVS F0, 0(R3)
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
@@ -263,7 +263,7 @@ done6:
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
 	VEXT $4, V4.B16, V4.B16, V20.B16
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVS F4, 0(R6)
+	FMOVS F4, 0(R4)
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -271,7 +271,7 @@ done6:
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
 	VEXT $4, V8.B16, V8.B16, V20.B16
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	FMOVS F8, 0(R7)
+	FMOVS F8, 0(R5)
 	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
@@ -279,10 +279,10 @@ done6:
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
 	VEXT $4, V12.B16, V12.B16, V20.B16
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
-	FMOVS F12, 0(R8)
+	FMOVS F12, 0(R6)
 	ADD $4, R0
-	MOVD stride+64(FP), R4
-	ADD R4, R1
+	MOVD stride+64(FP), R8
+	ADD R8, R1
 	SUBS $1, R2
 	BNE loop1
 	RET
@@ -294,15 +294,15 @@ TEXT ·dotRowsBF16NEON(SB), NOSPLIT, $0-104
 	MOVD rows+72(FP), R2
 
 loop1:
-	MOVD wApart+56(FP), R4
-	MOVD R1, R5
+	MOVD wApart+56(FP), R8
+	MOVD R1, R3
+	MOVD R3, R4
+	ADD R8, R4
+	MOVD R4, R5
+	ADD R8, R5
 	MOVD R5, R6
-	ADD R4, R6
-	MOVD R6, R7
-	ADD R4, R7
-	MOVD R7, R8
-	ADD R4, R8
-	MOVD x_base+80(FP), R3
+	ADD R8, R6
+	MOVD x_base+80(FP), R7
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -319,16 +319,50 @@ loop1:
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
-	MOVD x_len+88(FP), R4
-	LSR $4, R4
-	LSR $1, R4
-	CBZ R4, else2
+	MOVD x_len+88(FP), R8
+	LSR $4, R8
+	LSR $1, R8
+	CBZ R8, else2
 
 loop4:
-	FMOVQ 0(R3), F16
-	FMOVQ 16(R3), F17
-	FMOVQ 32(R3), F18
-	FMOVQ 48(R3), F19
+	FMOVQ 0(R7), F16
+	FMOVQ 16(R7), F17
+	FMOVQ 32(R7), F18
+	FMOVQ 48(R7), F19
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVD 0(R3), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R3), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R3), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R3), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVD 0(R4), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R4), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R4), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R4), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 	PRFM 2048(R5), PLDL1KEEP
 	FMOVD 0(R5), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
@@ -342,10 +376,10 @@ loop4:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
-	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
-	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 	PRFM 2048(R6), PLDL1KEEP
 	FMOVD 0(R6), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
@@ -359,48 +393,46 @@ loop4:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
-	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
-	PRFM 2048(R7), PLDL1KEEP
-	FMOVD 0(R7), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	FMOVD 8(R7), F21
-	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
-	FMOVD 16(R7), F22
-	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
-	FMOVD 24(R7), F23
-	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
-	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
-	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
-	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
-	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
-	PRFM 2048(R8), PLDL1KEEP
-	FMOVD 0(R8), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	FMOVD 8(R8), F21
-	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
-	FMOVD 16(R8), F22
-	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
-	FMOVD 24(R8), F23
-	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
-	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
-	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
 	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
 	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
-	FMOVQ 64(R3), F16
-	FMOVQ 80(R3), F17
-	FMOVQ 96(R3), F18
-	FMOVQ 112(R3), F19
+	FMOVQ 64(R7), F16
+	FMOVQ 80(R7), F17
+	FMOVQ 96(R7), F18
+	FMOVQ 112(R7), F19
+	FMOVD 32(R3), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 40(R3), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 48(R3), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 56(R3), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	FMOVD 32(R4), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 40(R4), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 48(R4), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 56(R4), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 	FMOVD 32(R5), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	FMOVD 40(R5), F21
@@ -413,10 +445,10 @@ loop4:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
-	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
-	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 	FMOVD 32(R6), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	FMOVD 40(R6), F21
@@ -429,64 +461,66 @@ loop4:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
-	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
-	FMOVD 32(R7), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	FMOVD 40(R7), F21
-	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
-	FMOVD 48(R7), F22
-	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
-	FMOVD 56(R7), F23
-	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
-	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
-	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
-	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
-	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
-	FMOVD 32(R8), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	FMOVD 40(R8), F21
-	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
-	FMOVD 48(R8), F22
-	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
-	FMOVD 56(R8), F23
-	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
-	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
-	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
-	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
-	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
 	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
 	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $64, R3
+	ADD $64, R4
 	ADD $64, R5
 	ADD $64, R6
-	ADD $64, R7
-	ADD $64, R8
-	ADD $128, R3
-	SUBS $1, R4
+	ADD $128, R7
+	SUBS $1, R8
 	BNE loop4
 	B done3
 
 else2:
 
 done3:
-	MOVD x_len+88(FP), R4
-	LSR $4, R4
-	AND $1, R4
-	CBZ R4, else5
+	MOVD x_len+88(FP), R8
+	LSR $4, R8
+	AND $1, R8
+	CBZ R8, else5
 
 loop7:
-	FMOVQ 0(R3), F16
-	FMOVQ 16(R3), F17
-	FMOVQ 32(R3), F18
-	FMOVQ 48(R3), F19
+	FMOVQ 0(R7), F16
+	FMOVQ 16(R7), F17
+	FMOVQ 32(R7), F18
+	FMOVQ 48(R7), F19
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVD 0(R3), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R3), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R3), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R3), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 2048(R4), PLDL1KEEP
+	FMOVD 0(R4), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R4), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R4), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R4), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
 	PRFM 2048(R5), PLDL1KEEP
 	FMOVD 0(R5), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
@@ -500,10 +534,10 @@ loop7:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
-	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
-	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
-	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
 	PRFM 2048(R6), PLDL1KEEP
 	FMOVD 0(R6), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
@@ -517,18 +551,442 @@ loop7:
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
 	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
 	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $32, R3
+	ADD $32, R4
+	ADD $32, R5
+	ADD $32, R6
+	ADD $64, R7
+	SUBS $1, R8
+	BNE loop7
+	B done6
+
+else5:
+
+done6:
+	MOVD yApart+24(FP), R8
+	MOVD R0, R3
+	MOVD R3, R4
+	ADD R8, R4
+	MOVD R4, R5
+	ADD R8, R5
+	MOVD R5, R6
+	ADD R8, R6
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	VEXT $8, V0.B16, V0.B16, V20.B16
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	VEXT $4, V0.B16, V0.B16, V20.B16
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	FMOVS F0, 0(R3)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VEXT $8, V4.B16, V4.B16, V20.B16
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	VEXT $4, V4.B16, V4.B16, V20.B16
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	FMOVS F4, 0(R4)
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	VEXT $8, V8.B16, V8.B16, V20.B16
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	VEXT $4, V8.B16, V8.B16, V20.B16
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVS F8, 0(R5)
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	VEXT $8, V12.B16, V12.B16, V20.B16
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	VEXT $4, V12.B16, V12.B16, V20.B16
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVS F12, 0(R6)
+	ADD $4, R0
+	MOVD stride+64(FP), R8
+	ADD R8, R1
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func dotChosenF32NEON(y []float32, w []byte, offsets []int, x []float32)
+TEXT ·dotChosenF32NEON(SB), NOSPLIT, $0-96
+	MOVD offsets_base+48(FP), R10
+	MOVD 0(R10), R0
+	MOVD 8(R10), R1
+	MOVD 16(R10), R2
+	MOVD 24(R10), R3
+	MOVD 32(R10), R6
+	MOVD 40(R10), R7
+	MOVD 48(R10), R8
+	MOVD 56(R10), R9
+	MOVD w_base+24(FP), R5
+	ADD R5, R0
+	ADD R5, R1
+	ADD R5, R2
+	ADD R5, R3
+	ADD R5, R6
+	ADD R5, R7
+	ADD R5, R8
+	ADD R5, R9
+	MOVD x_base+72(FP), R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD x_len+80(FP), R5
+	LSR $4, R5
+	LSR $1, R5
+	CBZ R5, else1
+
+loop3:
+	FMOVQ 0(R4), F16
+	FMOVQ 16(R4), F17
+	FMOVQ 32(R4), F18
+	FMOVQ 48(R4), F19
+	PRFM 0(R6), PLDL1KEEP
+	FMOVQ 0(R0), F20
+	FMOVQ 16(R0), F21
+	FMOVQ 32(R0), F22
+	FMOVQ 48(R0), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 0(R7), PLDL1KEEP
+	FMOVQ 0(R1), F20
+	FMOVQ 16(R1), F21
+	FMOVQ 32(R1), F22
+	FMOVQ 48(R1), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
 	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
 	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
 	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
-	PRFM 2048(R7), PLDL1KEEP
-	FMOVD 0(R7), F20
+	PRFM 0(R8), PLDL1KEEP
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	PRFM 0(R9), PLDL1KEEP
+	FMOVQ 0(R3), F20
+	FMOVQ 16(R3), F21
+	FMOVQ 32(R3), F22
+	FMOVQ 48(R3), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	FMOVQ 64(R4), F16
+	FMOVQ 80(R4), F17
+	FMOVQ 96(R4), F18
+	FMOVQ 112(R4), F19
+	PRFM 64(R6), PLDL1KEEP
+	FMOVQ 64(R0), F20
+	FMOVQ 80(R0), F21
+	FMOVQ 96(R0), F22
+	FMOVQ 112(R0), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 64(R7), PLDL1KEEP
+	FMOVQ 64(R1), F20
+	FMOVQ 80(R1), F21
+	FMOVQ 96(R1), F22
+	FMOVQ 112(R1), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	PRFM 64(R8), PLDL1KEEP
+	FMOVQ 64(R2), F20
+	FMOVQ 80(R2), F21
+	FMOVQ 96(R2), F22
+	FMOVQ 112(R2), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	PRFM 64(R9), PLDL1KEEP
+	FMOVQ 64(R3), F20
+	FMOVQ 80(R3), F21
+	FMOVQ 96(R3), F22
+	FMOVQ 112(R3), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	ADD $128, R3
+	ADD $128, R6
+	ADD $128, R7
+	ADD $128, R8
+	ADD $128, R9
+	ADD $128, R4
+	SUBS $1, R5
+	BNE loop3
+	B done2
+
+else1:
+
+done2:
+	MOVD x_len+80(FP), R5
+	LSR $4, R5
+	AND $1, R5
+	CBZ R5, else4
+
+loop6:
+	FMOVQ 0(R4), F16
+	FMOVQ 16(R4), F17
+	FMOVQ 32(R4), F18
+	FMOVQ 48(R4), F19
+	PRFM 0(R6), PLDL1KEEP
+	FMOVQ 0(R0), F20
+	FMOVQ 16(R0), F21
+	FMOVQ 32(R0), F22
+	FMOVQ 48(R0), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 0(R7), PLDL1KEEP
+	FMOVQ 0(R1), F20
+	FMOVQ 16(R1), F21
+	FMOVQ 32(R1), F22
+	FMOVQ 48(R1), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	PRFM 0(R8), PLDL1KEEP
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	PRFM 0(R9), PLDL1KEEP
+	FMOVQ 0(R3), F20
+	FMOVQ 16(R3), F21
+	FMOVQ 32(R3), F22
+	FMOVQ 48(R3), F23
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	ADD $64, R9
+	ADD $64, R4
+	SUBS $1, R5
+	BNE loop6
+	B done5
+
+else4:
+
+done5:
+	MOVD y_base+0(FP), R10
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	VEXT $8, V0.B16, V0.B16, V20.B16
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	VEXT $4, V0.B16, V0.B16, V20.B16
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	FMOVS F0, 0(R10)
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VEXT $8, V4.B16, V4.B16, V20.B16
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	VEXT $4, V4.B16, V4.B16, V20.B16
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	FMOVS F4, 4(R10)
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	VEXT $8, V8.B16, V8.B16, V20.B16
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	VEXT $4, V8.B16, V8.B16, V20.B16
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	FMOVS F8, 8(R10)
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	VEXT $8, V12.B16, V12.B16, V20.B16
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	VEXT $4, V12.B16, V12.B16, V20.B16
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	FMOVS F12, 12(R10)
+	RET
+
+// func dotChosenBF16NEON(y []float32, w []byte, offsets []int, x []float32)
+TEXT ·dotChosenBF16NEON(SB), NOSPLIT, $0-96
+	MOVD offsets_base+48(FP), R10
+	MOVD 0(R10), R0
+	MOVD 8(R10), R1
+	MOVD 16(R10), R2
+	MOVD 24(R10), R3
+	MOVD 32(R10), R6
+	MOVD 40(R10), R7
+	MOVD 48(R10), R8
+	MOVD 56(R10), R9
+	MOVD w_base+24(FP), R5
+	ADD R5, R0
+	ADD R5, R1
+	ADD R5, R2
+	ADD R5, R3
+	ADD R5, R6
+	ADD R5, R7
+	ADD R5, R8
+	ADD R5, R9
+	MOVD x_base+72(FP), R4
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD x_len+80(FP), R5
+	LSR $4, R5
+	LSR $1, R5
+	CBZ R5, else1
+
+loop3:
+	FMOVQ 0(R4), F16
+	FMOVQ 16(R4), F17
+	FMOVQ 32(R4), F18
+	FMOVQ 48(R4), F19
+	PRFM 0(R6), PLDL1KEEP
+	FMOVD 0(R0), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	FMOVD 8(R7), F21
+	FMOVD 8(R0), F21
 	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
-	FMOVD 16(R7), F22
+	FMOVD 16(R0), F22
 	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
-	FMOVD 24(R7), F23
+	FMOVD 24(R0), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 0(R7), PLDL1KEEP
+	FMOVD 0(R1), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R1), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R1), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R1), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	PRFM 0(R8), PLDL1KEEP
+	FMOVD 0(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R2), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R2), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R2), F23
 	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
@@ -538,14 +996,14 @@ loop7:
 	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
 	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
 	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
-	PRFM 2048(R8), PLDL1KEEP
-	FMOVD 0(R8), F20
+	PRFM 0(R9), PLDL1KEEP
+	FMOVD 0(R3), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	FMOVD 8(R8), F21
+	FMOVD 8(R3), F21
 	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
-	FMOVD 16(R8), F22
+	FMOVD 16(R3), F22
 	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
-	FMOVD 24(R8), F23
+	FMOVD 24(R3), F23
 	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
 	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
 	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
@@ -555,26 +1013,185 @@ loop7:
 	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
 	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
-	ADD $32, R5
+	FMOVQ 64(R4), F16
+	FMOVQ 80(R4), F17
+	FMOVQ 96(R4), F18
+	FMOVQ 112(R4), F19
+	FMOVD 32(R0), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 40(R0), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 48(R0), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 56(R0), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	FMOVD 32(R1), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 40(R1), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 48(R1), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 56(R1), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	FMOVD 32(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 40(R2), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 48(R2), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 56(R2), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	FMOVD 32(R3), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 40(R3), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 48(R3), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 56(R3), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	ADD $64, R9
+	ADD $128, R4
+	SUBS $1, R5
+	BNE loop3
+	B done2
+
+else1:
+
+done2:
+	MOVD x_len+80(FP), R5
+	LSR $4, R5
+	AND $1, R5
+	CBZ R5, else4
+
+loop6:
+	FMOVQ 0(R4), F16
+	FMOVQ 16(R4), F17
+	FMOVQ 32(R4), F18
+	FMOVQ 48(R4), F19
+	PRFM 0(R6), PLDL1KEEP
+	FMOVD 0(R0), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R0), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R0), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R0), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
+	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
+	WORD $0x4e36d442 // fadd v2.4s, v2.4s, v22.4s
+	WORD $0x4e37d463 // fadd v3.4s, v3.4s, v23.4s
+	PRFM 0(R7), PLDL1KEEP
+	FMOVD 0(R1), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R1), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R1), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R1), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	PRFM 0(R8), PLDL1KEEP
+	FMOVD 0(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R2), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R2), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R2), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	PRFM 0(R9), PLDL1KEEP
+	FMOVD 0(R3), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 8(R3), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	FMOVD 16(R3), F22
+	WORD $0x2e613ad6 // shll v22.4s, v22.4h, #16
+	FMOVD 24(R3), F23
+	WORD $0x2e613af7 // shll v23.4s, v23.4h, #16
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x6e31deb5 // fmul v21.4s, v21.4s, v17.4s
+	WORD $0x6e32ded6 // fmul v22.4s, v22.4s, v18.4s
+	WORD $0x6e33def7 // fmul v23.4s, v23.4s, v19.4s
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	ADD $32, R0
+	ADD $32, R1
+	ADD $32, R2
+	ADD $32, R3
 	ADD $32, R6
 	ADD $32, R7
 	ADD $32, R8
-	ADD $64, R3
-	SUBS $1, R4
-	BNE loop7
-	B done6
+	ADD $32, R9
+	ADD $64, R4
+	SUBS $1, R5
+	BNE loop6
+	B done5
 
-else5:
+else4:
 
-done6:
-	MOVD yApart+24(FP), R4
-	MOVD R0, R5
-	MOVD R5, R6
-	ADD R4, R6
-	MOVD R6, R7
-	ADD R4, R7
-	MOVD R7, R8
-	ADD R4, R8
+done5:
+	MOVD y_base+0(FP), R10
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
@@ -582,7 +1199,7 @@ done6:
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
 	VEXT $4, V0.B16, V0.B16, V20.B16
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
-	FMOVS F0, 0(R5)
+	FMOVS F0, 0(R10)
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
@@ -590,7 +1207,7 @@ done6:
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
 	VEXT $4, V4.B16, V4.B16, V20.B16
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	FMOVS F4, 0(R6)
+	FMOVS F4, 4(R10)
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -598,7 +1215,7 @@ done6:
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
 	VEXT $4, V8.B16, V8.B16, V20.B16
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	FMOVS F8, 0(R7)
+	FMOVS F8, 8(R10)
 	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
@@ -606,12 +1223,7 @@ done6:
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
 	VEXT $4, V12.B16, V12.B16, V20.B16
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
-	FMOVS F12, 0(R8)
-	ADD $4, R0
-	MOVD stride+64(FP), R4
-	ADD R4, R1
-	SUBS $1, R2
-	BNE loop1
+	FMOVS F12, 12(R10)
 	RET
 
 // func addTilesF32NEON(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)

@@ -50,6 +50,28 @@ func dotRowsBF16(k cpu.Kernel, y []float32, yApart int, w []byte, wApart int, st
 	}
 }
 
+// dotChosenF32 sets y[s], for each stream s, to the product of x with the row at byte offsets[s] of w.
+// It prefetches the rows at as many more offsets.
+//
+//go:noinline
+func dotChosenF32(k cpu.Kernel, y []float32, w []byte, offsets []int, x []float32) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// dotChosenBF16 sets y[s], for each stream s, to the product of x with the row at byte offsets[s] of w.
+// It prefetches the rows at as many more offsets.
+//
+//go:noinline
+func dotChosenBF16(k cpu.Kernel, y []float32, w []byte, offsets []int, x []float32) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
 // addTilesF32 adds to the sums of a run of tiles, stride bytes apart in w. A tile's rows are wApart
 // bytes apart and lines*lineBlocks blocks long. x is [block][vector][lane], for at least two vectors,
 // and sums is [tile][row][vector][lane]. Each row is prefetched ahead bytes on.
