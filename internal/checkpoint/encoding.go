@@ -20,6 +20,28 @@ type Encoding struct {
 	// bad scale, and a NaN from the code that Illegal names.
 	Ternary bool
 	Illegal string
+	// DecodeBeats, if set, is a faster Decode for blocks that hold whole beats of trits.
+	DecodeBeats func(dst []Beat, src []byte)
+}
+
+// BeatLen is the number of values in a Beat.
+const BeatLen = 64
+
+// A Beat is values that are one scale times a trit, with a bit for each in two masks.
+type Beat struct {
+	Plus, Minus uint64
+	Scale       float32 // their magnitude: 0 if all are zero, and not finite if any is invalid
+}
+
+// NewBeat returns the beat for trits and a stored scale, which may be zero or negative.
+func NewBeat(plus, minus uint64, scale float32) Beat {
+	switch {
+	case scale == 0 || plus|minus == 0:
+		return Beat{Scale: 0 * max(scale, -scale)} // NaN if the scale is not finite
+	case scale < 0:
+		return Beat{minus, plus, -scale}
+	}
+	return Beat{plus, minus, scale}
 }
 
 // Size returns the bytes that hold count values.

@@ -14,6 +14,7 @@ type Values interface {
 type Scratch struct {
 	raw   []byte
 	block []float32
+	beats []Beat
 }
 
 // Stored values lie in a file in their own order, as blocks of one encoding.
@@ -52,6 +53,21 @@ func (s *Stored) Read(dst []float32, start int64, scratch *Scratch) error {
 	s.Encoding.Decode(scratch.block, raw)
 	copy(dst, scratch.block[skip:])
 	return nil
+}
+
+// Beats returns n beats from beat first on, which are valid until scratch is
+// used again. The encoding must have DecodeBeats.
+func (s *Stored) Beats(first int64, n int, scratch *Scratch) ([]Beat, error) {
+	perBlock := s.Encoding.BlockLen / BeatLen
+	skip := int(first % int64(perBlock))
+	blocks := (skip + n + perBlock - 1) / perBlock
+	raw, err := s.Blocks(first/int64(perBlock), blocks, scratch)
+	if err != nil {
+		return nil, err
+	}
+	scratch.beats = slices.Grow(scratch.beats[:0], blocks*perBlock)[:blocks*perBlock]
+	s.Encoding.DecodeBeats(scratch.beats, raw)
+	return scratch.beats[skip:][:n], nil
 }
 
 // Rearranged values are a series of runs of one length, each stored in one piece.

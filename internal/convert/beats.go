@@ -3,10 +3,12 @@ package convert
 import (
 	"encoding/binary"
 	"math"
+
+	"github.com/tritfmt/tritfmt/internal/checkpoint"
 )
 
 const (
-	beatCols  = 64
+	beatCols  = checkpoint.BeatLen
 	beatBytes = 16
 
 	// A uint64 holds four BF16 values as 16-bit lanes.
@@ -62,4 +64,29 @@ func appendRowBF16(dst, row []byte, threshold uint32) []byte {
 // The multiplication moves bits 15, 31, 47 and 63 to 60, 61, 62 and 63.
 func gatherSigns(lanes uint64) uint64 {
 	return lanes & laneSigns * (1<<45 | 1<<30 | 1<<15 | 1) >> 60
+}
+
+// storedAsBeats reports whether a matrix can be read a beat at a time, without decoding each value.
+func storedAsBeats(t *checkpoint.Tensor) bool {
+	stored, inOrder := t.Values.(*checkpoint.Stored)
+	return inOrder && stored.Encoding.DecodeBeats != nil
+}
+
+// magnitudesOf returns values that have a matrix's magnitudes in order, and how many
+// columns each stands for: the scales of its beats if it can, or else its own values.
+func magnitudesOf(t *checkpoint.Tensor) (values checkpoint.Values, stride int) {
+	if storedAsBeats(t) {
+		return beatScales{t.Values.Storage()}, beatCols
+	}
+	return t.Values, 1
+}
+
+type beatScales struct{ *checkpoint.Stored }
+
+func (b beatScales) Read(dst []float32, start int64, scratch *checkpoint.Scratch) error {
+	beats, err := b.Beats(start, len(dst), scratch)
+	for i := range beats {
+		dst[i] = beats[i].Scale
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"iter"
@@ -93,6 +94,13 @@ func (e *encoder) readFinite(t *checkpoint.Tensor, s span) ([]float32, error) {
 // appendTernary appends the beats of a span. Values of any form but Trits were
 // checked when their scales were found.
 func (e *encoder) appendTernary(dst []byte, t *checkpoint.Tensor, s span, threshold uint32) ([]byte, error) {
+	if storedAsBeats(t) && t.Form == checkpoint.Scaled {
+		beats, err := t.Values.Storage().Beats(s.start/beatCols, s.len()/beatCols, &e.scratch)
+		for _, b := range beats {
+			dst = appendBeat(dst, b.Plus|b.Minus, b.Minus)
+		}
+		return dst, cmp.Or(err, e.ctx.Err())
+	}
 	if plainBF16(t) && t.Form != checkpoint.Trits {
 		raw, err := e.readRaw(t, s)
 		if err != nil {

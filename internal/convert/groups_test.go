@@ -19,6 +19,7 @@ import (
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
 	"github.com/tritfmt/tritfmt/internal/diff"
+	"github.com/tritfmt/tritfmt/internal/gguf"
 	"github.com/tritfmt/tritfmt/internal/safetensors"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
@@ -177,6 +178,41 @@ func TestGroupsAreTheWidestThatFit(t *testing.T) {
 	}
 }
 
+// These types are converted without decoding their weights. Verify does decode them.
+func TestBlocksWithUnusualScales(t *testing.T) {
+	rng := rand.New(rand.NewPCG(7, 8))
+	for _, kind := range []struct {
+		name        string
+		count, size int
+	}{{"Q2_0", 6 * 64, 18}, {"Q2_0", 3 * 64, 34}, {"Q1_0", 3 * 64, 18}} {
+		tensor := ct.Tensor{Name: "blk.0.attn_q.weight", Type: kind.name, Shape: []int{64, 384}}
+		for range kind.count {
+			tensor.Data = append(tensor.Data, 0, []byte{0x3c, 0xbc, 0x41, 0, 0x80}[rng.IntN(5)]) // 1, -1, 2.5, 0, -0
+			blank := rng.IntN(4) == 0
+			for i := range kind.size - 2 {
+				codes := byte(rng.IntN(3) | rng.IntN(3)<<2 | rng.IntN(3)<<4 | rng.IntN(3)<<6)
+				if blank && i < 16 {
+					codes = 0b01_01_01_01
+				}
+				tensor.Data = append(tensor.Data, codes)
+			}
+		}
+		file := ct.GGUF(map[string]any{"general.architecture": "qwen3"}, tensor)
+		got, _ := converted(t, Options{Input: ct.Folder(t, ct.Files{"m.gguf": file})})
+		values := ct.Values(t, testkit.Must(gguf.Read(checkpoint.FromBytes("m.gguf", file))).Tensors[0])
+		want, _ := converted(t, Options{Input: ct.Folder(t, folderOf(llamaConfig, ct.F32(qProj, tensor.Shape, values...)))})
+		wantSameTensors(t, got, want)
+		if !bytes.Equal(testkit.Must(got.Matrix(qProj+".trits")).Bytes(), testkit.Must(want.Matrix(qProj+".trits")).Bytes()) {
+			t.Errorf("%v: a group with scale 0 has trits", kind)
+		}
+		for _, codes := range []byte{0b01_01_01_01, 0} {
+			copy(tensor.Data, append([]byte{0, 0x7c}, bytes.Repeat([]byte{codes}, 16)...))
+			input := ct.Folder(t, ct.Files{"m.gguf": ct.GGUF(map[string]any{"general.architecture": "qwen3"}, tensor)})
+			testkit.WantError(t, refused(t.Context(), t, Options{Input: input}), qProj, "scale that is not finite at row 0")
+		}
+	}
+}
+
 func TestOnlyTernaryEmbeddingsAndHeadsAreTernary(t *testing.T) {
 	rng := rand.New(rand.NewPCG(5, 6))
 	shape := []int{2, 128}
@@ -211,7 +247,7 @@ func TestGroupedInputIsRefused(t *testing.T) {
 		return ct.Tensor{Name: name, Type: "Q2_0", Shape: []int{64, 128}, Data: bytes.Repeat(block, blocks)}
 	}
 	norm := ct.F32("output_norm.weight", []int{1}, 1)
-	gguf := func(more map[string]any, tensors ...ct.Tensor) ct.Files {
+	qwen3 := func(more map[string]any, tensors ...ct.Tensor) ct.Files {
 		meta := map[string]any{"general.architecture": "qwen3"}
 		maps.Copy(meta, more)
 		return ct.Files{"m.gguf": ct.GGUF(meta, tensors...)}
@@ -227,12 +263,12 @@ func TestGroupedInputIsRefused(t *testing.T) {
 		files ct.Files
 		says  []string
 	}{
-		"code 3 in 64":       {gguf(nil, q2(128, 18, 0b11_01_01_01), norm), []string{qProj, "Q2_0 code 3", "row 0, column 3"}},
-		"code 3 in 128":      {gguf(nil, q2(64, 34, 0b01_11_01_01), norm), []string{qProj, "Q2_0 code 3", "row 0, column 2"}},
-		"blocks of 256":      {gguf(nil, q2(32, 66, 0), norm), []string{name, "neither block size"}},
-		"likewise, last":     {gguf(nil, norm, q2(32, 66, 0)), []string{name, "neither block size"}},
-		"cut between sizes":  {gguf(nil, norm, q2(126, 18, 0)), []string{name, "neither block size", "truncated"}},
-		"scale last":         {gguf(map[string]any{"general.quantization_version": "TQ2_0_G128"}, q2(64, 34, 0)), []string{"TQ2_0_G128"}},
+		"code 3 in 64":       {qwen3(nil, q2(128, 18, 0b11_01_01_01), norm), []string{qProj, "Q2_0 code 3", "row 0, column 3"}},
+		"code 3 in 128":      {qwen3(nil, q2(64, 34, 0b01_11_01_01), norm), []string{qProj, "Q2_0 code 3", "row 0, column 2"}},
+		"blocks of 256":      {qwen3(nil, q2(32, 66, 0), norm), []string{name, "neither block size"}},
+		"likewise, last":     {qwen3(nil, norm, q2(32, 66, 0)), []string{name, "neither block size"}},
+		"cut between sizes":  {qwen3(nil, norm, q2(126, 18, 0)), []string{name, "neither block size", "truncated"}},
+		"scale last":         {qwen3(map[string]any{"general.quantization_version": "TQ2_0_G128"}, q2(64, 34, 0)), []string{"TQ2_0_G128"}},
 		"MLX bias":           {changed(func(_, _, biases *ct.Tensor) { pair(biases, -1, -0.5) }), []string{"q_proj.biases", "row 1", "minus the scale"}},
 		"MLX code 3":         {changed(func(words, _, _ *ct.Tensor) { words.Data[33] = 3 }), []string{qProj, "code 3", "row 1, column 4"}},
 		"MLX infinite scale": {changed(func(_, s, b *ct.Tensor) { pair(s, 1, infinity); pair(b, -1, -infinity) }), []string{"q_proj.scales", "Inf"}},
@@ -246,7 +282,7 @@ func TestGroupedInputIsRefused(t *testing.T) {
 	}
 	// With nothing after it, only the file's size tells the two block sizes apart.
 	for _, tensor := range []ct.Tensor{q2(128, 18, 0b10_01_00_10), q2(64, 34, 0b10_01_00_10)} {
-		f, _ := converted(t, Options{Input: ct.Folder(t, gguf(nil, norm, tensor))})
+		f, _ := converted(t, Options{Input: ct.Folder(t, qwen3(nil, norm, tensor))})
 		if got, _ := weightsOf(t, f, qProj); !slices.Equal(got, slices.Repeat([]float32{1, -1, 0, 1}, 64*32)) {
 			t.Errorf("%d bytes gave %v", len(tensor.Data), got[:8])
 		}

@@ -50,9 +50,10 @@ func plan(ctx context.Context, model *checkpoint.Model, opts *Options) ([]entry,
 // scalesEntry returns the dense tensor that goes with the trits of a matrix with scale groups.
 func scalesEntry(matrix entry) entry {
 	t, groupCols := matrix.source, matrix.scales.groupCols
+	magnitudes, stride := magnitudesOf(t)
 	return entry{name: t.Name + arch.ScalesOf, dtype: narrowest(matrix.scales.fitBF16), source: &checkpoint.Tensor{
 		Name: t.Name, Shape: []int{t.Shape[0], t.Shape[1] / groupCols}, Scale: 1,
-		Values: groupScales{t.Values, int64(groupCols)},
+		Values: groupScales{magnitudes, int64(groupCols / stride)},
 	}}
 }
 

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -122,15 +123,19 @@ func (e *encoder) findScaling(t *checkpoint.Tensor) (scaling, error) {
 	var current, seen uint32   // the latest magnitude, and the bits of all so far
 	var nonZero, changes int64 // values, and changes of magnitude between them
 	var latest int64           // the index of the last non-zero value before this span
-	for span := range spans(t) {
-		values, err := e.read(t, span)
+	magnitudes := *t
+	var stride int
+	magnitudes.Values, stride = magnitudesOf(t)
+	magnitudes.Shape = []int{t.Shape[0], t.Shape[1] / stride}
+	for span := range spans(&magnitudes) {
+		values, err := e.read(&magnitudes, span)
 		if err != nil {
 			return scaling{}, err
 		}
 		lastNonZero := func(before int) int64 {
 			for i := before - 1; i >= 0; i-- {
 				if values[i] != 0 {
-					return span.start + int64(i)
+					return (span.start + int64(i)) * int64(stride)
 				}
 			}
 			return latest
@@ -141,9 +146,9 @@ func (e *encoder) findScaling(t *checkpoint.Tensor) (scaling, error) {
 			if i += run; i == len(values) {
 				break
 			}
-			m, index := math.Float32bits(values[i])&magnitudeMask, span.start+int64(i)
+			m, index := math.Float32bits(values[i])&magnitudeMask, (span.start+int64(i))*int64(stride)
 			if m >= infinityBits {
-				return scaling{}, t.Invalid(index, values[i])
+				return scaling{}, e.findInvalid(t, index, stride)
 			}
 			if current != 0 {
 				previous := lastNonZero(i)
@@ -164,6 +169,12 @@ func (e *encoder) findScaling(t *checkpoint.Tensor) (scaling, error) {
 		return scaling{}, t.Errorf("%w", errNarrowGroups)
 	}
 	return scaling{groupCols: int(slices.Max(widths)), fitBF16: seen&belowBF16 == 0}, nil
+}
+
+// findInvalid returns the error for the first of n values that is not finite.
+func (e *encoder) findInvalid(t *checkpoint.Tensor, start int64, n int) error {
+	_, err := e.readFinite(t, span{start: start, rows: 1, cols: n})
+	return cmp.Or(err, t.Errorf("the file changed while it was being read"))
 }
 
 // runOf returns how many leading values are zero or have a magnitude, and how many have it.

@@ -34,9 +34,9 @@ var encodings = map[uint64]*checkpoint.Encoding{
 	34:      ternary("TQ1_0", 256, 54, decodeTQ1),
 	35:      ternary("TQ2_0", 256, 66, decodeTQ2),
 	typeI2S: encodingI2S(1),
-	41:      ternary("Q1_0", 128, 18, decodeQ1),
-	typeQ2:  ternary("Q2_0", 64, 18, decodeQ2),
-	typePQ2: ternary("PQ2_0", 128, 34, decodeQ2),
+	41:      withBeats(ternary("Q1_0", 128, 18, decodeQ1), beatQ1),
+	typeQ2:  withBeats(ternary("Q2_0", 64, 18, decodeQ2), beatQ2),
+	typePQ2: withBeats(ternary("PQ2_0", 128, 34, decodeQ2), beatQ2),
 	143:     ternary("PTQ1_0", 128, 28, decodePTQ1),
 }
 
@@ -74,6 +74,19 @@ func ternary(name string, blockLen, blockSize int, decode func(dst []float32, bl
 	encoding := blockwise(name, blockLen, blockSize, decode)
 	encoding.Ternary, encoding.Illegal = true, name+" code 3"
 	return encoding
+}
+
+// withBeats gives an encoding a DecodeBeats that calls decode for each beat of each block.
+func withBeats(e *checkpoint.Encoding, decode func(block []byte, beat int) checkpoint.Beat) *checkpoint.Encoding {
+	perBlock := e.BlockLen / checkpoint.BeatLen
+	e.DecodeBeats = func(dst []checkpoint.Beat, src []byte) {
+		for ; len(src) > 0; dst, src = dst[perBlock:], src[e.BlockSize:] {
+			for i := range perBlock {
+				dst[i] = decode(src, i)
+			}
+		}
+	}
+	return e
 }
 
 func half(b []byte) float32 { return checkpoint.Half(binary.LittleEndian.Uint16(b)) }

@@ -74,6 +74,26 @@ func decodeQ2(dst []float32, block []byte) {
 	checkpoint.DecodePairs(dst, block[2:], &codes)
 }
 
+func beatQ2(block []byte, beat int) checkpoint.Beat {
+	codes := block[2+16*beat:]
+	first, second := binary.LittleEndian.Uint64(codes), binary.LittleEndian.Uint64(codes[8:])
+	low, high := evenBits(first)|evenBits(second)<<32, evenBits(first>>1)|evenBits(second>>1)<<32
+	if low&high != 0 { // code 3
+		return checkpoint.Beat{Scale: float32(math.NaN())}
+	}
+	return checkpoint.NewBeat(high, ^(low | high), half(block))
+}
+
+// evenBits gathers bits 0, 2, 4 and so on into the low half, closing gaps of 1, 2, 4, 8 and 16 in turn.
+func evenBits(x uint64) uint64 {
+	x &= 0x5555_5555_5555_5555
+	x = (x | x>>1) & 0x3333_3333_3333_3333
+	x = (x | x>>2) & 0x0f0f_0f0f_0f0f_0f0f
+	x = (x | x>>4) & 0x00ff_00ff_00ff_00ff
+	x = (x | x>>8) & 0x0000_ffff_0000_ffff
+	return (x | x>>16) & 0xffff_ffff
+}
+
 // decodeQ1 reads the scale, then a bit for each weight, which is set for plus.
 func decodeQ1(dst []float32, block []byte) {
 	codes := checkpoint.TritCodes(half(block))
@@ -82,4 +102,9 @@ func decodeQ1(dst []float32, block []byte) {
 			codes[b<<1&2], codes[b&2], codes[b>>1&2], codes[b>>2&2], codes[b>>3&2], codes[b>>4&2], codes[b>>5&2], codes[b>>6&2],
 		}
 	}
+}
+
+func beatQ1(block []byte, beat int) checkpoint.Beat {
+	plus := binary.LittleEndian.Uint64(block[2+8*beat:])
+	return checkpoint.NewBeat(plus, ^plus, half(block))
 }
