@@ -10,6 +10,7 @@ import (
 	"github.com/tritfmt/tritfmt"
 	v0 "github.com/tritfmt/tritfmt/cmd/tritc/internal/v0"
 	"github.com/tritfmt/tritfmt/internal/convert"
+	"github.com/tritfmt/tritfmt/internal/model"
 )
 
 func convertCommand() command {
@@ -57,6 +58,10 @@ func conversionFlags(flags *flag.FlagSet, opts *convert.Options) {
 
 // runConversion converts a checkpoint under a progress bar, and prints the result.
 func runConversion(ctx context.Context, c *console, opts *convert.Options) error {
+	opts.CanRun = func(f *tritfmt.File) error {
+		_, err := model.Load(f, model.Options{})
+		return err
+	}
 	return runWriter(ctx, c, opts, convert.Convert)
 }
 

@@ -254,6 +254,25 @@ func TestConvertMessages(t *testing.T) {
 	}
 }
 
+func TestConvertSaysWhatCannotRun(t *testing.T) {
+	output := filepath.Join(t.TempDir(), "m.trit")
+	for _, input := range []string{"master", "packed", "llama-packed", "qwen3-grouped", "qwen3-binary", "qwen35-hadamard"} {
+		if _, stderr := tritc(t, exitOK, "convert", "--input", testdata+"models/"+input, "--output", output, "--embed-dtype", "auto"); stderr != "" {
+			t.Errorf("%s: %s", input, stderr)
+		}
+	}
+	for says, change := range map[string][2]string{
+		"gelu":             {`"relu2"`, `"gelu"`},
+		"has shape":        {`"vocab_size": `, `"vocab_size": 1`},
+		`"model.layers.2.`: {`"num_hidden_layers": `, `"num_hidden_layers": 1`},
+	} {
+		files := ct.Snapshot(t, testdata+"models/packed")
+		files["config.json"] = bytes.Replace(files["config.json"], []byte(change[0]), []byte(change[1]), 1)
+		_, stderr := tritc(t, exitOK, "convert", "--input", ct.Folder(t, files), "--output", output)
+		wantText(t, stderr, "warning: tritc cannot run this model", says)
+	}
+}
+
 func TestUpgradeOntoItself(t *testing.T) {
 	files := ct.Files{"m.trit": ct.ReadFile(t, conformance+"convert/v0.trit"), "bad.trit": ct.ReadFile(t, conformance+"convert/v0-illegal-code.trit")}
 	dir := ct.Folder(t, files)

@@ -75,6 +75,3 @@ func checkTokenizer(model *checkpoint.Model, label string, opts *Options) error 
 	}
 	return nil
 }
-
-// TokenizerDir is bundle.Folder.
-func TokenizerDir(modelPath string) string { return bundle.Folder(modelPath) }
