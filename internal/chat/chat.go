@@ -1,10 +1,11 @@
 // Package chat turns a conversation into token ids by running the tokenizer's own chat template, so the ids are
-// those of transformers' apply_chat_template. Templates outside the known families are refused.
+// those of transformers' apply_chat_template. It learns a template's conventions from what it writes for samples.
 package chat
 
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +17,7 @@ import (
 // A Role says who wrote a message.
 type Role string
 
-// The roles that every family has.
+// The roles that a message may have.
 const (
 	System    Role = "system"
 	User      Role = "user"
@@ -29,81 +30,6 @@ type Message struct {
 	Content string
 }
 
-// A Format encodes conversations for one model. Goroutines may share it.
-type Format struct {
-	tokenizer   *tokenizer.Tokenizer
-	template    *jinja.Template
-	now         time.Time // fixed, so that a dated header does not void the KV cache at midnight
-	family      family
-	dropsSystem bool
-	bos         []int // BOS, if the model has one and the template omits it
-	ends        []int
-}
-
-// New returns the Format of a tokenizer's chat template.
-func New(t *tokenizer.Tokenizer) (*Format, error) { return newAt(t, time.Now()) }
-
-func newAt(t *tokenizer.Tokenizer, now time.Time) (*Format, error) {
-	if t.ChatTemplate() == "" {
-		return nil, errors.New("the tokenizer has no chat template, so the model may not be tuned for chat")
-	}
-	template, err := jinja.Parse(t.ChatTemplate())
-	if err != nil {
-		return nil, fmt.Errorf("chat template: %w", err)
-	}
-	f := &Format{tokenizer: t, template: template, now: now}
-
-	const question, instruction = "{question}", "{instruction}"
-	prompt, err := f.render([]Message{{User, question}}, Options{})
-	if err != nil {
-		return nil, err
-	}
-	var known bool
-	if f.family, known = recognise(prompt.String(), question); !known {
-		return nil, fmt.Errorf("the chat template is not BitNet, Llama 3, Falcon or ChatML: it writes %.200q", prompt)
-	}
-	// A template that raises an error for a system message gets to do so in Encode.
-	if instructed, err := f.render([]Message{{System, instruction}, {User, question}}, Options{}); err == nil {
-		f.dropsSystem = !strings.Contains(instructed.String(), instruction)
-	}
-	f.bos = f.missingBOS(prompt.String())
-	if f.ends = f.findEnds(); len(f.ends) == 0 {
-		return nil, fmt.Errorf("the tokenizer has no token that ends a %s turn", f.family.name)
-	}
-	return f, nil
-}
-
-func (f *Format) missingBOS(prompt string) []int {
-	bos, ok := f.tokenizer.BOS()
-	if !ok && f.family.needsBOS {
-		bos, ok = f.tokenizer.AddedToken(f.tokenizer.NamedTokens()["bos_token"])
-	}
-	if !ok || strings.HasPrefix(strings.TrimSpace(prompt), f.tokenizer.Decode([]int{bos})) {
-		return nil
-	}
-	return []int{bos}
-}
-
-func (f *Format) findEnds() []int {
-	ends := f.tokenizer.EndTokens()
-	for _, text := range f.family.ends {
-		if id, ok := f.tokenizer.AddedToken(text); ok {
-			ends = append(ends, id)
-		}
-	}
-	slices.Sort(ends)
-	return slices.Compact(ends)
-}
-
-// Name is the template's family, such as "ChatML".
-func (f *Format) Name() string { return f.family.name }
-
-// Warning is what a person should know about this template before chatting, or "".
-func (f *Format) Warning() string { return f.family.warning }
-
-// EndTokens returns every id that ends an answer, in ascending order.
-func (f *Format) EndTokens() []int { return slices.Clone(f.ends) }
-
 // Options are the settings of one prompt.
 type Options struct {
 	Now       time.Time // the date for a template that writes one; the zero value is today
@@ -111,13 +37,61 @@ type Options struct {
 	MaxTokens int       // more ids than this are an error that matches tokenizer.ErrTooLong; 0 is no limit
 }
 
+// A Format encodes conversations for one model. Goroutines may share it.
+type Format struct {
+	tokenizer *tokenizer.Tokenizer
+	template  *jinja.Template
+	now       time.Time
+
+	controls              map[int]bool // the added tokens that a message may not hold
+	bos                   []int        // BOS, if the model has one and the template omits it
+	ends                  []int
+	stops                 []string
+	thinkOpen, thinkClose string
+	dropsSystem           bool
+	warning               string
+}
+
+// New returns the Format of a tokenizer's chat template.
+func New(t *tokenizer.Tokenizer) (*Format, error) {
+	if t.ChatTemplate() == "" {
+		return nil, errors.New("the tokenizer has no chat template, so the model may not be tuned for chat")
+	}
+	template, err := jinja.Parse(t.ChatTemplate())
+	if err != nil {
+		return nil, fmt.Errorf("chat template: %w", err)
+	}
+	f := &Format{tokenizer: t, template: template, now: time.Now()}
+	if err := f.learn(); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Warning is what a person should know about this template before chatting, or "".
+func (f *Format) Warning() string { return f.warning }
+
+// EndTokens returns every id that ends an answer, in ascending order.
+func (f *Format) EndTokens() []int { return slices.Clone(f.ends) }
+
+// StopStrings returns the text that ends an answer, such as "\n\nUser:", for a template that has no token for that.
+func (f *Format) StopStrings() []string { return slices.Clone(f.stops) }
+
+// Thinking returns the text that opens and closes the model's thinking, such as <think> and </think>, or "" if it has
+// none. inside says that the prompt has opened a block, so that the answer starts with thinking and no opening text.
+func (f *Format) Thinking(prompt []int) (opening, closing string, inside bool) {
+	const enough = 64 // tokens, for the opening text and the white space after it
+	tail := strings.TrimSpace(f.tokenizer.Decode(prompt[max(0, len(prompt)-enough):]))
+	return f.thinkOpen, f.thinkClose, f.thinkOpen != "" && strings.HasSuffix(tail, f.thinkOpen)
+}
+
 // Encode is Prompt on the date when the Format was made.
 func (f *Format) Encode(messages []Message) ([]int, error) {
 	return f.Prompt(messages, Options{Now: f.now})
 }
 
-// Prompt returns the ids of the whole conversation, followed by the prompt for the assistant's answer.
-// They start with one BOS if the model has one. Special tokens in a message stay text.
+// Prompt returns the ids of the whole conversation, followed by the prompt for the assistant's answer. They start with
+// one BOS if the model has one. Control tokens in a message stay text, except those around the assistant's thinking.
 func (f *Format) Prompt(messages []Message, o Options) ([]int, error) {
 	if len(messages) == 0 {
 		return nil, errors.New("the conversation is empty")
@@ -127,33 +101,43 @@ func (f *Format) Prompt(messages []Message, o Options) ([]int, error) {
 			return nil, fmt.Errorf("unknown role %q", m.Role)
 		}
 		if m.Role == System && f.dropsSystem {
-			return nil, fmt.Errorf("this %s chat template has no place for a system message", f.family.name)
+			return nil, errors.New("this chat template has no place for a system message")
 		}
 	}
-	text, err := f.render(messages, o)
+	text, err := f.render(f.list(messages...), true, o)
 	if err != nil {
 		return nil, err
 	}
-	ids, err := f.tokenizer.EncodeBare(text.String(), func(token tokenizer.Added, start, end int) bool {
-		return token.Special && text.AnyTyped(start, end)
-	})
-	if err != nil {
-		return nil, err
+	if o.MaxTokens == 0 {
+		o.MaxTokens = math.MaxInt
 	}
-	if o.MaxTokens > 0 && len(f.bos)+len(ids) > o.MaxTokens {
-		return nil, tokenizer.ErrTooLong
-	}
-	return slices.Concat(f.bos, ids), nil
+	return f.tokenizer.AppendIDs(slices.Clone(f.bos), text.String(), func(token tokenizer.Added, start, end int) bool {
+		return f.controls[token.ID] && text.AnyTyped(start, end)
+	}, o.MaxTokens)
 }
 
-func (f *Format) render(messages []Message, o Options) (jinja.Text, error) {
-	list := make(jinja.List, len(messages))
-	for i, m := range messages {
-		list[i] = jinja.Dict{"role": jinja.Literal(string(m.Role)), "content": jinja.Typed(m.Content)}
+func (f *Format) message(m Message) *jinja.Dict {
+	var trusted []string
+	if m.Role == Assistant {
+		trusted = []string{f.thinkOpen, f.thinkClose}
 	}
-	variables := jinja.Dict{"messages": list, "add_generation_prompt": true, "tools": nil, "documents": nil}
+	return new(jinja.Dict).With("role", jinja.Literal(string(m.Role))).With("content", jinja.Typed(m.Content, trusted...))
+}
+
+func (f *Format) list(messages ...Message) (list jinja.List) {
+	for _, m := range messages {
+		list = append(list, f.message(m))
+	}
+	return list
+}
+
+// render runs the template. answerNext is its add_generation_prompt.
+func (f *Format) render(messages jinja.List, answerNext bool, o Options) (jinja.Text, error) {
+	variables := map[string]jinja.Value{"messages": messages, "add_generation_prompt": answerNext, "tools": nil, "documents": nil}
 	for key, text := range f.tokenizer.NamedTokens() {
-		variables[key] = jinja.Literal(text)
+		if _, taken := variables[key]; !taken {
+			variables[key] = jinja.Literal(text)
+		}
 	}
 	if o.Thinking != nil {
 		variables["enable_thinking"] = *o.Thinking

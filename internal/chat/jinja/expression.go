@@ -1,10 +1,34 @@
 package jinja
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+)
 
 // The methods here go from the loosest operator to the tightest.
 
 func constant(v Value) expression { return func(*scope) Value { return v } }
+
+// tuple parses one item, or several with commas between them.
+func (p *parser) tuple(item func() expression) expression {
+	items := []expression{item()}
+	if !p.at(",") {
+		return items[0]
+	}
+	for p.accept(",") && !p.at(")", "}}", "%}") {
+		items = append(items, item())
+	}
+	return func(s *scope) Value { return tuple(s.evalAll(items)) }
+}
+
+func (s *scope) evalAll(items []expression) List {
+	s.chargeEach(len(items), itemWork)
+	values := make(List, len(items))
+	for i, e := range items {
+		values[i] = s.eval(e)
+	}
+	return values
+}
 
 func (p *parser) expression() expression {
 	defer p.nest()()
@@ -51,22 +75,39 @@ func (p *parser) not() expression {
 
 func negate(e expression) expression { return func(s *scope) Value { return !truth(s.eval(e)) } }
 
-// comparison takes one operator, so a chain such as a < b < c is a syntax error.
+// comparison parses a chain such as a < b <= c.
 func (p *parser) comparison() expression {
-	left := p.sum()
-	switch {
-	case p.accept("not"):
-		p.expect("in")
-		return negate(binary("in", left, p.sum()))
-	case p.at("==", "!=", "<", "<=", ">", ">=", "in"):
-		return binary(p.next().text, left, p.sum())
+	first := p.sum()
+	var operators []string
+	var operands []expression
+	for p.at("==", "!=", "<", "<=", ">", ">=", "in", "not") {
+		operator := p.next().text
+		if operator == "not" {
+			p.expect("in")
+			operator = "not in"
+		}
+		operators, operands = append(operators, operator), append(operands, p.sum())
 	}
-	return left
+	if operators == nil {
+		return first
+	}
+	return func(s *scope) Value {
+		left := s.eval(first)
+		for i, operator := range operators {
+			right := s.eval(operands[i])
+			if !s.compare(operator, left, right) {
+				return false
+			}
+			left = right
+		}
+		return true
+	}
 }
 
 func (p *parser) sum() expression           { return p.chain(p.concatenation, "+", "-") }
 func (p *parser) concatenation() expression { return p.chain(p.product, "~") }
-func (p *parser) product() expression       { return p.chain(p.filtered, "*", "/", "//", "%") }
+func (p *parser) product() expression       { return p.chain(p.power, "*", "/", "//", "%") }
+func (p *parser) power() expression         { return p.chain(p.filtered, "**") }
 
 func (p *parser) chain(operand func() expression, operators ...string) expression {
 	e := operand()
@@ -77,7 +118,7 @@ func (p *parser) chain(operand func() expression, operators ...string) expressio
 }
 
 func binary(operator string, left, right expression) expression {
-	return func(s *scope) Value { return operate(operator, s.eval(left), s.eval(right)) }
+	return func(s *scope) Value { return s.operate(operator, s.eval(left), s.eval(right)) }
 }
 
 func (p *parser) filtered() expression {
@@ -85,20 +126,48 @@ func (p *parser) filtered() expression {
 	for {
 		switch {
 		case p.accept("|"):
-			e = p.invoke(e, p.name(), (*run).filter)
+			e = p.filter(e)
 		case !p.accept("is"):
 			return e
 		case p.accept("not"):
-			e = negate(p.invoke(e, p.name(), (*run).test))
+			e = negate(p.test(e))
 		default:
-			e = p.invoke(e, p.name(), (*run).test)
+			e = p.test(e)
 		}
 	}
 }
 
+func (p *parser) filter(subject expression) expression {
+	prepare := p.arguments(p.name())
+	return func(s *scope) Value {
+		v := s.eval(subject)
+		return prepare(s).filter(v)
+	}
+}
+
+func (p *parser) test(subject expression) expression {
+	name := p.name()
+	var only expression // an argument without parentheses
+	if next := p.tokens[0].kind; p.at("[", "{") || next > dataToken && next < symbolToken && !p.at("and", "or", "if", "else", "is") {
+		only = p.postfix()
+	}
+	prepare := p.arguments(name)
+	return func(s *scope) Value {
+		v, c := s.eval(subject), prepare(s)
+		if only != nil {
+			c.args = List{s.eval(only)}
+		}
+		return c.test(v)
+	}
+}
+
 func (p *parser) signed() expression {
+	defer p.nest()()
 	if p.accept("-") {
-		return binary("-", constant(0), p.postfix())
+		return binary("-", constant(0), p.signed())
+	}
+	if p.accept("+") {
+		return binary("+", constant(0), p.signed())
 	}
 	return p.postfix()
 }
@@ -111,17 +180,25 @@ func (p *parser) postfix() expression {
 		case p.accept("["):
 			e = p.subscript(object)
 		case p.at("("):
-			e = p.invoke(object, "", (*run).callFunction)
-		case p.accept("."):
-			if name := p.name(); p.at("(") {
-				e = p.invoke(object, name, (*run).method)
-			} else {
-				e = func(s *scope) Value { return attribute(s.eval(object), name) }
-			}
-		default:
+			prepare := p.arguments("")
+			e = func(s *scope) Value { return callable(s.eval(object)).call(prepare(s)) }
+		case !p.accept("."):
 			return e
+		case p.tokens[0].kind == numberToken:
+			index := number(p.next().text)
+			e = func(s *scope) Value { return s.item(s.eval(object), index) }
+		default:
+			name := p.name()
+			e = func(s *scope) Value { return s.attribute(s.eval(object), name) }
 		}
 	}
+}
+
+func callable(v Value) *function {
+	if missing, ok := v.(undefined); ok {
+		unsupported("the function or method", missing.name)
+	}
+	return as[*function](v)
 }
 
 func (p *parser) subscript(object expression) expression {
@@ -133,7 +210,7 @@ func (p *parser) subscript(object expression) expression {
 	}
 	start := bound()
 	if p.accept("]") {
-		return func(s *scope) Value { return item(s.eval(object), s.eval(start)) }
+		return func(s *scope) Value { return s.item(s.eval(object), s.eval(start)) }
 	}
 	p.expect(":")
 	stop, step := bound(), constant(nil)
@@ -142,34 +219,35 @@ func (p *parser) subscript(object expression) expression {
 	}
 	p.expect("]")
 	return func(s *scope) Value {
-		return slice(as[List](s.eval(object)), s.eval(start), s.eval(stop), s.eval(step))
+		return s.slice(s.eval(object), s.eval(start), s.eval(stop), s.eval(step))
 	}
 }
 
-// invoke parses the arguments, if any, of a function, filter, test or method.
-func (p *parser) invoke(subject expression, name string, do func(*run, call) Value) expression {
-	var names []string // "" for a positional argument
-	var values []expression
+// arguments parses the arguments, if any, of a function, filter, test or method, and returns what evaluates them.
+func (p *parser) arguments(name string) func(*scope) *call {
+	var positional, values []expression
+	var keywords []Value
 	if p.accept("(") {
 		p.commaList(")", func() {
-			keyword := ""
-			if p.tokens[0].kind == nameToken && p.tokens[1] == (token{symbolToken, "="}) {
-				keyword = p.name()
+			switch {
+			case p.at("*", "**"):
+				unsupported("unpacking arguments with", p.next().text)
+			case p.tokens[0].kind == nameToken && p.tokens[1] == (token{symbolToken, "="}):
+				keywords = append(keywords, Literal(p.name()))
 				p.next()
+				values = append(values, p.expression())
+			default:
+				positional = append(positional, p.expression())
 			}
-			names, values = append(names, keyword), append(values, p.expression())
 		})
 	}
-	return func(s *scope) Value {
-		c := call{name: name, subject: s.eval(subject), keywords: Dict{}}
+	return func(s *scope) *call {
+		s.charge(2 * stepWork)
+		c := &call{s.run, name, s.evalAll(positional), new(Dict)}
 		for i, value := range values {
-			if names[i] == "" {
-				c.args = append(c.args, s.eval(value))
-			} else {
-				c.keywords[names[i]] = s.eval(value)
-			}
+			s.put(c.keywords, keywords[i], s.eval(value))
 		}
-		return do(s.run, c)
+		return c
 	}
 }
 
@@ -185,43 +263,54 @@ func (p *parser) commaList(end string, element func()) {
 func (p *parser) primary() expression {
 	switch t := p.next(); {
 	case t.kind == stringToken:
-		parts := []Text{Literal(t.text)}
+		parts := []string{t.text}
 		for p.tokens[0].kind == stringToken {
-			parts = append(parts, Literal(p.next().text))
+			parts = append(parts, p.next().text)
 		}
-		return constant(join(parts...))
+		return constant(Literal(strings.Join(parts, "")))
 	case t.kind == numberToken:
-		n, err := strconv.ParseInt(t.text, 10, 32)
-		if err != nil {
-			unsupported("the number", t.text)
-		}
-		return constant(int(n))
+		return constant(number(t.text))
 	case t.kind == nameToken:
 		return variable(t.text)
+	case t.text == "(" && p.accept(")"):
+		return constant(tuple{})
 	case t.text == "(":
-		e := p.expression()
+		e := p.tuple(p.expression)
 		p.expect(")")
 		return e
 	case t.text == "[":
-		return p.list()
+		var items []expression
+		p.commaList("]", func() { items = append(items, p.expression()) })
+		return func(s *scope) Value { return s.evalAll(items) }
 	case t.text == "{":
-		p.commaList("}", func() { p.expression(); p.expect(":"); p.expression() })
-		return func(*scope) Value { return unsupported("the literal", "{...}") }
+		return p.dict()
 	default:
 		fail("found %.20q in place of a value", t.text)
 		return nil
 	}
 }
 
-func (p *parser) list() expression {
-	var elements []expression
-	p.commaList("]", func() { elements = append(elements, p.expression()) })
+func number(digits string) Value {
+	n, _ := strconv.ParseFloat(strings.ReplaceAll(digits, "_", ""), 64) // too large a number is infinite
+	if strings.ContainsAny(digits, ".eE") {
+		return finite(n)
+	}
+	return whole(n)
+}
+
+func (p *parser) dict() expression {
+	var keys, values []expression
+	p.commaList("}", func() {
+		keys = append(keys, p.expression())
+		p.expect(":")
+		values = append(values, p.expression())
+	})
 	return func(s *scope) Value {
-		list := make(List, len(elements))
-		for i, e := range elements {
-			list[i] = s.eval(e)
+		d := new(Dict)
+		for i, key := range keys {
+			s.put(d, s.eval(key), s.eval(values[i]))
 		}
-		return list
+		return d
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 type tokenKind int
@@ -26,40 +27,35 @@ type token struct {
 var (
 	tagStart = regexp.MustCompile(`\{[{%#][-+]?`)
 	tagEnd   = regexp.MustCompile(`^(-?\}\}|[-+]?%\})`)
+	rawStart = regexp.MustCompile(`^\s*raw\s*(-?%\})`)
+	rawEnd   = regexp.MustCompile(`(\{%[-+]?)\s*endraw\s*([-+]?%\})`)
 	// The groups are in the order of the kinds, from stringToken on.
-	tagToken = regexp.MustCompile(`(?s)^(?:('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(\d+)|([A-Za-z_]\w*)|([=!<>]=|//|[-+*/%~<>=|.,:()\[\]{}]))`)
+	tagToken = regexp.MustCompile(`(?s)^(?:('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(\d+(?:_\d+)*(?:\.\d+)?(?:[eE][-+]?\d+)?)|([A-Za-z_]\w*)|([=!<>]=|//|\*\*|[-+*/%~<>=|.,:()\[\]{}]))`)
 )
 
 type lexer struct {
-	rest   string
-	tokens []token
+	source, rest string
+	tokens       []token
 }
 
 // lex applies trim_blocks and lstrip_blocks, and drops comments and the last newline.
 func lex(source string) []token {
 	source = strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), "\n")
-	l := lexer{rest: source}
+	l := lexer{source: source, rest: source}
 	for {
 		at := tagStart.FindStringIndex(l.rest)
 		if at == nil {
 			return append(l.tokens, token{dataToken, l.rest}, token{kind: endToken})
 		}
-		data, open := l.rest[:at[0]], l.rest[at[0]:at[1]]
-		before := source[:len(source)-len(l.rest)]
-		switch line := strings.LastIndexByte(data, '\n') + 1; {
-		case strings.HasSuffix(open, "-"):
-			data = strings.TrimRightFunc(data, isSpace)
-		case open != "{%" && open != "{#":
-		case (line > 0 || before == "" || strings.HasSuffix(before, "\n")) && strings.TrimFunc(data[line:], isSpace) == "":
-			data = data[:line]
-		}
-		l.tokens = append(l.tokens, token{dataToken, data})
-		l.rest = l.rest[at[1]:]
-
+		open := l.data(at[0], at[1])
 		var end string
-		if open[1] == '#' {
+		switch raw := rawStart.FindStringSubmatch(l.rest); {
+		case open[1] == '#':
 			end = l.comment()
-		} else {
+		case open[1] == '%' && raw != nil:
+			l.rest = l.rest[len(raw[0]):]
+			end = l.raw(raw[1])
+		default:
 			end = l.tag(open[:2])
 		}
 		if end[0] == '-' {
@@ -68,6 +64,36 @@ func lex(source string) []token {
 			l.rest = strings.TrimPrefix(l.rest, "\n")
 		}
 	}
+}
+
+// data reads the text before the opening delimiter at rest[from:to], and returns that delimiter, with any sign.
+func (l *lexer) data(from, to int) (open string) {
+	data, open := l.rest[:from], l.rest[from:to]
+	before := l.source[:len(l.source)-len(l.rest)]
+	switch line := strings.LastIndexByte(data, '\n') + 1; {
+	case strings.HasSuffix(open, "-"):
+		data = strings.TrimRightFunc(data, isSpace)
+	case open != "{%" && open != "{#":
+	case (line > 0 || before == "" || strings.HasSuffix(before, "\n")) && strings.TrimFunc(data[line:], isSpace) == "":
+		data = data[:line]
+	}
+	l.tokens, l.rest = append(l.tokens, token{dataToken, data}), l.rest[to:]
+	return open
+}
+
+// raw reads a raw block whose opening tag ended in startEnd, and returns the closing delimiter of its last tag.
+func (l *lexer) raw(startEnd string) string {
+	if startEnd[0] == '-' {
+		l.rest = strings.TrimLeftFunc(l.rest, isSpace)
+	}
+	at := rawEnd.FindStringSubmatchIndex(l.rest)
+	if at == nil {
+		fail("a raw block is not closed")
+	}
+	end, after := l.rest[at[4]:at[5]], l.rest[at[5]:]
+	l.data(at[2], at[3])
+	l.rest = after
+	return end
 }
 
 // comment skips a comment and returns its closing delimiter, with any sign.
@@ -102,6 +128,8 @@ func (l *lexer) tag(open string) string {
 		switch {
 		case t.kind == stringToken:
 			t.text = unescape(t.text[1 : len(t.text)-1])
+		case t.kind == nameToken && len(t.text) > maxNameBytes:
+			fail("the name %.20q is over the limit of %d bytes", t.text, maxNameBytes)
 		case t.text == "{":
 			braces++
 		case t.text == "}":
@@ -111,18 +139,30 @@ func (l *lexer) tag(open string) string {
 	}
 }
 
+// unescape follows Python, where a backslash that starts no escape stays.
 func unescape(s string) string {
 	var out strings.Builder
-	for s != "" {
-		if strings.HasPrefix(s, `\'`) || strings.HasPrefix(s, `\"`) {
-			s = s[1:]
+	for {
+		plain, rest, found := strings.Cut(s, `\`)
+		if out.WriteString(plain); !found {
+			return out.String()
 		}
-		r, _, rest, err := strconv.UnquoteChar(s, 0)
-		if err != nil {
-			unsupported("the escape", s[:min(2, len(s))])
+		switch letter := rest[0]; {
+		case letter == '\n':
+			s = rest[1:]
+		case letter == '\'' || letter == '"':
+			out.WriteByte(letter)
+			s = rest[1:]
+		case letter < utf8.RuneSelf && !strings.Contains(`\abfnrtvxuUN01234567`, rest[:1]):
+			out.WriteByte('\\')
+			s = rest
+		default:
+			r, _, tail, err := strconv.UnquoteChar(s[len(plain):], 0)
+			if err != nil {
+				unsupported("the escape", `\`+rest[:charSize(rest)])
+			}
+			out.WriteRune(r)
+			s = tail
 		}
-		out.WriteRune(r)
-		s = rest
 	}
-	return out.String()
 }

@@ -1,28 +1,127 @@
 package jinja
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 )
 
+// A Value is nil, a bool, an int, a float64, a Text, a List or a *Dict.
+type Value = any
+
+// A List is a Python list.
+type List []Value
+
+// A Dict is a Python dict, which keeps its keys in order.
+type Dict struct {
+	keys, values List
+	places       map[any]int
+}
+
 // These are the values that only a template can make.
 type (
-	undefined struct{}
-	namespace map[string]Value
-	function  string // a global, by name
+	undefined struct{ name string }
+	tuple     List
+	view      List                // a range, or the keys, values or items of a dict
+	iterator  struct{ rest List } // what filters such as map return: it is always true, and is used up by reading
+	namespace struct{ fields *Dict }
+	function  struct{ call func(c *call) Value }
 	loop      struct {
 		items List
 		index int
 	}
 )
 
+// With sets a key, and returns d.
+func (d *Dict) With(key string, v Value) *Dict {
+	d.put(key, Literal(key), v)
+	return d
+}
+
+func (d *Dict) put(hash any, key, v Value) {
+	if at, ok := d.places[hash]; ok {
+		d.values[at] = v
+		return
+	}
+	if d.places == nil {
+		d.places = make(map[any]int)
+	}
+	d.places[hash], d.keys, d.values = len(d.keys), append(d.keys, key), append(d.values, v)
+}
+
+// hash returns a comparable value that is the same for equal keys.
+func (r *run) hash(key Value) any {
+	switch key := key.(type) {
+	case nil:
+		return nil
+	case undefined:
+		return undefined{}
+	case Text:
+		r.charge(len(key.s))
+		return key.s
+	case bool, int, float64:
+		return toFloat(key)
+	}
+	return fail("%s as a key is not supported", kind(key))
+}
+
+func (r *run) put(d *Dict, key, v Value) {
+	before := len(d.keys)
+	d.put(r.hash(key), key, v)
+	r.charge(stepWork + 3*itemWork*(len(d.keys)-before))
+}
+
+func (r *run) get(d *Dict, key Value) (Value, bool) {
+	if at, ok := d.places[r.hash(key)]; ok {
+		return d.values[at], true
+	}
+	return nil, false
+}
+
+func (r *run) pairs(d *Dict) List {
+	r.chargeEach(len(d.keys), 2*itemWork)
+	pairs := make(List, len(d.keys))
+	for i := range pairs {
+		pairs[i] = tuple{d.keys[i], d.values[i]}
+	}
+	return pairs
+}
+
+// kind names a value in a message.
+func kind(v Value) string {
+	switch v := v.(type) {
+	case nil:
+		return "none"
+	case undefined:
+		return fmt.Sprintf("the undefined value %.60q", v.name)
+	case bool:
+		return "a boolean"
+	case int:
+		return "an integer"
+	case float64:
+		return "a float"
+	case Text:
+		return "a string"
+	case List:
+		return "a list"
+	case tuple:
+		return "a tuple"
+	case *Dict:
+		return "a dict"
+	case *function:
+		return "a function"
+	case namespace:
+		return "a namespace"
+	}
+	return "an iterator"
+}
+
 func as[T any](v Value) T {
 	t, ok := v.(T)
 	if !ok {
-		fail("a value of type %T in place of %T is not supported", v, t)
+		fail("found %s in place of %s", kind(v), kind(t))
 	}
 	return t
 }
@@ -32,207 +131,241 @@ func is[T any](v Value) bool {
 	return ok
 }
 
-func truth(v Value) bool {
-	switch v := v.(type) {
-	case nil, undefined:
-		return false
-	case bool:
-		return v
-	case int:
-		return v != 0
-	case Text, List, Dict:
-		return length(v) > 0
-	}
-	return true
-}
-
-func length(v Value) int {
-	switch v := v.(type) {
-	case Text:
-		return utf8.RuneCountInString(v.s)
-	case Dict:
-		return len(v)
-	}
-	return len(toList(v))
-}
-
-func toText(v Value) Text {
-	switch v := v.(type) {
-	case undefined:
-		return Text{}
-	case nil:
-		return Literal("None")
-	case bool:
-		return Literal(capitalize(strconv.FormatBool(v)))
-	case int:
-		return Literal(strconv.Itoa(v))
-	}
-	return as[Text](v)
-}
-
-func toList(v Value) List {
-	if is[undefined](v) {
-		return nil
-	}
-	return as[List](v)
-}
+func isNumber(v Value) bool { return is[int](v) || is[bool](v) || is[float64](v) }
 
 // toInt counts a bool as 0 or 1, as Python does.
-func toInt(v Value) int64 {
-	switch v {
-	case false:
-		return 0
-	case true:
+func toInt(v Value) int {
+	if b, ok := v.(bool); ok && b {
 		return 1
+	} else if ok {
+		return 0
 	}
-	return int64(as[int](v))
+	return as[int](v)
 }
 
-func equal(a, b Value) bool {
-	switch a := a.(type) {
-	case nil, undefined:
-		return a == b
-	case bool, int:
-		return (is[bool](b) || is[int](b)) && toInt(a) == toInt(b)
-	case Text:
-		b, ok := b.(Text)
-		return ok && a.s == b.s
+func toFloat(v Value) float64 {
+	if f, ok := v.(float64); ok {
+		return f
 	}
-	if b != nil && !is[Text](b) {
-		fail("comparing values of type %T is not supported", a)
-	}
-	return false
+	return float64(toInt(v))
 }
 
-func contains(container, v Value) bool {
-	switch container := container.(type) {
-	case Text:
-		return strings.Contains(container.s, as[Text](v).s)
-	case Dict:
-		_, ok := container[as[Text](v).s]
-		return ok
-	}
-	return slices.ContainsFunc(toList(container), func(item Value) bool { return equal(v, item) })
-}
-
-func operate(operator string, a, b Value) Value {
-	switch {
-	case operator == "==":
-		return equal(a, b)
-	case operator == "!=":
-		return !equal(a, b)
-	case operator == "in":
-		return contains(b, a)
-	case operator == "~":
-		return join(toText(a), toText(b))
-	case operator == "+" && is[Text](a):
-		return join(as[Text](a), as[Text](b))
-	case operator == "+" && is[List](a):
-		return slices.Concat(as[List](a), as[List](b))
-	}
-	return arithmetic(operator, toInt(a), toInt(b))
-}
-
-func arithmetic(operator string, a, b int64) Value {
-	var n int64
-	switch operator {
-	case "<":
-		return a < b
-	case "<=":
-		return a <= b
-	case ">":
-		return a > b
-	case ">=":
-		return a >= b
-	case "+":
-		n = a + b
-	case "-":
-		n = a - b
-	case "*":
-		n = a * b
-	case "%":
-		if b == 0 {
-			fail("division by zero")
-		}
-		n = (a%b + b) % b // with the sign of b
-	default:
-		unsupported("the operator", operator)
-	}
-	if n < math.MinInt32 || n > math.MaxInt32 {
-		unsupported("the number", strconv.FormatInt(n, 10))
+// whole returns an int for a whole number. Keeping to 32 bits gives the same results everywhere.
+func whole(n float64) int {
+	if !(n >= math.MinInt32 && n <= math.MaxInt32) {
+		unsupported("the number", fmt.Sprintf("%.0f", n))
 	}
 	return int(n)
 }
 
-func attribute(object Value, name string) Value {
-	var fields map[string]Value
-	switch object := object.(type) {
+// sequence returns the items of a list, a tuple or a view.
+func sequence(v Value) (List, bool) {
+	switch v := v.(type) {
+	case List:
+		return v, true
+	case tuple:
+		return List(v), true
+	case view:
+		return List(v), true
+	}
+	return nil, false
+}
+
+func truth(v Value) bool {
+	switch v := v.(type) {
+	case nil, undefined:
+		return false
+	case bool, int, float64:
+		return toFloat(v) != 0
+	case Text:
+		return v.s != ""
+	case *Dict:
+		return len(v.keys) > 0
+	}
+	items, ok := sequence(v)
+	return !ok || len(items) > 0
+}
+
+func (r *run) length(v Value) int {
+	switch v := v.(type) {
+	case Text:
+		r.charge(len(v.s))
+		return utf8.RuneCountInString(v.s)
+	case *iterator:
+		fail("an iterator has no length")
+	}
+	return len(r.items(v))
+}
+
+// items returns what a loop over v sees. The caller must not change the list.
+func (r *run) items(v Value) (items List) {
+	switch v := v.(type) {
+	case undefined:
+		return nil
+	case *Dict:
+		return v.keys
+	case *iterator:
+		items, v.rest = v.rest, nil
+		return items
+	case Text:
+		r.chargeEach(len(v.s), itemWork)
+		for at := range v.s {
+			items = append(items, v.slice(at, at+charSize(v.s[at:])))
+		}
+		return items
+	}
+	if items, ok := sequence(v); ok {
+		return items
+	}
+	return as[List](v)
+}
+
+// copyItems is items for a caller that goes through them all, or changes them.
+func (r *run) copyItems(v Value) List {
+	items := r.items(v)
+	r.chargeEach(len(items), itemWork)
+	return slices.Clone(items)
+}
+
+// attribute is object.name, where a method hides a key.
+func (r *run) attribute(object Value, name string) Value {
+	if method := methodOf(object, name); method != nil {
+		return method
+	}
+	return r.item(object, Literal(name))
+}
+
+// item is object[key], where a key hides a method.
+func (r *run) item(object, key Value) Value {
+	name, named := key.(Text)
+	switch o := object.(type) {
+	case undefined:
+		return fail("%s has no attributes or items", kind(o))
 	case loop:
-		return object.attribute(name)
+		return o.attribute(name.s)
 	case namespace:
-		fields = object
-	default:
-		fields = as[Dict](object)
-		if slices.Contains([]string{"copy", "fromkeys", "get", "items", "keys", "values"}, name) {
-			unsupported("the method", name)
+		object = o.fields
+	}
+	if d, ok := object.(*Dict); ok {
+		if v, ok := r.get(d, key); ok {
+			return v
 		}
 	}
-	if v, ok := fields[name]; ok {
-		return v
+	if method := methodOf(object, name.s); named && method != nil {
+		return method
 	}
-	return undefined{}
+	if !is[int](key) && !is[bool](key) {
+		return undefined{name.s}
+	}
+	i := toInt(key)
+	if text, ok := object.(Text); ok {
+		if n := r.length(text); i >= -n && i < n {
+			return r.slice(text, (i+n)%n, (i+n)%n+1, nil)
+		}
+	} else if items, _ := sequence(object); i >= -len(items) && i < len(items) {
+		return items[(i+len(items))%len(items)]
+	}
+	return undefined{strconv.Itoa(i)}
 }
 
 func (l loop) attribute(name string) Value {
-	switch name {
+	switch left := len(l.items) - l.index; name {
 	case "index0":
 		return l.index
 	case "index":
 		return l.index + 1
+	case "revindex0":
+		return left - 1
+	case "revindex":
+		return left
 	case "first":
 		return l.index == 0
 	case "last":
-		return l.index == len(l.items)-1
+		return left == 1
 	case "length":
 		return len(l.items)
-	}
-	return unsupported("the loop attribute", name)
-}
-
-func item(object, key Value) Value {
-	if name, ok := key.(Text); ok {
-		return attribute(object, name.s)
-	}
-	list, i := as[List](object), as[int](key)
-	if i < 0 {
-		i += len(list)
-	}
-	if i < 0 || i >= len(list) {
-		return undefined{}
-	}
-	return list[i]
-}
-
-// slice is list[start:stop], or list[::-1].
-func slice(list List, start, stop, step Value) List {
-	if step != nil {
-		if start != nil || stop != nil || as[int](step) != -1 {
-			fail("a slice with a step, other than [::-1], is not supported")
+	case "previtem":
+		if l.index > 0 {
+			return l.items[l.index-1]
 		}
-		reversed := slices.Clone(list)
-		slices.Reverse(reversed)
-		return reversed
+	case "nextitem":
+		if left > 1 {
+			return l.items[l.index+1]
+		}
+	case "cycle", "changed", "depth", "depth0":
+		unsupported("the loop attribute", name)
+	}
+	return undefined{name}
+}
+
+// slice is object[start:stop:step].
+func (r *run) slice(object, start, stop, step Value) Value {
+	stride := 1
+	if step != nil {
+		if stride = toInt(step); stride == 0 {
+			fail("a slice has a step of zero")
+		}
+	}
+	text, isText := object.(Text)
+	if _, ok := sequence(object); !ok && !isText {
+		fail("%s cannot be sliced", kind(object))
+	}
+	from, to := sliceBounds(r.length(object), start, stop, stride)
+	if isText && stride == 1 {
+		offset := func(chars int) (at int) {
+			for range chars {
+				at += charSize(text.s[at:])
+			}
+			return at
+		}
+		return text.slice(offset(from), offset(max(from, to)))
+	}
+	items := r.items(object)
+	var picked List
+	if stride == 1 {
+		picked = items[from:max(from, to)]
+	} else {
+		for _, i := range r.count(from, to, stride) {
+			picked = append(picked, items[toInt(i)])
+		}
+	}
+	switch {
+	case isText:
+		return r.join(picked, Text{})
+	case is[tuple](object):
+		return tuple(picked)
+	}
+	return picked
+}
+
+func sliceBounds(length int, start, stop Value, stride int) (from, to int) {
+	low, high := 0, length
+	from, to = low, high
+	if stride < 0 {
+		low, high = -1, length-1
+		from, to = high, low
 	}
 	bound := func(v Value, absent int) int {
 		if v == nil {
 			return absent
 		}
-		i := as[int](v)
+		i := toInt(v)
 		if i < 0 {
-			i += len(list)
+			i += length
 		}
-		return min(max(i, 0), len(list))
+		return min(max(i, low), high)
 	}
-	from := bound(start, 0)
-	return list[from:max(from, bound(stop, len(list)))]
+	return bound(start, from), bound(stop, to)
+}
+
+// count is Python's range.
+func (r *run) count(start, stop, step int) (list List) {
+	if step == 0 {
+		fail("a range has a step of zero")
+	}
+	for i := int64(start); step > 0 && i < int64(stop) || step < 0 && i > int64(stop); i += int64(step) {
+		r.charge(itemWork)
+		list = append(list, int(i))
+	}
+	return list
 }
