@@ -1,0 +1,5 @@
+package lineedit
+
+import "syscall"
+
+const getTermios, setTermios = syscall.TCGETS, syscall.TCSETS
