@@ -1,57 +1,107 @@
 package tritfmt
 
-// A batch is vectors in the kernel's order, each padded to stride elements, with their sums.
-type batch struct {
-	x      []int8
-	stride int
-	sums   []int32
+import "slices"
+
+// An input is one vector in the form that the kernel multiplies.
+type input struct {
+	x      []int8 // from its first chunk on
+	step   int    // bytes from one chunk to the next
+	chunks int
 }
 
-func (b *batch) vector(v int) []int8 { return b.x[v*b.stride:][:b.stride] }
+// span returns n chunks from the given one on.
+func (in input) span(chunk, n int) input { return input{in.x[chunk*in.step:], in.step, n} }
+
+// A batch is scratch for inputs, dealt into passes. The vectors of a pass are
+// multiplied together, so their chunks alternate:
+//
+//	pass 0: a0 b0 c0  a1 b1 c1  a2 b2 c2    pass 1: d0 e0  d1 e1  d2 e2
+type batch struct {
+	passes     evenParts // of the vectors
+	chunks     int       // in each vector
+	chunkBytes int
+	x, buffer  []int8
+}
+
+// lay makes room for vectors in passes of at most the given size.
+func (b *batch) lay(vectors, perPass, chunks, chunkBytes int) {
+	b.passes, b.chunks, b.chunkBytes = partsOfAtMost(vectors, perPass), chunks, chunkBytes
+	b.x = growAligned(&b.buffer, vectors*b.vectorBytes())
+}
+
+func (b *batch) vectorBytes() int { return b.chunks * b.chunkBytes }
+
+// A pass is a run of a batch's vectors. Its input is that of the first.
+type pass struct {
+	input
+	first, vectors int
+}
+
+func (b *batch) pass(i int) pass {
+	first, n := b.passes.part(i)
+	return pass{input{b.x[first*b.vectorBytes():][:n*b.vectorBytes()], n * b.chunkBytes, b.chunks}, first, n}
+}
+
+// vector returns the input of the pass's vector v, counted from 0.
+func (p pass) vector(v int) input { return input{p.x[v*p.step/p.vectors:], p.step, p.chunks} }
+
+// growAligned returns n elements of *buffer that start a cache line, and grows it if need be.
+func growAligned(buffer *[]int8, n int) []int8 {
+	*buffer = slices.Grow((*buffer)[:0], n+cacheLine)
+	return alignLine((*buffer)[:n+cacheLine], n)
+}
 
 // bandRows is the rows in one task of a batch: whole tiles, and whole cache lines of y.
 const bandRows = 32
 
-// bands returns how many tasks the matrix makes. The last also takes the rows
-// that do not fill a tile.
-func (k *kernel) bands(m *Matrix) int { return max(1, ceilDiv(k.tiledRows(m), bandRows)) }
-
-func (k *kernel) tiledRows(m *Matrix) int { return k.inPlaceRows(m) / k.tileRows * k.tileRows }
-
-// setBand sets the elements that belong to band i of each vector's part of y.
-// tile is tileBytes of scratch.
-func (k *kernel) setBand(y []int32, m *Matrix, b *batch, i int, tile []int8) {
-	tiled, stride := k.tiledRows(m), rowBytes(m.cols)
-	first, end := i*bandRows, min(tiled, (i+1)*bandRows)
-
-	// Rows too long for one tile are cut into equal parts.
-	groups := b.stride / k.groupCols
-	partGroups := ceilDiv(groups, ceilDiv(groups, k.tileGroups))
-	for group := 0; group < groups; group += partGroups {
-		n, col := min(partGroups, groups-group), group*k.groupCols
-		for row := first; row < end; row += k.tileRows {
-			w := m.data[row*stride+col/colsPerByte:][:(k.tileRows-1)*stride+n*k.groupCols/colsPerByte]
-			decodeTile(k.id, tile[:k.tileRows*n*k.groupCols], w, stride, n, k.tileRows*stride)
-			k.multiplyTile(y[row:], m.rows, tile, n, b, col)
-		}
-	}
-	if end == tiled {
-		for v, sum := range b.sums {
-			k.setSingleRows(y[v*m.rows:][:m.rows], m, b.vector(v), sum, tiled)
-		}
-	}
+// A banding cuts a matrix's rows into bands. The last also takes the rows that are left over.
+type banding struct {
+	rows   int
+	usable int // the rows that the batch's routine can take
 }
 
-// multiplyTile multiplies a tile whose first column is col with every vector.
-// The first part of a row sets y, and later parts add to it.
-func (k *kernel) multiplyTile(y []int32, rows int, tile []int8, groups int, b *batch, col int) {
-	vectors := len(b.sums)
-	y, x := y[:(vectors-1)*rows+k.tileRows], b.x[col:]
-	passes := vectors / k.tileVectors
-	if passes > 0 {
-		dotTile(k.id, y, 4*rows, tile, groups, x, b.stride, b.sums, passes, col)
+// band deals out the rows that can be read in place, in whole multiples of unit.
+func (k *kernel) band(m *Matrix, unit int) banding {
+	return banding{m.rows, k.inPlaceRows(m) / unit * unit}
+}
+
+func (b banding) bands() int { return max(1, ceilDiv(b.usable, bandRows)) }
+
+// band returns the rows of band i, and the first of the rows that it takes with one
+// vector at a time: those from there to the end.
+func (b banding) band(i int) (first, count, leftover int) {
+	first = i * bandRows
+	if count, leftover = min(bandRows, b.usable-first), b.rows; first+count == b.usable {
+		leftover = b.usable
 	}
-	if v := passes * k.tileVectors; v < vectors {
-		dotTileSingly(k.id, y[v*rows:], 4*rows, tile, groups, x[v*b.stride:], b.stride, b.sums[v:], vectors-v, col)
+	return first, count, leftover
+}
+
+// passInputBytes is the most input for one assembly call. It stays in the
+// first-level cache while the rows of a band go by.
+const passInputBytes = 20 << 10
+
+// passSpans cuts a pass's chunks into runs for one call each.
+func passSpans(p pass, limit int) evenParts {
+	return partsOfAtMost(p.chunks, min(limit, passInputBytes/p.step))
+}
+
+// A taskList numbers the tasks of several products in a row. It holds where each product's end.
+type taskList []int
+
+func (t taskList) total() int {
+	if len(t) == 0 {
+		return 0
 	}
+	return t[len(t)-1]
+}
+
+func (t *taskList) add(tasks int) { *t = append(*t, t.total()+tasks) }
+
+// find returns a task's product, and its index among that product's tasks.
+func (t taskList) find(task int) (product, index int) {
+	for index = task; task >= t[product]; product++ {
+		index = task - t[product]
+	}
+	return product, index
 }

@@ -29,15 +29,16 @@ type Options struct {
 // caller included, panics or takes a memory fault, the call panics on the
 // caller's goroutine with the same value, and the Engine stays usable.
 type Engine struct {
-	mu     sync.Mutex
-	pool   *pool.Pool // nil after Close
-	mul    mulJob
-	dense  denseJob
-	each   func(int)
-	kernel kernel
+	mu      sync.Mutex
+	pool    *pool.Pool // nil after Close
+	mul     mulJob
+	grouped groupedJob
+	dense   denseJob
+	each    func(int)
+	kernel  kernel
 
 	// Tasks are bound once, because making a method value allocates.
-	reorderTask, mulTask, denseTask, eachTask func(worker, index int)
+	prepareTask, mulTask, prepareGroupedTask, mulGroupedTask, denseTask, eachTask func(worker, index int)
 }
 
 // A Product is one matrix of a call to [Engine.Mul], and the place for its results.
@@ -62,7 +63,9 @@ func NewEngine(opts Options) (*Engine, error) {
 func newEngine(id cpu.Kernel, workers int) *Engine {
 	e := &Engine{pool: pool.New(workers), kernel: newKernel(id)}
 	e.mul = mulJob{kernel: &e.kernel, workers: workers}
-	e.reorderTask, e.mulTask = e.mul.reorder, e.mul.multiply
+	e.grouped = groupedJob{kernel: &e.kernel, workers: workers}
+	e.prepareTask, e.mulTask = e.mul.prepare, e.mul.multiply
+	e.prepareGroupedTask, e.mulGroupedTask = e.grouped.prepare, e.grouped.multiply
 	e.denseTask = func(_, i int) { e.dense.multiply(i) }
 	e.eachTask = func(_, i int) { e.each(i) }
 	return e
@@ -84,13 +87,10 @@ func (e *Engine) Mul(x []int8, out ...Product) {
 	vectors := checkProducts(x, out)
 	j := &e.mul
 	defer j.forget()
-	// A long batch goes in equal rounds, so that its vectors stay in cache.
-	cols := out[0].W.cols
-	perRound := ceilDiv(vectors, max(1, ceilDiv(vectors, j.roundLimit(cols))))
-	for first := 0; first < vectors; first += perRound {
-		j.plan(x, out, first, min(perRound, vectors-first))
-		e.run(j.reorderTasks(), int64(len(j.x)), e.reorderTask)
-		e.run(j.tasks(), j.weightBytes*int64(j.vectors), e.mulTask)
+	for first := 0; first < vectors; first += j.vectors {
+		j.plan(x, out, first)
+		e.run(j.batch.passes.parts, int64(len(j.x)), e.prepareTask)
+		e.run(j.tasks.total(), j.weightBytes*int64(j.vectors), e.mulTask)
 	}
 }
 
@@ -138,7 +138,7 @@ func (e *Engine) Close() {
 	defer e.mu.Unlock()
 	if e.pool != nil {
 		e.pool.Close()
-		e.pool, e.mul = nil, mulJob{}
+		e.pool, e.mul, e.grouped, e.dense = nil, mulJob{}, groupedJob{}, denseJob{}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/tritfmt/tritfmt/internal/bf16"
+	"github.com/tritfmt/tritfmt/internal/cpu"
 	"github.com/tritfmt/tritfmt/internal/mmap"
 )
 
@@ -21,6 +22,7 @@ type Grouped struct {
 	stored    *Dense // nil for a single scale
 	scales    scaleRows
 	groupCols int
+	guides    map[int][]int8 // for the assembly, by register width
 }
 
 // The two tensors of a matrix with scale groups are named for it, with these endings.
@@ -55,7 +57,7 @@ func (f *File) singleScale(name string) (*Grouped, error) {
 	if err != nil {
 		return nil, err
 	}
-	one := binary.LittleEndian.AppendUint32(nil, math.Float32bits(m.scale))
+	one := binary.LittleEndian.AppendUint32(make([]byte, 0, 4+scaleWindowBytes), math.Float32bits(m.scale))
 	return newGrouped(m, nil, scaleRows{data: one, size: len(one)}, m.cols), nil
 }
 
@@ -71,10 +73,16 @@ func (f *File) scaleGroups(name string) (*Grouped, error) {
 	if err != nil {
 		return nil, err
 	}
-	size := d.dtype.elementBytes()
-	scales := scaleRows{data: d.data, size: size, stride: d.cols * size}
-	if err = checkScalesShape(f.header.byName[d.name].shape(), m); err == nil {
-		err = mmap.Guard(scales.check)
+	r, size := f.header.byName[d.name], d.dtype.elementBytes()
+	scales := scaleRows{data: f.payload()[r.offset:][:r.size], size: size, stride: d.cols * size}
+	if err = checkScalesShape(r.shape(), m); err == nil {
+		err = mmap.Guard(func() error {
+			// The trits follow in a sorted file, so only an unusual one needs a copy.
+			if uint64(len(f.payload()))-r.offset-r.size < scaleWindowBytes {
+				scales.data = append(make([]byte, 0, len(d.data)+scaleWindowBytes), d.data...)
+			}
+			return scales.check()
+		})
 	}
 	if err != nil {
 		return nil, f.named(inTensor(d.name, err))
@@ -96,7 +104,13 @@ func checkScalesShape(shape []int, m *Matrix) error {
 }
 
 func newGrouped(trits *Matrix, stored *Dense, scales scaleRows, groupCols int) *Grouped {
-	return &Grouped{trits: trits, stored: stored, scales: scales, groupCols: groupCols}
+	g := &Grouped{trits: trits, stored: stored, scales: scales, groupCols: groupCols, guides: map[int][]int8{}}
+	for _, id := range cpu.Usable() {
+		if k := newKernel(id); id != cpu.Generic && trits.rows > 0 && g.guides[k.width] == nil {
+			g.guides[k.width] = k.newGuide(g)
+		}
+	}
+	return g
 }
 
 // Rows returns the number of rows, which is the length of a product.
@@ -139,19 +153,35 @@ func (g *Grouped) Row(dst []float32, r int) error {
 // NaN. It runs on the calling goroutine, and allocates nothing for rows of up
 // to 32,768 columns. Like [Matrix.MatVec], it does not look for invalid planes.
 func (g *Grouped) Apply(y, x []float32) {
+	g.apply(cpu.Best(), y, x)
+}
+
+func (g *Grouped) apply(id cpu.Kernel, y, x []float32) {
 	g.trits.checkVectors(len(x), len(y))
-	prepared := make([]int8, ceilDiv(len(x), beatCols)*preparedBeatBytes)
-	prepareGeneric(prepared, x)
-	for r := range y {
-		y[r] = g.dotGeneric(r, prepared)
+	const stackCols = 32768
+	var stack [stackCols/beatCols*preparedBeatBytes + cacheLine]int8
+	k, buffer := newKernel(id), stack[:]
+	chunks, chunkBytes := k.preparedChunks(len(x))
+	if len(x) > stackCols {
+		buffer = make([]int8, chunks*chunkBytes+cacheLine)
+	}
+	in := input{alignLine(buffer, chunks*chunkBytes), chunkBytes, chunks}
+	k.prepare(in, x)
+	if id == cpu.Generic {
+		g.setRowsGeneric(y, 0, in.x)
+		return
+	}
+	s := k.stripe(g.trits, maxSliceBytes)
+	for i := range s.slices() {
+		k.setGroupedSlice(y, g, in, s, i)
 	}
 }
 
 // scaleRows is a matrix's scales as they are stored.
 type scaleRows struct {
-	data   []byte
-	size   int // of one scale: 2 for BF16, 4 for F32
-	stride int // from row to row; 0 if the rows share one scale
+	data   []byte // its capacity has scaleWindowBytes more, which may be read
+	size   int    // of one scale: 2 for BF16, 4 for F32
+	stride int    // from row to row; 0 if the rows share one scale
 }
 
 func (s scaleRows) at(row, group int) float32 {

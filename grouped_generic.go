@@ -55,6 +55,13 @@ func quantizeBlock(dst []int8, x *[blockCols]float32) (scale float32) {
 	return limit / 127
 }
 
+// setRowsGeneric sets y to the products of the rows from first on with a prepared vector.
+func (g *Grouped) setRowsGeneric(y []float32, first int, x []int8) {
+	for i := range y {
+		y[i] = g.dotGeneric(first+i, x)
+	}
+}
+
 // dotGeneric returns the product of row r with a prepared vector.
 func (g *Grouped) dotGeneric(r int, x []int8) float32 {
 	stride := rowBytes(g.Cols())

@@ -1,6 +1,8 @@
 package tritfmt
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"math"
 	"os"
@@ -159,4 +161,151 @@ func TestKernelGroupedNonFiniteInput(t *testing.T) {
 			}
 		}
 	})
+}
+
+// compareGrouped runs every path of the rig's kernel, with the trits, the scales, x
+// and y against inaccessible pages, and compares their bits with the generic kernel's.
+func (r *rig) compareGrouped(rows, cols, groups int, dtype DType, vectors int) {
+	r.Helper()
+	rng, size := seeded(rows*cols+vectors), dtype.elementBytes()
+	scales := make([]byte, rows*groups*size, rows*groups*size+scaleWindowBytes)
+	for i := range scales {
+		if scales[i] = byte(rng.Uint32()); i%size == size-1 {
+			scales[i] = 0x3c + scales[i]%3
+		}
+	}
+	scales = append(scales, slices.Repeat([]byte{0xff}, scaleWindowBytes)...) // NaNs, which must not be picked
+	m := must(Pack(randomTrits(rng, rows*cols), rows, cols, 1))
+	g := newGrouped(m, nil, scaleRows{scales, size, groups * size}, cols/groups)
+	x, want := testkit.Floats(rng, vectors*cols), make([]float32, vectors*rows)
+	for v := range vectors {
+		x[v*cols+rng.IntN(cols)] *= 100
+		g.apply(cpu.Generic, want[v*rows:][:rows], x[v*cols:][:cols])
+	}
+	stale := slices.Repeat([]float32{-1}, len(want))
+	for _, atEnd := range []bool{true, false} {
+		m.data, g.scales.data = testkit.Place(r.w, slices.Clone(m.data), atEnd), testkit.Place(r.scales, scales, atEnd)
+		try := func(path string, vectors int, multiply func(y, x []float32)) {
+			r.Helper()
+			y := testkit.Place(r.y, stale[:vectors*rows], atEnd)
+			if multiply(y, testkit.Place(r.x, x[:vectors*cols], atEnd)); !testkit.SameBits(y, want[:len(y)]) {
+				r.Fatalf("%s, %dx%d in %d groups of %v, %d vectors: differs from generic", path, rows, cols, groups, dtype, vectors)
+			}
+		}
+		mul := func(y, x []float32) { r.engine.MulGrouped(x, GroupedProduct{g, y}) }
+		try("Apply", 1, func(y, x []float32) { g.apply(r.kernel, y, x) })
+		try("MulGrouped", 1, mul)
+		try("MulGrouped", vectors, mul)
+	}
+}
+
+func TestKernelGrouped(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		for i, dtype := range []DType{BF16, F32} {
+			for cols := 1 + i; cols <= 1100; cols += 14 {
+				r.compareGrouped(5+cols%3+500/(cols+64), cols, 1, dtype, 2+cols%3)
+			}
+			for _, groupCols := range []int{64, 128, 192, 256, 320, 1024} {
+				for _, groups := range []int{2, 3, 5, 9} {
+					r.compareGrouped(7, groups*groupCols, groups, dtype, 3)
+				}
+			}
+		}
+		for rows := range 70 {
+			r.compareGrouped(rows, 128, 2, F32, 2)
+		}
+		for vectors := 1; vectors <= 18; vectors++ {
+			r.compareGrouped(5, 640, 5, BF16, vectors)
+		}
+		r.compareGrouped(270, 2048, 16, F32, 2)   // several slices
+		r.compareGrouped(35, 6144, 48, F32, 8)    // several spans
+		r.compareGrouped(5, 60_032, 469, BF16, 9) // several rounds, and too wide for the stack
+	})
+}
+
+// Blocks of zeros, of subnormals, of huge values and of ties must round alike everywhere.
+func TestKernelGroupedOddInputs(t *testing.T) {
+	const rows, cols = 8, 512
+	g := openGrouped(t, rows, cols, 4, F32)
+	for _, value := range []float32{0, 1e-44, 1e-30, 0x1p-64, 1e-12, 1, 1e34} {
+		x, want := make([]float32, cols), make([]float32, rows)
+		for c := range x {
+			if x[c] = value * (float32(c%251) - 125.5); c%blockCols == 0 {
+				x[c] = -127 * value
+			}
+		}
+		g.apply(cpu.Generic, want, x)
+		testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
+			y := make([]float32, rows)
+			if g.apply(k, y, x); !testkit.SameBits(y, want) || math.IsNaN(float64(y[0])) {
+				t.Errorf("multiples of %v give %v, want %v", value, y, want)
+			}
+		})
+	}
+}
+
+// Quantizing never gives -128, so it is put into the prepared input by hand.
+func TestKernelGroupedMinus128(t *testing.T) {
+	const rows, cols = 8, 1024
+	trits, _, _ := extremes(rows, cols, 0)
+	w := ternary("w", rows, cols)
+	w.trits = trits
+	g := must(openFile(t, writeFile(t, "", w)).Grouped("w"))
+	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
+		for _, vectors := range []int{1, 3} {
+			j, y := &testEngine(t, k, 1).grouped, make([]float32, vectors*rows)
+			j.plan(make([]float32, vectors*cols), []GroupedProduct{{g, y}}, 0)
+			for chunk := range slices.Chunk(asBytes(j.batch.x), j.batch.chunkBytes) {
+				blocks := len(chunk) / preparedBeatBytes * 2
+				codes := slices.Repeat([]byte{0x80}, blocks*blockCols)
+				minusSums := slices.Repeat(binary.LittleEndian.AppendUint32(nil, 128*blockCols), blocks)
+				scales := slices.Repeat(binary.LittleEndian.AppendUint32(nil, math.Float32bits(1)), blocks)
+				copy(chunk, slices.Concat(codes, minusSums, scales))
+			}
+			j.multiply(0, 0)
+			for i, got := range y {
+				if want := float32(trits[i%rows*cols]) * -128 * cols * w.Scale; got != want {
+					t.Errorf("%d vectors: element %d = %v, want %v", vectors, i, got, want)
+				}
+			}
+		}
+	})
+}
+
+func TestGroupedSharedInputAndWorkers(t *testing.T) {
+	const cols = 1024
+	matrices := []*Grouped{openGrouped(t, 601, cols, 8, F32), openGrouped(t, 0, cols, 2, F32), openGrouped(t, 70, cols, 1, BF16)}
+	for _, vectors := range []int{0, 1, 11} {
+		x := testkit.Floats(seeded(vectors), vectors*cols)
+		for _, workers := range []int{1, 3} {
+			var out []GroupedProduct
+			for _, g := range matrices {
+				out = append(out, GroupedProduct{g, make([]float32, vectors*g.Rows())})
+			}
+			testEngine(t, cpu.Best(), workers).MulGrouped(x, out...)
+			for i, p := range out {
+				want := make([]float32, p.W.Rows())
+				for v := range vectors {
+					if p.W.Apply(want, x[v*cols:][:cols]); !testkit.SameBits(p.Y[v*len(want):][:len(want)], want) {
+						t.Fatalf("%d workers: product %d differs for vector %d of %d", workers, i, v, vectors)
+					}
+				}
+			}
+		}
+	}
+}
+
+// A file from another writer may have the scales last, with nothing to read after them.
+func TestGroupedScalesEndTheFile(t *testing.T) {
+	const rows, cols = 8, 256
+	scales, trits := pair("w", rows, cols, 2, F32)
+	sorted := must(openFile(t, writeFile(t, "", scales, trits)).Grouped("w"))
+	scales.Name = "w.zcales"
+	data := bytes.Replace(must(os.ReadFile(writeFile(t, "", trits, scales))), []byte("w.zcales"), []byte("w.scales"), 1)
+	g := must(must(Parse(testkit.Place(testkit.NewFence(t, len(data)), data, true))).Grouped("w"))
+	x, y, want := testkit.Floats(seeded(1), cols), make([]float32, rows), make([]float32, rows)
+	sorted.Apply(want, x)
+	if g.Apply(y, x); !testkit.SameBits(y, want) {
+		t.Errorf("got %v, want %v", y, want)
+	}
 }

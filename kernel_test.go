@@ -14,15 +14,15 @@ import (
 // y against inaccessible pages, and compares them with a plain loop.
 type rig struct {
 	*testing.T
-	kernel  cpu.Kernel
-	engine  *Engine
-	w, x, y testkit.Fence
+	kernel          cpu.Kernel
+	engine          *Engine
+	w, scales, x, y testkit.Fence
 }
 
 func eachRig(t *testing.T, test func(r *rig)) {
 	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
 		const room = 4 << 20
-		test(&rig{t, k, testEngine(t, k, 2), testkit.NewFence(t, room), testkit.NewFence(t, room), testkit.NewFence(t, room)})
+		test(&rig{t, k, testEngine(t, k, 2), testkit.NewFence(t, room), testkit.NewFence(t, room), testkit.NewFence(t, room), testkit.NewFence(t, room)})
 	})
 }
 
@@ -60,7 +60,7 @@ func TestKernelEveryWidth(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		// Narrow rows are read furthest past their end, so it takes more of them to fill a tile.
 		for cols := 1; cols <= 1100; cols++ {
-			r.compareRandom(9+cols%3+1000/(cols+64), cols, 5)
+			r.compareRandom(17+cols%3+1000/(cols+64), cols, 2+cols%5)
 		}
 	})
 }
@@ -68,13 +68,38 @@ func TestKernelEveryWidth(t *testing.T) {
 func TestKernelEveryRowCountAndBatch(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		for rows := range 75 {
-			r.compareRandom(rows, 130, 4)
+			r.compareRandom(rows, 130, 6)
 			r.compareRandom(rows, 512, 2)
 		}
 		for vectors := 1; vectors <= 20; vectors++ {
 			r.compareRandom(19, 577, vectors)
 		}
 	})
+}
+
+// Tables take only tall matrices and batches that half fill an entry.
+func TestKernelTables(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		for i, cols := range []int{1, 31, 33, 64, 223, 225, 257, 449} {
+			r.compareRandom(minTableRows+i, cols, 9+i)
+		}
+		for _, vectors := range []int{17, 24, 25, 32, 47, tableRoundVectors + 13} {
+			r.compareRandom(minTableRows+3, 70, vectors)
+		}
+		r.compareRandom(2*maxTableRows+5, 100, 29)
+		r.compare(extremes(minTableRows, 480, 16))
+	})
+}
+
+// extremes returns a product whose sums are largest: every term of each has the same sign.
+func extremes(rows, cols, vectors int) (trits []int8, _ int, x []int8) {
+	for row := range rows {
+		trits = append(trits, slices.Repeat([]int8{int8(1 - 2*(row%2))}, cols)...)
+	}
+	for v := range vectors {
+		x = append(x, slices.Repeat([]int8{[]int8{-128, 127, -128}[v%3]}, cols)...)
+	}
+	return trits, cols, x
 }
 
 func TestKernelLargeShapes(t *testing.T) {
@@ -88,19 +113,12 @@ func TestKernelLargeShapes(t *testing.T) {
 	})
 }
 
-// The sums are largest where every product has the same sign, and a tile or a span is full.
+// Each width fills some kernel's tile or span.
 func TestKernelWorstCases(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		for _, cols := range []int{1024, 2048, 3072, 6144, 6912, spanCols, 100_000} {
-			var trits, x []int8
-			for row := range 9 {
-				trits = append(trits, slices.Repeat([]int8{int8(1 - 2*(row%2))}, cols)...)
-			}
-			for _, code := range []int8{-128, 127, -128, 127, -128} {
-				x = append(x, slices.Repeat([]int8{code}, cols)...)
-			}
-			r.compare(trits, cols, x)
-			r.compare(trits, cols, x[cols:3*cols])
+			r.compare(extremes(17, cols, 7))
+			r.compare(extremes(5, cols, 2))
 		}
 	})
 }

@@ -8,157 +8,438 @@ import "github.com/tritfmt/tritfmt/internal/cpu"
 
 func geometryOf(k cpu.Kernel) geometry {
 	if k == cpu.AVX2 {
-		return geometry{groupCols: 256, tileRows: 4, tileGroups: 8, tileVectors: 2, minBatch: 4}
+		return geometry{
+			width: 32, passRows: 1, passVectors: 8, groupedVectors: 8,
+		}
 	}
 	if k == cpu.AVXVNNI {
-		return geometry{groupCols: 256, tileRows: 4, tileGroups: 24, tileVectors: 3, minBatch: 3}
+		return geometry{
+			width: 32, passRows: 1, passVectors: 5, groupedVectors: 8,
+			tileRows: 4, tileChunks: 24, tileVectors: 3,
+		}
 	}
 	if k == cpu.AVX512 {
-		return geometry{groupCols: 512, tileRows: 8, tileGroups: 6, tileVectors: 3, minBatch: 3}
+		return geometry{
+			width: 64, passRows: 2, passVectors: 5, groupedVectors: 8,
+			tileRows: 8, tileChunks: 6, tileVectors: 3,
+		}
 	}
 	if k == cpu.AVX512VNNI {
-		return geometry{groupCols: 512, tileRows: 8, tileGroups: 6, tileVectors: 3, minBatch: 4}
+		return geometry{
+			width: 64, passRows: 2, passVectors: 5, groupedVectors: 8,
+			tileRows: 8, tileChunks: 6, tileVectors: 3,
+		}
 	}
 	panic("no assembly for kernel " + k.String())
 }
 
 const (
-	streams   = 4     // rows that dotRows reads side by side
-	tileBytes = 24576 // the most that decodeTile writes
+	streams        = 4     // rows that dotRows reads side by side
+	tileBytes      = 24576 // the most that decodeTile writes
+	passChunks16   = 8     // the most that dotPass takes
+	tableEntries   = 81
+	tablesPerBlock = 8
+	tableRows      = 4 // rows to one step of the table routines
 )
 
-// reorderGroups copies whole groups of x to dst in the order that the kernel multiplies
-// them, and returns their sum.
+// reorderChunks copies whole chunks of x to dst, dstStep bytes apart, in the order that the
+// kernel multiplies them, and returns their sum.
 //
 //go:noinline
-func reorderGroups(k cpu.Kernel, dst []int8, x []int8, groups int) int32 {
+func reorderChunks(k cpu.Kernel, dst []int8, dstStep int, x []int8, chunks int) int32 {
 	switch k {
 	case cpu.AVX2, cpu.AVXVNNI:
-		return reorderGroupsAVX2(dst, x, groups)
+		return reorderChunksAVX2(dst, dstStep, x, chunks)
 	case cpu.AVX512, cpu.AVX512VNNI:
-		return reorderGroupsAVX512(dst, x, groups)
+		return reorderChunksAVX512(dst, dstStep, x, chunks)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func reorderGroupsAVX2(dst []int8, x []int8, groups int) int32
+func reorderChunksAVX2(dst []int8, dstStep int, x []int8, chunks int) int32
 
 //go:noescape
-func reorderGroupsAVX512(dst []int8, x []int8, groups int) int32
+func reorderChunksAVX512(dst []int8, dstStep int, x []int8, chunks int) int32
 
-// dotRows multiplies the first groups of rows with the reordered x. For each r below
-// rows and each stream s, it takes the row at byte r*stride + s*wApart of w, and adds
-// its product less xSum to the element at byte 4*r + s*yApart of y.
+type dotRowsArgs struct {
+	y      []int32
+	yApart int
+	w      []byte
+	wApart int
+	stride int
+	rows   int
+	x      []int8
+	xStep  int
+	chunks int
+}
+
+// dotRows multiplies the first chunks of rows with those of x, which are xStep bytes
+// apart. For each r below rows and each stream s, it takes the row at byte
+// r*stride + s*wApart of w, and adds its product to the element at byte 4*r + s*yApart of y.
 //
 //go:noinline
-func dotRows(k cpu.Kernel, y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32) {
+func dotRows(k cpu.Kernel, a *dotRowsArgs) {
 	switch k {
 	case cpu.AVX2:
-		dotRowsAVX2(y, yApart, w, wApart, stride, rows, x, groups, xSum)
+		dotRowsAVX2(a.y, a.yApart, a.w, a.wApart, a.stride, a.rows, a.x, a.xStep, a.chunks)
 	case cpu.AVXVNNI:
-		dotRowsAVXVNNI(y, yApart, w, wApart, stride, rows, x, groups, xSum)
+		dotRowsAVXVNNI(a.y, a.yApart, a.w, a.wApart, a.stride, a.rows, a.x, a.xStep, a.chunks)
 	case cpu.AVX512:
-		dotRowsAVX512(y, yApart, w, wApart, stride, rows, x, groups, xSum)
+		dotRowsAVX512(a.y, a.yApart, a.w, a.wApart, a.stride, a.rows, a.x, a.xStep, a.chunks)
 	case cpu.AVX512VNNI:
-		dotRowsAVX512VNNI(y, yApart, w, wApart, stride, rows, x, groups, xSum)
+		dotRowsAVX512VNNI(a.y, a.yApart, a.w, a.wApart, a.stride, a.rows, a.x, a.xStep, a.chunks)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotRowsAVX2(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32)
+func dotRowsAVX2(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, xStep int, chunks int)
 
 //go:noescape
-func dotRowsAVXVNNI(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32)
+func dotRowsAVXVNNI(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, xStep int, chunks int)
 
 //go:noescape
-func dotRowsAVX512(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32)
+func dotRowsAVX512(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, xStep int, chunks int)
 
 //go:noescape
-func dotRowsAVX512VNNI(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32)
+func dotRowsAVX512VNNI(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, xStep int, chunks int)
 
-// decodeTile decodes the first groups of tileRows rows that are stride bytes apart.
+type dotPassArgs struct {
+	y       []int32
+	yStride int
+	w       []byte
+	stride  int
+	ahead   int
+	rows    int
+	x       []int8
+	vectors int
+	chunks  int
+}
+
+// dotPass multiplies the first chunks of rows, a multiple of passRows, with two or more
+// vectors whose chunks alternate in x. It adds each vector's products to y, yStride
+// bytes after the last one's, and prefetches the same columns ahead bytes further on.
+//
+//go:noinline
+func dotPass(k cpu.Kernel, a *dotPassArgs) {
+	switch k {
+	case cpu.AVX2:
+		dotPassAVX2(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks)
+	case cpu.AVXVNNI:
+		dotPassAVXVNNI(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks)
+	case cpu.AVX512:
+		dotPassAVX512(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks)
+	case cpu.AVX512VNNI:
+		dotPassAVX512VNNI(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func dotPassAVX2(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
+
+//go:noescape
+func dotPassAVXVNNI(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
+
+//go:noescape
+func dotPassAVX512(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
+
+//go:noescape
+func dotPassAVX512VNNI(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
+
+// decodeTile decodes the first chunks of tileRows rows that are stride bytes apart.
 // It prefetches the same columns ahead bytes further on.
 //
 //go:noinline
-func decodeTile(k cpu.Kernel, tile []int8, w []byte, stride int, groups int, ahead int) {
+func decodeTile(k cpu.Kernel, tile []int8, w []byte, stride int, chunks int, ahead int) {
+	switch k {
+	case cpu.AVXVNNI:
+		decodeTileAVXVNNI(tile, w, stride, chunks, ahead)
+	case cpu.AVX512:
+		decodeTileAVX512(tile, w, stride, chunks, ahead)
+	case cpu.AVX512VNNI:
+		decodeTileAVX512VNNI(tile, w, stride, chunks, ahead)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func decodeTileAVXVNNI(tile []int8, w []byte, stride int, chunks int, ahead int)
+
+//go:noescape
+func decodeTileAVX512(tile []int8, w []byte, stride int, chunks int, ahead int)
+
+//go:noescape
+func decodeTileAVX512VNNI(tile []int8, w []byte, stride int, chunks int, ahead int)
+
+// dotTile multiplies a tile with turns*tileVectors reordered vectors, xStride bytes apart.
+// Each vector's tileRows products are added to y, yStride bytes after the last one's.
+//
+//go:noinline
+func dotTile(k cpu.Kernel, y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int) {
+	switch k {
+	case cpu.AVXVNNI:
+		dotTileAVXVNNI(y, yStride, tile, chunks, x, xStride, turns)
+	case cpu.AVX512:
+		dotTileAVX512(y, yStride, tile, chunks, x, xStride, turns)
+	case cpu.AVX512VNNI:
+		dotTileAVX512VNNI(y, yStride, tile, chunks, x, xStride, turns)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func dotTileAVXVNNI(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
+
+//go:noescape
+func dotTileAVX512(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
+
+//go:noescape
+func dotTileAVX512VNNI(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
+
+// dotTileSingly is dotTile with one vector to a turn.
+//
+//go:noinline
+func dotTileSingly(k cpu.Kernel, y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int) {
+	switch k {
+	case cpu.AVXVNNI:
+		dotTileSinglyAVXVNNI(y, yStride, tile, chunks, x, xStride, turns)
+	case cpu.AVX512:
+		dotTileSinglyAVX512(y, yStride, tile, chunks, x, xStride, turns)
+	case cpu.AVX512VNNI:
+		dotTileSinglyAVX512VNNI(y, yStride, tile, chunks, x, xStride, turns)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func dotTileSinglyAVXVNNI(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
+
+//go:noescape
+func dotTileSinglyAVX512(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
+
+//go:noescape
+func dotTileSinglyAVX512VNNI(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
+
+// indexRows writes the table offsets for rows that are stride bytes apart, tableRows rows
+// fours times over. Those of each block begin blockBytes after the last one's.
+//
+//go:noinline
+func indexRows(k cpu.Kernel, offsets []int8, blockBytes int, w []byte, stride int, fours int, beats int, constants []byte) {
+	switch k {
+	case cpu.AVX2:
+		indexRowsAVX2(offsets, blockBytes, w, stride, fours, beats, constants)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func indexRowsAVX2(offsets []int8, blockBytes int, w []byte, stride int, fours int, beats int, constants []byte)
+
+// transposeInputs writes a register of int16 for each of 16*sixteens columns of a table's
+// vectors, which are xStride bytes apart.
+//
+//go:noinline
+func transposeInputs(k cpu.Kernel, columns []int8, x []int8, xStride int, sixteens int) {
+	switch k {
+	case cpu.AVX2:
+		transposeInputsAVX2(columns, x, xStride, sixteens)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func transposeInputsAVX2(columns []int8, x []int8, xStride int, sixteens int)
+
+// buildTables writes the tables for one block of columns.
+//
+//go:noinline
+func buildTables(k cpu.Kernel, tables []int8, columns []int8) {
+	switch k {
+	case cpu.AVX2:
+		buildTablesAVX2(tables, columns)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func buildTablesAVX2(tables []int8, columns []int8)
+
+// addEntries adds to the narrow sums of tableRows*fours rows the entries at their offsets.
+//
+//go:noinline
+func addEntries(k cpu.Kernel, narrow []int8, tables []int8, offsets []int8, fours int) {
+	switch k {
+	case cpu.AVX2:
+		addEntriesAVX2(narrow, tables, offsets, fours)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func addEntriesAVX2(narrow []int8, tables []int8, offsets []int8, fours int)
+
+// flushEntries is addEntries, but adds the results to the wide sums and clears the narrow ones.
+//
+//go:noinline
+func flushEntries(k cpu.Kernel, narrow []int8, tables []int8, offsets []int8, fours int, wide []int32) {
+	switch k {
+	case cpu.AVX2:
+		flushEntriesAVX2(narrow, tables, offsets, fours, wide)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func flushEntriesAVX2(narrow []int8, tables []int8, offsets []int8, fours int, wide []int32)
+
+// storeSums copies the first four wide sums of tableRows*fours rows to four vectors'
+// results, yStride bytes apart.
+//
+//go:noinline
+func storeSums(k cpu.Kernel, y []int32, yStride int, wide []int32, fours int) {
+	switch k {
+	case cpu.AVX2:
+		storeSumsAVX2(y, yStride, wide, fours)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func storeSumsAVX2(y []int32, yStride int, wide []int32, fours int)
+
+// prepareChunks quantizes and reorders whole chunks of x into dst, dstStep bytes apart.
+// It works in 128 bytes of scratch.
+//
+//go:noinline
+func prepareChunks(k cpu.Kernel, dst []int8, dstStep int, x []float32, chunks int, scratch []int8) {
 	switch k {
 	case cpu.AVX2, cpu.AVXVNNI:
-		decodeTileAVX2(tile, w, stride, groups, ahead)
+		prepareChunksAVX2(dst, dstStep, x, chunks, scratch)
 	case cpu.AVX512, cpu.AVX512VNNI:
-		decodeTileAVX512(tile, w, stride, groups, ahead)
+		prepareChunksAVX512(dst, dstStep, x, chunks, scratch)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func decodeTileAVX2(tile []int8, w []byte, stride int, groups int, ahead int)
+func prepareChunksAVX2(dst []int8, dstStep int, x []float32, chunks int, scratch []int8)
 
 //go:noescape
-func decodeTileAVX512(tile []int8, w []byte, stride int, groups int, ahead int)
+func prepareChunksAVX512(dst []int8, dstStep int, x []float32, chunks int, scratch []int8)
 
-// dotTile multiplies a tile with passes*tileVectors reordered vectors, xStride bytes apart.
-// Each vector's tileRows results go to y, yStride bytes after the last one's. They are
-// added to what is there if resume is not 0, and otherwise stored less the vector's sum.
+type dotGroupedRowsArgs struct {
+	w            []byte
+	stride       int
+	rows         int
+	scales       []byte
+	scalesStride int
+	guide        []int8
+	x            []int8
+	chunks       int
+	lanes        []int8
+	lanesStep    int
+	begin        int
+	end          int
+	y            []float32
+	yApart       int
+	wApart       int
+	scalesApart  int
+	xStep        int
+}
+
+// dotGroupedRows is dotRows with scale groups. It adds the products to each row's float lanes,
+// which it first clears if begin is not 0, and whose total it stores in y if end is not 0.
+// The lanes of the streams are adjacent, and move on by lanesStep bytes for the next row.
 //
 //go:noinline
-func dotTile(k cpu.Kernel, y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int) {
+func dotGroupedRows(k cpu.Kernel, a *dotGroupedRowsArgs) {
 	switch k {
 	case cpu.AVX2:
-		dotTileAVX2(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
+		dotGroupedRowsAVX2(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
 	case cpu.AVXVNNI:
-		dotTileAVXVNNI(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
+		dotGroupedRowsAVXVNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
 	case cpu.AVX512:
-		dotTileAVX512(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
+		dotGroupedRowsAVX512(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
 	case cpu.AVX512VNNI:
-		dotTileAVX512VNNI(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
+		dotGroupedRowsAVX512VNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotTileAVX2(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotGroupedRowsAVX2(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
 
 //go:noescape
-func dotTileAVXVNNI(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotGroupedRowsAVXVNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
 
 //go:noescape
-func dotTileAVX512(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotGroupedRowsAVX512(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
 
 //go:noescape
-func dotTileAVX512VNNI(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotGroupedRowsAVX512VNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
 
-// dotTileSingly is dotTile with one vector to a pass.
+type dotGroupedPassArgs struct {
+	w            []byte
+	stride       int
+	rows         int
+	scales       []byte
+	scalesStride int
+	guide        []int8
+	x            []int8
+	chunks       int
+	lanes        []int8
+	lanesStep    int
+	begin        int
+	end          int
+	y            []float32
+	yStride      int
+	vectors      int
+	ahead        int
+}
+
+// dotGroupedPass is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,
+// and has a set for each of passRows rows and each vector.
 //
 //go:noinline
-func dotTileSingly(k cpu.Kernel, y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int) {
+func dotGroupedPass(k cpu.Kernel, a *dotGroupedPassArgs) {
 	switch k {
 	case cpu.AVX2:
-		dotTileSinglyAVX2(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
+		dotGroupedPassAVX2(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
 	case cpu.AVXVNNI:
-		dotTileSinglyAVXVNNI(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
+		dotGroupedPassAVXVNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
 	case cpu.AVX512:
-		dotTileSinglyAVX512(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
+		dotGroupedPassAVX512(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
 	case cpu.AVX512VNNI:
-		dotTileSinglyAVX512VNNI(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
+		dotGroupedPassAVX512VNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotTileSinglyAVX2(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotGroupedPassAVX2(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
 
 //go:noescape
-func dotTileSinglyAVXVNNI(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotGroupedPassAVXVNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
 
 //go:noescape
-func dotTileSinglyAVX512(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotGroupedPassAVX512(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
 
 //go:noescape
-func dotTileSinglyAVX512VNNI(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotGroupedPassAVX512VNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)

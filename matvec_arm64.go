@@ -8,111 +8,367 @@ import "github.com/tritfmt/tritfmt/internal/cpu"
 
 func geometryOf(k cpu.Kernel) geometry {
 	if k == cpu.NEON {
-		return geometry{groupCols: 128, tileRows: 8, tileGroups: 8, tileVectors: 3, minBatch: 4}
+		return geometry{
+			width: 16, passRows: 2, passVectors: 4, groupedVectors: 4,
+		}
 	}
 	if k == cpu.NEONDot {
-		return geometry{groupCols: 128, tileRows: 8, tileGroups: 24, tileVectors: 3, minBatch: 3}
+		return geometry{
+			width: 16, passRows: 2, passVectors: 5, groupedVectors: 8,
+			tileRows: 8, tileChunks: 24, tileVectors: 3,
+		}
+	}
+	if k == cpu.NEONI8MM {
+		return geometry{
+			width: 16, passRows: 2, passVectors: 5, groupedVectors: 8,
+			tileRows: 16, tileChunks: 12, tileVectors: 4,
+		}
 	}
 	panic("no assembly for kernel " + k.String())
 }
 
 const (
-	streams   = 4     // rows that dotRows reads side by side
-	tileBytes = 24576 // the most that decodeTile writes
+	streams        = 4     // rows that dotRows reads side by side
+	tileBytes      = 24576 // the most that decodeTile writes
+	passChunks16   = 8     // the most that dotPass takes
+	tableEntries   = 81
+	tablesPerBlock = 8
+	tableRows      = 4 // rows to one step of the table routines
 )
 
-// reorderGroups copies whole groups of x to dst in the order that the kernel multiplies
-// them, and returns their sum.
+// reorderChunks copies whole chunks of x to dst, dstStep bytes apart, in the order that the
+// kernel multiplies them, and returns their sum.
 //
 //go:noinline
-func reorderGroups(k cpu.Kernel, dst []int8, x []int8, groups int) int32 {
+func reorderChunks(k cpu.Kernel, dst []int8, dstStep int, x []int8, chunks int) int32 {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
-		return reorderGroupsNEON(dst, x, groups)
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
+		return reorderChunksNEON(dst, dstStep, x, chunks)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func reorderGroupsNEON(dst []int8, x []int8, groups int) int32
+func reorderChunksNEON(dst []int8, dstStep int, x []int8, chunks int) int32
 
-// dotRows multiplies the first groups of rows with the reordered x. For each r below
-// rows and each stream s, it takes the row at byte r*stride + s*wApart of w, and adds
-// its product less xSum to the element at byte 4*r + s*yApart of y.
+type dotRowsArgs struct {
+	y      []int32
+	yApart int
+	w      []byte
+	wApart int
+	stride int
+	rows   int
+	x      []int8
+	xStep  int
+	chunks int
+}
+
+// dotRows multiplies the first chunks of rows with those of x, which are xStep bytes
+// apart. For each r below rows and each stream s, it takes the row at byte
+// r*stride + s*wApart of w, and adds its product to the element at byte 4*r + s*yApart of y.
 //
 //go:noinline
-func dotRows(k cpu.Kernel, y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32) {
+func dotRows(k cpu.Kernel, a *dotRowsArgs) {
 	switch k {
 	case cpu.NEON:
-		dotRowsNEON(y, yApart, w, wApart, stride, rows, x, groups, xSum)
-	case cpu.NEONDot:
-		dotRowsNEONDot(y, yApart, w, wApart, stride, rows, x, groups, xSum)
+		dotRowsNEON(a.y, a.yApart, a.w, a.wApart, a.stride, a.rows, a.x, a.xStep, a.chunks)
+	case cpu.NEONDot, cpu.NEONI8MM:
+		dotRowsNEONDot(a.y, a.yApart, a.w, a.wApart, a.stride, a.rows, a.x, a.xStep, a.chunks)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotRowsNEON(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32)
+func dotRowsNEON(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, xStep int, chunks int)
 
 //go:noescape
-func dotRowsNEONDot(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32)
+func dotRowsNEONDot(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, xStep int, chunks int)
 
-// decodeTile decodes the first groups of tileRows rows that are stride bytes apart.
+type dotPassArgs struct {
+	y       []int32
+	yStride int
+	w       []byte
+	stride  int
+	ahead   int
+	rows    int
+	x       []int8
+	vectors int
+	chunks  int
+}
+
+// dotPass multiplies the first chunks of rows, a multiple of passRows, with two or more
+// vectors whose chunks alternate in x. It adds each vector's products to y, yStride
+// bytes after the last one's, and prefetches the same columns ahead bytes further on.
+//
+//go:noinline
+func dotPass(k cpu.Kernel, a *dotPassArgs) {
+	switch k {
+	case cpu.NEON:
+		dotPassNEON(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks)
+	case cpu.NEONDot, cpu.NEONI8MM:
+		dotPassNEONDot(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func dotPassNEON(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
+
+//go:noescape
+func dotPassNEONDot(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
+
+// decodeTile decodes the first chunks of tileRows rows that are stride bytes apart.
 // It prefetches the same columns ahead bytes further on.
 //
 //go:noinline
-func decodeTile(k cpu.Kernel, tile []int8, w []byte, stride int, groups int, ahead int) {
+func decodeTile(k cpu.Kernel, tile []int8, w []byte, stride int, chunks int, ahead int) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
-		decodeTileNEON(tile, w, stride, groups, ahead)
+	case cpu.NEONDot:
+		decodeTileNEONDot(tile, w, stride, chunks, ahead)
+	case cpu.NEONI8MM:
+		decodeTileNEONI8MM(tile, w, stride, chunks, ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func decodeTileNEON(tile []int8, w []byte, stride int, groups int, ahead int)
+func decodeTileNEONDot(tile []int8, w []byte, stride int, chunks int, ahead int)
 
-// dotTile multiplies a tile with passes*tileVectors reordered vectors, xStride bytes apart.
-// Each vector's tileRows results go to y, yStride bytes after the last one's. They are
-// added to what is there if resume is not 0, and otherwise stored less the vector's sum.
+//go:noescape
+func decodeTileNEONI8MM(tile []int8, w []byte, stride int, chunks int, ahead int)
+
+// dotTile multiplies a tile with turns*tileVectors reordered vectors, xStride bytes apart.
+// Each vector's tileRows products are added to y, yStride bytes after the last one's.
 //
 //go:noinline
-func dotTile(k cpu.Kernel, y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int) {
+func dotTile(k cpu.Kernel, y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int) {
 	switch k {
-	case cpu.NEON:
-		dotTileNEON(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
 	case cpu.NEONDot:
-		dotTileNEONDot(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
+		dotTileNEONDot(y, yStride, tile, chunks, x, xStride, turns)
+	case cpu.NEONI8MM:
+		dotTileNEONI8MM(y, yStride, tile, chunks, x, xStride, turns)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotTileNEON(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotTileNEONDot(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
 
 //go:noescape
-func dotTileNEONDot(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotTileNEONI8MM(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
 
-// dotTileSingly is dotTile with one vector to a pass.
+// dotTileSingly is dotTile with one vector to a turn.
 //
 //go:noinline
-func dotTileSingly(k cpu.Kernel, y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int) {
+func dotTileSingly(k cpu.Kernel, y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int) {
 	switch k {
-	case cpu.NEON:
-		dotTileSinglyNEON(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
 	case cpu.NEONDot:
-		dotTileSinglyNEONDot(y, yStride, tile, groups, x, xStride, xSums, passes, resume)
+		dotTileSinglyNEONDot(y, yStride, tile, chunks, x, xStride, turns)
+	case cpu.NEONI8MM:
+		dotTileSinglyNEONI8MM(y, yStride, tile, chunks, x, xStride, turns)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotTileSinglyNEON(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotTileSinglyNEONDot(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
 
 //go:noescape
-func dotTileSinglyNEONDot(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
+func dotTileSinglyNEONI8MM(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
+
+// indexRows writes the table offsets for rows that are stride bytes apart, tableRows rows
+// fours times over. Those of each block begin blockBytes after the last one's.
+//
+//go:noinline
+func indexRows(k cpu.Kernel, offsets []int8, blockBytes int, w []byte, stride int, fours int, beats int, constants []byte) {
+	switch k {
+	case cpu.NEON:
+		indexRowsNEON(offsets, blockBytes, w, stride, fours, beats, constants)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func indexRowsNEON(offsets []int8, blockBytes int, w []byte, stride int, fours int, beats int, constants []byte)
+
+// transposeInputs writes a register of int16 for each of 16*sixteens columns of a table's
+// vectors, which are xStride bytes apart.
+//
+//go:noinline
+func transposeInputs(k cpu.Kernel, columns []int8, x []int8, xStride int, sixteens int) {
+	switch k {
+	case cpu.NEON:
+		transposeInputsNEON(columns, x, xStride, sixteens)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func transposeInputsNEON(columns []int8, x []int8, xStride int, sixteens int)
+
+// buildTables writes the tables for one block of columns.
+//
+//go:noinline
+func buildTables(k cpu.Kernel, tables []int8, columns []int8) {
+	switch k {
+	case cpu.NEON:
+		buildTablesNEON(tables, columns)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func buildTablesNEON(tables []int8, columns []int8)
+
+// addEntries adds to the narrow sums of tableRows*fours rows the entries at their offsets.
+//
+//go:noinline
+func addEntries(k cpu.Kernel, narrow []int8, tables []int8, offsets []int8, fours int) {
+	switch k {
+	case cpu.NEON:
+		addEntriesNEON(narrow, tables, offsets, fours)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func addEntriesNEON(narrow []int8, tables []int8, offsets []int8, fours int)
+
+// flushEntries is addEntries, but adds the results to the wide sums and clears the narrow ones.
+//
+//go:noinline
+func flushEntries(k cpu.Kernel, narrow []int8, tables []int8, offsets []int8, fours int, wide []int32) {
+	switch k {
+	case cpu.NEON:
+		flushEntriesNEON(narrow, tables, offsets, fours, wide)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func flushEntriesNEON(narrow []int8, tables []int8, offsets []int8, fours int, wide []int32)
+
+// storeSums copies the first four wide sums of tableRows*fours rows to four vectors'
+// results, yStride bytes apart.
+//
+//go:noinline
+func storeSums(k cpu.Kernel, y []int32, yStride int, wide []int32, fours int) {
+	switch k {
+	case cpu.NEON:
+		storeSumsNEON(y, yStride, wide, fours)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func storeSumsNEON(y []int32, yStride int, wide []int32, fours int)
+
+// prepareChunks quantizes and reorders whole chunks of x into dst, dstStep bytes apart.
+// It works in 128 bytes of scratch.
+//
+//go:noinline
+func prepareChunks(k cpu.Kernel, dst []int8, dstStep int, x []float32, chunks int, scratch []int8) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
+		prepareChunksNEON(dst, dstStep, x, chunks, scratch)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func prepareChunksNEON(dst []int8, dstStep int, x []float32, chunks int, scratch []int8)
+
+type dotGroupedRowsArgs struct {
+	w            []byte
+	stride       int
+	rows         int
+	scales       []byte
+	scalesStride int
+	guide        []int8
+	x            []int8
+	chunks       int
+	lanes        []int8
+	lanesStep    int
+	begin        int
+	end          int
+	y            []float32
+	yApart       int
+	wApart       int
+	scalesApart  int
+	xStep        int
+}
+
+// dotGroupedRows is dotRows with scale groups. It adds the products to each row's float lanes,
+// which it first clears if begin is not 0, and whose total it stores in y if end is not 0.
+// The lanes of the streams are adjacent, and move on by lanesStep bytes for the next row.
+//
+//go:noinline
+func dotGroupedRows(k cpu.Kernel, a *dotGroupedRowsArgs) {
+	switch k {
+	case cpu.NEON:
+		dotGroupedRowsNEON(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
+	case cpu.NEONDot, cpu.NEONI8MM:
+		dotGroupedRowsNEONDot(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func dotGroupedRowsNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+
+//go:noescape
+func dotGroupedRowsNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+
+type dotGroupedPassArgs struct {
+	w            []byte
+	stride       int
+	rows         int
+	scales       []byte
+	scalesStride int
+	guide        []int8
+	x            []int8
+	chunks       int
+	lanes        []int8
+	lanesStep    int
+	begin        int
+	end          int
+	y            []float32
+	yStride      int
+	vectors      int
+	ahead        int
+}
+
+// dotGroupedPass is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,
+// and has a set for each of passRows rows and each vector.
+//
+//go:noinline
+func dotGroupedPass(k cpu.Kernel, a *dotGroupedPassArgs) {
+	switch k {
+	case cpu.NEON:
+		dotGroupedPassNEON(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
+	case cpu.NEONDot, cpu.NEONI8MM:
+		dotGroupedPassNEONDot(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func dotGroupedPassNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
+
+//go:noescape
+func dotGroupedPassNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)

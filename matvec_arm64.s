@@ -4,14 +4,14 @@
 
 #include "textflag.h"
 
-// func reorderGroupsNEON(dst []int8, x []int8, groups int) int32
-TEXT ·reorderGroupsNEON(SB), NOSPLIT, $0-60
+// func reorderChunksNEON(dst []int8, dstStep int, x []int8, chunks int) int32
+TEXT ·reorderChunksNEON(SB), NOSPLIT, $0-68
 	MOVD dst_base+0(FP), R0
-	MOVD x_base+24(FP), R1
-	MOVD groups+48(FP), R2
+	MOVD x_base+32(FP), R1
 	MOVD $0x01010101, R16
 	VDUP R16, V0.S4
 	VMOVI $0, V1.B16
+	MOVD chunks+56(FP), R2
 
 loop1:
 	MOVD $1, R3
@@ -89,18 +89,20 @@ loop2:
 	SUBS $1, R3
 	BNE loop2
 	ADD $64, R1
-	ADD $112, R0
+	ADD $-16, R0
+	MOVD dstStep+24(FP), R16
+	ADD R16, R0
 	SUBS $1, R2
 	BNE loop1
 	VEXT $8, V1.B16, V1.B16, V3.B16
 	VADD V3.S4, V1.S4, V1.S4
 	VEXT $4, V1.B16, V1.B16, V3.B16
 	VADD V3.S4, V1.S4, V1.S4
-	FMOVS F1, ret+56(FP)
+	FMOVS F1, ret+64(FP)
 	RET
 
-// func dotRowsNEON(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32)
-TEXT ·dotRowsNEON(SB), NOSPLIT, $0-116
+// func dotRowsNEON(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, xStep int, chunks int)
+TEXT ·dotRowsNEON(SB), NOSPLIT, $0-120
 	MOVD y_base+0(FP), R0
 	MOVD w_base+32(FP), R1
 	MOVD rows+72(FP), R2
@@ -123,208 +125,195 @@ loop1:
 	MOVD R8, R9
 	ADD R5, R9
 	MOVD x_base+80(FP), R3
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
-	VMOVI $0, V12.B16
-	VMOVI $0, V13.B16
-	MOVD groups+104(FP), R4
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD chunks+112(FP), R4
 
 loop2:
-	FMOVQ 0(R3), F14
-	FMOVQ 16(R3), F15
-	FMOVQ 32(R3), F16
-	FMOVQ 48(R3), F17
-	FMOVQ 64(R3), F18
-	FMOVQ 80(R3), F19
-	FMOVQ 96(R3), F20
-	FMOVQ 112(R3), F21
-
-	// Stream 0.
 	PRFM 2048(R6), PLDL1KEEP
-	FMOVQ 0(R6), F4
-	FMOVQ 16(R6), F7
-	VZIP1 V7.D2, V4.D2, V5.D2
-	VZIP2 V7.D2, V4.D2, V6.D2
-	VAND V0.B16, V5.B16, V4.B16
-	WORD $0x4e661c07 // bic v7.16b, v0.16b, v6.16b
-	VAND V1.B16, V5.B16, V5.B16
-	WORD $0x4e661c26 // bic v6.16b, v1.16b, v6.16b
-	VADD V7.B16, V4.B16, V4.B16
-	WORD $0x6e2604a5 // uhadd v5.16b, v5.16b, v6.16b
-	VAND V2.B16, V4.B16, V6.B16
-	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e2ec0c8 // smull v8.8h, v6.8b, v14.8b
-	WORD $0x4e2e80c8 // smlal2 v8.8h, v6.16b, v14.16b
-	WORD $0x0e2f80e8 // smlal v8.8h, v7.8b, v15.8b
-	WORD $0x4e2f80e8 // smlal2 v8.8h, v7.16b, v15.16b
-	VAND V3.B16, V4.B16, V6.B16
-	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e30c0c9 // smull v9.8h, v6.8b, v16.8b
-	WORD $0x4e3080c9 // smlal2 v9.8h, v6.16b, v16.16b
-	WORD $0x0e3180e9 // smlal v9.8h, v7.8b, v17.8b
-	WORD $0x4e3180e9 // smlal2 v9.8h, v7.16b, v17.16b
-	VUSHR $4, V4.B16, V4.B16
-	VUSHR $4, V5.B16, V5.B16
-	VAND V2.B16, V4.B16, V6.B16
-	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e3280c8 // smlal v8.8h, v6.8b, v18.8b
-	WORD $0x4e3280c8 // smlal2 v8.8h, v6.16b, v18.16b
-	WORD $0x0e3380e8 // smlal v8.8h, v7.8b, v19.8b
-	WORD $0x4e3380e8 // smlal2 v8.8h, v7.16b, v19.16b
-	VAND V3.B16, V4.B16, V6.B16
-	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3480c9 // smlal v9.8h, v6.8b, v20.8b
-	WORD $0x4e3480c9 // smlal2 v9.8h, v6.16b, v20.16b
-	WORD $0x0e3580e9 // smlal v9.8h, v7.8b, v21.8b
-	WORD $0x4e3580e9 // smlal2 v9.8h, v7.16b, v21.16b
-	WORD $0x4f1e0529 // sshr v9.8h, v9.8h, #2
-	VADD V9.H8, V8.H8, V8.H8
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	VADD V8.S4, V10.S4, V10.S4
-
-	// Stream 1.
 	PRFM 2048(R7), PLDL1KEEP
-	FMOVQ 0(R7), F4
-	FMOVQ 16(R7), F7
-	VZIP1 V7.D2, V4.D2, V5.D2
-	VZIP2 V7.D2, V4.D2, V6.D2
-	VAND V0.B16, V5.B16, V4.B16
-	WORD $0x4e661c07 // bic v7.16b, v0.16b, v6.16b
-	VAND V1.B16, V5.B16, V5.B16
-	WORD $0x4e661c26 // bic v6.16b, v1.16b, v6.16b
-	VADD V7.B16, V4.B16, V4.B16
-	WORD $0x6e2604a5 // uhadd v5.16b, v5.16b, v6.16b
-	VAND V2.B16, V4.B16, V6.B16
-	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e2ec0c8 // smull v8.8h, v6.8b, v14.8b
-	WORD $0x4e2e80c8 // smlal2 v8.8h, v6.16b, v14.16b
-	WORD $0x0e2f80e8 // smlal v8.8h, v7.8b, v15.8b
-	WORD $0x4e2f80e8 // smlal2 v8.8h, v7.16b, v15.16b
-	VAND V3.B16, V4.B16, V6.B16
-	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e30c0c9 // smull v9.8h, v6.8b, v16.8b
-	WORD $0x4e3080c9 // smlal2 v9.8h, v6.16b, v16.16b
-	WORD $0x0e3180e9 // smlal v9.8h, v7.8b, v17.8b
-	WORD $0x4e3180e9 // smlal2 v9.8h, v7.16b, v17.16b
-	VUSHR $4, V4.B16, V4.B16
-	VUSHR $4, V5.B16, V5.B16
-	VAND V2.B16, V4.B16, V6.B16
-	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e3280c8 // smlal v8.8h, v6.8b, v18.8b
-	WORD $0x4e3280c8 // smlal2 v8.8h, v6.16b, v18.16b
-	WORD $0x0e3380e8 // smlal v8.8h, v7.8b, v19.8b
-	WORD $0x4e3380e8 // smlal2 v8.8h, v7.16b, v19.16b
-	VAND V3.B16, V4.B16, V6.B16
-	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3480c9 // smlal v9.8h, v6.8b, v20.8b
-	WORD $0x4e3480c9 // smlal2 v9.8h, v6.16b, v20.16b
-	WORD $0x0e3580e9 // smlal v9.8h, v7.8b, v21.8b
-	WORD $0x4e3580e9 // smlal2 v9.8h, v7.16b, v21.16b
-	WORD $0x4f1e0529 // sshr v9.8h, v9.8h, #2
-	VADD V9.H8, V8.H8, V8.H8
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	VADD V8.S4, V11.S4, V11.S4
-
-	// Stream 2.
 	PRFM 2048(R8), PLDL1KEEP
-	FMOVQ 0(R8), F4
-	FMOVQ 16(R8), F7
-	VZIP1 V7.D2, V4.D2, V5.D2
-	VZIP2 V7.D2, V4.D2, V6.D2
-	VAND V0.B16, V5.B16, V4.B16
-	WORD $0x4e661c07 // bic v7.16b, v0.16b, v6.16b
-	VAND V1.B16, V5.B16, V5.B16
-	WORD $0x4e661c26 // bic v6.16b, v1.16b, v6.16b
-	VADD V7.B16, V4.B16, V4.B16
-	WORD $0x6e2604a5 // uhadd v5.16b, v5.16b, v6.16b
-	VAND V2.B16, V4.B16, V6.B16
-	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e2ec0c8 // smull v8.8h, v6.8b, v14.8b
-	WORD $0x4e2e80c8 // smlal2 v8.8h, v6.16b, v14.16b
-	WORD $0x0e2f80e8 // smlal v8.8h, v7.8b, v15.8b
-	WORD $0x4e2f80e8 // smlal2 v8.8h, v7.16b, v15.16b
-	VAND V3.B16, V4.B16, V6.B16
-	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e30c0c9 // smull v9.8h, v6.8b, v16.8b
-	WORD $0x4e3080c9 // smlal2 v9.8h, v6.16b, v16.16b
-	WORD $0x0e3180e9 // smlal v9.8h, v7.8b, v17.8b
-	WORD $0x4e3180e9 // smlal2 v9.8h, v7.16b, v17.16b
-	VUSHR $4, V4.B16, V4.B16
-	VUSHR $4, V5.B16, V5.B16
-	VAND V2.B16, V4.B16, V6.B16
-	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e3280c8 // smlal v8.8h, v6.8b, v18.8b
-	WORD $0x4e3280c8 // smlal2 v8.8h, v6.16b, v18.16b
-	WORD $0x0e3380e8 // smlal v8.8h, v7.8b, v19.8b
-	WORD $0x4e3380e8 // smlal2 v8.8h, v7.16b, v19.16b
-	VAND V3.B16, V4.B16, V6.B16
-	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3480c9 // smlal v9.8h, v6.8b, v20.8b
-	WORD $0x4e3480c9 // smlal2 v9.8h, v6.16b, v20.16b
-	WORD $0x0e3580e9 // smlal v9.8h, v7.8b, v21.8b
-	WORD $0x4e3580e9 // smlal2 v9.8h, v7.16b, v21.16b
-	WORD $0x4f1e0529 // sshr v9.8h, v9.8h, #2
-	VADD V9.H8, V8.H8, V8.H8
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	VADD V8.S4, V12.S4, V12.S4
-
-	// Stream 3.
 	PRFM 2048(R9), PLDL1KEEP
-	FMOVQ 0(R9), F4
-	FMOVQ 16(R9), F7
-	VZIP1 V7.D2, V4.D2, V5.D2
-	VZIP2 V7.D2, V4.D2, V6.D2
-	VAND V0.B16, V5.B16, V4.B16
-	WORD $0x4e661c07 // bic v7.16b, v0.16b, v6.16b
-	VAND V1.B16, V5.B16, V5.B16
-	WORD $0x4e661c26 // bic v6.16b, v1.16b, v6.16b
-	VADD V7.B16, V4.B16, V4.B16
-	WORD $0x6e2604a5 // uhadd v5.16b, v5.16b, v6.16b
-	VAND V2.B16, V4.B16, V6.B16
-	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e2ec0c8 // smull v8.8h, v6.8b, v14.8b
-	WORD $0x4e2e80c8 // smlal2 v8.8h, v6.16b, v14.16b
-	WORD $0x0e2f80e8 // smlal v8.8h, v7.8b, v15.8b
-	WORD $0x4e2f80e8 // smlal2 v8.8h, v7.16b, v15.16b
-	VAND V3.B16, V4.B16, V6.B16
-	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e30c0c9 // smull v9.8h, v6.8b, v16.8b
-	WORD $0x4e3080c9 // smlal2 v9.8h, v6.16b, v16.16b
-	WORD $0x0e3180e9 // smlal v9.8h, v7.8b, v17.8b
-	WORD $0x4e3180e9 // smlal2 v9.8h, v7.16b, v17.16b
-	VUSHR $4, V4.B16, V4.B16
-	VUSHR $4, V5.B16, V5.B16
-	VAND V2.B16, V4.B16, V6.B16
-	VAND V2.B16, V5.B16, V7.B16
-	WORD $0x0e3280c8 // smlal v8.8h, v6.8b, v18.8b
-	WORD $0x4e3280c8 // smlal2 v8.8h, v6.16b, v18.16b
-	WORD $0x0e3380e8 // smlal v8.8h, v7.8b, v19.8b
-	WORD $0x4e3380e8 // smlal2 v8.8h, v7.16b, v19.16b
-	VAND V3.B16, V4.B16, V6.B16
-	VAND V3.B16, V5.B16, V7.B16
-	WORD $0x0e3480c9 // smlal v9.8h, v6.8b, v20.8b
-	WORD $0x4e3480c9 // smlal2 v9.8h, v6.16b, v20.16b
-	WORD $0x0e3580e9 // smlal v9.8h, v7.8b, v21.8b
-	WORD $0x4e3580e9 // smlal2 v9.8h, v7.16b, v21.16b
+	FMOVQ 0(R3), F16
+	FMOVQ 0(R6), F18
+	FMOVQ 16(R6), F24
+	FMOVQ 0(R7), F19
+	FMOVQ 16(R7), F25
+	VZIP1 V24.D2, V18.D2, V20.D2
+	VZIP2 V24.D2, V18.D2, V22.D2
+	VZIP1 V25.D2, V19.D2, V21.D2
+	VZIP2 V25.D2, V19.D2, V23.D2
+	VAND V0.B16, V20.B16, V18.B16
+	WORD $0x4e761c18 // bic v24.16b, v0.16b, v22.16b
+	VAND V1.B16, V20.B16, V20.B16
+	WORD $0x4e761c36 // bic v22.16b, v1.16b, v22.16b
+	VAND V0.B16, V21.B16, V19.B16
+	WORD $0x4e771c19 // bic v25.16b, v0.16b, v23.16b
+	VAND V1.B16, V21.B16, V21.B16
+	WORD $0x4e771c37 // bic v23.16b, v1.16b, v23.16b
+	VADD V24.B16, V18.B16, V18.B16
+	WORD $0x6e360694 // uhadd v20.16b, v20.16b, v22.16b
+	VADD V25.B16, V19.B16, V19.B16
+	WORD $0x6e3706b5 // uhadd v21.16b, v21.16b, v23.16b
+	FMOVQ 0(R8), F22
+	FMOVQ 16(R8), F28
+	FMOVQ 0(R9), F23
+	FMOVQ 16(R9), F29
+	VZIP1 V28.D2, V22.D2, V24.D2
+	VZIP2 V28.D2, V22.D2, V26.D2
+	VZIP1 V29.D2, V23.D2, V25.D2
+	VZIP2 V29.D2, V23.D2, V27.D2
+	VAND V0.B16, V24.B16, V22.B16
+	WORD $0x4e7a1c1c // bic v28.16b, v0.16b, v26.16b
+	VAND V1.B16, V24.B16, V24.B16
+	WORD $0x4e7a1c3a // bic v26.16b, v1.16b, v26.16b
+	VAND V0.B16, V25.B16, V23.B16
+	WORD $0x4e7b1c1d // bic v29.16b, v0.16b, v27.16b
+	VAND V1.B16, V25.B16, V25.B16
+	WORD $0x4e7b1c3b // bic v27.16b, v1.16b, v27.16b
+	VADD V28.B16, V22.B16, V22.B16
+	WORD $0x6e3a0718 // uhadd v24.16b, v24.16b, v26.16b
+	VADD V29.B16, V23.B16, V23.B16
+	WORD $0x6e3b0739 // uhadd v25.16b, v25.16b, v27.16b
+	VAND V2.B16, V18.B16, V26.B16
+	VAND V2.B16, V19.B16, V27.B16
+	VAND V2.B16, V22.B16, V28.B16
+	VAND V2.B16, V23.B16, V29.B16
+	FMOVQ 16(R3), F17
+	WORD $0x0e30c348 // smull v8.8h, v26.8b, v16.8b
+	WORD $0x4e308348 // smlal2 v8.8h, v26.16b, v16.16b
+	WORD $0x0e30c36a // smull v10.8h, v27.8b, v16.8b
+	WORD $0x4e30836a // smlal2 v10.8h, v27.16b, v16.16b
+	WORD $0x0e30c38c // smull v12.8h, v28.8b, v16.8b
+	WORD $0x4e30838c // smlal2 v12.8h, v28.16b, v16.16b
+	WORD $0x0e30c3ae // smull v14.8h, v29.8b, v16.8b
+	WORD $0x4e3083ae // smlal2 v14.8h, v29.16b, v16.16b
+	VAND V2.B16, V20.B16, V26.B16
+	VAND V2.B16, V21.B16, V27.B16
+	VAND V2.B16, V24.B16, V28.B16
+	VAND V2.B16, V25.B16, V29.B16
+	FMOVQ 32(R3), F16
+	WORD $0x0e318348 // smlal v8.8h, v26.8b, v17.8b
+	WORD $0x4e318348 // smlal2 v8.8h, v26.16b, v17.16b
+	WORD $0x0e31836a // smlal v10.8h, v27.8b, v17.8b
+	WORD $0x4e31836a // smlal2 v10.8h, v27.16b, v17.16b
+	WORD $0x0e31838c // smlal v12.8h, v28.8b, v17.8b
+	WORD $0x4e31838c // smlal2 v12.8h, v28.16b, v17.16b
+	WORD $0x0e3183ae // smlal v14.8h, v29.8b, v17.8b
+	WORD $0x4e3183ae // smlal2 v14.8h, v29.16b, v17.16b
+	VAND V3.B16, V18.B16, V26.B16
+	VAND V3.B16, V19.B16, V27.B16
+	VAND V3.B16, V22.B16, V28.B16
+	VAND V3.B16, V23.B16, V29.B16
+	VUSHR $4, V18.B16, V18.B16
+	VUSHR $4, V19.B16, V19.B16
+	VUSHR $4, V22.B16, V22.B16
+	VUSHR $4, V23.B16, V23.B16
+	FMOVQ 48(R3), F17
+	WORD $0x0e30c349 // smull v9.8h, v26.8b, v16.8b
+	WORD $0x4e308349 // smlal2 v9.8h, v26.16b, v16.16b
+	WORD $0x0e30c36b // smull v11.8h, v27.8b, v16.8b
+	WORD $0x4e30836b // smlal2 v11.8h, v27.16b, v16.16b
+	WORD $0x0e30c38d // smull v13.8h, v28.8b, v16.8b
+	WORD $0x4e30838d // smlal2 v13.8h, v28.16b, v16.16b
+	WORD $0x0e30c3af // smull v15.8h, v29.8b, v16.8b
+	WORD $0x4e3083af // smlal2 v15.8h, v29.16b, v16.16b
+	VAND V3.B16, V20.B16, V26.B16
+	VAND V3.B16, V21.B16, V27.B16
+	VAND V3.B16, V24.B16, V28.B16
+	VAND V3.B16, V25.B16, V29.B16
+	VUSHR $4, V20.B16, V20.B16
+	VUSHR $4, V21.B16, V21.B16
+	VUSHR $4, V24.B16, V24.B16
+	VUSHR $4, V25.B16, V25.B16
+	FMOVQ 64(R3), F16
+	WORD $0x0e318349 // smlal v9.8h, v26.8b, v17.8b
+	WORD $0x4e318349 // smlal2 v9.8h, v26.16b, v17.16b
+	WORD $0x0e31836b // smlal v11.8h, v27.8b, v17.8b
+	WORD $0x4e31836b // smlal2 v11.8h, v27.16b, v17.16b
+	WORD $0x0e31838d // smlal v13.8h, v28.8b, v17.8b
+	WORD $0x4e31838d // smlal2 v13.8h, v28.16b, v17.16b
+	WORD $0x0e3183af // smlal v15.8h, v29.8b, v17.8b
+	WORD $0x4e3183af // smlal2 v15.8h, v29.16b, v17.16b
+	VAND V2.B16, V18.B16, V26.B16
+	VAND V2.B16, V19.B16, V27.B16
+	VAND V2.B16, V22.B16, V28.B16
+	VAND V2.B16, V23.B16, V29.B16
+	FMOVQ 80(R3), F17
+	WORD $0x0e308348 // smlal v8.8h, v26.8b, v16.8b
+	WORD $0x4e308348 // smlal2 v8.8h, v26.16b, v16.16b
+	WORD $0x0e30836a // smlal v10.8h, v27.8b, v16.8b
+	WORD $0x4e30836a // smlal2 v10.8h, v27.16b, v16.16b
+	WORD $0x0e30838c // smlal v12.8h, v28.8b, v16.8b
+	WORD $0x4e30838c // smlal2 v12.8h, v28.16b, v16.16b
+	WORD $0x0e3083ae // smlal v14.8h, v29.8b, v16.8b
+	WORD $0x4e3083ae // smlal2 v14.8h, v29.16b, v16.16b
+	VAND V2.B16, V20.B16, V26.B16
+	VAND V2.B16, V21.B16, V27.B16
+	VAND V2.B16, V24.B16, V28.B16
+	VAND V2.B16, V25.B16, V29.B16
+	FMOVQ 96(R3), F16
+	WORD $0x0e318348 // smlal v8.8h, v26.8b, v17.8b
+	WORD $0x4e318348 // smlal2 v8.8h, v26.16b, v17.16b
+	WORD $0x0e31836a // smlal v10.8h, v27.8b, v17.8b
+	WORD $0x4e31836a // smlal2 v10.8h, v27.16b, v17.16b
+	WORD $0x0e31838c // smlal v12.8h, v28.8b, v17.8b
+	WORD $0x4e31838c // smlal2 v12.8h, v28.16b, v17.16b
+	WORD $0x0e3183ae // smlal v14.8h, v29.8b, v17.8b
+	WORD $0x4e3183ae // smlal2 v14.8h, v29.16b, v17.16b
+	VAND V3.B16, V18.B16, V26.B16
+	VAND V3.B16, V19.B16, V27.B16
+	VAND V3.B16, V22.B16, V28.B16
+	VAND V3.B16, V23.B16, V29.B16
+	FMOVQ 112(R3), F17
+	WORD $0x0e308349 // smlal v9.8h, v26.8b, v16.8b
+	WORD $0x4e308349 // smlal2 v9.8h, v26.16b, v16.16b
+	WORD $0x0e30836b // smlal v11.8h, v27.8b, v16.8b
+	WORD $0x4e30836b // smlal2 v11.8h, v27.16b, v16.16b
+	WORD $0x0e30838d // smlal v13.8h, v28.8b, v16.8b
+	WORD $0x4e30838d // smlal2 v13.8h, v28.16b, v16.16b
+	WORD $0x0e3083af // smlal v15.8h, v29.8b, v16.8b
+	WORD $0x4e3083af // smlal2 v15.8h, v29.16b, v16.16b
+	VAND V3.B16, V20.B16, V26.B16
+	VAND V3.B16, V21.B16, V27.B16
+	VAND V3.B16, V24.B16, V28.B16
+	VAND V3.B16, V25.B16, V29.B16
+	WORD $0x0e318349 // smlal v9.8h, v26.8b, v17.8b
+	WORD $0x4e318349 // smlal2 v9.8h, v26.16b, v17.16b
+	WORD $0x0e31836b // smlal v11.8h, v27.8b, v17.8b
+	WORD $0x4e31836b // smlal2 v11.8h, v27.16b, v17.16b
+	WORD $0x0e31838d // smlal v13.8h, v28.8b, v17.8b
+	WORD $0x4e31838d // smlal2 v13.8h, v28.16b, v17.16b
+	WORD $0x0e3183af // smlal v15.8h, v29.8b, v17.8b
+	WORD $0x4e3183af // smlal2 v15.8h, v29.16b, v17.16b
 	WORD $0x4f1e0529 // sshr v9.8h, v9.8h, #2
 	VADD V9.H8, V8.H8, V8.H8
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	VADD V8.S4, V13.S4, V13.S4
+	VADD V8.S4, V4.S4, V4.S4
+	WORD $0x4f1e056b // sshr v11.8h, v11.8h, #2
+	VADD V11.H8, V10.H8, V10.H8
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	VADD V10.S4, V5.S4, V5.S4
+	WORD $0x4f1e05ad // sshr v13.8h, v13.8h, #2
+	VADD V13.H8, V12.H8, V12.H8
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	VADD V12.S4, V6.S4, V6.S4
+	WORD $0x4f1e05ef // sshr v15.8h, v15.8h, #2
+	VADD V15.H8, V14.H8, V14.H8
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	VADD V14.S4, V7.S4, V7.S4
 	ADD $32, R6
 	ADD $32, R7
 	ADD $32, R8
 	ADD $32, R9
-	ADD $128, R3
+	MOVD xStep+104(FP), R16
+	ADD R16, R3
 	SUBS $1, R4
 	BNE loop2
 
 	// Total the four rows and add them to y.
-	VADDP V11.S4, V10.S4, V10.S4
-	VADDP V13.S4, V12.S4, V12.S4
-	VADDP V12.S4, V10.S4, V10.S4
-	FMOVS xSum+112(FP), F6
-	VDUP V6.S[0], V6.S4
-	VSUB V6.S4, V10.S4, V10.S4
 	MOVD yApart+24(FP), R5
 	MOVD R0, R6
 	MOVD R6, R7
@@ -333,31 +322,34 @@ loop2:
 	ADD R5, R8
 	MOVD R8, R9
 	ADD R5, R9
-	VMOV V10.S[0], R16
+	VADDP V5.S4, V4.S4, V4.S4
+	VADDP V7.S4, V6.S4, V6.S4
+	VADDP V6.S4, V4.S4, V4.S4
+	VMOV V4.S[0], R16
 	MOVWU 0(R6), R17
 	ADDW R16, R17
 	MOVW R17, 0(R6)
-	VMOV V10.S[1], R16
+	VMOV V4.S[1], R16
 	MOVWU 0(R7), R17
 	ADDW R16, R17
 	MOVW R17, 0(R7)
-	VMOV V10.S[2], R16
+	VMOV V4.S[2], R16
 	MOVWU 0(R8), R17
 	ADDW R16, R17
 	MOVW R17, 0(R8)
-	VMOV V10.S[3], R16
+	VMOV V4.S[3], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
 	ADD $4, R0
-	MOVD stride+64(FP), R5
-	ADD R5, R1
+	MOVD stride+64(FP), R16
+	ADD R16, R1
 	SUBS $1, R2
 	BNE loop1
 	RET
 
-// func dotRowsNEONDot(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32)
-TEXT ·dotRowsNEONDot(SB), NOSPLIT, $0-116
+// func dotRowsNEONDot(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, xStep int, chunks int)
+TEXT ·dotRowsNEONDot(SB), NOSPLIT, $0-120
 	MOVD y_base+0(FP), R0
 	MOVD w_base+32(FP), R1
 	MOVD rows+72(FP), R2
@@ -382,176 +374,163 @@ loop1:
 	MOVD R8, R9
 	ADD R5, R9
 	MOVD x_base+80(FP), R3
+	VMOVI $0, V5.B16
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
+	VMOVI $0, V6.B16
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
+	VMOVI $0, V7.B16
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
+	VMOVI $0, V8.B16
 	VMOVI $0, V15.B16
 	VMOVI $0, V16.B16
-	VMOVI $0, V17.B16
-	VMOVI $0, V18.B16
-	VMOVI $0, V19.B16
-	VMOVI $0, V20.B16
-	MOVD groups+104(FP), R4
+	MOVD chunks+112(FP), R4
 
 loop2:
-	FMOVQ 0(R3), F21
-	FMOVQ 16(R3), F22
-	FMOVQ 32(R3), F23
-	FMOVQ 48(R3), F24
-	FMOVQ 64(R3), F25
-	FMOVQ 80(R3), F26
-	FMOVQ 96(R3), F27
-	FMOVQ 112(R3), F28
-
-	// Stream 0.
 	PRFM 2048(R6), PLDL1KEEP
-	FMOVQ 0(R6), F5
-	FMOVQ 16(R6), F8
-	VZIP1 V8.D2, V5.D2, V6.D2
-	VZIP2 V8.D2, V5.D2, V7.D2
-	VAND V0.B16, V6.B16, V5.B16
-	WORD $0x4e671c08 // bic v8.16b, v0.16b, v7.16b
-	VAND V1.B16, V6.B16, V6.B16
-	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
-	VADD V8.B16, V5.B16, V5.B16
-	WORD $0x6e2704c6 // uhadd v6.16b, v6.16b, v7.16b
-	VAND V2.B16, V5.B16, V7.B16
-	VAND V2.B16, V6.B16, V8.B16
-	WORD $0x4e9594e9 // sdot v9.4s, v7.16b, v21.16b
-	WORD $0x4e969509 // sdot v9.4s, v8.16b, v22.16b
-	VAND V3.B16, V5.B16, V7.B16
-	VAND V3.B16, V6.B16, V8.B16
-	WORD $0x4e9794ea // sdot v10.4s, v7.16b, v23.16b
-	WORD $0x4e98950a // sdot v10.4s, v8.16b, v24.16b
-	VAND V4.B16, V5.B16, V7.B16
-	VAND V4.B16, V6.B16, V8.B16
-	WORD $0x4e9994eb // sdot v11.4s, v7.16b, v25.16b
-	WORD $0x4e9a950b // sdot v11.4s, v8.16b, v26.16b
-	VUSHR $6, V5.B16, V5.B16
-	VUSHR $6, V6.B16, V6.B16
-	WORD $0x4e9b94a9 // sdot v9.4s, v5.16b, v27.16b
-	WORD $0x4e9c94c9 // sdot v9.4s, v6.16b, v28.16b
-
-	// Stream 1.
 	PRFM 2048(R7), PLDL1KEEP
-	FMOVQ 0(R7), F5
-	FMOVQ 16(R7), F8
-	VZIP1 V8.D2, V5.D2, V6.D2
-	VZIP2 V8.D2, V5.D2, V7.D2
-	VAND V0.B16, V6.B16, V5.B16
-	WORD $0x4e671c08 // bic v8.16b, v0.16b, v7.16b
-	VAND V1.B16, V6.B16, V6.B16
-	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
-	VADD V8.B16, V5.B16, V5.B16
-	WORD $0x6e2704c6 // uhadd v6.16b, v6.16b, v7.16b
-	VAND V2.B16, V5.B16, V7.B16
-	VAND V2.B16, V6.B16, V8.B16
-	WORD $0x4e9594ec // sdot v12.4s, v7.16b, v21.16b
-	WORD $0x4e96950c // sdot v12.4s, v8.16b, v22.16b
-	VAND V3.B16, V5.B16, V7.B16
-	VAND V3.B16, V6.B16, V8.B16
-	WORD $0x4e9794ed // sdot v13.4s, v7.16b, v23.16b
-	WORD $0x4e98950d // sdot v13.4s, v8.16b, v24.16b
-	VAND V4.B16, V5.B16, V7.B16
-	VAND V4.B16, V6.B16, V8.B16
-	WORD $0x4e9994ee // sdot v14.4s, v7.16b, v25.16b
-	WORD $0x4e9a950e // sdot v14.4s, v8.16b, v26.16b
-	VUSHR $6, V5.B16, V5.B16
-	VUSHR $6, V6.B16, V6.B16
-	WORD $0x4e9b94ac // sdot v12.4s, v5.16b, v27.16b
-	WORD $0x4e9c94cc // sdot v12.4s, v6.16b, v28.16b
-
-	// Stream 2.
 	PRFM 2048(R8), PLDL1KEEP
-	FMOVQ 0(R8), F5
-	FMOVQ 16(R8), F8
-	VZIP1 V8.D2, V5.D2, V6.D2
-	VZIP2 V8.D2, V5.D2, V7.D2
-	VAND V0.B16, V6.B16, V5.B16
-	WORD $0x4e671c08 // bic v8.16b, v0.16b, v7.16b
-	VAND V1.B16, V6.B16, V6.B16
-	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
-	VADD V8.B16, V5.B16, V5.B16
-	WORD $0x6e2704c6 // uhadd v6.16b, v6.16b, v7.16b
-	VAND V2.B16, V5.B16, V7.B16
-	VAND V2.B16, V6.B16, V8.B16
-	WORD $0x4e9594ef // sdot v15.4s, v7.16b, v21.16b
-	WORD $0x4e96950f // sdot v15.4s, v8.16b, v22.16b
-	VAND V3.B16, V5.B16, V7.B16
-	VAND V3.B16, V6.B16, V8.B16
-	WORD $0x4e9794f0 // sdot v16.4s, v7.16b, v23.16b
-	WORD $0x4e989510 // sdot v16.4s, v8.16b, v24.16b
-	VAND V4.B16, V5.B16, V7.B16
-	VAND V4.B16, V6.B16, V8.B16
-	WORD $0x4e9994f1 // sdot v17.4s, v7.16b, v25.16b
-	WORD $0x4e9a9511 // sdot v17.4s, v8.16b, v26.16b
-	VUSHR $6, V5.B16, V5.B16
-	VUSHR $6, V6.B16, V6.B16
-	WORD $0x4e9b94af // sdot v15.4s, v5.16b, v27.16b
-	WORD $0x4e9c94cf // sdot v15.4s, v6.16b, v28.16b
-
-	// Stream 3.
 	PRFM 2048(R9), PLDL1KEEP
-	FMOVQ 0(R9), F5
-	FMOVQ 16(R9), F8
-	VZIP1 V8.D2, V5.D2, V6.D2
-	VZIP2 V8.D2, V5.D2, V7.D2
-	VAND V0.B16, V6.B16, V5.B16
-	WORD $0x4e671c08 // bic v8.16b, v0.16b, v7.16b
-	VAND V1.B16, V6.B16, V6.B16
-	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
-	VADD V8.B16, V5.B16, V5.B16
-	WORD $0x6e2704c6 // uhadd v6.16b, v6.16b, v7.16b
-	VAND V2.B16, V5.B16, V7.B16
-	VAND V2.B16, V6.B16, V8.B16
-	WORD $0x4e9594f2 // sdot v18.4s, v7.16b, v21.16b
-	WORD $0x4e969512 // sdot v18.4s, v8.16b, v22.16b
-	VAND V3.B16, V5.B16, V7.B16
-	VAND V3.B16, V6.B16, V8.B16
-	WORD $0x4e9794f3 // sdot v19.4s, v7.16b, v23.16b
-	WORD $0x4e989513 // sdot v19.4s, v8.16b, v24.16b
-	VAND V4.B16, V5.B16, V7.B16
-	VAND V4.B16, V6.B16, V8.B16
-	WORD $0x4e9994f4 // sdot v20.4s, v7.16b, v25.16b
-	WORD $0x4e9a9514 // sdot v20.4s, v8.16b, v26.16b
-	VUSHR $6, V5.B16, V5.B16
-	VUSHR $6, V6.B16, V6.B16
-	WORD $0x4e9b94b2 // sdot v18.4s, v5.16b, v27.16b
-	WORD $0x4e9c94d2 // sdot v18.4s, v6.16b, v28.16b
+	FMOVQ 0(R3), F17
+	FMOVQ 0(R6), F19
+	FMOVQ 16(R6), F25
+	FMOVQ 0(R7), F20
+	FMOVQ 16(R7), F26
+	VZIP1 V25.D2, V19.D2, V21.D2
+	VZIP2 V25.D2, V19.D2, V23.D2
+	VZIP1 V26.D2, V20.D2, V22.D2
+	VZIP2 V26.D2, V20.D2, V24.D2
+	VAND V0.B16, V21.B16, V19.B16
+	WORD $0x4e771c19 // bic v25.16b, v0.16b, v23.16b
+	VAND V1.B16, V21.B16, V21.B16
+	WORD $0x4e771c37 // bic v23.16b, v1.16b, v23.16b
+	VAND V0.B16, V22.B16, V20.B16
+	WORD $0x4e781c1a // bic v26.16b, v0.16b, v24.16b
+	VAND V1.B16, V22.B16, V22.B16
+	WORD $0x4e781c38 // bic v24.16b, v1.16b, v24.16b
+	VADD V25.B16, V19.B16, V19.B16
+	WORD $0x6e3706b5 // uhadd v21.16b, v21.16b, v23.16b
+	VADD V26.B16, V20.B16, V20.B16
+	WORD $0x6e3806d6 // uhadd v22.16b, v22.16b, v24.16b
+	FMOVQ 0(R8), F23
+	FMOVQ 16(R8), F29
+	FMOVQ 0(R9), F24
+	FMOVQ 16(R9), F30
+	VZIP1 V29.D2, V23.D2, V25.D2
+	VZIP2 V29.D2, V23.D2, V27.D2
+	VZIP1 V30.D2, V24.D2, V26.D2
+	VZIP2 V30.D2, V24.D2, V28.D2
+	VAND V0.B16, V25.B16, V23.B16
+	WORD $0x4e7b1c1d // bic v29.16b, v0.16b, v27.16b
+	VAND V1.B16, V25.B16, V25.B16
+	WORD $0x4e7b1c3b // bic v27.16b, v1.16b, v27.16b
+	VAND V0.B16, V26.B16, V24.B16
+	WORD $0x4e7c1c1e // bic v30.16b, v0.16b, v28.16b
+	VAND V1.B16, V26.B16, V26.B16
+	WORD $0x4e7c1c3c // bic v28.16b, v1.16b, v28.16b
+	VADD V29.B16, V23.B16, V23.B16
+	WORD $0x6e3b0739 // uhadd v25.16b, v25.16b, v27.16b
+	VADD V30.B16, V24.B16, V24.B16
+	WORD $0x6e3c075a // uhadd v26.16b, v26.16b, v28.16b
+	VAND V2.B16, V19.B16, V27.B16
+	VAND V2.B16, V20.B16, V28.B16
+	VAND V2.B16, V23.B16, V29.B16
+	VAND V2.B16, V24.B16, V30.B16
+	FMOVQ 16(R3), F18
+	WORD $0x4e919765 // sdot v5.4s, v27.16b, v17.16b
+	WORD $0x4e919786 // sdot v6.4s, v28.16b, v17.16b
+	WORD $0x4e9197a7 // sdot v7.4s, v29.16b, v17.16b
+	WORD $0x4e9197c8 // sdot v8.4s, v30.16b, v17.16b
+	VAND V2.B16, V21.B16, V27.B16
+	VAND V2.B16, V22.B16, V28.B16
+	VAND V2.B16, V25.B16, V29.B16
+	VAND V2.B16, V26.B16, V30.B16
+	FMOVQ 32(R3), F17
+	WORD $0x4e929765 // sdot v5.4s, v27.16b, v18.16b
+	WORD $0x4e929786 // sdot v6.4s, v28.16b, v18.16b
+	WORD $0x4e9297a7 // sdot v7.4s, v29.16b, v18.16b
+	WORD $0x4e9297c8 // sdot v8.4s, v30.16b, v18.16b
+	VAND V3.B16, V19.B16, V27.B16
+	VAND V3.B16, V20.B16, V28.B16
+	VAND V3.B16, V23.B16, V29.B16
+	VAND V3.B16, V24.B16, V30.B16
+	FMOVQ 48(R3), F18
+	WORD $0x4e919769 // sdot v9.4s, v27.16b, v17.16b
+	WORD $0x4e91978b // sdot v11.4s, v28.16b, v17.16b
+	WORD $0x4e9197ad // sdot v13.4s, v29.16b, v17.16b
+	WORD $0x4e9197cf // sdot v15.4s, v30.16b, v17.16b
+	VAND V3.B16, V21.B16, V27.B16
+	VAND V3.B16, V22.B16, V28.B16
+	VAND V3.B16, V25.B16, V29.B16
+	VAND V3.B16, V26.B16, V30.B16
+	FMOVQ 64(R3), F17
+	WORD $0x4e929769 // sdot v9.4s, v27.16b, v18.16b
+	WORD $0x4e92978b // sdot v11.4s, v28.16b, v18.16b
+	WORD $0x4e9297ad // sdot v13.4s, v29.16b, v18.16b
+	WORD $0x4e9297cf // sdot v15.4s, v30.16b, v18.16b
+	VAND V4.B16, V19.B16, V27.B16
+	VAND V4.B16, V20.B16, V28.B16
+	VAND V4.B16, V23.B16, V29.B16
+	VAND V4.B16, V24.B16, V30.B16
+	VUSHR $6, V19.B16, V19.B16
+	VUSHR $6, V20.B16, V20.B16
+	VUSHR $6, V23.B16, V23.B16
+	VUSHR $6, V24.B16, V24.B16
+	FMOVQ 80(R3), F18
+	WORD $0x4e91976a // sdot v10.4s, v27.16b, v17.16b
+	WORD $0x4e91978c // sdot v12.4s, v28.16b, v17.16b
+	WORD $0x4e9197ae // sdot v14.4s, v29.16b, v17.16b
+	WORD $0x4e9197d0 // sdot v16.4s, v30.16b, v17.16b
+	VAND V4.B16, V21.B16, V27.B16
+	VAND V4.B16, V22.B16, V28.B16
+	VAND V4.B16, V25.B16, V29.B16
+	VAND V4.B16, V26.B16, V30.B16
+	VUSHR $6, V21.B16, V21.B16
+	VUSHR $6, V22.B16, V22.B16
+	VUSHR $6, V25.B16, V25.B16
+	VUSHR $6, V26.B16, V26.B16
+	FMOVQ 96(R3), F17
+	WORD $0x4e92976a // sdot v10.4s, v27.16b, v18.16b
+	WORD $0x4e92978c // sdot v12.4s, v28.16b, v18.16b
+	WORD $0x4e9297ae // sdot v14.4s, v29.16b, v18.16b
+	WORD $0x4e9297d0 // sdot v16.4s, v30.16b, v18.16b
+	FMOVQ 112(R3), F18
+	WORD $0x4e919665 // sdot v5.4s, v19.16b, v17.16b
+	WORD $0x4e919686 // sdot v6.4s, v20.16b, v17.16b
+	WORD $0x4e9196e7 // sdot v7.4s, v23.16b, v17.16b
+	WORD $0x4e919708 // sdot v8.4s, v24.16b, v17.16b
+	WORD $0x4e9296a5 // sdot v5.4s, v21.16b, v18.16b
+	WORD $0x4e9296c6 // sdot v6.4s, v22.16b, v18.16b
+	WORD $0x4e929727 // sdot v7.4s, v25.16b, v18.16b
+	WORD $0x4e929748 // sdot v8.4s, v26.16b, v18.16b
 	ADD $32, R6
 	ADD $32, R7
 	ADD $32, R8
 	ADD $32, R9
-	ADD $128, R3
+	MOVD xStep+104(FP), R16
+	ADD R16, R3
 	SUBS $1, R4
 	BNE loop2
 
 	// Total the four rows and add them to y.
-	WORD $0x4f3e054a // sshr v10.4s, v10.4s, #2
-	VADD V10.S4, V9.S4, V9.S4
-	WORD $0x4f3c056b // sshr v11.4s, v11.4s, #4
-	VADD V11.S4, V9.S4, V9.S4
+	WORD $0x4f3e0529 // sshr v9.4s, v9.4s, #2
+	VADD V9.S4, V5.S4, V5.S4
+	WORD $0x4f3c054a // sshr v10.4s, v10.4s, #4
+	VADD V10.S4, V5.S4, V5.S4
+	WORD $0x4f3e056b // sshr v11.4s, v11.4s, #2
+	VADD V11.S4, V6.S4, V6.S4
+	WORD $0x4f3c058c // sshr v12.4s, v12.4s, #4
+	VADD V12.S4, V6.S4, V6.S4
 	WORD $0x4f3e05ad // sshr v13.4s, v13.4s, #2
-	VADD V13.S4, V12.S4, V12.S4
+	VADD V13.S4, V7.S4, V7.S4
 	WORD $0x4f3c05ce // sshr v14.4s, v14.4s, #4
-	VADD V14.S4, V12.S4, V12.S4
-	WORD $0x4f3e0610 // sshr v16.4s, v16.4s, #2
-	VADD V16.S4, V15.S4, V15.S4
-	WORD $0x4f3c0631 // sshr v17.4s, v17.4s, #4
-	VADD V17.S4, V15.S4, V15.S4
-	WORD $0x4f3e0673 // sshr v19.4s, v19.4s, #2
-	VADD V19.S4, V18.S4, V18.S4
-	WORD $0x4f3c0694 // sshr v20.4s, v20.4s, #4
-	VADD V20.S4, V18.S4, V18.S4
-	VADDP V12.S4, V9.S4, V9.S4
-	VADDP V18.S4, V15.S4, V15.S4
-	VADDP V15.S4, V9.S4, V9.S4
-	FMOVS xSum+112(FP), F7
-	VDUP V7.S[0], V7.S4
-	VSUB V7.S4, V9.S4, V9.S4
+	VADD V14.S4, V7.S4, V7.S4
+	WORD $0x4f3e05ef // sshr v15.4s, v15.4s, #2
+	VADD V15.S4, V8.S4, V8.S4
+	WORD $0x4f3c0610 // sshr v16.4s, v16.4s, #4
+	VADD V16.S4, V8.S4, V8.S4
 	MOVD yApart+24(FP), R5
 	MOVD R0, R6
 	MOVD R6, R7
@@ -560,31 +539,1758 @@ loop2:
 	ADD R5, R8
 	MOVD R8, R9
 	ADD R5, R9
-	VMOV V9.S[0], R16
+	VADDP V6.S4, V5.S4, V5.S4
+	VADDP V8.S4, V7.S4, V7.S4
+	VADDP V7.S4, V5.S4, V5.S4
+	VMOV V5.S[0], R16
 	MOVWU 0(R6), R17
 	ADDW R16, R17
 	MOVW R17, 0(R6)
-	VMOV V9.S[1], R16
+	VMOV V5.S[1], R16
 	MOVWU 0(R7), R17
 	ADDW R16, R17
 	MOVW R17, 0(R7)
-	VMOV V9.S[2], R16
+	VMOV V5.S[2], R16
 	MOVWU 0(R8), R17
 	ADDW R16, R17
 	MOVW R17, 0(R8)
-	VMOV V9.S[3], R16
+	VMOV V5.S[3], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
 	ADD $4, R0
-	MOVD stride+64(FP), R5
-	ADD R5, R1
+	MOVD stride+64(FP), R16
+	ADD R16, R1
 	SUBS $1, R2
 	BNE loop1
 	RET
 
-// func decodeTileNEON(tile []int8, w []byte, stride int, groups int, ahead int)
-TEXT ·decodeTileNEON(SB), NOSPLIT, $0-72
+// func dotPassNEON(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
+TEXT ·dotPassNEON(SB), NOSPLIT, $0-120
+	MOVD y_base+0(FP), R0
+	MOVD w_base+32(FP), R1
+	MOVD rows+72(FP), R2
+	MOVD ahead+64(FP), R3
+	MOVD $0x55555555, R16
+	VDUP R16, V0.S4
+	MOVD $0xaaaaaaaa, R16
+	VDUP R16, V1.S4
+	MOVD $0x03030303, R16
+	VDUP R16, V2.S4
+	LSR $1, R2
+	MOVD vectors+104(FP), R6
+	ADD $-2, R6
+	CBZ R6, else1
+	MOVD vectors+104(FP), R6
+	ADD $-3, R6
+	CBZ R6, else3
+
+	// With vectors = 4.
+
+loop5:
+	MOVD stride+56(FP), R6
+	MOVD R1, R7
+	MOVD R7, R8
+	ADD R6, R8
+	MOVD R8, R1
+	ADD R6, R1
+	MOVD x_base+80(FP), R4
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	MOVD chunks+112(FP), R5
+
+loop6:
+	ADD R3, R7, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R8, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R7), F13
+	FMOVQ 16(R7), F19
+	FMOVQ 0(R8), F14
+	FMOVQ 16(R8), F20
+	VZIP1 V19.D2, V13.D2, V15.D2
+	VZIP2 V19.D2, V13.D2, V17.D2
+	VZIP1 V20.D2, V14.D2, V16.D2
+	VZIP2 V20.D2, V14.D2, V18.D2
+	VAND V0.B16, V15.B16, V13.B16
+	WORD $0x4e711c13 // bic v19.16b, v0.16b, v17.16b
+	VAND V1.B16, V15.B16, V15.B16
+	WORD $0x4e711c31 // bic v17.16b, v1.16b, v17.16b
+	VAND V0.B16, V16.B16, V14.B16
+	WORD $0x4e721c14 // bic v20.16b, v0.16b, v18.16b
+	VAND V1.B16, V16.B16, V16.B16
+	WORD $0x4e721c32 // bic v18.16b, v1.16b, v18.16b
+	VADD V19.B16, V13.B16, V13.B16
+	WORD $0x6e3105ef // uhadd v15.16b, v15.16b, v17.16b
+	VADD V20.B16, V14.B16, V14.B16
+	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 128(R4), F12
+	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
+	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
+	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
+	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
+	FMOVQ 256(R4), F11
+	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
+	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
+	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
+	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
+	FMOVQ 384(R4), F12
+	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
+	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
+	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
+	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
+	FMOVQ 16(R4), F11
+	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
+	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
+	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
+	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
+	VAND V2.B16, V15.B16, V17.B16
+	VAND V2.B16, V16.B16, V18.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 144(R4), F12
+	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
+	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
+	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
+	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
+	FMOVQ 272(R4), F11
+	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
+	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
+	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
+	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
+	FMOVQ 400(R4), F12
+	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
+	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
+	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
+	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
+	FMOVQ 32(R4), F11
+	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
+	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
+	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
+	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 160(R4), F12
+	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
+	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
+	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
+	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
+	FMOVQ 288(R4), F11
+	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
+	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
+	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
+	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
+	FMOVQ 416(R4), F12
+	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
+	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
+	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
+	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
+	FMOVQ 48(R4), F11
+	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
+	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
+	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
+	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
+	VAND V2.B16, V15.B16, V17.B16
+	VAND V2.B16, V16.B16, V18.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 176(R4), F12
+	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
+	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
+	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
+	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
+	FMOVQ 304(R4), F11
+	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
+	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
+	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
+	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
+	FMOVQ 432(R4), F12
+	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
+	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
+	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
+	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
+	FMOVQ 64(R4), F11
+	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
+	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
+	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
+	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 192(R4), F12
+	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
+	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
+	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
+	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
+	FMOVQ 320(R4), F11
+	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
+	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
+	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
+	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
+	FMOVQ 448(R4), F12
+	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
+	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
+	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
+	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
+	FMOVQ 80(R4), F11
+	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
+	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
+	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
+	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
+	VAND V2.B16, V15.B16, V17.B16
+	VAND V2.B16, V16.B16, V18.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 208(R4), F12
+	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
+	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
+	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
+	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
+	FMOVQ 336(R4), F11
+	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
+	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
+	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
+	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
+	FMOVQ 464(R4), F12
+	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
+	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
+	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
+	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
+	FMOVQ 96(R4), F11
+	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
+	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
+	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
+	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
+	FMOVQ 224(R4), F12
+	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
+	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
+	WORD $0x0e2b81c7 // smlal v7.8h, v14.8b, v11.8b
+	WORD $0x4e2b81c7 // smlal2 v7.8h, v14.16b, v11.16b
+	FMOVQ 352(R4), F11
+	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
+	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
+	WORD $0x0e2c81c8 // smlal v8.8h, v14.8b, v12.8b
+	WORD $0x4e2c81c8 // smlal2 v8.8h, v14.16b, v12.16b
+	FMOVQ 480(R4), F12
+	WORD $0x0e2b81a5 // smlal v5.8h, v13.8b, v11.8b
+	WORD $0x4e2b81a5 // smlal2 v5.8h, v13.16b, v11.16b
+	WORD $0x0e2b81c9 // smlal v9.8h, v14.8b, v11.8b
+	WORD $0x4e2b81c9 // smlal2 v9.8h, v14.16b, v11.16b
+	FMOVQ 112(R4), F11
+	WORD $0x0e2c81a6 // smlal v6.8h, v13.8b, v12.8b
+	WORD $0x4e2c81a6 // smlal2 v6.8h, v13.16b, v12.16b
+	WORD $0x0e2c81ca // smlal v10.8h, v14.8b, v12.8b
+	WORD $0x4e2c81ca // smlal2 v10.8h, v14.16b, v12.16b
+	FMOVQ 240(R4), F12
+	WORD $0x0e2b81e3 // smlal v3.8h, v15.8b, v11.8b
+	WORD $0x4e2b81e3 // smlal2 v3.8h, v15.16b, v11.16b
+	WORD $0x0e2b8207 // smlal v7.8h, v16.8b, v11.8b
+	WORD $0x4e2b8207 // smlal2 v7.8h, v16.16b, v11.16b
+	FMOVQ 368(R4), F11
+	WORD $0x0e2c81e4 // smlal v4.8h, v15.8b, v12.8b
+	WORD $0x4e2c81e4 // smlal2 v4.8h, v15.16b, v12.16b
+	WORD $0x0e2c8208 // smlal v8.8h, v16.8b, v12.8b
+	WORD $0x4e2c8208 // smlal2 v8.8h, v16.16b, v12.16b
+	FMOVQ 496(R4), F12
+	WORD $0x0e2b81e5 // smlal v5.8h, v15.8b, v11.8b
+	WORD $0x4e2b81e5 // smlal2 v5.8h, v15.16b, v11.16b
+	WORD $0x0e2b8209 // smlal v9.8h, v16.8b, v11.8b
+	WORD $0x4e2b8209 // smlal2 v9.8h, v16.16b, v11.16b
+	WORD $0x0e2c81e6 // smlal v6.8h, v15.8b, v12.8b
+	WORD $0x4e2c81e6 // smlal2 v6.8h, v15.16b, v12.16b
+	WORD $0x0e2c820a // smlal v10.8h, v16.8b, v12.8b
+	WORD $0x4e2c820a // smlal2 v10.8h, v16.16b, v12.16b
+	ADD $32, R7
+	ADD $32, R8
+	ADD $512, R4
+	SUBS $1, R5
+	BNE loop6
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R6
+	MOVD R0, R7
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	VADDP V4.S4, V3.S4, V3.S4
+	VADDP V6.S4, V5.S4, V5.S4
+	VADDP V5.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[2], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[3], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	MOVD R0, R7
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	VADDP V8.S4, V7.S4, V7.S4
+	VADDP V10.S4, V9.S4, V9.S4
+	VADDP V9.S4, V7.S4, V7.S4
+	VMOV V7.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V7.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V7.S[2], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V7.S[3], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop5
+	B done4
+
+else3:
+
+	// With vectors = 3.
+
+loop7:
+	MOVD stride+56(FP), R6
+	MOVD R1, R7
+	MOVD R7, R8
+	ADD R6, R8
+	MOVD R8, R1
+	ADD R6, R1
+	MOVD x_base+80(FP), R4
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	MOVD chunks+112(FP), R5
+
+loop8:
+	ADD R3, R7, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R8, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F9
+	FMOVQ 0(R7), F11
+	FMOVQ 16(R7), F17
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F18
+	VZIP1 V17.D2, V11.D2, V13.D2
+	VZIP2 V17.D2, V11.D2, V15.D2
+	VZIP1 V18.D2, V12.D2, V14.D2
+	VZIP2 V18.D2, V12.D2, V16.D2
+	VAND V0.B16, V13.B16, V11.B16
+	WORD $0x4e6f1c11 // bic v17.16b, v0.16b, v15.16b
+	VAND V1.B16, V13.B16, V13.B16
+	WORD $0x4e6f1c2f // bic v15.16b, v1.16b, v15.16b
+	VAND V0.B16, V14.B16, V12.B16
+	WORD $0x4e701c12 // bic v18.16b, v0.16b, v16.16b
+	VAND V1.B16, V14.B16, V14.B16
+	WORD $0x4e701c30 // bic v16.16b, v1.16b, v16.16b
+	VADD V17.B16, V11.B16, V11.B16
+	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
+	VADD V18.B16, V12.B16, V12.B16
+	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 128(R4), F10
+	WORD $0x0e2981e3 // smlal v3.8h, v15.8b, v9.8b
+	WORD $0x4e2981e3 // smlal2 v3.8h, v15.16b, v9.16b
+	WORD $0x0e298206 // smlal v6.8h, v16.8b, v9.8b
+	WORD $0x4e298206 // smlal2 v6.8h, v16.16b, v9.16b
+	FMOVQ 256(R4), F9
+	WORD $0x0e2a81e4 // smlal v4.8h, v15.8b, v10.8b
+	WORD $0x4e2a81e4 // smlal2 v4.8h, v15.16b, v10.16b
+	WORD $0x0e2a8207 // smlal v7.8h, v16.8b, v10.8b
+	WORD $0x4e2a8207 // smlal2 v7.8h, v16.16b, v10.16b
+	FMOVQ 16(R4), F10
+	WORD $0x0e2981e5 // smlal v5.8h, v15.8b, v9.8b
+	WORD $0x4e2981e5 // smlal2 v5.8h, v15.16b, v9.16b
+	WORD $0x0e298208 // smlal v8.8h, v16.8b, v9.8b
+	WORD $0x4e298208 // smlal2 v8.8h, v16.16b, v9.16b
+	VAND V2.B16, V13.B16, V15.B16
+	VAND V2.B16, V14.B16, V16.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 144(R4), F9
+	WORD $0x0e2a81e3 // smlal v3.8h, v15.8b, v10.8b
+	WORD $0x4e2a81e3 // smlal2 v3.8h, v15.16b, v10.16b
+	WORD $0x0e2a8206 // smlal v6.8h, v16.8b, v10.8b
+	WORD $0x4e2a8206 // smlal2 v6.8h, v16.16b, v10.16b
+	FMOVQ 272(R4), F10
+	WORD $0x0e2981e4 // smlal v4.8h, v15.8b, v9.8b
+	WORD $0x4e2981e4 // smlal2 v4.8h, v15.16b, v9.16b
+	WORD $0x0e298207 // smlal v7.8h, v16.8b, v9.8b
+	WORD $0x4e298207 // smlal2 v7.8h, v16.16b, v9.16b
+	FMOVQ 32(R4), F9
+	WORD $0x0e2a81e5 // smlal v5.8h, v15.8b, v10.8b
+	WORD $0x4e2a81e5 // smlal2 v5.8h, v15.16b, v10.16b
+	WORD $0x0e2a8208 // smlal v8.8h, v16.8b, v10.8b
+	WORD $0x4e2a8208 // smlal2 v8.8h, v16.16b, v10.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 160(R4), F10
+	WORD $0x0e2981e3 // smlal v3.8h, v15.8b, v9.8b
+	WORD $0x4e2981e3 // smlal2 v3.8h, v15.16b, v9.16b
+	WORD $0x0e298206 // smlal v6.8h, v16.8b, v9.8b
+	WORD $0x4e298206 // smlal2 v6.8h, v16.16b, v9.16b
+	FMOVQ 288(R4), F9
+	WORD $0x0e2a81e4 // smlal v4.8h, v15.8b, v10.8b
+	WORD $0x4e2a81e4 // smlal2 v4.8h, v15.16b, v10.16b
+	WORD $0x0e2a8207 // smlal v7.8h, v16.8b, v10.8b
+	WORD $0x4e2a8207 // smlal2 v7.8h, v16.16b, v10.16b
+	FMOVQ 48(R4), F10
+	WORD $0x0e2981e5 // smlal v5.8h, v15.8b, v9.8b
+	WORD $0x4e2981e5 // smlal2 v5.8h, v15.16b, v9.16b
+	WORD $0x0e298208 // smlal v8.8h, v16.8b, v9.8b
+	WORD $0x4e298208 // smlal2 v8.8h, v16.16b, v9.16b
+	VAND V2.B16, V13.B16, V15.B16
+	VAND V2.B16, V14.B16, V16.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 176(R4), F9
+	WORD $0x0e2a81e3 // smlal v3.8h, v15.8b, v10.8b
+	WORD $0x4e2a81e3 // smlal2 v3.8h, v15.16b, v10.16b
+	WORD $0x0e2a8206 // smlal v6.8h, v16.8b, v10.8b
+	WORD $0x4e2a8206 // smlal2 v6.8h, v16.16b, v10.16b
+	FMOVQ 304(R4), F10
+	WORD $0x0e2981e4 // smlal v4.8h, v15.8b, v9.8b
+	WORD $0x4e2981e4 // smlal2 v4.8h, v15.16b, v9.16b
+	WORD $0x0e298207 // smlal v7.8h, v16.8b, v9.8b
+	WORD $0x4e298207 // smlal2 v7.8h, v16.16b, v9.16b
+	FMOVQ 64(R4), F9
+	WORD $0x0e2a81e5 // smlal v5.8h, v15.8b, v10.8b
+	WORD $0x4e2a81e5 // smlal2 v5.8h, v15.16b, v10.16b
+	WORD $0x0e2a8208 // smlal v8.8h, v16.8b, v10.8b
+	WORD $0x4e2a8208 // smlal2 v8.8h, v16.16b, v10.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 192(R4), F10
+	WORD $0x0e2981e3 // smlal v3.8h, v15.8b, v9.8b
+	WORD $0x4e2981e3 // smlal2 v3.8h, v15.16b, v9.16b
+	WORD $0x0e298206 // smlal v6.8h, v16.8b, v9.8b
+	WORD $0x4e298206 // smlal2 v6.8h, v16.16b, v9.16b
+	FMOVQ 320(R4), F9
+	WORD $0x0e2a81e4 // smlal v4.8h, v15.8b, v10.8b
+	WORD $0x4e2a81e4 // smlal2 v4.8h, v15.16b, v10.16b
+	WORD $0x0e2a8207 // smlal v7.8h, v16.8b, v10.8b
+	WORD $0x4e2a8207 // smlal2 v7.8h, v16.16b, v10.16b
+	FMOVQ 80(R4), F10
+	WORD $0x0e2981e5 // smlal v5.8h, v15.8b, v9.8b
+	WORD $0x4e2981e5 // smlal2 v5.8h, v15.16b, v9.16b
+	WORD $0x0e298208 // smlal v8.8h, v16.8b, v9.8b
+	WORD $0x4e298208 // smlal2 v8.8h, v16.16b, v9.16b
+	VAND V2.B16, V13.B16, V15.B16
+	VAND V2.B16, V14.B16, V16.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 208(R4), F9
+	WORD $0x0e2a81e3 // smlal v3.8h, v15.8b, v10.8b
+	WORD $0x4e2a81e3 // smlal2 v3.8h, v15.16b, v10.16b
+	WORD $0x0e2a8206 // smlal v6.8h, v16.8b, v10.8b
+	WORD $0x4e2a8206 // smlal2 v6.8h, v16.16b, v10.16b
+	FMOVQ 336(R4), F10
+	WORD $0x0e2981e4 // smlal v4.8h, v15.8b, v9.8b
+	WORD $0x4e2981e4 // smlal2 v4.8h, v15.16b, v9.16b
+	WORD $0x0e298207 // smlal v7.8h, v16.8b, v9.8b
+	WORD $0x4e298207 // smlal2 v7.8h, v16.16b, v9.16b
+	FMOVQ 96(R4), F9
+	WORD $0x0e2a81e5 // smlal v5.8h, v15.8b, v10.8b
+	WORD $0x4e2a81e5 // smlal2 v5.8h, v15.16b, v10.16b
+	WORD $0x0e2a8208 // smlal v8.8h, v16.8b, v10.8b
+	WORD $0x4e2a8208 // smlal2 v8.8h, v16.16b, v10.16b
+	FMOVQ 224(R4), F10
+	WORD $0x0e298163 // smlal v3.8h, v11.8b, v9.8b
+	WORD $0x4e298163 // smlal2 v3.8h, v11.16b, v9.16b
+	WORD $0x0e298186 // smlal v6.8h, v12.8b, v9.8b
+	WORD $0x4e298186 // smlal2 v6.8h, v12.16b, v9.16b
+	FMOVQ 352(R4), F9
+	WORD $0x0e2a8164 // smlal v4.8h, v11.8b, v10.8b
+	WORD $0x4e2a8164 // smlal2 v4.8h, v11.16b, v10.16b
+	WORD $0x0e2a8187 // smlal v7.8h, v12.8b, v10.8b
+	WORD $0x4e2a8187 // smlal2 v7.8h, v12.16b, v10.16b
+	FMOVQ 112(R4), F10
+	WORD $0x0e298165 // smlal v5.8h, v11.8b, v9.8b
+	WORD $0x4e298165 // smlal2 v5.8h, v11.16b, v9.16b
+	WORD $0x0e298188 // smlal v8.8h, v12.8b, v9.8b
+	WORD $0x4e298188 // smlal2 v8.8h, v12.16b, v9.16b
+	FMOVQ 240(R4), F9
+	WORD $0x0e2a81a3 // smlal v3.8h, v13.8b, v10.8b
+	WORD $0x4e2a81a3 // smlal2 v3.8h, v13.16b, v10.16b
+	WORD $0x0e2a81c6 // smlal v6.8h, v14.8b, v10.8b
+	WORD $0x4e2a81c6 // smlal2 v6.8h, v14.16b, v10.16b
+	FMOVQ 368(R4), F10
+	WORD $0x0e2981a4 // smlal v4.8h, v13.8b, v9.8b
+	WORD $0x4e2981a4 // smlal2 v4.8h, v13.16b, v9.16b
+	WORD $0x0e2981c7 // smlal v7.8h, v14.8b, v9.8b
+	WORD $0x4e2981c7 // smlal2 v7.8h, v14.16b, v9.16b
+	WORD $0x0e2a81a5 // smlal v5.8h, v13.8b, v10.8b
+	WORD $0x4e2a81a5 // smlal2 v5.8h, v13.16b, v10.16b
+	WORD $0x0e2a81c8 // smlal v8.8h, v14.8b, v10.8b
+	WORD $0x4e2a81c8 // smlal2 v8.8h, v14.16b, v10.16b
+	ADD $32, R7
+	ADD $32, R8
+	ADD $384, R4
+	SUBS $1, R5
+	BNE loop8
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R6
+	MOVD R0, R7
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	VADDP V4.S4, V3.S4, V3.S4
+	VADDP V9.S4, V5.S4, V5.S4
+	VADDP V5.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[2], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	MOVD R0, R7
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	VADDP V7.S4, V6.S4, V6.S4
+	VADDP V9.S4, V8.S4, V8.S4
+	VADDP V8.S4, V6.S4, V6.S4
+	VMOV V6.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V6.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V6.S[2], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop7
+
+done4:
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop9:
+	MOVD stride+56(FP), R6
+	MOVD R1, R7
+	MOVD R7, R8
+	ADD R6, R8
+	MOVD R8, R1
+	ADD R6, R1
+	MOVD x_base+80(FP), R4
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	MOVD chunks+112(FP), R5
+
+loop10:
+	ADD R3, R7, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R8, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F7
+	FMOVQ 0(R7), F9
+	FMOVQ 16(R7), F15
+	FMOVQ 0(R8), F10
+	FMOVQ 16(R8), F16
+	VZIP1 V15.D2, V9.D2, V11.D2
+	VZIP2 V15.D2, V9.D2, V13.D2
+	VZIP1 V16.D2, V10.D2, V12.D2
+	VZIP2 V16.D2, V10.D2, V14.D2
+	VAND V0.B16, V11.B16, V9.B16
+	WORD $0x4e6d1c0f // bic v15.16b, v0.16b, v13.16b
+	VAND V1.B16, V11.B16, V11.B16
+	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
+	VAND V0.B16, V12.B16, V10.B16
+	WORD $0x4e6e1c10 // bic v16.16b, v0.16b, v14.16b
+	VAND V1.B16, V12.B16, V12.B16
+	WORD $0x4e6e1c2e // bic v14.16b, v1.16b, v14.16b
+	VADD V15.B16, V9.B16, V9.B16
+	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
+	VADD V16.B16, V10.B16, V10.B16
+	WORD $0x6e2e058c // uhadd v12.16b, v12.16b, v14.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 128(R4), F8
+	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
+	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
+	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
+	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
+	FMOVQ 16(R4), F7
+	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
+	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
+	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
+	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
+	VAND V2.B16, V11.B16, V13.B16
+	VAND V2.B16, V12.B16, V14.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 144(R4), F8
+	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
+	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
+	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
+	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
+	FMOVQ 32(R4), F7
+	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
+	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
+	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
+	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 160(R4), F8
+	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
+	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
+	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
+	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
+	FMOVQ 48(R4), F7
+	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
+	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
+	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
+	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
+	VAND V2.B16, V11.B16, V13.B16
+	VAND V2.B16, V12.B16, V14.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 176(R4), F8
+	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
+	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
+	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
+	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
+	FMOVQ 64(R4), F7
+	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
+	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
+	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
+	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 192(R4), F8
+	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
+	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
+	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
+	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
+	FMOVQ 80(R4), F7
+	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
+	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
+	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
+	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
+	VAND V2.B16, V11.B16, V13.B16
+	VAND V2.B16, V12.B16, V14.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 208(R4), F8
+	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
+	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
+	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
+	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
+	FMOVQ 96(R4), F7
+	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
+	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
+	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
+	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
+	FMOVQ 224(R4), F8
+	WORD $0x0e278123 // smlal v3.8h, v9.8b, v7.8b
+	WORD $0x4e278123 // smlal2 v3.8h, v9.16b, v7.16b
+	WORD $0x0e278145 // smlal v5.8h, v10.8b, v7.8b
+	WORD $0x4e278145 // smlal2 v5.8h, v10.16b, v7.16b
+	FMOVQ 112(R4), F7
+	WORD $0x0e288124 // smlal v4.8h, v9.8b, v8.8b
+	WORD $0x4e288124 // smlal2 v4.8h, v9.16b, v8.16b
+	WORD $0x0e288146 // smlal v6.8h, v10.8b, v8.8b
+	WORD $0x4e288146 // smlal2 v6.8h, v10.16b, v8.16b
+	FMOVQ 240(R4), F8
+	WORD $0x0e278163 // smlal v3.8h, v11.8b, v7.8b
+	WORD $0x4e278163 // smlal2 v3.8h, v11.16b, v7.16b
+	WORD $0x0e278185 // smlal v5.8h, v12.8b, v7.8b
+	WORD $0x4e278185 // smlal2 v5.8h, v12.16b, v7.16b
+	WORD $0x0e288164 // smlal v4.8h, v11.8b, v8.8b
+	WORD $0x4e288164 // smlal2 v4.8h, v11.16b, v8.16b
+	WORD $0x0e288186 // smlal v6.8h, v12.8b, v8.8b
+	WORD $0x4e288186 // smlal2 v6.8h, v12.16b, v8.16b
+	ADD $32, R7
+	ADD $32, R8
+	ADD $256, R4
+	SUBS $1, R5
+	BNE loop10
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R6
+	MOVD R0, R7
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	VADDP V4.S4, V3.S4, V3.S4
+	VADDP V8.S4, V7.S4, V7.S4
+	VADDP V7.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	MOVD R0, R7
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	VADDP V6.S4, V5.S4, V5.S4
+	VADDP V8.S4, V7.S4, V7.S4
+	VADDP V7.S4, V5.S4, V5.S4
+	VMOV V5.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V5.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop9
+
+done2:
+	RET
+
+// func dotPassNEONDot(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
+TEXT ·dotPassNEONDot(SB), NOSPLIT, $0-120
+	MOVD y_base+0(FP), R0
+	MOVD w_base+32(FP), R1
+	MOVD rows+72(FP), R2
+	MOVD ahead+64(FP), R3
+	MOVD $0x55555555, R16
+	VDUP R16, V0.S4
+	MOVD $0xaaaaaaaa, R16
+	VDUP R16, V1.S4
+	MOVD $0x03030303, R16
+	VDUP R16, V2.S4
+	LSR $1, R2
+	MOVD vectors+104(FP), R6
+	ADD $-2, R6
+	CBZ R6, else1
+	MOVD vectors+104(FP), R6
+	ADD $-3, R6
+	CBZ R6, else3
+	MOVD vectors+104(FP), R6
+	ADD $-4, R6
+	CBZ R6, else5
+
+	// With vectors = 5.
+
+loop7:
+	MOVD stride+56(FP), R6
+	MOVD R1, R7
+	MOVD R7, R8
+	ADD R6, R8
+	MOVD R8, R1
+	ADD R6, R1
+	MOVD x_base+80(FP), R4
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	MOVD chunks+112(FP), R5
+
+loop8:
+	ADD R3, R7, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R8, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F13
+	FMOVQ 0(R7), F15
+	FMOVQ 16(R7), F21
+	FMOVQ 0(R8), F16
+	FMOVQ 16(R8), F22
+	VZIP1 V21.D2, V15.D2, V17.D2
+	VZIP2 V21.D2, V15.D2, V19.D2
+	VZIP1 V22.D2, V16.D2, V18.D2
+	VZIP2 V22.D2, V16.D2, V20.D2
+	VAND V0.B16, V17.B16, V15.B16
+	WORD $0x4e731c15 // bic v21.16b, v0.16b, v19.16b
+	VAND V1.B16, V17.B16, V17.B16
+	WORD $0x4e731c33 // bic v19.16b, v1.16b, v19.16b
+	VAND V0.B16, V18.B16, V16.B16
+	WORD $0x4e741c16 // bic v22.16b, v0.16b, v20.16b
+	VAND V1.B16, V18.B16, V18.B16
+	WORD $0x4e741c34 // bic v20.16b, v1.16b, v20.16b
+	VADD V21.B16, V15.B16, V15.B16
+	WORD $0x6e330631 // uhadd v17.16b, v17.16b, v19.16b
+	VADD V22.B16, V16.B16, V16.B16
+	WORD $0x6e340652 // uhadd v18.16b, v18.16b, v20.16b
+	VAND V2.B16, V15.B16, V19.B16
+	VAND V2.B16, V16.B16, V20.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 128(R4), F14
+	WORD $0x4e8d9663 // sdot v3.4s, v19.16b, v13.16b
+	WORD $0x4e8d9688 // sdot v8.4s, v20.16b, v13.16b
+	FMOVQ 256(R4), F13
+	WORD $0x4e8e9664 // sdot v4.4s, v19.16b, v14.16b
+	WORD $0x4e8e9689 // sdot v9.4s, v20.16b, v14.16b
+	FMOVQ 384(R4), F14
+	WORD $0x4e8d9665 // sdot v5.4s, v19.16b, v13.16b
+	WORD $0x4e8d968a // sdot v10.4s, v20.16b, v13.16b
+	FMOVQ 512(R4), F13
+	WORD $0x4e8e9666 // sdot v6.4s, v19.16b, v14.16b
+	WORD $0x4e8e968b // sdot v11.4s, v20.16b, v14.16b
+	FMOVQ 16(R4), F14
+	WORD $0x4e8d9667 // sdot v7.4s, v19.16b, v13.16b
+	WORD $0x4e8d968c // sdot v12.4s, v20.16b, v13.16b
+	VAND V2.B16, V17.B16, V19.B16
+	VAND V2.B16, V18.B16, V20.B16
+	VUSHR $2, V17.B16, V17.B16
+	VUSHR $2, V18.B16, V18.B16
+	FMOVQ 144(R4), F13
+	WORD $0x4e8e9663 // sdot v3.4s, v19.16b, v14.16b
+	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
+	FMOVQ 272(R4), F14
+	WORD $0x4e8d9664 // sdot v4.4s, v19.16b, v13.16b
+	WORD $0x4e8d9689 // sdot v9.4s, v20.16b, v13.16b
+	FMOVQ 400(R4), F13
+	WORD $0x4e8e9665 // sdot v5.4s, v19.16b, v14.16b
+	WORD $0x4e8e968a // sdot v10.4s, v20.16b, v14.16b
+	FMOVQ 528(R4), F14
+	WORD $0x4e8d9666 // sdot v6.4s, v19.16b, v13.16b
+	WORD $0x4e8d968b // sdot v11.4s, v20.16b, v13.16b
+	FMOVQ 32(R4), F13
+	WORD $0x4e8e9667 // sdot v7.4s, v19.16b, v14.16b
+	WORD $0x4e8e968c // sdot v12.4s, v20.16b, v14.16b
+	VAND V2.B16, V15.B16, V19.B16
+	VAND V2.B16, V16.B16, V20.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 160(R4), F14
+	WORD $0x4e8d9663 // sdot v3.4s, v19.16b, v13.16b
+	WORD $0x4e8d9688 // sdot v8.4s, v20.16b, v13.16b
+	FMOVQ 288(R4), F13
+	WORD $0x4e8e9664 // sdot v4.4s, v19.16b, v14.16b
+	WORD $0x4e8e9689 // sdot v9.4s, v20.16b, v14.16b
+	FMOVQ 416(R4), F14
+	WORD $0x4e8d9665 // sdot v5.4s, v19.16b, v13.16b
+	WORD $0x4e8d968a // sdot v10.4s, v20.16b, v13.16b
+	FMOVQ 544(R4), F13
+	WORD $0x4e8e9666 // sdot v6.4s, v19.16b, v14.16b
+	WORD $0x4e8e968b // sdot v11.4s, v20.16b, v14.16b
+	FMOVQ 48(R4), F14
+	WORD $0x4e8d9667 // sdot v7.4s, v19.16b, v13.16b
+	WORD $0x4e8d968c // sdot v12.4s, v20.16b, v13.16b
+	VAND V2.B16, V17.B16, V19.B16
+	VAND V2.B16, V18.B16, V20.B16
+	VUSHR $2, V17.B16, V17.B16
+	VUSHR $2, V18.B16, V18.B16
+	FMOVQ 176(R4), F13
+	WORD $0x4e8e9663 // sdot v3.4s, v19.16b, v14.16b
+	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
+	FMOVQ 304(R4), F14
+	WORD $0x4e8d9664 // sdot v4.4s, v19.16b, v13.16b
+	WORD $0x4e8d9689 // sdot v9.4s, v20.16b, v13.16b
+	FMOVQ 432(R4), F13
+	WORD $0x4e8e9665 // sdot v5.4s, v19.16b, v14.16b
+	WORD $0x4e8e968a // sdot v10.4s, v20.16b, v14.16b
+	FMOVQ 560(R4), F14
+	WORD $0x4e8d9666 // sdot v6.4s, v19.16b, v13.16b
+	WORD $0x4e8d968b // sdot v11.4s, v20.16b, v13.16b
+	FMOVQ 64(R4), F13
+	WORD $0x4e8e9667 // sdot v7.4s, v19.16b, v14.16b
+	WORD $0x4e8e968c // sdot v12.4s, v20.16b, v14.16b
+	VAND V2.B16, V15.B16, V19.B16
+	VAND V2.B16, V16.B16, V20.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 192(R4), F14
+	WORD $0x4e8d9663 // sdot v3.4s, v19.16b, v13.16b
+	WORD $0x4e8d9688 // sdot v8.4s, v20.16b, v13.16b
+	FMOVQ 320(R4), F13
+	WORD $0x4e8e9664 // sdot v4.4s, v19.16b, v14.16b
+	WORD $0x4e8e9689 // sdot v9.4s, v20.16b, v14.16b
+	FMOVQ 448(R4), F14
+	WORD $0x4e8d9665 // sdot v5.4s, v19.16b, v13.16b
+	WORD $0x4e8d968a // sdot v10.4s, v20.16b, v13.16b
+	FMOVQ 576(R4), F13
+	WORD $0x4e8e9666 // sdot v6.4s, v19.16b, v14.16b
+	WORD $0x4e8e968b // sdot v11.4s, v20.16b, v14.16b
+	FMOVQ 80(R4), F14
+	WORD $0x4e8d9667 // sdot v7.4s, v19.16b, v13.16b
+	WORD $0x4e8d968c // sdot v12.4s, v20.16b, v13.16b
+	VAND V2.B16, V17.B16, V19.B16
+	VAND V2.B16, V18.B16, V20.B16
+	VUSHR $2, V17.B16, V17.B16
+	VUSHR $2, V18.B16, V18.B16
+	FMOVQ 208(R4), F13
+	WORD $0x4e8e9663 // sdot v3.4s, v19.16b, v14.16b
+	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
+	FMOVQ 336(R4), F14
+	WORD $0x4e8d9664 // sdot v4.4s, v19.16b, v13.16b
+	WORD $0x4e8d9689 // sdot v9.4s, v20.16b, v13.16b
+	FMOVQ 464(R4), F13
+	WORD $0x4e8e9665 // sdot v5.4s, v19.16b, v14.16b
+	WORD $0x4e8e968a // sdot v10.4s, v20.16b, v14.16b
+	FMOVQ 592(R4), F14
+	WORD $0x4e8d9666 // sdot v6.4s, v19.16b, v13.16b
+	WORD $0x4e8d968b // sdot v11.4s, v20.16b, v13.16b
+	FMOVQ 96(R4), F13
+	WORD $0x4e8e9667 // sdot v7.4s, v19.16b, v14.16b
+	WORD $0x4e8e968c // sdot v12.4s, v20.16b, v14.16b
+	FMOVQ 224(R4), F14
+	WORD $0x4e8d95e3 // sdot v3.4s, v15.16b, v13.16b
+	WORD $0x4e8d9608 // sdot v8.4s, v16.16b, v13.16b
+	FMOVQ 352(R4), F13
+	WORD $0x4e8e95e4 // sdot v4.4s, v15.16b, v14.16b
+	WORD $0x4e8e9609 // sdot v9.4s, v16.16b, v14.16b
+	FMOVQ 480(R4), F14
+	WORD $0x4e8d95e5 // sdot v5.4s, v15.16b, v13.16b
+	WORD $0x4e8d960a // sdot v10.4s, v16.16b, v13.16b
+	FMOVQ 608(R4), F13
+	WORD $0x4e8e95e6 // sdot v6.4s, v15.16b, v14.16b
+	WORD $0x4e8e960b // sdot v11.4s, v16.16b, v14.16b
+	FMOVQ 112(R4), F14
+	WORD $0x4e8d95e7 // sdot v7.4s, v15.16b, v13.16b
+	WORD $0x4e8d960c // sdot v12.4s, v16.16b, v13.16b
+	FMOVQ 240(R4), F13
+	WORD $0x4e8e9623 // sdot v3.4s, v17.16b, v14.16b
+	WORD $0x4e8e9648 // sdot v8.4s, v18.16b, v14.16b
+	FMOVQ 368(R4), F14
+	WORD $0x4e8d9624 // sdot v4.4s, v17.16b, v13.16b
+	WORD $0x4e8d9649 // sdot v9.4s, v18.16b, v13.16b
+	FMOVQ 496(R4), F13
+	WORD $0x4e8e9625 // sdot v5.4s, v17.16b, v14.16b
+	WORD $0x4e8e964a // sdot v10.4s, v18.16b, v14.16b
+	FMOVQ 624(R4), F14
+	WORD $0x4e8d9626 // sdot v6.4s, v17.16b, v13.16b
+	WORD $0x4e8d964b // sdot v11.4s, v18.16b, v13.16b
+	WORD $0x4e8e9627 // sdot v7.4s, v17.16b, v14.16b
+	WORD $0x4e8e964c // sdot v12.4s, v18.16b, v14.16b
+	ADD $32, R7
+	ADD $32, R8
+	ADD $640, R4
+	SUBS $1, R5
+	BNE loop8
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R6
+	MOVD R0, R7
+	VADDP V4.S4, V3.S4, V3.S4
+	VADDP V6.S4, V5.S4, V5.S4
+	VADDP V5.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[2], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[3], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	VADDP V13.S4, V7.S4, V7.S4
+	VADDP V15.S4, V14.S4, V14.S4
+	VADDP V14.S4, V7.S4, V7.S4
+	ADD R6, R7
+	VMOV V7.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	MOVD R0, R7
+	VADDP V9.S4, V8.S4, V8.S4
+	VADDP V11.S4, V10.S4, V10.S4
+	VADDP V10.S4, V8.S4, V8.S4
+	VMOV V8.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V8.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V8.S[2], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V8.S[3], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	VADDP V13.S4, V12.S4, V12.S4
+	VADDP V15.S4, V14.S4, V14.S4
+	VADDP V14.S4, V12.S4, V12.S4
+	ADD R6, R7
+	VMOV V12.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop7
+	B done6
+
+else5:
+
+	// With vectors = 4.
+
+loop9:
+	MOVD stride+56(FP), R6
+	MOVD R1, R7
+	MOVD R7, R8
+	ADD R6, R8
+	MOVD R8, R1
+	ADD R6, R1
+	MOVD x_base+80(FP), R4
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	MOVD chunks+112(FP), R5
+
+loop10:
+	ADD R3, R7, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R8, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F11
+	FMOVQ 0(R7), F13
+	FMOVQ 16(R7), F19
+	FMOVQ 0(R8), F14
+	FMOVQ 16(R8), F20
+	VZIP1 V19.D2, V13.D2, V15.D2
+	VZIP2 V19.D2, V13.D2, V17.D2
+	VZIP1 V20.D2, V14.D2, V16.D2
+	VZIP2 V20.D2, V14.D2, V18.D2
+	VAND V0.B16, V15.B16, V13.B16
+	WORD $0x4e711c13 // bic v19.16b, v0.16b, v17.16b
+	VAND V1.B16, V15.B16, V15.B16
+	WORD $0x4e711c31 // bic v17.16b, v1.16b, v17.16b
+	VAND V0.B16, V16.B16, V14.B16
+	WORD $0x4e721c14 // bic v20.16b, v0.16b, v18.16b
+	VAND V1.B16, V16.B16, V16.B16
+	WORD $0x4e721c32 // bic v18.16b, v1.16b, v18.16b
+	VADD V19.B16, V13.B16, V13.B16
+	WORD $0x6e3105ef // uhadd v15.16b, v15.16b, v17.16b
+	VADD V20.B16, V14.B16, V14.B16
+	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 128(R4), F12
+	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
+	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
+	FMOVQ 256(R4), F11
+	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
+	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
+	FMOVQ 384(R4), F12
+	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
+	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
+	FMOVQ 16(R4), F11
+	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
+	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
+	VAND V2.B16, V15.B16, V17.B16
+	VAND V2.B16, V16.B16, V18.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 144(R4), F12
+	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
+	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
+	FMOVQ 272(R4), F11
+	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
+	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
+	FMOVQ 400(R4), F12
+	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
+	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
+	FMOVQ 32(R4), F11
+	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
+	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 160(R4), F12
+	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
+	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
+	FMOVQ 288(R4), F11
+	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
+	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
+	FMOVQ 416(R4), F12
+	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
+	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
+	FMOVQ 48(R4), F11
+	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
+	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
+	VAND V2.B16, V15.B16, V17.B16
+	VAND V2.B16, V16.B16, V18.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 176(R4), F12
+	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
+	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
+	FMOVQ 304(R4), F11
+	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
+	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
+	FMOVQ 432(R4), F12
+	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
+	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
+	FMOVQ 64(R4), F11
+	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
+	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 192(R4), F12
+	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
+	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
+	FMOVQ 320(R4), F11
+	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
+	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
+	FMOVQ 448(R4), F12
+	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
+	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
+	FMOVQ 80(R4), F11
+	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
+	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
+	VAND V2.B16, V15.B16, V17.B16
+	VAND V2.B16, V16.B16, V18.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 208(R4), F12
+	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
+	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
+	FMOVQ 336(R4), F11
+	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
+	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
+	FMOVQ 464(R4), F12
+	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
+	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
+	FMOVQ 96(R4), F11
+	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
+	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
+	FMOVQ 224(R4), F12
+	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c7 // sdot v7.4s, v14.16b, v11.16b
+	FMOVQ 352(R4), F11
+	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
+	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
+	FMOVQ 480(R4), F12
+	WORD $0x4e8b95a5 // sdot v5.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c9 // sdot v9.4s, v14.16b, v11.16b
+	FMOVQ 112(R4), F11
+	WORD $0x4e8c95a6 // sdot v6.4s, v13.16b, v12.16b
+	WORD $0x4e8c95ca // sdot v10.4s, v14.16b, v12.16b
+	FMOVQ 240(R4), F12
+	WORD $0x4e8b95e3 // sdot v3.4s, v15.16b, v11.16b
+	WORD $0x4e8b9607 // sdot v7.4s, v16.16b, v11.16b
+	FMOVQ 368(R4), F11
+	WORD $0x4e8c95e4 // sdot v4.4s, v15.16b, v12.16b
+	WORD $0x4e8c9608 // sdot v8.4s, v16.16b, v12.16b
+	FMOVQ 496(R4), F12
+	WORD $0x4e8b95e5 // sdot v5.4s, v15.16b, v11.16b
+	WORD $0x4e8b9609 // sdot v9.4s, v16.16b, v11.16b
+	WORD $0x4e8c95e6 // sdot v6.4s, v15.16b, v12.16b
+	WORD $0x4e8c960a // sdot v10.4s, v16.16b, v12.16b
+	ADD $32, R7
+	ADD $32, R8
+	ADD $512, R4
+	SUBS $1, R5
+	BNE loop10
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R6
+	MOVD R0, R7
+	VADDP V4.S4, V3.S4, V3.S4
+	VADDP V6.S4, V5.S4, V5.S4
+	VADDP V5.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[2], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[3], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	MOVD R0, R7
+	VADDP V8.S4, V7.S4, V7.S4
+	VADDP V10.S4, V9.S4, V9.S4
+	VADDP V9.S4, V7.S4, V7.S4
+	VMOV V7.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V7.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V7.S[2], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V7.S[3], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop9
+
+done6:
+	B done4
+
+else3:
+
+	// With vectors = 3.
+
+loop11:
+	MOVD stride+56(FP), R6
+	MOVD R1, R7
+	MOVD R7, R8
+	ADD R6, R8
+	MOVD R8, R1
+	ADD R6, R1
+	MOVD x_base+80(FP), R4
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	MOVD chunks+112(FP), R5
+
+loop12:
+	ADD R3, R7, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R8, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F9
+	FMOVQ 0(R7), F11
+	FMOVQ 16(R7), F17
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F18
+	VZIP1 V17.D2, V11.D2, V13.D2
+	VZIP2 V17.D2, V11.D2, V15.D2
+	VZIP1 V18.D2, V12.D2, V14.D2
+	VZIP2 V18.D2, V12.D2, V16.D2
+	VAND V0.B16, V13.B16, V11.B16
+	WORD $0x4e6f1c11 // bic v17.16b, v0.16b, v15.16b
+	VAND V1.B16, V13.B16, V13.B16
+	WORD $0x4e6f1c2f // bic v15.16b, v1.16b, v15.16b
+	VAND V0.B16, V14.B16, V12.B16
+	WORD $0x4e701c12 // bic v18.16b, v0.16b, v16.16b
+	VAND V1.B16, V14.B16, V14.B16
+	WORD $0x4e701c30 // bic v16.16b, v1.16b, v16.16b
+	VADD V17.B16, V11.B16, V11.B16
+	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
+	VADD V18.B16, V12.B16, V12.B16
+	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 128(R4), F10
+	WORD $0x4e8995e3 // sdot v3.4s, v15.16b, v9.16b
+	WORD $0x4e899606 // sdot v6.4s, v16.16b, v9.16b
+	FMOVQ 256(R4), F9
+	WORD $0x4e8a95e4 // sdot v4.4s, v15.16b, v10.16b
+	WORD $0x4e8a9607 // sdot v7.4s, v16.16b, v10.16b
+	FMOVQ 16(R4), F10
+	WORD $0x4e8995e5 // sdot v5.4s, v15.16b, v9.16b
+	WORD $0x4e899608 // sdot v8.4s, v16.16b, v9.16b
+	VAND V2.B16, V13.B16, V15.B16
+	VAND V2.B16, V14.B16, V16.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 144(R4), F9
+	WORD $0x4e8a95e3 // sdot v3.4s, v15.16b, v10.16b
+	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
+	FMOVQ 272(R4), F10
+	WORD $0x4e8995e4 // sdot v4.4s, v15.16b, v9.16b
+	WORD $0x4e899607 // sdot v7.4s, v16.16b, v9.16b
+	FMOVQ 32(R4), F9
+	WORD $0x4e8a95e5 // sdot v5.4s, v15.16b, v10.16b
+	WORD $0x4e8a9608 // sdot v8.4s, v16.16b, v10.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 160(R4), F10
+	WORD $0x4e8995e3 // sdot v3.4s, v15.16b, v9.16b
+	WORD $0x4e899606 // sdot v6.4s, v16.16b, v9.16b
+	FMOVQ 288(R4), F9
+	WORD $0x4e8a95e4 // sdot v4.4s, v15.16b, v10.16b
+	WORD $0x4e8a9607 // sdot v7.4s, v16.16b, v10.16b
+	FMOVQ 48(R4), F10
+	WORD $0x4e8995e5 // sdot v5.4s, v15.16b, v9.16b
+	WORD $0x4e899608 // sdot v8.4s, v16.16b, v9.16b
+	VAND V2.B16, V13.B16, V15.B16
+	VAND V2.B16, V14.B16, V16.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 176(R4), F9
+	WORD $0x4e8a95e3 // sdot v3.4s, v15.16b, v10.16b
+	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
+	FMOVQ 304(R4), F10
+	WORD $0x4e8995e4 // sdot v4.4s, v15.16b, v9.16b
+	WORD $0x4e899607 // sdot v7.4s, v16.16b, v9.16b
+	FMOVQ 64(R4), F9
+	WORD $0x4e8a95e5 // sdot v5.4s, v15.16b, v10.16b
+	WORD $0x4e8a9608 // sdot v8.4s, v16.16b, v10.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 192(R4), F10
+	WORD $0x4e8995e3 // sdot v3.4s, v15.16b, v9.16b
+	WORD $0x4e899606 // sdot v6.4s, v16.16b, v9.16b
+	FMOVQ 320(R4), F9
+	WORD $0x4e8a95e4 // sdot v4.4s, v15.16b, v10.16b
+	WORD $0x4e8a9607 // sdot v7.4s, v16.16b, v10.16b
+	FMOVQ 80(R4), F10
+	WORD $0x4e8995e5 // sdot v5.4s, v15.16b, v9.16b
+	WORD $0x4e899608 // sdot v8.4s, v16.16b, v9.16b
+	VAND V2.B16, V13.B16, V15.B16
+	VAND V2.B16, V14.B16, V16.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 208(R4), F9
+	WORD $0x4e8a95e3 // sdot v3.4s, v15.16b, v10.16b
+	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
+	FMOVQ 336(R4), F10
+	WORD $0x4e8995e4 // sdot v4.4s, v15.16b, v9.16b
+	WORD $0x4e899607 // sdot v7.4s, v16.16b, v9.16b
+	FMOVQ 96(R4), F9
+	WORD $0x4e8a95e5 // sdot v5.4s, v15.16b, v10.16b
+	WORD $0x4e8a9608 // sdot v8.4s, v16.16b, v10.16b
+	FMOVQ 224(R4), F10
+	WORD $0x4e899563 // sdot v3.4s, v11.16b, v9.16b
+	WORD $0x4e899586 // sdot v6.4s, v12.16b, v9.16b
+	FMOVQ 352(R4), F9
+	WORD $0x4e8a9564 // sdot v4.4s, v11.16b, v10.16b
+	WORD $0x4e8a9587 // sdot v7.4s, v12.16b, v10.16b
+	FMOVQ 112(R4), F10
+	WORD $0x4e899565 // sdot v5.4s, v11.16b, v9.16b
+	WORD $0x4e899588 // sdot v8.4s, v12.16b, v9.16b
+	FMOVQ 240(R4), F9
+	WORD $0x4e8a95a3 // sdot v3.4s, v13.16b, v10.16b
+	WORD $0x4e8a95c6 // sdot v6.4s, v14.16b, v10.16b
+	FMOVQ 368(R4), F10
+	WORD $0x4e8995a4 // sdot v4.4s, v13.16b, v9.16b
+	WORD $0x4e8995c7 // sdot v7.4s, v14.16b, v9.16b
+	WORD $0x4e8a95a5 // sdot v5.4s, v13.16b, v10.16b
+	WORD $0x4e8a95c8 // sdot v8.4s, v14.16b, v10.16b
+	ADD $32, R7
+	ADD $32, R8
+	ADD $384, R4
+	SUBS $1, R5
+	BNE loop12
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R6
+	MOVD R0, R7
+	VADDP V4.S4, V3.S4, V3.S4
+	VADDP V9.S4, V5.S4, V5.S4
+	VADDP V5.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[2], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	MOVD R0, R7
+	VADDP V7.S4, V6.S4, V6.S4
+	VADDP V9.S4, V8.S4, V8.S4
+	VADDP V8.S4, V6.S4, V6.S4
+	VMOV V6.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V6.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V6.S[2], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop11
+
+done4:
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop13:
+	MOVD stride+56(FP), R6
+	MOVD R1, R7
+	MOVD R7, R8
+	ADD R6, R8
+	MOVD R8, R1
+	ADD R6, R1
+	MOVD x_base+80(FP), R4
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	MOVD chunks+112(FP), R5
+
+loop14:
+	ADD R3, R7, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R8, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F7
+	FMOVQ 0(R7), F9
+	FMOVQ 16(R7), F15
+	FMOVQ 0(R8), F10
+	FMOVQ 16(R8), F16
+	VZIP1 V15.D2, V9.D2, V11.D2
+	VZIP2 V15.D2, V9.D2, V13.D2
+	VZIP1 V16.D2, V10.D2, V12.D2
+	VZIP2 V16.D2, V10.D2, V14.D2
+	VAND V0.B16, V11.B16, V9.B16
+	WORD $0x4e6d1c0f // bic v15.16b, v0.16b, v13.16b
+	VAND V1.B16, V11.B16, V11.B16
+	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
+	VAND V0.B16, V12.B16, V10.B16
+	WORD $0x4e6e1c10 // bic v16.16b, v0.16b, v14.16b
+	VAND V1.B16, V12.B16, V12.B16
+	WORD $0x4e6e1c2e // bic v14.16b, v1.16b, v14.16b
+	VADD V15.B16, V9.B16, V9.B16
+	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
+	VADD V16.B16, V10.B16, V10.B16
+	WORD $0x6e2e058c // uhadd v12.16b, v12.16b, v14.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 128(R4), F8
+	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
+	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
+	FMOVQ 16(R4), F7
+	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
+	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
+	VAND V2.B16, V11.B16, V13.B16
+	VAND V2.B16, V12.B16, V14.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 144(R4), F8
+	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
+	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
+	FMOVQ 32(R4), F7
+	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
+	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 160(R4), F8
+	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
+	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
+	FMOVQ 48(R4), F7
+	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
+	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
+	VAND V2.B16, V11.B16, V13.B16
+	VAND V2.B16, V12.B16, V14.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 176(R4), F8
+	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
+	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
+	FMOVQ 64(R4), F7
+	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
+	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 192(R4), F8
+	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
+	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
+	FMOVQ 80(R4), F7
+	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
+	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
+	VAND V2.B16, V11.B16, V13.B16
+	VAND V2.B16, V12.B16, V14.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 208(R4), F8
+	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
+	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
+	FMOVQ 96(R4), F7
+	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
+	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
+	FMOVQ 224(R4), F8
+	WORD $0x4e879523 // sdot v3.4s, v9.16b, v7.16b
+	WORD $0x4e879545 // sdot v5.4s, v10.16b, v7.16b
+	FMOVQ 112(R4), F7
+	WORD $0x4e889524 // sdot v4.4s, v9.16b, v8.16b
+	WORD $0x4e889546 // sdot v6.4s, v10.16b, v8.16b
+	FMOVQ 240(R4), F8
+	WORD $0x4e879563 // sdot v3.4s, v11.16b, v7.16b
+	WORD $0x4e879585 // sdot v5.4s, v12.16b, v7.16b
+	WORD $0x4e889564 // sdot v4.4s, v11.16b, v8.16b
+	WORD $0x4e889586 // sdot v6.4s, v12.16b, v8.16b
+	ADD $32, R7
+	ADD $32, R8
+	ADD $256, R4
+	SUBS $1, R5
+	BNE loop14
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R6
+	MOVD R0, R7
+	VADDP V4.S4, V3.S4, V3.S4
+	VADDP V8.S4, V7.S4, V7.S4
+	VADDP V7.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V3.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	MOVD R0, R7
+	VADDP V6.S4, V5.S4, V5.S4
+	VADDP V8.S4, V7.S4, V7.S4
+	VADDP V7.S4, V5.S4, V5.S4
+	VMOV V5.S[0], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD R6, R7
+	VMOV V5.S[1], R16
+	MOVWU 0(R7), R17
+	ADDW R16, R17
+	MOVW R17, 0(R7)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop13
+
+done2:
+	RET
+
+// func decodeTileNEONDot(tile []int8, w []byte, stride int, chunks int, ahead int)
+TEXT ·decodeTileNEONDot(SB), NOSPLIT, $0-72
+	MOVD tile_base+0(FP), R0
+	MOVD w_base+24(FP), R1
+	MOVD stride+48(FP), R2
+	MOVD ahead+64(FP), R3
+	MOVD $0x55555555, R16
+	VDUP R16, V0.S4
+	MOVD $0xaaaaaaaa, R16
+	VDUP R16, V1.S4
+	MOVD $0x03030303, R16
+	VDUP R16, V2.S4
+	MOVD $4, R5
+
+loop1:
+	MOVD R0, R4
+	MOVD R1, R7
+	MOVD R7, R8
+	ADD R2, R8
+	MOVD chunks+56(FP), R6
+
+loop2:
+	ADD R3, R7, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R8, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F10
+	FMOVQ 0(R8), F5
+	FMOVQ 16(R8), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	VAND V2.B16, V4.B16, V8.B16
+	VAND V2.B16, V5.B16, V9.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ F8, 0(R4)
+	FMOVQ F9, 16(R4)
+	VAND V2.B16, V6.B16, V8.B16
+	VAND V2.B16, V7.B16, V9.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ F8, 128(R4)
+	FMOVQ F9, 144(R4)
+	VAND V2.B16, V4.B16, V8.B16
+	VAND V2.B16, V5.B16, V9.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ F8, 256(R4)
+	FMOVQ F9, 272(R4)
+	VAND V2.B16, V6.B16, V8.B16
+	VAND V2.B16, V7.B16, V9.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ F8, 384(R4)
+	FMOVQ F9, 400(R4)
+	VAND V2.B16, V4.B16, V8.B16
+	VAND V2.B16, V5.B16, V9.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ F8, 512(R4)
+	FMOVQ F9, 528(R4)
+	VAND V2.B16, V6.B16, V8.B16
+	VAND V2.B16, V7.B16, V9.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ F8, 640(R4)
+	FMOVQ F9, 656(R4)
+	FMOVQ F4, 768(R4)
+	FMOVQ F5, 784(R4)
+	FMOVQ F6, 896(R4)
+	FMOVQ F7, 912(R4)
+	ADD $32, R7
+	ADD $32, R8
+	ADD $1024, R4
+	SUBS $1, R6
+	BNE loop2
+	ADD $32, R0
+	ADD R2, R1
+	ADD R2, R1
+	SUBS $1, R5
+	BNE loop1
+	RET
+
+// func decodeTileNEONI8MM(tile []int8, w []byte, stride int, chunks int, ahead int)
+TEXT ·decodeTileNEONI8MM(SB), NOSPLIT, $0-72
 	MOVD tile_base+0(FP), R0
 	MOVD w_base+24(FP), R1
 	MOVD stride+48(FP), R2
@@ -601,71 +2307,118 @@ loop1:
 	MOVD R0, R4
 	MOVD R1, R7
 	MOVD R7, R8
-	ADD R3, R8
-	MOVD groups+56(FP), R6
+	ADD R2, R8
+	MOVD chunks+56(FP), R6
 
 loop2:
-	PRFM 0(R8), PLDL1KEEP
-	FMOVQ 0(R7), F3
-	FMOVQ 16(R7), F6
-	VZIP1 V6.D2, V3.D2, V4.D2
-	VZIP2 V6.D2, V3.D2, V5.D2
-	VAND V0.B16, V4.B16, V3.B16
-	WORD $0x4e651c06 // bic v6.16b, v0.16b, v5.16b
-	VAND V1.B16, V4.B16, V4.B16
-	WORD $0x4e651c25 // bic v5.16b, v1.16b, v5.16b
-	VADD V6.B16, V3.B16, V3.B16
-	WORD $0x6e250484 // uhadd v4.16b, v4.16b, v5.16b
-	VAND V2.B16, V3.B16, V5.B16
-	VAND V2.B16, V4.B16, V6.B16
-	FMOVQ F5, 0(R4)
-	FMOVQ F6, 128(R4)
-	VUSHR $2, V3.B16, V3.B16
+	ADD R3, R7, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R8, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R7), F4
+	FMOVQ 16(R7), F10
+	FMOVQ 0(R8), F5
+	FMOVQ 16(R8), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	VAND V2.B16, V4.B16, V8.B16
+	VAND V2.B16, V5.B16, V9.B16
 	VUSHR $2, V4.B16, V4.B16
-	VAND V2.B16, V3.B16, V5.B16
-	VAND V2.B16, V4.B16, V6.B16
-	FMOVQ F5, 256(R4)
-	FMOVQ F6, 384(R4)
-	VUSHR $2, V3.B16, V3.B16
+	VUSHR $2, V5.B16, V5.B16
+	VZIP1 V9.D2, V8.D2, V3.D2
+	VZIP2 V9.D2, V8.D2, V9.D2
+	FMOVQ F3, 0(R4)
+	FMOVQ F9, 16(R4)
+	VAND V2.B16, V6.B16, V8.B16
+	VAND V2.B16, V7.B16, V9.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	VZIP1 V9.D2, V8.D2, V3.D2
+	VZIP2 V9.D2, V8.D2, V9.D2
+	FMOVQ F3, 256(R4)
+	FMOVQ F9, 272(R4)
+	VAND V2.B16, V4.B16, V8.B16
+	VAND V2.B16, V5.B16, V9.B16
 	VUSHR $2, V4.B16, V4.B16
-	VAND V2.B16, V3.B16, V5.B16
-	VAND V2.B16, V4.B16, V6.B16
-	FMOVQ F5, 512(R4)
-	FMOVQ F6, 640(R4)
-	VUSHR $2, V3.B16, V3.B16
+	VUSHR $2, V5.B16, V5.B16
+	VZIP1 V9.D2, V8.D2, V3.D2
+	VZIP2 V9.D2, V8.D2, V9.D2
+	FMOVQ F3, 512(R4)
+	FMOVQ F9, 528(R4)
+	VAND V2.B16, V6.B16, V8.B16
+	VAND V2.B16, V7.B16, V9.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	VZIP1 V9.D2, V8.D2, V3.D2
+	VZIP2 V9.D2, V8.D2, V9.D2
+	FMOVQ F3, 768(R4)
+	FMOVQ F9, 784(R4)
+	VAND V2.B16, V4.B16, V8.B16
+	VAND V2.B16, V5.B16, V9.B16
 	VUSHR $2, V4.B16, V4.B16
-	VAND V2.B16, V3.B16, V5.B16
-	VAND V2.B16, V4.B16, V6.B16
-	FMOVQ F5, 768(R4)
-	FMOVQ F6, 896(R4)
+	VUSHR $2, V5.B16, V5.B16
+	VZIP1 V9.D2, V8.D2, V3.D2
+	VZIP2 V9.D2, V8.D2, V9.D2
+	FMOVQ F3, 1024(R4)
+	FMOVQ F9, 1040(R4)
+	VAND V2.B16, V6.B16, V8.B16
+	VAND V2.B16, V7.B16, V9.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	VZIP1 V9.D2, V8.D2, V3.D2
+	VZIP2 V9.D2, V8.D2, V9.D2
+	FMOVQ F3, 1280(R4)
+	FMOVQ F9, 1296(R4)
+	VZIP1 V5.D2, V4.D2, V3.D2
+	VZIP2 V5.D2, V4.D2, V5.D2
+	FMOVQ F3, 1536(R4)
+	FMOVQ F5, 1552(R4)
+	VZIP1 V7.D2, V6.D2, V3.D2
+	VZIP2 V7.D2, V6.D2, V7.D2
+	FMOVQ F3, 1792(R4)
+	FMOVQ F7, 1808(R4)
 	ADD $32, R7
 	ADD $32, R8
-	ADD $1024, R4
+	ADD $2048, R4
 	SUBS $1, R6
 	BNE loop2
-	ADD $16, R0
+	ADD $32, R0
+	ADD R2, R1
 	ADD R2, R1
 	SUBS $1, R5
 	BNE loop1
 	RET
 
-// func dotTileNEON(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
-TEXT ·dotTileNEON(SB), NOSPLIT, $0-136
+// func dotTileNEONDot(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
+TEXT ·dotTileNEONDot(SB), NOSPLIT, $0-104
 	MOVD y_base+0(FP), R0
 	MOVD x_base+64(FP), R1
-	MOVD xSums_base+96(FP), R2
-	MOVD passes+120(FP), R3
+	MOVD turns+96(FP), R2
 
 loop1:
-	MOVD tile_base+32(FP), R4
-	MOVD xStride+88(FP), R6
-	MOVD R1, R7
+	MOVD tile_base+32(FP), R3
+	MOVD xStride+88(FP), R5
+	MOVD R1, R6
+	MOVD R6, R7
+	ADD R5, R7
 	MOVD R7, R8
-	ADD R6, R8
-	MOVD R8, R9
-	ADD R6, R9
-	MOVD R9, R1
-	ADD R6, R1
+	ADD R5, R8
+	MOVD R8, R1
+	ADD R5, R1
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -690,645 +2443,7102 @@ loop1:
 	VMOVI $0, V21.B16
 	VMOVI $0, V22.B16
 	VMOVI $0, V23.B16
-	MOVD groups+56(FP), R5
-	ADD R5, R5
-	ADD R5, R5
+	MOVD chunks+56(FP), R4
+	ADD R4, R4
+	ADD R4, R4
 
 loop2:
-	FMOVQ 0(R7), F24
-	FMOVQ 0(R8), F25
-	FMOVQ 0(R9), F26
-	FMOVQ 0(R4), F27
-	FMOVQ 16(R4), F28
-	WORD $0x0e388360 // smlal v0.8h, v27.8b, v24.8b
-	WORD $0x4e388360 // smlal2 v0.8h, v27.16b, v24.16b
-	WORD $0x0e398368 // smlal v8.8h, v27.8b, v25.8b
-	WORD $0x4e398368 // smlal2 v8.8h, v27.16b, v25.16b
-	WORD $0x0e3a8370 // smlal v16.8h, v27.8b, v26.8b
-	WORD $0x4e3a8370 // smlal2 v16.8h, v27.16b, v26.16b
-	FMOVQ 32(R4), F27
-	WORD $0x0e388381 // smlal v1.8h, v28.8b, v24.8b
-	WORD $0x4e388381 // smlal2 v1.8h, v28.16b, v24.16b
-	WORD $0x0e398389 // smlal v9.8h, v28.8b, v25.8b
-	WORD $0x4e398389 // smlal2 v9.8h, v28.16b, v25.16b
-	WORD $0x0e3a8391 // smlal v17.8h, v28.8b, v26.8b
-	WORD $0x4e3a8391 // smlal2 v17.8h, v28.16b, v26.16b
-	FMOVQ 48(R4), F28
-	WORD $0x0e388362 // smlal v2.8h, v27.8b, v24.8b
-	WORD $0x4e388362 // smlal2 v2.8h, v27.16b, v24.16b
-	WORD $0x0e39836a // smlal v10.8h, v27.8b, v25.8b
-	WORD $0x4e39836a // smlal2 v10.8h, v27.16b, v25.16b
-	WORD $0x0e3a8372 // smlal v18.8h, v27.8b, v26.8b
-	WORD $0x4e3a8372 // smlal2 v18.8h, v27.16b, v26.16b
-	FMOVQ 64(R4), F27
-	WORD $0x0e388383 // smlal v3.8h, v28.8b, v24.8b
-	WORD $0x4e388383 // smlal2 v3.8h, v28.16b, v24.16b
-	WORD $0x0e39838b // smlal v11.8h, v28.8b, v25.8b
-	WORD $0x4e39838b // smlal2 v11.8h, v28.16b, v25.16b
-	WORD $0x0e3a8393 // smlal v19.8h, v28.8b, v26.8b
-	WORD $0x4e3a8393 // smlal2 v19.8h, v28.16b, v26.16b
-	FMOVQ 80(R4), F28
-	WORD $0x0e388364 // smlal v4.8h, v27.8b, v24.8b
-	WORD $0x4e388364 // smlal2 v4.8h, v27.16b, v24.16b
-	WORD $0x0e39836c // smlal v12.8h, v27.8b, v25.8b
-	WORD $0x4e39836c // smlal2 v12.8h, v27.16b, v25.16b
-	WORD $0x0e3a8374 // smlal v20.8h, v27.8b, v26.8b
-	WORD $0x4e3a8374 // smlal2 v20.8h, v27.16b, v26.16b
-	FMOVQ 96(R4), F27
-	WORD $0x0e388385 // smlal v5.8h, v28.8b, v24.8b
-	WORD $0x4e388385 // smlal2 v5.8h, v28.16b, v24.16b
-	WORD $0x0e39838d // smlal v13.8h, v28.8b, v25.8b
-	WORD $0x4e39838d // smlal2 v13.8h, v28.16b, v25.16b
-	WORD $0x0e3a8395 // smlal v21.8h, v28.8b, v26.8b
-	WORD $0x4e3a8395 // smlal2 v21.8h, v28.16b, v26.16b
-	FMOVQ 112(R4), F28
-	WORD $0x0e388366 // smlal v6.8h, v27.8b, v24.8b
-	WORD $0x4e388366 // smlal2 v6.8h, v27.16b, v24.16b
-	WORD $0x0e39836e // smlal v14.8h, v27.8b, v25.8b
-	WORD $0x4e39836e // smlal2 v14.8h, v27.16b, v25.16b
-	WORD $0x0e3a8376 // smlal v22.8h, v27.8b, v26.8b
-	WORD $0x4e3a8376 // smlal2 v22.8h, v27.16b, v26.16b
-	WORD $0x0e388387 // smlal v7.8h, v28.8b, v24.8b
-	WORD $0x4e388387 // smlal2 v7.8h, v28.16b, v24.16b
-	WORD $0x0e39838f // smlal v15.8h, v28.8b, v25.8b
-	WORD $0x4e39838f // smlal2 v15.8h, v28.16b, v25.16b
-	WORD $0x0e3a8397 // smlal v23.8h, v28.8b, v26.8b
-	WORD $0x4e3a8397 // smlal2 v23.8h, v28.16b, v26.16b
-	FMOVQ 16(R7), F24
-	FMOVQ 16(R8), F25
-	FMOVQ 16(R9), F26
-	FMOVQ 128(R4), F27
-	FMOVQ 144(R4), F28
-	WORD $0x0e388360 // smlal v0.8h, v27.8b, v24.8b
-	WORD $0x4e388360 // smlal2 v0.8h, v27.16b, v24.16b
-	WORD $0x0e398368 // smlal v8.8h, v27.8b, v25.8b
-	WORD $0x4e398368 // smlal2 v8.8h, v27.16b, v25.16b
-	WORD $0x0e3a8370 // smlal v16.8h, v27.8b, v26.8b
-	WORD $0x4e3a8370 // smlal2 v16.8h, v27.16b, v26.16b
-	FMOVQ 160(R4), F27
-	WORD $0x0e388381 // smlal v1.8h, v28.8b, v24.8b
-	WORD $0x4e388381 // smlal2 v1.8h, v28.16b, v24.16b
-	WORD $0x0e398389 // smlal v9.8h, v28.8b, v25.8b
-	WORD $0x4e398389 // smlal2 v9.8h, v28.16b, v25.16b
-	WORD $0x0e3a8391 // smlal v17.8h, v28.8b, v26.8b
-	WORD $0x4e3a8391 // smlal2 v17.8h, v28.16b, v26.16b
-	FMOVQ 176(R4), F28
-	WORD $0x0e388362 // smlal v2.8h, v27.8b, v24.8b
-	WORD $0x4e388362 // smlal2 v2.8h, v27.16b, v24.16b
-	WORD $0x0e39836a // smlal v10.8h, v27.8b, v25.8b
-	WORD $0x4e39836a // smlal2 v10.8h, v27.16b, v25.16b
-	WORD $0x0e3a8372 // smlal v18.8h, v27.8b, v26.8b
-	WORD $0x4e3a8372 // smlal2 v18.8h, v27.16b, v26.16b
-	FMOVQ 192(R4), F27
-	WORD $0x0e388383 // smlal v3.8h, v28.8b, v24.8b
-	WORD $0x4e388383 // smlal2 v3.8h, v28.16b, v24.16b
-	WORD $0x0e39838b // smlal v11.8h, v28.8b, v25.8b
-	WORD $0x4e39838b // smlal2 v11.8h, v28.16b, v25.16b
-	WORD $0x0e3a8393 // smlal v19.8h, v28.8b, v26.8b
-	WORD $0x4e3a8393 // smlal2 v19.8h, v28.16b, v26.16b
-	FMOVQ 208(R4), F28
-	WORD $0x0e388364 // smlal v4.8h, v27.8b, v24.8b
-	WORD $0x4e388364 // smlal2 v4.8h, v27.16b, v24.16b
-	WORD $0x0e39836c // smlal v12.8h, v27.8b, v25.8b
-	WORD $0x4e39836c // smlal2 v12.8h, v27.16b, v25.16b
-	WORD $0x0e3a8374 // smlal v20.8h, v27.8b, v26.8b
-	WORD $0x4e3a8374 // smlal2 v20.8h, v27.16b, v26.16b
-	FMOVQ 224(R4), F27
-	WORD $0x0e388385 // smlal v5.8h, v28.8b, v24.8b
-	WORD $0x4e388385 // smlal2 v5.8h, v28.16b, v24.16b
-	WORD $0x0e39838d // smlal v13.8h, v28.8b, v25.8b
-	WORD $0x4e39838d // smlal2 v13.8h, v28.16b, v25.16b
-	WORD $0x0e3a8395 // smlal v21.8h, v28.8b, v26.8b
-	WORD $0x4e3a8395 // smlal2 v21.8h, v28.16b, v26.16b
-	FMOVQ 240(R4), F28
-	WORD $0x0e388366 // smlal v6.8h, v27.8b, v24.8b
-	WORD $0x4e388366 // smlal2 v6.8h, v27.16b, v24.16b
-	WORD $0x0e39836e // smlal v14.8h, v27.8b, v25.8b
-	WORD $0x4e39836e // smlal2 v14.8h, v27.16b, v25.16b
-	WORD $0x0e3a8376 // smlal v22.8h, v27.8b, v26.8b
-	WORD $0x4e3a8376 // smlal2 v22.8h, v27.16b, v26.16b
-	WORD $0x0e388387 // smlal v7.8h, v28.8b, v24.8b
-	WORD $0x4e388387 // smlal2 v7.8h, v28.16b, v24.16b
-	WORD $0x0e39838f // smlal v15.8h, v28.8b, v25.8b
-	WORD $0x4e39838f // smlal2 v15.8h, v28.16b, v25.16b
-	WORD $0x0e3a8397 // smlal v23.8h, v28.8b, v26.8b
-	WORD $0x4e3a8397 // smlal2 v23.8h, v28.16b, v26.16b
+	FMOVQ 0(R6), F24
+	FMOVQ 0(R7), F25
+	FMOVQ 0(R8), F26
+	FMOVQ 0(R3), F27
+	FMOVQ 16(R3), F28
+	WORD $0x4e989760 // sdot v0.4s, v27.16b, v24.16b
+	WORD $0x4e999768 // sdot v8.4s, v27.16b, v25.16b
+	WORD $0x4e9a9770 // sdot v16.4s, v27.16b, v26.16b
+	FMOVQ 32(R3), F27
+	WORD $0x4e989781 // sdot v1.4s, v28.16b, v24.16b
+	WORD $0x4e999789 // sdot v9.4s, v28.16b, v25.16b
+	WORD $0x4e9a9791 // sdot v17.4s, v28.16b, v26.16b
+	FMOVQ 48(R3), F28
+	WORD $0x4e989762 // sdot v2.4s, v27.16b, v24.16b
+	WORD $0x4e99976a // sdot v10.4s, v27.16b, v25.16b
+	WORD $0x4e9a9772 // sdot v18.4s, v27.16b, v26.16b
+	FMOVQ 64(R3), F27
+	WORD $0x4e989783 // sdot v3.4s, v28.16b, v24.16b
+	WORD $0x4e99978b // sdot v11.4s, v28.16b, v25.16b
+	WORD $0x4e9a9793 // sdot v19.4s, v28.16b, v26.16b
+	FMOVQ 80(R3), F28
+	WORD $0x4e989764 // sdot v4.4s, v27.16b, v24.16b
+	WORD $0x4e99976c // sdot v12.4s, v27.16b, v25.16b
+	WORD $0x4e9a9774 // sdot v20.4s, v27.16b, v26.16b
+	FMOVQ 96(R3), F27
+	WORD $0x4e989785 // sdot v5.4s, v28.16b, v24.16b
+	WORD $0x4e99978d // sdot v13.4s, v28.16b, v25.16b
+	WORD $0x4e9a9795 // sdot v21.4s, v28.16b, v26.16b
+	FMOVQ 112(R3), F28
+	WORD $0x4e989766 // sdot v6.4s, v27.16b, v24.16b
+	WORD $0x4e99976e // sdot v14.4s, v27.16b, v25.16b
+	WORD $0x4e9a9776 // sdot v22.4s, v27.16b, v26.16b
+	WORD $0x4e989787 // sdot v7.4s, v28.16b, v24.16b
+	WORD $0x4e99978f // sdot v15.4s, v28.16b, v25.16b
+	WORD $0x4e9a9797 // sdot v23.4s, v28.16b, v26.16b
+	FMOVQ 16(R6), F24
+	FMOVQ 16(R7), F25
+	FMOVQ 16(R8), F26
+	FMOVQ 128(R3), F27
+	FMOVQ 144(R3), F28
+	WORD $0x4e989760 // sdot v0.4s, v27.16b, v24.16b
+	WORD $0x4e999768 // sdot v8.4s, v27.16b, v25.16b
+	WORD $0x4e9a9770 // sdot v16.4s, v27.16b, v26.16b
+	FMOVQ 160(R3), F27
+	WORD $0x4e989781 // sdot v1.4s, v28.16b, v24.16b
+	WORD $0x4e999789 // sdot v9.4s, v28.16b, v25.16b
+	WORD $0x4e9a9791 // sdot v17.4s, v28.16b, v26.16b
+	FMOVQ 176(R3), F28
+	WORD $0x4e989762 // sdot v2.4s, v27.16b, v24.16b
+	WORD $0x4e99976a // sdot v10.4s, v27.16b, v25.16b
+	WORD $0x4e9a9772 // sdot v18.4s, v27.16b, v26.16b
+	FMOVQ 192(R3), F27
+	WORD $0x4e989783 // sdot v3.4s, v28.16b, v24.16b
+	WORD $0x4e99978b // sdot v11.4s, v28.16b, v25.16b
+	WORD $0x4e9a9793 // sdot v19.4s, v28.16b, v26.16b
+	FMOVQ 208(R3), F28
+	WORD $0x4e989764 // sdot v4.4s, v27.16b, v24.16b
+	WORD $0x4e99976c // sdot v12.4s, v27.16b, v25.16b
+	WORD $0x4e9a9774 // sdot v20.4s, v27.16b, v26.16b
+	FMOVQ 224(R3), F27
+	WORD $0x4e989785 // sdot v5.4s, v28.16b, v24.16b
+	WORD $0x4e99978d // sdot v13.4s, v28.16b, v25.16b
+	WORD $0x4e9a9795 // sdot v21.4s, v28.16b, v26.16b
+	FMOVQ 240(R3), F28
+	WORD $0x4e989766 // sdot v6.4s, v27.16b, v24.16b
+	WORD $0x4e99976e // sdot v14.4s, v27.16b, v25.16b
+	WORD $0x4e9a9776 // sdot v22.4s, v27.16b, v26.16b
+	WORD $0x4e989787 // sdot v7.4s, v28.16b, v24.16b
+	WORD $0x4e99978f // sdot v15.4s, v28.16b, v25.16b
+	WORD $0x4e9a9797 // sdot v23.4s, v28.16b, v26.16b
+	ADD $32, R6
 	ADD $32, R7
 	ADD $32, R8
-	ADD $32, R9
-	ADD $256, R4
-	SUBS $1, R5
+	ADD $256, R3
+	SUBS $1, R4
 	BNE loop2
 
-	// Total the rows, four at a time.
-	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	// Total the rows, four at a time, and add them to y.
 	VADDP V1.S4, V0.S4, V0.S4
 	VADDP V3.S4, V2.S4, V2.S4
 	VADDP V2.S4, V0.S4, V0.S4
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	FMOVQ 0(R0), F27
+	VADD V27.S4, V0.S4, V0.S4
+	FMOVQ F0, 0(R0)
 	VADDP V5.S4, V4.S4, V4.S4
 	VADDP V7.S4, V6.S4, V6.S4
 	VADDP V6.S4, V4.S4, V4.S4
+	FMOVQ 16(R0), F27
+	VADD V27.S4, V4.S4, V4.S4
+	FMOVQ F4, 16(R0)
+	MOVD yStride+24(FP), R16
+	ADD R16, R0
+	VADDP V9.S4, V8.S4, V8.S4
+	VADDP V11.S4, V10.S4, V10.S4
+	VADDP V10.S4, V8.S4, V8.S4
+	FMOVQ 0(R0), F27
+	VADD V27.S4, V8.S4, V8.S4
+	FMOVQ F8, 0(R0)
+	VADDP V13.S4, V12.S4, V12.S4
+	VADDP V15.S4, V14.S4, V14.S4
+	VADDP V14.S4, V12.S4, V12.S4
+	FMOVQ 16(R0), F27
+	VADD V27.S4, V12.S4, V12.S4
+	FMOVQ F12, 16(R0)
+	MOVD yStride+24(FP), R16
+	ADD R16, R0
+	VADDP V17.S4, V16.S4, V16.S4
+	VADDP V19.S4, V18.S4, V18.S4
+	VADDP V18.S4, V16.S4, V16.S4
+	FMOVQ 0(R0), F27
+	VADD V27.S4, V16.S4, V16.S4
+	FMOVQ F16, 0(R0)
+	VADDP V21.S4, V20.S4, V20.S4
+	VADDP V23.S4, V22.S4, V22.S4
+	VADDP V22.S4, V20.S4, V20.S4
+	FMOVQ 16(R0), F27
+	VADD V27.S4, V20.S4, V20.S4
+	FMOVQ F20, 16(R0)
+	MOVD yStride+24(FP), R16
+	ADD R16, R0
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func dotTileNEONI8MM(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
+TEXT ·dotTileNEONI8MM(SB), NOSPLIT, $0-104
+	MOVD y_base+0(FP), R0
+	MOVD x_base+64(FP), R1
+	MOVD turns+96(FP), R2
+
+loop1:
+	MOVD tile_base+32(FP), R3
+	MOVD xStride+88(FP), R5
+	MOVD R1, R6
+	MOVD R6, R7
+	ADD R5, R7
+	MOVD R7, R8
+	ADD R5, R8
+	MOVD R8, R9
+	ADD R5, R9
+	MOVD R9, R1
+	ADD R5, R1
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD chunks+56(FP), R4
+	ADD R4, R4
+	ADD R4, R4
+
+loop2:
+	FMOVQ 0(R6), F24
+	FMOVQ 0(R7), F25
+	FMOVQ 0(R8), F26
+	FMOVQ 0(R9), F27
+	VZIP1 V25.D2, V24.D2, V16.D2
+	VZIP1 V27.D2, V26.D2, V17.D2
+	VZIP2 V25.D2, V24.D2, V18.D2
+	VZIP2 V27.D2, V26.D2, V19.D2
+	FMOVQ 0(R3), F20
+	FMOVQ 32(R3), F21
+	FMOVQ 64(R3), F22
+	WORD $0x4e94a600 // smmla v0.4s, v16.16b, v20.16b
+	WORD $0x4e94a628 // smmla v8.4s, v17.16b, v20.16b
+	FMOVQ 96(R3), F20
+	WORD $0x4e95a601 // smmla v1.4s, v16.16b, v21.16b
+	WORD $0x4e95a629 // smmla v9.4s, v17.16b, v21.16b
+	FMOVQ 128(R3), F21
+	WORD $0x4e96a602 // smmla v2.4s, v16.16b, v22.16b
+	WORD $0x4e96a62a // smmla v10.4s, v17.16b, v22.16b
+	FMOVQ 160(R3), F22
+	WORD $0x4e94a603 // smmla v3.4s, v16.16b, v20.16b
+	WORD $0x4e94a62b // smmla v11.4s, v17.16b, v20.16b
+	FMOVQ 192(R3), F20
+	WORD $0x4e95a604 // smmla v4.4s, v16.16b, v21.16b
+	WORD $0x4e95a62c // smmla v12.4s, v17.16b, v21.16b
+	FMOVQ 224(R3), F21
+	WORD $0x4e96a605 // smmla v5.4s, v16.16b, v22.16b
+	WORD $0x4e96a62d // smmla v13.4s, v17.16b, v22.16b
+	FMOVQ 16(R3), F22
+	WORD $0x4e94a606 // smmla v6.4s, v16.16b, v20.16b
+	WORD $0x4e94a62e // smmla v14.4s, v17.16b, v20.16b
+	FMOVQ 48(R3), F20
+	WORD $0x4e95a607 // smmla v7.4s, v16.16b, v21.16b
+	WORD $0x4e95a62f // smmla v15.4s, v17.16b, v21.16b
+	FMOVQ 80(R3), F21
+	WORD $0x4e96a640 // smmla v0.4s, v18.16b, v22.16b
+	WORD $0x4e96a668 // smmla v8.4s, v19.16b, v22.16b
+	FMOVQ 112(R3), F22
+	WORD $0x4e94a641 // smmla v1.4s, v18.16b, v20.16b
+	WORD $0x4e94a669 // smmla v9.4s, v19.16b, v20.16b
+	FMOVQ 144(R3), F20
+	WORD $0x4e95a642 // smmla v2.4s, v18.16b, v21.16b
+	WORD $0x4e95a66a // smmla v10.4s, v19.16b, v21.16b
+	FMOVQ 176(R3), F21
+	WORD $0x4e96a643 // smmla v3.4s, v18.16b, v22.16b
+	WORD $0x4e96a66b // smmla v11.4s, v19.16b, v22.16b
+	FMOVQ 208(R3), F22
+	WORD $0x4e94a644 // smmla v4.4s, v18.16b, v20.16b
+	WORD $0x4e94a66c // smmla v12.4s, v19.16b, v20.16b
+	FMOVQ 240(R3), F20
+	WORD $0x4e95a645 // smmla v5.4s, v18.16b, v21.16b
+	WORD $0x4e95a66d // smmla v13.4s, v19.16b, v21.16b
+	WORD $0x4e96a646 // smmla v6.4s, v18.16b, v22.16b
+	WORD $0x4e96a66e // smmla v14.4s, v19.16b, v22.16b
+	WORD $0x4e94a647 // smmla v7.4s, v18.16b, v20.16b
+	WORD $0x4e94a66f // smmla v15.4s, v19.16b, v20.16b
+	FMOVQ 16(R6), F24
+	FMOVQ 16(R7), F25
+	FMOVQ 16(R8), F26
+	FMOVQ 16(R9), F27
+	VZIP1 V25.D2, V24.D2, V16.D2
+	VZIP1 V27.D2, V26.D2, V17.D2
+	VZIP2 V25.D2, V24.D2, V18.D2
+	VZIP2 V27.D2, V26.D2, V19.D2
+	FMOVQ 256(R3), F20
+	FMOVQ 288(R3), F21
+	FMOVQ 320(R3), F22
+	WORD $0x4e94a600 // smmla v0.4s, v16.16b, v20.16b
+	WORD $0x4e94a628 // smmla v8.4s, v17.16b, v20.16b
+	FMOVQ 352(R3), F20
+	WORD $0x4e95a601 // smmla v1.4s, v16.16b, v21.16b
+	WORD $0x4e95a629 // smmla v9.4s, v17.16b, v21.16b
+	FMOVQ 384(R3), F21
+	WORD $0x4e96a602 // smmla v2.4s, v16.16b, v22.16b
+	WORD $0x4e96a62a // smmla v10.4s, v17.16b, v22.16b
+	FMOVQ 416(R3), F22
+	WORD $0x4e94a603 // smmla v3.4s, v16.16b, v20.16b
+	WORD $0x4e94a62b // smmla v11.4s, v17.16b, v20.16b
+	FMOVQ 448(R3), F20
+	WORD $0x4e95a604 // smmla v4.4s, v16.16b, v21.16b
+	WORD $0x4e95a62c // smmla v12.4s, v17.16b, v21.16b
+	FMOVQ 480(R3), F21
+	WORD $0x4e96a605 // smmla v5.4s, v16.16b, v22.16b
+	WORD $0x4e96a62d // smmla v13.4s, v17.16b, v22.16b
+	FMOVQ 272(R3), F22
+	WORD $0x4e94a606 // smmla v6.4s, v16.16b, v20.16b
+	WORD $0x4e94a62e // smmla v14.4s, v17.16b, v20.16b
+	FMOVQ 304(R3), F20
+	WORD $0x4e95a607 // smmla v7.4s, v16.16b, v21.16b
+	WORD $0x4e95a62f // smmla v15.4s, v17.16b, v21.16b
+	FMOVQ 336(R3), F21
+	WORD $0x4e96a640 // smmla v0.4s, v18.16b, v22.16b
+	WORD $0x4e96a668 // smmla v8.4s, v19.16b, v22.16b
+	FMOVQ 368(R3), F22
+	WORD $0x4e94a641 // smmla v1.4s, v18.16b, v20.16b
+	WORD $0x4e94a669 // smmla v9.4s, v19.16b, v20.16b
+	FMOVQ 400(R3), F20
+	WORD $0x4e95a642 // smmla v2.4s, v18.16b, v21.16b
+	WORD $0x4e95a66a // smmla v10.4s, v19.16b, v21.16b
+	FMOVQ 432(R3), F21
+	WORD $0x4e96a643 // smmla v3.4s, v18.16b, v22.16b
+	WORD $0x4e96a66b // smmla v11.4s, v19.16b, v22.16b
+	FMOVQ 464(R3), F22
+	WORD $0x4e94a644 // smmla v4.4s, v18.16b, v20.16b
+	WORD $0x4e94a66c // smmla v12.4s, v19.16b, v20.16b
+	FMOVQ 496(R3), F20
+	WORD $0x4e95a645 // smmla v5.4s, v18.16b, v21.16b
+	WORD $0x4e95a66d // smmla v13.4s, v19.16b, v21.16b
+	WORD $0x4e96a646 // smmla v6.4s, v18.16b, v22.16b
+	WORD $0x4e96a66e // smmla v14.4s, v19.16b, v22.16b
+	WORD $0x4e94a647 // smmla v7.4s, v18.16b, v20.16b
+	WORD $0x4e94a66f // smmla v15.4s, v19.16b, v20.16b
+	ADD $32, R6
+	ADD $32, R7
+	ADD $32, R8
+	ADD $32, R9
+	ADD $512, R3
+	SUBS $1, R4
+	BNE loop2
+
+	// Total the rows, four at a time, and add them to y.
+	VZIP1 V1.D2, V0.D2, V23.D2
+	FMOVQ 0(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 0(R0)
+	VZIP1 V3.D2, V2.D2, V23.D2
+	FMOVQ 16(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 16(R0)
+	VZIP1 V5.D2, V4.D2, V23.D2
+	FMOVQ 32(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 32(R0)
+	VZIP1 V7.D2, V6.D2, V23.D2
+	FMOVQ 48(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 48(R0)
+	MOVD yStride+24(FP), R16
+	ADD R16, R0
+	VZIP2 V1.D2, V0.D2, V23.D2
+	FMOVQ 0(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 0(R0)
+	VZIP2 V3.D2, V2.D2, V23.D2
+	FMOVQ 16(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 16(R0)
+	VZIP2 V5.D2, V4.D2, V23.D2
+	FMOVQ 32(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 32(R0)
+	VZIP2 V7.D2, V6.D2, V23.D2
+	FMOVQ 48(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 48(R0)
+	MOVD yStride+24(FP), R16
+	ADD R16, R0
+	VZIP1 V9.D2, V8.D2, V23.D2
+	FMOVQ 0(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 0(R0)
+	VZIP1 V11.D2, V10.D2, V23.D2
+	FMOVQ 16(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 16(R0)
+	VZIP1 V13.D2, V12.D2, V23.D2
+	FMOVQ 32(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 32(R0)
+	VZIP1 V15.D2, V14.D2, V23.D2
+	FMOVQ 48(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 48(R0)
+	MOVD yStride+24(FP), R16
+	ADD R16, R0
+	VZIP2 V9.D2, V8.D2, V23.D2
+	FMOVQ 0(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 0(R0)
+	VZIP2 V11.D2, V10.D2, V23.D2
+	FMOVQ 16(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 16(R0)
+	VZIP2 V13.D2, V12.D2, V23.D2
+	FMOVQ 32(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 32(R0)
+	VZIP2 V15.D2, V14.D2, V23.D2
+	FMOVQ 48(R0), F24
+	VADD V24.S4, V23.S4, V23.S4
+	FMOVQ F23, 48(R0)
+	MOVD yStride+24(FP), R16
+	ADD R16, R0
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func dotTileSinglyNEONDot(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
+TEXT ·dotTileSinglyNEONDot(SB), NOSPLIT, $0-104
+	MOVD y_base+0(FP), R0
+	MOVD x_base+64(FP), R1
+	MOVD turns+96(FP), R2
+
+loop1:
+	MOVD tile_base+32(FP), R3
+	MOVD xStride+88(FP), R5
+	MOVD R1, R6
+	MOVD R6, R1
+	ADD R5, R1
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD chunks+56(FP), R4
+	ADD R4, R4
+	ADD R4, R4
+
+loop2:
+	FMOVQ 0(R6), F8
+	FMOVQ 0(R3), F9
+	FMOVQ 16(R3), F10
+	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
+	FMOVQ 32(R3), F9
+	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
+	FMOVQ 48(R3), F10
+	WORD $0x4e889522 // sdot v2.4s, v9.16b, v8.16b
+	FMOVQ 64(R3), F9
+	WORD $0x4e889543 // sdot v3.4s, v10.16b, v8.16b
+	FMOVQ 80(R3), F10
+	WORD $0x4e889524 // sdot v4.4s, v9.16b, v8.16b
+	FMOVQ 96(R3), F9
+	WORD $0x4e889545 // sdot v5.4s, v10.16b, v8.16b
+	FMOVQ 112(R3), F10
+	WORD $0x4e889526 // sdot v6.4s, v9.16b, v8.16b
+	WORD $0x4e889547 // sdot v7.4s, v10.16b, v8.16b
+	FMOVQ 16(R6), F8
+	FMOVQ 128(R3), F9
+	FMOVQ 144(R3), F10
+	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
+	FMOVQ 160(R3), F9
+	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
+	FMOVQ 176(R3), F10
+	WORD $0x4e889522 // sdot v2.4s, v9.16b, v8.16b
+	FMOVQ 192(R3), F9
+	WORD $0x4e889543 // sdot v3.4s, v10.16b, v8.16b
+	FMOVQ 208(R3), F10
+	WORD $0x4e889524 // sdot v4.4s, v9.16b, v8.16b
+	FMOVQ 224(R3), F9
+	WORD $0x4e889545 // sdot v5.4s, v10.16b, v8.16b
+	FMOVQ 240(R3), F10
+	WORD $0x4e889526 // sdot v6.4s, v9.16b, v8.16b
+	WORD $0x4e889547 // sdot v7.4s, v10.16b, v8.16b
+	ADD $32, R6
+	ADD $256, R3
+	SUBS $1, R4
+	BNE loop2
+
+	// Total the rows, four at a time, and add them to y.
+	VADDP V1.S4, V0.S4, V0.S4
+	VADDP V3.S4, V2.S4, V2.S4
+	VADDP V2.S4, V0.S4, V0.S4
+	FMOVQ 0(R0), F9
+	VADD V9.S4, V0.S4, V0.S4
+	FMOVQ F0, 0(R0)
+	VADDP V5.S4, V4.S4, V4.S4
+	VADDP V7.S4, V6.S4, V6.S4
+	VADDP V6.S4, V4.S4, V4.S4
+	FMOVQ 16(R0), F9
+	VADD V9.S4, V4.S4, V4.S4
+	FMOVQ F4, 16(R0)
+	MOVD yStride+24(FP), R16
+	ADD R16, R0
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func dotTileSinglyNEONI8MM(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
+TEXT ·dotTileSinglyNEONI8MM(SB), NOSPLIT, $0-104
+	MOVD y_base+0(FP), R0
+	MOVD x_base+64(FP), R1
+	MOVD turns+96(FP), R2
+
+loop1:
+	MOVD tile_base+32(FP), R3
+	MOVD xStride+88(FP), R5
+	MOVD R1, R6
+	MOVD R6, R1
+	ADD R5, R1
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD chunks+56(FP), R4
+	ADD R4, R4
+	ADD R4, R4
+
+loop2:
+	FMOVQ 0(R6), F14
+	VZIP1 V14.D2, V14.D2, V8.D2
+	VZIP2 V14.D2, V14.D2, V9.D2
+	FMOVQ 0(R3), F10
+	FMOVQ 32(R3), F11
+	FMOVQ 64(R3), F12
+	WORD $0x4e8aa500 // smmla v0.4s, v8.16b, v10.16b
+	FMOVQ 96(R3), F10
+	WORD $0x4e8ba501 // smmla v1.4s, v8.16b, v11.16b
+	FMOVQ 128(R3), F11
+	WORD $0x4e8ca502 // smmla v2.4s, v8.16b, v12.16b
+	FMOVQ 160(R3), F12
+	WORD $0x4e8aa503 // smmla v3.4s, v8.16b, v10.16b
+	FMOVQ 192(R3), F10
+	WORD $0x4e8ba504 // smmla v4.4s, v8.16b, v11.16b
+	FMOVQ 224(R3), F11
+	WORD $0x4e8ca505 // smmla v5.4s, v8.16b, v12.16b
+	FMOVQ 16(R3), F12
+	WORD $0x4e8aa506 // smmla v6.4s, v8.16b, v10.16b
+	FMOVQ 48(R3), F10
+	WORD $0x4e8ba507 // smmla v7.4s, v8.16b, v11.16b
+	FMOVQ 80(R3), F11
+	WORD $0x4e8ca520 // smmla v0.4s, v9.16b, v12.16b
+	FMOVQ 112(R3), F12
+	WORD $0x4e8aa521 // smmla v1.4s, v9.16b, v10.16b
+	FMOVQ 144(R3), F10
+	WORD $0x4e8ba522 // smmla v2.4s, v9.16b, v11.16b
+	FMOVQ 176(R3), F11
+	WORD $0x4e8ca523 // smmla v3.4s, v9.16b, v12.16b
+	FMOVQ 208(R3), F12
+	WORD $0x4e8aa524 // smmla v4.4s, v9.16b, v10.16b
+	FMOVQ 240(R3), F10
+	WORD $0x4e8ba525 // smmla v5.4s, v9.16b, v11.16b
+	WORD $0x4e8ca526 // smmla v6.4s, v9.16b, v12.16b
+	WORD $0x4e8aa527 // smmla v7.4s, v9.16b, v10.16b
+	FMOVQ 16(R6), F14
+	VZIP1 V14.D2, V14.D2, V8.D2
+	VZIP2 V14.D2, V14.D2, V9.D2
+	FMOVQ 256(R3), F10
+	FMOVQ 288(R3), F11
+	FMOVQ 320(R3), F12
+	WORD $0x4e8aa500 // smmla v0.4s, v8.16b, v10.16b
+	FMOVQ 352(R3), F10
+	WORD $0x4e8ba501 // smmla v1.4s, v8.16b, v11.16b
+	FMOVQ 384(R3), F11
+	WORD $0x4e8ca502 // smmla v2.4s, v8.16b, v12.16b
+	FMOVQ 416(R3), F12
+	WORD $0x4e8aa503 // smmla v3.4s, v8.16b, v10.16b
+	FMOVQ 448(R3), F10
+	WORD $0x4e8ba504 // smmla v4.4s, v8.16b, v11.16b
+	FMOVQ 480(R3), F11
+	WORD $0x4e8ca505 // smmla v5.4s, v8.16b, v12.16b
+	FMOVQ 272(R3), F12
+	WORD $0x4e8aa506 // smmla v6.4s, v8.16b, v10.16b
+	FMOVQ 304(R3), F10
+	WORD $0x4e8ba507 // smmla v7.4s, v8.16b, v11.16b
+	FMOVQ 336(R3), F11
+	WORD $0x4e8ca520 // smmla v0.4s, v9.16b, v12.16b
+	FMOVQ 368(R3), F12
+	WORD $0x4e8aa521 // smmla v1.4s, v9.16b, v10.16b
+	FMOVQ 400(R3), F10
+	WORD $0x4e8ba522 // smmla v2.4s, v9.16b, v11.16b
+	FMOVQ 432(R3), F11
+	WORD $0x4e8ca523 // smmla v3.4s, v9.16b, v12.16b
+	FMOVQ 464(R3), F12
+	WORD $0x4e8aa524 // smmla v4.4s, v9.16b, v10.16b
+	FMOVQ 496(R3), F10
+	WORD $0x4e8ba525 // smmla v5.4s, v9.16b, v11.16b
+	WORD $0x4e8ca526 // smmla v6.4s, v9.16b, v12.16b
+	WORD $0x4e8aa527 // smmla v7.4s, v9.16b, v10.16b
+	ADD $32, R6
+	ADD $512, R3
+	SUBS $1, R4
+	BNE loop2
+
+	// Total the rows, four at a time, and add them to y.
+	VZIP1 V1.D2, V0.D2, V13.D2
+	FMOVQ 0(R0), F14
+	VADD V14.S4, V13.S4, V13.S4
+	FMOVQ F13, 0(R0)
+	VZIP1 V3.D2, V2.D2, V13.D2
+	FMOVQ 16(R0), F14
+	VADD V14.S4, V13.S4, V13.S4
+	FMOVQ F13, 16(R0)
+	VZIP1 V5.D2, V4.D2, V13.D2
+	FMOVQ 32(R0), F14
+	VADD V14.S4, V13.S4, V13.S4
+	FMOVQ F13, 32(R0)
+	VZIP1 V7.D2, V6.D2, V13.D2
+	FMOVQ 48(R0), F14
+	VADD V14.S4, V13.S4, V13.S4
+	FMOVQ F13, 48(R0)
+	MOVD yStride+24(FP), R16
+	ADD R16, R0
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func indexRowsNEON(offsets []int8, blockBytes int, w []byte, stride int, fours int, beats int, constants []byte)
+TEXT ·indexRowsNEON(SB), NOSPLIT, $0-104
+	MOVD offsets_base+0(FP), R0
+	MOVD w_base+32(FP), R1
+	MOVD fours+64(FP), R2
+	MOVD constants_base+80(FP), R3
+	FMOVQ 0(R3), F0
+	FMOVQ 16(R3), F1
+	FMOVQ 32(R3), F2
+	MOVD $0x0f0f0f0f, R16
+	VDUP R16, V3.S4
+	MOVD $0x00000000, R16
+	VDUP R16, V4.S4
+	MOVD stride+56(FP), R3
+	ADD R3, R3
+	ADD R3, R3
+	ADD R3, R3
+
+loop1:
+	MOVD stride+56(FP), R6
+	MOVD R1, R7
+	MOVD R7, R8
+	ADD R6, R8
+	MOVD R8, R9
+	ADD R6, R9
+	MOVD R9, R10
+	ADD R6, R10
+	MOVD R10, R1
+	ADD R6, R1
+	MOVD R0, R4
+	ADD $64, R0
+	MOVD blockBytes+24(FP), R6
+	MOVD beats+72(FP), R5
+
+loop2:
+	ADD R3, R7, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R7), F5
+	ADD R3, R8, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R8), F6
+	ADD R3, R9, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R9), F7
+	ADD R3, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R10), F8
+	ADD $16, R7
+	ADD $16, R8
+	ADD $16, R9
+	ADD $16, R10
+	VUSHR $4, V5.B16, V9.B16
+	VUSHR $4, V6.B16, V10.B16
+	VUSHR $4, V7.B16, V11.B16
+	VUSHR $4, V8.B16, V12.B16
+	VAND V3.B16, V5.B16, V5.B16
+	VAND V3.B16, V6.B16, V6.B16
+	VAND V3.B16, V7.B16, V7.B16
+	VAND V3.B16, V8.B16, V8.B16
+	VAND V3.B16, V9.B16, V9.B16
+	VAND V3.B16, V10.B16, V10.B16
+	VAND V3.B16, V11.B16, V11.B16
+	VAND V3.B16, V12.B16, V12.B16
+	VZIP1 V9.B16, V5.B16, V13.B16
+	VZIP1 V10.B16, V6.B16, V14.B16
+	VZIP1 V11.B16, V7.B16, V15.B16
+	VZIP1 V12.B16, V8.B16, V16.B16
+	VZIP2 V9.B16, V5.B16, V9.B16
+	VZIP2 V10.B16, V6.B16, V10.B16
+	VZIP2 V11.B16, V7.B16, V11.B16
+	VZIP2 V12.B16, V8.B16, V12.B16
+	WORD $0x4e0d000d // tbl v13.16b, { v0.16b }, v13.16b
+	WORD $0x4e0e000e // tbl v14.16b, { v0.16b }, v14.16b
+	WORD $0x4e0f000f // tbl v15.16b, { v0.16b }, v15.16b
+	WORD $0x4e100010 // tbl v16.16b, { v0.16b }, v16.16b
+	WORD $0x4e090029 // tbl v9.16b, { v1.16b }, v9.16b
+	WORD $0x4e0a002a // tbl v10.16b, { v1.16b }, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, { v1.16b }, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, { v1.16b }, v12.16b
+	VADD V9.B16, V13.B16, V13.B16
+	VADD V10.B16, V14.B16, V14.B16
+	VADD V11.B16, V15.B16, V15.B16
+	VADD V12.B16, V16.B16, V16.B16
+	VZIP1 V4.B16, V13.B16, V5.B16
+	VZIP1 V4.B16, V14.B16, V6.B16
+	VZIP1 V4.B16, V15.B16, V7.B16
+	VZIP1 V4.B16, V16.B16, V8.B16
+	VSHL $4, V5.S4, V5.S4
+	VSHL $4, V6.S4, V6.S4
+	VSHL $4, V7.S4, V7.S4
+	VSHL $4, V8.S4, V8.S4
+	VADD V2.H8, V5.H8, V5.H8
+	VADD V2.H8, V6.H8, V6.H8
+	VADD V2.H8, V7.H8, V7.H8
+	VADD V2.H8, V8.H8, V8.H8
+	FMOVQ F5, 0(R4)
+	FMOVQ F6, 16(R4)
+	FMOVQ F7, 32(R4)
+	FMOVQ F8, 48(R4)
+	ADD R6, R4
+	VZIP2 V4.B16, V13.B16, V5.B16
+	VZIP2 V4.B16, V14.B16, V6.B16
+	VZIP2 V4.B16, V15.B16, V7.B16
+	VZIP2 V4.B16, V16.B16, V8.B16
+	VSHL $4, V5.S4, V5.S4
+	VSHL $4, V6.S4, V6.S4
+	VSHL $4, V7.S4, V7.S4
+	VSHL $4, V8.S4, V8.S4
+	VADD V2.H8, V5.H8, V5.H8
+	VADD V2.H8, V6.H8, V6.H8
+	VADD V2.H8, V7.H8, V7.H8
+	VADD V2.H8, V8.H8, V8.H8
+	FMOVQ F5, 0(R4)
+	FMOVQ F6, 16(R4)
+	FMOVQ F7, 32(R4)
+	FMOVQ F8, 48(R4)
+	ADD R6, R4
+	SUBS $1, R5
+	BNE loop2
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func transposeInputsNEON(columns []int8, x []int8, xStride int, sixteens int)
+TEXT ·transposeInputsNEON(SB), NOSPLIT, $0-64
+	MOVD columns_base+0(FP), R0
+	MOVD x_base+24(FP), R1
+	MOVD xStride+48(FP), R2
+	MOVD sixteens+56(FP), R3
+
+loop1:
+	MOVD R1, R4
+	FMOVQ 0(R4), F0
+	ADD R2, R4
+	FMOVQ 0(R4), F2
+	ADD R2, R4
+	FMOVQ 0(R4), F4
+	ADD R2, R4
+	FMOVQ 0(R4), F6
+	ADD R2, R4
+	FMOVQ 0(R4), F1
+	ADD R2, R4
+	FMOVQ 0(R4), F3
+	ADD R2, R4
+	FMOVQ 0(R4), F5
+	ADD R2, R4
+	FMOVQ 0(R4), F7
+	ADD R2, R4
+	VZIP1 V4.B16, V0.B16, V8.B16
+	VZIP2 V4.B16, V0.B16, V0.B16
+	VZIP1 V5.B16, V1.B16, V4.B16
+	VZIP2 V5.B16, V1.B16, V1.B16
+	VZIP1 V6.B16, V2.B16, V5.B16
+	VZIP2 V6.B16, V2.B16, V2.B16
+	VZIP1 V7.B16, V3.B16, V6.B16
+	VZIP2 V7.B16, V3.B16, V3.B16
+	VZIP1 V5.B16, V8.B16, V7.B16
+	VZIP2 V5.B16, V8.B16, V8.B16
+	VZIP1 V2.B16, V0.B16, V5.B16
+	VZIP2 V2.B16, V0.B16, V0.B16
+	VZIP1 V6.B16, V4.B16, V2.B16
+	VZIP2 V6.B16, V4.B16, V4.B16
+	VZIP1 V3.B16, V1.B16, V6.B16
+	VZIP2 V3.B16, V1.B16, V1.B16
+	VZIP1 V2.B16, V7.B16, V3.B16
+	VZIP2 V2.B16, V7.B16, V7.B16
+	VZIP1 V4.B16, V8.B16, V2.B16
+	VZIP2 V4.B16, V8.B16, V8.B16
+	VZIP1 V6.B16, V5.B16, V4.B16
+	VZIP2 V6.B16, V5.B16, V5.B16
+	VZIP1 V1.B16, V0.B16, V6.B16
+	VZIP2 V1.B16, V0.B16, V0.B16
+	VZIP1 V3.B16, V3.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 0(R0)
+	VZIP2 V3.B16, V3.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 16(R0)
+	VZIP1 V7.B16, V7.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 32(R0)
+	VZIP2 V7.B16, V7.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 48(R0)
+	VZIP1 V2.B16, V2.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 64(R0)
+	VZIP2 V2.B16, V2.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 80(R0)
+	VZIP1 V8.B16, V8.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 96(R0)
+	VZIP2 V8.B16, V8.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 112(R0)
+	VZIP1 V4.B16, V4.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 128(R0)
+	VZIP2 V4.B16, V4.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 144(R0)
+	VZIP1 V5.B16, V5.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 160(R0)
+	VZIP2 V5.B16, V5.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 176(R0)
+	VZIP1 V6.B16, V6.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 192(R0)
+	VZIP2 V6.B16, V6.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 208(R0)
+	VZIP1 V0.B16, V0.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 224(R0)
+	VZIP2 V0.B16, V0.B16, V1.B16
+	WORD $0x4f180421 // sshr v1.8h, v1.8h, #8
+	FMOVQ F1, 240(R0)
+	ADD $16, R1
+	ADD $256, R0
+	SUBS $1, R3
+	BNE loop1
+	RET
+
+// func buildTablesNEON(tables []int8, columns []int8)
+TEXT ·buildTablesNEON(SB), NOSPLIT, $0-48
+	MOVD tables_base+0(FP), R0
+	MOVD columns_base+24(FP), R1
+	VMOVI $0, V4.B16
+	MOVD $8, R2
+
+loop1:
+	PRFM 512(R1), PLDL1KEEP
+	FMOVQ 16(R1), F31
+	VSUB V31.H8, V4.H8, V1.H8
+	FMOVQ 16(R1), F7
+	FMOVQ 0(R1), F31
+	VSUB V31.H8, V1.H8, V0.H8
+	FMOVQ 0(R1), F31
+	VADD V31.H8, V1.H8, V2.H8
+	FMOVQ 0(R1), F31
+	VSUB V31.H8, V4.H8, V3.H8
+	FMOVQ 0(R1), F31
+	VADD V31.H8, V4.H8, V5.H8
+	FMOVQ 0(R1), F31
+	VSUB V31.H8, V7.H8, V6.H8
+	FMOVQ 0(R1), F31
+	VADD V31.H8, V7.H8, V8.H8
+	FMOVQ 32(R1), F31
+	VSUB V31.H8, V4.H8, V9.H8
+	FMOVQ 48(R1), F31
+	VSUB V31.H8, V9.H8, V9.H8
+	VADD V0.H8, V9.H8, V10.H8
+	VADD V1.H8, V9.H8, V11.H8
+	VADD V2.H8, V9.H8, V12.H8
+	FMOVQ F10, 0(R0)
+	FMOVQ F11, 16(R0)
+	FMOVQ F12, 32(R0)
+	VADD V3.H8, V9.H8, V10.H8
+	VADD V4.H8, V9.H8, V11.H8
+	VADD V5.H8, V9.H8, V12.H8
+	FMOVQ F10, 48(R0)
+	FMOVQ F11, 64(R0)
+	FMOVQ F12, 80(R0)
+	VADD V6.H8, V9.H8, V10.H8
+	VADD V7.H8, V9.H8, V11.H8
+	VADD V8.H8, V9.H8, V12.H8
+	FMOVQ F10, 96(R0)
+	FMOVQ F11, 112(R0)
+	FMOVQ F12, 128(R0)
+	FMOVQ 32(R1), F31
+	VADD V31.H8, V9.H8, V9.H8
+	VADD V0.H8, V9.H8, V10.H8
+	VADD V1.H8, V9.H8, V11.H8
+	VADD V2.H8, V9.H8, V12.H8
+	FMOVQ F10, 144(R0)
+	FMOVQ F11, 160(R0)
+	FMOVQ F12, 176(R0)
+	VADD V3.H8, V9.H8, V10.H8
+	VADD V4.H8, V9.H8, V11.H8
+	VADD V5.H8, V9.H8, V12.H8
+	FMOVQ F10, 192(R0)
+	FMOVQ F11, 208(R0)
+	FMOVQ F12, 224(R0)
+	VADD V6.H8, V9.H8, V10.H8
+	VADD V7.H8, V9.H8, V11.H8
+	VADD V8.H8, V9.H8, V12.H8
+	FMOVQ F10, 240(R0)
+	FMOVQ F11, 256(R0)
+	FMOVQ F12, 272(R0)
+	FMOVQ 32(R1), F31
+	VADD V31.H8, V9.H8, V9.H8
+	VADD V0.H8, V9.H8, V10.H8
+	VADD V1.H8, V9.H8, V11.H8
+	VADD V2.H8, V9.H8, V12.H8
+	FMOVQ F10, 288(R0)
+	FMOVQ F11, 304(R0)
+	FMOVQ F12, 320(R0)
+	VADD V3.H8, V9.H8, V10.H8
+	VADD V4.H8, V9.H8, V11.H8
+	VADD V5.H8, V9.H8, V12.H8
+	FMOVQ F10, 336(R0)
+	FMOVQ F11, 352(R0)
+	FMOVQ F12, 368(R0)
+	VADD V6.H8, V9.H8, V10.H8
+	VADD V7.H8, V9.H8, V11.H8
+	VADD V8.H8, V9.H8, V12.H8
+	FMOVQ F10, 384(R0)
+	FMOVQ F11, 400(R0)
+	FMOVQ F12, 416(R0)
+	FMOVQ 48(R1), F31
+	VADD V31.H8, V9.H8, V9.H8
+	VADD V0.H8, V9.H8, V10.H8
+	VADD V1.H8, V9.H8, V11.H8
+	VADD V2.H8, V9.H8, V12.H8
+	FMOVQ F10, 720(R0)
+	FMOVQ F11, 736(R0)
+	FMOVQ F12, 752(R0)
+	VADD V3.H8, V9.H8, V10.H8
+	VADD V4.H8, V9.H8, V11.H8
+	VADD V5.H8, V9.H8, V12.H8
+	FMOVQ F10, 768(R0)
+	FMOVQ F11, 784(R0)
+	FMOVQ F12, 800(R0)
+	VADD V6.H8, V9.H8, V10.H8
+	VADD V7.H8, V9.H8, V11.H8
+	VADD V8.H8, V9.H8, V12.H8
+	FMOVQ F10, 816(R0)
+	FMOVQ F11, 832(R0)
+	FMOVQ F12, 848(R0)
+	FMOVQ 32(R1), F31
+	VSUB V31.H8, V9.H8, V9.H8
+	VADD V0.H8, V9.H8, V10.H8
+	VADD V1.H8, V9.H8, V11.H8
+	VADD V2.H8, V9.H8, V12.H8
+	FMOVQ F10, 576(R0)
+	FMOVQ F11, 592(R0)
+	FMOVQ F12, 608(R0)
+	VADD V3.H8, V9.H8, V10.H8
+	VADD V4.H8, V9.H8, V11.H8
+	VADD V5.H8, V9.H8, V12.H8
+	FMOVQ F10, 624(R0)
+	FMOVQ F11, 640(R0)
+	FMOVQ F12, 656(R0)
+	VADD V6.H8, V9.H8, V10.H8
+	VADD V7.H8, V9.H8, V11.H8
+	VADD V8.H8, V9.H8, V12.H8
+	FMOVQ F10, 672(R0)
+	FMOVQ F11, 688(R0)
+	FMOVQ F12, 704(R0)
+	FMOVQ 32(R1), F31
+	VSUB V31.H8, V9.H8, V9.H8
+	VADD V0.H8, V9.H8, V10.H8
+	VADD V1.H8, V9.H8, V11.H8
+	VADD V2.H8, V9.H8, V12.H8
+	FMOVQ F10, 432(R0)
+	FMOVQ F11, 448(R0)
+	FMOVQ F12, 464(R0)
+	VADD V3.H8, V9.H8, V10.H8
+	VADD V4.H8, V9.H8, V11.H8
+	VADD V5.H8, V9.H8, V12.H8
+	FMOVQ F10, 480(R0)
+	FMOVQ F11, 496(R0)
+	FMOVQ F12, 512(R0)
+	VADD V6.H8, V9.H8, V10.H8
+	VADD V7.H8, V9.H8, V11.H8
+	VADD V8.H8, V9.H8, V12.H8
+	FMOVQ F10, 528(R0)
+	FMOVQ F11, 544(R0)
+	FMOVQ F12, 560(R0)
+	FMOVQ 48(R1), F31
+	VADD V31.H8, V9.H8, V9.H8
+	VADD V0.H8, V9.H8, V10.H8
+	VADD V1.H8, V9.H8, V11.H8
+	VADD V2.H8, V9.H8, V12.H8
+	FMOVQ F10, 864(R0)
+	FMOVQ F11, 880(R0)
+	FMOVQ F12, 896(R0)
+	VADD V3.H8, V9.H8, V10.H8
+	VADD V4.H8, V9.H8, V11.H8
+	VADD V5.H8, V9.H8, V12.H8
+	FMOVQ F10, 912(R0)
+	FMOVQ F11, 928(R0)
+	FMOVQ F12, 944(R0)
+	VADD V6.H8, V9.H8, V10.H8
+	VADD V7.H8, V9.H8, V11.H8
+	VADD V8.H8, V9.H8, V12.H8
+	FMOVQ F10, 960(R0)
+	FMOVQ F11, 976(R0)
+	FMOVQ F12, 992(R0)
+	FMOVQ 32(R1), F31
+	VADD V31.H8, V9.H8, V9.H8
+	VADD V0.H8, V9.H8, V10.H8
+	VADD V1.H8, V9.H8, V11.H8
+	VADD V2.H8, V9.H8, V12.H8
+	FMOVQ F10, 1008(R0)
+	FMOVQ F11, 1024(R0)
+	FMOVQ F12, 1040(R0)
+	VADD V3.H8, V9.H8, V10.H8
+	VADD V4.H8, V9.H8, V11.H8
+	VADD V5.H8, V9.H8, V12.H8
+	FMOVQ F10, 1056(R0)
+	FMOVQ F11, 1072(R0)
+	FMOVQ F12, 1088(R0)
+	VADD V6.H8, V9.H8, V10.H8
+	VADD V7.H8, V9.H8, V11.H8
+	VADD V8.H8, V9.H8, V12.H8
+	FMOVQ F10, 1104(R0)
+	FMOVQ F11, 1120(R0)
+	FMOVQ F12, 1136(R0)
+	FMOVQ 32(R1), F31
+	VADD V31.H8, V9.H8, V9.H8
+	VADD V0.H8, V9.H8, V10.H8
+	VADD V1.H8, V9.H8, V11.H8
+	VADD V2.H8, V9.H8, V12.H8
+	FMOVQ F10, 1152(R0)
+	FMOVQ F11, 1168(R0)
+	FMOVQ F12, 1184(R0)
+	VADD V3.H8, V9.H8, V10.H8
+	VADD V4.H8, V9.H8, V11.H8
+	VADD V5.H8, V9.H8, V12.H8
+	FMOVQ F10, 1200(R0)
+	FMOVQ F11, 1216(R0)
+	FMOVQ F12, 1232(R0)
+	VADD V6.H8, V9.H8, V10.H8
+	VADD V7.H8, V9.H8, V11.H8
+	VADD V8.H8, V9.H8, V12.H8
+	FMOVQ F10, 1248(R0)
+	FMOVQ F11, 1264(R0)
+	FMOVQ F12, 1280(R0)
+	ADD $64, R1
+	ADD $1296, R0
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func addEntriesNEON(narrow []int8, tables []int8, offsets []int8, fours int)
+TEXT ·addEntriesNEON(SB), NOSPLIT, $0-80
+	MOVD narrow_base+0(FP), R0
+	MOVD tables_base+24(FP), R1
+	MOVD offsets_base+48(FP), R2
+	MOVD fours+72(FP), R3
+
+loop1:
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	MOVWU 0(R2), R8
+	AND $0xffff, R8, R4
+	LSR $16, R8
+	MOVWU 16(R2), R9
+	AND $0xffff, R9, R5
+	LSR $16, R9
+	MOVWU 32(R2), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 48(R2), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	WORD $0x3ce46824 // ldr q4, [x1, x4]
+	WORD $0x3ce56825 // ldr q5, [x1, x5]
+	WORD $0x3ce66826 // ldr q6, [x1, x6]
+	WORD $0x3ce76827 // ldr q7, [x1, x7]
+	WORD $0x3ce86828 // ldr q8, [x1, x8]
+	WORD $0x3ce96829 // ldr q9, [x1, x9]
+	WORD $0x3cea682a // ldr q10, [x1, x10]
+	WORD $0x3ceb682b // ldr q11, [x1, x11]
+	VADD V4.H8, V0.H8, V0.H8
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V0.H8, V0.H8
+	VADD V9.H8, V1.H8, V1.H8
+	VADD V10.H8, V2.H8, V2.H8
+	VADD V11.H8, V3.H8, V3.H8
+	MOVWU 4(R2), R8
+	AND $0xffff, R8, R4
+	LSR $16, R8
+	MOVWU 20(R2), R9
+	AND $0xffff, R9, R5
+	LSR $16, R9
+	MOVWU 36(R2), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 52(R2), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	WORD $0x3ce46824 // ldr q4, [x1, x4]
+	WORD $0x3ce56825 // ldr q5, [x1, x5]
+	WORD $0x3ce66826 // ldr q6, [x1, x6]
+	WORD $0x3ce76827 // ldr q7, [x1, x7]
+	WORD $0x3ce86828 // ldr q8, [x1, x8]
+	WORD $0x3ce96829 // ldr q9, [x1, x9]
+	WORD $0x3cea682a // ldr q10, [x1, x10]
+	WORD $0x3ceb682b // ldr q11, [x1, x11]
+	VADD V4.H8, V0.H8, V0.H8
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V0.H8, V0.H8
+	VADD V9.H8, V1.H8, V1.H8
+	VADD V10.H8, V2.H8, V2.H8
+	VADD V11.H8, V3.H8, V3.H8
+	MOVWU 8(R2), R8
+	AND $0xffff, R8, R4
+	LSR $16, R8
+	MOVWU 24(R2), R9
+	AND $0xffff, R9, R5
+	LSR $16, R9
+	MOVWU 40(R2), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 56(R2), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	WORD $0x3ce46824 // ldr q4, [x1, x4]
+	WORD $0x3ce56825 // ldr q5, [x1, x5]
+	WORD $0x3ce66826 // ldr q6, [x1, x6]
+	WORD $0x3ce76827 // ldr q7, [x1, x7]
+	WORD $0x3ce86828 // ldr q8, [x1, x8]
+	WORD $0x3ce96829 // ldr q9, [x1, x9]
+	WORD $0x3cea682a // ldr q10, [x1, x10]
+	WORD $0x3ceb682b // ldr q11, [x1, x11]
+	VADD V4.H8, V0.H8, V0.H8
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V0.H8, V0.H8
+	VADD V9.H8, V1.H8, V1.H8
+	VADD V10.H8, V2.H8, V2.H8
+	VADD V11.H8, V3.H8, V3.H8
+	MOVWU 12(R2), R8
+	AND $0xffff, R8, R4
+	LSR $16, R8
+	MOVWU 28(R2), R9
+	AND $0xffff, R9, R5
+	LSR $16, R9
+	MOVWU 44(R2), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 60(R2), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	WORD $0x3ce46824 // ldr q4, [x1, x4]
+	WORD $0x3ce56825 // ldr q5, [x1, x5]
+	WORD $0x3ce66826 // ldr q6, [x1, x6]
+	WORD $0x3ce76827 // ldr q7, [x1, x7]
+	WORD $0x3ce86828 // ldr q8, [x1, x8]
+	WORD $0x3ce96829 // ldr q9, [x1, x9]
+	WORD $0x3cea682a // ldr q10, [x1, x10]
+	WORD $0x3ceb682b // ldr q11, [x1, x11]
+	VADD V4.H8, V0.H8, V0.H8
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V0.H8, V0.H8
+	VADD V9.H8, V1.H8, V1.H8
+	VADD V10.H8, V2.H8, V2.H8
+	VADD V11.H8, V3.H8, V3.H8
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	ADD $64, R0
+	ADD $64, R2
+	SUBS $1, R3
+	BNE loop1
+	RET
+
+// func flushEntriesNEON(narrow []int8, tables []int8, offsets []int8, fours int, wide []int32)
+TEXT ·flushEntriesNEON(SB), NOSPLIT, $0-104
+	MOVD narrow_base+0(FP), R0
+	MOVD tables_base+24(FP), R1
+	MOVD offsets_base+48(FP), R2
+	MOVD fours+72(FP), R3
+	MOVD wide_base+80(FP), R4
+	MOVD $0x00000000, R16
+	VDUP R16, V0.S4
+
+loop1:
+	FMOVQ 0(R0), F1
+	FMOVQ 16(R0), F2
+	FMOVQ 32(R0), F3
+	FMOVQ 48(R0), F4
+	MOVWU 0(R2), R9
+	AND $0xffff, R9, R5
+	LSR $16, R9
+	MOVWU 16(R2), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 32(R2), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	MOVWU 48(R2), R12
+	AND $0xffff, R12, R8
+	LSR $16, R12
+	WORD $0x3ce56825 // ldr q5, [x1, x5]
+	WORD $0x3ce66826 // ldr q6, [x1, x6]
+	WORD $0x3ce76827 // ldr q7, [x1, x7]
+	WORD $0x3ce86828 // ldr q8, [x1, x8]
+	WORD $0x3ce96829 // ldr q9, [x1, x9]
+	WORD $0x3cea682a // ldr q10, [x1, x10]
+	WORD $0x3ceb682b // ldr q11, [x1, x11]
+	WORD $0x3cec682c // ldr q12, [x1, x12]
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V1.H8, V1.H8
+	VADD V10.H8, V2.H8, V2.H8
+	VADD V11.H8, V3.H8, V3.H8
+	VADD V12.H8, V4.H8, V4.H8
+	MOVWU 4(R2), R9
+	AND $0xffff, R9, R5
+	LSR $16, R9
+	MOVWU 20(R2), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 36(R2), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	MOVWU 52(R2), R12
+	AND $0xffff, R12, R8
+	LSR $16, R12
+	WORD $0x3ce56825 // ldr q5, [x1, x5]
+	WORD $0x3ce66826 // ldr q6, [x1, x6]
+	WORD $0x3ce76827 // ldr q7, [x1, x7]
+	WORD $0x3ce86828 // ldr q8, [x1, x8]
+	WORD $0x3ce96829 // ldr q9, [x1, x9]
+	WORD $0x3cea682a // ldr q10, [x1, x10]
+	WORD $0x3ceb682b // ldr q11, [x1, x11]
+	WORD $0x3cec682c // ldr q12, [x1, x12]
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V1.H8, V1.H8
+	VADD V10.H8, V2.H8, V2.H8
+	VADD V11.H8, V3.H8, V3.H8
+	VADD V12.H8, V4.H8, V4.H8
+	MOVWU 8(R2), R9
+	AND $0xffff, R9, R5
+	LSR $16, R9
+	MOVWU 24(R2), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 40(R2), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	MOVWU 56(R2), R12
+	AND $0xffff, R12, R8
+	LSR $16, R12
+	WORD $0x3ce56825 // ldr q5, [x1, x5]
+	WORD $0x3ce66826 // ldr q6, [x1, x6]
+	WORD $0x3ce76827 // ldr q7, [x1, x7]
+	WORD $0x3ce86828 // ldr q8, [x1, x8]
+	WORD $0x3ce96829 // ldr q9, [x1, x9]
+	WORD $0x3cea682a // ldr q10, [x1, x10]
+	WORD $0x3ceb682b // ldr q11, [x1, x11]
+	WORD $0x3cec682c // ldr q12, [x1, x12]
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V1.H8, V1.H8
+	VADD V10.H8, V2.H8, V2.H8
+	VADD V11.H8, V3.H8, V3.H8
+	VADD V12.H8, V4.H8, V4.H8
+	MOVWU 12(R2), R9
+	AND $0xffff, R9, R5
+	LSR $16, R9
+	MOVWU 28(R2), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 44(R2), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	MOVWU 60(R2), R12
+	AND $0xffff, R12, R8
+	LSR $16, R12
+	WORD $0x3ce56825 // ldr q5, [x1, x5]
+	WORD $0x3ce66826 // ldr q6, [x1, x6]
+	WORD $0x3ce76827 // ldr q7, [x1, x7]
+	WORD $0x3ce86828 // ldr q8, [x1, x8]
+	WORD $0x3ce96829 // ldr q9, [x1, x9]
+	WORD $0x3cea682a // ldr q10, [x1, x10]
+	WORD $0x3ceb682b // ldr q11, [x1, x11]
+	WORD $0x3cec682c // ldr q12, [x1, x12]
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V1.H8, V1.H8
+	VADD V10.H8, V2.H8, V2.H8
+	VADD V11.H8, V3.H8, V3.H8
+	VADD V12.H8, V4.H8, V4.H8
+	VSHL $16, V1.S4, V5.S4
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	FMOVQ 0(R4), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ F5, 0(R4)
+	WORD $0x4f300421 // sshr v1.4s, v1.4s, #16
+	FMOVQ 16(R4), F31
+	VADD V31.S4, V1.S4, V1.S4
+	FMOVQ F1, 16(R4)
+	FMOVQ F0, 0(R0)
+	VSHL $16, V2.S4, V6.S4
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	FMOVQ 32(R4), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ F6, 32(R4)
+	WORD $0x4f300442 // sshr v2.4s, v2.4s, #16
+	FMOVQ 48(R4), F31
+	VADD V31.S4, V2.S4, V2.S4
+	FMOVQ F2, 48(R4)
+	FMOVQ F0, 16(R0)
+	VSHL $16, V3.S4, V7.S4
+	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
+	FMOVQ 64(R4), F31
+	VADD V31.S4, V7.S4, V7.S4
+	FMOVQ F7, 64(R4)
+	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
+	FMOVQ 80(R4), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ F3, 80(R4)
+	FMOVQ F0, 32(R0)
+	VSHL $16, V4.S4, V8.S4
+	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
+	FMOVQ 96(R4), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ F8, 96(R4)
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	FMOVQ 112(R4), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ F4, 112(R4)
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	ADD $64, R2
+	ADD $128, R4
+	SUBS $1, R3
+	BNE loop1
+	RET
+
+// func storeSumsNEON(y []int32, yStride int, wide []int32, fours int)
+TEXT ·storeSumsNEON(SB), NOSPLIT, $0-64
+	MOVD y_base+0(FP), R0
+	MOVD yStride+24(FP), R1
+	MOVD wide_base+32(FP), R2
+	MOVD fours+56(FP), R3
+	MOVD R0, R4
+	MOVD R4, R5
+	ADD R1, R5
+	MOVD R5, R6
+	ADD R1, R6
+	MOVD R6, R7
+	ADD R1, R7
+
+loop1:
+	FMOVQ 0(R2), F0
+	FMOVQ 32(R2), F1
+	FMOVQ 64(R2), F2
+	FMOVQ 96(R2), F3
+	VUZP1 V1.S4, V0.S4, V4.S4
+	VUZP2 V1.S4, V0.S4, V6.S4
+	VUZP1 V3.S4, V2.S4, V5.S4
+	VUZP2 V3.S4, V2.S4, V7.S4
+	VUZP1 V5.S4, V4.S4, V0.S4
+	VUZP2 V5.S4, V4.S4, V2.S4
+	VUZP1 V7.S4, V6.S4, V1.S4
+	VUZP2 V7.S4, V6.S4, V3.S4
+	FMOVQ F0, 0(R4)
+	FMOVQ F1, 0(R5)
+	FMOVQ F2, 0(R6)
+	FMOVQ F3, 0(R7)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $128, R2
+	SUBS $1, R3
+	BNE loop1
+	RET
+
+// func prepareChunksNEON(dst []int8, dstStep int, x []float32, chunks int, scratch []int8)
+TEXT ·prepareChunksNEON(SB), NOSPLIT, $0-88
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+32(FP), R1
+	MOVD scratch_base+64(FP), R2
+	MOVD $0x7fffffff, R16
+	VDUP R16, V0.S4
+	MOVD $0x1f800000, R16
+	VDUP R16, V1.S4
+	MOVD $0x42fe0000, R16
+	VDUP R16, V2.S4
+	MOVD $0x01010101, R16
+	VDUP R16, V3.S4
+	MOVD chunks+56(FP), R3
+
+loop1:
+	MOVD $1, R4
+
+loop2:
+	FMOVQ 0(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V1.S4, V8.S4, V4.S4
+	FMOVQ 128(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V1.S4, V8.S4, V5.S4
+	FMOVQ 256(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V1.S4, V8.S4, V6.S4
+	FMOVQ 384(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V1.S4, V8.S4, V7.S4
+	FMOVQ 16(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V4.S4, V4.S4
+	FMOVQ 144(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V5.S4, V5.S4
+	FMOVQ 272(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V6.S4, V6.S4
+	FMOVQ 400(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V7.S4, V7.S4
+	FMOVQ 32(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V4.S4, V4.S4
+	FMOVQ 160(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V5.S4, V5.S4
+	FMOVQ 288(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V6.S4, V6.S4
+	FMOVQ 416(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V7.S4, V7.S4
+	FMOVQ 48(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V4.S4, V4.S4
+	FMOVQ 176(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V5.S4, V5.S4
+	FMOVQ 304(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V6.S4, V6.S4
+	FMOVQ 432(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V7.S4, V7.S4
+	FMOVQ 64(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V4.S4, V4.S4
+	FMOVQ 192(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V5.S4, V5.S4
+	FMOVQ 320(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V6.S4, V6.S4
+	FMOVQ 448(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V7.S4, V7.S4
+	FMOVQ 80(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V4.S4, V4.S4
+	FMOVQ 208(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V5.S4, V5.S4
+	FMOVQ 336(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V6.S4, V6.S4
+	FMOVQ 464(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V7.S4, V7.S4
+	FMOVQ 96(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V4.S4, V4.S4
+	FMOVQ 224(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V5.S4, V5.S4
+	FMOVQ 352(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V6.S4, V6.S4
+	FMOVQ 480(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V7.S4, V7.S4
+	FMOVQ 112(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V4.S4, V4.S4
+	FMOVQ 240(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V5.S4, V5.S4
+	FMOVQ 368(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V6.S4, V6.S4
+	FMOVQ 496(R1), F31
+	VAND V31.B16, V0.B16, V8.B16
+	VUMAX V8.S4, V7.S4, V7.S4
+	VZIP2 V5.D2, V4.D2, V10.D2
+	VZIP1 V5.D2, V4.D2, V4.D2
+	VUMAX V10.S4, V4.S4, V4.S4
+	VZIP2 V7.D2, V6.D2, V10.D2
+	VZIP1 V7.D2, V6.D2, V6.D2
+	VUMAX V10.S4, V6.S4, V6.S4
+	VUZP2 V6.S4, V4.S4, V10.S4
+	VUZP1 V6.S4, V4.S4, V4.S4
+	VUMAX V10.S4, V4.S4, V4.S4
+	WORD $0x6e22fc88 // fdiv v8.4s, v4.4s, v2.4s
+	WORD $0x4ea4d489 // fsub v9.4s, v4.4s, v4.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	FMOVQ F8, 144(R0)
+	WORD $0x6e24fc48 // fdiv v8.4s, v2.4s, v4.4s
+	FMOVQ F8, 128(R0)
+	FMOVS 128(R0), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 0(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 0(R2)
+	FMOVQ 16(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 4(R2)
+	FMOVQ 32(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 8(R2)
+	FMOVQ 48(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 12(R2)
+	FMOVQ 64(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 16(R2)
+	FMOVQ 80(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 20(R2)
+	FMOVQ 96(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 24(R2)
+	FMOVQ 112(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 28(R2)
+	FMOVS 132(R0), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 128(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 32(R2)
+	FMOVQ 144(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 36(R2)
+	FMOVQ 160(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 40(R2)
+	FMOVQ 176(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 44(R2)
+	FMOVQ 192(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 48(R2)
+	FMOVQ 208(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 52(R2)
+	FMOVQ 224(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 56(R2)
+	FMOVQ 240(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 60(R2)
+	FMOVS 136(R0), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 256(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 64(R2)
+	FMOVQ 272(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 68(R2)
+	FMOVQ 288(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 72(R2)
+	FMOVQ 304(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 76(R2)
+	FMOVQ 320(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 80(R2)
+	FMOVQ 336(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 84(R2)
+	FMOVQ 352(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 88(R2)
+	FMOVQ 368(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 92(R2)
+	FMOVS 140(R0), F5
+	VDUP V5.S[0], V5.S4
+	FMOVQ 384(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 96(R2)
+	FMOVQ 400(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 100(R2)
+	FMOVQ 416(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 104(R2)
+	FMOVQ 432(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 108(R2)
+	FMOVQ 448(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 112(R2)
+	FMOVQ 464(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 116(R2)
+	FMOVQ 480(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 120(R2)
+	FMOVQ 496(R1), F31
+	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x0e612908 // xtn v8.4h, v8.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	FMOVS F8, 124(R2)
+	FMOVQ 0(R2), F4
+	FMOVQ 16(R2), F5
+	FMOVQ 32(R2), F6
+	FMOVQ 48(R2), F7
+	FMOVQ 64(R2), F8
+	FMOVQ 80(R2), F9
+	FMOVQ 96(R2), F10
+	FMOVQ 112(R2), F11
+	VZIP1 V8.B16, V4.B16, V12.B16
+	VZIP2 V8.B16, V4.B16, V4.B16
+	VZIP1 V9.B16, V5.B16, V8.B16
+	VZIP2 V9.B16, V5.B16, V5.B16
+	VZIP1 V10.B16, V6.B16, V9.B16
+	VZIP2 V10.B16, V6.B16, V6.B16
+	VZIP1 V11.B16, V7.B16, V10.B16
+	VZIP2 V11.B16, V7.B16, V7.B16
+	VZIP1 V9.B16, V12.B16, V11.B16
+	VZIP2 V9.B16, V12.B16, V12.B16
+	VZIP1 V6.B16, V4.B16, V9.B16
+	VZIP2 V6.B16, V4.B16, V4.B16
+	VZIP1 V10.B16, V8.B16, V6.B16
+	VZIP2 V10.B16, V8.B16, V8.B16
+	VZIP1 V7.B16, V5.B16, V10.B16
+	VZIP2 V7.B16, V5.B16, V5.B16
+	VZIP1 V6.B16, V11.B16, V7.B16
+	VZIP2 V6.B16, V11.B16, V11.B16
+	VZIP1 V8.B16, V12.B16, V6.B16
+	VZIP2 V8.B16, V12.B16, V12.B16
+	VZIP1 V10.B16, V9.B16, V8.B16
+	VZIP2 V10.B16, V9.B16, V9.B16
+	VZIP1 V5.B16, V4.B16, V10.B16
+	VZIP2 V5.B16, V4.B16, V4.B16
+	VZIP1 V8.B16, V7.B16, V5.B16
+	VZIP2 V8.B16, V7.B16, V7.B16
+	VZIP1 V9.B16, V11.B16, V8.B16
+	VZIP2 V9.B16, V11.B16, V11.B16
+	VZIP1 V10.B16, V6.B16, V9.B16
+	VZIP2 V10.B16, V6.B16, V6.B16
+	VZIP1 V4.B16, V12.B16, V10.B16
+	VZIP2 V4.B16, V12.B16, V12.B16
+	FMOVQ F5, 0(R0)
+	FMOVQ F7, 16(R0)
+	FMOVQ F8, 32(R0)
+	FMOVQ F11, 48(R0)
+	FMOVQ F9, 64(R0)
+	FMOVQ F6, 80(R0)
+	FMOVQ F10, 96(R0)
+	FMOVQ F12, 112(R0)
+	ADD $256, R1
+	ADD $16, R0
+	SUBS $1, R4
+	BNE loop2
+	ADD $256, R1
+	ADD $-16, R0
+	FMOVQ 0(R0), F31
+	WORD $0x0e3fc064 // smull v4.8h, v3.8b, v31.8b
+	WORD $0x4e3fc065 // smull2 v5.8h, v3.16b, v31.16b
+	FMOVQ 16(R0), F31
+	WORD $0x0e3f8064 // smlal v4.8h, v3.8b, v31.8b
+	WORD $0x4e3f8065 // smlal2 v5.8h, v3.16b, v31.16b
+	FMOVQ 32(R0), F31
+	WORD $0x0e3f8064 // smlal v4.8h, v3.8b, v31.8b
+	WORD $0x4e3f8065 // smlal2 v5.8h, v3.16b, v31.16b
+	FMOVQ 48(R0), F31
+	WORD $0x0e3f8064 // smlal v4.8h, v3.8b, v31.8b
+	WORD $0x4e3f8065 // smlal2 v5.8h, v3.16b, v31.16b
+	FMOVQ 64(R0), F31
+	WORD $0x0e3f8064 // smlal v4.8h, v3.8b, v31.8b
+	WORD $0x4e3f8065 // smlal2 v5.8h, v3.16b, v31.16b
+	FMOVQ 80(R0), F31
+	WORD $0x0e3f8064 // smlal v4.8h, v3.8b, v31.8b
+	WORD $0x4e3f8065 // smlal2 v5.8h, v3.16b, v31.16b
+	FMOVQ 96(R0), F31
+	WORD $0x0e3f8064 // smlal v4.8h, v3.8b, v31.8b
+	WORD $0x4e3f8065 // smlal2 v5.8h, v3.16b, v31.16b
+	FMOVQ 112(R0), F31
+	WORD $0x0e3f8064 // smlal v4.8h, v3.8b, v31.8b
+	WORD $0x4e3f8065 // smlal2 v5.8h, v3.16b, v31.16b
+	VADDP V5.H8, V4.H8, V4.H8
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	VMOVI $0, V6.B16
+	VSUB V4.S4, V6.S4, V6.S4
+	FMOVQ F6, 128(R0)
+	MOVD dstStep+24(FP), R16
+	ADD R16, R0
+	SUBS $1, R3
+	BNE loop1
+	RET
+
+// func dotGroupedRowsNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+TEXT ·dotGroupedRowsNEON(SB), NOSPLIT, $0-232
+	MOVD $0x55555555, R16
+	VDUP R16, V0.S4
+	MOVD $0xaaaaaaaa, R16
+	VDUP R16, V1.S4
+	MOVD $0x03030303, R16
+	VDUP R16, V2.S4
+	MOVD y_base+176(FP), R0
+	MOVD w_base+0(FP), R1
+	MOVD scales_base+40(FP), R2
+	MOVD lanes_base+128(FP), R3
+	MOVD rows+32(FP), R9
+
+loop1:
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else2
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	B done3
+
+else2:
+
+done3:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
+
+loop4:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD R10, R11
+	PRFM 2048(R11), PLDL1KEEP
+	MOVD R11, R12
+	MOVD wApart+208(FP), R16
+	ADD R16, R12
+	PRFM 2048(R12), PLDL1KEEP
+	MOVD R12, R13
+	MOVD wApart+208(FP), R16
+	ADD R16, R13
+	PRFM 2048(R13), PLDL1KEEP
+	MOVD R13, R14
+	MOVD wApart+208(FP), R16
+	ADD R16, R14
+	PRFM 2048(R14), PLDL1KEEP
+	FMOVQ 0(R4), F12
+	FMOVQ 0(R11), F14
+	FMOVQ 16(R11), F20
+	FMOVQ 0(R12), F15
+	FMOVQ 16(R12), F21
+	VZIP1 V20.D2, V14.D2, V16.D2
+	VZIP2 V20.D2, V14.D2, V18.D2
+	VZIP1 V21.D2, V15.D2, V17.D2
+	VZIP2 V21.D2, V15.D2, V19.D2
+	VAND V0.B16, V16.B16, V14.B16
+	WORD $0x4e721c14 // bic v20.16b, v0.16b, v18.16b
+	VAND V1.B16, V16.B16, V16.B16
+	WORD $0x4e721c32 // bic v18.16b, v1.16b, v18.16b
+	VAND V0.B16, V17.B16, V15.B16
+	WORD $0x4e731c15 // bic v21.16b, v0.16b, v19.16b
+	VAND V1.B16, V17.B16, V17.B16
+	WORD $0x4e731c33 // bic v19.16b, v1.16b, v19.16b
+	VADD V20.B16, V14.B16, V14.B16
+	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
+	VADD V21.B16, V15.B16, V15.B16
+	WORD $0x6e330631 // uhadd v17.16b, v17.16b, v19.16b
+	FMOVQ 0(R13), F18
+	FMOVQ 16(R13), F24
+	FMOVQ 0(R14), F19
+	FMOVQ 16(R14), F25
+	VZIP1 V24.D2, V18.D2, V20.D2
+	VZIP2 V24.D2, V18.D2, V22.D2
+	VZIP1 V25.D2, V19.D2, V21.D2
+	VZIP2 V25.D2, V19.D2, V23.D2
+	VAND V0.B16, V20.B16, V18.B16
+	WORD $0x4e761c18 // bic v24.16b, v0.16b, v22.16b
+	VAND V1.B16, V20.B16, V20.B16
+	WORD $0x4e761c36 // bic v22.16b, v1.16b, v22.16b
+	VAND V0.B16, V21.B16, V19.B16
+	WORD $0x4e771c19 // bic v25.16b, v0.16b, v23.16b
+	VAND V1.B16, V21.B16, V21.B16
+	WORD $0x4e771c37 // bic v23.16b, v1.16b, v23.16b
+	VADD V24.B16, V18.B16, V18.B16
+	WORD $0x6e360694 // uhadd v20.16b, v20.16b, v22.16b
+	VADD V25.B16, V19.B16, V19.B16
+	WORD $0x6e3706b5 // uhadd v21.16b, v21.16b, v23.16b
+	VAND V2.B16, V14.B16, V22.B16
+	VAND V2.B16, V15.B16, V23.B16
+	VAND V2.B16, V18.B16, V24.B16
+	VAND V2.B16, V19.B16, V25.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 16(R4), F13
+	WORD $0x0e2cc2c4 // smull v4.8h, v22.8b, v12.8b
+	WORD $0x4e2cc2c5 // smull2 v5.8h, v22.16b, v12.16b
+	WORD $0x0e2cc2e6 // smull v6.8h, v23.8b, v12.8b
+	WORD $0x4e2cc2e7 // smull2 v7.8h, v23.16b, v12.16b
+	WORD $0x0e2cc308 // smull v8.8h, v24.8b, v12.8b
+	WORD $0x4e2cc309 // smull2 v9.8h, v24.16b, v12.16b
+	WORD $0x0e2cc32a // smull v10.8h, v25.8b, v12.8b
+	WORD $0x4e2cc32b // smull2 v11.8h, v25.16b, v12.16b
+	VAND V2.B16, V16.B16, V22.B16
+	VAND V2.B16, V17.B16, V23.B16
+	VAND V2.B16, V20.B16, V24.B16
+	VAND V2.B16, V21.B16, V25.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 32(R4), F12
+	WORD $0x0e2d82c4 // smlal v4.8h, v22.8b, v13.8b
+	WORD $0x4e2d82c5 // smlal2 v5.8h, v22.16b, v13.16b
+	WORD $0x0e2d82e6 // smlal v6.8h, v23.8b, v13.8b
+	WORD $0x4e2d82e7 // smlal2 v7.8h, v23.16b, v13.16b
+	WORD $0x0e2d8308 // smlal v8.8h, v24.8b, v13.8b
+	WORD $0x4e2d8309 // smlal2 v9.8h, v24.16b, v13.16b
+	WORD $0x0e2d832a // smlal v10.8h, v25.8b, v13.8b
+	WORD $0x4e2d832b // smlal2 v11.8h, v25.16b, v13.16b
+	VAND V2.B16, V14.B16, V22.B16
+	VAND V2.B16, V15.B16, V23.B16
+	VAND V2.B16, V18.B16, V24.B16
+	VAND V2.B16, V19.B16, V25.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 48(R4), F13
+	WORD $0x0e2c82c4 // smlal v4.8h, v22.8b, v12.8b
+	WORD $0x4e2c82c5 // smlal2 v5.8h, v22.16b, v12.16b
+	WORD $0x0e2c82e6 // smlal v6.8h, v23.8b, v12.8b
+	WORD $0x4e2c82e7 // smlal2 v7.8h, v23.16b, v12.16b
+	WORD $0x0e2c8308 // smlal v8.8h, v24.8b, v12.8b
+	WORD $0x4e2c8309 // smlal2 v9.8h, v24.16b, v12.16b
+	WORD $0x0e2c832a // smlal v10.8h, v25.8b, v12.8b
+	WORD $0x4e2c832b // smlal2 v11.8h, v25.16b, v12.16b
+	VAND V2.B16, V16.B16, V22.B16
+	VAND V2.B16, V17.B16, V23.B16
+	VAND V2.B16, V20.B16, V24.B16
+	VAND V2.B16, V21.B16, V25.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 64(R4), F12
+	WORD $0x0e2d82c4 // smlal v4.8h, v22.8b, v13.8b
+	WORD $0x4e2d82c5 // smlal2 v5.8h, v22.16b, v13.16b
+	WORD $0x0e2d82e6 // smlal v6.8h, v23.8b, v13.8b
+	WORD $0x4e2d82e7 // smlal2 v7.8h, v23.16b, v13.16b
+	WORD $0x0e2d8308 // smlal v8.8h, v24.8b, v13.8b
+	WORD $0x4e2d8309 // smlal2 v9.8h, v24.16b, v13.16b
+	WORD $0x0e2d832a // smlal v10.8h, v25.8b, v13.8b
+	WORD $0x4e2d832b // smlal2 v11.8h, v25.16b, v13.16b
+	VAND V2.B16, V14.B16, V22.B16
+	VAND V2.B16, V15.B16, V23.B16
+	VAND V2.B16, V18.B16, V24.B16
+	VAND V2.B16, V19.B16, V25.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 80(R4), F13
+	WORD $0x0e2c82c4 // smlal v4.8h, v22.8b, v12.8b
+	WORD $0x4e2c82c5 // smlal2 v5.8h, v22.16b, v12.16b
+	WORD $0x0e2c82e6 // smlal v6.8h, v23.8b, v12.8b
+	WORD $0x4e2c82e7 // smlal2 v7.8h, v23.16b, v12.16b
+	WORD $0x0e2c8308 // smlal v8.8h, v24.8b, v12.8b
+	WORD $0x4e2c8309 // smlal2 v9.8h, v24.16b, v12.16b
+	WORD $0x0e2c832a // smlal v10.8h, v25.8b, v12.8b
+	WORD $0x4e2c832b // smlal2 v11.8h, v25.16b, v12.16b
+	VAND V2.B16, V16.B16, V22.B16
+	VAND V2.B16, V17.B16, V23.B16
+	VAND V2.B16, V20.B16, V24.B16
+	VAND V2.B16, V21.B16, V25.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 96(R4), F12
+	WORD $0x0e2d82c4 // smlal v4.8h, v22.8b, v13.8b
+	WORD $0x4e2d82c5 // smlal2 v5.8h, v22.16b, v13.16b
+	WORD $0x0e2d82e6 // smlal v6.8h, v23.8b, v13.8b
+	WORD $0x4e2d82e7 // smlal2 v7.8h, v23.16b, v13.16b
+	WORD $0x0e2d8308 // smlal v8.8h, v24.8b, v13.8b
+	WORD $0x4e2d8309 // smlal2 v9.8h, v24.16b, v13.16b
+	WORD $0x0e2d832a // smlal v10.8h, v25.8b, v13.8b
+	WORD $0x4e2d832b // smlal2 v11.8h, v25.16b, v13.16b
+	FMOVQ 112(R4), F13
+	WORD $0x0e2c81c4 // smlal v4.8h, v14.8b, v12.8b
+	WORD $0x4e2c81c5 // smlal2 v5.8h, v14.16b, v12.16b
+	WORD $0x0e2c81e6 // smlal v6.8h, v15.8b, v12.8b
+	WORD $0x4e2c81e7 // smlal2 v7.8h, v15.16b, v12.16b
+	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
+	WORD $0x4e2c8249 // smlal2 v9.8h, v18.16b, v12.16b
+	WORD $0x0e2c826a // smlal v10.8h, v19.8b, v12.8b
+	WORD $0x4e2c826b // smlal2 v11.8h, v19.16b, v12.16b
+	WORD $0x0e2d8204 // smlal v4.8h, v16.8b, v13.8b
+	WORD $0x4e2d8205 // smlal2 v5.8h, v16.16b, v13.16b
+	WORD $0x0e2d8226 // smlal v6.8h, v17.8b, v13.8b
+	WORD $0x4e2d8227 // smlal2 v7.8h, v17.16b, v13.16b
+	WORD $0x0e2d8288 // smlal v8.8h, v20.8b, v13.8b
+	WORD $0x4e2d8289 // smlal2 v9.8h, v20.16b, v13.16b
+	WORD $0x0e2d82aa // smlal v10.8h, v21.8b, v13.8b
+	WORD $0x4e2d82ab // smlal2 v11.8h, v21.16b, v13.16b
+	VADDP V5.H8, V4.H8, V4.H8
+	VADDP V7.H8, V6.H8, V6.H8
+	VADDP V9.H8, V8.H8, V8.H8
+	VADDP V11.H8, V10.H8, V10.H8
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	VADDP V9.S4, V8.S4, V8.S4
-	VADDP V11.S4, V10.S4, V10.S4
-	VADDP V10.S4, V8.S4, V8.S4
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	VADDP V13.S4, V12.S4, V12.S4
-	VADDP V15.S4, V14.S4, V14.S4
-	VADDP V14.S4, V12.S4, V12.S4
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	VADDP V17.S4, V16.S4, V16.S4
-	VADDP V19.S4, V18.S4, V18.S4
-	VADDP V18.S4, V16.S4, V16.S4
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
-	VADDP V21.S4, V20.S4, V20.S4
-	VADDP V23.S4, V22.S4, V22.S4
-	VADDP V22.S4, V20.S4, V20.S4
-	MOVD yStride+24(FP), R6
-	MOVD R0, R7
-	MOVD R7, R8
-	ADD R6, R8
-	MOVD R8, R9
-	ADD R6, R9
-	MOVD resume+128(FP), R5
-	CBZ R5, else3
-	FMOVQ 0(R7), F27
-	VADD V27.S4, V0.S4, V0.S4
-	FMOVQ 16(R7), F27
-	VADD V27.S4, V4.S4, V4.S4
-	FMOVQ 0(R8), F27
-	VADD V27.S4, V8.S4, V8.S4
-	FMOVQ 16(R8), F27
-	VADD V27.S4, V12.S4, V12.S4
-	FMOVQ 0(R9), F27
-	VADD V27.S4, V16.S4, V16.S4
-	FMOVQ 16(R9), F27
-	VADD V27.S4, V20.S4, V20.S4
-	B done4
+	FMOVQ 128(R4), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ 128(R4), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ 128(R4), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ 128(R4), F31
+	VADD V31.S4, V10.S4, V10.S4
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	MOVD scalesApart+216(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F7
+	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
+	MOVD scalesApart+216(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F9
+	WORD $0x4e030129 // tbl v9.16b, { v9.16b }, v3.16b
+	MOVD scalesApart+216(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F11
+	WORD $0x4e03016b // tbl v11.16b, { v11.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	FMOVQ 144(R4), F12
+	FMOVQ 144(R4), F13
+	FMOVQ 144(R4), F14
+	FMOVQ 144(R4), F15
+	WORD $0x6e2cdcac // fmul v12.4s, v5.4s, v12.4s
+	WORD $0x6e2ddced // fmul v13.4s, v7.4s, v13.4s
+	WORD $0x6e2edd2e // fmul v14.4s, v9.4s, v14.4s
+	WORD $0x6e2fdd6f // fmul v15.4s, v11.4s, v15.4s
+	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
+	WORD $0x6e2ddcc6 // fmul v6.4s, v6.4s, v13.4s
+	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
+	WORD $0x6e2fdd4a // fmul v10.4s, v10.4s, v15.4s
+	FMOVQ 0(R8), F12
+	FMOVQ 64(R8), F13
+	FMOVQ 128(R8), F14
+	FMOVQ 192(R8), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
+	WORD $0x4e2fd54a // fadd v10.4s, v10.4s, v15.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F6, 64(R8)
+	FMOVQ F8, 128(R8)
+	FMOVQ F10, 192(R8)
+	ADD $32, R10
+	MOVD xStep+224(FP), R16
+	ADD R16, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop4
+	MOVD end+168(FP), R6
+	CBZ R6, else5
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 128(R3), F5
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 144(R3), F6
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 192(R3), F6
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 208(R3), F7
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yApart+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yApart+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yApart+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	B done6
 
-else3:
-	VLD1R (R2), [V27.S4]
-	VSUB V27.S4, V0.S4, V0.S4
-	VLD1R (R2), [V27.S4]
-	VSUB V27.S4, V4.S4, V4.S4
-	FMOVS 4(R2), F27
-	VDUP V27.S[0], V27.S4
-	VSUB V27.S4, V8.S4, V8.S4
-	FMOVS 4(R2), F27
-	VDUP V27.S[0], V27.S4
-	VSUB V27.S4, V12.S4, V12.S4
-	FMOVS 8(R2), F27
-	VDUP V27.S[0], V27.S4
-	VSUB V27.S4, V16.S4, V16.S4
-	FMOVS 8(R2), F27
-	VDUP V27.S[0], V27.S4
-	VSUB V27.S4, V20.S4, V20.S4
+else5:
 
-done4:
-	FMOVQ F0, 0(R7)
-	FMOVQ F4, 16(R7)
-	FMOVQ F8, 0(R8)
-	FMOVQ F12, 16(R8)
-	FMOVQ F16, 0(R9)
-	FMOVQ F20, 16(R9)
-	MOVD R9, R0
-	ADD R6, R0
-	ADD $12, R2
-	SUBS $1, R3
+done6:
+	ADD $4, R0
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
 	BNE loop1
 	RET
 
-// func dotTileNEONDot(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
-TEXT ·dotTileNEONDot(SB), NOSPLIT, $0-136
-	MOVD y_base+0(FP), R0
-	MOVD x_base+64(FP), R1
-	MOVD xSums_base+96(FP), R2
-	MOVD passes+120(FP), R3
+// func dotGroupedRowsNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+TEXT ·dotGroupedRowsNEONDot(SB), NOSPLIT, $0-232
+	MOVD $0x55555555, R16
+	VDUP R16, V0.S4
+	MOVD $0xaaaaaaaa, R16
+	VDUP R16, V1.S4
+	MOVD $0x03030303, R16
+	VDUP R16, V2.S4
+	MOVD y_base+176(FP), R0
+	MOVD w_base+0(FP), R1
+	MOVD scales_base+40(FP), R2
+	MOVD lanes_base+128(FP), R3
+	MOVD rows+32(FP), R9
 
 loop1:
-	MOVD tile_base+32(FP), R4
-	MOVD xStride+88(FP), R6
-	MOVD R1, R7
-	MOVD R7, R8
-	ADD R6, R8
-	MOVD R8, R9
-	ADD R6, R9
-	MOVD R9, R1
-	ADD R6, R1
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else2
 	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
-	VMOVI $0, V12.B16
-	VMOVI $0, V13.B16
-	VMOVI $0, V14.B16
-	VMOVI $0, V15.B16
-	VMOVI $0, V16.B16
-	VMOVI $0, V17.B16
-	VMOVI $0, V18.B16
-	VMOVI $0, V19.B16
-	VMOVI $0, V20.B16
-	VMOVI $0, V21.B16
-	VMOVI $0, V22.B16
-	VMOVI $0, V23.B16
-	MOVD groups+56(FP), R5
-	ADD R5, R5
-	ADD R5, R5
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	B done3
 
-loop2:
-	FMOVQ 0(R7), F24
-	FMOVQ 0(R8), F25
-	FMOVQ 0(R9), F26
-	FMOVQ 0(R4), F27
-	FMOVQ 16(R4), F28
-	WORD $0x4e989760 // sdot v0.4s, v27.16b, v24.16b
-	WORD $0x4e999768 // sdot v8.4s, v27.16b, v25.16b
-	WORD $0x4e9a9770 // sdot v16.4s, v27.16b, v26.16b
-	FMOVQ 32(R4), F27
-	WORD $0x4e989781 // sdot v1.4s, v28.16b, v24.16b
-	WORD $0x4e999789 // sdot v9.4s, v28.16b, v25.16b
-	WORD $0x4e9a9791 // sdot v17.4s, v28.16b, v26.16b
-	FMOVQ 48(R4), F28
-	WORD $0x4e989762 // sdot v2.4s, v27.16b, v24.16b
-	WORD $0x4e99976a // sdot v10.4s, v27.16b, v25.16b
-	WORD $0x4e9a9772 // sdot v18.4s, v27.16b, v26.16b
-	FMOVQ 64(R4), F27
-	WORD $0x4e989783 // sdot v3.4s, v28.16b, v24.16b
-	WORD $0x4e99978b // sdot v11.4s, v28.16b, v25.16b
-	WORD $0x4e9a9793 // sdot v19.4s, v28.16b, v26.16b
-	FMOVQ 80(R4), F28
-	WORD $0x4e989764 // sdot v4.4s, v27.16b, v24.16b
-	WORD $0x4e99976c // sdot v12.4s, v27.16b, v25.16b
-	WORD $0x4e9a9774 // sdot v20.4s, v27.16b, v26.16b
-	FMOVQ 96(R4), F27
-	WORD $0x4e989785 // sdot v5.4s, v28.16b, v24.16b
-	WORD $0x4e99978d // sdot v13.4s, v28.16b, v25.16b
-	WORD $0x4e9a9795 // sdot v21.4s, v28.16b, v26.16b
-	FMOVQ 112(R4), F28
-	WORD $0x4e989766 // sdot v6.4s, v27.16b, v24.16b
-	WORD $0x4e99976e // sdot v14.4s, v27.16b, v25.16b
-	WORD $0x4e9a9776 // sdot v22.4s, v27.16b, v26.16b
-	WORD $0x4e989787 // sdot v7.4s, v28.16b, v24.16b
-	WORD $0x4e99978f // sdot v15.4s, v28.16b, v25.16b
-	WORD $0x4e9a9797 // sdot v23.4s, v28.16b, v26.16b
-	FMOVQ 16(R7), F24
-	FMOVQ 16(R8), F25
-	FMOVQ 16(R9), F26
-	FMOVQ 128(R4), F27
-	FMOVQ 144(R4), F28
-	WORD $0x4e989760 // sdot v0.4s, v27.16b, v24.16b
-	WORD $0x4e999768 // sdot v8.4s, v27.16b, v25.16b
-	WORD $0x4e9a9770 // sdot v16.4s, v27.16b, v26.16b
-	FMOVQ 160(R4), F27
-	WORD $0x4e989781 // sdot v1.4s, v28.16b, v24.16b
-	WORD $0x4e999789 // sdot v9.4s, v28.16b, v25.16b
-	WORD $0x4e9a9791 // sdot v17.4s, v28.16b, v26.16b
-	FMOVQ 176(R4), F28
-	WORD $0x4e989762 // sdot v2.4s, v27.16b, v24.16b
-	WORD $0x4e99976a // sdot v10.4s, v27.16b, v25.16b
-	WORD $0x4e9a9772 // sdot v18.4s, v27.16b, v26.16b
-	FMOVQ 192(R4), F27
-	WORD $0x4e989783 // sdot v3.4s, v28.16b, v24.16b
-	WORD $0x4e99978b // sdot v11.4s, v28.16b, v25.16b
-	WORD $0x4e9a9793 // sdot v19.4s, v28.16b, v26.16b
-	FMOVQ 208(R4), F28
-	WORD $0x4e989764 // sdot v4.4s, v27.16b, v24.16b
-	WORD $0x4e99976c // sdot v12.4s, v27.16b, v25.16b
-	WORD $0x4e9a9774 // sdot v20.4s, v27.16b, v26.16b
-	FMOVQ 224(R4), F27
-	WORD $0x4e989785 // sdot v5.4s, v28.16b, v24.16b
-	WORD $0x4e99978d // sdot v13.4s, v28.16b, v25.16b
-	WORD $0x4e9a9795 // sdot v21.4s, v28.16b, v26.16b
-	FMOVQ 240(R4), F28
-	WORD $0x4e989766 // sdot v6.4s, v27.16b, v24.16b
-	WORD $0x4e99976e // sdot v14.4s, v27.16b, v25.16b
-	WORD $0x4e9a9776 // sdot v22.4s, v27.16b, v26.16b
-	WORD $0x4e989787 // sdot v7.4s, v28.16b, v24.16b
-	WORD $0x4e99978f // sdot v15.4s, v28.16b, v25.16b
-	WORD $0x4e9a9797 // sdot v23.4s, v28.16b, v26.16b
-	ADD $32, R7
-	ADD $32, R8
-	ADD $32, R9
-	ADD $256, R4
-	SUBS $1, R5
-	BNE loop2
+else2:
 
-	// Total the rows, four at a time.
-	VADDP V1.S4, V0.S4, V0.S4
-	VADDP V3.S4, V2.S4, V2.S4
-	VADDP V2.S4, V0.S4, V0.S4
-	VADDP V5.S4, V4.S4, V4.S4
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V6.S4, V4.S4, V4.S4
-	VADDP V9.S4, V8.S4, V8.S4
-	VADDP V11.S4, V10.S4, V10.S4
-	VADDP V10.S4, V8.S4, V8.S4
-	VADDP V13.S4, V12.S4, V12.S4
-	VADDP V15.S4, V14.S4, V14.S4
-	VADDP V14.S4, V12.S4, V12.S4
-	VADDP V17.S4, V16.S4, V16.S4
-	VADDP V19.S4, V18.S4, V18.S4
-	VADDP V18.S4, V16.S4, V16.S4
-	VADDP V21.S4, V20.S4, V20.S4
-	VADDP V23.S4, V22.S4, V22.S4
-	VADDP V22.S4, V20.S4, V20.S4
-	MOVD yStride+24(FP), R6
-	MOVD R0, R7
-	MOVD R7, R8
-	ADD R6, R8
-	MOVD R8, R9
-	ADD R6, R9
-	MOVD resume+128(FP), R5
-	CBZ R5, else3
-	FMOVQ 0(R7), F27
-	VADD V27.S4, V0.S4, V0.S4
-	FMOVQ 16(R7), F27
-	VADD V27.S4, V4.S4, V4.S4
-	FMOVQ 0(R8), F27
-	VADD V27.S4, V8.S4, V8.S4
-	FMOVQ 16(R8), F27
-	VADD V27.S4, V12.S4, V12.S4
-	FMOVQ 0(R9), F27
-	VADD V27.S4, V16.S4, V16.S4
-	FMOVQ 16(R9), F27
-	VADD V27.S4, V20.S4, V20.S4
-	B done4
+done3:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
 
-else3:
-	VLD1R (R2), [V27.S4]
-	VSUB V27.S4, V0.S4, V0.S4
-	VLD1R (R2), [V27.S4]
-	VSUB V27.S4, V4.S4, V4.S4
-	FMOVS 4(R2), F27
-	VDUP V27.S[0], V27.S4
-	VSUB V27.S4, V8.S4, V8.S4
-	FMOVS 4(R2), F27
-	VDUP V27.S[0], V27.S4
-	VSUB V27.S4, V12.S4, V12.S4
-	FMOVS 8(R2), F27
-	VDUP V27.S[0], V27.S4
-	VSUB V27.S4, V16.S4, V16.S4
-	FMOVS 8(R2), F27
-	VDUP V27.S[0], V27.S4
-	VSUB V27.S4, V20.S4, V20.S4
-
-done4:
-	FMOVQ F0, 0(R7)
-	FMOVQ F4, 16(R7)
-	FMOVQ F8, 0(R8)
-	FMOVQ F12, 16(R8)
-	FMOVQ F16, 0(R9)
-	FMOVQ F20, 16(R9)
-	MOVD R9, R0
-	ADD R6, R0
-	ADD $12, R2
-	SUBS $1, R3
-	BNE loop1
-	RET
-
-// func dotTileSinglyNEON(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
-TEXT ·dotTileSinglyNEON(SB), NOSPLIT, $0-136
-	MOVD y_base+0(FP), R0
-	MOVD x_base+64(FP), R1
-	MOVD xSums_base+96(FP), R2
-	MOVD passes+120(FP), R3
-
-loop1:
-	MOVD tile_base+32(FP), R4
-	MOVD xStride+88(FP), R6
-	MOVD R1, R7
-	MOVD R7, R1
-	ADD R6, R1
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	MOVD groups+56(FP), R5
-	ADD R5, R5
-	ADD R5, R5
-
-loop2:
+loop4:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD R10, R11
+	PRFM 2048(R11), PLDL1KEEP
+	MOVD R11, R12
+	MOVD wApart+208(FP), R16
+	ADD R16, R12
+	PRFM 2048(R12), PLDL1KEEP
+	MOVD R12, R13
+	MOVD wApart+208(FP), R16
+	ADD R16, R13
+	PRFM 2048(R13), PLDL1KEEP
+	MOVD R13, R14
+	MOVD wApart+208(FP), R16
+	ADD R16, R14
+	PRFM 2048(R14), PLDL1KEEP
+	FMOVQ 128(R4), F4
+	FMOVQ 128(R4), F5
+	FMOVQ 128(R4), F6
+	FMOVQ 128(R4), F7
+	FMOVQ 0(R4), F8
+	FMOVQ 0(R11), F10
+	FMOVQ 16(R11), F16
+	FMOVQ 0(R12), F11
+	FMOVQ 16(R12), F17
+	VZIP1 V16.D2, V10.D2, V12.D2
+	VZIP2 V16.D2, V10.D2, V14.D2
+	VZIP1 V17.D2, V11.D2, V13.D2
+	VZIP2 V17.D2, V11.D2, V15.D2
+	VAND V0.B16, V12.B16, V10.B16
+	WORD $0x4e6e1c10 // bic v16.16b, v0.16b, v14.16b
+	VAND V1.B16, V12.B16, V12.B16
+	WORD $0x4e6e1c2e // bic v14.16b, v1.16b, v14.16b
+	VAND V0.B16, V13.B16, V11.B16
+	WORD $0x4e6f1c11 // bic v17.16b, v0.16b, v15.16b
+	VAND V1.B16, V13.B16, V13.B16
+	WORD $0x4e6f1c2f // bic v15.16b, v1.16b, v15.16b
+	VADD V16.B16, V10.B16, V10.B16
+	WORD $0x6e2e058c // uhadd v12.16b, v12.16b, v14.16b
+	VADD V17.B16, V11.B16, V11.B16
+	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
+	FMOVQ 0(R13), F14
+	FMOVQ 16(R13), F20
+	FMOVQ 0(R14), F15
+	FMOVQ 16(R14), F21
+	VZIP1 V20.D2, V14.D2, V16.D2
+	VZIP2 V20.D2, V14.D2, V18.D2
+	VZIP1 V21.D2, V15.D2, V17.D2
+	VZIP2 V21.D2, V15.D2, V19.D2
+	VAND V0.B16, V16.B16, V14.B16
+	WORD $0x4e721c14 // bic v20.16b, v0.16b, v18.16b
+	VAND V1.B16, V16.B16, V16.B16
+	WORD $0x4e721c32 // bic v18.16b, v1.16b, v18.16b
+	VAND V0.B16, V17.B16, V15.B16
+	WORD $0x4e731c15 // bic v21.16b, v0.16b, v19.16b
+	VAND V1.B16, V17.B16, V17.B16
+	WORD $0x4e731c33 // bic v19.16b, v1.16b, v19.16b
+	VADD V20.B16, V14.B16, V14.B16
+	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
+	VADD V21.B16, V15.B16, V15.B16
+	WORD $0x6e330631 // uhadd v17.16b, v17.16b, v19.16b
+	VAND V2.B16, V10.B16, V18.B16
+	VAND V2.B16, V11.B16, V19.B16
+	VAND V2.B16, V14.B16, V20.B16
+	VAND V2.B16, V15.B16, V21.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 16(R4), F9
+	WORD $0x4e889644 // sdot v4.4s, v18.16b, v8.16b
+	WORD $0x4e889665 // sdot v5.4s, v19.16b, v8.16b
+	WORD $0x4e889686 // sdot v6.4s, v20.16b, v8.16b
+	WORD $0x4e8896a7 // sdot v7.4s, v21.16b, v8.16b
+	VAND V2.B16, V12.B16, V18.B16
+	VAND V2.B16, V13.B16, V19.B16
+	VAND V2.B16, V16.B16, V20.B16
+	VAND V2.B16, V17.B16, V21.B16
+	VUSHR $2, V12.B16, V12.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 32(R4), F8
+	WORD $0x4e899644 // sdot v4.4s, v18.16b, v9.16b
+	WORD $0x4e899665 // sdot v5.4s, v19.16b, v9.16b
+	WORD $0x4e899686 // sdot v6.4s, v20.16b, v9.16b
+	WORD $0x4e8996a7 // sdot v7.4s, v21.16b, v9.16b
+	VAND V2.B16, V10.B16, V18.B16
+	VAND V2.B16, V11.B16, V19.B16
+	VAND V2.B16, V14.B16, V20.B16
+	VAND V2.B16, V15.B16, V21.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 48(R4), F9
+	WORD $0x4e889644 // sdot v4.4s, v18.16b, v8.16b
+	WORD $0x4e889665 // sdot v5.4s, v19.16b, v8.16b
+	WORD $0x4e889686 // sdot v6.4s, v20.16b, v8.16b
+	WORD $0x4e8896a7 // sdot v7.4s, v21.16b, v8.16b
+	VAND V2.B16, V12.B16, V18.B16
+	VAND V2.B16, V13.B16, V19.B16
+	VAND V2.B16, V16.B16, V20.B16
+	VAND V2.B16, V17.B16, V21.B16
+	VUSHR $2, V12.B16, V12.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 64(R4), F8
+	WORD $0x4e899644 // sdot v4.4s, v18.16b, v9.16b
+	WORD $0x4e899665 // sdot v5.4s, v19.16b, v9.16b
+	WORD $0x4e899686 // sdot v6.4s, v20.16b, v9.16b
+	WORD $0x4e8996a7 // sdot v7.4s, v21.16b, v9.16b
+	VAND V2.B16, V10.B16, V18.B16
+	VAND V2.B16, V11.B16, V19.B16
+	VAND V2.B16, V14.B16, V20.B16
+	VAND V2.B16, V15.B16, V21.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 80(R4), F9
+	WORD $0x4e889644 // sdot v4.4s, v18.16b, v8.16b
+	WORD $0x4e889665 // sdot v5.4s, v19.16b, v8.16b
+	WORD $0x4e889686 // sdot v6.4s, v20.16b, v8.16b
+	WORD $0x4e8896a7 // sdot v7.4s, v21.16b, v8.16b
+	VAND V2.B16, V12.B16, V18.B16
+	VAND V2.B16, V13.B16, V19.B16
+	VAND V2.B16, V16.B16, V20.B16
+	VAND V2.B16, V17.B16, V21.B16
+	VUSHR $2, V12.B16, V12.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 96(R4), F8
+	WORD $0x4e899644 // sdot v4.4s, v18.16b, v9.16b
+	WORD $0x4e899665 // sdot v5.4s, v19.16b, v9.16b
+	WORD $0x4e899686 // sdot v6.4s, v20.16b, v9.16b
+	WORD $0x4e8996a7 // sdot v7.4s, v21.16b, v9.16b
+	FMOVQ 112(R4), F9
+	WORD $0x4e889544 // sdot v4.4s, v10.16b, v8.16b
+	WORD $0x4e889565 // sdot v5.4s, v11.16b, v8.16b
+	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
+	WORD $0x4e8895e7 // sdot v7.4s, v15.16b, v8.16b
+	WORD $0x4e899584 // sdot v4.4s, v12.16b, v9.16b
+	WORD $0x4e8995a5 // sdot v5.4s, v13.16b, v9.16b
+	WORD $0x4e899606 // sdot v6.4s, v16.16b, v9.16b
+	WORD $0x4e899627 // sdot v7.4s, v17.16b, v9.16b
 	FMOVQ 0(R7), F8
-	FMOVQ 0(R4), F9
-	FMOVQ 16(R4), F10
-	WORD $0x0e288120 // smlal v0.8h, v9.8b, v8.8b
-	WORD $0x4e288120 // smlal2 v0.8h, v9.16b, v8.16b
-	FMOVQ 32(R4), F9
-	WORD $0x0e288141 // smlal v1.8h, v10.8b, v8.8b
-	WORD $0x4e288141 // smlal2 v1.8h, v10.16b, v8.16b
-	FMOVQ 48(R4), F10
-	WORD $0x0e288122 // smlal v2.8h, v9.8b, v8.8b
-	WORD $0x4e288122 // smlal2 v2.8h, v9.16b, v8.16b
-	FMOVQ 64(R4), F9
-	WORD $0x0e288143 // smlal v3.8h, v10.8b, v8.8b
-	WORD $0x4e288143 // smlal2 v3.8h, v10.16b, v8.16b
-	FMOVQ 80(R4), F10
-	WORD $0x0e288124 // smlal v4.8h, v9.8b, v8.8b
-	WORD $0x4e288124 // smlal2 v4.8h, v9.16b, v8.16b
-	FMOVQ 96(R4), F9
-	WORD $0x0e288145 // smlal v5.8h, v10.8b, v8.8b
-	WORD $0x4e288145 // smlal2 v5.8h, v10.16b, v8.16b
-	FMOVQ 112(R4), F10
-	WORD $0x0e288126 // smlal v6.8h, v9.8b, v8.8b
-	WORD $0x4e288126 // smlal2 v6.8h, v9.16b, v8.16b
-	WORD $0x0e288147 // smlal v7.8h, v10.8b, v8.8b
-	WORD $0x4e288147 // smlal2 v7.8h, v10.16b, v8.16b
-	FMOVQ 16(R7), F8
-	FMOVQ 128(R4), F9
-	FMOVQ 144(R4), F10
-	WORD $0x0e288120 // smlal v0.8h, v9.8b, v8.8b
-	WORD $0x4e288120 // smlal2 v0.8h, v9.16b, v8.16b
-	FMOVQ 160(R4), F9
-	WORD $0x0e288141 // smlal v1.8h, v10.8b, v8.8b
-	WORD $0x4e288141 // smlal2 v1.8h, v10.16b, v8.16b
-	FMOVQ 176(R4), F10
-	WORD $0x0e288122 // smlal v2.8h, v9.8b, v8.8b
-	WORD $0x4e288122 // smlal2 v2.8h, v9.16b, v8.16b
-	FMOVQ 192(R4), F9
-	WORD $0x0e288143 // smlal v3.8h, v10.8b, v8.8b
-	WORD $0x4e288143 // smlal2 v3.8h, v10.16b, v8.16b
-	FMOVQ 208(R4), F10
-	WORD $0x0e288124 // smlal v4.8h, v9.8b, v8.8b
-	WORD $0x4e288124 // smlal2 v4.8h, v9.16b, v8.16b
-	FMOVQ 224(R4), F9
-	WORD $0x0e288145 // smlal v5.8h, v10.8b, v8.8b
-	WORD $0x4e288145 // smlal2 v5.8h, v10.16b, v8.16b
-	FMOVQ 240(R4), F10
-	WORD $0x0e288126 // smlal v6.8h, v9.8b, v8.8b
-	WORD $0x4e288126 // smlal2 v6.8h, v9.16b, v8.16b
-	WORD $0x0e288147 // smlal v7.8h, v10.8b, v8.8b
-	WORD $0x4e288147 // smlal2 v7.8h, v10.16b, v8.16b
-	ADD $32, R7
-	ADD $256, R4
-	SUBS $1, R5
-	BNE loop2
+	WORD $0x4e030108 // tbl v8.16b, { v8.16b }, v3.16b
+	MOVD scalesApart+216(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F9
+	WORD $0x4e030129 // tbl v9.16b, { v9.16b }, v3.16b
+	MOVD scalesApart+216(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F10
+	WORD $0x4e03014a // tbl v10.16b, { v10.16b }, v3.16b
+	MOVD scalesApart+216(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F11
+	WORD $0x4e03016b // tbl v11.16b, { v11.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 144(R4), F12
+	FMOVQ 144(R4), F13
+	FMOVQ 144(R4), F14
+	FMOVQ 144(R4), F15
+	WORD $0x6e2cdd0c // fmul v12.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd2d // fmul v13.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4e // fmul v14.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6f // fmul v15.4s, v11.4s, v15.4s
+	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	FMOVQ 0(R8), F12
+	FMOVQ 64(R8), F13
+	FMOVQ 128(R8), F14
+	FMOVQ 192(R8), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 64(R8)
+	FMOVQ F6, 128(R8)
+	FMOVQ F7, 192(R8)
+	ADD $32, R10
+	MOVD xStep+224(FP), R16
+	ADD R16, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop4
+	MOVD end+168(FP), R6
+	CBZ R6, else5
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 128(R3), F5
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 144(R3), F6
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 192(R3), F6
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 208(R3), F7
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yApart+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yApart+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yApart+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	B done6
 
-	// Total the rows, four at a time.
-	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	VADDP V1.S4, V0.S4, V0.S4
-	VADDP V3.S4, V2.S4, V2.S4
-	VADDP V2.S4, V0.S4, V0.S4
+else5:
+
+done6:
+	ADD $4, R0
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop1
+	RET
+
+// func dotGroupedPassNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
+TEXT ·dotGroupedPassNEON(SB), NOSPLIT, $0-224
+	MOVD $0x55555555, R16
+	VDUP R16, V0.S4
+	MOVD $0xaaaaaaaa, R16
+	VDUP R16, V1.S4
+	MOVD $0x03030303, R16
+	VDUP R16, V2.S4
+	MOVD y_base+176(FP), R0
+	MOVD w_base+0(FP), R1
+	MOVD scales_base+40(FP), R2
+	MOVD lanes_base+128(FP), R3
+	MOVD rows+32(FP), R9
+	LSR $1, R9
+	MOVD vectors+208(FP), R10
+	ADD $-2, R10
+	CBZ R10, else1
+	MOVD vectors+208(FP), R10
+	ADD $-3, R10
+	CBZ R10, else3
+
+	// With vectors = 4.
+
+loop5:
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else6
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	FMOVQ F3, 256(R3)
+	FMOVQ F3, 272(R3)
+	FMOVQ F3, 288(R3)
+	FMOVQ F3, 304(R3)
+	FMOVQ F3, 320(R3)
+	FMOVQ F3, 336(R3)
+	FMOVQ F3, 352(R3)
+	FMOVQ F3, 368(R3)
+	FMOVQ F3, 384(R3)
+	FMOVQ F3, 400(R3)
+	FMOVQ F3, 416(R3)
+	FMOVQ F3, 432(R3)
+	FMOVQ F3, 448(R3)
+	FMOVQ F3, 464(R3)
+	FMOVQ F3, 480(R3)
+	FMOVQ F3, 496(R3)
+	B done7
+
+else6:
+
+done7:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
+
+loop8:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD ahead+216(FP), R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD ahead+216(FP), R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD R10, R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	FMOVQ 0(R4), F20
+	FMOVQ 0(R10), F22
+	FMOVQ 16(R10), F28
+	FMOVQ 0(R11), F23
+	FMOVQ 16(R11), F29
+	VZIP1 V28.D2, V22.D2, V24.D2
+	VZIP2 V28.D2, V22.D2, V26.D2
+	VZIP1 V29.D2, V23.D2, V25.D2
+	VZIP2 V29.D2, V23.D2, V27.D2
+	VAND V0.B16, V24.B16, V22.B16
+	WORD $0x4e7a1c1c // bic v28.16b, v0.16b, v26.16b
+	VAND V1.B16, V24.B16, V24.B16
+	WORD $0x4e7a1c3a // bic v26.16b, v1.16b, v26.16b
+	VAND V0.B16, V25.B16, V23.B16
+	WORD $0x4e7b1c1d // bic v29.16b, v0.16b, v27.16b
+	VAND V1.B16, V25.B16, V25.B16
+	WORD $0x4e7b1c3b // bic v27.16b, v1.16b, v27.16b
+	VADD V28.B16, V22.B16, V22.B16
+	WORD $0x6e3a0718 // uhadd v24.16b, v24.16b, v26.16b
+	VADD V29.B16, V23.B16, V23.B16
+	WORD $0x6e3b0739 // uhadd v25.16b, v25.16b, v27.16b
+	VAND V2.B16, V22.B16, V26.B16
+	VAND V2.B16, V23.B16, V27.B16
+	VUSHR $2, V22.B16, V22.B16
+	VUSHR $2, V23.B16, V23.B16
+	FMOVQ 160(R4), F21
+	WORD $0x0e34c344 // smull v4.8h, v26.8b, v20.8b
+	WORD $0x4e34c345 // smull2 v5.8h, v26.16b, v20.16b
+	WORD $0x0e34c36c // smull v12.8h, v27.8b, v20.8b
+	WORD $0x4e34c36d // smull2 v13.8h, v27.16b, v20.16b
+	FMOVQ 320(R4), F20
+	WORD $0x0e35c346 // smull v6.8h, v26.8b, v21.8b
+	WORD $0x4e35c347 // smull2 v7.8h, v26.16b, v21.16b
+	WORD $0x0e35c36e // smull v14.8h, v27.8b, v21.8b
+	WORD $0x4e35c36f // smull2 v15.8h, v27.16b, v21.16b
+	FMOVQ 480(R4), F21
+	WORD $0x0e34c348 // smull v8.8h, v26.8b, v20.8b
+	WORD $0x4e34c349 // smull2 v9.8h, v26.16b, v20.16b
+	WORD $0x0e34c370 // smull v16.8h, v27.8b, v20.8b
+	WORD $0x4e34c371 // smull2 v17.8h, v27.16b, v20.16b
+	FMOVQ 16(R4), F20
+	WORD $0x0e35c34a // smull v10.8h, v26.8b, v21.8b
+	WORD $0x4e35c34b // smull2 v11.8h, v26.16b, v21.16b
+	WORD $0x0e35c372 // smull v18.8h, v27.8b, v21.8b
+	WORD $0x4e35c373 // smull2 v19.8h, v27.16b, v21.16b
+	VAND V2.B16, V24.B16, V26.B16
+	VAND V2.B16, V25.B16, V27.B16
+	VUSHR $2, V24.B16, V24.B16
+	VUSHR $2, V25.B16, V25.B16
+	FMOVQ 176(R4), F21
+	WORD $0x0e348344 // smlal v4.8h, v26.8b, v20.8b
+	WORD $0x4e348345 // smlal2 v5.8h, v26.16b, v20.16b
+	WORD $0x0e34836c // smlal v12.8h, v27.8b, v20.8b
+	WORD $0x4e34836d // smlal2 v13.8h, v27.16b, v20.16b
+	FMOVQ 336(R4), F20
+	WORD $0x0e358346 // smlal v6.8h, v26.8b, v21.8b
+	WORD $0x4e358347 // smlal2 v7.8h, v26.16b, v21.16b
+	WORD $0x0e35836e // smlal v14.8h, v27.8b, v21.8b
+	WORD $0x4e35836f // smlal2 v15.8h, v27.16b, v21.16b
+	FMOVQ 496(R4), F21
+	WORD $0x0e348348 // smlal v8.8h, v26.8b, v20.8b
+	WORD $0x4e348349 // smlal2 v9.8h, v26.16b, v20.16b
+	WORD $0x0e348370 // smlal v16.8h, v27.8b, v20.8b
+	WORD $0x4e348371 // smlal2 v17.8h, v27.16b, v20.16b
+	FMOVQ 32(R4), F20
+	WORD $0x0e35834a // smlal v10.8h, v26.8b, v21.8b
+	WORD $0x4e35834b // smlal2 v11.8h, v26.16b, v21.16b
+	WORD $0x0e358372 // smlal v18.8h, v27.8b, v21.8b
+	WORD $0x4e358373 // smlal2 v19.8h, v27.16b, v21.16b
+	VAND V2.B16, V22.B16, V26.B16
+	VAND V2.B16, V23.B16, V27.B16
+	VUSHR $2, V22.B16, V22.B16
+	VUSHR $2, V23.B16, V23.B16
+	FMOVQ 192(R4), F21
+	WORD $0x0e348344 // smlal v4.8h, v26.8b, v20.8b
+	WORD $0x4e348345 // smlal2 v5.8h, v26.16b, v20.16b
+	WORD $0x0e34836c // smlal v12.8h, v27.8b, v20.8b
+	WORD $0x4e34836d // smlal2 v13.8h, v27.16b, v20.16b
+	FMOVQ 352(R4), F20
+	WORD $0x0e358346 // smlal v6.8h, v26.8b, v21.8b
+	WORD $0x4e358347 // smlal2 v7.8h, v26.16b, v21.16b
+	WORD $0x0e35836e // smlal v14.8h, v27.8b, v21.8b
+	WORD $0x4e35836f // smlal2 v15.8h, v27.16b, v21.16b
+	FMOVQ 512(R4), F21
+	WORD $0x0e348348 // smlal v8.8h, v26.8b, v20.8b
+	WORD $0x4e348349 // smlal2 v9.8h, v26.16b, v20.16b
+	WORD $0x0e348370 // smlal v16.8h, v27.8b, v20.8b
+	WORD $0x4e348371 // smlal2 v17.8h, v27.16b, v20.16b
+	FMOVQ 48(R4), F20
+	WORD $0x0e35834a // smlal v10.8h, v26.8b, v21.8b
+	WORD $0x4e35834b // smlal2 v11.8h, v26.16b, v21.16b
+	WORD $0x0e358372 // smlal v18.8h, v27.8b, v21.8b
+	WORD $0x4e358373 // smlal2 v19.8h, v27.16b, v21.16b
+	VAND V2.B16, V24.B16, V26.B16
+	VAND V2.B16, V25.B16, V27.B16
+	VUSHR $2, V24.B16, V24.B16
+	VUSHR $2, V25.B16, V25.B16
+	FMOVQ 208(R4), F21
+	WORD $0x0e348344 // smlal v4.8h, v26.8b, v20.8b
+	WORD $0x4e348345 // smlal2 v5.8h, v26.16b, v20.16b
+	WORD $0x0e34836c // smlal v12.8h, v27.8b, v20.8b
+	WORD $0x4e34836d // smlal2 v13.8h, v27.16b, v20.16b
+	FMOVQ 368(R4), F20
+	WORD $0x0e358346 // smlal v6.8h, v26.8b, v21.8b
+	WORD $0x4e358347 // smlal2 v7.8h, v26.16b, v21.16b
+	WORD $0x0e35836e // smlal v14.8h, v27.8b, v21.8b
+	WORD $0x4e35836f // smlal2 v15.8h, v27.16b, v21.16b
+	FMOVQ 528(R4), F21
+	WORD $0x0e348348 // smlal v8.8h, v26.8b, v20.8b
+	WORD $0x4e348349 // smlal2 v9.8h, v26.16b, v20.16b
+	WORD $0x0e348370 // smlal v16.8h, v27.8b, v20.8b
+	WORD $0x4e348371 // smlal2 v17.8h, v27.16b, v20.16b
+	FMOVQ 64(R4), F20
+	WORD $0x0e35834a // smlal v10.8h, v26.8b, v21.8b
+	WORD $0x4e35834b // smlal2 v11.8h, v26.16b, v21.16b
+	WORD $0x0e358372 // smlal v18.8h, v27.8b, v21.8b
+	WORD $0x4e358373 // smlal2 v19.8h, v27.16b, v21.16b
+	VAND V2.B16, V22.B16, V26.B16
+	VAND V2.B16, V23.B16, V27.B16
+	VUSHR $2, V22.B16, V22.B16
+	VUSHR $2, V23.B16, V23.B16
+	FMOVQ 224(R4), F21
+	WORD $0x0e348344 // smlal v4.8h, v26.8b, v20.8b
+	WORD $0x4e348345 // smlal2 v5.8h, v26.16b, v20.16b
+	WORD $0x0e34836c // smlal v12.8h, v27.8b, v20.8b
+	WORD $0x4e34836d // smlal2 v13.8h, v27.16b, v20.16b
+	FMOVQ 384(R4), F20
+	WORD $0x0e358346 // smlal v6.8h, v26.8b, v21.8b
+	WORD $0x4e358347 // smlal2 v7.8h, v26.16b, v21.16b
+	WORD $0x0e35836e // smlal v14.8h, v27.8b, v21.8b
+	WORD $0x4e35836f // smlal2 v15.8h, v27.16b, v21.16b
+	FMOVQ 544(R4), F21
+	WORD $0x0e348348 // smlal v8.8h, v26.8b, v20.8b
+	WORD $0x4e348349 // smlal2 v9.8h, v26.16b, v20.16b
+	WORD $0x0e348370 // smlal v16.8h, v27.8b, v20.8b
+	WORD $0x4e348371 // smlal2 v17.8h, v27.16b, v20.16b
+	FMOVQ 80(R4), F20
+	WORD $0x0e35834a // smlal v10.8h, v26.8b, v21.8b
+	WORD $0x4e35834b // smlal2 v11.8h, v26.16b, v21.16b
+	WORD $0x0e358372 // smlal v18.8h, v27.8b, v21.8b
+	WORD $0x4e358373 // smlal2 v19.8h, v27.16b, v21.16b
+	VAND V2.B16, V24.B16, V26.B16
+	VAND V2.B16, V25.B16, V27.B16
+	VUSHR $2, V24.B16, V24.B16
+	VUSHR $2, V25.B16, V25.B16
+	FMOVQ 240(R4), F21
+	WORD $0x0e348344 // smlal v4.8h, v26.8b, v20.8b
+	WORD $0x4e348345 // smlal2 v5.8h, v26.16b, v20.16b
+	WORD $0x0e34836c // smlal v12.8h, v27.8b, v20.8b
+	WORD $0x4e34836d // smlal2 v13.8h, v27.16b, v20.16b
+	FMOVQ 400(R4), F20
+	WORD $0x0e358346 // smlal v6.8h, v26.8b, v21.8b
+	WORD $0x4e358347 // smlal2 v7.8h, v26.16b, v21.16b
+	WORD $0x0e35836e // smlal v14.8h, v27.8b, v21.8b
+	WORD $0x4e35836f // smlal2 v15.8h, v27.16b, v21.16b
+	FMOVQ 560(R4), F21
+	WORD $0x0e348348 // smlal v8.8h, v26.8b, v20.8b
+	WORD $0x4e348349 // smlal2 v9.8h, v26.16b, v20.16b
+	WORD $0x0e348370 // smlal v16.8h, v27.8b, v20.8b
+	WORD $0x4e348371 // smlal2 v17.8h, v27.16b, v20.16b
+	FMOVQ 96(R4), F20
+	WORD $0x0e35834a // smlal v10.8h, v26.8b, v21.8b
+	WORD $0x4e35834b // smlal2 v11.8h, v26.16b, v21.16b
+	WORD $0x0e358372 // smlal v18.8h, v27.8b, v21.8b
+	WORD $0x4e358373 // smlal2 v19.8h, v27.16b, v21.16b
+	FMOVQ 256(R4), F21
+	WORD $0x0e3482c4 // smlal v4.8h, v22.8b, v20.8b
+	WORD $0x4e3482c5 // smlal2 v5.8h, v22.16b, v20.16b
+	WORD $0x0e3482ec // smlal v12.8h, v23.8b, v20.8b
+	WORD $0x4e3482ed // smlal2 v13.8h, v23.16b, v20.16b
+	FMOVQ 416(R4), F20
+	WORD $0x0e3582c6 // smlal v6.8h, v22.8b, v21.8b
+	WORD $0x4e3582c7 // smlal2 v7.8h, v22.16b, v21.16b
+	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
+	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
+	FMOVQ 576(R4), F21
+	WORD $0x0e3482c8 // smlal v8.8h, v22.8b, v20.8b
+	WORD $0x4e3482c9 // smlal2 v9.8h, v22.16b, v20.16b
+	WORD $0x0e3482f0 // smlal v16.8h, v23.8b, v20.8b
+	WORD $0x4e3482f1 // smlal2 v17.8h, v23.16b, v20.16b
+	FMOVQ 112(R4), F20
+	WORD $0x0e3582ca // smlal v10.8h, v22.8b, v21.8b
+	WORD $0x4e3582cb // smlal2 v11.8h, v22.16b, v21.16b
+	WORD $0x0e3582f2 // smlal v18.8h, v23.8b, v21.8b
+	WORD $0x4e3582f3 // smlal2 v19.8h, v23.16b, v21.16b
+	FMOVQ 272(R4), F21
+	WORD $0x0e348304 // smlal v4.8h, v24.8b, v20.8b
+	WORD $0x4e348305 // smlal2 v5.8h, v24.16b, v20.16b
+	WORD $0x0e34832c // smlal v12.8h, v25.8b, v20.8b
+	WORD $0x4e34832d // smlal2 v13.8h, v25.16b, v20.16b
+	FMOVQ 432(R4), F20
+	WORD $0x0e358306 // smlal v6.8h, v24.8b, v21.8b
+	WORD $0x4e358307 // smlal2 v7.8h, v24.16b, v21.16b
+	WORD $0x0e35832e // smlal v14.8h, v25.8b, v21.8b
+	WORD $0x4e35832f // smlal2 v15.8h, v25.16b, v21.16b
+	FMOVQ 592(R4), F21
+	WORD $0x0e348308 // smlal v8.8h, v24.8b, v20.8b
+	WORD $0x4e348309 // smlal2 v9.8h, v24.16b, v20.16b
+	WORD $0x0e348330 // smlal v16.8h, v25.8b, v20.8b
+	WORD $0x4e348331 // smlal2 v17.8h, v25.16b, v20.16b
+	WORD $0x0e35830a // smlal v10.8h, v24.8b, v21.8b
+	WORD $0x4e35830b // smlal2 v11.8h, v24.16b, v21.16b
+	WORD $0x0e358332 // smlal v18.8h, v25.8b, v21.8b
+	WORD $0x4e358333 // smlal2 v19.8h, v25.16b, v21.16b
+	VADDP V5.H8, V4.H8, V4.H8
+	VADDP V7.H8, V6.H8, V6.H8
+	VADDP V9.H8, V8.H8, V8.H8
+	VADDP V11.H8, V10.H8, V10.H8
+	VADDP V13.H8, V12.H8, V12.H8
+	VADDP V15.H8, V14.H8, V14.H8
+	VADDP V17.H8, V16.H8, V16.H8
+	VADDP V19.H8, V18.H8, V18.H8
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	VADDP V5.S4, V4.S4, V4.S4
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V6.S4, V4.S4, V4.S4
-	MOVD yStride+24(FP), R6
-	MOVD R0, R7
-	MOVD resume+128(FP), R5
-	CBZ R5, else3
-	FMOVQ 0(R7), F9
-	VADD V9.S4, V0.S4, V0.S4
-	FMOVQ 16(R7), F9
-	VADD V9.S4, V4.S4, V4.S4
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	FMOVQ 128(R4), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ 288(R4), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ 448(R4), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ 608(R4), F31
+	VADD V31.S4, V10.S4, V10.S4
+	FMOVQ 128(R4), F31
+	VADD V31.S4, V12.S4, V12.S4
+	FMOVQ 288(R4), F31
+	VADD V31.S4, V14.S4, V14.S4
+	FMOVQ 448(R4), F31
+	VADD V31.S4, V16.S4, V16.S4
+	FMOVQ 608(R4), F31
+	VADD V31.S4, V18.S4, V18.S4
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F7
+	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	FMOVQ 144(R4), F9
+	FMOVQ 304(R4), F11
+	FMOVQ 464(R4), F13
+	FMOVQ 624(R4), F15
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
+	WORD $0x6e2ddcad // fmul v13.4s, v5.4s, v13.4s
+	WORD $0x6e2fdcaf // fmul v15.4s, v5.4s, v15.4s
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
+	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
+	WORD $0x6e2fdd4a // fmul v10.4s, v10.4s, v15.4s
+	FMOVQ 0(R8), F9
+	FMOVQ 64(R8), F11
+	FMOVQ 128(R8), F13
+	FMOVQ 192(R8), F15
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
+	WORD $0x4e2fd54a // fadd v10.4s, v10.4s, v15.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F6, 64(R8)
+	FMOVQ F8, 128(R8)
+	FMOVQ F10, 192(R8)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	FMOVQ 144(R4), F9
+	FMOVQ 304(R4), F11
+	FMOVQ 464(R4), F13
+	FMOVQ 624(R4), F15
+	WORD $0x6e29dce9 // fmul v9.4s, v7.4s, v9.4s
+	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
+	WORD $0x6e2ddced // fmul v13.4s, v7.4s, v13.4s
+	WORD $0x6e2fdcef // fmul v15.4s, v7.4s, v15.4s
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
+	FMOVQ 256(R8), F9
+	FMOVQ 320(R8), F11
+	FMOVQ 384(R8), F13
+	FMOVQ 448(R8), F15
+	WORD $0x4e29d58c // fadd v12.4s, v12.4s, v9.4s
+	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
+	WORD $0x4e2dd610 // fadd v16.4s, v16.4s, v13.4s
+	WORD $0x4e2fd652 // fadd v18.4s, v18.4s, v15.4s
+	FMOVQ F12, 256(R8)
+	FMOVQ F14, 320(R8)
+	FMOVQ F16, 384(R8)
+	FMOVQ F18, 448(R8)
+	ADD $32, R10
+	ADD $640, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop8
+	MOVD end+168(FP), R6
+	CBZ R6, else9
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 128(R3), F5
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 144(R3), F6
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 192(R3), F6
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 208(R3), F7
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	MOVD R0, R10
+	FMOVQ 256(R3), F3
+	FMOVQ 288(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 272(R3), F4
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 320(R3), F4
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 336(R3), F5
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 384(R3), F5
+	FMOVQ 416(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 400(R3), F6
+	FMOVQ 432(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 448(R3), F6
+	FMOVQ 480(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 464(R3), F7
+	FMOVQ 496(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	B done10
+
+else9:
+
+done10:
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop5
 	B done4
 
 else3:
-	VLD1R (R2), [V9.S4]
-	VSUB V9.S4, V0.S4, V0.S4
-	VLD1R (R2), [V9.S4]
-	VSUB V9.S4, V4.S4, V4.S4
+
+	// With vectors = 3.
+
+loop11:
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else12
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	FMOVQ F3, 256(R3)
+	FMOVQ F3, 272(R3)
+	FMOVQ F3, 288(R3)
+	FMOVQ F3, 304(R3)
+	FMOVQ F3, 320(R3)
+	FMOVQ F3, 336(R3)
+	FMOVQ F3, 352(R3)
+	FMOVQ F3, 368(R3)
+	B done13
+
+else12:
+
+done13:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
+
+loop14:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD ahead+216(FP), R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD ahead+216(FP), R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD R10, R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	FMOVQ 0(R4), F16
+	FMOVQ 0(R10), F18
+	FMOVQ 16(R10), F24
+	FMOVQ 0(R11), F19
+	FMOVQ 16(R11), F25
+	VZIP1 V24.D2, V18.D2, V20.D2
+	VZIP2 V24.D2, V18.D2, V22.D2
+	VZIP1 V25.D2, V19.D2, V21.D2
+	VZIP2 V25.D2, V19.D2, V23.D2
+	VAND V0.B16, V20.B16, V18.B16
+	WORD $0x4e761c18 // bic v24.16b, v0.16b, v22.16b
+	VAND V1.B16, V20.B16, V20.B16
+	WORD $0x4e761c36 // bic v22.16b, v1.16b, v22.16b
+	VAND V0.B16, V21.B16, V19.B16
+	WORD $0x4e771c19 // bic v25.16b, v0.16b, v23.16b
+	VAND V1.B16, V21.B16, V21.B16
+	WORD $0x4e771c37 // bic v23.16b, v1.16b, v23.16b
+	VADD V24.B16, V18.B16, V18.B16
+	WORD $0x6e360694 // uhadd v20.16b, v20.16b, v22.16b
+	VADD V25.B16, V19.B16, V19.B16
+	WORD $0x6e3706b5 // uhadd v21.16b, v21.16b, v23.16b
+	VAND V2.B16, V18.B16, V22.B16
+	VAND V2.B16, V19.B16, V23.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 160(R4), F17
+	WORD $0x0e30c2c4 // smull v4.8h, v22.8b, v16.8b
+	WORD $0x4e30c2c5 // smull2 v5.8h, v22.16b, v16.16b
+	WORD $0x0e30c2ea // smull v10.8h, v23.8b, v16.8b
+	WORD $0x4e30c2eb // smull2 v11.8h, v23.16b, v16.16b
+	FMOVQ 320(R4), F16
+	WORD $0x0e31c2c6 // smull v6.8h, v22.8b, v17.8b
+	WORD $0x4e31c2c7 // smull2 v7.8h, v22.16b, v17.16b
+	WORD $0x0e31c2ec // smull v12.8h, v23.8b, v17.8b
+	WORD $0x4e31c2ed // smull2 v13.8h, v23.16b, v17.16b
+	FMOVQ 16(R4), F17
+	WORD $0x0e30c2c8 // smull v8.8h, v22.8b, v16.8b
+	WORD $0x4e30c2c9 // smull2 v9.8h, v22.16b, v16.16b
+	WORD $0x0e30c2ee // smull v14.8h, v23.8b, v16.8b
+	WORD $0x4e30c2ef // smull2 v15.8h, v23.16b, v16.16b
+	VAND V2.B16, V20.B16, V22.B16
+	VAND V2.B16, V21.B16, V23.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 176(R4), F16
+	WORD $0x0e3182c4 // smlal v4.8h, v22.8b, v17.8b
+	WORD $0x4e3182c5 // smlal2 v5.8h, v22.16b, v17.16b
+	WORD $0x0e3182ea // smlal v10.8h, v23.8b, v17.8b
+	WORD $0x4e3182eb // smlal2 v11.8h, v23.16b, v17.16b
+	FMOVQ 336(R4), F17
+	WORD $0x0e3082c6 // smlal v6.8h, v22.8b, v16.8b
+	WORD $0x4e3082c7 // smlal2 v7.8h, v22.16b, v16.16b
+	WORD $0x0e3082ec // smlal v12.8h, v23.8b, v16.8b
+	WORD $0x4e3082ed // smlal2 v13.8h, v23.16b, v16.16b
+	FMOVQ 32(R4), F16
+	WORD $0x0e3182c8 // smlal v8.8h, v22.8b, v17.8b
+	WORD $0x4e3182c9 // smlal2 v9.8h, v22.16b, v17.16b
+	WORD $0x0e3182ee // smlal v14.8h, v23.8b, v17.8b
+	WORD $0x4e3182ef // smlal2 v15.8h, v23.16b, v17.16b
+	VAND V2.B16, V18.B16, V22.B16
+	VAND V2.B16, V19.B16, V23.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 192(R4), F17
+	WORD $0x0e3082c4 // smlal v4.8h, v22.8b, v16.8b
+	WORD $0x4e3082c5 // smlal2 v5.8h, v22.16b, v16.16b
+	WORD $0x0e3082ea // smlal v10.8h, v23.8b, v16.8b
+	WORD $0x4e3082eb // smlal2 v11.8h, v23.16b, v16.16b
+	FMOVQ 352(R4), F16
+	WORD $0x0e3182c6 // smlal v6.8h, v22.8b, v17.8b
+	WORD $0x4e3182c7 // smlal2 v7.8h, v22.16b, v17.16b
+	WORD $0x0e3182ec // smlal v12.8h, v23.8b, v17.8b
+	WORD $0x4e3182ed // smlal2 v13.8h, v23.16b, v17.16b
+	FMOVQ 48(R4), F17
+	WORD $0x0e3082c8 // smlal v8.8h, v22.8b, v16.8b
+	WORD $0x4e3082c9 // smlal2 v9.8h, v22.16b, v16.16b
+	WORD $0x0e3082ee // smlal v14.8h, v23.8b, v16.8b
+	WORD $0x4e3082ef // smlal2 v15.8h, v23.16b, v16.16b
+	VAND V2.B16, V20.B16, V22.B16
+	VAND V2.B16, V21.B16, V23.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 208(R4), F16
+	WORD $0x0e3182c4 // smlal v4.8h, v22.8b, v17.8b
+	WORD $0x4e3182c5 // smlal2 v5.8h, v22.16b, v17.16b
+	WORD $0x0e3182ea // smlal v10.8h, v23.8b, v17.8b
+	WORD $0x4e3182eb // smlal2 v11.8h, v23.16b, v17.16b
+	FMOVQ 368(R4), F17
+	WORD $0x0e3082c6 // smlal v6.8h, v22.8b, v16.8b
+	WORD $0x4e3082c7 // smlal2 v7.8h, v22.16b, v16.16b
+	WORD $0x0e3082ec // smlal v12.8h, v23.8b, v16.8b
+	WORD $0x4e3082ed // smlal2 v13.8h, v23.16b, v16.16b
+	FMOVQ 64(R4), F16
+	WORD $0x0e3182c8 // smlal v8.8h, v22.8b, v17.8b
+	WORD $0x4e3182c9 // smlal2 v9.8h, v22.16b, v17.16b
+	WORD $0x0e3182ee // smlal v14.8h, v23.8b, v17.8b
+	WORD $0x4e3182ef // smlal2 v15.8h, v23.16b, v17.16b
+	VAND V2.B16, V18.B16, V22.B16
+	VAND V2.B16, V19.B16, V23.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 224(R4), F17
+	WORD $0x0e3082c4 // smlal v4.8h, v22.8b, v16.8b
+	WORD $0x4e3082c5 // smlal2 v5.8h, v22.16b, v16.16b
+	WORD $0x0e3082ea // smlal v10.8h, v23.8b, v16.8b
+	WORD $0x4e3082eb // smlal2 v11.8h, v23.16b, v16.16b
+	FMOVQ 384(R4), F16
+	WORD $0x0e3182c6 // smlal v6.8h, v22.8b, v17.8b
+	WORD $0x4e3182c7 // smlal2 v7.8h, v22.16b, v17.16b
+	WORD $0x0e3182ec // smlal v12.8h, v23.8b, v17.8b
+	WORD $0x4e3182ed // smlal2 v13.8h, v23.16b, v17.16b
+	FMOVQ 80(R4), F17
+	WORD $0x0e3082c8 // smlal v8.8h, v22.8b, v16.8b
+	WORD $0x4e3082c9 // smlal2 v9.8h, v22.16b, v16.16b
+	WORD $0x0e3082ee // smlal v14.8h, v23.8b, v16.8b
+	WORD $0x4e3082ef // smlal2 v15.8h, v23.16b, v16.16b
+	VAND V2.B16, V20.B16, V22.B16
+	VAND V2.B16, V21.B16, V23.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 240(R4), F16
+	WORD $0x0e3182c4 // smlal v4.8h, v22.8b, v17.8b
+	WORD $0x4e3182c5 // smlal2 v5.8h, v22.16b, v17.16b
+	WORD $0x0e3182ea // smlal v10.8h, v23.8b, v17.8b
+	WORD $0x4e3182eb // smlal2 v11.8h, v23.16b, v17.16b
+	FMOVQ 400(R4), F17
+	WORD $0x0e3082c6 // smlal v6.8h, v22.8b, v16.8b
+	WORD $0x4e3082c7 // smlal2 v7.8h, v22.16b, v16.16b
+	WORD $0x0e3082ec // smlal v12.8h, v23.8b, v16.8b
+	WORD $0x4e3082ed // smlal2 v13.8h, v23.16b, v16.16b
+	FMOVQ 96(R4), F16
+	WORD $0x0e3182c8 // smlal v8.8h, v22.8b, v17.8b
+	WORD $0x4e3182c9 // smlal2 v9.8h, v22.16b, v17.16b
+	WORD $0x0e3182ee // smlal v14.8h, v23.8b, v17.8b
+	WORD $0x4e3182ef // smlal2 v15.8h, v23.16b, v17.16b
+	FMOVQ 256(R4), F17
+	WORD $0x0e308244 // smlal v4.8h, v18.8b, v16.8b
+	WORD $0x4e308245 // smlal2 v5.8h, v18.16b, v16.16b
+	WORD $0x0e30826a // smlal v10.8h, v19.8b, v16.8b
+	WORD $0x4e30826b // smlal2 v11.8h, v19.16b, v16.16b
+	FMOVQ 416(R4), F16
+	WORD $0x0e318246 // smlal v6.8h, v18.8b, v17.8b
+	WORD $0x4e318247 // smlal2 v7.8h, v18.16b, v17.16b
+	WORD $0x0e31826c // smlal v12.8h, v19.8b, v17.8b
+	WORD $0x4e31826d // smlal2 v13.8h, v19.16b, v17.16b
+	FMOVQ 112(R4), F17
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
+	WORD $0x0e30826e // smlal v14.8h, v19.8b, v16.8b
+	WORD $0x4e30826f // smlal2 v15.8h, v19.16b, v16.16b
+	FMOVQ 272(R4), F16
+	WORD $0x0e318284 // smlal v4.8h, v20.8b, v17.8b
+	WORD $0x4e318285 // smlal2 v5.8h, v20.16b, v17.16b
+	WORD $0x0e3182aa // smlal v10.8h, v21.8b, v17.8b
+	WORD $0x4e3182ab // smlal2 v11.8h, v21.16b, v17.16b
+	FMOVQ 432(R4), F17
+	WORD $0x0e308286 // smlal v6.8h, v20.8b, v16.8b
+	WORD $0x4e308287 // smlal2 v7.8h, v20.16b, v16.16b
+	WORD $0x0e3082ac // smlal v12.8h, v21.8b, v16.8b
+	WORD $0x4e3082ad // smlal2 v13.8h, v21.16b, v16.16b
+	WORD $0x0e318288 // smlal v8.8h, v20.8b, v17.8b
+	WORD $0x4e318289 // smlal2 v9.8h, v20.16b, v17.16b
+	WORD $0x0e3182ae // smlal v14.8h, v21.8b, v17.8b
+	WORD $0x4e3182af // smlal2 v15.8h, v21.16b, v17.16b
+	VADDP V5.H8, V4.H8, V4.H8
+	VADDP V7.H8, V6.H8, V6.H8
+	VADDP V9.H8, V8.H8, V8.H8
+	VADDP V11.H8, V10.H8, V10.H8
+	VADDP V13.H8, V12.H8, V12.H8
+	VADDP V15.H8, V14.H8, V14.H8
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	FMOVQ 128(R4), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ 288(R4), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ 448(R4), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ 128(R4), F31
+	VADD V31.S4, V10.S4, V10.S4
+	FMOVQ 288(R4), F31
+	VADD V31.S4, V12.S4, V12.S4
+	FMOVQ 448(R4), F31
+	VADD V31.S4, V14.S4, V14.S4
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F7
+	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	FMOVQ 144(R4), F9
+	FMOVQ 304(R4), F11
+	FMOVQ 464(R4), F13
+	FMOVQ 144(R4), F15
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
+	WORD $0x6e2ddcad // fmul v13.4s, v5.4s, v13.4s
+	WORD $0x6e2fdcef // fmul v15.4s, v7.4s, v15.4s
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
+	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
+	WORD $0x6e2fdd4a // fmul v10.4s, v10.4s, v15.4s
+	FMOVQ 0(R8), F9
+	FMOVQ 64(R8), F11
+	FMOVQ 128(R8), F13
+	FMOVQ 192(R8), F15
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
+	WORD $0x4e2fd54a // fadd v10.4s, v10.4s, v15.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F6, 64(R8)
+	FMOVQ F8, 128(R8)
+	FMOVQ F10, 192(R8)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	FMOVQ 304(R4), F9
+	FMOVQ 464(R4), F11
+	WORD $0x6e29dce9 // fmul v9.4s, v7.4s, v9.4s
+	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	FMOVQ 256(R8), F9
+	FMOVQ 320(R8), F11
+	WORD $0x4e29d58c // fadd v12.4s, v12.4s, v9.4s
+	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
+	FMOVQ F12, 256(R8)
+	FMOVQ F14, 320(R8)
+	ADD $32, R10
+	ADD $480, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop14
+	MOVD end+168(FP), R6
+	CBZ R6, else15
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 128(R3), F5
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 144(R3), F6
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VZIP2 V4.D2, V3.D2, V6.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	VZIP2 V5.D2, V5.D2, V6.D2
+	VZIP1 V5.D2, V5.D2, V5.D2
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VUZP2 V5.S4, V3.S4, V6.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	MOVD R0, R10
+	FMOVQ 192(R3), F3
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 208(R3), F4
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 256(R3), F4
+	FMOVQ 288(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 272(R3), F5
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 320(R3), F5
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 336(R3), F6
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VZIP2 V4.D2, V3.D2, V6.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	VZIP2 V5.D2, V5.D2, V6.D2
+	VZIP1 V5.D2, V5.D2, V5.D2
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VUZP2 V5.S4, V3.S4, V6.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	B done16
+
+else15:
+
+done16:
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop11
 
 done4:
-	FMOVQ F0, 0(R7)
-	FMOVQ F4, 16(R7)
-	MOVD R7, R0
-	ADD R6, R0
-	ADD $4, R2
-	SUBS $1, R3
-	BNE loop1
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop17:
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else18
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	B done19
+
+else18:
+
+done19:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
+
+loop20:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD ahead+216(FP), R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD ahead+216(FP), R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD R10, R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	FMOVQ 0(R4), F12
+	FMOVQ 0(R10), F14
+	FMOVQ 16(R10), F20
+	FMOVQ 0(R11), F15
+	FMOVQ 16(R11), F21
+	VZIP1 V20.D2, V14.D2, V16.D2
+	VZIP2 V20.D2, V14.D2, V18.D2
+	VZIP1 V21.D2, V15.D2, V17.D2
+	VZIP2 V21.D2, V15.D2, V19.D2
+	VAND V0.B16, V16.B16, V14.B16
+	WORD $0x4e721c14 // bic v20.16b, v0.16b, v18.16b
+	VAND V1.B16, V16.B16, V16.B16
+	WORD $0x4e721c32 // bic v18.16b, v1.16b, v18.16b
+	VAND V0.B16, V17.B16, V15.B16
+	WORD $0x4e731c15 // bic v21.16b, v0.16b, v19.16b
+	VAND V1.B16, V17.B16, V17.B16
+	WORD $0x4e731c33 // bic v19.16b, v1.16b, v19.16b
+	VADD V20.B16, V14.B16, V14.B16
+	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
+	VADD V21.B16, V15.B16, V15.B16
+	WORD $0x6e330631 // uhadd v17.16b, v17.16b, v19.16b
+	VAND V2.B16, V14.B16, V18.B16
+	VAND V2.B16, V15.B16, V19.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 160(R4), F13
+	WORD $0x0e2cc244 // smull v4.8h, v18.8b, v12.8b
+	WORD $0x4e2cc245 // smull2 v5.8h, v18.16b, v12.16b
+	WORD $0x0e2cc268 // smull v8.8h, v19.8b, v12.8b
+	WORD $0x4e2cc269 // smull2 v9.8h, v19.16b, v12.16b
+	FMOVQ 16(R4), F12
+	WORD $0x0e2dc246 // smull v6.8h, v18.8b, v13.8b
+	WORD $0x4e2dc247 // smull2 v7.8h, v18.16b, v13.16b
+	WORD $0x0e2dc26a // smull v10.8h, v19.8b, v13.8b
+	WORD $0x4e2dc26b // smull2 v11.8h, v19.16b, v13.16b
+	VAND V2.B16, V16.B16, V18.B16
+	VAND V2.B16, V17.B16, V19.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 176(R4), F13
+	WORD $0x0e2c8244 // smlal v4.8h, v18.8b, v12.8b
+	WORD $0x4e2c8245 // smlal2 v5.8h, v18.16b, v12.16b
+	WORD $0x0e2c8268 // smlal v8.8h, v19.8b, v12.8b
+	WORD $0x4e2c8269 // smlal2 v9.8h, v19.16b, v12.16b
+	FMOVQ 32(R4), F12
+	WORD $0x0e2d8246 // smlal v6.8h, v18.8b, v13.8b
+	WORD $0x4e2d8247 // smlal2 v7.8h, v18.16b, v13.16b
+	WORD $0x0e2d826a // smlal v10.8h, v19.8b, v13.8b
+	WORD $0x4e2d826b // smlal2 v11.8h, v19.16b, v13.16b
+	VAND V2.B16, V14.B16, V18.B16
+	VAND V2.B16, V15.B16, V19.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 192(R4), F13
+	WORD $0x0e2c8244 // smlal v4.8h, v18.8b, v12.8b
+	WORD $0x4e2c8245 // smlal2 v5.8h, v18.16b, v12.16b
+	WORD $0x0e2c8268 // smlal v8.8h, v19.8b, v12.8b
+	WORD $0x4e2c8269 // smlal2 v9.8h, v19.16b, v12.16b
+	FMOVQ 48(R4), F12
+	WORD $0x0e2d8246 // smlal v6.8h, v18.8b, v13.8b
+	WORD $0x4e2d8247 // smlal2 v7.8h, v18.16b, v13.16b
+	WORD $0x0e2d826a // smlal v10.8h, v19.8b, v13.8b
+	WORD $0x4e2d826b // smlal2 v11.8h, v19.16b, v13.16b
+	VAND V2.B16, V16.B16, V18.B16
+	VAND V2.B16, V17.B16, V19.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 208(R4), F13
+	WORD $0x0e2c8244 // smlal v4.8h, v18.8b, v12.8b
+	WORD $0x4e2c8245 // smlal2 v5.8h, v18.16b, v12.16b
+	WORD $0x0e2c8268 // smlal v8.8h, v19.8b, v12.8b
+	WORD $0x4e2c8269 // smlal2 v9.8h, v19.16b, v12.16b
+	FMOVQ 64(R4), F12
+	WORD $0x0e2d8246 // smlal v6.8h, v18.8b, v13.8b
+	WORD $0x4e2d8247 // smlal2 v7.8h, v18.16b, v13.16b
+	WORD $0x0e2d826a // smlal v10.8h, v19.8b, v13.8b
+	WORD $0x4e2d826b // smlal2 v11.8h, v19.16b, v13.16b
+	VAND V2.B16, V14.B16, V18.B16
+	VAND V2.B16, V15.B16, V19.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 224(R4), F13
+	WORD $0x0e2c8244 // smlal v4.8h, v18.8b, v12.8b
+	WORD $0x4e2c8245 // smlal2 v5.8h, v18.16b, v12.16b
+	WORD $0x0e2c8268 // smlal v8.8h, v19.8b, v12.8b
+	WORD $0x4e2c8269 // smlal2 v9.8h, v19.16b, v12.16b
+	FMOVQ 80(R4), F12
+	WORD $0x0e2d8246 // smlal v6.8h, v18.8b, v13.8b
+	WORD $0x4e2d8247 // smlal2 v7.8h, v18.16b, v13.16b
+	WORD $0x0e2d826a // smlal v10.8h, v19.8b, v13.8b
+	WORD $0x4e2d826b // smlal2 v11.8h, v19.16b, v13.16b
+	VAND V2.B16, V16.B16, V18.B16
+	VAND V2.B16, V17.B16, V19.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 240(R4), F13
+	WORD $0x0e2c8244 // smlal v4.8h, v18.8b, v12.8b
+	WORD $0x4e2c8245 // smlal2 v5.8h, v18.16b, v12.16b
+	WORD $0x0e2c8268 // smlal v8.8h, v19.8b, v12.8b
+	WORD $0x4e2c8269 // smlal2 v9.8h, v19.16b, v12.16b
+	FMOVQ 96(R4), F12
+	WORD $0x0e2d8246 // smlal v6.8h, v18.8b, v13.8b
+	WORD $0x4e2d8247 // smlal2 v7.8h, v18.16b, v13.16b
+	WORD $0x0e2d826a // smlal v10.8h, v19.8b, v13.8b
+	WORD $0x4e2d826b // smlal2 v11.8h, v19.16b, v13.16b
+	FMOVQ 256(R4), F13
+	WORD $0x0e2c81c4 // smlal v4.8h, v14.8b, v12.8b
+	WORD $0x4e2c81c5 // smlal2 v5.8h, v14.16b, v12.16b
+	WORD $0x0e2c81e8 // smlal v8.8h, v15.8b, v12.8b
+	WORD $0x4e2c81e9 // smlal2 v9.8h, v15.16b, v12.16b
+	FMOVQ 112(R4), F12
+	WORD $0x0e2d81c6 // smlal v6.8h, v14.8b, v13.8b
+	WORD $0x4e2d81c7 // smlal2 v7.8h, v14.16b, v13.16b
+	WORD $0x0e2d81ea // smlal v10.8h, v15.8b, v13.8b
+	WORD $0x4e2d81eb // smlal2 v11.8h, v15.16b, v13.16b
+	FMOVQ 272(R4), F13
+	WORD $0x0e2c8204 // smlal v4.8h, v16.8b, v12.8b
+	WORD $0x4e2c8205 // smlal2 v5.8h, v16.16b, v12.16b
+	WORD $0x0e2c8228 // smlal v8.8h, v17.8b, v12.8b
+	WORD $0x4e2c8229 // smlal2 v9.8h, v17.16b, v12.16b
+	WORD $0x0e2d8206 // smlal v6.8h, v16.8b, v13.8b
+	WORD $0x4e2d8207 // smlal2 v7.8h, v16.16b, v13.16b
+	WORD $0x0e2d822a // smlal v10.8h, v17.8b, v13.8b
+	WORD $0x4e2d822b // smlal2 v11.8h, v17.16b, v13.16b
+	VADDP V5.H8, V4.H8, V4.H8
+	VADDP V7.H8, V6.H8, V6.H8
+	VADDP V9.H8, V8.H8, V8.H8
+	VADDP V11.H8, V10.H8, V10.H8
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	FMOVQ 128(R4), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ 288(R4), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ 128(R4), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ 288(R4), F31
+	VADD V31.S4, V10.S4, V10.S4
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F7
+	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	FMOVQ 144(R4), F9
+	FMOVQ 304(R4), F11
+	FMOVQ 144(R4), F12
+	FMOVQ 304(R4), F13
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
+	WORD $0x6e2cdcec // fmul v12.4s, v7.4s, v12.4s
+	WORD $0x6e2ddced // fmul v13.4s, v7.4s, v13.4s
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd4a // fmul v10.4s, v10.4s, v13.4s
+	FMOVQ 0(R8), F9
+	FMOVQ 64(R8), F11
+	FMOVQ 128(R8), F12
+	FMOVQ 192(R8), F13
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F6, 64(R8)
+	FMOVQ F8, 128(R8)
+	FMOVQ F10, 192(R8)
+	ADD $32, R10
+	ADD $320, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop20
+	MOVD end+168(FP), R6
+	CBZ R6, else21
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VZIP2 V4.D2, V3.D2, V5.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	VUZP2 V3.S4, V3.S4, V5.S4
+	VUZP1 V3.S4, V3.S4, V3.S4
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	MOVD R0, R10
+	FMOVQ 128(R3), F3
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 144(R3), F4
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 192(R3), F4
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 208(R3), F5
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VZIP2 V4.D2, V3.D2, V5.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	VUZP2 V3.S4, V3.S4, V5.S4
+	VUZP1 V3.S4, V3.S4, V3.S4
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	B done22
+
+else21:
+
+done22:
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop17
+
+done2:
 	RET
 
-// func dotTileSinglyNEONDot(y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int)
-TEXT ·dotTileSinglyNEONDot(SB), NOSPLIT, $0-136
-	MOVD y_base+0(FP), R0
-	MOVD x_base+64(FP), R1
-	MOVD xSums_base+96(FP), R2
-	MOVD passes+120(FP), R3
+// func dotGroupedPassNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
+TEXT ·dotGroupedPassNEONDot(SB), NOSPLIT, $0-224
+	MOVD $0x55555555, R16
+	VDUP R16, V0.S4
+	MOVD $0xaaaaaaaa, R16
+	VDUP R16, V1.S4
+	MOVD $0x03030303, R16
+	VDUP R16, V2.S4
+	MOVD y_base+176(FP), R0
+	MOVD w_base+0(FP), R1
+	MOVD scales_base+40(FP), R2
+	MOVD lanes_base+128(FP), R3
+	MOVD rows+32(FP), R9
+	LSR $1, R9
+	MOVD vectors+208(FP), R10
+	ADD $-2, R10
+	CBZ R10, else1
+	MOVD vectors+208(FP), R10
+	ADD $-3, R10
+	CBZ R10, else3
+	MOVD vectors+208(FP), R10
+	ADD $-4, R10
+	CBZ R10, else5
+	MOVD vectors+208(FP), R10
+	ADD $-5, R10
+	CBZ R10, else7
+	MOVD vectors+208(FP), R10
+	ADD $-6, R10
+	CBZ R10, else9
+	MOVD vectors+208(FP), R10
+	ADD $-7, R10
+	CBZ R10, else11
 
-loop1:
-	MOVD tile_base+32(FP), R4
-	MOVD xStride+88(FP), R6
-	MOVD R1, R7
-	MOVD R7, R1
-	ADD R6, R1
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
+	// With vectors = 8.
+
+loop13:
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else14
 	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	MOVD groups+56(FP), R5
-	ADD R5, R5
-	ADD R5, R5
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	FMOVQ F3, 256(R3)
+	FMOVQ F3, 272(R3)
+	FMOVQ F3, 288(R3)
+	FMOVQ F3, 304(R3)
+	FMOVQ F3, 320(R3)
+	FMOVQ F3, 336(R3)
+	FMOVQ F3, 352(R3)
+	FMOVQ F3, 368(R3)
+	FMOVQ F3, 384(R3)
+	FMOVQ F3, 400(R3)
+	FMOVQ F3, 416(R3)
+	FMOVQ F3, 432(R3)
+	FMOVQ F3, 448(R3)
+	FMOVQ F3, 464(R3)
+	FMOVQ F3, 480(R3)
+	FMOVQ F3, 496(R3)
+	FMOVQ F3, 512(R3)
+	FMOVQ F3, 528(R3)
+	FMOVQ F3, 544(R3)
+	FMOVQ F3, 560(R3)
+	FMOVQ F3, 576(R3)
+	FMOVQ F3, 592(R3)
+	FMOVQ F3, 608(R3)
+	FMOVQ F3, 624(R3)
+	FMOVQ F3, 640(R3)
+	FMOVQ F3, 656(R3)
+	FMOVQ F3, 672(R3)
+	FMOVQ F3, 688(R3)
+	FMOVQ F3, 704(R3)
+	FMOVQ F3, 720(R3)
+	FMOVQ F3, 736(R3)
+	FMOVQ F3, 752(R3)
+	FMOVQ F3, 768(R3)
+	FMOVQ F3, 784(R3)
+	FMOVQ F3, 800(R3)
+	FMOVQ F3, 816(R3)
+	FMOVQ F3, 832(R3)
+	FMOVQ F3, 848(R3)
+	FMOVQ F3, 864(R3)
+	FMOVQ F3, 880(R3)
+	FMOVQ F3, 896(R3)
+	FMOVQ F3, 912(R3)
+	FMOVQ F3, 928(R3)
+	FMOVQ F3, 944(R3)
+	FMOVQ F3, 960(R3)
+	FMOVQ F3, 976(R3)
+	FMOVQ F3, 992(R3)
+	FMOVQ F3, 1008(R3)
+	B done15
 
-loop2:
-	FMOVQ 0(R7), F8
-	FMOVQ 0(R4), F9
-	FMOVQ 16(R4), F10
-	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
-	FMOVQ 32(R4), F9
-	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
-	FMOVQ 48(R4), F10
-	WORD $0x4e889522 // sdot v2.4s, v9.16b, v8.16b
-	FMOVQ 64(R4), F9
-	WORD $0x4e889543 // sdot v3.4s, v10.16b, v8.16b
-	FMOVQ 80(R4), F10
-	WORD $0x4e889524 // sdot v4.4s, v9.16b, v8.16b
-	FMOVQ 96(R4), F9
-	WORD $0x4e889545 // sdot v5.4s, v10.16b, v8.16b
-	FMOVQ 112(R4), F10
-	WORD $0x4e889526 // sdot v6.4s, v9.16b, v8.16b
-	WORD $0x4e889547 // sdot v7.4s, v10.16b, v8.16b
-	FMOVQ 16(R7), F8
+else14:
+
+done15:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
+
+loop16:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD ahead+216(FP), R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD ahead+216(FP), R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD R10, R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	FMOVQ 128(R4), F4
+	FMOVQ 288(R4), F5
+	FMOVQ 448(R4), F6
+	FMOVQ 608(R4), F7
+	FMOVQ 768(R4), F8
+	FMOVQ 928(R4), F9
+	FMOVQ 1088(R4), F10
+	FMOVQ 1248(R4), F11
+	FMOVQ 128(R4), F12
+	FMOVQ 288(R4), F13
+	FMOVQ 448(R4), F14
+	FMOVQ 608(R4), F15
+	FMOVQ 768(R4), F16
+	FMOVQ 928(R4), F17
+	FMOVQ 1088(R4), F18
+	FMOVQ 1248(R4), F19
+	FMOVQ 0(R4), F20
+	FMOVQ 0(R10), F22
+	FMOVQ 16(R10), F28
+	FMOVQ 0(R11), F23
+	FMOVQ 16(R11), F29
+	VZIP1 V28.D2, V22.D2, V24.D2
+	VZIP2 V28.D2, V22.D2, V26.D2
+	VZIP1 V29.D2, V23.D2, V25.D2
+	VZIP2 V29.D2, V23.D2, V27.D2
+	VAND V0.B16, V24.B16, V22.B16
+	WORD $0x4e7a1c1c // bic v28.16b, v0.16b, v26.16b
+	VAND V1.B16, V24.B16, V24.B16
+	WORD $0x4e7a1c3a // bic v26.16b, v1.16b, v26.16b
+	VAND V0.B16, V25.B16, V23.B16
+	WORD $0x4e7b1c1d // bic v29.16b, v0.16b, v27.16b
+	VAND V1.B16, V25.B16, V25.B16
+	WORD $0x4e7b1c3b // bic v27.16b, v1.16b, v27.16b
+	VADD V28.B16, V22.B16, V22.B16
+	WORD $0x6e3a0718 // uhadd v24.16b, v24.16b, v26.16b
+	VADD V29.B16, V23.B16, V23.B16
+	WORD $0x6e3b0739 // uhadd v25.16b, v25.16b, v27.16b
+	VAND V2.B16, V22.B16, V26.B16
+	VAND V2.B16, V23.B16, V27.B16
+	VUSHR $2, V22.B16, V22.B16
+	VUSHR $2, V23.B16, V23.B16
+	FMOVQ 160(R4), F21
+	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
+	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
+	FMOVQ 320(R4), F20
+	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
+	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
+	FMOVQ 480(R4), F21
+	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
+	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
+	FMOVQ 640(R4), F20
+	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
+	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
+	FMOVQ 800(R4), F21
+	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
+	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
+	FMOVQ 960(R4), F20
+	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
+	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
+	FMOVQ 1120(R4), F21
+	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
+	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
+	FMOVQ 16(R4), F20
+	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
+	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
+	VAND V2.B16, V24.B16, V26.B16
+	VAND V2.B16, V25.B16, V27.B16
+	VUSHR $2, V24.B16, V24.B16
+	VUSHR $2, V25.B16, V25.B16
+	FMOVQ 176(R4), F21
+	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
+	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
+	FMOVQ 336(R4), F20
+	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
+	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
+	FMOVQ 496(R4), F21
+	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
+	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
+	FMOVQ 656(R4), F20
+	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
+	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
+	FMOVQ 816(R4), F21
+	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
+	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
+	FMOVQ 976(R4), F20
+	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
+	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
+	FMOVQ 1136(R4), F21
+	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
+	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
+	FMOVQ 32(R4), F20
+	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
+	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
+	VAND V2.B16, V22.B16, V26.B16
+	VAND V2.B16, V23.B16, V27.B16
+	VUSHR $2, V22.B16, V22.B16
+	VUSHR $2, V23.B16, V23.B16
+	FMOVQ 192(R4), F21
+	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
+	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
+	FMOVQ 352(R4), F20
+	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
+	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
+	FMOVQ 512(R4), F21
+	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
+	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
+	FMOVQ 672(R4), F20
+	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
+	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
+	FMOVQ 832(R4), F21
+	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
+	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
+	FMOVQ 992(R4), F20
+	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
+	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
+	FMOVQ 1152(R4), F21
+	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
+	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
+	FMOVQ 48(R4), F20
+	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
+	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
+	VAND V2.B16, V24.B16, V26.B16
+	VAND V2.B16, V25.B16, V27.B16
+	VUSHR $2, V24.B16, V24.B16
+	VUSHR $2, V25.B16, V25.B16
+	FMOVQ 208(R4), F21
+	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
+	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
+	FMOVQ 368(R4), F20
+	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
+	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
+	FMOVQ 528(R4), F21
+	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
+	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
+	FMOVQ 688(R4), F20
+	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
+	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
+	FMOVQ 848(R4), F21
+	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
+	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
+	FMOVQ 1008(R4), F20
+	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
+	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
+	FMOVQ 1168(R4), F21
+	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
+	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
+	FMOVQ 64(R4), F20
+	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
+	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
+	VAND V2.B16, V22.B16, V26.B16
+	VAND V2.B16, V23.B16, V27.B16
+	VUSHR $2, V22.B16, V22.B16
+	VUSHR $2, V23.B16, V23.B16
+	FMOVQ 224(R4), F21
+	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
+	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
+	FMOVQ 384(R4), F20
+	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
+	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
+	FMOVQ 544(R4), F21
+	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
+	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
+	FMOVQ 704(R4), F20
+	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
+	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
+	FMOVQ 864(R4), F21
+	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
+	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
+	FMOVQ 1024(R4), F20
+	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
+	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
+	FMOVQ 1184(R4), F21
+	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
+	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
+	FMOVQ 80(R4), F20
+	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
+	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
+	VAND V2.B16, V24.B16, V26.B16
+	VAND V2.B16, V25.B16, V27.B16
+	VUSHR $2, V24.B16, V24.B16
+	VUSHR $2, V25.B16, V25.B16
+	FMOVQ 240(R4), F21
+	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
+	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
+	FMOVQ 400(R4), F20
+	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
+	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
+	FMOVQ 560(R4), F21
+	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
+	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
+	FMOVQ 720(R4), F20
+	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
+	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
+	FMOVQ 880(R4), F21
+	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
+	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
+	FMOVQ 1040(R4), F20
+	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
+	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
+	FMOVQ 1200(R4), F21
+	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
+	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
+	FMOVQ 96(R4), F20
+	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
+	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
+	FMOVQ 256(R4), F21
+	WORD $0x4e9496c4 // sdot v4.4s, v22.16b, v20.16b
+	WORD $0x4e9496ec // sdot v12.4s, v23.16b, v20.16b
+	FMOVQ 416(R4), F20
+	WORD $0x4e9596c5 // sdot v5.4s, v22.16b, v21.16b
+	WORD $0x4e9596ed // sdot v13.4s, v23.16b, v21.16b
+	FMOVQ 576(R4), F21
+	WORD $0x4e9496c6 // sdot v6.4s, v22.16b, v20.16b
+	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
+	FMOVQ 736(R4), F20
+	WORD $0x4e9596c7 // sdot v7.4s, v22.16b, v21.16b
+	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
+	FMOVQ 896(R4), F21
+	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
+	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
+	FMOVQ 1056(R4), F20
+	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
+	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
+	FMOVQ 1216(R4), F21
+	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
+	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
+	FMOVQ 112(R4), F20
+	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
+	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	FMOVQ 272(R4), F21
+	WORD $0x4e949704 // sdot v4.4s, v24.16b, v20.16b
+	WORD $0x4e94972c // sdot v12.4s, v25.16b, v20.16b
+	FMOVQ 432(R4), F20
+	WORD $0x4e959705 // sdot v5.4s, v24.16b, v21.16b
+	WORD $0x4e95972d // sdot v13.4s, v25.16b, v21.16b
+	FMOVQ 592(R4), F21
+	WORD $0x4e949706 // sdot v6.4s, v24.16b, v20.16b
+	WORD $0x4e94972e // sdot v14.4s, v25.16b, v20.16b
+	FMOVQ 752(R4), F20
+	WORD $0x4e959707 // sdot v7.4s, v24.16b, v21.16b
+	WORD $0x4e95972f // sdot v15.4s, v25.16b, v21.16b
+	FMOVQ 912(R4), F21
+	WORD $0x4e949708 // sdot v8.4s, v24.16b, v20.16b
+	WORD $0x4e949730 // sdot v16.4s, v25.16b, v20.16b
+	FMOVQ 1072(R4), F20
+	WORD $0x4e959709 // sdot v9.4s, v24.16b, v21.16b
+	WORD $0x4e959731 // sdot v17.4s, v25.16b, v21.16b
+	FMOVQ 1232(R4), F21
+	WORD $0x4e94970a // sdot v10.4s, v24.16b, v20.16b
+	WORD $0x4e949732 // sdot v18.4s, v25.16b, v20.16b
+	WORD $0x4e95970b // sdot v11.4s, v24.16b, v21.16b
+	WORD $0x4e959733 // sdot v19.4s, v25.16b, v21.16b
+	FMOVQ 0(R7), F20
+	WORD $0x4e030294 // tbl v20.16b, { v20.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F21
+	WORD $0x4e0302b5 // tbl v21.16b, { v21.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 144(R4), F22
+	FMOVQ 304(R4), F23
+	FMOVQ 464(R4), F24
+	FMOVQ 624(R4), F25
+	WORD $0x6e36de96 // fmul v22.4s, v20.4s, v22.4s
+	WORD $0x6e37de97 // fmul v23.4s, v20.4s, v23.4s
+	WORD $0x6e38de98 // fmul v24.4s, v20.4s, v24.4s
+	WORD $0x6e39de99 // fmul v25.4s, v20.4s, v25.4s
+	WORD $0x6e36dc84 // fmul v4.4s, v4.4s, v22.4s
+	WORD $0x6e37dca5 // fmul v5.4s, v5.4s, v23.4s
+	WORD $0x6e38dcc6 // fmul v6.4s, v6.4s, v24.4s
+	WORD $0x6e39dce7 // fmul v7.4s, v7.4s, v25.4s
+	FMOVQ 0(R8), F22
+	FMOVQ 64(R8), F23
+	FMOVQ 128(R8), F24
+	FMOVQ 192(R8), F25
+	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
+	WORD $0x4e37d4a5 // fadd v5.4s, v5.4s, v23.4s
+	WORD $0x4e38d4c6 // fadd v6.4s, v6.4s, v24.4s
+	WORD $0x4e39d4e7 // fadd v7.4s, v7.4s, v25.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 64(R8)
+	FMOVQ F6, 128(R8)
+	FMOVQ F7, 192(R8)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVQ 784(R4), F22
+	FMOVQ 944(R4), F23
+	FMOVQ 1104(R4), F24
+	FMOVQ 1264(R4), F25
+	WORD $0x6e36de96 // fmul v22.4s, v20.4s, v22.4s
+	WORD $0x6e37de97 // fmul v23.4s, v20.4s, v23.4s
+	WORD $0x6e38de98 // fmul v24.4s, v20.4s, v24.4s
+	WORD $0x6e39de99 // fmul v25.4s, v20.4s, v25.4s
+	WORD $0x6e36dd08 // fmul v8.4s, v8.4s, v22.4s
+	WORD $0x6e37dd29 // fmul v9.4s, v9.4s, v23.4s
+	WORD $0x6e38dd4a // fmul v10.4s, v10.4s, v24.4s
+	WORD $0x6e39dd6b // fmul v11.4s, v11.4s, v25.4s
+	FMOVQ 256(R8), F22
+	FMOVQ 320(R8), F23
+	FMOVQ 384(R8), F24
+	FMOVQ 448(R8), F25
+	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
+	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
+	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
+	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
+	FMOVQ F8, 256(R8)
+	FMOVQ F9, 320(R8)
+	FMOVQ F10, 384(R8)
+	FMOVQ F11, 448(R8)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	FMOVQ 144(R4), F22
+	FMOVQ 304(R4), F23
+	FMOVQ 464(R4), F24
+	FMOVQ 624(R4), F25
+	WORD $0x6e36deb6 // fmul v22.4s, v21.4s, v22.4s
+	WORD $0x6e37deb7 // fmul v23.4s, v21.4s, v23.4s
+	WORD $0x6e38deb8 // fmul v24.4s, v21.4s, v24.4s
+	WORD $0x6e39deb9 // fmul v25.4s, v21.4s, v25.4s
+	WORD $0x6e36dd8c // fmul v12.4s, v12.4s, v22.4s
+	WORD $0x6e37ddad // fmul v13.4s, v13.4s, v23.4s
+	WORD $0x6e38ddce // fmul v14.4s, v14.4s, v24.4s
+	WORD $0x6e39ddef // fmul v15.4s, v15.4s, v25.4s
+	FMOVQ 512(R8), F22
+	FMOVQ 576(R8), F23
+	FMOVQ 640(R8), F24
+	FMOVQ 704(R8), F25
+	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
+	WORD $0x4e37d5ad // fadd v13.4s, v13.4s, v23.4s
+	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
+	WORD $0x4e39d5ef // fadd v15.4s, v15.4s, v25.4s
+	FMOVQ F12, 512(R8)
+	FMOVQ F13, 576(R8)
+	FMOVQ F14, 640(R8)
+	FMOVQ F15, 704(R8)
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	FMOVQ 784(R4), F22
+	FMOVQ 944(R4), F23
+	FMOVQ 1104(R4), F24
+	FMOVQ 1264(R4), F25
+	WORD $0x6e36deb6 // fmul v22.4s, v21.4s, v22.4s
+	WORD $0x6e37deb7 // fmul v23.4s, v21.4s, v23.4s
+	WORD $0x6e38deb8 // fmul v24.4s, v21.4s, v24.4s
+	WORD $0x6e39deb9 // fmul v25.4s, v21.4s, v25.4s
+	WORD $0x6e36de10 // fmul v16.4s, v16.4s, v22.4s
+	WORD $0x6e37de31 // fmul v17.4s, v17.4s, v23.4s
+	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
+	WORD $0x6e39de73 // fmul v19.4s, v19.4s, v25.4s
+	FMOVQ 768(R8), F22
+	FMOVQ 832(R8), F23
+	FMOVQ 896(R8), F24
+	FMOVQ 960(R8), F25
+	WORD $0x4e36d610 // fadd v16.4s, v16.4s, v22.4s
+	WORD $0x4e37d631 // fadd v17.4s, v17.4s, v23.4s
+	WORD $0x4e38d652 // fadd v18.4s, v18.4s, v24.4s
+	WORD $0x4e39d673 // fadd v19.4s, v19.4s, v25.4s
+	FMOVQ F16, 768(R8)
+	FMOVQ F17, 832(R8)
+	FMOVQ F18, 896(R8)
+	FMOVQ F19, 960(R8)
+	ADD $32, R10
+	ADD $1280, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop16
+	MOVD end+168(FP), R6
+	CBZ R6, else17
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 128(R3), F5
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 144(R3), F6
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 192(R3), F6
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 208(R3), F7
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	FMOVQ 256(R3), F3
+	FMOVQ 288(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 272(R3), F4
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 320(R3), F4
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 336(R3), F5
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 384(R3), F5
+	FMOVQ 416(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 400(R3), F6
+	FMOVQ 432(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 448(R3), F6
+	FMOVQ 480(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 464(R3), F7
+	FMOVQ 496(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	MOVD R0, R10
+	FMOVQ 512(R3), F3
+	FMOVQ 544(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 528(R3), F4
+	FMOVQ 560(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 576(R3), F4
+	FMOVQ 608(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 592(R3), F5
+	FMOVQ 624(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 640(R3), F5
+	FMOVQ 672(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 656(R3), F6
+	FMOVQ 688(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 704(R3), F6
+	FMOVQ 736(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 720(R3), F7
+	FMOVQ 752(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	FMOVQ 768(R3), F3
+	FMOVQ 800(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 784(R3), F4
+	FMOVQ 816(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 832(R3), F4
+	FMOVQ 864(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 848(R3), F5
+	FMOVQ 880(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 896(R3), F5
+	FMOVQ 928(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 912(R3), F6
+	FMOVQ 944(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 960(R3), F6
+	FMOVQ 992(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 976(R3), F7
+	FMOVQ 1008(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	B done18
+
+else17:
+
+done18:
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop13
+	B done12
+
+else11:
+
+	// With vectors = 7.
+
+loop19:
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else20
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	FMOVQ F3, 256(R3)
+	FMOVQ F3, 272(R3)
+	FMOVQ F3, 288(R3)
+	FMOVQ F3, 304(R3)
+	FMOVQ F3, 320(R3)
+	FMOVQ F3, 336(R3)
+	FMOVQ F3, 352(R3)
+	FMOVQ F3, 368(R3)
+	FMOVQ F3, 384(R3)
+	FMOVQ F3, 400(R3)
+	FMOVQ F3, 416(R3)
+	FMOVQ F3, 432(R3)
+	FMOVQ F3, 448(R3)
+	FMOVQ F3, 464(R3)
+	FMOVQ F3, 480(R3)
+	FMOVQ F3, 496(R3)
+	FMOVQ F3, 512(R3)
+	FMOVQ F3, 528(R3)
+	FMOVQ F3, 544(R3)
+	FMOVQ F3, 560(R3)
+	FMOVQ F3, 576(R3)
+	FMOVQ F3, 592(R3)
+	FMOVQ F3, 608(R3)
+	FMOVQ F3, 624(R3)
+	FMOVQ F3, 640(R3)
+	FMOVQ F3, 656(R3)
+	FMOVQ F3, 672(R3)
+	FMOVQ F3, 688(R3)
+	FMOVQ F3, 704(R3)
+	FMOVQ F3, 720(R3)
+	FMOVQ F3, 736(R3)
+	FMOVQ F3, 752(R3)
+	FMOVQ F3, 768(R3)
+	FMOVQ F3, 784(R3)
+	FMOVQ F3, 800(R3)
+	FMOVQ F3, 816(R3)
+	FMOVQ F3, 832(R3)
+	FMOVQ F3, 848(R3)
+	FMOVQ F3, 864(R3)
+	FMOVQ F3, 880(R3)
+	B done21
+
+else20:
+
+done21:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
+
+loop22:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD ahead+216(FP), R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD ahead+216(FP), R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD R10, R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	FMOVQ 128(R4), F4
+	FMOVQ 288(R4), F5
+	FMOVQ 448(R4), F6
+	FMOVQ 608(R4), F7
+	FMOVQ 768(R4), F8
+	FMOVQ 928(R4), F9
+	FMOVQ 1088(R4), F10
+	FMOVQ 128(R4), F11
+	FMOVQ 288(R4), F12
+	FMOVQ 448(R4), F13
+	FMOVQ 608(R4), F14
+	FMOVQ 768(R4), F15
+	FMOVQ 928(R4), F16
+	FMOVQ 1088(R4), F17
+	FMOVQ 0(R4), F18
+	FMOVQ 0(R10), F20
+	FMOVQ 16(R10), F26
+	FMOVQ 0(R11), F21
+	FMOVQ 16(R11), F27
+	VZIP1 V26.D2, V20.D2, V22.D2
+	VZIP2 V26.D2, V20.D2, V24.D2
+	VZIP1 V27.D2, V21.D2, V23.D2
+	VZIP2 V27.D2, V21.D2, V25.D2
+	VAND V0.B16, V22.B16, V20.B16
+	WORD $0x4e781c1a // bic v26.16b, v0.16b, v24.16b
+	VAND V1.B16, V22.B16, V22.B16
+	WORD $0x4e781c38 // bic v24.16b, v1.16b, v24.16b
+	VAND V0.B16, V23.B16, V21.B16
+	WORD $0x4e791c1b // bic v27.16b, v0.16b, v25.16b
+	VAND V1.B16, V23.B16, V23.B16
+	WORD $0x4e791c39 // bic v25.16b, v1.16b, v25.16b
+	VADD V26.B16, V20.B16, V20.B16
+	WORD $0x6e3806d6 // uhadd v22.16b, v22.16b, v24.16b
+	VADD V27.B16, V21.B16, V21.B16
+	WORD $0x6e3906f7 // uhadd v23.16b, v23.16b, v25.16b
+	VAND V2.B16, V20.B16, V24.B16
+	VAND V2.B16, V21.B16, V25.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 160(R4), F19
+	WORD $0x4e929704 // sdot v4.4s, v24.16b, v18.16b
+	WORD $0x4e92972b // sdot v11.4s, v25.16b, v18.16b
+	FMOVQ 320(R4), F18
+	WORD $0x4e939705 // sdot v5.4s, v24.16b, v19.16b
+	WORD $0x4e93972c // sdot v12.4s, v25.16b, v19.16b
+	FMOVQ 480(R4), F19
+	WORD $0x4e929706 // sdot v6.4s, v24.16b, v18.16b
+	WORD $0x4e92972d // sdot v13.4s, v25.16b, v18.16b
+	FMOVQ 640(R4), F18
+	WORD $0x4e939707 // sdot v7.4s, v24.16b, v19.16b
+	WORD $0x4e93972e // sdot v14.4s, v25.16b, v19.16b
+	FMOVQ 800(R4), F19
+	WORD $0x4e929708 // sdot v8.4s, v24.16b, v18.16b
+	WORD $0x4e92972f // sdot v15.4s, v25.16b, v18.16b
+	FMOVQ 960(R4), F18
+	WORD $0x4e939709 // sdot v9.4s, v24.16b, v19.16b
+	WORD $0x4e939730 // sdot v16.4s, v25.16b, v19.16b
+	FMOVQ 16(R4), F19
+	WORD $0x4e92970a // sdot v10.4s, v24.16b, v18.16b
+	WORD $0x4e929731 // sdot v17.4s, v25.16b, v18.16b
+	VAND V2.B16, V22.B16, V24.B16
+	VAND V2.B16, V23.B16, V25.B16
+	VUSHR $2, V22.B16, V22.B16
+	VUSHR $2, V23.B16, V23.B16
+	FMOVQ 176(R4), F18
+	WORD $0x4e939704 // sdot v4.4s, v24.16b, v19.16b
+	WORD $0x4e93972b // sdot v11.4s, v25.16b, v19.16b
+	FMOVQ 336(R4), F19
+	WORD $0x4e929705 // sdot v5.4s, v24.16b, v18.16b
+	WORD $0x4e92972c // sdot v12.4s, v25.16b, v18.16b
+	FMOVQ 496(R4), F18
+	WORD $0x4e939706 // sdot v6.4s, v24.16b, v19.16b
+	WORD $0x4e93972d // sdot v13.4s, v25.16b, v19.16b
+	FMOVQ 656(R4), F19
+	WORD $0x4e929707 // sdot v7.4s, v24.16b, v18.16b
+	WORD $0x4e92972e // sdot v14.4s, v25.16b, v18.16b
+	FMOVQ 816(R4), F18
+	WORD $0x4e939708 // sdot v8.4s, v24.16b, v19.16b
+	WORD $0x4e93972f // sdot v15.4s, v25.16b, v19.16b
+	FMOVQ 976(R4), F19
+	WORD $0x4e929709 // sdot v9.4s, v24.16b, v18.16b
+	WORD $0x4e929730 // sdot v16.4s, v25.16b, v18.16b
+	FMOVQ 32(R4), F18
+	WORD $0x4e93970a // sdot v10.4s, v24.16b, v19.16b
+	WORD $0x4e939731 // sdot v17.4s, v25.16b, v19.16b
+	VAND V2.B16, V20.B16, V24.B16
+	VAND V2.B16, V21.B16, V25.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 192(R4), F19
+	WORD $0x4e929704 // sdot v4.4s, v24.16b, v18.16b
+	WORD $0x4e92972b // sdot v11.4s, v25.16b, v18.16b
+	FMOVQ 352(R4), F18
+	WORD $0x4e939705 // sdot v5.4s, v24.16b, v19.16b
+	WORD $0x4e93972c // sdot v12.4s, v25.16b, v19.16b
+	FMOVQ 512(R4), F19
+	WORD $0x4e929706 // sdot v6.4s, v24.16b, v18.16b
+	WORD $0x4e92972d // sdot v13.4s, v25.16b, v18.16b
+	FMOVQ 672(R4), F18
+	WORD $0x4e939707 // sdot v7.4s, v24.16b, v19.16b
+	WORD $0x4e93972e // sdot v14.4s, v25.16b, v19.16b
+	FMOVQ 832(R4), F19
+	WORD $0x4e929708 // sdot v8.4s, v24.16b, v18.16b
+	WORD $0x4e92972f // sdot v15.4s, v25.16b, v18.16b
+	FMOVQ 992(R4), F18
+	WORD $0x4e939709 // sdot v9.4s, v24.16b, v19.16b
+	WORD $0x4e939730 // sdot v16.4s, v25.16b, v19.16b
+	FMOVQ 48(R4), F19
+	WORD $0x4e92970a // sdot v10.4s, v24.16b, v18.16b
+	WORD $0x4e929731 // sdot v17.4s, v25.16b, v18.16b
+	VAND V2.B16, V22.B16, V24.B16
+	VAND V2.B16, V23.B16, V25.B16
+	VUSHR $2, V22.B16, V22.B16
+	VUSHR $2, V23.B16, V23.B16
+	FMOVQ 208(R4), F18
+	WORD $0x4e939704 // sdot v4.4s, v24.16b, v19.16b
+	WORD $0x4e93972b // sdot v11.4s, v25.16b, v19.16b
+	FMOVQ 368(R4), F19
+	WORD $0x4e929705 // sdot v5.4s, v24.16b, v18.16b
+	WORD $0x4e92972c // sdot v12.4s, v25.16b, v18.16b
+	FMOVQ 528(R4), F18
+	WORD $0x4e939706 // sdot v6.4s, v24.16b, v19.16b
+	WORD $0x4e93972d // sdot v13.4s, v25.16b, v19.16b
+	FMOVQ 688(R4), F19
+	WORD $0x4e929707 // sdot v7.4s, v24.16b, v18.16b
+	WORD $0x4e92972e // sdot v14.4s, v25.16b, v18.16b
+	FMOVQ 848(R4), F18
+	WORD $0x4e939708 // sdot v8.4s, v24.16b, v19.16b
+	WORD $0x4e93972f // sdot v15.4s, v25.16b, v19.16b
+	FMOVQ 1008(R4), F19
+	WORD $0x4e929709 // sdot v9.4s, v24.16b, v18.16b
+	WORD $0x4e929730 // sdot v16.4s, v25.16b, v18.16b
+	FMOVQ 64(R4), F18
+	WORD $0x4e93970a // sdot v10.4s, v24.16b, v19.16b
+	WORD $0x4e939731 // sdot v17.4s, v25.16b, v19.16b
+	VAND V2.B16, V20.B16, V24.B16
+	VAND V2.B16, V21.B16, V25.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 224(R4), F19
+	WORD $0x4e929704 // sdot v4.4s, v24.16b, v18.16b
+	WORD $0x4e92972b // sdot v11.4s, v25.16b, v18.16b
+	FMOVQ 384(R4), F18
+	WORD $0x4e939705 // sdot v5.4s, v24.16b, v19.16b
+	WORD $0x4e93972c // sdot v12.4s, v25.16b, v19.16b
+	FMOVQ 544(R4), F19
+	WORD $0x4e929706 // sdot v6.4s, v24.16b, v18.16b
+	WORD $0x4e92972d // sdot v13.4s, v25.16b, v18.16b
+	FMOVQ 704(R4), F18
+	WORD $0x4e939707 // sdot v7.4s, v24.16b, v19.16b
+	WORD $0x4e93972e // sdot v14.4s, v25.16b, v19.16b
+	FMOVQ 864(R4), F19
+	WORD $0x4e929708 // sdot v8.4s, v24.16b, v18.16b
+	WORD $0x4e92972f // sdot v15.4s, v25.16b, v18.16b
+	FMOVQ 1024(R4), F18
+	WORD $0x4e939709 // sdot v9.4s, v24.16b, v19.16b
+	WORD $0x4e939730 // sdot v16.4s, v25.16b, v19.16b
+	FMOVQ 80(R4), F19
+	WORD $0x4e92970a // sdot v10.4s, v24.16b, v18.16b
+	WORD $0x4e929731 // sdot v17.4s, v25.16b, v18.16b
+	VAND V2.B16, V22.B16, V24.B16
+	VAND V2.B16, V23.B16, V25.B16
+	VUSHR $2, V22.B16, V22.B16
+	VUSHR $2, V23.B16, V23.B16
+	FMOVQ 240(R4), F18
+	WORD $0x4e939704 // sdot v4.4s, v24.16b, v19.16b
+	WORD $0x4e93972b // sdot v11.4s, v25.16b, v19.16b
+	FMOVQ 400(R4), F19
+	WORD $0x4e929705 // sdot v5.4s, v24.16b, v18.16b
+	WORD $0x4e92972c // sdot v12.4s, v25.16b, v18.16b
+	FMOVQ 560(R4), F18
+	WORD $0x4e939706 // sdot v6.4s, v24.16b, v19.16b
+	WORD $0x4e93972d // sdot v13.4s, v25.16b, v19.16b
+	FMOVQ 720(R4), F19
+	WORD $0x4e929707 // sdot v7.4s, v24.16b, v18.16b
+	WORD $0x4e92972e // sdot v14.4s, v25.16b, v18.16b
+	FMOVQ 880(R4), F18
+	WORD $0x4e939708 // sdot v8.4s, v24.16b, v19.16b
+	WORD $0x4e93972f // sdot v15.4s, v25.16b, v19.16b
+	FMOVQ 1040(R4), F19
+	WORD $0x4e929709 // sdot v9.4s, v24.16b, v18.16b
+	WORD $0x4e929730 // sdot v16.4s, v25.16b, v18.16b
+	FMOVQ 96(R4), F18
+	WORD $0x4e93970a // sdot v10.4s, v24.16b, v19.16b
+	WORD $0x4e939731 // sdot v17.4s, v25.16b, v19.16b
+	FMOVQ 256(R4), F19
+	WORD $0x4e929684 // sdot v4.4s, v20.16b, v18.16b
+	WORD $0x4e9296ab // sdot v11.4s, v21.16b, v18.16b
+	FMOVQ 416(R4), F18
+	WORD $0x4e939685 // sdot v5.4s, v20.16b, v19.16b
+	WORD $0x4e9396ac // sdot v12.4s, v21.16b, v19.16b
+	FMOVQ 576(R4), F19
+	WORD $0x4e929686 // sdot v6.4s, v20.16b, v18.16b
+	WORD $0x4e9296ad // sdot v13.4s, v21.16b, v18.16b
+	FMOVQ 736(R4), F18
+	WORD $0x4e939687 // sdot v7.4s, v20.16b, v19.16b
+	WORD $0x4e9396ae // sdot v14.4s, v21.16b, v19.16b
+	FMOVQ 896(R4), F19
+	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
+	WORD $0x4e9296af // sdot v15.4s, v21.16b, v18.16b
+	FMOVQ 1056(R4), F18
+	WORD $0x4e939689 // sdot v9.4s, v20.16b, v19.16b
+	WORD $0x4e9396b0 // sdot v16.4s, v21.16b, v19.16b
+	FMOVQ 112(R4), F19
+	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
+	WORD $0x4e9296b1 // sdot v17.4s, v21.16b, v18.16b
+	FMOVQ 272(R4), F18
+	WORD $0x4e9396c4 // sdot v4.4s, v22.16b, v19.16b
+	WORD $0x4e9396eb // sdot v11.4s, v23.16b, v19.16b
+	FMOVQ 432(R4), F19
+	WORD $0x4e9296c5 // sdot v5.4s, v22.16b, v18.16b
+	WORD $0x4e9296ec // sdot v12.4s, v23.16b, v18.16b
+	FMOVQ 592(R4), F18
+	WORD $0x4e9396c6 // sdot v6.4s, v22.16b, v19.16b
+	WORD $0x4e9396ed // sdot v13.4s, v23.16b, v19.16b
+	FMOVQ 752(R4), F19
+	WORD $0x4e9296c7 // sdot v7.4s, v22.16b, v18.16b
+	WORD $0x4e9296ee // sdot v14.4s, v23.16b, v18.16b
+	FMOVQ 912(R4), F18
+	WORD $0x4e9396c8 // sdot v8.4s, v22.16b, v19.16b
+	WORD $0x4e9396ef // sdot v15.4s, v23.16b, v19.16b
+	FMOVQ 1072(R4), F19
+	WORD $0x4e9296c9 // sdot v9.4s, v22.16b, v18.16b
+	WORD $0x4e9296f0 // sdot v16.4s, v23.16b, v18.16b
+	WORD $0x4e9396ca // sdot v10.4s, v22.16b, v19.16b
+	WORD $0x4e9396f1 // sdot v17.4s, v23.16b, v19.16b
+	FMOVQ 0(R7), F18
+	WORD $0x4e030252 // tbl v18.16b, { v18.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F19
+	WORD $0x4e030273 // tbl v19.16b, { v19.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 144(R4), F20
+	FMOVQ 304(R4), F21
+	FMOVQ 464(R4), F22
+	FMOVQ 624(R4), F23
+	WORD $0x6e34de54 // fmul v20.4s, v18.4s, v20.4s
+	WORD $0x6e35de55 // fmul v21.4s, v18.4s, v21.4s
+	WORD $0x6e36de56 // fmul v22.4s, v18.4s, v22.4s
+	WORD $0x6e37de57 // fmul v23.4s, v18.4s, v23.4s
+	WORD $0x6e34dc84 // fmul v4.4s, v4.4s, v20.4s
+	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
+	WORD $0x6e36dcc6 // fmul v6.4s, v6.4s, v22.4s
+	WORD $0x6e37dce7 // fmul v7.4s, v7.4s, v23.4s
+	FMOVQ 0(R8), F20
+	FMOVQ 64(R8), F21
+	FMOVQ 128(R8), F22
+	FMOVQ 192(R8), F23
+	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
+	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
+	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 64(R8)
+	FMOVQ F6, 128(R8)
+	FMOVQ F7, 192(R8)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVQ 784(R4), F20
+	FMOVQ 944(R4), F21
+	FMOVQ 1104(R4), F22
+	FMOVQ 144(R4), F23
+	WORD $0x6e34de54 // fmul v20.4s, v18.4s, v20.4s
+	WORD $0x6e35de55 // fmul v21.4s, v18.4s, v21.4s
+	WORD $0x6e36de56 // fmul v22.4s, v18.4s, v22.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dd08 // fmul v8.4s, v8.4s, v20.4s
+	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
+	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
+	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
+	FMOVQ 256(R8), F20
+	FMOVQ 320(R8), F21
+	FMOVQ 384(R8), F22
+	FMOVQ 448(R8), F23
+	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
+	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
+	FMOVQ F8, 256(R8)
+	FMOVQ F9, 320(R8)
+	FMOVQ F10, 384(R8)
+	FMOVQ F11, 448(R8)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	FMOVQ 304(R4), F20
+	FMOVQ 464(R4), F21
+	FMOVQ 624(R4), F22
+	FMOVQ 784(R4), F23
+	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
+	WORD $0x6e35de75 // fmul v21.4s, v19.4s, v21.4s
+	WORD $0x6e36de76 // fmul v22.4s, v19.4s, v22.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	FMOVQ 512(R8), F20
+	FMOVQ 576(R8), F21
+	FMOVQ 640(R8), F22
+	FMOVQ 704(R8), F23
+	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
+	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
+	FMOVQ F12, 512(R8)
+	FMOVQ F13, 576(R8)
+	FMOVQ F14, 640(R8)
+	FMOVQ F15, 704(R8)
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	FMOVQ 944(R4), F20
+	FMOVQ 1104(R4), F21
+	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
+	WORD $0x6e35de75 // fmul v21.4s, v19.4s, v21.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	FMOVQ 768(R8), F20
+	FMOVQ 832(R8), F21
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	FMOVQ F16, 768(R8)
+	FMOVQ F17, 832(R8)
+	ADD $32, R10
+	ADD $1120, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop22
+	MOVD end+168(FP), R6
+	CBZ R6, else23
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 128(R3), F5
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 144(R3), F6
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 192(R3), F6
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 208(R3), F7
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	FMOVQ 256(R3), F3
+	FMOVQ 288(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 272(R3), F4
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 320(R3), F4
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 336(R3), F5
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 384(R3), F5
+	FMOVQ 416(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 400(R3), F6
+	FMOVQ 432(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VZIP2 V4.D2, V3.D2, V6.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	VZIP2 V5.D2, V5.D2, V6.D2
+	VZIP1 V5.D2, V5.D2, V5.D2
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VUZP2 V5.S4, V3.S4, V6.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	MOVD R0, R10
+	FMOVQ 448(R3), F3
+	FMOVQ 480(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 464(R3), F4
+	FMOVQ 496(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 512(R3), F4
+	FMOVQ 544(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 528(R3), F5
+	FMOVQ 560(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 576(R3), F5
+	FMOVQ 608(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 592(R3), F6
+	FMOVQ 624(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 640(R3), F6
+	FMOVQ 672(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 656(R3), F7
+	FMOVQ 688(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	FMOVQ 704(R3), F3
+	FMOVQ 736(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 720(R3), F4
+	FMOVQ 752(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 768(R3), F4
+	FMOVQ 800(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 784(R3), F5
+	FMOVQ 816(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 832(R3), F5
+	FMOVQ 864(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 848(R3), F6
+	FMOVQ 880(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VZIP2 V4.D2, V3.D2, V6.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	VZIP2 V5.D2, V5.D2, V6.D2
+	VZIP1 V5.D2, V5.D2, V5.D2
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VUZP2 V5.S4, V3.S4, V6.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	B done24
+
+else23:
+
+done24:
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop19
+
+done12:
+	B done10
+
+else9:
+
+	// With vectors = 6.
+
+loop25:
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else26
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	FMOVQ F3, 256(R3)
+	FMOVQ F3, 272(R3)
+	FMOVQ F3, 288(R3)
+	FMOVQ F3, 304(R3)
+	FMOVQ F3, 320(R3)
+	FMOVQ F3, 336(R3)
+	FMOVQ F3, 352(R3)
+	FMOVQ F3, 368(R3)
+	FMOVQ F3, 384(R3)
+	FMOVQ F3, 400(R3)
+	FMOVQ F3, 416(R3)
+	FMOVQ F3, 432(R3)
+	FMOVQ F3, 448(R3)
+	FMOVQ F3, 464(R3)
+	FMOVQ F3, 480(R3)
+	FMOVQ F3, 496(R3)
+	FMOVQ F3, 512(R3)
+	FMOVQ F3, 528(R3)
+	FMOVQ F3, 544(R3)
+	FMOVQ F3, 560(R3)
+	FMOVQ F3, 576(R3)
+	FMOVQ F3, 592(R3)
+	FMOVQ F3, 608(R3)
+	FMOVQ F3, 624(R3)
+	FMOVQ F3, 640(R3)
+	FMOVQ F3, 656(R3)
+	FMOVQ F3, 672(R3)
+	FMOVQ F3, 688(R3)
+	FMOVQ F3, 704(R3)
+	FMOVQ F3, 720(R3)
+	FMOVQ F3, 736(R3)
+	FMOVQ F3, 752(R3)
+	B done27
+
+else26:
+
+done27:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
+
+loop28:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD ahead+216(FP), R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD ahead+216(FP), R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD R10, R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	FMOVQ 128(R4), F4
+	FMOVQ 288(R4), F5
+	FMOVQ 448(R4), F6
+	FMOVQ 608(R4), F7
+	FMOVQ 768(R4), F8
+	FMOVQ 928(R4), F9
+	FMOVQ 128(R4), F10
+	FMOVQ 288(R4), F11
+	FMOVQ 448(R4), F12
+	FMOVQ 608(R4), F13
+	FMOVQ 768(R4), F14
+	FMOVQ 928(R4), F15
+	FMOVQ 0(R4), F16
+	FMOVQ 0(R10), F18
+	FMOVQ 16(R10), F24
+	FMOVQ 0(R11), F19
+	FMOVQ 16(R11), F25
+	VZIP1 V24.D2, V18.D2, V20.D2
+	VZIP2 V24.D2, V18.D2, V22.D2
+	VZIP1 V25.D2, V19.D2, V21.D2
+	VZIP2 V25.D2, V19.D2, V23.D2
+	VAND V0.B16, V20.B16, V18.B16
+	WORD $0x4e761c18 // bic v24.16b, v0.16b, v22.16b
+	VAND V1.B16, V20.B16, V20.B16
+	WORD $0x4e761c36 // bic v22.16b, v1.16b, v22.16b
+	VAND V0.B16, V21.B16, V19.B16
+	WORD $0x4e771c19 // bic v25.16b, v0.16b, v23.16b
+	VAND V1.B16, V21.B16, V21.B16
+	WORD $0x4e771c37 // bic v23.16b, v1.16b, v23.16b
+	VADD V24.B16, V18.B16, V18.B16
+	WORD $0x6e360694 // uhadd v20.16b, v20.16b, v22.16b
+	VADD V25.B16, V19.B16, V19.B16
+	WORD $0x6e3706b5 // uhadd v21.16b, v21.16b, v23.16b
+	VAND V2.B16, V18.B16, V22.B16
+	VAND V2.B16, V19.B16, V23.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 160(R4), F17
+	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
+	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
+	FMOVQ 320(R4), F16
+	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
+	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
+	FMOVQ 480(R4), F17
+	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
+	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
+	FMOVQ 640(R4), F16
+	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
+	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
+	FMOVQ 800(R4), F17
+	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
+	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
+	FMOVQ 16(R4), F16
+	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
+	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
+	VAND V2.B16, V20.B16, V22.B16
+	VAND V2.B16, V21.B16, V23.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 176(R4), F17
+	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
+	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
+	FMOVQ 336(R4), F16
+	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
+	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
+	FMOVQ 496(R4), F17
+	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
+	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
+	FMOVQ 656(R4), F16
+	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
+	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
+	FMOVQ 816(R4), F17
+	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
+	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
+	FMOVQ 32(R4), F16
+	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
+	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
+	VAND V2.B16, V18.B16, V22.B16
+	VAND V2.B16, V19.B16, V23.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 192(R4), F17
+	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
+	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
+	FMOVQ 352(R4), F16
+	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
+	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
+	FMOVQ 512(R4), F17
+	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
+	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
+	FMOVQ 672(R4), F16
+	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
+	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
+	FMOVQ 832(R4), F17
+	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
+	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
+	FMOVQ 48(R4), F16
+	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
+	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
+	VAND V2.B16, V20.B16, V22.B16
+	VAND V2.B16, V21.B16, V23.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 208(R4), F17
+	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
+	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
+	FMOVQ 368(R4), F16
+	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
+	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
+	FMOVQ 528(R4), F17
+	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
+	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
+	FMOVQ 688(R4), F16
+	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
+	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
+	FMOVQ 848(R4), F17
+	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
+	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
+	FMOVQ 64(R4), F16
+	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
+	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
+	VAND V2.B16, V18.B16, V22.B16
+	VAND V2.B16, V19.B16, V23.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 224(R4), F17
+	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
+	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
+	FMOVQ 384(R4), F16
+	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
+	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
+	FMOVQ 544(R4), F17
+	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
+	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
+	FMOVQ 704(R4), F16
+	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
+	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
+	FMOVQ 864(R4), F17
+	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
+	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
+	FMOVQ 80(R4), F16
+	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
+	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
+	VAND V2.B16, V20.B16, V22.B16
+	VAND V2.B16, V21.B16, V23.B16
+	VUSHR $2, V20.B16, V20.B16
+	VUSHR $2, V21.B16, V21.B16
+	FMOVQ 240(R4), F17
+	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
+	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
+	FMOVQ 400(R4), F16
+	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
+	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
+	FMOVQ 560(R4), F17
+	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
+	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
+	FMOVQ 720(R4), F16
+	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
+	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
+	FMOVQ 880(R4), F17
+	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
+	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
+	FMOVQ 96(R4), F16
+	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
+	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
+	FMOVQ 256(R4), F17
+	WORD $0x4e909644 // sdot v4.4s, v18.16b, v16.16b
+	WORD $0x4e90966a // sdot v10.4s, v19.16b, v16.16b
+	FMOVQ 416(R4), F16
+	WORD $0x4e919645 // sdot v5.4s, v18.16b, v17.16b
+	WORD $0x4e91966b // sdot v11.4s, v19.16b, v17.16b
+	FMOVQ 576(R4), F17
+	WORD $0x4e909646 // sdot v6.4s, v18.16b, v16.16b
+	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
+	FMOVQ 736(R4), F16
+	WORD $0x4e919647 // sdot v7.4s, v18.16b, v17.16b
+	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
+	FMOVQ 896(R4), F17
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
+	FMOVQ 112(R4), F16
+	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
+	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	FMOVQ 272(R4), F17
+	WORD $0x4e909684 // sdot v4.4s, v20.16b, v16.16b
+	WORD $0x4e9096aa // sdot v10.4s, v21.16b, v16.16b
+	FMOVQ 432(R4), F16
+	WORD $0x4e919685 // sdot v5.4s, v20.16b, v17.16b
+	WORD $0x4e9196ab // sdot v11.4s, v21.16b, v17.16b
+	FMOVQ 592(R4), F17
+	WORD $0x4e909686 // sdot v6.4s, v20.16b, v16.16b
+	WORD $0x4e9096ac // sdot v12.4s, v21.16b, v16.16b
+	FMOVQ 752(R4), F16
+	WORD $0x4e919687 // sdot v7.4s, v20.16b, v17.16b
+	WORD $0x4e9196ad // sdot v13.4s, v21.16b, v17.16b
+	FMOVQ 912(R4), F17
+	WORD $0x4e909688 // sdot v8.4s, v20.16b, v16.16b
+	WORD $0x4e9096ae // sdot v14.4s, v21.16b, v16.16b
+	WORD $0x4e919689 // sdot v9.4s, v20.16b, v17.16b
+	WORD $0x4e9196af // sdot v15.4s, v21.16b, v17.16b
+	FMOVQ 0(R7), F16
+	WORD $0x4e030210 // tbl v16.16b, { v16.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F17
+	WORD $0x4e030231 // tbl v17.16b, { v17.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 144(R4), F18
+	FMOVQ 304(R4), F19
+	FMOVQ 464(R4), F20
+	FMOVQ 624(R4), F21
+	WORD $0x6e32de12 // fmul v18.4s, v16.4s, v18.4s
+	WORD $0x6e33de13 // fmul v19.4s, v16.4s, v19.4s
+	WORD $0x6e34de14 // fmul v20.4s, v16.4s, v20.4s
+	WORD $0x6e35de15 // fmul v21.4s, v16.4s, v21.4s
+	WORD $0x6e32dc84 // fmul v4.4s, v4.4s, v18.4s
+	WORD $0x6e33dca5 // fmul v5.4s, v5.4s, v19.4s
+	WORD $0x6e34dcc6 // fmul v6.4s, v6.4s, v20.4s
+	WORD $0x6e35dce7 // fmul v7.4s, v7.4s, v21.4s
+	FMOVQ 0(R8), F18
+	FMOVQ 64(R8), F19
+	FMOVQ 128(R8), F20
+	FMOVQ 192(R8), F21
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 64(R8)
+	FMOVQ F6, 128(R8)
+	FMOVQ F7, 192(R8)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVQ 784(R4), F18
+	FMOVQ 944(R4), F19
+	FMOVQ 144(R4), F20
+	FMOVQ 304(R4), F21
+	WORD $0x6e32de12 // fmul v18.4s, v16.4s, v18.4s
+	WORD $0x6e33de13 // fmul v19.4s, v16.4s, v19.4s
+	WORD $0x6e34de34 // fmul v20.4s, v17.4s, v20.4s
+	WORD $0x6e35de35 // fmul v21.4s, v17.4s, v21.4s
+	WORD $0x6e32dd08 // fmul v8.4s, v8.4s, v18.4s
+	WORD $0x6e33dd29 // fmul v9.4s, v9.4s, v19.4s
+	WORD $0x6e34dd4a // fmul v10.4s, v10.4s, v20.4s
+	WORD $0x6e35dd6b // fmul v11.4s, v11.4s, v21.4s
+	FMOVQ 256(R8), F18
+	FMOVQ 320(R8), F19
+	FMOVQ 384(R8), F20
+	FMOVQ 448(R8), F21
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
+	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	FMOVQ F8, 256(R8)
+	FMOVQ F9, 320(R8)
+	FMOVQ F10, 384(R8)
+	FMOVQ F11, 448(R8)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	FMOVQ 464(R4), F18
+	FMOVQ 624(R4), F19
+	FMOVQ 784(R4), F20
+	FMOVQ 944(R4), F21
+	WORD $0x6e32de32 // fmul v18.4s, v17.4s, v18.4s
+	WORD $0x6e33de33 // fmul v19.4s, v17.4s, v19.4s
+	WORD $0x6e34de34 // fmul v20.4s, v17.4s, v20.4s
+	WORD $0x6e35de35 // fmul v21.4s, v17.4s, v21.4s
+	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
+	WORD $0x6e33ddad // fmul v13.4s, v13.4s, v19.4s
+	WORD $0x6e34ddce // fmul v14.4s, v14.4s, v20.4s
+	WORD $0x6e35ddef // fmul v15.4s, v15.4s, v21.4s
+	FMOVQ 512(R8), F18
+	FMOVQ 576(R8), F19
+	FMOVQ 640(R8), F20
+	FMOVQ 704(R8), F21
+	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
+	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
+	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
+	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
+	FMOVQ F12, 512(R8)
+	FMOVQ F13, 576(R8)
+	FMOVQ F14, 640(R8)
+	FMOVQ F15, 704(R8)
+	ADD $32, R10
+	ADD $960, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop28
+	MOVD end+168(FP), R6
+	CBZ R6, else29
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 128(R3), F5
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 144(R3), F6
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 192(R3), F6
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 208(R3), F7
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	FMOVQ 256(R3), F3
+	FMOVQ 288(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 272(R3), F4
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 320(R3), F4
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 336(R3), F5
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VZIP2 V4.D2, V3.D2, V5.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	VUZP2 V3.S4, V3.S4, V5.S4
+	VUZP1 V3.S4, V3.S4, V3.S4
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	MOVD R0, R10
+	FMOVQ 384(R3), F3
+	FMOVQ 416(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 400(R3), F4
+	FMOVQ 432(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 448(R3), F4
+	FMOVQ 480(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 464(R3), F5
+	FMOVQ 496(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 512(R3), F5
+	FMOVQ 544(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 528(R3), F6
+	FMOVQ 560(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 576(R3), F6
+	FMOVQ 608(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 592(R3), F7
+	FMOVQ 624(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	FMOVQ 640(R3), F3
+	FMOVQ 672(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 656(R3), F4
+	FMOVQ 688(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 704(R3), F4
+	FMOVQ 736(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 720(R3), F5
+	FMOVQ 752(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VZIP2 V4.D2, V3.D2, V5.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	VUZP2 V3.S4, V3.S4, V5.S4
+	VUZP1 V3.S4, V3.S4, V3.S4
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	B done30
+
+else29:
+
+done30:
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop25
+
+done10:
+	B done8
+
+else7:
+
+	// With vectors = 5.
+
+loop31:
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else32
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	FMOVQ F3, 256(R3)
+	FMOVQ F3, 272(R3)
+	FMOVQ F3, 288(R3)
+	FMOVQ F3, 304(R3)
+	FMOVQ F3, 320(R3)
+	FMOVQ F3, 336(R3)
+	FMOVQ F3, 352(R3)
+	FMOVQ F3, 368(R3)
+	FMOVQ F3, 384(R3)
+	FMOVQ F3, 400(R3)
+	FMOVQ F3, 416(R3)
+	FMOVQ F3, 432(R3)
+	FMOVQ F3, 448(R3)
+	FMOVQ F3, 464(R3)
+	FMOVQ F3, 480(R3)
+	FMOVQ F3, 496(R3)
+	FMOVQ F3, 512(R3)
+	FMOVQ F3, 528(R3)
+	FMOVQ F3, 544(R3)
+	FMOVQ F3, 560(R3)
+	FMOVQ F3, 576(R3)
+	FMOVQ F3, 592(R3)
+	FMOVQ F3, 608(R3)
+	FMOVQ F3, 624(R3)
+	B done33
+
+else32:
+
+done33:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
+
+loop34:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD ahead+216(FP), R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD ahead+216(FP), R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD R10, R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	FMOVQ 128(R4), F4
+	FMOVQ 288(R4), F5
+	FMOVQ 448(R4), F6
+	FMOVQ 608(R4), F7
+	FMOVQ 768(R4), F8
 	FMOVQ 128(R4), F9
-	FMOVQ 144(R4), F10
-	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
-	FMOVQ 160(R4), F9
-	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
-	FMOVQ 176(R4), F10
-	WORD $0x4e889522 // sdot v2.4s, v9.16b, v8.16b
-	FMOVQ 192(R4), F9
-	WORD $0x4e889543 // sdot v3.4s, v10.16b, v8.16b
-	FMOVQ 208(R4), F10
-	WORD $0x4e889524 // sdot v4.4s, v9.16b, v8.16b
-	FMOVQ 224(R4), F9
-	WORD $0x4e889545 // sdot v5.4s, v10.16b, v8.16b
-	FMOVQ 240(R4), F10
-	WORD $0x4e889526 // sdot v6.4s, v9.16b, v8.16b
-	WORD $0x4e889547 // sdot v7.4s, v10.16b, v8.16b
-	ADD $32, R7
-	ADD $256, R4
-	SUBS $1, R5
-	BNE loop2
+	FMOVQ 288(R4), F10
+	FMOVQ 448(R4), F11
+	FMOVQ 608(R4), F12
+	FMOVQ 768(R4), F13
+	FMOVQ 0(R4), F14
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F22
+	FMOVQ 0(R11), F17
+	FMOVQ 16(R11), F23
+	VZIP1 V22.D2, V16.D2, V18.D2
+	VZIP2 V22.D2, V16.D2, V20.D2
+	VZIP1 V23.D2, V17.D2, V19.D2
+	VZIP2 V23.D2, V17.D2, V21.D2
+	VAND V0.B16, V18.B16, V16.B16
+	WORD $0x4e741c16 // bic v22.16b, v0.16b, v20.16b
+	VAND V1.B16, V18.B16, V18.B16
+	WORD $0x4e741c34 // bic v20.16b, v1.16b, v20.16b
+	VAND V0.B16, V19.B16, V17.B16
+	WORD $0x4e751c17 // bic v23.16b, v0.16b, v21.16b
+	VAND V1.B16, V19.B16, V19.B16
+	WORD $0x4e751c35 // bic v21.16b, v1.16b, v21.16b
+	VADD V22.B16, V16.B16, V16.B16
+	WORD $0x6e340652 // uhadd v18.16b, v18.16b, v20.16b
+	VADD V23.B16, V17.B16, V17.B16
+	WORD $0x6e350673 // uhadd v19.16b, v19.16b, v21.16b
+	VAND V2.B16, V16.B16, V20.B16
+	VAND V2.B16, V17.B16, V21.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 160(R4), F15
+	WORD $0x4e8e9684 // sdot v4.4s, v20.16b, v14.16b
+	WORD $0x4e8e96a9 // sdot v9.4s, v21.16b, v14.16b
+	FMOVQ 320(R4), F14
+	WORD $0x4e8f9685 // sdot v5.4s, v20.16b, v15.16b
+	WORD $0x4e8f96aa // sdot v10.4s, v21.16b, v15.16b
+	FMOVQ 480(R4), F15
+	WORD $0x4e8e9686 // sdot v6.4s, v20.16b, v14.16b
+	WORD $0x4e8e96ab // sdot v11.4s, v21.16b, v14.16b
+	FMOVQ 640(R4), F14
+	WORD $0x4e8f9687 // sdot v7.4s, v20.16b, v15.16b
+	WORD $0x4e8f96ac // sdot v12.4s, v21.16b, v15.16b
+	FMOVQ 16(R4), F15
+	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
+	WORD $0x4e8e96ad // sdot v13.4s, v21.16b, v14.16b
+	VAND V2.B16, V18.B16, V20.B16
+	VAND V2.B16, V19.B16, V21.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 176(R4), F14
+	WORD $0x4e8f9684 // sdot v4.4s, v20.16b, v15.16b
+	WORD $0x4e8f96a9 // sdot v9.4s, v21.16b, v15.16b
+	FMOVQ 336(R4), F15
+	WORD $0x4e8e9685 // sdot v5.4s, v20.16b, v14.16b
+	WORD $0x4e8e96aa // sdot v10.4s, v21.16b, v14.16b
+	FMOVQ 496(R4), F14
+	WORD $0x4e8f9686 // sdot v6.4s, v20.16b, v15.16b
+	WORD $0x4e8f96ab // sdot v11.4s, v21.16b, v15.16b
+	FMOVQ 656(R4), F15
+	WORD $0x4e8e9687 // sdot v7.4s, v20.16b, v14.16b
+	WORD $0x4e8e96ac // sdot v12.4s, v21.16b, v14.16b
+	FMOVQ 32(R4), F14
+	WORD $0x4e8f9688 // sdot v8.4s, v20.16b, v15.16b
+	WORD $0x4e8f96ad // sdot v13.4s, v21.16b, v15.16b
+	VAND V2.B16, V16.B16, V20.B16
+	VAND V2.B16, V17.B16, V21.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 192(R4), F15
+	WORD $0x4e8e9684 // sdot v4.4s, v20.16b, v14.16b
+	WORD $0x4e8e96a9 // sdot v9.4s, v21.16b, v14.16b
+	FMOVQ 352(R4), F14
+	WORD $0x4e8f9685 // sdot v5.4s, v20.16b, v15.16b
+	WORD $0x4e8f96aa // sdot v10.4s, v21.16b, v15.16b
+	FMOVQ 512(R4), F15
+	WORD $0x4e8e9686 // sdot v6.4s, v20.16b, v14.16b
+	WORD $0x4e8e96ab // sdot v11.4s, v21.16b, v14.16b
+	FMOVQ 672(R4), F14
+	WORD $0x4e8f9687 // sdot v7.4s, v20.16b, v15.16b
+	WORD $0x4e8f96ac // sdot v12.4s, v21.16b, v15.16b
+	FMOVQ 48(R4), F15
+	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
+	WORD $0x4e8e96ad // sdot v13.4s, v21.16b, v14.16b
+	VAND V2.B16, V18.B16, V20.B16
+	VAND V2.B16, V19.B16, V21.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 208(R4), F14
+	WORD $0x4e8f9684 // sdot v4.4s, v20.16b, v15.16b
+	WORD $0x4e8f96a9 // sdot v9.4s, v21.16b, v15.16b
+	FMOVQ 368(R4), F15
+	WORD $0x4e8e9685 // sdot v5.4s, v20.16b, v14.16b
+	WORD $0x4e8e96aa // sdot v10.4s, v21.16b, v14.16b
+	FMOVQ 528(R4), F14
+	WORD $0x4e8f9686 // sdot v6.4s, v20.16b, v15.16b
+	WORD $0x4e8f96ab // sdot v11.4s, v21.16b, v15.16b
+	FMOVQ 688(R4), F15
+	WORD $0x4e8e9687 // sdot v7.4s, v20.16b, v14.16b
+	WORD $0x4e8e96ac // sdot v12.4s, v21.16b, v14.16b
+	FMOVQ 64(R4), F14
+	WORD $0x4e8f9688 // sdot v8.4s, v20.16b, v15.16b
+	WORD $0x4e8f96ad // sdot v13.4s, v21.16b, v15.16b
+	VAND V2.B16, V16.B16, V20.B16
+	VAND V2.B16, V17.B16, V21.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 224(R4), F15
+	WORD $0x4e8e9684 // sdot v4.4s, v20.16b, v14.16b
+	WORD $0x4e8e96a9 // sdot v9.4s, v21.16b, v14.16b
+	FMOVQ 384(R4), F14
+	WORD $0x4e8f9685 // sdot v5.4s, v20.16b, v15.16b
+	WORD $0x4e8f96aa // sdot v10.4s, v21.16b, v15.16b
+	FMOVQ 544(R4), F15
+	WORD $0x4e8e9686 // sdot v6.4s, v20.16b, v14.16b
+	WORD $0x4e8e96ab // sdot v11.4s, v21.16b, v14.16b
+	FMOVQ 704(R4), F14
+	WORD $0x4e8f9687 // sdot v7.4s, v20.16b, v15.16b
+	WORD $0x4e8f96ac // sdot v12.4s, v21.16b, v15.16b
+	FMOVQ 80(R4), F15
+	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
+	WORD $0x4e8e96ad // sdot v13.4s, v21.16b, v14.16b
+	VAND V2.B16, V18.B16, V20.B16
+	VAND V2.B16, V19.B16, V21.B16
+	VUSHR $2, V18.B16, V18.B16
+	VUSHR $2, V19.B16, V19.B16
+	FMOVQ 240(R4), F14
+	WORD $0x4e8f9684 // sdot v4.4s, v20.16b, v15.16b
+	WORD $0x4e8f96a9 // sdot v9.4s, v21.16b, v15.16b
+	FMOVQ 400(R4), F15
+	WORD $0x4e8e9685 // sdot v5.4s, v20.16b, v14.16b
+	WORD $0x4e8e96aa // sdot v10.4s, v21.16b, v14.16b
+	FMOVQ 560(R4), F14
+	WORD $0x4e8f9686 // sdot v6.4s, v20.16b, v15.16b
+	WORD $0x4e8f96ab // sdot v11.4s, v21.16b, v15.16b
+	FMOVQ 720(R4), F15
+	WORD $0x4e8e9687 // sdot v7.4s, v20.16b, v14.16b
+	WORD $0x4e8e96ac // sdot v12.4s, v21.16b, v14.16b
+	FMOVQ 96(R4), F14
+	WORD $0x4e8f9688 // sdot v8.4s, v20.16b, v15.16b
+	WORD $0x4e8f96ad // sdot v13.4s, v21.16b, v15.16b
+	FMOVQ 256(R4), F15
+	WORD $0x4e8e9604 // sdot v4.4s, v16.16b, v14.16b
+	WORD $0x4e8e9629 // sdot v9.4s, v17.16b, v14.16b
+	FMOVQ 416(R4), F14
+	WORD $0x4e8f9605 // sdot v5.4s, v16.16b, v15.16b
+	WORD $0x4e8f962a // sdot v10.4s, v17.16b, v15.16b
+	FMOVQ 576(R4), F15
+	WORD $0x4e8e9606 // sdot v6.4s, v16.16b, v14.16b
+	WORD $0x4e8e962b // sdot v11.4s, v17.16b, v14.16b
+	FMOVQ 736(R4), F14
+	WORD $0x4e8f9607 // sdot v7.4s, v16.16b, v15.16b
+	WORD $0x4e8f962c // sdot v12.4s, v17.16b, v15.16b
+	FMOVQ 112(R4), F15
+	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
+	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
+	FMOVQ 272(R4), F14
+	WORD $0x4e8f9644 // sdot v4.4s, v18.16b, v15.16b
+	WORD $0x4e8f9669 // sdot v9.4s, v19.16b, v15.16b
+	FMOVQ 432(R4), F15
+	WORD $0x4e8e9645 // sdot v5.4s, v18.16b, v14.16b
+	WORD $0x4e8e966a // sdot v10.4s, v19.16b, v14.16b
+	FMOVQ 592(R4), F14
+	WORD $0x4e8f9646 // sdot v6.4s, v18.16b, v15.16b
+	WORD $0x4e8f966b // sdot v11.4s, v19.16b, v15.16b
+	FMOVQ 752(R4), F15
+	WORD $0x4e8e9647 // sdot v7.4s, v18.16b, v14.16b
+	WORD $0x4e8e966c // sdot v12.4s, v19.16b, v14.16b
+	WORD $0x4e8f9648 // sdot v8.4s, v18.16b, v15.16b
+	WORD $0x4e8f966d // sdot v13.4s, v19.16b, v15.16b
+	FMOVQ 0(R7), F14
+	WORD $0x4e0301ce // tbl v14.16b, { v14.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F15
+	WORD $0x4e0301ef // tbl v15.16b, { v15.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 144(R4), F16
+	FMOVQ 304(R4), F17
+	FMOVQ 464(R4), F18
+	FMOVQ 624(R4), F19
+	WORD $0x6e30ddd0 // fmul v16.4s, v14.4s, v16.4s
+	WORD $0x6e31ddd1 // fmul v17.4s, v14.4s, v17.4s
+	WORD $0x6e32ddd2 // fmul v18.4s, v14.4s, v18.4s
+	WORD $0x6e33ddd3 // fmul v19.4s, v14.4s, v19.4s
+	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
+	WORD $0x6e33dce7 // fmul v7.4s, v7.4s, v19.4s
+	FMOVQ 0(R8), F16
+	FMOVQ 64(R8), F17
+	FMOVQ 128(R8), F18
+	FMOVQ 192(R8), F19
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 64(R8)
+	FMOVQ F6, 128(R8)
+	FMOVQ F7, 192(R8)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVQ 784(R4), F16
+	FMOVQ 144(R4), F17
+	FMOVQ 304(R4), F18
+	FMOVQ 464(R4), F19
+	WORD $0x6e30ddd0 // fmul v16.4s, v14.4s, v16.4s
+	WORD $0x6e31ddf1 // fmul v17.4s, v15.4s, v17.4s
+	WORD $0x6e32ddf2 // fmul v18.4s, v15.4s, v18.4s
+	WORD $0x6e33ddf3 // fmul v19.4s, v15.4s, v19.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	FMOVQ 256(R8), F16
+	FMOVQ 320(R8), F17
+	FMOVQ 384(R8), F18
+	FMOVQ 448(R8), F19
+	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	FMOVQ F8, 256(R8)
+	FMOVQ F9, 320(R8)
+	FMOVQ F10, 384(R8)
+	FMOVQ F11, 448(R8)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVQ 624(R4), F16
+	FMOVQ 784(R4), F17
+	WORD $0x6e30ddf0 // fmul v16.4s, v15.4s, v16.4s
+	WORD $0x6e31ddf1 // fmul v17.4s, v15.4s, v17.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	FMOVQ 512(R8), F16
+	FMOVQ 576(R8), F17
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	FMOVQ F12, 512(R8)
+	FMOVQ F13, 576(R8)
+	ADD $32, R10
+	ADD $800, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop34
+	MOVD end+168(FP), R6
+	CBZ R6, else35
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 128(R3), F5
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 144(R3), F6
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 192(R3), F6
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 208(R3), F7
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	FMOVQ 256(R3), F3
+	FMOVQ 288(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 272(R3), F4
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	VZIP2 V3.D2, V3.D2, V4.D2
+	VZIP1 V3.D2, V3.D2, V3.D2
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	VUZP2 V3.S4, V3.S4, V4.S4
+	VUZP1 V3.S4, V3.S4, V3.S4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	MOVD R0, R10
+	FMOVQ 320(R3), F3
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 336(R3), F4
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 384(R3), F4
+	FMOVQ 416(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 400(R3), F5
+	FMOVQ 432(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 448(R3), F5
+	FMOVQ 480(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 464(R3), F6
+	FMOVQ 496(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 512(R3), F6
+	FMOVQ 544(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 528(R3), F7
+	FMOVQ 560(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	FMOVQ 576(R3), F3
+	FMOVQ 608(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 592(R3), F4
+	FMOVQ 624(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	VZIP2 V3.D2, V3.D2, V4.D2
+	VZIP1 V3.D2, V3.D2, V3.D2
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	VUZP2 V3.S4, V3.S4, V4.S4
+	VUZP1 V3.S4, V3.S4, V3.S4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	B done36
 
-	// Total the rows, four at a time.
-	VADDP V1.S4, V0.S4, V0.S4
-	VADDP V3.S4, V2.S4, V2.S4
-	VADDP V2.S4, V0.S4, V0.S4
-	VADDP V5.S4, V4.S4, V4.S4
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V6.S4, V4.S4, V4.S4
-	MOVD yStride+24(FP), R6
-	MOVD R0, R7
-	MOVD resume+128(FP), R5
-	CBZ R5, else3
-	FMOVQ 0(R7), F9
-	VADD V9.S4, V0.S4, V0.S4
-	FMOVQ 16(R7), F9
-	VADD V9.S4, V4.S4, V4.S4
+else35:
+
+done36:
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop31
+
+done8:
+	B done6
+
+else5:
+
+	// With vectors = 4.
+
+loop37:
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else38
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	FMOVQ F3, 256(R3)
+	FMOVQ F3, 272(R3)
+	FMOVQ F3, 288(R3)
+	FMOVQ F3, 304(R3)
+	FMOVQ F3, 320(R3)
+	FMOVQ F3, 336(R3)
+	FMOVQ F3, 352(R3)
+	FMOVQ F3, 368(R3)
+	FMOVQ F3, 384(R3)
+	FMOVQ F3, 400(R3)
+	FMOVQ F3, 416(R3)
+	FMOVQ F3, 432(R3)
+	FMOVQ F3, 448(R3)
+	FMOVQ F3, 464(R3)
+	FMOVQ F3, 480(R3)
+	FMOVQ F3, 496(R3)
+	B done39
+
+else38:
+
+done39:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
+
+loop40:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD ahead+216(FP), R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD ahead+216(FP), R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD R10, R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	FMOVQ 128(R4), F4
+	FMOVQ 288(R4), F5
+	FMOVQ 448(R4), F6
+	FMOVQ 608(R4), F7
+	FMOVQ 128(R4), F8
+	FMOVQ 288(R4), F9
+	FMOVQ 448(R4), F10
+	FMOVQ 608(R4), F11
+	FMOVQ 0(R4), F12
+	FMOVQ 0(R10), F14
+	FMOVQ 16(R10), F20
+	FMOVQ 0(R11), F15
+	FMOVQ 16(R11), F21
+	VZIP1 V20.D2, V14.D2, V16.D2
+	VZIP2 V20.D2, V14.D2, V18.D2
+	VZIP1 V21.D2, V15.D2, V17.D2
+	VZIP2 V21.D2, V15.D2, V19.D2
+	VAND V0.B16, V16.B16, V14.B16
+	WORD $0x4e721c14 // bic v20.16b, v0.16b, v18.16b
+	VAND V1.B16, V16.B16, V16.B16
+	WORD $0x4e721c32 // bic v18.16b, v1.16b, v18.16b
+	VAND V0.B16, V17.B16, V15.B16
+	WORD $0x4e731c15 // bic v21.16b, v0.16b, v19.16b
+	VAND V1.B16, V17.B16, V17.B16
+	WORD $0x4e731c33 // bic v19.16b, v1.16b, v19.16b
+	VADD V20.B16, V14.B16, V14.B16
+	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
+	VADD V21.B16, V15.B16, V15.B16
+	WORD $0x6e330631 // uhadd v17.16b, v17.16b, v19.16b
+	VAND V2.B16, V14.B16, V18.B16
+	VAND V2.B16, V15.B16, V19.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 160(R4), F13
+	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
+	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
+	FMOVQ 320(R4), F12
+	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
+	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
+	FMOVQ 480(R4), F13
+	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
+	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
+	FMOVQ 16(R4), F12
+	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
+	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
+	VAND V2.B16, V16.B16, V18.B16
+	VAND V2.B16, V17.B16, V19.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 176(R4), F13
+	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
+	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
+	FMOVQ 336(R4), F12
+	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
+	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
+	FMOVQ 496(R4), F13
+	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
+	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
+	FMOVQ 32(R4), F12
+	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
+	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
+	VAND V2.B16, V14.B16, V18.B16
+	VAND V2.B16, V15.B16, V19.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 192(R4), F13
+	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
+	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
+	FMOVQ 352(R4), F12
+	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
+	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
+	FMOVQ 512(R4), F13
+	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
+	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
+	FMOVQ 48(R4), F12
+	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
+	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
+	VAND V2.B16, V16.B16, V18.B16
+	VAND V2.B16, V17.B16, V19.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 208(R4), F13
+	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
+	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
+	FMOVQ 368(R4), F12
+	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
+	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
+	FMOVQ 528(R4), F13
+	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
+	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
+	FMOVQ 64(R4), F12
+	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
+	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
+	VAND V2.B16, V14.B16, V18.B16
+	VAND V2.B16, V15.B16, V19.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 224(R4), F13
+	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
+	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
+	FMOVQ 384(R4), F12
+	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
+	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
+	FMOVQ 544(R4), F13
+	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
+	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
+	FMOVQ 80(R4), F12
+	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
+	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
+	VAND V2.B16, V16.B16, V18.B16
+	VAND V2.B16, V17.B16, V19.B16
+	VUSHR $2, V16.B16, V16.B16
+	VUSHR $2, V17.B16, V17.B16
+	FMOVQ 240(R4), F13
+	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
+	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
+	FMOVQ 400(R4), F12
+	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
+	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
+	FMOVQ 560(R4), F13
+	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
+	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
+	FMOVQ 96(R4), F12
+	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
+	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
+	FMOVQ 256(R4), F13
+	WORD $0x4e8c95c4 // sdot v4.4s, v14.16b, v12.16b
+	WORD $0x4e8c95e8 // sdot v8.4s, v15.16b, v12.16b
+	FMOVQ 416(R4), F12
+	WORD $0x4e8d95c5 // sdot v5.4s, v14.16b, v13.16b
+	WORD $0x4e8d95e9 // sdot v9.4s, v15.16b, v13.16b
+	FMOVQ 576(R4), F13
+	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
+	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
+	FMOVQ 112(R4), F12
+	WORD $0x4e8d95c7 // sdot v7.4s, v14.16b, v13.16b
+	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	FMOVQ 272(R4), F13
+	WORD $0x4e8c9604 // sdot v4.4s, v16.16b, v12.16b
+	WORD $0x4e8c9628 // sdot v8.4s, v17.16b, v12.16b
+	FMOVQ 432(R4), F12
+	WORD $0x4e8d9605 // sdot v5.4s, v16.16b, v13.16b
+	WORD $0x4e8d9629 // sdot v9.4s, v17.16b, v13.16b
+	FMOVQ 592(R4), F13
+	WORD $0x4e8c9606 // sdot v6.4s, v16.16b, v12.16b
+	WORD $0x4e8c962a // sdot v10.4s, v17.16b, v12.16b
+	WORD $0x4e8d9607 // sdot v7.4s, v16.16b, v13.16b
+	WORD $0x4e8d962b // sdot v11.4s, v17.16b, v13.16b
+	FMOVQ 0(R7), F12
+	WORD $0x4e03018c // tbl v12.16b, { v12.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F13
+	WORD $0x4e0301ad // tbl v13.16b, { v13.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 144(R4), F14
+	FMOVQ 304(R4), F15
+	FMOVQ 464(R4), F16
+	FMOVQ 624(R4), F17
+	WORD $0x6e2edd8e // fmul v14.4s, v12.4s, v14.4s
+	WORD $0x6e2fdd8f // fmul v15.4s, v12.4s, v15.4s
+	WORD $0x6e30dd90 // fmul v16.4s, v12.4s, v16.4s
+	WORD $0x6e31dd91 // fmul v17.4s, v12.4s, v17.4s
+	WORD $0x6e2edc84 // fmul v4.4s, v4.4s, v14.4s
+	WORD $0x6e2fdca5 // fmul v5.4s, v5.4s, v15.4s
+	WORD $0x6e30dcc6 // fmul v6.4s, v6.4s, v16.4s
+	WORD $0x6e31dce7 // fmul v7.4s, v7.4s, v17.4s
+	FMOVQ 0(R8), F14
+	FMOVQ 64(R8), F15
+	FMOVQ 128(R8), F16
+	FMOVQ 192(R8), F17
+	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
+	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
+	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 64(R8)
+	FMOVQ F6, 128(R8)
+	FMOVQ F7, 192(R8)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVQ 144(R4), F14
+	FMOVQ 304(R4), F15
+	FMOVQ 464(R4), F16
+	FMOVQ 624(R4), F17
+	WORD $0x6e2eddae // fmul v14.4s, v13.4s, v14.4s
+	WORD $0x6e2fddaf // fmul v15.4s, v13.4s, v15.4s
+	WORD $0x6e30ddb0 // fmul v16.4s, v13.4s, v16.4s
+	WORD $0x6e31ddb1 // fmul v17.4s, v13.4s, v17.4s
+	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
+	WORD $0x6e2fdd29 // fmul v9.4s, v9.4s, v15.4s
+	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
+	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
+	FMOVQ 256(R8), F14
+	FMOVQ 320(R8), F15
+	FMOVQ 384(R8), F16
+	FMOVQ 448(R8), F17
+	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
+	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
+	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
+	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
+	FMOVQ F8, 256(R8)
+	FMOVQ F9, 320(R8)
+	FMOVQ F10, 384(R8)
+	FMOVQ F11, 448(R8)
+	ADD $32, R10
+	ADD $640, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop40
+	MOVD end+168(FP), R6
+	CBZ R6, else41
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 128(R3), F5
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 144(R3), F6
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 192(R3), F6
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 208(R3), F7
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	MOVD R0, R10
+	FMOVQ 256(R3), F3
+	FMOVQ 288(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 272(R3), F4
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 320(R3), F4
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 336(R3), F5
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 384(R3), F5
+	FMOVQ 416(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 400(R3), F6
+	FMOVQ 432(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ 448(R3), F6
+	FMOVQ 480(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 464(R3), F7
+	FMOVQ 496(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	B done42
+
+else41:
+
+done42:
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop37
+
+done6:
 	B done4
 
 else3:
-	VLD1R (R2), [V9.S4]
-	VSUB V9.S4, V0.S4, V0.S4
-	VLD1R (R2), [V9.S4]
-	VSUB V9.S4, V4.S4, V4.S4
+
+	// With vectors = 3.
+
+loop43:
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else44
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	FMOVQ F3, 256(R3)
+	FMOVQ F3, 272(R3)
+	FMOVQ F3, 288(R3)
+	FMOVQ F3, 304(R3)
+	FMOVQ F3, 320(R3)
+	FMOVQ F3, 336(R3)
+	FMOVQ F3, 352(R3)
+	FMOVQ F3, 368(R3)
+	B done45
+
+else44:
+
+done45:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
+
+loop46:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD ahead+216(FP), R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD ahead+216(FP), R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD R10, R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	FMOVQ 128(R4), F4
+	FMOVQ 288(R4), F5
+	FMOVQ 448(R4), F6
+	FMOVQ 128(R4), F7
+	FMOVQ 288(R4), F8
+	FMOVQ 448(R4), F9
+	FMOVQ 0(R4), F10
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F18
+	FMOVQ 0(R11), F13
+	FMOVQ 16(R11), F19
+	VZIP1 V18.D2, V12.D2, V14.D2
+	VZIP2 V18.D2, V12.D2, V16.D2
+	VZIP1 V19.D2, V13.D2, V15.D2
+	VZIP2 V19.D2, V13.D2, V17.D2
+	VAND V0.B16, V14.B16, V12.B16
+	WORD $0x4e701c12 // bic v18.16b, v0.16b, v16.16b
+	VAND V1.B16, V14.B16, V14.B16
+	WORD $0x4e701c30 // bic v16.16b, v1.16b, v16.16b
+	VAND V0.B16, V15.B16, V13.B16
+	WORD $0x4e711c13 // bic v19.16b, v0.16b, v17.16b
+	VAND V1.B16, V15.B16, V15.B16
+	WORD $0x4e711c31 // bic v17.16b, v1.16b, v17.16b
+	VADD V18.B16, V12.B16, V12.B16
+	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
+	VADD V19.B16, V13.B16, V13.B16
+	WORD $0x6e3105ef // uhadd v15.16b, v15.16b, v17.16b
+	VAND V2.B16, V12.B16, V16.B16
+	VAND V2.B16, V13.B16, V17.B16
+	VUSHR $2, V12.B16, V12.B16
+	VUSHR $2, V13.B16, V13.B16
+	FMOVQ 160(R4), F11
+	WORD $0x4e8a9604 // sdot v4.4s, v16.16b, v10.16b
+	WORD $0x4e8a9627 // sdot v7.4s, v17.16b, v10.16b
+	FMOVQ 320(R4), F10
+	WORD $0x4e8b9605 // sdot v5.4s, v16.16b, v11.16b
+	WORD $0x4e8b9628 // sdot v8.4s, v17.16b, v11.16b
+	FMOVQ 16(R4), F11
+	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
+	WORD $0x4e8a9629 // sdot v9.4s, v17.16b, v10.16b
+	VAND V2.B16, V14.B16, V16.B16
+	VAND V2.B16, V15.B16, V17.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 176(R4), F10
+	WORD $0x4e8b9604 // sdot v4.4s, v16.16b, v11.16b
+	WORD $0x4e8b9627 // sdot v7.4s, v17.16b, v11.16b
+	FMOVQ 336(R4), F11
+	WORD $0x4e8a9605 // sdot v5.4s, v16.16b, v10.16b
+	WORD $0x4e8a9628 // sdot v8.4s, v17.16b, v10.16b
+	FMOVQ 32(R4), F10
+	WORD $0x4e8b9606 // sdot v6.4s, v16.16b, v11.16b
+	WORD $0x4e8b9629 // sdot v9.4s, v17.16b, v11.16b
+	VAND V2.B16, V12.B16, V16.B16
+	VAND V2.B16, V13.B16, V17.B16
+	VUSHR $2, V12.B16, V12.B16
+	VUSHR $2, V13.B16, V13.B16
+	FMOVQ 192(R4), F11
+	WORD $0x4e8a9604 // sdot v4.4s, v16.16b, v10.16b
+	WORD $0x4e8a9627 // sdot v7.4s, v17.16b, v10.16b
+	FMOVQ 352(R4), F10
+	WORD $0x4e8b9605 // sdot v5.4s, v16.16b, v11.16b
+	WORD $0x4e8b9628 // sdot v8.4s, v17.16b, v11.16b
+	FMOVQ 48(R4), F11
+	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
+	WORD $0x4e8a9629 // sdot v9.4s, v17.16b, v10.16b
+	VAND V2.B16, V14.B16, V16.B16
+	VAND V2.B16, V15.B16, V17.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 208(R4), F10
+	WORD $0x4e8b9604 // sdot v4.4s, v16.16b, v11.16b
+	WORD $0x4e8b9627 // sdot v7.4s, v17.16b, v11.16b
+	FMOVQ 368(R4), F11
+	WORD $0x4e8a9605 // sdot v5.4s, v16.16b, v10.16b
+	WORD $0x4e8a9628 // sdot v8.4s, v17.16b, v10.16b
+	FMOVQ 64(R4), F10
+	WORD $0x4e8b9606 // sdot v6.4s, v16.16b, v11.16b
+	WORD $0x4e8b9629 // sdot v9.4s, v17.16b, v11.16b
+	VAND V2.B16, V12.B16, V16.B16
+	VAND V2.B16, V13.B16, V17.B16
+	VUSHR $2, V12.B16, V12.B16
+	VUSHR $2, V13.B16, V13.B16
+	FMOVQ 224(R4), F11
+	WORD $0x4e8a9604 // sdot v4.4s, v16.16b, v10.16b
+	WORD $0x4e8a9627 // sdot v7.4s, v17.16b, v10.16b
+	FMOVQ 384(R4), F10
+	WORD $0x4e8b9605 // sdot v5.4s, v16.16b, v11.16b
+	WORD $0x4e8b9628 // sdot v8.4s, v17.16b, v11.16b
+	FMOVQ 80(R4), F11
+	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
+	WORD $0x4e8a9629 // sdot v9.4s, v17.16b, v10.16b
+	VAND V2.B16, V14.B16, V16.B16
+	VAND V2.B16, V15.B16, V17.B16
+	VUSHR $2, V14.B16, V14.B16
+	VUSHR $2, V15.B16, V15.B16
+	FMOVQ 240(R4), F10
+	WORD $0x4e8b9604 // sdot v4.4s, v16.16b, v11.16b
+	WORD $0x4e8b9627 // sdot v7.4s, v17.16b, v11.16b
+	FMOVQ 400(R4), F11
+	WORD $0x4e8a9605 // sdot v5.4s, v16.16b, v10.16b
+	WORD $0x4e8a9628 // sdot v8.4s, v17.16b, v10.16b
+	FMOVQ 96(R4), F10
+	WORD $0x4e8b9606 // sdot v6.4s, v16.16b, v11.16b
+	WORD $0x4e8b9629 // sdot v9.4s, v17.16b, v11.16b
+	FMOVQ 256(R4), F11
+	WORD $0x4e8a9584 // sdot v4.4s, v12.16b, v10.16b
+	WORD $0x4e8a95a7 // sdot v7.4s, v13.16b, v10.16b
+	FMOVQ 416(R4), F10
+	WORD $0x4e8b9585 // sdot v5.4s, v12.16b, v11.16b
+	WORD $0x4e8b95a8 // sdot v8.4s, v13.16b, v11.16b
+	FMOVQ 112(R4), F11
+	WORD $0x4e8a9586 // sdot v6.4s, v12.16b, v10.16b
+	WORD $0x4e8a95a9 // sdot v9.4s, v13.16b, v10.16b
+	FMOVQ 272(R4), F10
+	WORD $0x4e8b95c4 // sdot v4.4s, v14.16b, v11.16b
+	WORD $0x4e8b95e7 // sdot v7.4s, v15.16b, v11.16b
+	FMOVQ 432(R4), F11
+	WORD $0x4e8a95c5 // sdot v5.4s, v14.16b, v10.16b
+	WORD $0x4e8a95e8 // sdot v8.4s, v15.16b, v10.16b
+	WORD $0x4e8b95c6 // sdot v6.4s, v14.16b, v11.16b
+	WORD $0x4e8b95e9 // sdot v9.4s, v15.16b, v11.16b
+	FMOVQ 0(R7), F10
+	WORD $0x4e03014a // tbl v10.16b, { v10.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F11
+	WORD $0x4e03016b // tbl v11.16b, { v11.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 144(R4), F12
+	FMOVQ 304(R4), F13
+	FMOVQ 464(R4), F14
+	FMOVQ 144(R4), F15
+	WORD $0x6e2cdd4c // fmul v12.4s, v10.4s, v12.4s
+	WORD $0x6e2ddd4d // fmul v13.4s, v10.4s, v13.4s
+	WORD $0x6e2edd4e // fmul v14.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6f // fmul v15.4s, v11.4s, v15.4s
+	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	FMOVQ 0(R8), F12
+	FMOVQ 64(R8), F13
+	FMOVQ 128(R8), F14
+	FMOVQ 192(R8), F15
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 64(R8)
+	FMOVQ F6, 128(R8)
+	FMOVQ F7, 192(R8)
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	FMOVQ 304(R4), F12
+	FMOVQ 464(R4), F13
+	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
+	WORD $0x6e2ddd6d // fmul v13.4s, v11.4s, v13.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	FMOVQ 256(R8), F12
+	FMOVQ 320(R8), F13
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	FMOVQ F8, 256(R8)
+	FMOVQ F9, 320(R8)
+	ADD $32, R10
+	ADD $480, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop46
+	MOVD end+168(FP), R6
+	CBZ R6, else47
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 128(R3), F5
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 144(R3), F6
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VZIP2 V4.D2, V3.D2, V6.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	VZIP2 V5.D2, V5.D2, V6.D2
+	VZIP1 V5.D2, V5.D2, V5.D2
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VUZP2 V5.S4, V3.S4, V6.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	MOVD R0, R10
+	FMOVQ 192(R3), F3
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 208(R3), F4
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 256(R3), F4
+	FMOVQ 288(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 272(R3), F5
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ 320(R3), F5
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 336(R3), F6
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VZIP2 V4.D2, V3.D2, V6.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	VZIP2 V5.D2, V5.D2, V6.D2
+	VZIP1 V5.D2, V5.D2, V5.D2
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	VUZP2 V5.S4, V3.S4, V6.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	B done48
+
+else47:
+
+done48:
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop43
 
 done4:
-	FMOVQ F0, 0(R7)
-	FMOVQ F4, 16(R7)
-	MOVD R7, R0
-	ADD R6, R0
-	ADD $4, R2
-	SUBS $1, R3
-	BNE loop1
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop49:
+	MOVD R1, R10
+	MOVD begin+160(FP), R6
+	CBZ R6, else50
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R3)
+	FMOVQ F3, 16(R3)
+	FMOVQ F3, 32(R3)
+	FMOVQ F3, 48(R3)
+	FMOVQ F3, 64(R3)
+	FMOVQ F3, 80(R3)
+	FMOVQ F3, 96(R3)
+	FMOVQ F3, 112(R3)
+	FMOVQ F3, 128(R3)
+	FMOVQ F3, 144(R3)
+	FMOVQ F3, 160(R3)
+	FMOVQ F3, 176(R3)
+	FMOVQ F3, 192(R3)
+	FMOVQ F3, 208(R3)
+	FMOVQ F3, 224(R3)
+	FMOVQ F3, 240(R3)
+	B done51
+
+else50:
+
+done51:
+	MOVD x_base+96(FP), R4
+	MOVD guide_base+72(FP), R5
+	MOVD chunks+120(FP), R6
+
+loop52:
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R5), F3
+	MOVD ahead+216(FP), R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD ahead+216(FP), R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	ADD R11, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVD R10, R11
+	MOVD stride+24(FP), R16
+	ADD R16, R11
+	FMOVQ 128(R4), F4
+	FMOVQ 288(R4), F5
+	FMOVQ 128(R4), F6
+	FMOVQ 288(R4), F7
+	FMOVQ 0(R4), F8
+	FMOVQ 0(R10), F10
+	FMOVQ 16(R10), F16
+	FMOVQ 0(R11), F11
+	FMOVQ 16(R11), F17
+	VZIP1 V16.D2, V10.D2, V12.D2
+	VZIP2 V16.D2, V10.D2, V14.D2
+	VZIP1 V17.D2, V11.D2, V13.D2
+	VZIP2 V17.D2, V11.D2, V15.D2
+	VAND V0.B16, V12.B16, V10.B16
+	WORD $0x4e6e1c10 // bic v16.16b, v0.16b, v14.16b
+	VAND V1.B16, V12.B16, V12.B16
+	WORD $0x4e6e1c2e // bic v14.16b, v1.16b, v14.16b
+	VAND V0.B16, V13.B16, V11.B16
+	WORD $0x4e6f1c11 // bic v17.16b, v0.16b, v15.16b
+	VAND V1.B16, V13.B16, V13.B16
+	WORD $0x4e6f1c2f // bic v15.16b, v1.16b, v15.16b
+	VADD V16.B16, V10.B16, V10.B16
+	WORD $0x6e2e058c // uhadd v12.16b, v12.16b, v14.16b
+	VADD V17.B16, V11.B16, V11.B16
+	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
+	VAND V2.B16, V10.B16, V14.B16
+	VAND V2.B16, V11.B16, V15.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V11.B16, V11.B16
+	FMOVQ 160(R4), F9
+	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
+	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
+	FMOVQ 16(R4), F8
+	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
+	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
+	VAND V2.B16, V12.B16, V14.B16
+	VAND V2.B16, V13.B16, V15.B16
+	VUSHR $2, V12.B16, V12.B16
+	VUSHR $2, V13.B16, V13.B16
+	FMOVQ 176(R4), F9
+	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
+	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
+	FMOVQ 32(R4), F8
+	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
+	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
+	VAND V2.B16, V10.B16, V14.B16
+	VAND V2.B16, V11.B16, V15.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V11.B16, V11.B16
+	FMOVQ 192(R4), F9
+	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
+	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
+	FMOVQ 48(R4), F8
+	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
+	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
+	VAND V2.B16, V12.B16, V14.B16
+	VAND V2.B16, V13.B16, V15.B16
+	VUSHR $2, V12.B16, V12.B16
+	VUSHR $2, V13.B16, V13.B16
+	FMOVQ 208(R4), F9
+	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
+	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
+	FMOVQ 64(R4), F8
+	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
+	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
+	VAND V2.B16, V10.B16, V14.B16
+	VAND V2.B16, V11.B16, V15.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V11.B16, V11.B16
+	FMOVQ 224(R4), F9
+	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
+	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
+	FMOVQ 80(R4), F8
+	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
+	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
+	VAND V2.B16, V12.B16, V14.B16
+	VAND V2.B16, V13.B16, V15.B16
+	VUSHR $2, V12.B16, V12.B16
+	VUSHR $2, V13.B16, V13.B16
+	FMOVQ 240(R4), F9
+	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
+	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
+	FMOVQ 96(R4), F8
+	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
+	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
+	FMOVQ 256(R4), F9
+	WORD $0x4e889544 // sdot v4.4s, v10.16b, v8.16b
+	WORD $0x4e889566 // sdot v6.4s, v11.16b, v8.16b
+	FMOVQ 112(R4), F8
+	WORD $0x4e899545 // sdot v5.4s, v10.16b, v9.16b
+	WORD $0x4e899567 // sdot v7.4s, v11.16b, v9.16b
+	FMOVQ 272(R4), F9
+	WORD $0x4e889584 // sdot v4.4s, v12.16b, v8.16b
+	WORD $0x4e8895a6 // sdot v6.4s, v13.16b, v8.16b
+	WORD $0x4e899585 // sdot v5.4s, v12.16b, v9.16b
+	WORD $0x4e8995a7 // sdot v7.4s, v13.16b, v9.16b
+	FMOVQ 0(R7), F8
+	WORD $0x4e030108 // tbl v8.16b, { v8.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F9
+	WORD $0x4e030129 // tbl v9.16b, { v9.16b }, v3.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVQ 144(R4), F10
+	FMOVQ 304(R4), F11
+	FMOVQ 144(R4), F12
+	FMOVQ 304(R4), F13
+	WORD $0x6e2add0a // fmul v10.4s, v8.4s, v10.4s
+	WORD $0x6e2bdd0b // fmul v11.4s, v8.4s, v11.4s
+	WORD $0x6e2cdd2c // fmul v12.4s, v9.4s, v12.4s
+	WORD $0x6e2ddd2d // fmul v13.4s, v9.4s, v13.4s
+	WORD $0x6e2adc84 // fmul v4.4s, v4.4s, v10.4s
+	WORD $0x6e2bdca5 // fmul v5.4s, v5.4s, v11.4s
+	WORD $0x6e2cdcc6 // fmul v6.4s, v6.4s, v12.4s
+	WORD $0x6e2ddce7 // fmul v7.4s, v7.4s, v13.4s
+	FMOVQ 0(R8), F10
+	FMOVQ 64(R8), F11
+	FMOVQ 128(R8), F12
+	FMOVQ 192(R8), F13
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	FMOVQ F4, 0(R8)
+	FMOVQ F5, 64(R8)
+	FMOVQ F6, 128(R8)
+	FMOVQ F7, 192(R8)
+	ADD $32, R10
+	ADD $320, R4
+	ADD $32, R5
+	SUBS $1, R6
+	BNE loop52
+	MOVD end+168(FP), R6
+	CBZ R6, else53
+	MOVD R0, R10
+	FMOVQ 0(R3), F3
+	FMOVQ 32(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 16(R3), F4
+	FMOVQ 48(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 64(R3), F4
+	FMOVQ 96(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R3), F5
+	FMOVQ 112(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VZIP2 V4.D2, V3.D2, V5.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	VUZP2 V3.S4, V3.S4, V5.S4
+	VUZP1 V3.S4, V3.S4, V3.S4
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	MOVD R0, R10
+	FMOVQ 128(R3), F3
+	FMOVQ 160(R3), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 144(R3), F4
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 192(R3), F4
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 208(R3), F5
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VZIP2 V4.D2, V3.D2, V5.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	VUZP2 V3.S4, V3.S4, V5.S4
+	VUZP1 V3.S4, V3.S4, V3.S4
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVS F3, 0(R10)
+	MOVD yStride+200(FP), R16
+	ADD R16, R10
+	VEXT $4, V3.B16, V3.B16, V3.B16
+	FMOVS F3, 0(R10)
+	ADD $4, R0
+	B done54
+
+else53:
+
+done54:
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD stride+24(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R2
+	MOVD lanesStep+152(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop49
+
+done2:
 	RET

@@ -11,60 +11,235 @@ func geometryOf(k cpu.Kernel) geometry {
 }
 
 const (
-	streams   = 4     // rows that dotRows reads side by side
-	tileBytes = 24576 // the most that decodeTile writes
+	streams        = 4     // rows that dotRows reads side by side
+	tileBytes      = 24576 // the most that decodeTile writes
+	passChunks16   = 8     // the most that dotPass takes
+	tableEntries   = 81
+	tablesPerBlock = 8
+	tableRows      = 4 // rows to one step of the table routines
 )
 
-// reorderGroups copies whole groups of x to dst in the order that the kernel multiplies
-// them, and returns their sum.
+// reorderChunks copies whole chunks of x to dst, dstStep bytes apart, in the order that the
+// kernel multiplies them, and returns their sum.
 //
 //go:noinline
-func reorderGroups(k cpu.Kernel, dst []int8, x []int8, groups int) int32 {
+func reorderChunks(k cpu.Kernel, dst []int8, dstStep int, x []int8, chunks int) int32 {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
-// dotRows multiplies the first groups of rows with the reordered x. For each r below
-// rows and each stream s, it takes the row at byte r*stride + s*wApart of w, and adds
-// its product less xSum to the element at byte 4*r + s*yApart of y.
+type dotRowsArgs struct {
+	y      []int32
+	yApart int
+	w      []byte
+	wApart int
+	stride int
+	rows   int
+	x      []int8
+	xStep  int
+	chunks int
+}
+
+// dotRows multiplies the first chunks of rows with those of x, which are xStep bytes
+// apart. For each r below rows and each stream s, it takes the row at byte
+// r*stride + s*wApart of w, and adds its product to the element at byte 4*r + s*yApart of y.
 //
 //go:noinline
-func dotRows(k cpu.Kernel, y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32) {
+func dotRows(k cpu.Kernel, a *dotRowsArgs) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
-// decodeTile decodes the first groups of tileRows rows that are stride bytes apart.
+type dotPassArgs struct {
+	y       []int32
+	yStride int
+	w       []byte
+	stride  int
+	ahead   int
+	rows    int
+	x       []int8
+	vectors int
+	chunks  int
+}
+
+// dotPass multiplies the first chunks of rows, a multiple of passRows, with two or more
+// vectors whose chunks alternate in x. It adds each vector's products to y, yStride
+// bytes after the last one's, and prefetches the same columns ahead bytes further on.
+//
+//go:noinline
+func dotPass(k cpu.Kernel, a *dotPassArgs) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// decodeTile decodes the first chunks of tileRows rows that are stride bytes apart.
 // It prefetches the same columns ahead bytes further on.
 //
 //go:noinline
-func decodeTile(k cpu.Kernel, tile []int8, w []byte, stride int, groups int, ahead int) {
+func decodeTile(k cpu.Kernel, tile []int8, w []byte, stride int, chunks int, ahead int) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
-// dotTile multiplies a tile with passes*tileVectors reordered vectors, xStride bytes apart.
-// Each vector's tileRows results go to y, yStride bytes after the last one's. They are
-// added to what is there if resume is not 0, and otherwise stored less the vector's sum.
+// dotTile multiplies a tile with turns*tileVectors reordered vectors, xStride bytes apart.
+// Each vector's tileRows products are added to y, yStride bytes after the last one's.
 //
 //go:noinline
-func dotTile(k cpu.Kernel, y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int) {
+func dotTile(k cpu.Kernel, y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
-// dotTileSingly is dotTile with one vector to a pass.
+// dotTileSingly is dotTile with one vector to a turn.
 //
 //go:noinline
-func dotTileSingly(k cpu.Kernel, y []int32, yStride int, tile []int8, groups int, x []int8, xStride int, xSums []int32, passes int, resume int) {
+func dotTileSingly(k cpu.Kernel, y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// indexRows writes the table offsets for rows that are stride bytes apart, tableRows rows
+// fours times over. Those of each block begin blockBytes after the last one's.
+//
+//go:noinline
+func indexRows(k cpu.Kernel, offsets []int8, blockBytes int, w []byte, stride int, fours int, beats int, constants []byte) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// transposeInputs writes a register of int16 for each of 16*sixteens columns of a table's
+// vectors, which are xStride bytes apart.
+//
+//go:noinline
+func transposeInputs(k cpu.Kernel, columns []int8, x []int8, xStride int, sixteens int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// buildTables writes the tables for one block of columns.
+//
+//go:noinline
+func buildTables(k cpu.Kernel, tables []int8, columns []int8) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// addEntries adds to the narrow sums of tableRows*fours rows the entries at their offsets.
+//
+//go:noinline
+func addEntries(k cpu.Kernel, narrow []int8, tables []int8, offsets []int8, fours int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// flushEntries is addEntries, but adds the results to the wide sums and clears the narrow ones.
+//
+//go:noinline
+func flushEntries(k cpu.Kernel, narrow []int8, tables []int8, offsets []int8, fours int, wide []int32) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// storeSums copies the first four wide sums of tableRows*fours rows to four vectors'
+// results, yStride bytes apart.
+//
+//go:noinline
+func storeSums(k cpu.Kernel, y []int32, yStride int, wide []int32, fours int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// prepareChunks quantizes and reorders whole chunks of x into dst, dstStep bytes apart.
+// It works in 128 bytes of scratch.
+//
+//go:noinline
+func prepareChunks(k cpu.Kernel, dst []int8, dstStep int, x []float32, chunks int, scratch []int8) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+type dotGroupedRowsArgs struct {
+	w            []byte
+	stride       int
+	rows         int
+	scales       []byte
+	scalesStride int
+	guide        []int8
+	x            []int8
+	chunks       int
+	lanes        []int8
+	lanesStep    int
+	begin        int
+	end          int
+	y            []float32
+	yApart       int
+	wApart       int
+	scalesApart  int
+	xStep        int
+}
+
+// dotGroupedRows is dotRows with scale groups. It adds the products to each row's float lanes,
+// which it first clears if begin is not 0, and whose total it stores in y if end is not 0.
+// The lanes of the streams are adjacent, and move on by lanesStep bytes for the next row.
+//
+//go:noinline
+func dotGroupedRows(k cpu.Kernel, a *dotGroupedRowsArgs) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+type dotGroupedPassArgs struct {
+	w            []byte
+	stride       int
+	rows         int
+	scales       []byte
+	scalesStride int
+	guide        []int8
+	x            []int8
+	chunks       int
+	lanes        []int8
+	lanesStep    int
+	begin        int
+	end          int
+	y            []float32
+	yStride      int
+	vectors      int
+	ahead        int
+}
+
+// dotGroupedPass is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,
+// and has a set for each of passRows rows and each vector.
+//
+//go:noinline
+func dotGroupedPass(k cpu.Kernel, a *dotGroupedPassArgs) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())

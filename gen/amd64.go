@@ -86,6 +86,16 @@ func (m *amd64) add(dst, src gpr)             { m.avo.ADDQ(m.gpr(src), m.gpr(dst
 func (m *amd64) addImm(dst gpr, value int)    { m.avo.ADDQ(operand.I32(value), m.gpr(dst)) }
 func (m *amd64) prefetch(a mem)               { m.avo.PREFETCHT0(m.mem(a)) }
 
+func (m *amd64) addFromArg(dst gpr, name string) { m.avo.ADDQ(address(m.avo.Param(name)), m.gpr(dst)) }
+func (m *amd64) load32(dst gpr, src mem)         { m.avo.MOVL(m.mem(src), m.gpr(dst).As32()) }
+
+// loadPair16 spends an instruction to save a load, which is scarcer where it is used.
+func (m *amd64) loadPair16(first, second gpr, src mem) {
+	m.load32(second, src)
+	m.avo.MOVWLZX(m.gpr(second).As16(), m.gpr(first).As32())
+	m.avo.SHRL(operand.U8(16), m.gpr(second).As32())
+}
+
 func (m *amd64) divide(dst gpr, powerOfTwo int) {
 	m.avo.SHRQ(operand.U8(bits.TrailingZeros(uint(powerOfTwo))), m.gpr(dst))
 }

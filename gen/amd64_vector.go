@@ -20,8 +20,11 @@ func ymm(v vreg) reg.Physical { return sized(v, 32) }
 func (m *amd64) vec(v vreg) reg.Physical { return sized(v, m.width) }
 
 func (m *amd64) source(s source) operand.Op {
-	if a, ok := s.(mem); ok {
+	switch a := s.(type) {
+	case mem:
 		return m.mem(a)
+	case indexed:
+		return m.mem(a.base.at(0)).Idx(m.gpr(a.index), 1)
 	}
 	return m.vec(s.(vreg))
 }
@@ -49,24 +52,48 @@ func (m *amd64) fillFromArg(dst vreg, name string) {
 	m.avo.VBROADCASTSS(address(m.avo.Param(name)), m.vec(dst))
 }
 
-func (m *amd64) fillFrom(dst vreg, src mem)  { m.avo.VBROADCASTSS(m.mem(src), m.vec(dst)) }
-func (m *amd64) load(dst vreg, src mem)      { m.avo.VMOVUPS(m.mem(src), m.vec(dst)) }
-func (m *amd64) store(dst mem, src vreg)     { m.avo.VMOVUPS(m.vec(src), m.mem(dst)) }
-func (m *amd64) load4(dst vreg, src mem)     { m.avo.VMOVUPS(m.mem(src), xmm(dst)) }
-func (m *amd64) store4(dst mem, src vreg)    { m.avo.VMOVUPS(xmm(src), m.mem(dst)) }
-func (m *amd64) storeLane(dst mem, src vreg) { m.avo.VMOVSS(xmm(src), m.mem(dst)) }
-func (m *amd64) returnLane(src vreg)         { m.avo.VMOVSS(xmm(src), address(m.avo.ReturnIndex(0))) }
-func (m *amd64) intToFloat(dst, src vreg)    { m.avo.VCVTDQ2PS(m.vec(src), m.vec(dst)) }
+func (m *amd64) fillFrom(dst vreg, src mem)   { m.avo.VBROADCASTSS(m.mem(src), m.vec(dst)) }
+func (m *amd64) load(dst vreg, src mem)       { m.copyVec(dst, src) }
+func (m *amd64) copyVec(dst vreg, src source) { m.avo.VMOVUPS(m.source(src), m.vec(dst)) }
+func (m *amd64) store(dst mem, src vreg)      { m.avo.VMOVUPS(m.vec(src), m.mem(dst)) }
+func (m *amd64) load4(dst vreg, src mem)      { m.avo.VMOVUPS(m.mem(src), xmm(dst)) }
+func (m *amd64) store4(dst mem, src vreg)     { m.avo.VMOVUPS(xmm(src), m.mem(dst)) }
+func (m *amd64) storeLane(dst mem, src vreg)  { m.avo.VMOVSS(xmm(src), m.mem(dst)) }
+func (m *amd64) returnLane(src vreg)          { m.avo.VMOVSS(xmm(src), address(m.avo.ReturnIndex(0))) }
+func (m *amd64) intToFloat(dst, src vreg)     { m.avo.VCVTDQ2PS(m.vec(src), m.vec(dst)) }
+
+func (m *amd64) loadQuad(dst vreg, src mem, quad int) {
+	if quad == 0 {
+		m.load4(dst, src)
+		return
+	}
+	m.avo.VINSERTI128(operand.U8(quad), m.mem(src), m.vec(dst), m.vec(dst))
+}
+
+func (m *amd64) pick(dst vreg, window mem, pattern source) {
+	if m.evex() {
+		m.avo.VMOVUPS(m.mem(window), ymm(dst)) // which clears word 31, the one that 0xffff numbers
+		m.avo.VPERMW(m.vec(dst), m.source(pattern), m.vec(dst))
+		return
+	}
+	m.fillQuads(dst, window)
+	m.op(lookUp8, dst, dst, pattern)
+}
 
 func (m *amd64) op(op binaryOp, dst, a vreg, b source) {
 	c := m.avo
 	emit := map[binaryOp]func(...operand.Op){
 		and: c.VPANDD, andNot: c.VPANDND, add8: c.VPADDB, average8: c.VPAVGB,
-		add16: c.VPADDW, add32: c.VPADDD, sub32: c.VPSUBD, maxU32: c.VPMAXUD,
+		lookUp8: c.VPSHUFB,
+		add16:   c.VPADDW, sub16: c.VPSUBW, add32: c.VPADDD, sub32: c.VPSUBD, maxU32: c.VPMAXUD,
 		zipLow8: c.VPUNPCKLBW, zipHigh8: c.VPUNPCKHBW, zipLow64: c.VPUNPCKLQDQ, zipHigh64: c.VPUNPCKHQDQ,
 		addF32: c.VADDPS, subF32: c.VSUBPS, mulF32: c.VMULPS, divF32: c.VDIVPS, maxF32: c.VMAXPS, minF32: c.VMINPS,
 	}[op]
 	switch {
+	case op == evens32:
+		c.VSHUFPS(operand.U8(0b10_00_10_00), m.source(b), m.vec(a), m.vec(dst))
+	case op == odds32:
+		c.VSHUFPS(operand.U8(0b11_01_11_01), m.source(b), m.vec(a), m.vec(dst))
 	case op == and && !m.evex():
 		c.VPAND(m.source(b), m.vec(a), m.vec(dst))
 	case op == andNot && !m.evex():
@@ -138,6 +165,16 @@ func (m *amd64) addDot16(acc, codes, temp vreg, x source) {
 	m.dot16(temp, codes, x)
 	m.op(add16, acc, acc, temp)
 }
+
+func (m *amd64) orderedDot16(sum []vreg, start bool, codes, temp vreg, x source) {
+	if start {
+		m.dot16(sum[0], codes, x)
+	} else {
+		m.addDot16(sum[0], codes, temp, x)
+	}
+}
+
+func (*amd64) mergeOrdered([]vreg) {}
 
 func (m *amd64) pairSummer() func(dst, src vreg) {
 	ones := constant(m, 0x00010001)

@@ -84,6 +84,19 @@ func (m *arm64) add(dst, src gpr)             { m.emit("ADD R%d, R%d", src, dst)
 func (m *arm64) addImm(dst gpr, value int)    { m.emit("ADD $%d, R%d", value, dst) }
 func (m *arm64) prefetch(a mem)               { m.emit("PRFM %s, PLDL1KEEP", m.mem(a)) }
 
+func (m *arm64) addFromArg(dst gpr, name string) {
+	m.emit("MOVD %s, R16", m.slot(name, "", 0))
+	m.emit("ADD R16, R%d", dst)
+}
+
+func (m *arm64) load32(dst gpr, src mem) { m.emit("MOVWU %s, R%d", m.mem(src), dst) }
+
+func (m *arm64) loadPair16(first, second gpr, src mem) {
+	m.load32(second, src)
+	m.emit("AND $0xffff, R%d, R%d", second, first)
+	m.emit("LSR $16, R%d", second)
+}
+
 func (m *arm64) divide(dst gpr, powerOfTwo int) {
 	m.emit("LSR $%d, R%d", bits.TrailingZeros(uint(powerOfTwo)), dst)
 }

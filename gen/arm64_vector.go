@@ -28,11 +28,11 @@ func sameSize(bits uint32, mnemonic, lanes string) encoding {
 
 // register returns s in a register, loading it if need be.
 func (m *arm64) register(s source) vreg {
-	if a, ok := s.(mem); ok {
-		m.load(scratchVec, a)
-		return scratchVec
+	if v, ok := s.(vreg); ok {
+		return v
 	}
-	return s.(vreg)
+	m.copyVec(scratchVec, s)
+	return scratchVec
 }
 
 func (m *arm64) zero(v vreg) { m.emit("VMOVI $0, V%d.B16", v) }
@@ -56,17 +56,36 @@ func (m *arm64) fillFromAddress(dst vreg, address string) {
 	m.emit("VDUP V%d.S[0], V%d.S4", dst, dst)
 }
 
-func (m *arm64) load(dst vreg, src mem)      { m.emit("FMOVQ %s, F%d", m.mem(src), dst) }
-func (m *arm64) store(dst mem, src vreg)     { m.emit("FMOVQ F%d, %s", src, m.mem(dst)) }
-func (m *arm64) load4(dst vreg, src mem)     { m.load(dst, src) }
-func (m *arm64) store4(dst mem, src vreg)    { m.store(dst, src) }
-func (m *arm64) storeLane(dst mem, src vreg) { m.emit("FMOVS F%d, %s", src, m.mem(dst)) }
-func (m *arm64) returnLane(src vreg)         { m.emit("FMOVS F%d, %s", src, m.slot("ret", "", 0)) }
+func (m *arm64) load(dst vreg, src mem) { m.emit("FMOVQ %s, F%d", m.mem(src), dst) }
+
+func (m *arm64) copyVec(dst vreg, src source) {
+	switch src := src.(type) {
+	case vreg:
+		m.emit("VMOV V%d.B16, V%d.B16", src, dst)
+	case mem:
+		m.load(dst, src)
+	case indexed:
+		m.word(encoding{0x3ce06800, "ldr q%d, [x%d, x%d]"}, dst, vreg(src.base), vreg(src.index))
+	}
+}
+
+func (m *arm64) pick(dst vreg, window mem, pattern source) {
+	m.load(dst, window)
+	m.op(lookUp8, dst, dst, pattern)
+}
+
+func (m *arm64) loadQuad(dst vreg, src mem, _ int) { m.load(dst, src) }
+func (m *arm64) store(dst mem, src vreg)           { m.emit("FMOVQ F%d, %s", src, m.mem(dst)) }
+func (m *arm64) load4(dst vreg, src mem)           { m.load(dst, src) }
+func (m *arm64) store4(dst mem, src vreg)          { m.store(dst, src) }
+func (m *arm64) storeLane(dst mem, src vreg)       { m.emit("FMOVS F%d, %s", src, m.mem(dst)) }
+func (m *arm64) returnLane(src vreg)               { m.emit("FMOVS F%d, %s", src, m.slot("ret", "", 0)) }
 
 func (m *arm64) op(op binaryOp, dst, a vreg, second source) {
 	b := m.register(second)
 	named, ok := map[binaryOp]struct{ mnemonic, lanes string }{
 		and: {"VAND", "B16"}, add8: {"VADD", "B16"}, add16: {"VADD", "H8"},
+		sub16: {"VSUB", "H8"}, evens32: {"VUZP1", "S4"}, odds32: {"VUZP2", "S4"},
 		add32: {"VADD", "S4"}, sub32: {"VSUB", "S4"}, maxU32: {"VUMAX", "S4"},
 		zipLow8: {"VZIP1", "B16"}, zipHigh8: {"VZIP2", "B16"}, zipLow64: {"VZIP1", "D2"}, zipHigh64: {"VZIP2", "D2"},
 	}[op]
@@ -80,6 +99,7 @@ func (m *arm64) op(op binaryOp, dst, a vreg, second source) {
 	m.word(map[binaryOp]encoding{
 		andNot:   sameSize(0x4e601c00, "bic", "16b"),
 		average8: sameSize(0x6e200400, "uhadd", "16b"),
+		lookUp8:  {0x4e000000, "tbl v%d.16b, { v%d.16b }, v%d.16b"},
 		addF32:   sameSize(0x4e20d400, "fadd", "4s"),
 		subF32:   sameSize(0x4ea0d400, "fsub", "4s"),
 		mulF32:   sameSize(0x6e20dc00, "fmul", "4s"),
@@ -117,21 +137,45 @@ func (m *arm64) dot32(acc, codes vreg, x source) {
 	m.word(encoding{0x4e809400, "sdot v%d.4s, v%d.16b, v%d.16b"}, acc, codes, m.register(x))
 }
 
-func (m *arm64) dot16(dst, codes vreg, x source) {
-	m.bothHalves(encoding{0x0e20c000, "smull v%d.8h, v%d.8b, v%d.8b"}, dst, codes, m.register(x))
+// dotPairs takes a and b as two rows of eight bytes each, and adds their four dot
+// products to acc: a's first row with both of b's, and then a's second.
+func (m *arm64) dotPairs(acc, a, b vreg) {
+	m.word(encoding{0x4e80a400, "smmla v%d.4s, v%d.16b, v%d.16b"}, acc, a, b)
 }
 
-func (m *arm64) addDot16(acc, codes, _ vreg, x source) {
-	m.bothHalves(encoding{0x0e208000, "smlal v%d.8h, v%d.8b, v%d.8b"}, acc, codes, m.register(x))
-}
-
-// bothHalves multiplies the low halves as low says, then adds the high halves' products.
-func (m *arm64) bothHalves(low encoding, dst, codes, x vreg) {
-	if dst == codes || dst == x {
-		panic("the first half would overwrite an operand of the second")
+// dotHalf multiplies the low or high eight bytes into an int16 sum, or starts one.
+func (m *arm64) dotHalf(sum vreg, start, high bool, codes, x vreg) {
+	if sum == codes || sum == x {
+		panic("one half would overwrite an operand of the other")
 	}
-	m.word(low, dst, codes, x)
-	m.word(encoding{0x4e208000, "smlal2 v%d.8h, v%d.16b, v%d.16b"}, dst, codes, x)
+	bits, mnemonic, lanes := uint32(0x0e208000), "smlal", "8b"
+	if start {
+		bits, mnemonic = 0x0e20c000, "smull"
+	}
+	if high {
+		bits, mnemonic, lanes = bits|1<<30, mnemonic+"2", "16b"
+	}
+	m.word(encoding{bits, mnemonic + " v%d.8h, v%d." + lanes + ", v%d." + lanes}, sum, codes, x)
+}
+
+func (m *arm64) dot16(dst, codes vreg, x source) {
+	in := m.register(x)
+	m.dotHalf(dst, true, false, codes, in)
+	m.dotHalf(dst, false, true, codes, in)
+}
+
+func (m *arm64) addDot16(acc, codes, temp vreg, x source) {
+	m.orderedDot16([]vreg{acc, acc}, false, codes, temp, x)
+}
+
+func (m *arm64) orderedDot16(sum []vreg, start bool, codes, _ vreg, x source) {
+	in := m.register(x)
+	m.dotHalf(sum[0], start, false, codes, in)
+	m.dotHalf(sum[1], start, true, codes, in)
+}
+
+func (m *arm64) mergeOrdered(sum []vreg) {
+	m.emit("VADDP V%d.H8, V%d.H8, V%d.H8", sum[1], sum[0], sum[0])
 }
 
 func (m *arm64) pairSummer() func(dst, src vreg) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"go/format"
 	"slices"
@@ -16,7 +17,10 @@ type routine struct {
 	sig       signature
 	perKernel bool // otherwise the kernels of an isa share one copy
 	width     int  // bytes of each vector register to use; 0 for all
-	body      func(m machine, k kernel)
+	asStruct  bool // Go callers pass the arguments by name, in a struct
+	// copyFor, if set, names the copy that a kernel uses; "" means that it has none.
+	copyFor func(k kernel) string
+	body    func(m machine, k kernel)
 }
 
 func (r routine) registerWidth(k kernel) int {
@@ -24,6 +28,17 @@ func (r routine) registerWidth(k kernel) int {
 		return r.width
 	}
 	return k.width
+}
+
+// suffix tells the copy that a kernel uses from the routine's others.
+func (r routine) suffix(k kernel) string {
+	switch {
+	case r.copyFor != nil:
+		return r.copyFor(k)
+	case r.perKernel:
+		return cmp.Or(k.extends, k.id)
+	}
+	return k.name
 }
 
 // A variant is one copy of a routine and the kernels that it serves.
@@ -34,10 +49,10 @@ type variant struct {
 
 func (r routine) variants(kernels []kernel) (variants []variant) {
 	for _, k := range kernels {
-		symbol := r.name + k.name
-		if r.perKernel {
-			symbol = r.name + k.id
+		if r.suffix(k) == "" {
+			continue
 		}
+		symbol := r.name + r.suffix(k)
 		if i := slices.IndexFunc(variants, func(v variant) bool { return v.symbol == symbol }); i >= 0 {
 			variants[i].kernels = append(variants[i].kernels, k)
 		} else {
@@ -80,16 +95,21 @@ func (u unit) dispatch(constraint string, kernels []kernel) ([]byte, error) {
 	fmt.Fprintf(&b, "%s\n//go:build %s\n\npackage %s\n\n", generatedNotice, constraint, u.pkg)
 	fmt.Fprintf(&b, "import %q\n\n%s\n", "github.com/tritfmt/tritfmt/internal/cpu", u.extra(kernels))
 	for _, r := range u.routines {
+		params, prefix := r.sig.params, ""
+		if r.asStruct {
+			params, prefix = "a *"+r.name+"Args", "a."
+			fmt.Fprintf(&b, "type %sArgs struct {\n%s\n}\n\n", r.name, strings.ReplaceAll(r.sig.params, ", ", "\n"))
+		}
 		var args []string
 		for _, p := range r.sig.list() {
-			args = append(args, p.name)
+			args = append(args, prefix+p.name)
 		}
 		call := "%s(" + strings.Join(args, ", ") + ")\n"
 		if r.sig.result != "" {
 			call = "return " + call
 		}
 		fmt.Fprintf(&b, "// %s %s\n//\n//go:noinline\n", r.name, strings.ReplaceAll(r.doc, "\n", "\n// "))
-		fmt.Fprintf(&b, "func %s(k cpu.Kernel, %s) %s {\nswitch k {\n", r.name, r.sig.params, r.sig.result)
+		fmt.Fprintf(&b, "func %s(k cpu.Kernel, %s) %s {\nswitch k {\n", r.name, params, r.sig.result)
 		for _, v := range r.variants(kernels) {
 			var ids []string
 			for _, k := range v.kernels {

@@ -51,13 +51,16 @@ func disassemble(t *testing.T, instructions []encoded, flags ...string) []string
 	return lines
 }
 
-func generated(t *testing.T, names ...string) (text string) {
+// generated returns the generated files whose names have the given ending.
+func generated(t *testing.T, suffix string) (text string) {
 	files, err := generate()
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range names {
-		text += string(files[name])
+	for name, file := range files {
+		if strings.HasSuffix(name, suffix) {
+			text += string(file)
+		}
 	}
 	return text
 }
@@ -69,11 +72,11 @@ func littleEndian(hex string) []byte {
 
 func TestARM64WordsMatchTheirMnemonics(t *testing.T) {
 	var words []encoded
-	text := generated(t, "matvec_arm64.s", "internal/vec/vec_arm64.s")
+	text := generated(t, "_arm64.s")
 	for _, m := range regexp.MustCompile(`WORD \$0x(\w+) // (.*)`).FindAllStringSubmatch(text, -1) {
 		words = append(words, encoded{littleEndian(m[1]), m[2]})
 	}
-	for i, got := range disassemble(t, words, "-triple=aarch64", "-mattr=+dotprod") {
+	for i, got := range disassemble(t, words, "-triple=aarch64", "-mattr=+dotprod,+i8mm") {
 		if got != words[i].comment {
 			t.Errorf("% x is %q, not %q", words[i].code, got, words[i].comment)
 		}
@@ -82,7 +85,7 @@ func TestARM64WordsMatchTheirMnemonics(t *testing.T) {
 
 func TestVEXDotProductsMatchTheirComments(t *testing.T) {
 	var dots []encoded
-	for _, m := range regexp.MustCompile(`// (VPDPBUSD .*) \(VEX\)((?:\s+(?:LONG|BYTE) +\$0x\w+)+)`).FindAllStringSubmatch(generated(t, "matvec_amd64.s"), -1) {
+	for _, m := range regexp.MustCompile(`// (VPDPBUSD .*) \(VEX\)((?:\s+(?:LONG|BYTE) +\$0x\w+)+)`).FindAllStringSubmatch(generated(t, "_amd64.s"), -1) {
 		dot := encoded{comment: m[1]}
 		for _, hex := range regexp.MustCompile(`0x(\w+)`).FindAllStringSubmatch(m[2], -1) {
 			dot.code = append(dot.code, littleEndian(hex[1])...)

@@ -30,7 +30,7 @@ func estimate(out io.Writer, root string) error {
 		if _, err := output(build); err != nil {
 			return err
 		}
-		products := [2]int{streams * k.groupCols(), tileUnroll * k.stepBytes() * k.tileVectors}
+		products := [2]int{1, 1}
 		var loops [2][]string
 		var counts [2]float64
 		for i, routine := range []string{"dotRows", "dotTile"} {

@@ -11,50 +11,48 @@ type isa struct {
 	arch      string
 	width     int // bytes in a vector register
 	registers int
-	tileRows  int // rows that the batch path decodes at a time; a multiple of 4
+
+	passRows    int // rows that a pass decodes together
+	orderedRegs int // see machine.orderedDot16
+
+	// inOrder says that some of its cores cannot reorder instructions, so that
+	// work on several rows must be interleaved and loads must come early.
+	inOrder bool
 }
 
 // A kernel is one row of the table that everything is generated from.
 type kernel struct {
 	isa
-	id string // its constant in internal/cpu
+	id      string // its constant in internal/cpu
+	extends string // the kernel whose routines it shares, tiles aside
 
 	// dot32 says that one instruction adds four byte products to an int32.
 	// Without it, products are summed in pairs as int16.
-	dot32       bool
-	fields      [4]field
-	tileVectors int // vectors that share one pass over a decoded tile
-	minBatch    int // the fewest vectors that repay decoding a tile
+	dot32  bool
+	fields [4]field // for one vector
+
+	// A large batch goes through tiles, or through tables if tileRows is 0.
+	tileRows    int  // rows that are decoded at a time; a multiple of 4
+	tileVectors int  // vectors that are multiplied with them at a time
+	tilePairs   bool // one instruction multiplies two rows with two vectors
 
 	models []string // processors that choose this kernel, as llvm-mca names them
 }
 
-// A field says how to isolate one of the four two-bit codes in a byte.
-type field struct {
-	shift int  // first shift the byte right by this much, for good
-	mask  byte // then mask it, unless this is 0
-	scale int  // which leaves the code multiplied by 1<<scale
-}
-
 func allKernels() []kernel {
 	var (
-		avx2   = isa{name: "AVX2", arch: "amd64", width: 32, registers: 16, tileRows: 4}
-		avx512 = isa{name: "AVX512", arch: "amd64", width: 64, registers: 32, tileRows: 8}
-		neon   = isa{name: "NEON", arch: "arm64", width: 16, registers: 32, tileRows: 8}
-
-		// Each scale costs an accumulator per row, and each shift an instruction.
-		inPlace = [4]field{{0, 0x03, 0}, {0, 0x0c, 2}, {0, 0x30, 4}, {0, 0xc0, 6}}
-		nibbles = [4]field{{0, 0x03, 0}, {0, 0x0c, 2}, {4, 0x03, 0}, {0, 0x0c, 2}}
-		// SDOT is signed, so the top code cannot stay in place; NEON's byte shift needs no mask.
-		signed = [4]field{{0, 0x03, 0}, {0, 0x0c, 2}, {0, 0x30, 4}, {6, 0, 0}}
+		avx2   = isa{name: "AVX2", arch: "amd64", width: 32, registers: 16, passRows: 1, orderedRegs: 1}
+		avx512 = isa{name: "AVX512", arch: "amd64", width: 64, registers: 32, passRows: 2, orderedRegs: 1}
+		neon   = isa{name: "NEON", arch: "arm64", width: 16, registers: 32, passRows: 2, orderedRegs: 2, inOrder: true}
 	)
 	return []kernel{
-		{isa: avx2, id: "AVX2", fields: nibbles, tileVectors: 2, minBatch: 4, models: []string{"skylake", "znver3"}},
-		{isa: avx2, id: "AVXVNNI", dot32: true, fields: nibbles, tileVectors: 3, minBatch: 3, models: []string{"alderlake"}},
-		{isa: avx512, id: "AVX512", fields: nibbles, tileVectors: 3, minBatch: 3, models: []string{"skylake-avx512"}},
-		{isa: avx512, id: "AVX512VNNI", dot32: true, fields: inPlace, tileVectors: 3, minBatch: 4, models: []string{"icelake-server", "znver4"}},
-		{isa: neon, id: "NEON", fields: nibbles, tileVectors: 3, minBatch: 4, models: []string{"cortex-a72", "cortex-a53"}},
-		{isa: neon, id: "NEONDot", dot32: true, fields: signed, tileVectors: 3, minBatch: 3, models: []string{"neoverse-n1", "neoverse-v2", "cortex-a55"}},
+		{isa: avx2, id: "AVX2", fields: nibbles, models: []string{"skylake", "znver3"}},
+		{isa: avx2, id: "AVXVNNI", dot32: true, fields: nibbles, tileRows: 4, tileVectors: 3, models: []string{"alderlake"}},
+		{isa: avx512, id: "AVX512", fields: nibbles, tileRows: 8, tileVectors: 3, models: []string{"skylake-avx512"}},
+		{isa: avx512, id: "AVX512VNNI", dot32: true, fields: inPlace, tileRows: 8, tileVectors: 3, models: []string{"icelake-server", "znver4"}},
+		{isa: neon, id: "NEON", fields: nibbles, models: []string{"cortex-a72", "cortex-a53"}},
+		{isa: neon, id: "NEONDot", dot32: true, fields: belowSign, tileRows: 8, tileVectors: 3, models: []string{"neoverse-n1", "cortex-a55"}},
+		{isa: neon, id: "NEONI8MM", extends: "NEONDot", dot32: true, fields: belowSign, tileRows: 16, tileVectors: 4, tilePairs: true, models: []string{"neoverse-v2", "cortex-a510"}},
 	}
 }
 
@@ -72,11 +70,18 @@ func geometryTable(kernels []kernel) string {
 	var b strings.Builder
 	b.WriteString("func geometryOf(k cpu.Kernel) geometry {\n")
 	for _, k := range kernels {
-		fmt.Fprintf(&b, "if k == cpu.%s {\nreturn geometry{groupCols: %d, tileRows: %d, tileGroups: %d, tileVectors: %d, minBatch: %d}\n}\n",
-			k.id, k.groupCols(), k.tileRows, k.tileGroups(), k.tileVectors, k.minBatch)
+		fmt.Fprintf(&b, "if k == cpu.%s {\nreturn geometry{\n", k.id)
+		fmt.Fprintf(&b, "width: %d, passRows: %d, passVectors: %d, groupedVectors: %d,\n", k.width, k.passRows, k.passVectors(), k.groupedVectors())
+		if k.tileRows > 0 {
+			fmt.Fprintf(&b, "tileRows: %d, tileChunks: %d, tileVectors: %d,\n", k.tileRows, k.tileChunks(), k.tileVectors)
+		}
+		b.WriteString("}\n}\n")
 	}
 	fmt.Fprintf(&b, "panic(%s)\n}\n\n", noRoutine)
 	fmt.Fprintf(&b, "const (\nstreams = %d // rows that dotRows reads side by side\n", streams)
-	fmt.Fprintf(&b, "tileBytes = %d // the most that decodeTile writes\n)\n", tileBytes)
+	fmt.Fprintf(&b, "tileBytes = %d // the most that decodeTile writes\n", tileBytes)
+	fmt.Fprintf(&b, "passChunks16 = %d // the most that dotPass takes\n", maxSteps16/stepsPerChunk)
+	fmt.Fprintf(&b, "tableEntries = %d\ntablesPerBlock = %d\n", tableEntries, tablesPerBlock)
+	fmt.Fprintf(&b, "tableRows = %d // rows to one step of the table routines\n)\n", tableRows)
 	return b.String()
 }

@@ -16,12 +16,16 @@ type (
 		offset int
 	}
 
-	// A source is a vreg, or a mem that holds a vector.
+	// An indexed is the address base + index.
+	indexed struct{ base, index gpr }
+
+	// A source is a vreg, or the address of a vector.
 	source interface{ isSource() }
 )
 
-func (vreg) isSource() {}
-func (mem) isSource()  {}
+func (vreg) isSource()    {}
+func (mem) isSource()     {}
+func (indexed) isSource() {}
 
 func (g gpr) at(offset int) mem { return mem{g, offset} }
 
@@ -33,7 +37,9 @@ const (
 	andNot          // ^a & b
 	add8
 	average8 // unsigned; used only where the sum is even, so rounding does not matter
+	lookUp8  // within each 128 bits, the bytes of a that b numbers
 	add16
+	sub16
 	add32
 	sub32
 	maxU32
@@ -41,6 +47,8 @@ const (
 	zipHigh8
 	zipLow64
 	zipHigh64
+	evens32 // within each 128 bits, the even or odd lanes of a and then those of b
+	odds32
 	addF32
 	subF32
 	mulF32
@@ -67,6 +75,7 @@ type machine interface {
 	newGPR() gpr
 	newVec() vreg
 	release(...vreg)
+	releasing(body func())
 	spareVecs() int
 	comment(format string, args ...any)
 }
@@ -79,6 +88,10 @@ type scalarUnit interface {
 	add(dst, src gpr)
 	addImm(dst gpr, value int)
 	divide(dst gpr, powerOfTwo int)
+	addFromArg(dst gpr, name string)
+	load32(dst gpr, src mem) // unsigned
+	// loadPair16 loads two adjacent uint16s.
+	loadPair16(first, second gpr, src mem)
 	prefetch(mem)
 	// loop runs body count times, at least once, and uses up count.
 	loop(count gpr, body func())
@@ -92,6 +105,12 @@ type vectorUnit interface {
 	fillFromArg(dst vreg, name string)
 	fillFrom(dst vreg, src mem)
 	load(dst vreg, src mem)
+	copyVec(dst vreg, src source)
+	// loadQuad loads four 32-bit lanes into the given 128 bits. Loading the first clears the others.
+	loadQuad(dst vreg, src mem, quad int)
+	// pick gathers bytes from a window of 16 as lookUp8 does, with zeros for 0xff.
+	// On AVX-512 the window is 32 bytes, and the pattern is a register that numbers 16-bit words.
+	pick(dst vreg, window mem, pattern source)
 	store(dst mem, src vreg)
 	op(op binaryOp, dst, a vreg, b source)
 	shift(op shiftOp, dst, src vreg, bits int)
@@ -101,10 +120,14 @@ type vectorUnit interface {
 	returnLane(src vreg)
 
 	// These multiply bytes: codes, below 128 on arm64, by signed activations.
-	// Which products meet in which lane is up to the back end.
-	dot32(acc, codes vreg, x source)          // four products to each int32
+	// Which products meet in an int16 is up to the back end.
+	dot32(acc, codes vreg, x source)          // four adjacent products to each int32
 	dot16(dst, codes vreg, x source)          // two products to each int16
 	addDot16(acc, codes, temp vreg, x source) // temp may be codes
+	// orderedDot16 adds to an int16 sum, or starts one, that takes isa.orderedRegs
+	// registers. After mergeOrdered, its first register has adjacent products in each lane.
+	orderedDot16(sum []vreg, start bool, codes, temp vreg, x source)
+	mergeOrdered(sum []vreg)
 	// pairSummer returns a way to add adjacent int16s into int32s.
 	// It may claim a register for a constant.
 	pairSummer() func(dst, src vreg)
@@ -154,6 +177,13 @@ func (a *allocator) newVec() vreg {
 func (a *allocator) release(vecs ...vreg) {
 	a.free = append(a.free, vecs...)
 	slices.Sort(a.free)
+}
+
+// releasing runs body, and then releases the vector registers that it has claimed.
+func (a *allocator) releasing(body func()) {
+	free := slices.Clone(a.free)
+	body()
+	a.free = free
 }
 
 func (a *allocator) spareVecs() int { return len(a.free) }

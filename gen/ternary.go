@@ -1,27 +1,6 @@
 package main
 
-// The product of a ternary matrix with one vector.
-//
-// The weights are read as they are stored; only x is reordered. The unit of
-// work is a group: two vector registers of beats, so 8 columns for each byte of
-// register width.
-//
-//  1. Zipping the two registers' quadwords gives one of pos words, P, and one of
-//     neg words, N.
-//  2. A bit of P plus the same bit of ^N is the weight plus one: a code of 0, 1
-//     or 2. Taking every other bit leaves room for the sum. The even bits are
-//     added; the odd bits are averaged, which adds them and shifts the result
-//     down without losing the top carry. Each byte now holds four codes.
-//  3. Each code is masked out and multiplied with the activations of its
-//     columns, which reorder has put side by side. A code that is left in place is
-//     multiplied by a power of four, so it goes to a sum of its own that is
-//     shifted back at the end.
-//  4. Every code was one too large, so the sum of x is subtracted. Nothing
-//     negates an int8, which keeps -128 exact.
-//
-// No routine has a tail. x is padded with zeros to whole groups, so whatever
-// follows a row in memory is multiplied by zero; the caller makes sure that it
-// can be read. docs/kernels.md derives the bounds on the sums.
+// Exact products of a ternary matrix with one vector or a few. decode.go has the method.
 
 import "slices"
 
@@ -37,76 +16,119 @@ const (
 	cacheLine = 64
 )
 
-func (i isa) groupBytes() int { return 2 * i.width }
-func (i isa) groupCols() int  { return 8 * i.width }
+// streamsInStep is how many streams are decoded together.
+func (i isa) streamsInStep() int {
+	if i.inOrder {
+		return streams
+	}
+	return 1
+}
 
-func ternaryRoutines() []routine { return slices.Concat(directRoutines(), batchRoutines()) }
+// passVectors is the most vectors in a pass. With more, a tile or a table is faster.
+func (k kernel) passVectors() int {
+	if k.tileRows == 0 {
+		return k.tableVectors() / 2
+	}
+	return 5
+}
+
+func ternaryRoutines() []routine {
+	return slices.Concat(directRoutines(), tileRoutines(), tableRoutines(), groupedRoutines())
+}
 
 func directRoutines() []routine {
 	return []routine{{
-		name:  "reorderGroups",
-		doc:   "copies whole groups of x to dst in the order that the kernel multiplies\nthem, and returns their sum.",
-		sig:   signature{"dst []int8, x []int8, groups int", "int32"},
+		name: "reorderChunks",
+		doc: "copies whole chunks of x to dst, dstStep bytes apart, in the order that the\n" +
+			"kernel multiplies them, and returns their sum.",
+		sig:   signature{"dst []int8, dstStep int, x []int8, chunks int", "int32"},
 		width: 16,
-		body:  reorderGroups,
+		body:  reorderChunks,
 	}, {
 		name: "dotRows",
-		doc: "multiplies the first groups of rows with the reordered x. For each r below\n" +
-			"rows and each stream s, it takes the row at byte r*stride + s*wApart of w, and adds\n" +
-			"its product less xSum to the element at byte 4*r + s*yApart of y.",
-		sig:       signature{params: "y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, groups int, xSum int32"},
+		doc: "multiplies the first chunks of rows with those of x, which are xStep bytes\n" +
+			"apart. For each r below rows and each stream s, it takes the row at byte\n" +
+			"r*stride + s*wApart of w, and adds its product to the element at byte 4*r + s*yApart of y.",
+		sig:       signature{params: "y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, xStep int, chunks int"},
 		perKernel: true,
+		asStruct:  true,
 		body:      dotRows,
+	}, {
+		name: "dotPass",
+		doc: "multiplies the first chunks of rows, a multiple of passRows, with two or more\n" +
+			"vectors whose chunks alternate in x. It adds each vector's products to y, yStride\n" +
+			"bytes after the last one's, and prefetches the same columns ahead bytes further on.",
+		sig:       signature{params: "y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int"},
+		perKernel: true,
+		asStruct:  true,
+		body:      dotPass,
 	}}
 }
 
-// reorderGroups makes vector k of a group hold the activations that meet bit k of each
-// byte of P. With L 128-bit lanes to a register, lane l of P holds beats l and
-// l+L, so its sixteen bytes cover 128 activations, eight apiece. Transposing
-// that 16x8 block rotates a 7-bit index by four places, and one round of zips
-// rotates it by one.
-func reorderGroups(m machine, k kernel) {
-	const beatCols = 64
-	dst, x, groups, lanesLeft := arg(m, "dst"), arg(m, "x"), arg(m, "groups"), m.newGPR()
-	lanes := k.width / 16
+// zipRounds takes eight registers as one array of 128 bytes for each of their
+// quads. Each round rotates the 7-bit index of a byte left by one place, so
+// several of them transpose. It releases or reuses the registers that it is given.
+func zipRounds(m machine, block []vreg, rounds int) []vreg {
+	for range rounds {
+		var zipped []vreg
+		for i := range 4 {
+			low, high := m.newVec(), block[i]
+			m.op(zipLow8, low, block[i], block[i+4])
+			m.op(zipHigh8, high, block[i], block[i+4])
+			m.release(block[i+4])
+			zipped = append(zipped, low, high)
+		}
+		block = zipped
+	}
+	return block
+}
+
+// reorderQuad stores one quad of each of a chunk's steps, given eight registers
+// with its two beats of activations. Step k meets bit k of each byte of P, so
+// this is the transpose of a block of 16x8.
+func reorderQuad(m machine, k kernel, dst gpr, beats []vreg) {
+	steps := zipRounds(m, beats, 4)
+	for step, v := range steps {
+		m.store4(dst.at(step*k.width), v)
+	}
+	m.release(steps...)
+}
+
+// eachQuad runs body for each quad of each chunk, with x at the quad's first beat
+// and dst at its place in the first step. With Q quads to a register, quad q of P
+// holds beats q and q+Q.
+func eachQuad(m machine, k kernel, dst, x gpr, elementBytes int, body, afterChunk func()) {
+	chunks, quadsLeft := arg(m, "chunks"), m.newGPR()
+	m.loop(chunks, func() {
+		m.set(quadsLeft, k.quads())
+		m.loop(quadsLeft, func() {
+			body()
+			m.addImm(x, beatCols*elementBytes)
+			m.addImm(dst, 16)
+		})
+		m.addImm(x, k.quads()*beatCols*elementBytes)
+		m.addImm(dst, -k.width)
+		afterChunk()
+		m.addFromArg(dst, "dstStep")
+	})
+}
+
+func reorderChunks(m machine, k kernel) {
+	dst, x := arg(m, "dst"), arg(m, "x")
 	sumPairs, ones := m.pairSummer(), byteConstant(m, 1)
 	total, pairs, temp := m.newVec(), m.newVec(), m.newVec()
 	m.zero(total)
-
-	transpose := func() {
-		block := newVecs(m, 8)
+	eachQuad(m, k, dst, x, 1, func() {
+		beats := newVecs(m, 8)
 		m.zero(pairs)
-		for i, v := range block {
-			m.load(v, x.at(i/4*lanes*beatCols+i%4*16))
+		for i, v := range beats {
+			m.load(v, x.at(i/4*k.quads()*beatCols+i%4*16))
 			m.addDot16(pairs, ones, temp, v)
 		}
 		sumPairs(pairs, pairs)
 		m.op(add32, total, total, pairs)
-		for range 4 {
-			var zipped []vreg
-			for i := range 4 {
-				low, high := m.newVec(), block[i]
-				m.op(zipLow8, low, block[i], block[i+4])
-				m.op(zipHigh8, high, block[i], block[i+4])
-				m.release(block[i+4])
-				zipped = append(zipped, low, high)
-			}
-			block = zipped
-		}
-		for bit, v := range block {
-			m.store(dst.at(bit*k.width), v)
-		}
-	}
-	m.loop(groups, func() {
-		m.set(lanesLeft, lanes)
-		m.loop(lanesLeft, func() {
-			transpose()
-			m.addImm(x, beatCols)
-			m.addImm(dst, 16)
-		})
-		m.addImm(x, k.groupCols()-lanes*beatCols)
-		m.addImm(dst, k.groupCols()-lanes*16)
-	})
+		reorderQuad(m, k, dst, beats)
+	}, func() {})
 	foldLanes(m, add32, total, temp, 16)
 	m.returnLane(total)
 }
@@ -119,168 +141,168 @@ func foldLanes(m machine, op binaryOp, v, temp vreg, width int) {
 	}
 }
 
-// A decoder turns a group of beats into codes: steps 1 to 3, short of multiplying.
-type decoder struct {
-	m      machine
-	width  int
-	fields [4]field
-	masks  map[byte]vreg
-	codes  [2]vreg // of the even bits and of the odd bits
-	temps  [2]vreg
+// A multiplier adds terms to sums: int32 if the kernel has dot32, and otherwise int16.
+type multiplier struct {
+	m     machine
+	dot32 bool
+	widen func(dst, src vreg) // to int32
 }
 
-func newDecoder(m machine, k kernel, fields [4]field) *decoder {
-	d := &decoder{m: m, width: k.width, fields: fields, masks: map[byte]vreg{}}
-	for _, mask := range []byte{0x55, 0xaa, fields[0].mask, fields[1].mask, fields[2].mask, fields[3].mask} {
-		if _, have := d.masks[mask]; !have && mask != 0 {
-			d.masks[mask] = byteConstant(m, mask)
-		}
+func newMultiplier(m machine, k kernel) multiplier {
+	if k.dot32 {
+		return multiplier{m, true, func(_, _ vreg) {}}
 	}
-	d.codes, d.temps = [2]vreg(newVecs(m, 2)), [2]vreg(newVecs(m, 2))
-	return d
+	return multiplier{m, false, m.pairSummer()}
 }
 
-// decode calls use for each bit of the group's bytes with that bit's codes, times
-// 1<<scale. use may destroy them.
-func (d *decoder) decode(group gpr, use func(bit int, codes vreg, scale int)) {
-	m, even, odd, neg, temp := d.m, d.codes[0], d.codes[1], d.temps[0], d.temps[1]
-	pos := odd
-	m.load(even, group.at(0))
-	m.load(temp, group.at(d.width))
-	m.op(zipLow64, pos, even, temp)
-	m.op(zipHigh64, neg, even, temp)
-
-	m.op(and, even, pos, d.masks[0x55])
-	m.op(andNot, temp, neg, d.masks[0x55])
-	m.op(and, odd, pos, d.masks[0xaa])
-	m.op(andNot, neg, neg, d.masks[0xaa])
-	m.op(add8, even, even, temp)
-	m.op(average8, odd, odd, neg)
-
-	// Even and odd go in step, which spares an in-order core a stall after each instruction.
-	for i, f := range d.fields {
-		isolated := d.codes
-		if f.shift != 0 {
-			m.shift(right8, even, even, f.shift)
-			m.shift(right8, odd, odd, f.shift)
-		}
-		if f.mask != 0 {
-			isolated = d.temps
-			m.op(and, isolated[0], even, d.masks[f.mask])
-			m.op(and, isolated[1], odd, d.masks[f.mask])
-		}
-		use(2*i, isolated[0], f.scale)
-		use(2*i+1, isolated[1], f.scale)
+func (mul multiplier) add(sum vreg, t term) {
+	if mul.dot32 {
+		mul.m.dot32(sum, t.codes, t.x)
+	} else {
+		mul.m.addDot16(sum, t.codes, t.temp, t.x)
 	}
 }
 
-// scales lists the scales that the kernel's fields have, 0 first.
-func (k kernel) scales() (scales []int) {
-	for _, f := range k.fields {
-		scales = append(scales, f.scale)
+// addTotals adds the total of each of up to four int32 sums to memory. place gives
+// the address for each in turn.
+func addTotals(m machine, sums []vreg, place func(i int) mem) {
+	temps := newVecs(m, 5-len(sums)) // one to work in, and junk to make up the four
+	m.sum4([4]vreg(slices.Concat(sums, temps)), temps[len(temps)-1])
+	for i := range sums {
+		m.addLaneTo(place(i), sums[0], i)
 	}
-	slices.Sort(scales)
-	return slices.Compact(scales)
-}
-
-// unscale shifts each of the sums back by its scale and adds them all into the first.
-func unscale(m machine, shift shiftOp, add binaryOp, sums []vreg, scales []int) {
-	for i := 1; i < len(sums); i++ {
-		m.shift(shift, sums[i], sums[i], scales[i])
-		m.op(add, sums[0], sums[0], sums[i])
-	}
-}
-
-// A groupAdder adds the products of one group to a row's int32 sums.
-type groupAdder func(sums []vreg, group gpr, x [8]source)
-
-// adder32 keeps one sum per scale for the whole row.
-func adder32(m machine, d *decoder, scales []int) groupAdder {
-	return func(sums []vreg, group gpr, x [8]source) {
-		d.decode(group, func(bit int, codes vreg, scale int) {
-			m.dot32(sums[slices.Index(scales, scale)], codes, x[bit])
-		})
-	}
-}
-
-// adder16 keeps an int16 sum per scale for one group only, which cannot overflow,
-// and widens them into the row's single sum.
-func adder16(m machine, d *decoder, scales []int) groupAdder {
-	sumPairs := m.pairSummer()
-	narrow := newVecs(m, len(scales))
-	return func(sums []vreg, group gpr, x [8]source) {
-		started := map[int]bool{}
-		d.decode(group, func(bit int, codes vreg, scale int) {
-			if sum := narrow[slices.Index(scales, scale)]; started[scale] {
-				m.addDot16(sum, codes, codes, x[bit])
-			} else {
-				m.dot16(sum, codes, x[bit])
-			}
-			started[scale] = true
-		})
-		unscale(m, rightSigned16, add16, narrow, scales)
-		sumPairs(narrow[0], narrow[0])
-		m.op(add32, sums[0], sums[0], narrow[0])
-	}
+	m.release(temps...)
 }
 
 func dotRows(m machine, k kernel) {
 	y, w, rows := arg(m, "y"), arg(m, "w"), arg(m, "rows")
-	x, groups, step := m.newGPR(), m.newGPR(), m.newGPR()
+	x, chunks, step := m.newGPR(), m.newGPR(), m.newGPR()
 	pointers := newGPRs(m, streams) // into w along a row, then into y
+	d, mul := newDecoder(m, k.isa, k.fields), newMultiplier(m, k)
 
-	d, scales := newDecoder(m, k, k.fields), k.scales()
-	newAdder, sumsPerRow := adder16, 1
-	if k.dot32 {
-		newAdder, sumsPerRow = adder32, len(scales)
-	}
-	addGroup := newAdder(m, d, scales)
-	var sums [streams][]vreg
+	// With dot32, a row has a sum for each place. Without, it has one, and the places
+	// have int16 sums that are widened into it before they can overflow.
+	sums := newGrid(m, streams, 1)
 	for s := range sums {
-		sums[s] = newVecs(m, sumsPerRow)
+		if k.dot32 {
+			sums[s] = append(sums[s], newVecs(m, len(d.places)-1)...)
+		}
 	}
-	heldX := newVecs(m, min(8, m.spareVecs())) // the rest of x is read again for each stream
+	addChunks := func(first, n int, input func(chunk, step int) source) {
+		together := pointers[first:][:k.streamsInStep()]
+		terms := sums[first:]
+		if !k.dot32 {
+			terms = newGrid(m, len(together), len(d.places))
+		}
+		for chunk := range n {
+			for _, p := range together {
+				if offset := chunk * k.chunkBytes(); offset%cacheLine == 0 {
+					k.prefetchChunk(func(line int) { m.prefetch(p.at(prefetchBytes + offset + line)) })
+				}
+			}
+			d.eachTerm(chunksAt(together, chunk*k.chunkBytes()), 1, func(_, step int) source { return input(chunk, step) }, func(t term) {
+				if sum := terms[t.row][t.place]; !k.dot32 && t.first && chunk == 0 {
+					m.dot16(sum, t.codes, t.x)
+				} else {
+					mul.add(sum, t)
+				}
+			})
+		}
+		for row := 0; row < len(together) && !k.dot32; row++ {
+			d.addPlaces(rightSigned16, add16, terms[row])
+			mul.widen(terms[row][0], terms[row][0])
+			m.op(add32, sums[first+row][0], sums[first+row][0], terms[row][0])
+			m.release(terms[row]...)
+		}
+	}
 
 	m.loop(rows, func() {
 		m.loadArg(step, "wApart")
 		spread(m, pointers, w, step)
 		m.loadArg(x, "x")
-		zeroAll(m, sums[:]...)
-		repeatArg(m, groups, "groups", func() {
-			var xs [8]source
-			for bit := range xs {
-				if xs[bit] = x.at(bit * k.width); bit < len(heldX) {
-					m.load(heldX[bit], x.at(bit*k.width))
-					xs[bit] = heldX[bit]
-				}
+		zeroAll(m, sums...)
+		repeatArg(m, chunks, "chunks", func() {
+			// With registers to spare, the streams share loads of x.
+			var held []vreg
+			for s := 0; k.width == 64 && s < stepsPerChunk && m.spareVecs() > 6; s++ {
+				held = append(held, m.newVec())
+				m.load(held[s], x.at(s*k.width))
 			}
-			for s, group := range pointers {
-				m.comment("Stream %d.", s)
-				for line := 0; line < k.groupBytes(); line += cacheLine {
-					m.prefetch(group.at(prefetchBytes + line))
-				}
-				addGroup(sums[s], group, xs)
+			for first := 0; first < streams; first += k.streamsInStep() {
+				addChunks(first, 1, func(chunk, step int) source {
+					if step < len(held) {
+						return held[step]
+					}
+					return x.at(chunk*k.chunkCols() + step*k.width)
+				})
 			}
-			advance(m, k.groupBytes(), pointers...)
-			m.addImm(x, k.groupCols())
+			m.release(held...)
+			advance(m, k.chunkBytes(), pointers...)
+			m.addFromArg(x, "xStep")
 		})
 
 		m.comment("Total the four rows and add them to y.")
-		var totals [streams]vreg
-		for s := range sums {
-			unscale(m, rightSigned32, add32, sums[s], scales)
-			totals[s] = sums[s][0]
+		var totals []vreg
+		for _, row := range sums {
+			d.addPlaces(rightSigned32, add32, row)
+			totals = append(totals, row[0])
 		}
-		m.sum4(totals, d.temps[0])
-		m.fillFromArg(d.temps[0], "xSum")
-		m.op(sub32, totals[0], totals[0], d.temps[0])
 		m.loadArg(step, "yApart")
 		spread(m, pointers, y, step)
-		for s, out := range pointers {
-			m.addLaneTo(out.at(0), totals[0], s)
-		}
+		addTotals(m, totals, func(s int) mem { return pointers[s].at(0) })
 		m.addImm(y, 4)
-		m.loadArg(step, "stride")
-		m.add(w, step)
+		m.addFromArg(w, "stride")
+	})
+}
+
+// dotPass decodes each chunk once for all of its vectors. The codes never leave
+// the registers, so memory is read at an even pace.
+func dotPass(m machine, k kernel) {
+	y, w, rows, ahead := arg(m, "y"), arg(m, "w"), arg(m, "rows"), arg(m, "ahead")
+	x, chunks, step := m.newGPR(), m.newGPR(), m.newGPR()
+	pointers := newGPRs(m, k.passRows)
+	d, mul := newDecoder(m, k.isa, k.shifted()), newMultiplier(m, k)
+	m.divide(rows, k.passRows)
+
+	cases(m, step, "vectors", 2, k.passVectors(), func(vectors int) {
+		sums := newGrid(m, k.passRows, vectors)
+		defer m.release(slices.Concat(sums...)...)
+		m.loop(rows, func() {
+			m.loadArg(step, "stride")
+			spread(m, pointers, w, step)
+			m.move(w, pointers[k.passRows-1])
+			m.add(w, step)
+			m.loadArg(x, "x")
+			zeroAll(m, sums...)
+			repeatArg(m, chunks, "chunks", func() {
+				for _, p := range pointers {
+					k.prefetchChunk(func(line int) { floats(m).prefetchSum(p.at(line), ahead) })
+				}
+				d.eachTerm(chunksAt(pointers, 0), vectors,
+					func(v, step int) source { return x.at(v*k.chunkCols() + step*k.width) },
+					func(t term) { mul.add(sums[t.row][t.vector], t) })
+				advance(m, k.chunkBytes(), pointers...)
+				m.addImm(x, vectors*k.chunkCols())
+			})
+
+			m.comment("Total the sums and add them to y.")
+			out := pointers[0]
+			m.loadArg(step, "yStride")
+			for _, row := range sums {
+				m.move(out, y)
+				for four := range slices.Chunk(row, 4) {
+					for _, sum := range four {
+						mul.widen(sum, sum)
+					}
+					addTotals(m, four, func(i int) mem {
+						if four[i] != row[0] {
+							m.add(out, step)
+						}
+						return out.at(0)
+					})
+				}
+				m.addImm(y, 4)
+			}
+		})
 	})
 }

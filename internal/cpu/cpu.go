@@ -16,13 +16,14 @@ const (
 	AVX512VNNI
 	NEON
 	NEONDot
+	NEONI8MM
 )
 
 // String returns the name that users know the kernel by.
 func (k Kernel) String() string {
 	return [...]string{
 		Generic: "generic", AVX2: "avx2", AVXVNNI: "avxvnni", AVX512: "avx512",
-		AVX512VNNI: "avx512vnni", NEON: "neon", NEONDot: "neondot",
+		AVX512VNNI: "avx512vnni", NEON: "neon", NEONDot: "neondot", NEONI8MM: "neoni8mm",
 	}[k]
 }
 

@@ -12,7 +12,7 @@ type x86 struct {
 }
 
 const (
-	osxsave, avx                          = 1 << 27, 1 << 28                   // leaf 1, ECX
+	osxsave, avx, f16c                    = 1 << 27, 1 << 28, 1 << 29          // leaf 1, ECX
 	avx2                                  = 1 << 5                             // leaf 7, EBX
 	avx512F, avx512DQ, avx512BW, avx512VL = 1 << 16, 1 << 17, 1 << 30, 1 << 31 // leaf 7, EBX
 	avx512VNNI                            = 1 << 11                            // leaf 7, ECX
@@ -40,7 +40,7 @@ func detect() []Kernel {
 // mask registers on a signal.
 func (c x86) kernels() (kernels []Kernel) {
 	has := func(register, bits uint32) bool { return register&bits == bits }
-	if !has(c.leaf1ECX, osxsave|avx) || !has(c.xcr0, ymmState) || !has(c.leaf7EBX, avx2) {
+	if !has(c.leaf1ECX, osxsave|avx|f16c) || !has(c.xcr0, ymmState) || !has(c.leaf7EBX, avx2) {
 		return nil
 	}
 	if has(c.xcr0, zmmState) && has(c.leaf7EBX, avx512F|avx512DQ|avx512BW|avx512VL) {

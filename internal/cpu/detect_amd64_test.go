@@ -17,6 +17,7 @@ func TestKernelsNeedTheSystemToo(t *testing.T) {
 		"no ZMM state":    {func(c *x86) { c.xcr0 = 7 }, []Kernel{AVXVNNI, AVX2}},
 		"no YMM state":    {func(c *x86) { c.xcr0 = 3 }, nil},
 		"no OSXSAVE":      {func(c *x86) { c.leaf1ECX &^= osxsave }, nil},
+		"no F16C":         {func(c *x86) { c.leaf1ECX &^= f16c }, nil},
 		"AVX only":        {func(c *x86) { c.leaf7EBX = 0 }, nil},
 		"Skylake server":  {func(c *x86) { c.leaf7ECX, c.leaf7Sub1EAX = 0, 0 }, []Kernel{AVX512, AVX2}},
 		"Knights Landing": {func(c *x86) { c.leaf7EBX, c.leaf7Sub1EAX = avx2|avx512F, 0 }, []Kernel{AVX2}},

@@ -17,7 +17,7 @@ const (
 //go:noinline
 func splitNibbles(k cpu.Kernel, sheets []byte, block []byte) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		splitNibblesNEON(sheets, block)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -32,7 +32,7 @@ func splitNibblesNEON(sheets []byte, block []byte)
 //go:noinline
 func tryLow(k cpu.Kernel, ends []byte, starts []byte, sheets []byte, tables []byte, wanted []byte) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		tryLowNEON(ends, starts, sheets, tables, wanted)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -47,7 +47,7 @@ func tryLowNEON(ends []byte, starts []byte, sheets []byte, tables []byte, wanted
 //go:noinline
 func tryHigh(k cpu.Kernel, ends []byte, starts []byte, sheets []byte, tables []byte, wanted []byte) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		tryHighNEON(ends, starts, sheets, tables, wanted)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -62,7 +62,7 @@ func tryHighNEON(ends []byte, starts []byte, sheets []byte, tables []byte, wante
 //go:noinline
 func settleLow(k cpu.Kernel, starts []byte, sheets []byte, tables []byte) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		settleLowNEON(starts, sheets, tables)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -77,7 +77,7 @@ func settleLowNEON(starts []byte, sheets []byte, tables []byte)
 //go:noinline
 func settleHigh(k cpu.Kernel, starts []byte, sheets []byte, tables []byte) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		settleHighNEON(starts, sheets, tables)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -93,7 +93,7 @@ func settleHighNEON(starts []byte, sheets []byte, tables []byte)
 //go:noinline
 func weighSheets(k cpu.Kernel, sums []int32, sheets []byte, powers []int16) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		weighSheetsNEON(sums, sheets, powers)
 	default:
 		panic("no assembly for kernel " + k.String())

@@ -19,7 +19,7 @@ const (
 //go:noinline
 func dotCodes4(k cpu.Kernel, slots []int32, count int, ahead int, codes []byte, lines int, x []int8, xApart int, queries int) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		dotCodes4NEON(slots, count, ahead, codes, lines, x, xApart, queries)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -35,7 +35,7 @@ func dotCodes4NEON(slots []int32, count int, ahead int, codes []byte, lines int,
 //go:noinline
 func dotCodes2(k cpu.Kernel, slots []int32, count int, ahead int, codes []byte, lines int, x []int8) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		dotCodes2NEON(slots, count, ahead, codes, lines, x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -51,7 +51,7 @@ func dotCodes2NEON(slots []int32, count int, ahead int, codes []byte, lines int,
 //go:noinline
 func dotCodes1(k cpu.Kernel, slots []int32, count int, ahead int, codes []byte, lines int, x []int8) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		dotCodes1NEON(slots, count, ahead, codes, lines, x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -67,7 +67,7 @@ func dotCodes1NEON(slots []int32, count int, ahead int, codes []byte, lines int,
 //go:noinline
 func peel(k cpu.Kernel, codes []int8, rest []float32, factor float32, middle float32) float32 {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		return peelNEON(codes, rest, factor, middle)
 	default:
 		panic("no assembly for kernel " + k.String())

@@ -29,6 +29,9 @@ func tileShape(k cpu.Kernel) (rows, vectors int) {
 	if k == cpu.NEONDot {
 		return 4, 6
 	}
+	if k == cpu.NEONI8MM {
+		return 4, 6
+	}
 	return 0, 0
 }
 
@@ -39,7 +42,7 @@ func tileShape(k cpu.Kernel) (rows, vectors int) {
 //go:noinline
 func dotRowsF32(k cpu.Kernel, y []float32, yApart int, w []byte, wApart int, stride int, rows int, x []float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		dotRowsF32NEON(y, yApart, w, wApart, stride, rows, x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -56,7 +59,7 @@ func dotRowsF32NEON(y []float32, yApart int, w []byte, wApart int, stride int, r
 //go:noinline
 func dotRowsBF16(k cpu.Kernel, y []float32, yApart int, w []byte, wApart int, stride int, rows int, x []float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		dotRowsBF16NEON(y, yApart, w, wApart, stride, rows, x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -72,7 +75,7 @@ func dotRowsBF16NEON(y []float32, yApart int, w []byte, wApart int, stride int, 
 //go:noinline
 func dotChosenF32(k cpu.Kernel, y []float32, w []byte, offsets []int, x []float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		dotChosenF32NEON(y, w, offsets, x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -88,7 +91,7 @@ func dotChosenF32NEON(y []float32, w []byte, offsets []int, x []float32)
 //go:noinline
 func dotChosenBF16(k cpu.Kernel, y []float32, w []byte, offsets []int, x []float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		dotChosenBF16NEON(y, w, offsets, x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -105,7 +108,7 @@ func dotChosenBF16NEON(y []float32, w []byte, offsets []int, x []float32)
 //go:noinline
 func addTilesF32(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		addTilesF32NEON(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -122,7 +125,7 @@ func addTilesF32NEON(sums []float32, w []byte, wApart int, stride int, tiles int
 //go:noinline
 func addTilesBF16(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		addTilesBF16NEON(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -138,7 +141,7 @@ func addTilesBF16NEON(sums []float32, w []byte, wApart int, stride int, tiles in
 //go:noinline
 func foldTiles(k cpu.Kernel, y []float32, yApart int, sums []float32, tileBytes int, tiles int, vectors int) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		foldTilesNEON(y, yApart, sums, tileBytes, tiles, vectors)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -154,7 +157,7 @@ func foldTilesNEON(y []float32, yApart int, sums []float32, tileBytes int, tiles
 //go:noinline
 func mixRunF32(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int, queries int) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		mixRunF32NEON(out, outStride, weights, weightStride, panel, rows, queries)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -170,7 +173,7 @@ func mixRunF32NEON(out []float32, outStride int, weights []float32, weightStride
 //go:noinline
 func mixRunHalves(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride int, panel []uint16, rows int, queries int) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		mixRunHalvesNEON(out, outStride, weights, weightStride, panel, rows, queries)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -185,7 +188,7 @@ func mixRunHalvesNEON(out []float32, outStride int, weights []float32, weightStr
 //go:noinline
 func sumBlocks(k cpu.Kernel, x []float32) float32 {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		return sumBlocksNEON(x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -200,7 +203,7 @@ func sumBlocksNEON(x []float32) float32
 //go:noinline
 func maxBlocks(k cpu.Kernel, x []float32) float32 {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		return maxBlocksNEON(x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -215,7 +218,7 @@ func maxBlocksNEON(x []float32) float32
 //go:noinline
 func sumSquareBlocks(k cpu.Kernel, x []float32) float32 {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		return sumSquareBlocksNEON(x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -230,7 +233,7 @@ func sumSquareBlocksNEON(x []float32) float32
 //go:noinline
 func maxAbsBlocks(k cpu.Kernel, x []float32) uint32 {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		return maxAbsBlocksNEON(x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -245,7 +248,7 @@ func maxAbsBlocksNEON(x []float32) uint32
 //go:noinline
 func roundBlocks(k cpu.Kernel, dst []int8, x []float32, factor float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		roundBlocksNEON(dst, x, factor)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -260,7 +263,7 @@ func roundBlocksNEON(dst []int8, x []float32, factor float32)
 //go:noinline
 func scaleBlocks(k cpu.Kernel, dst []float32, x []float32, factor float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		scaleBlocksNEON(dst, x, factor)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -275,7 +278,7 @@ func scaleBlocksNEON(dst []float32, x []float32, factor float32)
 //go:noinline
 func scaleIntBlocks(k cpu.Kernel, dst []float32, x []int32, factor float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		scaleIntBlocksNEON(dst, x, factor)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -290,7 +293,7 @@ func scaleIntBlocksNEON(dst []float32, x []int32, factor float32)
 //go:noinline
 func scaleByBlocks(k cpu.Kernel, dst []float32, x []float32, gain []float32, factor float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		scaleByBlocksNEON(dst, x, gain, factor)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -305,7 +308,7 @@ func scaleByBlocksNEON(dst []float32, x []float32, gain []float32, factor float3
 //go:noinline
 func blendBlocks(k cpu.Kernel, dst []float32, x []float32, keep float32, factor float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		blendBlocksNEON(dst, x, keep, factor)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -320,7 +323,7 @@ func blendBlocksNEON(dst []float32, x []float32, keep float32, factor float32)
 //go:noinline
 func rotateBlocks(k cpu.Kernel, a []float32, b []float32, cos []float32, sin []float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		rotateBlocksNEON(a, b, cos, sin)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -335,7 +338,7 @@ func rotateBlocksNEON(a []float32, b []float32, cos []float32, sin []float32)
 //go:noinline
 func expBlocks(k cpu.Kernel, x []float32, shift float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		expBlocksNEON(x, shift)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -350,7 +353,7 @@ func expBlocksNEON(x []float32, shift float32)
 //go:noinline
 func gateReLU2Blocks(k cpu.Kernel, gate []float32, up []float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		gateReLU2BlocksNEON(gate, up)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -365,7 +368,7 @@ func gateReLU2BlocksNEON(gate []float32, up []float32)
 //go:noinline
 func gateSiLUBlocks(k cpu.Kernel, gate []float32, up []float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		gateSiLUBlocksNEON(gate, up)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -380,7 +383,7 @@ func gateSiLUBlocksNEON(gate []float32, up []float32)
 //go:noinline
 func gateSigmoidBlocks(k cpu.Kernel, x []float32, gate []float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		gateSigmoidBlocksNEON(x, gate)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -395,7 +398,7 @@ func gateSigmoidBlocksNEON(x []float32, gate []float32)
 //go:noinline
 func addProductBlocks(k cpu.Kernel, dst []float32, a []float32, b []float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		addProductBlocksNEON(dst, a, b)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -410,7 +413,7 @@ func addProductBlocksNEON(dst []float32, a []float32, b []float32)
 //go:noinline
 func toHalfBlocks(k cpu.Kernel, dst []uint16, x []float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		toHalfBlocksNEON(dst, x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -425,7 +428,7 @@ func toHalfBlocksNEON(dst []uint16, x []float32)
 //go:noinline
 func fromHalfBlocks(k cpu.Kernel, dst []float32, x []uint16) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		fromHalfBlocksNEON(dst, x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -440,7 +443,7 @@ func fromHalfBlocksNEON(dst []float32, x []uint16)
 //go:noinline
 func fromBF16Blocks(k cpu.Kernel, dst []float32, x []byte) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		fromBF16BlocksNEON(dst, x)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -455,7 +458,7 @@ func fromBF16BlocksNEON(dst []float32, x []byte)
 //go:noinline
 func deltaStrips(k cpu.Kernel, out []float32, state []float32, stride int, query []float32, key []float32, value []float32, strips int, decay float32, beta float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		deltaStripsNEON(out, state, stride, query, key, value, strips, decay, beta)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -470,7 +473,7 @@ func deltaStripsNEON(out []float32, state []float32, stride int, query []float32
 //go:noinline
 func hadamardBlocks(k cpu.Kernel, x []float32, signs []float32) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		hadamardBlocksNEON(x, signs)
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -486,7 +489,7 @@ func hadamardBlocksNEON(x []float32, signs []float32)
 //go:noinline
 func butterflyBlocks(k cpu.Kernel, x []float32, blocks int, apart int, runs int) {
 	switch k {
-	case cpu.NEON, cpu.NEONDot:
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
 		butterflyBlocksNEON(x, blocks, apart, runs)
 	default:
 		panic("no assembly for kernel " + k.String())

@@ -2,4 +2,4 @@
 
 package cpu
 
-func hasDotProduct() bool { return false }
+func systemFeatures() arm { return arm{} }

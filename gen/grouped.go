@@ -1,0 +1,411 @@
+package main
+
+// Products with scale groups. grouped_generic.go in the root package defines their bits.
+//
+// Each 32-bit lane of P covers one block of 32 columns, so a chunk's steps leave
+// each block's exact sum in a lane of its own. That is converted, multiplied by the
+// block's two scales, and added to one of the row's 16 float lanes, which wait in
+// memory. With Q quads to a register, quad q holds the blocks of beats q and q+Q:
+//
+//	NEON      0 1 2 3
+//	AVX2      0 1 4 5 | 2 3 6 7
+//	AVX-512   0 1 8 9 | 2 3 10 11 | 4 5 12 13 | 6 7 14 15
+//
+// A prepared chunk of x is ten registers: the eight steps, minus each block's sum,
+// and each block's scale. The weights' scales are read where they are stored. A
+// guide, which all rows share, has an entry for each chunk:
+//
+//	pattern   a register that picks each block's scale from a window, widened to float32
+//	uint32    the window's offset in the row's scales
+//	uint32    the offset of the chunk's register in the float lanes
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	lanesBytes    = 4 * floatLanes
+	minBlockRange = 0x1p-64
+)
+
+func (i isa) inputSumsAt() int     { return stepsPerChunk * i.width }
+func (i isa) inputScalesAt() int   { return (stepsPerChunk + 1) * i.width }
+func (i isa) preparedBytes() int   { return (stepsPerChunk + 2) * i.width }
+func (i isa) guideEntryBytes() int { return 2 * i.width }
+
+// groupedVectors is the most vectors in a pass with scale groups.
+func (k kernel) groupedVectors() int {
+	if !k.dot32 {
+		return 8 / k.orderedRegs
+	}
+	return 8
+}
+
+func groupedRoutines() []routine {
+	const shared = "w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, " +
+		"lanes []int8, lanesStep int, begin int, end int, y []float32, "
+	return []routine{{
+		name: "prepareChunks",
+		doc:  "quantizes and reorders whole chunks of x into dst, dstStep bytes apart.\nIt works in 128 bytes of scratch.",
+		sig:  signature{params: "dst []int8, dstStep int, x []float32, chunks int, scratch []int8"},
+		body: prepareChunks,
+	}, {
+		name: "dotGroupedRows",
+		doc: "is dotRows with scale groups. It adds the products to each row's float lanes,\n" +
+			"which it first clears if begin is not 0, and whose total it stores in y if end is not 0.\n" +
+			"The lanes of the streams are adjacent, and move on by lanesStep bytes for the next row.",
+		sig:       signature{params: shared + "yApart int, wApart int, scalesApart int, xStep int"},
+		perKernel: true,
+		asStruct:  true,
+		body:      dotGroupedRows,
+	}, {
+		name: "dotGroupedPass",
+		doc: "is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,\n" +
+			"and has a set for each of passRows rows and each vector.",
+		sig:       signature{params: shared + "yStride int, vectors int, ahead int"},
+		perKernel: true,
+		asStruct:  true,
+		body:      dotGroupedPass,
+	}}
+}
+
+// foldFour combines the lanes of each of up to four registers with op, and leaves
+// the results in the first lanes of v[0]. For blocks in the order above, it always
+// joins the upper half of them to the lower.
+func foldFour(m machine, k kernel, op binaryOp, v []vreg) {
+	temp := m.newVec()
+	defer m.release(temp)
+	merge := func(first, second binaryOp, a, b vreg) {
+		m.op(second, temp, a, b)
+		m.op(first, a, a, b)
+		m.op(op, a, a, temp)
+	}
+	var pairs []vreg
+	for two := range slices.Chunk(v, 2) {
+		merge(zipLow64, zipHigh64, two[0], two[len(two)-1])
+		for n := k.width / 2; n >= 16; n /= 2 {
+			m.moveDown(temp, two[0], n)
+			m.op(op, two[0], two[0], temp)
+		}
+		pairs = append(pairs, two[0])
+	}
+	merge(evens32, odds32, pairs[0], pairs[len(pairs)-1])
+}
+
+func prepareChunks(m machine, k kernel) {
+	dst, x, scratch := arg(m, "dst"), arg(m, "x"), arg(m, "scratch")
+	magnitude, floor, top := constant(m, math.MaxInt32), floatConstant(m, minBlockRange), floatConstant(m, 127)
+	sumPairs, ones := m.pairSummer(), byteConstant(m, 1)
+	// floats returns where a block of the quad has its floats from the given byte on.
+	floats := func(block, offset int) mem {
+		return x.at(4*(block/2*k.quads()*beatCols+block%2*blockCols) + offset)
+	}
+
+	quantizeQuad := func() {
+		limits, v, temp := newVecs(m, 4), m.newVec(), m.newVec()
+		for offset := 0; offset < 4*blockCols; offset += k.width {
+			for block, limit := range limits {
+				m.op(and, v, magnitude, floats(block, offset))
+				if offset == 0 {
+					m.op(maxU32, limit, v, floor)
+				} else {
+					m.op(maxU32, limit, limit, v)
+				}
+			}
+		}
+		foldFour(m, k, maxU32, limits)
+		limit, multiplier := limits[0], limits[1]
+		m.op(divF32, v, limit, top)
+		m.op(subF32, temp, limit, limit) // NaN if the limit is not finite, and otherwise 0
+		m.op(addF32, v, v, temp)
+		m.store4(dst.at(k.inputScalesAt()), v)
+		m.op(divF32, v, top, limit)
+		m.store4(dst.at(k.inputSumsAt()), v) // the multipliers wait where the sums will go
+		for block := range limits {
+			m.fillFrom(multiplier, dst.at(k.inputSumsAt()+4*block))
+			for offset := 0; offset < 4*blockCols; offset += k.width {
+				m.op(mulF32, v, multiplier, floats(block, offset))
+				m.storeRounded(scratch.at(block*blockCols+offset/4), v, temp)
+			}
+		}
+	}
+	sumBlocks := func() {
+		sum, temp := newVecs(m, k.orderedRegs), m.newVec()
+		for step := range stepsPerChunk {
+			m.orderedDot16(sum, step == 0, ones, temp, dst.at(step*k.width))
+		}
+		m.mergeOrdered(sum)
+		sumPairs(sum[0], sum[0])
+		m.zero(temp)
+		m.op(sub32, temp, temp, sum[0])
+		m.store(dst.at(k.inputSumsAt()), temp)
+	}
+	eachQuad(m, k, dst, x, 4, func() {
+		m.releasing(quantizeQuad)
+		beats := newVecs(m, 8)
+		for i, v := range beats {
+			m.load4(v, scratch.at(16*i))
+		}
+		reorderQuad(m, k, dst, beats)
+	}, sumBlocks)
+}
+
+// A groupedDot is what the two routines that multiply have in common. Each takes
+// a few rows at a time, and has a set of float lanes for each row and vector.
+type groupedDot struct {
+	m machine
+	k kernel
+	multiplier
+	decoder *decoder
+
+	y, w, scales, lanes gpr // at the first of the rows
+	x, guide, count     gpr
+	window, chunkLanes  gpr // for the chunk
+}
+
+func newGroupedDot(m machine, k kernel, fields [4]field) *groupedDot {
+	return &groupedDot{
+		m: m, k: k, multiplier: newMultiplier(m, k), decoder: newDecoder(m, k.isa, fields),
+		y: arg(m, "y"), w: arg(m, "w"), scales: arg(m, "scales"), lanes: arg(m, "lanes"),
+		x: m.newGPR(), guide: m.newGPR(), count: m.newGPR(), window: m.newGPR(), chunkLanes: m.newGPR(),
+	}
+}
+
+func (g *groupedDot) ifArg(name string, body func()) {
+	g.m.loadArg(g.count, name)
+	g.m.ifElse(g.count, body, func() {})
+}
+
+// alongRows clears the given number of sets of lanes if need be, and runs body for
+// each chunk. body gets the chunk's pattern, and must move x on.
+func (g *groupedDot) alongRows(sets int, body func(pattern source)) {
+	m, k := g.m, g.k
+	g.ifArg("begin", func() {
+		zero := m.newVec()
+		defer m.release(zero)
+		m.zero(zero)
+		for offset := 0; offset < sets*lanesBytes; offset += k.width {
+			m.store(g.lanes.at(offset), zero)
+		}
+	})
+	m.loadArg(g.x, "x")
+	m.loadArg(g.guide, "guide")
+	repeatArg(m, g.count, "chunks", func() {
+		m.load32(g.window, g.guide.at(k.width))
+		m.add(g.window, g.scales)
+		m.load32(g.chunkLanes, g.guide.at(k.width+4))
+		m.add(g.chunkLanes, g.lanes)
+		m.releasing(func() {
+			var pattern source = g.guide.at(0)
+			if k.registers > 16 {
+				held := m.newVec()
+				m.copyVec(held, pattern)
+				pattern = held
+			}
+			body(pattern)
+		})
+		m.addImm(g.guide, k.guideEntryBytes())
+	})
+}
+
+// blockSums returns the exact sum of each block in a chunk, for each row and vector.
+func (g *groupedDot) blockSums(chunks []mem, vectors int) [][]vreg {
+	m, k, d := g.m, g.k, g.decoder
+	input := func(v, offset int) mem { return g.x.at(v*k.preparedBytes() + offset) }
+	regs := k.orderedRegs
+	if k.dot32 {
+		regs = 1
+	}
+	parts := newGrid(m, len(chunks)*vectors, len(d.places)*regs)
+	for i := 0; i < len(parts) && k.dot32; i++ {
+		m.load(parts[i][0], input(i%vectors, k.inputSumsAt()))
+		zeroAll(m, parts[i][1:])
+	}
+	d.eachTerm(chunks, vectors, func(v, step int) source { return input(v, step*k.width) }, func(t term) {
+		if sum := parts[t.row*vectors+t.vector][t.place*regs:][:regs]; k.dot32 {
+			g.add(sum[0], t)
+		} else {
+			m.orderedDot16(sum, t.first, t.codes, t.temp, t.x)
+		}
+	})
+
+	sums := make([][]vreg, len(chunks))
+	for i, part := range parts {
+		if k.dot32 {
+			d.addPlaces(rightSigned32, add32, part)
+		} else {
+			var places []vreg
+			for sum := range slices.Chunk(part, regs) {
+				m.mergeOrdered(sum)
+				places = append(places, sum[0])
+			}
+			d.addPlaces(rightSigned16, add16, places)
+		}
+		m.release(part[1:]...)
+		sums[i/vectors] = append(sums[i/vectors], part[0])
+	}
+	if !k.dot32 {
+		for _, sum := range slices.Concat(sums...) {
+			g.widen(sum, sum)
+		}
+		for i, sum := range slices.Concat(sums...) {
+			m.op(add32, sum, sum, input(i%vectors, k.inputSumsAt()))
+		}
+	}
+	return sums
+}
+
+// addChunk adds the products of a chunk of each row to the sets of lanes from
+// firstSet on. nextWindow moves the window from one row's scales to the next one's.
+func (g *groupedDot) addChunk(chunks []mem, vectors, firstSet int, pattern source, nextWindow func()) {
+	m, k := g.m, g.k
+	sums := slices.Concat(g.blockSums(chunks, vectors)...)
+	rowScales := newVecs(m, len(chunks))
+	for row, scales := range rowScales {
+		if firstSet+row > 0 {
+			nextWindow()
+		}
+		m.pick(scales, g.window.at(0), pattern)
+	}
+	// Each stage is done for a few sums together, so that none waits for its last result.
+	temps := newVecs(m, min(len(sums), 4, m.spareVecs()))
+	defer m.release(slices.Concat(sums, rowScales, temps)...)
+	for first := 0; first < len(sums); first += len(temps) {
+		each := func(do func(i int, sum, temp vreg)) {
+			for i := first; i < min(len(sums), first+len(temps)); i++ {
+				do(i, sums[i], temps[i-first])
+			}
+		}
+		// op is the machine's, but loads b early where the core cannot.
+		op := func(op binaryOp, dstAndA func(i int, sum, temp vreg) (dst, a vreg), b func(i int) mem) {
+			if k.inOrder {
+				each(func(i int, _, temp vreg) { m.load(temp, b(i)) })
+			}
+			each(func(i int, sum, temp vreg) {
+				if dst, a := dstAndA(i, sum, temp); k.inOrder {
+					m.op(op, dst, a, temp)
+				} else {
+					m.op(op, dst, a, b(i))
+				}
+			})
+		}
+		inputScales := func(i int) mem { return g.x.at(i%vectors*k.preparedBytes() + k.inputScalesAt()) }
+		lanes := func(i int) mem { return g.chunkLanes.at((firstSet + i) * lanesBytes) }
+		each(func(_ int, sum, _ vreg) { m.intToFloat(sum, sum) })
+		op(mulF32, func(i int, _, temp vreg) (vreg, vreg) { return temp, rowScales[i/vectors] }, inputScales)
+		each(func(_ int, sum, temp vreg) { m.op(mulF32, sum, sum, temp) })
+		op(addF32, func(_ int, sum, _ vreg) (vreg, vreg) { return sum, sum }, lanes)
+		each(func(i int, sum, _ vreg) { m.store(lanes(i), sum) })
+	}
+}
+
+// storeTotals folds n sets of lanes from firstSet on, and stores the totals at out
+// and at steps of the named argument from there.
+func (g *groupedDot) storeTotals(firstSet, n int, out gpr, apart string) {
+	m, k := g.m, g.k
+	for first := 0; first < n; first += 4 {
+		var sets []vreg
+		for set := firstSet + first; set < firstSet+min(n, first+4); set++ {
+			half := newVecs(m, max(1, lanesBytes/k.width/2))
+			for i, v := range half {
+				if m.load(v, g.lanes.at(set*lanesBytes+i*k.width)); k.width < lanesBytes {
+					m.op(addF32, v, v, g.lanes.at(set*lanesBytes+lanesBytes/2+i*k.width))
+				}
+			}
+			for _, v := range half[1:] { // of which there is at most one
+				m.op(addF32, half[0], half[0], v)
+				m.release(v)
+			}
+			sets = append(sets, half[0])
+		}
+		foldFour(m, k, addF32, sets)
+		for i := range sets {
+			if first+i > 0 {
+				m.addFromArg(out, apart)
+			}
+			if i > 0 {
+				m.moveDown(sets[0], sets[0], 4)
+			}
+			m.storeLane(out.at(0), sets[0])
+		}
+		m.release(sets...)
+	}
+}
+
+func dotGroupedRows(m machine, k kernel) {
+	fields := nibbles
+	if k.inOrder {
+		fields = k.shifted() // which costs NEON no more, and leaves registers for four rows
+	}
+	g, rows, row := newGroupedDot(m, k, fields), arg(m, "rows"), m.newGPR()
+	pointers := newGPRs(m, k.streamsInStep())
+	m.loop(rows, func() {
+		m.move(row, g.w)
+		g.alongRows(streams, func(pattern source) {
+			previous := row
+			for first := 0; first < streams; first += len(pointers) {
+				for i, p := range pointers {
+					if p != previous {
+						m.move(p, previous)
+					}
+					if previous = p; first+i > 0 {
+						m.addFromArg(p, "wApart")
+					}
+					k.prefetchChunk(func(line int) { m.prefetch(p.at(prefetchBytes + line)) })
+				}
+				g.addChunk(chunksAt(pointers, 0), 1, first, pattern, func() { m.addFromArg(g.window, "scalesApart") })
+			}
+			m.addImm(row, k.chunkBytes())
+			m.addFromArg(g.x, "xStep")
+		})
+		g.ifArg("end", func() {
+			m.move(row, g.y)
+			g.storeTotals(0, streams, row, "yApart")
+		})
+		m.addImm(g.y, 4)
+		m.addFromArg(g.w, "stride")
+		m.addFromArg(g.scales, "scalesStride")
+		m.addFromArg(g.lanes, "lanesStep")
+	})
+}
+
+func dotGroupedPass(m machine, k kernel) {
+	g, rows := newGroupedDot(m, k, k.shifted()), arg(m, "rows")
+	row, other := m.newGPR(), m.newGPR()
+	pointers := []gpr{row, other}[:k.passRows]
+	m.divide(rows, k.passRows)
+	cases(m, row, "vectors", 2, k.groupedVectors(), func(vectors int) {
+		m.loop(rows, func() {
+			m.move(row, g.w)
+			g.alongRows(k.passRows*vectors, func(pattern source) {
+				for i := range k.passRows {
+					m.loadArg(other, "ahead")
+					if i > 0 {
+						m.addFromArg(other, "stride")
+					}
+					k.prefetchChunk(func(line int) { floats(m).prefetchSum(row.at(line), other) })
+				}
+				if k.passRows > 1 {
+					m.move(other, row)
+					m.addFromArg(other, "stride")
+				}
+				g.addChunk(chunksAt(pointers, 0), vectors, 0, pattern, func() { m.addFromArg(g.window, "scalesStride") })
+				m.addImm(row, k.chunkBytes())
+				m.addImm(g.x, vectors*k.preparedBytes())
+			})
+			g.ifArg("end", func() {
+				for r := range k.passRows {
+					m.move(row, g.y)
+					g.storeTotals(r*vectors, vectors, row, "yStride")
+					m.addImm(g.y, 4)
+				}
+			})
+			for range k.passRows {
+				m.addFromArg(g.w, "stride")
+				m.addFromArg(g.scales, "scalesStride")
+			}
+			m.addFromArg(g.lanes, "lanesStep")
+		})
+	})
+}
