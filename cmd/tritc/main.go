@@ -31,6 +31,7 @@ func commands() []command {
 		diffCommand(),
 		runCommand(),
 		chatCommand(),
+		serveCommand(),
 		evalCommand(),
 		benchCommand(),
 		versionCommand(),

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/tritfmt/tritfmt/internal/hub"
+	"github.com/tritfmt/tritfmt/internal/hub/hubtest"
+	"github.com/tritfmt/tritfmt/internal/testkit"
+)
+
+// wantPulled fails unless a name leads to the file that convert makes of a fixture.
+func wantPulled(t *testing.T, name, fixture string, flags ...string) {
+	t.Helper()
+	direct := filepath.Join(t.TempDir(), "m.trit")
+	tritc(t, exitOK, append([]string{"convert", "--bundle", "--embed-dtype", "auto", "--input", testdata + "models/" + fixture, "--output", direct}, flags...)...)
+	pulled, ok := hub.Converted(name)
+	if !ok || !bytes.Equal(testkit.Must(os.ReadFile(pulled)), testkit.Must(os.ReadFile(direct))) {
+		t.Errorf("%s does not lead to %s, converted with %q", name, fixture, flags)
+	}
+}
+
+func TestPull(t *testing.T) {
+	h := hubtest.New(t, hubtest.ReadFolder(testdata+"models/master"))
+	_, messages := tritc(t, exitOK, "pull", hubtest.Repo)
+	wantText(t, messages, "downloading model-00003-of-00003.safetensors", "--model org/model")
+	wantPulled(t, hubtest.Repo, "master")
+
+	out, _ := tritc(t, exitOK, "pull", hubtest.Repo, "--embed-dtype", "f32", "--keep-dense", "*o_proj*", "--verify")
+	wantText(t, out, "verified")
+	wantPulled(t, hubtest.Repo, "master", "--embed-dtype", "f32", "--keep-dense", "*o_proj*")
+
+	h.Commit("v2", hubtest.ReadFolder(testdata+"models/qwen3-grouped"))
+	tritc(t, exitOK, "pull", hubtest.Repo, "--revision", "v2", "--file", "ptq1_0.gguf")
+	wantPulled(t, hubtest.Repo+"@v2", "qwen3-grouped/ptq1_0.gguf")
+}
+
+func TestFailedPullKeepsTheModel(t *testing.T) {
+	files := hubtest.ReadFolder(testdata + "models/packed")
+	h := hubtest.New(t, files)
+	tritc(t, exitOK, "pull", hubtest.Repo)
+	h.Commit("main", hubtest.Files{"config.json": files["config.json"], "model.safetensors": []byte("damaged")})
+	_, messages := tritc(t, exitFailed, "pull", hubtest.Repo)
+	wantText(t, messages, "model.safetensors")
+	wantPulled(t, hubtest.Repo, "packed")
+}
+
+func TestPullToAFile(t *testing.T) {
+	hubtest.New(t, hubtest.ReadFolder(testdata+"models/packed"))
+	path := filepath.Join(t.TempDir(), "m.trit")
+	tritc(t, exitOK, "pull", hubtest.Repo, "--output", path)
+	tritc(t, exitOK, "verify", path)
+}
+
+func TestPullUsage(t *testing.T) {
+	h := hubtest.New(t, nil)
+	for _, args := range [][]string{{}, {"a/b", "c/d"}, {"../b"}, {"a/b", "--revision", "../c"}, {"a/b@v1", "--revision", "v2"}} {
+		tritc(t, exitUsage, append([]string{"pull"}, args...)...)
+	}
+	if n := len(h.Requests()); n > 0 {
+		t.Errorf("%d requests", n)
+	}
+}

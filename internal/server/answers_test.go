@@ -1,0 +1,236 @@
+package server
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tritfmt/tritfmt/internal/testkit"
+	"github.com/tritfmt/tritfmt/llm"
+)
+
+const (
+	chatPath     = "/v1/chat/completions"
+	completePath = "/v1/completions"
+	embedPath    = "/v1/embeddings"
+	hello        = `"messages": [{"role": "user", "content": "Hello"}]`
+)
+
+// both makes a request whole and streamed, and returns the answer that they agree on.
+func (s *running) both(t *testing.T, path, body string) answer {
+	t.Helper()
+	whole, streamed := s.call(t, 200, path, body), s.streamed(t, path, body)
+	if fmt.Sprint(whole.Choices) != fmt.Sprint(streamed.Choices) || whole.Usage.Total != streamed.Usage.Total {
+		t.Errorf("%s\nwhole:    %+v\nstreamed: %+v", body, whole.Choices, streamed.Choices)
+	}
+	return whole
+}
+
+func TestCompletionsAreThoseOfTheLibrary(t *testing.T) {
+	m := demoModel(t, llm.Options{})
+	defaults := llm.Request{Temperature: 1.5, TopK: 40, TopP: 0.95, MaxTokens: 12, Prompt: "She was"}
+	s := start(t, m, Options{Defaults: llm.Request{Temperature: 1.5, TopK: 40, TopP: 0.95, MaxTokens: 12}})
+	seen := map[string]string{}
+	for fields, change := range map[string]func(*llm.Request){
+		`"seed": 7, "stop": null, "n": 1, "user": "x", "logit_bias": {}, "presence_penalty": 0.0`: func(*llm.Request) {},
+		`"seed": 18446744073709551615`:                        func(r *llm.Request) { r.Seed = math.MaxUint64 },
+		`"seed": -2`:                                          func(r *llm.Request) { r.Seed = math.MaxUint64 - 1 },
+		`"seed": 7, "temperature": 3`:                         func(r *llm.Request) { r.Temperature = 3 },
+		`"seed": 7, "top_k": 3`:                               func(r *llm.Request) { r.TopK = 3 },
+		`"seed": 7, "top_k": -1`:                              func(r *llm.Request) { r.TopK = 0 },
+		`"seed": 7, "top_p": 0.6`:                             func(r *llm.Request) { r.TopP = 0.6 },
+		`"seed": 7, "top_p": 0`:                               func(r *llm.Request) { r.Temperature = 0 },
+		`"seed": 7, "min_p": 0.6`:                             func(r *llm.Request) { r.MinP = 0.6 },
+		`"seed": 7, "repetition_penalty": 0.2`:                func(r *llm.Request) { r.RepeatPenalty = 0.2 },
+		`"seed": 7, "max_tokens": 3`:                          func(r *llm.Request) { r.MaxTokens = 3 },
+		`"seed": 7, "stop": "e"`:                              func(r *llm.Request) { r.Stop = []string{"e"} },
+		`"seed": 9, "max_tokens": 99, "stop": ["zz", ", "]`:   func(r *llm.Request) { r.Seed, r.MaxTokens, r.Stop = 9, 99, []string{"zz", ", "} },
+		`"seed": 7, "max_tokens": 999999, "ignore_eos": true`: func(r *llm.Request) { r.MaxTokens, r.IgnoreEnd = 0, true },
+	} {
+		r := defaults
+		r.Seed = 7
+		change(&r)
+		want := testkit.Must(m.Generate(t.Context(), r, nil))
+		got := s.both(t, completePath, `{"model": "any", "prompt": "She was", `+fields+`}`)
+		finish := map[llm.StopReason]string{llm.StopEnd: "stop", llm.StopString: "stop", llm.StopMaxTokens: "length", llm.StopContext: "length"}[want.Stop]
+		if c, u := got.Choices[0], got.Usage; c.Text != want.Text || c.Finish != finish || u.Prompt != len(want.PromptIDs) || u.Completion != len(want.IDs) || u.Total != u.Prompt+u.Completion {
+			t.Errorf("%s: %+v, %+v; want %q, %s", fields, c, u, want.Text, finish)
+		}
+		if other, twice := seen[want.Text]; twice {
+			t.Errorf("%s and %s give one text, so a field that is dropped would not show", fields, other)
+		}
+		seen[want.Text] = fields
+	}
+	const unseeded = `{"prompt": "She was", "temperature": 9, "ignore_eos": true}`
+	if a, b := s.call(t, 200, completePath, unseeded), s.call(t, 200, completePath, unseeded); a.Choices[0].Text == b.Choices[0].Text || a.ID == b.ID {
+		t.Errorf("two answers without a seed are the same: %+v", a)
+	}
+}
+
+func TestSeveralPrompts(t *testing.T) {
+	m := demoModel(t, llm.Options{})
+	s := start(t, m, Options{Defaults: llm.Request{MaxTokens: 5}})
+	ids := toJSON(testkit.Must(m.Encode("Mr.")))
+	got := s.both(t, completePath, `{"prompt": ["She", `+ids+`]}`)
+	for i, prompt := range []string{`"She"`, ids} {
+		if alone := s.call(t, 200, completePath, `{"prompt": `+prompt+`}`); got.Choices[i].Text != alone.Choices[0].Text || got.Choices[i].Index != i {
+			t.Errorf("choice %d is %+v, but alone %+v", i, got.Choices[i], alone.Choices[0])
+		}
+	}
+	if got.Usage.Completion != 10 || got.Choices[0].Text == got.Choices[1].Text {
+		t.Errorf("%+v, %+v", got.Choices, got.Usage)
+	}
+}
+
+func toJSON(value any) string { return string(testkit.Must(json.Marshal(value))) }
+
+func TestChatAgreesWithTransformers(t *testing.T) {
+	expected := testkit.ReadJSON[struct {
+		Chat struct {
+			Messages json.RawMessage
+			IDs      []int
+		}
+	}](t, fixtures+"packed/expected.json").Chat
+	m := chatModel(t)
+	want := testkit.Must(m.Generate(t.Context(), llm.Request{IDs: expected.IDs, MaxTokens: 8}, nil))
+	got := start(t, m, Options{}).both(t, chatPath, `{"max_completion_tokens": 8, "messages": `+string(expected.Messages)+`}`)
+	if c := got.Choices[0]; c.Message.Content != want.Text || c.Message.Role != "assistant" || got.Usage.Prompt != len(expected.IDs) || got.Object != "chat.completion" || got.Model != "tiny" {
+		t.Errorf("%+v, %+v; want %q after %d tokens", got, got.Usage, want.Text, len(expected.IDs))
+	}
+}
+
+func TestFormsOfAMessage(t *testing.T) {
+	s := start(t, chatModel(t), Options{})
+	ask := func(messages string) string {
+		a := s.call(t, 200, chatPath, `{"max_tokens": 8, "messages": [`+messages+`]}`)
+		return fmt.Sprint(a.Choices[0].Message, a.Usage.Prompt)
+	}
+	plain := ask(`{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}, {"role": "user", "content": "Bye"}`)
+	other := ask(`{"role": "developer", "content": [{"type": "text", "text": "Be brief."}]},
+		{"role": "user", "name": "Ann", "content": [{"type": "text", "text": "Hel"}, {"type": "text", "text": "lo"}]},
+		{"role": "assistant", "content": "Hi", "reasoning_content": "Hm", "refusal": null, "tool_calls": []}, {"role": "user", "content": "Bye"}`)
+	if plain != other || plain == ask(`{"role": "user", "content": "Bye"}`) {
+		t.Errorf("%s and %s", plain, other)
+	}
+}
+
+func TestCachedTokens(t *testing.T) {
+	s := start(t, demoModel(t, llm.Options{}), Options{})
+	body := `{"max_tokens": 1, "prompt": "` + strings.Repeat("It was a fine day. ", 30) + `"}`
+	first, second := s.call(t, 200, completePath, body).Usage, s.streamed(t, completePath, body).Usage
+	if cached := second.Details.Cached; first.Details.Cached != 0 || cached < second.Prompt/2 || cached >= second.Prompt {
+		t.Errorf("%+v, then %+v", first, second)
+	}
+	for name, want := range map[string]int{
+		"tritc_prompt_tokens_total": 2 * first.Prompt, "tritc_cached_tokens_total": second.Details.Cached, "tritc_completion_tokens_total": 2,
+		`tritc_requests_total{path="/v1/completions",status="200"}`: 2, "tritc_time_to_first_token_seconds_count": 2,
+		`tritc_request_duration_seconds_bucket{le="250"}`: 2,
+	} {
+		s.await(t, name, float64(want))
+	}
+}
+
+func TestLogprobs(t *testing.T) {
+	m := chatModel(t)
+	s := start(t, m, Options{})
+	r := llm.Request{Messages: []llm.Message{{Role: "user", Content: "Hello"}}, MaxTokens: 24, Temperature: 1, Seed: 3}
+	result := testkit.Must(m.Generate(t.Context(), r, nil))
+	var want, best []float64
+	testkit.Check(t, m.Logits(t.Context(), slices.Concat(result.PromptIDs, result.IDs), func(position int, logits []float32) error {
+		if next := position + 1 - len(result.PromptIDs); next >= 0 && next < len(result.IDs) {
+			sum := 0.0
+			for _, logit := range logits {
+				sum += math.Exp(float64(logit))
+			}
+			want, best = append(want, float64(logits[result.IDs[next]])-math.Log(sum)), append(best, float64(slices.Max(logits))-math.Log(sum))
+		}
+		return nil
+	}))
+
+	const settings = `"max_tokens": 24, "temperature": 1, "seed": 3`
+	chat := s.both(t, chatPath, `{"logprobs": true, "top_logprobs": 3, `+settings+`, `+hello+`}`).Choices[0].Logprobs.Content
+	text := s.both(t, completePath, `{"logprobs": 2, `+settings+`, "prompt": `+toJSON(result.PromptIDs)+`}`).Choices[0].Logprobs
+	if len(chat) != len(want) || len(text.Values) != len(want) || !slices.IsSorted(text.Offsets) || text.Offsets[len(want)-1] == 0 {
+		t.Fatalf("for %d tokens: %+v\n%+v", len(want), chat, text)
+	}
+	for i, entry := range chat {
+		if math.Abs(entry.Logprob-want[i]) > 1e-4 || len(entry.Top) != 3 || math.Abs(entry.Top[0].Logprob-best[i]) > 1e-4 || entry.Top[1].Logprob < entry.Top[2].Logprob {
+			t.Errorf("token %d: %+v, want %v under %v", i, entry, want[i], best[i])
+		}
+		if text.Tokens[i] != entry.Token || text.Values[i] != entry.Logprob || text.Top[i][entry.Token] != entry.Logprob || len(text.Top[i]) > 3 {
+			t.Errorf("token %d: %v, %v; in a chat, %+v", i, text.Tokens[i], text.Top[i], entry)
+		}
+	}
+}
+
+func TestEmbeddings(t *testing.T) {
+	m := demoModel(t, llm.Options{})
+	s := start(t, m, Options{})
+	var texts []string
+	for i := range embedTogether + 3 {
+		texts = append(texts, fmt.Sprint("Chapter ", i))
+	}
+	floats := s.call(t, 200, embedPath, `{"dimensions": 128, "input": `+toJSON(texts)+`}`)
+	packed := s.call(t, 200, embedPath, `{"encoding_format": "base64", "input": `+toJSON(texts)+`}`)
+	tokens := 0
+	for i, text := range texts {
+		want := testkit.Must(m.Embed(t.Context(), text))
+		tokens += len(testkit.Must(m.Encode(text)))
+		var got []float32
+		var raw []byte
+		testkit.Check(t, json.Unmarshal(floats.Data[i].Embedding, &got))
+		testkit.Check(t, json.Unmarshal(packed.Data[i].Embedding, &raw))
+		if !slices.Equal(got, want) || !slices.Equal(raw, testkit.Must(binary.Append(nil, binary.LittleEndian, want))) || floats.Data[i].Index != i {
+			t.Errorf("text %d has another embedding", i)
+		}
+	}
+	if floats.Usage.Prompt != tokens || floats.Usage.Total != tokens {
+		t.Errorf("%+v, want %d", floats.Usage, tokens)
+	}
+	ids := toJSON(testkit.Must(m.Encode(texts[0])))
+	for _, input := range []string{toJSON(texts[0]), ids, "[ " + ids + "]"} {
+		if got := s.call(t, 200, embedPath, `{"input": `+input+`}`).Data; !reflect.DeepEqual(got, floats.Data[:1]) {
+			t.Errorf("%s has another embedding", input)
+		}
+	}
+}
+
+func TestThoughtsInAnyPieces(t *testing.T) {
+	outside := llm.Prompt{ThinkingStart: "<think>", ThinkingEnd: "</think>"}
+	inside := outside
+	inside.Thinking = true
+	rng := rand.New(rand.NewPCG(1, 2))
+	for _, test := range []struct {
+		prompt                llm.Prompt
+		text, thought, answer string
+	}{
+		{outside, "<think>\nA\n\nB\n</think>\n\nC\n", "A\n\nB", "C\n"},
+		{outside, "\n<think></think>C", "", "C"},
+		{outside, "<think>A </thin", "A </thin", ""},
+		{outside, "\n<thi", "", "\n<thi"},
+		{outside, " C <think>A</think>", "", " C <think>A</think>"},
+		{inside, "\nA<</think> C</think>", "A<", " C</think>"},
+		{inside, "A\n", "A\n", ""},
+		{llm.Prompt{}, "\n<think>A</think>", "", "\n<think>A</think>"},
+	} {
+		for range 200 {
+			splitter := newThoughts(test.prompt)
+			var thought, answer string
+			for rest, last := test.text, false; !last; {
+				n := min(len(rest), rng.IntN(1+rng.IntN(30)))
+				last = n == len(rest) && rng.IntN(2) == 0
+				a, b := splitter.split(rest[:n], last)
+				thought, answer, rest = thought+a, answer+b, rest[n:]
+			}
+			if thought != test.thought || answer != test.answer {
+				t.Fatalf("%q gives %q and %q", test.text, thought, answer)
+			}
+		}
+	}
+}

@@ -1,0 +1,237 @@
+package server
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tritfmt/tritfmt/internal/testkit"
+	"github.com/tritfmt/tritfmt/llm"
+)
+
+const inProgress = "tritc_requests_in_progress"
+
+func TestBadRequestsNameTheirField(t *testing.T) {
+	s := start(t, chatModel(t), Options{})
+	long := strings.Repeat("word ", 2000)
+	for path, cases := range map[string]map[string]string{
+		chatPath: {
+			`"n": 2`: "n", `"presence_penalty": 0.5`: "presence_penalty", `"frequency_penalty": -1`: "frequency_penalty",
+			`"logit_bias": {"5": 1}`: "logit_bias", `"tools": [{"type": "function"}]`: "tools", `"tool_choice": "required"`: "tool_choice",
+			`"mirostat": 2`: "mirostat", `"Temperature": 1`: "Temperature", `"reasoning_effort": "high"`: "reasoning_effort",
+			`"modalities": ["audio"]`: "modalities", `"chat_template_kwargs": {"x": 1}`: "chat_template_kwargs.x",
+			`"temperature": -1`: "temperature", `"temperature": "hot"`: "temperature", `"top_p": 1.5`: "top_p", `"max_tokens": 0`: "max_tokens",
+			`"max_tokens": 1.5`: "max_tokens", `"seed": 1e30`: "seed", `"stop": 5`: "stop", `"stop": [""]`: "stop", `"stream": "yes"`: "stream",
+			`"top_logprobs": 2`: "top_logprobs", `"logprobs": true, "top_logprobs": 21`: "top_logprobs", `"stream_options": []`: "stream_options",
+			`"response_format": {"type": "xml"}`:         "response_format.type",
+			`"response_format": {"type": "json_schema"}`: "response_format.json_schema.schema",
+
+			`"messages": []`: "messages", `"messages": "Hi"`: "messages", `"messages": [5]`: "messages[0]", `"messages": [null]`: "messages[0].role",
+			`"messages": [{"role": "tool", "content": "x"}]`:                            "messages[0].role",
+			`"messages": [{"role": "user"}]`:                                            "messages[0].content",
+			`"messages": [{"role": "user", "content": [{"type": "image_url"}]}]`:        "messages[0].content[0].type",
+			`"messages": [{"role": "assistant", "tool_calls": [{}]}]`:                   "messages[0].tool_calls",
+			`"stream": true, "messages": [{"role": "user", "content": "` + long + `"}]`: "messages",
+		},
+		completePath: {
+			`"echo": true`: "echo", `"suffix": "x"`: "suffix", `"best_of": 2`: "best_of", `"logprobs": true`: "logprobs",
+			`"prompt": null`: "prompt", `"prompt": []`: "prompt", `"prompt": [[]]`: "prompt", `"prompt": [1, "a"]`: "prompt", `"prompt": [99999]`: "prompt",
+			`"prompt": ["a", "` + long + `"]`:                          "prompt",
+			`"prompt": [` + strings.Repeat(`"a",`, maxInputs) + `"a"]`: "prompt",
+		},
+		embedPath: {`"input": ""`: "input", `"input": {}`: "input", `"input": [-1]`: "input", `"dimensions": 8`: "dimensions", `"encoding_format": "int8"`: "encoding_format"},
+	} {
+		valid := map[string]string{chatPath: hello, completePath: `"prompt": "a"`, embedPath: `"input": "a"`}[path]
+		for fields, name := range cases {
+			e := s.call(t, 400, path, `{`+valid+`, `+fields+`}`).Error // of two equal keys, the last counts
+			if e.Param != name || !strings.HasPrefix(e.Message, name+": ") || e.Type != "invalid_request_error" || strings.Contains(fields, long) != (e.Code == "context_length_exceeded") {
+				t.Errorf("%.100s: %+v, want %s named", fields, e, name)
+			}
+		}
+		for _, body := range []string{" ", "[]", "null", `{"a":`, `{"temperature": NaN}`, "\xff", strings.Repeat("[", 100000)} {
+			s.call(t, 400, path, body)
+		}
+	}
+}
+
+func FuzzRequest(f *testing.F) {
+	f.Add([]byte(`{"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}], "stop": ["a"], "seed": -1, "n": 1}`))
+	f.Add([]byte(`{"prompt": [[1], "a"], "input": [1], "response_format": {"type": "json_schema", "json_schema": {"schema": {}}}}`))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		_, chatErr := readChat(parseBody(body), llm.Request{})
+		_, _, completionErr := readCompletion(parseBody(body), llm.Request{})
+		_, _, embeddingErr := readEmbedding(parseBody(body), 8)
+		for _, err := range []error{chatErr, completionErr, embeddingErr} {
+			if f := new(failure); err != nil && (!errors.As(err, &f) || f.status != http.StatusBadRequest) {
+				t.Errorf("%v is not a 400", err)
+			}
+		}
+	})
+}
+
+func TestRoutes(t *testing.T) {
+	s := start(t, demoModel(t, llm.Options{}), Options{})
+	if list := s.call(t, 200, "/v1/models", ""); list.Object != "list" || list.Data[0].ID != "tiny" || s.call(t, 200, "/v1/models/tiny", "").ID != "tiny" {
+		t.Errorf("%+v", list)
+	}
+	s.call(t, 200, "/health", "")
+	s.call(t, 404, "/v1/models/other", "")
+	s.call(t, 404, `/v1/"%0A`, "")
+	s.call(t, 405, completePath, "")
+	s.call(t, 405, "/metrics", "{}")
+	testkit.WantError(t, errors.New(s.call(t, 400, chatPath, "{"+hello+"}").Error.Message), "template")
+	s.await(t, `tritc_requests_total{path="other",status="404"}`, 1)
+}
+
+// Nothing is bound or dialled here.
+func TestOnlyLoopbackGoesWithoutAKey(t *testing.T) {
+	for address, open := range map[string]bool{"127.0.0.1:80": true, "127.1.2.3:0": true, "[::1]:80": true, ":80": false, "0.0.0.0:80": false, "[::]:80": false, "192.0.2.1:80": false} {
+		if _, err := Resolve(address, ""); open != (err == nil) || !open && !errors.Is(err, ErrNeedsKey) {
+			t.Errorf("%s: %v", address, err)
+		}
+		testkit.Must(Resolve(address, "key"))
+	}
+}
+
+func TestOtherSitesAreRefusedWithoutAKey(t *testing.T) {
+	s := start(t, demoModel(t, llm.Options{}), Options{})
+	for host, status := range map[string]int{
+		"localhost": 200, "LOCALHOST:1": 200, "[::1]:80": 200, "127.0.0.2": 200,
+		"site.test": 403, "localhost.site.test": 403, "127.0.0.1.site.test:80": 403, "192.0.2.1": 403, "0.0.0.0": 403,
+	} {
+		s.call(t, status, "/v1/models", "", "Host", host)
+		s.call(t, status, completePath, `{"prompt": "a", "max_tokens": 1}`, "Origin", "http://"+host)
+	}
+	s.call(t, 403, "/health", "", "Origin", "null")
+	s.call(t, 403, "/metrics", "", "Origin", "http://localhost@site.test")
+}
+
+func TestKey(t *testing.T) {
+	s := start(t, demoModel(t, llm.Options{}), Options{APIKey: "secret"})
+	for path, body := range map[string]string{"/v1/models": "", "/metrics": "", embedPath: `{"input": "a"}`} {
+		for _, wrong := range []string{"", "Bearer", "Bearer secre", "Bearer secrets", "Basic secret", "secret"} {
+			s.call(t, 401, path, body, "Authorization", wrong)
+		}
+		s.text(t, 200, path, body, "Authorization", "bearer secret", "Host", "site.test", "Origin", "https://other.test")
+	}
+	s.call(t, 200, "/health", "")
+
+	// A browser asks first, and without the key.
+	r := testkit.Must(http.NewRequest(http.MethodOptions, "http://"+s.address+chatPath, nil))
+	r.Header = http.Header{"Origin": {"https://other.test"}, "Access-Control-Request-Headers": {"authorization"}}
+	response := testkit.Must(s.client.Do(r))
+	if h := response.Header; response.StatusCode != 204 || h.Get("Access-Control-Allow-Origin") != "https://other.test" || h.Get("Access-Control-Allow-Headers") != "authorization" {
+		t.Errorf("%+v", response)
+	}
+}
+
+func wantStatus(t *testing.T, c net.Conn, status int) *http.Response {
+	t.Helper()
+	response := testkit.Must(http.ReadResponse(bufio.NewReader(c), nil))
+	if response.StatusCode != status {
+		t.Fatalf("status %d, want %d", response.StatusCode, status)
+	}
+	return response
+}
+
+func TestBodyLimit(t *testing.T) {
+	s := start(t, demoModel(t, llm.Options{}), Options{MaxBody: 100, Patience: time.Hour})
+	fits := `{"input": "a"}` + strings.Repeat(" ", 86)
+	s.call(t, 200, embedPath, fits)
+	s.call(t, 413, embedPath, fits+" ")
+	// The refusal neither waits for the body, nor is lost on a client that sends it all first.
+	_ = wantStatus(t, s.dial(t, embedPath, "", 101), 413)
+	_ = wantStatus(t, s.dial(t, embedPath, strings.Repeat(" ", 8<<20), 8<<20), 413)
+	unsized := testkit.Must(s.client.Post("http://"+s.address+embedPath, "", io.MultiReader(strings.NewReader(fits+" "))))
+	if testkit.Check(t, unsized.Body.Close()); unsized.StatusCode != 413 {
+		t.Errorf("a chunked body gets %d", unsized.StatusCode)
+	}
+}
+
+// endless is an answer of gigabytes, which no test waits for.
+var endless = `{"stream": true, "ignore_eos": true, "logprobs": 20, "prompt": [` + strings.Repeat(`"a",`, maxInputs-1) + `"a"]}`
+
+func TestPlacesAreLimitedAndFreed(t *testing.T) {
+	s := start(t, demoModel(t, llm.Options{}), Options{MaxRequests: 3, Patience: time.Hour})
+	quiet := strings.Replace(endless, `"stream": true`, `"stream": false`, 1)
+	clients := []net.Conn{s.dial(t, completePath, endless, len(endless)), s.dial(t, completePath, quiet, len(quiet)), s.dial(t, completePath, "{", 2)}
+	s.await(t, inProgress, 3)
+	if refusal := wantStatus(t, s.dial(t, completePath, "", 2), 429); refusal.Header.Get("Retry-After") == "" {
+		t.Error("no Retry-After")
+	}
+	s.call(t, 200, "/health", "")
+	for i, c := range clients {
+		testkit.Check(t, c.Close())
+		s.await(t, inProgress, float64(2-i))
+	}
+	s.await(t, "tritc_sequences_running", 0)
+	s.await(t, `tritc_requests_total{path="/v1/completions",status="499"}`, 2)
+	s.call(t, 200, embedPath, `{"input": "a"}`)
+}
+
+func TestStalledClientsAreDropped(t *testing.T) {
+	s := start(t, demoModel(t, llm.Options{}), Options{Patience: 300 * time.Millisecond})
+	s.dial(t, completePath, endless, len(endless)) // and never reads
+	_ = wantStatus(t, s.dial(t, completePath, "{", 2), 408)
+	s.await(t, `tritc_requests_total{path="/v1/completions",status="499"}`, 1)
+	s.await(t, inProgress, 0)
+	s.await(t, "tritc_sequences_running", 0)
+}
+
+// The limit on reading the request must not cut short an answer that takes longer.
+func TestAnswerOutlastsPatience(t *testing.T) {
+	s := start(t, demoModel(t, llm.Options{}), Options{Patience: 300 * time.Millisecond})
+	quiet := strings.Replace(endless, `"stream": true`, `"stream": false`, 1)
+	s.dial(t, completePath, quiet, len(quiet))
+	s.await(t, inProgress, 1)
+	time.Sleep(600 * time.Millisecond)
+	s.await(t, inProgress, 1)
+}
+
+func TestStoppingLetsAnswersFinish(t *testing.T) {
+	s := start(t, demoModel(t, llm.Options{}), Options{Grace: time.Hour})
+	const body = `{"prompt": "a", "stream": true, "max_tokens": 50}`
+	c := s.dial(t, completePath, body[:1], len(body))
+	s.await(t, inProgress, 1)
+	s.stop()
+	select {
+	case <-s.stopped:
+		t.Fatal("the server has left a request behind")
+	case <-time.After(100 * time.Millisecond):
+	}
+	testkit.Must(io.WriteString(c, body[1:]))
+	testkit.Check(t, readEvents(wantStatus(t, c, 200).Body, func(answer) {}))
+	testkit.Check(t, <-s.stopped)
+}
+
+func TestStoppingIsBounded(t *testing.T) {
+	s := start(t, demoModel(t, llm.Options{}), Options{Grace: 50 * time.Millisecond, Patience: time.Hour})
+	s.dial(t, completePath, endless, len(endless)) // and never reads
+	reader := wantStatus(t, s.dial(t, completePath, endless, len(endless)), 200)
+	s.await(t, inProgress, 2)
+	s.stop()
+	testkit.WantError(t, readEvents(reader.Body, func(answer) {}), "the server is stopping")
+	testkit.Check(t, <-s.stopped)
+}
+
+func TestChangedModel(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a mapped file cannot be cut")
+	}
+	path := convertFolder(t, fixtures+"packed")
+	logged := make(chan string, 9)
+	s := start(t, openModel(t, path), Options{Log: func(message string) { logged <- message }})
+	s.call(t, 200, chatPath, `{"max_tokens": 1, `+hello+`}`)
+	testkit.Check(t, os.Truncate(path, testkit.Must(os.Stat(path)).Size()-3))
+	if e := s.call(t, 500, chatPath, `{"max_tokens": 1, "stream": true, `+hello+`}`).Error; e.Code != "model_changed" || e.Type != "server_error" || len(logged) != 1 {
+		t.Errorf("%+v, with %d lines in the log", e, len(logged))
+	}
+	s.call(t, 503, "/health", "")
+}
