@@ -22,8 +22,13 @@ func (s *Screen) Build(ctx context.Context) error {
 	s.measureColumns()
 	for i := range s.planes {
 		s.planes[i].codes = make([]byte, rows*s.planes[i].stride+lineBytes) // the last row is read in whole lines too
+		preferLargePages(s.planes[i].codes)
 	}
 	s.steps, s.norms = make([]float32, rows), make([]rowNorms, rows)
+	s.outliers = outliers{
+		columns: make([]int, 0, maxOutliers), table: make([]float32, s.outlierFloats()),
+		shares: make([]float32, cols), ranked: make([]int, 0, cols),
+	}
 
 	complete := false
 	defer func() {
@@ -53,7 +58,7 @@ func (s *Screen) discard() {
 	for i := range s.planes {
 		s.planes[i].codes = nil
 	}
-	s.steps, s.norms = nil, nil
+	s.steps, s.norms, s.outliers = nil, nil, outliers{}
 }
 
 // paddedCols returns how many codes a row has room for in the last plane, which has the most.

@@ -18,6 +18,25 @@ const (
 
 func (s *Screen) perStream() int { return ceilDiv(s.head.Rows(), streams) }
 
+func (s *Screen) slices() int { return ceilDiv(s.perStream(), sliceRows) }
+
+type rowList [streams*sliceRows + maxAhead]int32
+
+// rowsOf lists the n rows of a slice, from each stream in turn, and then the first few of the next.
+func (s *Screen) rowsOf(slice int, list *rowList) (rows []int32, n int) {
+	first, perStream, total := slice*sliceRows, s.perStream(), s.head.Rows()
+	rows = list[:0]
+	for i := first; i < min(perStream, first+len(list)/streams); i++ {
+		for row := i; row < total; row += perStream {
+			rows = append(rows, int32(row))
+		}
+		if i < first+sliceRows {
+			n = len(rows)
+		}
+	}
+	return rows, n
+}
+
 // fraction returns a step of plane i in steps of the first plane.
 func (s *Screen) fraction(i int) float64 {
 	fraction := 1.0
@@ -44,26 +63,19 @@ func (t term) of(sum int32, step float32) float32 {
 
 // estimate is the first pass, for one slice: it sets every probe's Logits from the first plane.
 func (s *Screen) estimate(slice int) {
-	var list [streams*sliceRows + maxAhead]int32
+	var list rowList
 	var sums [streams*sliceRows*slotSums + slotRoom]int32
-	first, perStream, total := slice*sliceRows, s.perStream(), s.head.Rows()
-	rows, n := list[:0], 0
-	for i := first; i < min(perStream, first+len(list)/streams); i++ {
-		for row := i; row < total; row += perStream {
-			rows = append(rows, int32(row))
-		}
-		if i < first+sliceRows {
-			n = len(rows)
-		}
-	}
+	rows, n := s.rowsOf(slice, &list)
 	plane, steps := &s.planes[0], s.steps
 	for at := 0; at < s.active; at += slotSums {
 		probes := s.probes[at:min(s.active, at+slotSums)]
 		plane.dot(s.kernel, sums[:], rows, n, probes[0].rounded[0].x, len(probes))
 		for v, p := range probes {
+			var parts [streams * sliceRows]float32
+			s.addOutliers(&parts, p, slice)
 			t, logits, per := s.term(p, 0), p.Logits, sumsPerRow(len(probes))
 			for i, row := range rows[:n] {
-				logits[row] = t.of(sums[i*per+v], steps[row])
+				logits[row] = t.of(sums[i*per+v], steps[row]) + parts[i]
 			}
 		}
 	}

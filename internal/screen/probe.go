@@ -10,12 +10,13 @@ import (
 // each row's logit less offset.
 type probe struct {
 	*Query
-	z       []float32 // X divided by gain, and padded with zeros
-	largest float32   // magnitude in z
-	length  float64   // of z
-	offset  float64   // X times mean
-	slop    float64   // covers the rounding of the exact product, and of the head before it was encoded
-	rounded [len(planeBits)]rounded
+	z        []float32            // X divided by gain, with zeros for the outliers and as padding
+	outliers [maxOutliers]float32 // X in their columns
+	largest  float32              // magnitude in z
+	length   float64              // of z
+	offset   float64              // X times mean, outliers aside
+	slop     float64              // covers the rounding of the exact product, and of the head before it was encoded
+	rounded  [len(planeBits)]rounded
 
 	bestRows   []int32 // the candidates
 	bestLogits []float32
@@ -46,26 +47,38 @@ func (s *Screen) admit(q *Query) {
 		s.addProbe()
 	}
 	p := s.probes[s.active]
-	var xSquares, zSquares, offset float64
-	var largest uint32 // magnitudes order as their bits do
+	var xSquares, zSquares float64
 	for c, x := range q.X {
 		z := x / s.gain[c]
-		p.z[c], largest = z, max(largest, math.Float32bits(z)&math.MaxInt32)
-		xSquares += float64(x) * float64(x)
-		zSquares += float64(z) * float64(z)
-		offset += float64(x) * float64(s.mean[c])
+		p.z[c], xSquares, zSquares = z, xSquares+float64(x)*float64(x), zSquares+float64(z)*float64(z)
 	}
 	reach := math.Sqrt(xSquares) * s.size * (1 + s.tolerance())
 	if !(math.Sqrt(xSquares) <= maxMagnitude && reach <= MaxLogit) {
 		return
 	}
+	s.outliers.observe(p.z, zSquares)
 	const underflow = 0x1p-32
-	p.Query, p.largest, p.length, p.offset = q, math.Float32frombits(largest), math.Sqrt(zSquares), offset
-	p.slop = s.tolerance()*reach + underflow
+	p.Query, p.slop = q, s.tolerance()*reach+underflow
 	// Past a quarter of the rows, the planes and the rows together take as long as the head.
 	p.maxSurvivors = int64(rows/4 + candidates(q.Top) + len(q.Always))
 	p.survivors.Store(0)
 	s.active++
+}
+
+// measure moves the outliers out of z, and sums up the rest.
+func (s *Screen) measure(p *probe) {
+	var squares, offset float64
+	for i, c := range s.outliers.columns {
+		p.outliers[i], p.z[c] = p.X[c], 0
+		offset -= float64(p.X[c]) * float64(s.mean[c])
+	}
+	var largest uint32 // magnitudes order as their bits do
+	for c, x := range p.X {
+		z := p.z[c]
+		largest, squares = max(largest, math.Float32bits(z)&math.MaxInt32), squares+float64(z)*float64(z)
+		offset += float64(x) * float64(s.mean[c])
+	}
+	p.largest, p.length, p.offset = math.Float32frombits(largest), math.Sqrt(squares), offset
 }
 
 // addProbe keeps the probes' vectors for the first plane one after another, as dot needs them.

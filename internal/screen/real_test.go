@@ -31,8 +31,9 @@ func TestRealStates(t *testing.T) {
 	for _, top := range []int{1, 40} {
 		var shares []float64
 		before := r.BytesRead()
+		queries := []Query{r.query(nil, top)}
 		for x := range slices.Chunk(states, cols) {
-			queries := []Query{r.query(x, top)}
+			queries[0].X = x
 			r.wantScreened(queries...)
 			shares = append(shares, 100*float64(queries[0].Survivors)/float64(rows))
 		}

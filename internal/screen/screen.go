@@ -57,6 +57,7 @@ type Screen struct {
 	norms  []rowNorms
 	size   float64 // at least the length of any row plus that of mean
 
+	outliers outliers
 	probes   []*probe // the first active ones serve the call in progress
 	active   int
 	failures int // calls in a row that left too many survivors
@@ -64,7 +65,7 @@ type Screen struct {
 	read     atomic.Int64
 
 	// Tasks are bound once, because making a method value allocates.
-	prepareTask, estimateTask, thresholdTask, refineTask func(int)
+	gatherTask, prepareTask, estimateTask, thresholdTask, refineTask func(int)
 }
 
 // rowNorms is what the bound needs to know of a row, in the units of the weights times gain.
@@ -79,7 +80,8 @@ func New(head *tritfmt.Dense, k cpu.Kernel) *Screen {
 	for i, bits := range planeBits {
 		s.planes[i] = newPlane(bits, head.Cols())
 	}
-	s.prepareTask, s.estimateTask, s.thresholdTask, s.refineTask = s.prepare, s.estimate, s.findThreshold, s.refine
+	s.gatherTask, s.prepareTask = s.gatherOutliers, s.prepare
+	s.estimateTask, s.thresholdTask, s.refineTask = s.estimate, s.findThreshold, s.refine
 	return s
 }
 
@@ -92,7 +94,7 @@ func (s *Screen) Bytes() int64 {
 	for i := range s.planes {
 		perRow += s.planes[i].stride
 	}
-	return int64(s.head.Rows()) * int64(perRow)
+	return int64(s.head.Rows())*int64(perRow) + 4*int64(s.outlierFloats())
 }
 
 const stepBytes, normBytes = 4, 4 * (1 + len(planeBits))
@@ -124,11 +126,15 @@ func (s *Screen) Score(e *tritfmt.Engine, queries []Query) {
 	if s.active == 0 {
 		return
 	}
+	s.reviewOutliers(e)
+	for _, p := range s.probes[:s.active] {
+		s.measure(p)
+	}
 	e.Each(s.active*len(s.planes), s.prepareTask)
-	e.Each(ceilDiv(s.perStream(), sliceRows), s.estimateTask)
+	e.Each(s.slices(), s.estimateTask)
 	e.Each(s.active, s.thresholdTask)
 	e.Each(ceilDiv(s.head.Rows(), bandRows), s.refineTask)
-	s.read.Add(int64(s.head.Rows()) * int64(s.planes[0].stride+stepBytes+normBytes))
+	s.read.Add(int64(s.head.Rows()) * int64(s.planes[0].stride+stepBytes+normBytes+4*len(s.outliers.columns)))
 
 	// One failure makes the caller read the whole head, and so wastes the whole call.
 	failed := false

@@ -403,3 +403,28 @@ func TestScoreWhileBuilding(t *testing.T) {
 		r.wantScreened(r.randomQuery(rng, 1))
 	})
 }
+
+func TestLearnsOutlierColumns(t *testing.T) {
+	const rows, cols = 523, 160
+	eachKernel(t, func(t *testing.T, k cpu.Kernel) {
+		for _, dtype := range []tritfmt.DType{tritfmt.BF16, tritfmt.F32} {
+			rng := seeded(12)
+			r := newRig(t, k, newHead(t, dtype, rows, cols, func(r int, row []float32) {
+				normalRows(rng)(r, row)
+				row[3], row[159] = row[3]+1, row[159]-1
+			}))
+			for _, columns := range [][]int{{}, {3}, {3, 40, 159}} {
+				for range 2 + 2*r.outliers.calls {
+					queries := []Query{r.randomQuery(rng, 5), r.randomQuery(rng, 1)}
+					for _, c := range columns {
+						queries[0].X[c], queries[1].X[c] = 30, -40
+					}
+					r.wantScreened(queries...)
+				}
+				if got := slices.Sorted(slices.Values(r.outliers.columns)); !slices.Equal(got, columns) {
+					t.Fatalf("chose columns %v, want %v", got, columns)
+				}
+			}
+		}
+	})
+}

@@ -69,7 +69,7 @@ func DotChosenRows(k cpu.Kernel, y []float32, w []byte, elementBytes int, x []fl
 // addTail adds the products that follow the last whole block.
 func addTail(sum float32, row []byte, elementBytes int, x []float32) float32 {
 	for c := len(x) &^ (lanes - 1); c < len(x); c++ {
-		sum += float32(element(row, elementBytes, c) * x[c])
+		sum += float32(Element(row, elementBytes, c) * x[c])
 	}
 	return sum
 }
@@ -77,12 +77,13 @@ func addTail(sum float32, row []byte, elementBytes int, x []float32) float32 {
 func dotBlocks(row []byte, elementBytes int, x []float32) float32 {
 	var l laneSums
 	for c, v := range x {
-		l[c%lanes] += float32(element(row, elementBytes, c) * v)
+		l[c%lanes] += float32(Element(row, elementBytes, c) * v)
 	}
 	return l.total()
 }
 
-func element(row []byte, elementBytes, c int) float32 {
+// Element returns element c of a row, as DotRows reads it.
+func Element(row []byte, elementBytes, c int) float32 {
 	if elementBytes == 2 {
 		return bf16.ToFloat32(binary.LittleEndian.Uint16(row[2*c : 2*c+2]))
 	}
@@ -100,12 +101,12 @@ func Widen(dst []float32, row []byte, elementBytes int) {
 			fromBF16Blocks(k, dst[i:min(n, i+callLimit)], row[2*i:])
 		}
 		for c := n; c < len(dst); c++ {
-			dst[c] = element(row, 2, c)
+			dst[c] = Element(row, 2, c)
 		}
 		return
 	}
 	for c := range dst {
-		dst[c] = element(row, 4, c)
+		dst[c] = Element(row, 4, c)
 	}
 }
 
