@@ -148,7 +148,9 @@ func printResult(c *console, opts *convert.Options, result convert.Result) {
 		total, worst := r.Errors()
 		fmt.Fprintf(c.stdout, "rounded %d matrices: relative RMS error %.1f%%, at worst %.1f%% in %s\n", r.Matrices, 100*total, 100*worst, printable(r.Worst))
 	}
-	if opts.Verify {
+	if opts.Verify && result.Rounding.Matrices > 0 {
+		fmt.Fprintln(c.stdout, "verified: every tensor matches the source, once that is rounded")
+	} else if opts.Verify {
 		fmt.Fprintln(c.stdout, "verified: every tensor matches the source")
 	}
 }

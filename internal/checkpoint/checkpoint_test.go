@@ -62,13 +62,13 @@ func TestMembers(t *testing.T) {
 		keys = append(keys, key)
 		return nil
 	}
-	testkit.Check(t, checkpoint.Members([]byte("\ufeff{\r\n"+`"b": "\"`+strings.Repeat("[", 99)+`", "a": {"c": 1}, "b": 2}  `), collect))
+	testkit.Check(t, checkpoint.Members([]byte("\ufeff{\r\n"+`"b": "\"`+strings.Repeat("[", 99)+`", "a": {"c": -Infinity}, "b": 2}  `), collect))
 	if want := []string{"b", "a", "b"}; !slices.Equal(keys, want) {
 		t.Errorf("keys are %q, want %q", keys, want)
 	}
 	for text, says := range map[string]string{
-		``: "truncated", `{"a": [1`: "truncated", `{"a": 1`: "truncated", `[]`: "not an object", `{} {}`: "text follows",
-		`{"a": 1,}`: "invalid JSON", "\xff\xfe{\x00}\x00": "not UTF-8", `{"a":` + strings.Repeat("[", 64): "nesting",
+		``: "truncated", `{"a": [1`: "truncated", `{"a": 1`: "truncated", `[]`: "not an object", `{} {}`: "nothing more",
+		`{"a": 1,}`: "invalid JSON", "\xff\xfe{\x00}\x00": "not UTF-8", `{"a":` + strings.Repeat("[", 65): "nesting",
 	} {
 		testkit.WantError(t, checkpoint.Members([]byte(text), collect), says)
 	}

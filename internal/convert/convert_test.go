@@ -320,6 +320,27 @@ func TestFilesAreKnownByTheirContents(t *testing.T) {
 	}
 }
 
+func TestWeightsAreChosenAsTransformersChoosesThem(t *testing.T) {
+	weights := func(name string) []byte { return ct.Safetensors(ct.F32(name, []int{1}, 1)) }
+	files := ct.Files{
+		configFile: []byte(llamaConfig), "a.safetensors": weights("indexed"), "b.safetensors": weights("named"),
+		"model" + indexSuffix: []byte(`{"metadata": {"x": NaN}, "weight_map": {"indexed": "a.safetensors"}}`), "consolidated" + indexSuffix: nil,
+	}
+	want := func(name string) {
+		t.Helper()
+		if f, _ := converted(t, Options{Input: ct.Folder(t, files)}); f.Tensors()[0].Name != name {
+			t.Errorf("got %s, want %s", f.Tensors()[0].Name, name)
+		}
+	}
+	want("indexed")
+	files[singleFile] = weights("single")
+	want("single")
+	files[configFile] = []byte(`{"transformers_weights": "b.safetensors"}`)
+	want("named")
+	files[configFile] = []byte(`{"transformers_weights": "../b.safetensors"}`)
+	testkit.WantError(t, refused(t.Context(), t, Options{Input: ct.Folder(t, files)}), "transformers_weights")
+}
+
 func TestConfigsAreReadAsPythonReadsThem(t *testing.T) {
 	packed := ct.Tensor{Name: qProj, Type: "U8", Shape: []int{1, 1}, Data: []byte{0b01_00_01_10}}
 	config := `{"limits": [Infinity, -Infinity, NaN], "architectures": null,

@@ -213,6 +213,21 @@ func TestBlocksWithUnusualScales(t *testing.T) {
 	}
 }
 
+func TestTQBlocksMayDifferInScale(t *testing.T) {
+	// The last two bytes of a block are its scale. Codes of 0 are -1 in both types.
+	for kind, size := range map[string]int{"TQ1_0": 54, "TQ2_0": 66} {
+		tensor := ct.Tensor{Name: "blk.0.attn_v.weight", Type: kind, Shape: []int{1, 1024}}
+		for _, scale := range []byte{0x3c, 0x3c, 0x40, 0} {
+			tensor.Data = append(append(tensor.Data, make([]byte, size-1)...), scale)
+		}
+		f, _ := converted(t, Options{Input: ct.Folder(t, ct.Files{"m.gguf": ct.GGUF(map[string]any{"general.architecture": "minicpm"}, tensor)})})
+		const name = "model.layers.0.self_attn.v_proj.weight"
+		if weights, _ := weightsOf(t, f, name); !slices.Equal(slices.Compact(weights), []float32{-1, -2, 0}) || !slices.Equal(floatsOf(t, f, name+".scales"), []float32{1, 2}) {
+			t.Errorf("%s has the scales %v", kind, floatsOf(t, f, name+".scales"))
+		}
+	}
+}
+
 func TestOnlyTernaryEmbeddingsAndHeadsAreTernary(t *testing.T) {
 	rng := rand.New(rand.NewPCG(5, 6))
 	shape := []int{2, 128}

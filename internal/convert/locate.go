@@ -13,6 +13,8 @@ import (
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	"github.com/tritfmt/tritfmt/internal/gguf"
 	"github.com/tritfmt/tritfmt/internal/hub"
+	"github.com/tritfmt/tritfmt/internal/pyjson"
+	"github.com/tritfmt/tritfmt/internal/regular"
 )
 
 const (
@@ -66,8 +68,13 @@ func weightsIn(dir string) (string, error) {
 		}
 		return names
 	}
-	if path := filepath.Join(dir, singleFile); exists(path) {
-		return path, nil
+	if path, err := namedWeights(dir); path != "" || err != nil {
+		return path, err
+	}
+	for _, name := range []string{singleFile, "model" + indexSuffix} {
+		if path := filepath.Join(dir, name); exists(path) {
+			return path, nil
+		}
 	}
 	for _, suffix := range []string{indexSuffix, ".safetensors", ".gguf"} {
 		switch names := oneOfEachSplit(ending(suffix)); {
@@ -94,6 +101,23 @@ func weightsIn(dir string) (string, error) {
 		return weightsIn(snapshot)
 	}
 	return "", fmt.Errorf("%s: the folder has no .safetensors or .gguf file", dir)
+}
+
+// namedWeights returns the file that a folder's config names as its weights, or "".
+func namedWeights(dir string) (string, error) {
+	var config struct {
+		Weights string `json:"transformers_weights"`
+	}
+	path := filepath.Join(dir, configFile)
+	text, _ := regular.ReadFile(path, checkpoint.MaxConfigSize)
+	_ = pyjson.Unmarshal(text, &config) // a missing or broken config is reported later, if it is needed
+	switch {
+	case config.Weights == "":
+		return "", nil
+	case !filepath.IsLocal(config.Weights) || filepath.Base(config.Weights) != config.Weights:
+		return "", fmt.Errorf("%s: transformers_weights is %q, but may name only a file beside the config", path, config.Weights)
+	}
+	return filepath.Join(dir, config.Weights), nil
 }
 
 // oneOfEachSplit drops all but the first part of each split GGUF model, and a

@@ -214,3 +214,18 @@ func FuzzEncode(f *testing.F) {
 		}
 	})
 }
+
+func FuzzRotationFile(f *testing.F) {
+	f.Add([]byte(`{"model_type": "prism_hadamard_qwen35"}`), []byte(`{"prism.hadamard.version": 1, "block_size": 2, "sign_mode": "identity",
+		"transform": "normalized-sylvester-walsh-hadamard", "axis": "input-last-dimension", "weight_names": ["x.weight"]}`))
+	weights := ct.Safetensors(ct.F32("x.signs", []int{2}, 1, 1), ct.F32("linear_attn.conv1d.weight", []int{1, 2, 1}, 1, 2))
+	f.Fuzz(func(t *testing.T, config, rotation []byte) {
+		var files checkpoint.Files
+		defer files.Close()
+		model, _, err := load(&files, filepath.Join(ct.Folder(t, ct.Files{configFile: config, rotationFile: rotation, singleFile: weights}), singleFile))
+		if err == nil {
+			_, err = arch.ParseStorage(model.Config) // what was added keeps it valid
+			testkit.Check(t, err)
+		}
+	})
+}

@@ -239,16 +239,12 @@ func Configs(a, b []byte) (same bool, keys []string) {
 	return len(differing) == 0, slices.Sorted(maps.Keys(differing))
 }
 
-func members(config []byte) (values map[string]json.RawMessage, err error) {
-	var text json.RawMessage
-	if err := pyjson.Unmarshal(config, &text); err != nil || text[0] != '{' {
-		return nil, errors.New("not a JSON object")
-	}
-	values = make(map[string]json.RawMessage)
-	for key, value := range pyjson.Members(text) {
+func members(config []byte) (map[string]json.RawMessage, error) {
+	values := make(map[string]json.RawMessage)
+	return values, checkpoint.Members(config, func(key string, value json.RawMessage) error {
 		values[key] = value
-	}
-	return values, nil
+		return nil
+	})
 }
 
 func sameJSON(a, b json.RawMessage) bool {

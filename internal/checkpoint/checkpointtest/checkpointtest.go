@@ -71,7 +71,7 @@ type Raw []byte
 
 // GGUF returns a GGUF file. A value is a bool, an int, an []int, a float64, a string, a []string or Raw.
 func GGUF(metadata map[string]any, tensors ...Tensor) []byte {
-	types := map[string]uint32{"F32": 0, "IQ1_S": 19, "TQ2_0": 35, "I2_S": 36, "Q1_0": 41, "Q2_0": 42, "unknown": 99}
+	types := map[string]uint32{"F32": 0, "IQ1_S": 19, "TQ1_0": 34, "TQ2_0": 35, "I2_S": 36, "Q1_0": 41, "Q2_0": 42, "unknown": 99}
 	text := func(b []byte, s string) []byte { return append(le.AppendUint64(b, uint64(len(s))), s...) }
 	pad := func(b []byte) []byte { return append(b, make([]byte, -len(b)&31)...) }
 	b := le.AppendUint64(le.AppendUint64([]byte("GGUF\x03\x00\x00\x00"), uint64(len(tensors))), uint64(len(metadata)))
