@@ -1,0 +1,190 @@
+package schema
+
+import "math"
+
+// A term is a regular expression over bytes. nil matches nothing, so every other term has some match.
+// A term never changes once made.
+type term struct {
+	shape
+	first    byteSet // the bytes that a match may start with
+	shortest int64   // the length of the shortest match
+	best     byte    // how that match starts; of several, the first in byte order
+}
+
+type shape struct {
+	kind        termKind
+	left, right *term
+	least, most int32
+}
+
+type termKind uint8
+
+const (
+	emptyKind  termKind = iota
+	rangeKind           // one byte from least to most
+	thenKind            // left, then right
+	eitherKind          // left or right
+	repeatKind          // left, which is never empty, from least to most times
+)
+
+const unbounded = math.MaxInt32
+
+// empty matches only the empty text.
+var empty = new(term)
+
+type byteSet [4]uint64
+
+func (s *byteSet) has(b byte) bool { return s[b/64]>>(b%64)&1 == 1 }
+
+func (s *byteSet) add(other byteSet) {
+	for i := range s {
+		s[i] |= other[i]
+	}
+}
+
+// terms makes terms, one for each shape, so that equal terms are usually the same pointer.
+type terms struct {
+	made    map[shape]*term
+	derived map[derivation]*term
+	calls   int
+}
+
+type derivation struct {
+	from *term
+	by   byte
+}
+
+func newTerms() terms { return terms{made: make(map[shape]*term), derived: make(map[derivation]*term)} }
+
+func (g *terms) make(s shape) *term {
+	g.calls++
+	if t, ok := g.made[s]; ok {
+		return t
+	}
+	t, left, right := &term{shape: s}, s.left, s.right
+	switch s.kind {
+	case rangeKind:
+		for b := s.least; b <= s.most; b++ {
+			t.first[b/64] |= 1 << (b % 64)
+		}
+		t.shortest, t.best = 1, byte(s.least)
+	case thenKind:
+		t.first, t.shortest, t.best = left.first, left.shortest+right.shortest, left.best
+		if left.shortest == 0 {
+			t.first.add(right.first)
+			t.best = right.best
+		}
+	case eitherKind:
+		if right.shortest < left.shortest || right.shortest == left.shortest && right.best < left.best {
+			left, right = right, left
+		}
+		t.first, t.shortest, t.best = left.first, left.shortest, left.best
+		t.first.add(right.first)
+	case repeatKind:
+		t.first, t.shortest, t.best = left.first, int64(s.least)*left.shortest, left.best
+	}
+	g.made[s] = t
+	return t
+}
+
+func (g *terms) between(low, high byte) *term {
+	if low > high {
+		return nil
+	}
+	return g.make(shape{kind: rangeKind, least: int32(low), most: int32(high)})
+}
+
+func (g *terms) literal(text string) *term {
+	t := empty
+	for i := len(text) - 1; i >= 0; i-- {
+		t = g.then(g.between(text[i], text[i]), t)
+	}
+	return t
+}
+
+// oneOf matches one byte of a list of pairs, each the two ends of a range.
+func (g *terms) oneOf(pairs string) (t *term) {
+	for i := 0; i < len(pairs); i += 2 {
+		t = g.either(t, g.between(pairs[i], pairs[i+1]))
+	}
+	return t
+}
+
+func (g *terms) then(parts ...*term) *term {
+	t := empty
+	for i := len(parts) - 1; i >= 0; i-- {
+		switch part := parts[i]; {
+		case part == nil:
+			return nil
+		case t == empty:
+			t = part
+		case part != empty:
+			t = g.make(shape{kind: thenKind, left: part, right: t})
+		}
+	}
+	return t
+}
+
+func (g *terms) either(choices ...*term) *term {
+	switch len(choices) {
+	case 0:
+		return nil
+	case 1:
+		return choices[0]
+	}
+	left, right := g.either(choices[:len(choices)/2]...), g.either(choices[len(choices)/2:]...)
+	switch {
+	case left == nil || left == right:
+		return right
+	case right == nil:
+		return left
+	}
+	return g.make(shape{kind: eitherKind, left: left, right: right})
+}
+
+func (g *terms) optional(parts ...*term) *term { return g.either(empty, g.then(parts...)) }
+
+func (g *terms) repeat(t *term, least, most int32) *term {
+	switch {
+	case least > most || t == nil && least > 0:
+		return nil
+	case most == 0 || t == nil:
+		return empty
+	}
+	return g.make(shape{kind: repeatKind, left: t, least: least, most: most})
+}
+
+// fewer takes n from a count of repetitions.
+func fewer(count, n int32) int32 {
+	if count == unbounded {
+		return count
+	}
+	return max(count-n, 0)
+}
+
+// after returns what may follow b in a match of t: its Brzozowski derivative. Alternatives that have a part in common
+// share that part's derivative, so ambiguity does not multiply with nesting.
+func (g *terms) after(t *term, b byte) *term {
+	if t == nil || !t.first.has(b) {
+		return nil
+	}
+	if t.kind == rangeKind {
+		return empty
+	}
+	rest, known := g.derived[derivation{t, b}]
+	if known {
+		return rest
+	}
+	switch rest = g.after(t.left, b); t.kind {
+	case thenKind:
+		if rest = g.then(rest, t.right); t.left.shortest == 0 {
+			rest = g.either(rest, g.after(t.right, b))
+		}
+	case eitherKind:
+		rest = g.either(rest, g.after(t.right, b))
+	case repeatKind:
+		rest = g.then(rest, g.repeat(t.left, fewer(t.least, 1), fewer(t.most, 1)))
+	}
+	g.derived[derivation{t, b}] = rest
+	return rest
+}
