@@ -41,7 +41,6 @@ type Options struct {
 type Format struct {
 	tokenizer *tokenizer.Tokenizer
 	template  *jinja.Template
-	now       time.Time
 
 	controls              map[int]bool // the added tokens that a message may not hold
 	bos                   []int        // BOS, if the model has one and the template omits it
@@ -61,7 +60,7 @@ func New(t *tokenizer.Tokenizer) (*Format, error) {
 	if err != nil {
 		return nil, fmt.Errorf("chat template: %w", err)
 	}
-	f := &Format{tokenizer: t, template: template, now: time.Now()}
+	f := &Format{tokenizer: t, template: template}
 	if err := f.learn(); err != nil {
 		return nil, err
 	}
@@ -83,11 +82,6 @@ func (f *Format) Thinking(prompt []int) (opening, closing string, inside bool) {
 	const enough = 64 // tokens, for the opening text and the white space after it
 	tail := strings.TrimSpace(f.tokenizer.Decode(prompt[max(0, len(prompt)-enough):]))
 	return f.thinkOpen, f.thinkClose, f.thinkOpen != "" && strings.HasSuffix(tail, f.thinkOpen)
-}
-
-// Encode is Prompt on the date when the Format was made.
-func (f *Format) Encode(messages []Message) ([]int, error) {
-	return f.Prompt(messages, Options{Now: f.now})
 }
 
 // Prompt returns the ids of the whole conversation, followed by the prompt for the assistant's answer. They start with

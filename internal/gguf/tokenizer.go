@@ -42,7 +42,7 @@ func (m *importer) buildTokenizer() error {
 	settings := object{"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": false}
 	name, file, err := m.vocabularyFile(v, settings)
 	if err != nil {
-		m.warnf("no tokenizer is written: %v; copy the original model's tokenizer files into the .tokenizer folder", err)
+		m.Warnf("no tokenizer is written: %v; copy the original model's tokenizer files into the .tokenizer folder", err)
 		return nil
 	}
 	generation := object{}
@@ -87,7 +87,7 @@ func (m *importer) readVocabulary() vocabulary {
 		v.types[id] = spm.Kind(kind)
 	}
 	if prefix := v.removePrefix(); prefix != "" {
-		m.warnf("the file spells every control token with %q in front, which is removed", prefix)
+		m.Warnf("the file spells every control token with %q in front, which is removed", prefix)
 	}
 	// Files use -1 for "none", in signed and in unsigned types.
 	idOf := func(role string) (int, bool) {
@@ -196,7 +196,7 @@ func (m *importer) chatTemplate(v vocabulary) string {
 		return template
 	}
 	if template != "" {
-		m.warnf("the file's chat template is a placeholder, so BitNet 2B4T's own is written instead")
+		m.Warnf("the file's chat template is a placeholder, so BitNet 2B4T's own is written instead")
 	}
 	return template2B4T
 }

@@ -2,7 +2,6 @@ package tokenizer
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -99,7 +98,7 @@ type trieEdge struct {
 
 func (a *addedTrie) insert(pattern string, token Added) error {
 	if a.bytes += len(pattern); len(pattern) > maxAddedLength || a.bytes > maxAddedBytes {
-		return fmt.Errorf("added token %d passes the limit of %d bytes each and %d in all", token.ID, maxAddedLength, maxAddedBytes)
+		return overLimit("added token %d passes the limit of %d bytes each and %d in all", token.ID, maxAddedLength, maxAddedBytes)
 	}
 	if pattern == "" {
 		return nil

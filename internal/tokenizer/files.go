@@ -92,7 +92,7 @@ func readFile(fsys fs.FS, name string, limit int) (data []byte, err error) {
 		return nil, err
 	}
 	if info.Size() > int64(limit) {
-		return nil, fmt.Errorf("%d bytes is over the limit of %d", info.Size(), limit)
+		return nil, overLimit("%d bytes is over the limit of %d", info.Size(), limit)
 	}
 	data = make([]byte, info.Size())
 	if _, err := io.ReadFull(file, data); err != nil {

@@ -25,7 +25,7 @@ type section[T any] struct{ value T }
 
 func (s *section[T]) UnmarshalJSON(data []byte) error {
 	if len(data) > maxSectionBytes {
-		return fmt.Errorf("%d bytes is over the limit of %d", len(data), maxSectionBytes)
+		return overLimit("%d bytes is over the limit of %d", len(data), maxSectionBytes)
 	}
 	return pyjson.Unmarshal(data, &s.value)
 }

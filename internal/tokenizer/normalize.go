@@ -1,7 +1,6 @@
 package tokenizer
 
 import (
-	"fmt"
 	"sort"
 	"strings"
 )
@@ -15,7 +14,7 @@ const maxGrowth = 64
 func (t *Tokenizer) setNormalizers(root *component) error {
 	components, growth := root.flatten(nil), 1
 	if len(components) > maxStages {
-		return fmt.Errorf("normalizer has %d stages; the limit is %d", len(components), maxStages)
+		return overLimit("normalizer has %d stages; the limit is %d", len(components), maxStages)
 	}
 	for _, c := range components {
 		switch c.Type {
@@ -40,7 +39,7 @@ func (t *Tokenizer) setNormalizers(root *component) error {
 			return unsupported("normalizer", c.Type)
 		}
 		if growth > maxGrowth {
-			return fmt.Errorf("the normalizer could make a text longer than the limit of %d times", maxGrowth)
+			return overLimit("the normalizer could make a text longer than the limit of %d times", maxGrowth)
 		}
 	}
 	return nil

@@ -60,6 +60,11 @@ func unsupported(what, name string) error {
 	return unsupportedError(fmt.Sprintf("%s %.200q is not supported", what, name))
 }
 
+// overLimit is the error for what may be valid, but is larger than this package allows.
+func overLimit(format string, args ...any) error {
+	return unsupportedError(fmt.Sprintf(format, args...))
+}
+
 type unsupportedError string
 
 func (e unsupportedError) Error() string { return string(e) }
@@ -101,7 +106,7 @@ func (t *Tokenizer) setTemplateProcessing(c *component) error {
 			return fmt.Errorf("special token %.80q has no id in the vocabulary", item.SpecialToken.ID)
 		}
 		if *side = append(*side, token.IDs...); len(*side) > maxIDs {
-			return fmt.Errorf("it adds more than %d tokens", maxIDs)
+			return overLimit("it adds more than %d tokens", maxIDs)
 		}
 	}
 	if side != &t.suffix {

@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -14,7 +15,7 @@ import (
 func parseSentencePiece(data []byte, c *config) (*Tokenizer, error) {
 	m, err := spm.Parse(data)
 	switch {
-	case err != nil && isTiktoken(data):
+	case err != nil && tiktoken.Match(data[:min(len(data), 64)]):
 		return nil, unsupported("the format", "tiktoken")
 	case err != nil:
 		return nil, err
@@ -68,8 +69,8 @@ func parseSentencePiece(data []byte, c *config) (*Tokenizer, error) {
 	return t, nil
 }
 
-// isTiktoken recognises the other format that goes by the name tokenizer.model, by its line for "!".
-func isTiktoken(data []byte) bool { return string(data[:min(len(data), 6)]) == "IQ== 0" }
+// tiktoken matches the first line of the other format that goes by the name tokenizer.model.
+var tiktoken = regexp.MustCompile(`^[A-Za-z0-9+/=]+ \d+\r?\n`)
 
 // completeFrom lets the model and the configuration fill each other's gaps.
 func (c *config) completeFrom(m *spm.Model) {
@@ -123,7 +124,7 @@ func (t *Tokenizer) setPieces(m *spm.Model) error {
 			continue
 		}
 		if len(p.Text) > maxMergedBytes || len(t.model.merges) > maxMerges {
-			return fmt.Errorf("piece %d passes the limit of %d bytes each and %d merges in all", id, maxMergedBytes, maxMerges)
+			return overLimit("piece %d passes the limit of %d bytes each and %d merges in all", id, maxMergedBytes, maxMerges)
 		}
 		rank, _ := slices.BinarySearch(scores, -p.Score)
 		for cut := range p.Text {

@@ -24,7 +24,7 @@ var gpt2Words = sync.OnceValues(func() (*pattern.Pattern, error) {
 func (t *Tokenizer) setStages(preTokenizer *component) error {
 	components := preTokenizer.flatten(nil)
 	if len(components) > maxStages {
-		return fmt.Errorf("pre_tokenizer has %d stages; the limit is %d", len(components), maxStages)
+		return overLimit("pre_tokenizer has %d stages; the limit is %d", len(components), maxStages)
 	}
 	for _, c := range components {
 		if c.Type == "ByteLevel" {

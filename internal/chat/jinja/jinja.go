@@ -5,6 +5,7 @@ package jinja
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"time"
 )
@@ -29,7 +30,7 @@ const (
 // A Template is a parsed template. Goroutines may share it.
 type Template struct{ body statement }
 
-// Parse compiles source.
+// Parse compiles source. The error for one that is cut short matches io.ErrUnexpectedEOF.
 func Parse(source string) (t *Template, err error) {
 	defer catch(&err)
 	if len(source) > maxSourceBytes {
@@ -151,6 +152,8 @@ type failure struct{ error }
 func fail(format string, args ...any) Value { panic(failure{fmt.Errorf(format, args...)}) }
 
 func unsupported(what, name string) Value { return fail("%s %.60q is not supported", what, name) }
+
+func endsInside(what string) { fail("the template ends inside %s: %w", what, io.ErrUnexpectedEOF) }
 
 func catch(err *error) {
 	switch r := recover().(type) {

@@ -3,6 +3,8 @@ package jinja
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"io"
 	"os"
 	"runtime"
 	"strings"
@@ -86,15 +88,17 @@ func TestRefusals(t *testing.T) {
 		"{% call f() %}":                       `statement "call"`,
 		"{% break %}":                          "outside a loop",
 		"{% if 1 %}":                           "ends inside",
-		"{{ 'a }}":                             "not closed",
-		"{# a":                                 "not closed",
-		"{% raw %}":                            "not closed",
+		"{{ 'a }}":                             "ends inside",
+		"{{ a":                                 "ends inside",
+		"{{ a ? b }}":                          `found "? b }}"`,
+		"{# a":                                 "ends inside",
+		"{% raw %}":                            "ends inside",
 		"{{" + strings.Repeat("(", 999) + "}}": "too deep",
 		strings.Repeat("a", maxSourceBytes+1):  "limit",
 		"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}":                                                  "too deep",
 		"{% set n = namespace(l=1) %}{% for i in range(9999) %}{% set n.l = [n.l] %}{% endfor %}{{ n.l }}": "too deep",
 	} {
-		if _, err := render(source); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := render(source); err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, io.ErrUnexpectedEOF) != (want == "ends inside") {
 			t.Errorf("%.40q: error %v, want %q", source, err, want)
 		}
 	}

@@ -88,7 +88,7 @@ func (l *lexer) raw(startEnd string) string {
 	}
 	at := rawEnd.FindStringSubmatchIndex(l.rest)
 	if at == nil {
-		fail("a raw block is not closed")
+		endsInside("a raw block")
 	}
 	end, after := l.rest[at[4]:at[5]], l.rest[at[5]:]
 	l.data(at[2], at[3])
@@ -100,7 +100,7 @@ func (l *lexer) raw(startEnd string) string {
 func (l *lexer) comment() string {
 	body, rest, ok := strings.Cut(l.rest, "#}")
 	if !ok {
-		fail("a comment is not closed")
+		endsInside("a comment")
 	}
 	l.rest = rest
 	if strings.HasSuffix(body, "-") || strings.HasSuffix(body, "+") {
@@ -120,8 +120,14 @@ func (l *lexer) tag(open string) string {
 			return end
 		}
 		groups := tagToken.FindStringSubmatch(l.rest)
-		if groups == nil {
-			fail("a tag is not closed at %.20q", l.rest)
+		switch {
+		case groups != nil:
+		case l.rest == "" || l.rest == "!":
+			endsInside("a tag")
+		case l.rest[0] == '"' || l.rest[0] == '\'':
+			endsInside("a string")
+		default:
+			fail("found %.20q in a tag", l.rest)
 		}
 		t := token{stringToken + tokenKind(slices.Index(groups[1:], groups[0])), groups[0]}
 		l.rest = l.rest[len(t.text):]

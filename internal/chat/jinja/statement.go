@@ -23,7 +23,7 @@ func (p *parser) at(texts ...string) bool {
 func (p *parser) next() token {
 	t := p.tokens[0]
 	if t.kind == endToken {
-		fail("the template ends inside a block")
+		endsInside("a block")
 	}
 	p.tokens = p.tokens[1:]
 	return t
