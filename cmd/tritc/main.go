@@ -34,6 +34,7 @@ func commands() []command {
 		serveCommand(),
 		evalCommand(),
 		benchCommand(),
+		vectorsCommand(),
 		versionCommand(),
 		helpCommand(),
 	}
