@@ -1,9 +1,12 @@
-// Package hdl models tritcore, the matrix-vector engine in this directory's rtl
-// folder, bit for bit and cycle for cycle at its ports.
+// Package hdl drives and models tritcore, the matrix-vector engine in this
+// directory's rtl folder. README.md, in this directory, describes the hardware.
 //
-// [Run] multiplies one matrix and counts the cycles. A [Core] is stepped a clock
-// at a time, as the reference in a testbench or a system model. README.md, in
-// this directory, describes the protocol.
+// A [Driver] multiplies on tritcore_axi, the memory-mapped accelerator, through a
+// [Device]. An [Accelerator] is a Device that needs no hardware.
+//
+// A [Core] is the bare core, bit for bit and cycle for cycle at its ports. It is
+// stepped a clock at a time, as the reference in a testbench or a system model.
+// [Run] sends one matrix through a Core and counts the cycles.
 package hdl
 
 import (
@@ -95,12 +98,19 @@ type result struct {
 // NewCore returns a core as a reset leaves it. maxCols is the RTL's MAX_COLS:
 // 1 to 16,777,152, and rounded up to a multiple of 64.
 func NewCore(maxCols int) (*Core, error) {
-	if maxCols < 1 || maxCols > maxMaxCols {
-		return nil, fmt.Errorf("hdl: a core has 1 to %d columns, not %d", maxMaxCols, maxCols)
+	if err := checkMaxCols(maxCols); err != nil {
+		return nil, err
 	}
 	c := &Core{maxCols: wholeBeats(maxCols)}
 	c.reset()
 	return c, nil
+}
+
+func checkMaxCols(maxCols int) error {
+	if maxCols < 1 || maxCols > maxMaxCols {
+		return fmt.Errorf("hdl: a core has 1 to %d columns, not %d", maxMaxCols, maxCols)
+	}
+	return nil
 }
 
 // Outputs returns the output ports in the current cycle. They come from
@@ -225,4 +235,12 @@ func maskedSum(x []int8, mask uint64) (sum int32) {
 // wholeBeats rounds a number of columns up to a multiple of beatCols.
 func wholeBeats(cols int) int {
 	return (cols + beatCols - 1) / beatCols * beatCols
+}
+
+// appendVector appends x as the hardware takes it: a byte a column, and zeros up to a whole beat.
+func appendVector(dst []byte, x []int8) []byte {
+	for _, v := range x {
+		dst = append(dst, byte(v))
+	}
+	return append(dst, make([]byte, wholeBeats(len(x))-len(x))...)
 }

@@ -16,7 +16,7 @@ const (
 func TestModelKeepsTheProtocol(t *testing.T) {
 	for _, maxCols := range []int{1, 64, 100, 320, defaultCols} {
 		t.Run(fmt.Sprint(maxCols), func(t *testing.T) {
-			d := newDriver(t, maxCols)
+			d := newPlayer(t, maxCols)
 			d.tour()
 			d.sweep()
 			d.soak(20_000)
@@ -28,7 +28,7 @@ func TestModelKeepsTheProtocol(t *testing.T) {
 func TestEachFlawRaisesErrAndTheNextJobIsExact(t *testing.T) {
 	for _, f := range flaws() {
 		t.Run(f.name, func(t *testing.T) {
-			d := newDriver(t, 256)
+			d := newPlayer(t, 256)
 			j := d.randomJob(3, 2)
 			if d.run(pace{}, j); d.core.Outputs().Err {
 				t.Fatal("err is high after a valid job")
@@ -52,7 +52,7 @@ func TestEachFlawRaisesErrAndTheNextJobIsExact(t *testing.T) {
 func TestOneBeatACycle(t *testing.T) {
 	const rows, latency = 30, 11
 	for _, rowBeats := range []int{1, 2, 3, 128} {
-		d := newDriver(t, defaultCols)
+		d := newPlayer(t, defaultCols)
 		d.run(pace{}, d.randomJob(rows, rowBeats), d.randomJob(rows, rowBeats))
 
 		first := slices.IndexFunc(d.trace, cycle.tookBeat)
@@ -83,7 +83,7 @@ func FuzzPorts(f *testing.F) {
 	f.Add(slices.Repeat([]byte{0x15, 0x15, 0x17, 0x05, 0x14, 0x1d, 0x04}, 40))
 	f.Add(slices.Repeat([]byte{0x03, 0x0c, 0x0c, 0x01, 0x44, 0xff}, 40))
 	f.Fuzz(func(t *testing.T, controls []byte) {
-		d := newDriver(t, 128)
+		d := newPlayer(t, 128)
 		for _, c := range controls {
 			in := d.noise()
 			in.XValid, in.XLast, in.WValid, in.WLast = c&1 != 0, c&2 != 0, c&4 != 0, c&8 != 0

@@ -1,12 +1,36 @@
 package hdl_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/hdl"
 )
+
+// On a board, the device would be the hardware's registers and memory.
+func ExampleDriver() {
+	const memoryBytes = 1 << 20
+	device, err := hdl.NewAccelerator(8192, make([]byte, memoryBytes))
+	if err != nil {
+		log.Fatal(err)
+	}
+	driver, err := hdl.NewDriver(device, 0, memoryBytes)
+	if err != nil {
+		log.Fatal(err)
+	}
+	m, err := tritfmt.Pack([]int8{+1, 0, -1, -1, -1, +1}, 2, 3, 1)
+	if err != nil {
+		log.Fatal(err)
+	}
+	y := make([]int32, m.Rows())
+	if err := driver.Mul(context.Background(), []int8{10, 20, -128}, tritfmt.Product{W: m, Y: y}); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(y)
+	// Output: [138 -158]
+}
 
 func ExampleRun() {
 	m, err := tritfmt.Pack([]int8{

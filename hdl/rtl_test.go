@@ -11,8 +11,8 @@ import (
 	"testing"
 )
 
-// check audits the driver's trace and holds the simulator to it.
-func (s simulator) check(t *testing.T, d *driver) {
+// check audits the player's trace and holds the simulator to it.
+func (s simulator) check(t *testing.T, d *player) {
 	t.Helper()
 	d.audit()
 	if err := s.replay(d.trace); err != nil {
@@ -25,20 +25,20 @@ func (s simulator) check(t *testing.T, d *driver) {
 func TestVerilator(t *testing.T) {
 	need(t, "verilator", "make", "g++")
 	t.Parallel()
-	master := convertMaster(t)
+	master := convert(t, "../testdata/models/master")
 	for addSub, beats := range []int{1_000_000, 200_000} {
 		t.Run(fmt.Sprint("ADD_SUB_", addSub), func(t *testing.T) {
 			t.Parallel()
 			sim := newDesign(t, defaultCols, addSub).verilator()
 			t.Run("traffic", func(t *testing.T) {
-				d := newDriver(t, defaultCols)
+				d := newPlayer(t, defaultCols)
 				d.tour()
 				d.sweep()
 				d.soak(beats)
 				sim.check(t, d)
 			})
 			t.Run("files", func(t *testing.T) {
-				d := newDriver(t, defaultCols)
+				d := newPlayer(t, defaultCols)
 				for _, path := range append(fixtures(), master) {
 					for _, p := range products(t, path) {
 						if y := d.run(d.randomPace(), p.job()); !slices.Equal(y, p.y) {
@@ -52,11 +52,11 @@ func TestVerilator(t *testing.T) {
 	}
 }
 
-// convertMaster converts a two-layer checkpoint with tritc.
-func convertMaster(t *testing.T) string {
+// convert converts a checkpoint with tritc.
+func convert(t *testing.T, checkpoint string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "master.trit")
-	cmd := exec.CommandContext(t.Context(), "go", "run", "../cmd/tritc", "convert", "--input", "../testdata/models/master", "--output", path)
+	path := filepath.Join(t.TempDir(), "model.trit")
+	cmd := exec.CommandContext(t.Context(), "go", "run", "../cmd/tritc", "convert", "--bundle", "--input", checkpoint, "--output", path)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("tritc convert: %v\n%s", err, out)
 	}
@@ -86,7 +86,7 @@ func TestIcarus(t *testing.T) {
 		t.Run(fmt.Sprint(maxCols), func(t *testing.T) {
 			t.Parallel()
 			rtl := newDesign(t, maxCols, i%2)
-			d := newDriver(t, maxCols)
+			d := newPlayer(t, maxCols)
 			d.tour()
 			d.soak(1000)
 			rtl.icarus(append([]string{"-DIDLE_X"}, rtl.bench()...)...).check(t, d)
@@ -98,13 +98,13 @@ func TestFaultsAreCaught(t *testing.T) {
 	need(t, "iverilog", "vvp")
 	t.Parallel()
 	const maxCols = 320 // TestIcarus shows that this size passes without a fault
-	d := newDriver(t, maxCols)
+	d := newPlayer(t, maxCols)
 	d.tour()
 	for _, f := range []fault{
 		{"planes swapped", "tritcore_matrix.sv", "{neg, pos}  <=", "{pos, neg} <="},
 		{"dead lane", "tritcore_dot.sv", "pos[i] == neg[i]", "pos[i] == neg[i] || i == 41"},
 		{"lost carry", "tritcore_dot.sv", "{14'd0, root_carry}", "15'd0"},
-		{"narrow accumulator", "tritcore.sv", "128 + 1) + 1", "128 + 1)"},
+		{"narrow accumulator", "tritcore_engine.sv", "128 + 1) + 1", "128 + 1)"},
 		{"memory ignores a stall", "tritcore_vector.sv", "if (read) ", ""},
 		{"spare slot unused", "tritcore_skid.sv", ": spare_q;", ": in_data;"},
 		{"stale padding", "tritcore_vector.sv", "pad_q ? 64'd0 : s_x_tdata", "s_x_tdata"},
@@ -129,16 +129,16 @@ func TestFaultsAreCaught(t *testing.T) {
 }
 
 func forgetfulErr() fault {
-	return fault{"err not sticky", "tritcore.sv", "(err_q || ", "("}
+	return fault{"err not sticky", "tritcore_engine.sv", "(err_q || ", "("}
 }
 
 func impatientOutput() fault {
 	return fault{"output ignores a stall", "tritcore_skid.sv", "if (out_free) ", ""}
 }
 
-func (d *design) lint() error {
-	return d.try(append([]string{"verilator", "--lint-only", "-Wall", "--top-module", "tritcore",
-		fmt.Sprint("-GMAX_COLS=", d.maxCols), fmt.Sprint("-GADD_SUB=", d.addSub)}, d.rtl...)...)
+func (d *design) lint(args ...string) error {
+	return d.try(slices.Concat([]string{"verilator", "--lint-only", "-Wall", "--top-module", d.top,
+		fmt.Sprint("-GMAX_COLS=", d.maxCols), fmt.Sprint("-GADD_SUB=", d.addSub)}, args, d.rtl)...)
 }
 
 func TestLint(t *testing.T) {

@@ -30,11 +30,7 @@ func Run(m *tritfmt.Matrix, x []int8) (y []int32, cycles int64, err error) {
 		core.Step(Inputs{})
 	}
 
-	vector := make([]byte, wholeBeats(len(x)))
-	for i, v := range x {
-		vector[i] = byte(v)
-	}
-	beats := m.Bytes()
+	vector, beats := appendVector(nil, x), m.Bytes()
 	y = make([]int32, 0, m.Rows())
 	for ; len(y) < m.Rows(); cycles++ {
 		in, out := Inputs{YReady: true}, core.Outputs()

@@ -22,8 +22,8 @@ type scoreboard struct {
 
 const never = math.MaxInt
 
-// audit checks everything that the driver has recorded.
-func (d *driver) audit() {
+// audit checks everything that the player has recorded.
+func (d *player) audit() {
 	d.t.Helper()
 	fresh := scoreboard{maxBeats: d.maxBeats(), errFrom: never}
 	s := fresh

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,9 +14,11 @@ import (
 const (
 	maxICE40LUTs = 1400
 	maxXC7LUTs   = 1000
+	maxAXILUTs   = 2000
 	minMHz       = 160
+	minAXIMHz    = 100
 
-	synthXC7 = "synth_xilinx -family xc7 -flatten -top tritcore"
+	synthXC7 = "synth_xilinx -family xc7 -flatten -top "
 )
 
 // cells counts a netlist's cells by type.
@@ -51,7 +54,7 @@ func writeNetlist(family string) string {
 
 func (d *design) checkNetlist() {
 	d.t.Helper()
-	traffic := newDriver(d.t, d.maxCols)
+	traffic := newPlayer(d.t, d.maxCols)
 	traffic.tour()
 	d.icarus("-DNO_ICE40_DEFAULT_ASSIGNMENTS", "replay.sv", "netlist.v", "cells.v").check(d.t, traffic)
 }
@@ -73,12 +76,22 @@ func TestFitICE40(t *testing.T) {
 func TestFitXC7(t *testing.T) {
 	need(t, "yosys")
 	t.Parallel()
-	c := newDesign(t, defaultCols, 1).synthesize(synthXC7)
-	// Inverters and shift registers occupy LUTs too.
-	luts, rams := c.matching("LUT[1-6]|INV|SRL.*"), c["RAMB36E1"]
-	t.Logf("xc7: %d LUTs, %d flip-flops, %d RAMB36", luts, c.matching("FD.*"), rams)
-	if luts == 0 || luts > maxXC7LUTs || rams != 8 || c.matching("DSP.*") != 0 {
-		t.Errorf("want at most %d LUTs, 8 block RAMs and no multiplier, got %v", maxXC7LUTs, c)
+	newDesign(t, defaultCols, 1).checkXC7(maxXC7LUTs, 0)
+}
+
+func TestFitAXIOnXC7(t *testing.T) {
+	need(t, "yosys")
+	t.Parallel()
+	newWrapper(t, defaultCols, 1).checkXC7(maxAXILUTs, 4)
+}
+
+func (d *design) checkXC7(maxLUTs, wantHalfRAMs int) {
+	c := d.synthesize(synthXC7 + d.top)
+	// Inverters and shift registers occupy LUTs too. So would a memory that missed the block RAMs.
+	luts, rams, halfRAMs := c.matching("LUT[1-6]|INV|SRL.*"), c["RAMB36E1"], c["RAMB18E1"]
+	d.t.Logf("xc7: %d LUTs, %d flip-flops, %d RAMB36, %d RAMB18", luts, c.matching("FD.*"), rams, halfRAMs)
+	if luts == 0 || luts > maxLUTs || rams != 8 || halfRAMs != wantHalfRAMs || c.matching(`DSP.*|RAM\d.*`) != 0 {
+		d.t.Errorf("want at most %d LUTs, 8 RAMB36, %d RAMB18 and no multiplier, got %v", maxLUTs, wantHalfRAMs, c)
 	}
 }
 
@@ -88,7 +101,7 @@ func TestXC7Netlist(t *testing.T) {
 	need(t, "yosys", "iverilog", "vvp")
 	t.Parallel()
 	rtl := newDesign(t, 192, 1)
-	rtl.must(rtl.yosys(synthXC7 + "; " + writeNetlist("xilinx")))
+	rtl.must(rtl.yosys(synthXC7 + rtl.top + "; " + writeNetlist("xilinx")))
 	rtl.checkNetlist()
 }
 
@@ -101,42 +114,63 @@ func TestNoMultiplier(t *testing.T) {
 	if n := rtl.synthesize(script)["$mul"]; n != 0 {
 		t.Errorf("%d multipliers", n)
 	}
-	rtl.inject(fault{"multiplier", "tritcore.sv", "sum_q + term", "sum_q * term"})
+	rtl.inject(fault{"multiplier", "tritcore_engine.sv", "sum_q + term", "sum_q * term"})
 	if n := rtl.synthesize(script)["$mul"]; n != 1 {
 		t.Errorf("found %d multipliers after planting one", n)
 	}
 }
 
-func TestFitClock(t *testing.T) {
+func needPlacer(t *testing.T, nextpnr string) {
+	t.Helper()
 	if os.Getenv("TRIT_PNR") != "1" {
 		t.Skip("place and route takes minutes; set TRIT_PNR=1")
 	}
-	need(t, "yosys", "nextpnr-ice40")
+	need(t, "yosys", nextpnr)
 	t.Parallel()
+}
+
+func TestFitClock(t *testing.T) {
+	needPlacer(t, "nextpnr-ice40")
 	rtl := newDesign(t, defaultCols, 0)
 	rtl.must(rtl.yosys("read_verilog -sv pins.sv; synth_ice40 -top pins -json pins.json"))
+	rtl.checkClock("nextpnr-ice40 --hx8k --package ct256", "ICESTORM_LC", minMHz)
+}
 
+func TestFitAXIClock(t *testing.T) {
+	nextpnr := "nextpnr-ecp5"
+	if _, err := exec.LookPath(nextpnr); err != nil {
+		nextpnr = "yowasp-" + nextpnr // its build for PyPI
+	}
+	needPlacer(t, nextpnr)
+	rtl := newWrapper(t, defaultCols, 0)
+	rtl.must(rtl.yosys("read_verilog -sv axi_pins.sv; synth_ecp5 -top axi_pins -json pins.json"))
+	rtl.checkClock(nextpnr+" --25k --package CABGA381 --speed 6", "TRELLIS_COMB", minAXIMHz)
+}
+
+// checkClock places and routes pins.json with five seeds, and holds the median clock to a limit.
+func (d *design) checkClock(nextpnr, logicCell string, leastMHz int) {
+	t := d.t
 	var mhz []float64
 	for seed := 1; seed <= 5; seed++ {
-		rtl.must(rtl.try(strings.Fields(fmt.Sprintf("nextpnr-ice40 --hx8k --package ct256 --json pins.json "+
-			"--freq %d --timing-allow-fail --seed %d --report report.json", minMHz, seed))...))
+		d.must(d.try(strings.Fields(fmt.Sprintf("%s --json pins.json --freq %d --timing-allow-fail --seed %d --report report.json",
+			nextpnr, leastMHz, seed))...))
 		var report struct {
 			Fmax        map[string]struct{ Achieved float64 }
 			Utilization map[string]struct{ Used int }
 		}
-		rtl.must(json.Unmarshal(rtl.read("report.json"), &report))
+		d.must(json.Unmarshal(d.read("report.json"), &report))
 		if len(report.Fmax) != 1 {
 			t.Fatalf("want one clock, got %v", report.Fmax)
 		}
 		for _, clock := range report.Fmax {
-			t.Logf("seed %d: %.1f MHz, %d logic cells", seed, clock.Achieved, report.Utilization["ICESTORM_LC"].Used)
+			t.Logf("seed %d: %.1f MHz, %d logic cells", seed, clock.Achieved, report.Utilization[logicCell].Used)
 			mhz = append(mhz, clock.Achieved)
 		}
 	}
 	slices.Sort(mhz)
 	median := mhz[len(mhz)/2]
-	t.Logf("HX8K: median %.1f MHz", median)
-	if median < minMHz {
-		t.Errorf("want at least %d MHz", minMHz)
+	t.Logf("median %.1f MHz", median)
+	if median < float64(leastMHz) {
+		t.Errorf("want at least %d MHz", leastMHz)
 	}
 }

@@ -3,11 +3,15 @@ package hdl_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 // need skips a test that lacks its tools, or fails it if TRIT_REQUIRE_HDL=1.
@@ -18,12 +22,17 @@ func need(t *testing.T, tools ...string) {
 	}
 	for _, tool := range tools {
 		if _, err := exec.LookPath(tool); err != nil {
-			if os.Getenv("TRIT_REQUIRE_HDL") == "1" {
-				t.Fatalf("TRIT_REQUIRE_HDL=1, but: %v", err)
-			}
-			t.Skip(err)
+			missing(t, err.Error())
 		}
 	}
+}
+
+func missing(t *testing.T, reason string) {
+	t.Helper()
+	if os.Getenv("TRIT_REQUIRE_HDL") == "1" {
+		t.Fatal("TRIT_REQUIRE_HDL=1, but:", reason)
+	}
+	t.Skip(reason)
 }
 
 // A design is a folder that holds the RTL and the wrappers of testdata, with the
@@ -32,25 +41,30 @@ type design struct {
 	t       *testing.T
 	dir     string
 	rtl     []string
+	top     string
 	maxCols int
 	addSub  int
 }
 
 func newDesign(t *testing.T, maxCols, addSub int) *design {
 	t.Helper()
-	d := &design{t: t, dir: t.TempDir(), maxCols: maxCols, addSub: addSub}
+	d := &design{t: t, dir: t.TempDir(), top: "tritcore", maxCols: maxCols, addSub: addSub}
 	for _, folder := range []string{"rtl", "testdata"} {
 		if err := os.CopyFS(d.dir, os.DirFS(folder)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	files, err := os.ReadDir("rtl")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, f := range files {
-		d.rtl = append(d.rtl, f.Name())
-	}
+	d.rtl = slices.DeleteFunc(rtlFiles("*.sv"), func(name string) bool { return strings.HasPrefix(name, "tritcore_axi") })
+	return d
+}
+
+func rtlFiles(pattern string) []string { return testkit.Must(fs.Glob(os.DirFS("rtl"), pattern)) }
+
+// newWrapper is newDesign with tritcore_axi on top.
+func newWrapper(t *testing.T, maxCols, addSub int) *design {
+	t.Helper()
+	d := newDesign(t, maxCols, addSub)
+	d.top, d.rtl = "tritcore_axi", rtlFiles("*.sv")
 	return d
 }
 
@@ -100,7 +114,7 @@ func (d *design) must(err error) {
 
 // yosys reads the RTL and runs a script.
 func (d *design) yosys(script string) error {
-	prelude := fmt.Sprintf("read_verilog -sv %s; chparam -set MAX_COLS %d -set ADD_SUB %d tritcore; ",
-		strings.Join(d.rtl, " "), d.maxCols, d.addSub)
+	prelude := fmt.Sprintf("read_verilog -sv %s; chparam -set MAX_COLS %d -set ADD_SUB %d %s; ",
+		strings.Join(d.rtl, " "), d.maxCols, d.addSub, d.top)
 	return d.try("yosys", "-q", "-p", prelude+script)
 }

@@ -9,7 +9,7 @@ const (
 )
 
 // randomJob is valid, and rich in extreme activations and in sparse or full planes.
-func (d *driver) randomJob(rows, rowBeats int) job {
+func (d *player) randomJob(rows, rowBeats int) job {
 	j := job{words: make([]uint64, 8*rowBeats), beats: make([]beat, rows*rowBeats)}
 	extreme := d.chance(0.25)
 	for i := range j.words {
@@ -25,12 +25,12 @@ func (d *driver) randomJob(rows, rowBeats int) job {
 	return j
 }
 
-func (d *driver) randomMask() uint64 {
+func (d *player) randomMask() uint64 {
 	a, b := d.rng.Uint64(), d.rng.Uint64()
 	return [...]uint64{0, allLanes, a & b, a | b, a, a, a, a}[d.rng.IntN(8)]
 }
 
-func (d *driver) randomPace() pace {
+func (d *player) randomPace() pace {
 	stall := func() float64 { return [...]float64{0, 0, 0, 0.1, 0.5, 0.8}[d.rng.IntN(6)] }
 	return pace{x: stall(), w: stall(), y: stall(), burst: 20 * d.rng.IntN(2), awaitsValid: d.chance(0.1)}
 }
@@ -57,27 +57,27 @@ func laneJob(x func(lane int) int8) job {
 // A flaw turns a valid job into one that must raise err.
 type flaw struct {
 	name  string
-	spoil func(d *driver, j *job)
+	spoil func(d *player, j *job)
 }
 
 func flaws() []flaw {
 	return []flaw{
-		{"both planes", func(d *driver, j *job) {
+		{"both planes", func(d *player, j *job) {
 			b, lane := &j.beats[d.rng.IntN(len(j.beats))], uint64(1)<<d.rng.IntN(64)
 			b.pos, b.neg = b.pos|lane, b.neg|lane
 		}},
-		{"vector of part of a beat", func(d *driver, j *job) {
+		{"vector of part of a beat", func(d *player, j *job) {
 			j.words = j.words[:len(j.words)-1-d.rng.IntN(7)]
 		}},
-		{"vector a few words too long", func(d *driver, j *job) {
+		{"vector a few words too long", func(d *player, j *job) {
 			*j = d.randomJob(1, d.maxBeats())
 			j.words = append(j.words, j.words[:1+d.rng.IntN(7)]...)
 		}},
-		{"vector a beat too long", func(d *driver, j *job) {
+		{"vector a beat too long", func(d *player, j *job) {
 			*j = d.randomJob(1, d.maxBeats())
 			j.words = append(j.words, j.words[:8]...)
 		}},
-		{"matrix ends inside a row", func(d *driver, j *job) {
+		{"matrix ends inside a row", func(d *player, j *job) {
 			// Where rows are one beat long, this leaves a vector that is too long.
 			rowBeats := max(2, len(j.words)/8)
 			*j = d.randomJob(2, rowBeats)
@@ -87,7 +87,7 @@ func flaws() []flaw {
 }
 
 // tour visits every feature once, in few enough cycles for a slow simulator.
-func (d *driver) tour() {
+func (d *player) tour() {
 	short := min(3, d.maxBeats())
 	d.run(pace{}, laneJob(func(lane int) int8 { return int8(37*lane - 128) }), extremeJob(allMinus128, d.maxBeats()))
 	d.run(pace{x: 0.3, w: 0.3, y: 0.7}, d.randomJob(20, 1), d.randomJob(6, short), d.randomJob(1, 1))
@@ -107,7 +107,7 @@ func (d *driver) tour() {
 
 // sweep tries every lane with every activation and with both planes set, every
 // row length, and a reset in every cycle of a job.
-func (d *driver) sweep() {
+func (d *player) sweep() {
 	for v := range 256 {
 		d.run(pace{}, laneJob(func(lane int) int8 { return int8(v + 5*lane) }))
 	}
@@ -135,7 +135,7 @@ func (d *driver) sweep() {
 
 // soak adds random traffic, with flaws and resets, until the core has taken at
 // least so many more beats.
-func (d *driver) soak(beats int) {
+func (d *player) soak(beats int) {
 	flaws := flaws()
 	for beats > 0 {
 		jobs := make([]job, 1+d.rng.IntN(4))

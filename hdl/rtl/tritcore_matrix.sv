@@ -12,6 +12,7 @@ module tritcore_matrix #(
 
     input  wire  [127:0]      s_w_tdata,
     input  wire               s_w_tlast,
+    input  wire               s_w_ends_sum,  // although the row may go on
     input  wire               s_w_tvalid,
     output logic              s_w_tready,
 
@@ -25,7 +26,7 @@ module tritcore_matrix #(
     output logic [63:0]       pos,
     output logic [63:0]       neg,
     output logic              valid,
-    output logic              ends_row,
+    output logic              ends_sum,
     output logic              ends_matrix
 );
   logic running_q;
@@ -54,7 +55,7 @@ module tritcore_matrix #(
     if (advance) begin
       {neg, pos}  <= s_w_tdata;
       valid       <= take;
-      ends_row    <= at_row_end_q || s_w_tlast;
+      ends_sum    <= at_row_end_q || s_w_tlast || s_w_ends_sum;
       ends_matrix <= s_w_tlast;
     end
     if (rst) valid <= 1'b0;
