@@ -6,6 +6,7 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/cpu"
 	"github.com/tritfmt/tritfmt/internal/sample"
+	"github.com/tritfmt/tritfmt/internal/tokenizer"
 )
 
 // runAhead is how many tokens a request may choose that its caller has not taken yet.
@@ -36,12 +37,13 @@ type chooser struct {
 	keepLogits  bool
 	topLogprobs int // -1 for no probabilities at all
 	softmax     sample.Softmax
+	tokenizer   *tokenizer.Tokenizer
 }
 
 func (m *Model) newChooser(r *Request, prompt Prompt, limit int, atLimit StopReason) (*chooser, error) {
 	c := &chooser{
 		queue: make(queue[choice], runAhead), kernel: m.kernel, sampler: sample.New(r.sampling(), m.kernel, prompt.IDs),
-		left: limit, atLimit: atLimit, keepLogits: r.KeepLogits, topLogprobs: -1,
+		left: limit, atLimit: atLimit, keepLogits: r.KeepLogits, topLogprobs: -1, tokenizer: m.text.tokenizer,
 	}
 	if !r.IgnoreEnd {
 		c.ends = prompt.ends
@@ -86,10 +88,18 @@ func (c *chooser) choose(result *choice, logits []float32) bool {
 		result.stop = ""
 	}
 	if c.topLogprobs >= 0 {
-		result.chosen = Candidate{id, c.softmax.Log(id)}
+		result.chosen = c.candidate(id)
 		for _, id := range c.softmax.Likeliest(c.topLogprobs) {
-			result.top = append(result.top, Candidate{id, c.softmax.Log(id)})
+			result.top = append(result.top, c.candidate(id))
 		}
 	}
 	return true
+}
+
+func (c *chooser) candidate(id int) Candidate {
+	candidate := Candidate{ID: id, Logprob: c.softmax.Log(id)}
+	if c.tokenizer != nil {
+		candidate.Bytes = c.tokenizer.AppendBytes(nil, id)
+	}
+	return candidate
 }

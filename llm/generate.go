@@ -28,6 +28,9 @@ func (m *Model) Generate(ctx context.Context, r Request, emit func(Token) error)
 	if err != nil {
 		return Result{}, err
 	}
+	if !r.IgnoreEnd && r.Schema == nil {
+		r.Stop = slices.Concat(r.Stop, prompt.stops)
+	}
 	limit, atLimit := r.MaxTokens, StopMaxTokens
 	if room := m.weights.Context - len(prompt.IDs); limit == 0 || room < limit {
 		limit, atLimit = room, StopContext

@@ -71,6 +71,7 @@ type Token struct {
 type Candidate struct {
 	ID      int
 	Logprob float64
+	Bytes   []byte // its spelling, which may be part of a character
 }
 
 // A StopReason says why a continuation ended.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -26,31 +27,41 @@ func (t *text) load(f *tritfmt.File, files fs.FS, o Options) (err error) {
 	if o.NoTokenizer {
 		return nil
 	}
-	if files == nil {
-		if files, err = findTokenizer(f, o.Tokenizer); err != nil {
-			return err
+	switch {
+	case files != nil:
+	case o.Tokenizer != "":
+		files, err = tokenizer.FS(o.Tokenizer)
+	default:
+		files, err = bundle.Inside(f)
+		if path, _ := f.Source(); err != nil {
+			return inFile(path, err)
 		}
 	}
-	t.tokenizer, err = tokenizer.LoadFS(files)
+	if files != nil && err == nil {
+		t.tokenizer, err = tokenizer.LoadFS(files)
+	} else if err == nil {
+		t.tokenizer, err = loadBeside(f)
+	}
 	// A template that cannot be used is no reason to refuse a plain prompt.
 	t.format = sync.OnceValues(func() (*chat.Format, error) { return chat.New(t.tokenizer) })
 	return err
 }
 
-func findTokenizer(f *tritfmt.File, named string) (fs.FS, error) {
-	if named != "" {
-		return tokenizer.FS(named)
-	}
-	path, _ := f.Source()
-	switch files, err := bundle.Inside(f); {
-	case err != nil:
-		return nil, inFile(path, err)
-	case files != nil:
-		return files, nil
-	case path == "":
+// loadBeside loads the tokenizer in the folder beside a model's file.
+func loadBeside(f *tritfmt.File) (*tokenizer.Tokenizer, error) {
+	path, opened := f.Source()
+	if opened == nil {
 		return nil, fmt.Errorf("the model has no bundled tokenizer (%w); convert it with --bundle", fs.ErrNotExist)
 	}
-	return bundle.Beside(path)
+	files, err := bundle.Beside(path)
+	if err != nil {
+		return nil, err
+	}
+	t, err := tokenizer.LoadFS(files)
+	if now, statErr := os.Stat(path); statErr != nil || !os.SameFile(opened, now) {
+		return nil, fmt.Errorf("%s was replaced after it was opened, so the tokenizer beside it may be another model's; try again", path)
+	}
+	return t, err
 }
 
 // Encode returns the ids of a text, with BOS if the tokenizer adds one. Special tokens
@@ -86,7 +97,8 @@ type Prompt struct {
 	// Warning is what a person should know about the chat template, or "".
 	Warning string
 
-	ends []int // the tokens that end the continuation
+	ends  []int    // the tokens that end the continuation
+	stops []string // and the text that does, for a template that has no token for that
 }
 
 // Prompt encodes a request's Prompt, Messages or IDs as Generate would, and checks that they fit the context.
@@ -131,7 +143,8 @@ func (m *Model) chatPrompt(r Request) (p Prompt, err error) {
 	if p.IDs, err = format.Prompt(messages, options); err != nil {
 		return p, err
 	}
-	p.Warning, p.ends = format.Warning(), format.EndTokens()
+	p.Warning, p.ends, p.stops = format.Warning(), format.EndTokens(), format.StopStrings()
+	p.ThinkingStart, p.ThinkingEnd, p.Thinking = format.Thinking(p.IDs)
 	return p, nil
 }
 

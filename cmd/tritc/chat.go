@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	"github.com/tritfmt/tritfmt/llm"
@@ -35,16 +34,20 @@ func chatCommand() command {
 					return err
 				}
 				r.Messages = opening(*system)
-				return model.with(c, args, func(m *llm.Model) error {
-					talk := &conversation{model: m, request: r, opening: len(r.Messages)}
-					if err := c.checkTemplate(m, talk.asking("Hello", 0)); err != nil {
-						return err
-					}
-					if isTerminal(c.stdin) {
-						return chatOnTerminal(c, talk)
-					}
-					return chatFromPipe(c, talk)
-				})
+				withConversation := func(use func(*conversation) error) error {
+					return model.with(c, args, func(m *llm.Model) error {
+						talk := &conversation{model: m, request: r, opening: len(r.Messages)}
+						if err := c.checkTemplate(m, talk.asking("Hello", 0)); err != nil {
+							return err
+						}
+						return use(talk)
+					})
+				}
+				if isTerminal(c.stdin) {
+					return chatOnTerminal(c, withConversation)
+				}
+				ctx := c.abortable()
+				return withConversation(func(talk *conversation) error { return chatFromPipe(ctx, c, talk) })
 			}
 		},
 	}
@@ -73,8 +76,8 @@ func plainLines(in io.Reader, prompts io.Writer) lineReader {
 	}
 }
 
-func chatFromPipe(c *console, talk *conversation) error {
-	ctx, read := c.abortable(), plainLines(c.stdin, io.Discard)
+func chatFromPipe(ctx context.Context, c *console, talk *conversation) error {
+	read := plainLines(c.stdin, io.Discard)
 	for {
 		line, err := unblocked(ctx, func() (string, error) { return read("") })
 		switch command := strings.TrimSpace(line); {
@@ -107,83 +110,4 @@ func answer(ctx context.Context, c *console, talk *conversation, message string)
 		c.notef("the answer reached the model's context length")
 	}
 	return err
-}
-
-func chatOnTerminal(c *console, talk *conversation) error {
-	read, restore := c.terminalLines()
-	defer restore()
-	ctx, interrupts := c.abortOn(terminations(), restore), catchInterrupts()
-	defer interrupts.stop()
-	for {
-		line, err := unblocked(ctx, func() (string, error) { return read("> ") })
-		command := strings.TrimSpace(line)
-		if strings.HasPrefix(command, fence) && err == nil {
-			line, err = unblocked(ctx, func() (string, error) { return readBlock(read, line) })
-		}
-		switch {
-		case errors.Is(err, errLineDropped):
-			fmt.Fprintln(c.stderr, "Ctrl-D or /quit ends the chat.")
-		case errors.Is(err, io.EOF), command == "/quit":
-			return nil
-		case err != nil:
-			return err
-		case command == "/clear":
-			talk.clear()
-		case command == "/help", command == "/?":
-			fmt.Fprintln(c.stderr, chatHelp)
-		case commandLike.MatchString(command):
-			c.notef("unknown command %q; /help lists them", command)
-		case strings.TrimSpace(line) != "":
-			turn, done := interrupts.during(ctx)
-			err = answerOnTerminal(turn, c, talk, line)
-			if done(); err != nil && (ctx.Err() != nil || !errors.Is(err, context.Canceled)) {
-				return err
-			}
-		}
-	}
-}
-
-// commandLike matches a word after a slash, but not a path such as /etc/hosts.
-var commandLike = regexp.MustCompile(`^/[A-Za-z]+( [^\n]*)?$`)
-
-// answerOnTerminal refuses a bad message with a note, so that the chat goes on.
-func answerOnTerminal(ctx context.Context, c *console, talk *conversation, message string) error {
-	forgotten, err := talk.makeRoom(message)
-	if forgotten > 0 {
-		c.notef("the context is full, so the oldest turns are forgotten: %d", forgotten)
-	}
-	if err == nil {
-		err = answer(ctx, c, talk, message)
-	}
-	if errors.Is(err, llm.ErrRequest) || errors.Is(err, llm.ErrCacheFull) {
-		c.notef("%v; the message is left out", err)
-		return nil
-	}
-	return err
-}
-
-const fence = `"""`
-
-// readBlock returns the text from the fence that first starts with, up to the next line that ends with one.
-func readBlock(read lineReader, first string) (string, error) {
-	_, text, _ := strings.Cut(first, fence)
-	for len(text) <= maxTextBytes {
-		if body, closed := strings.CutSuffix(strings.TrimRight(text, " \t\n"), fence); closed {
-			return strings.Trim(body, "\n"), nil
-		}
-		line, err := read(". ")
-		if errors.Is(err, io.EOF) {
-			return "", errLineDropped
-		} else if err != nil {
-			return "", err
-		}
-		text += "\n" + line
-	}
-	return text, nil
-}
-
-var errLineDropped = errors.New("the line was dropped")
-
-func (c *console) terminalLines() (read lineReader, restore func()) {
-	return plainLines(c.stdin, c.stderr), func() {}
 }

@@ -1,15 +1,19 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
 	"io"
 	"os"
-	"os/signal"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/tritfmt/tritfmt/internal/convert"
+	"github.com/tritfmt/tritfmt/internal/model/modeltest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
@@ -27,31 +31,6 @@ func (w *hookedWriter) Write(p []byte) (int, error) {
 	return w.Builder.Write(p)
 }
 
-func TestCtrlCStopsTheAnswerNotTheChat(t *testing.T) {
-	const script = "where is the river?\n/clear\nwhere is the river?\n"
-	args := []string{"chat", promisedModel, "--temperature", "0", "--max-tokens", "12"}
-	twice, _ := piped(t, exitOK, script, args...)
-	answer := twice[:len(twice)/2]
-	delivered := make(chan os.Signal, 1)
-	signal.Notify(delivered, os.Interrupt)
-	defer signal.Stop(delivered)
-	// The chat sees the signal on another goroutine, so allow it longer until that is inside the first answer.
-	for wait := 10 * time.Millisecond; wait < time.Minute; wait *= 4 {
-		out := &hookedWriter{first: func() {
-			testkit.Check(t, syscall.Kill(os.Getpid(), syscall.SIGINT))
-			<-delivered
-			time.Sleep(wait)
-		}}
-		if status := run(args, strings.NewReader(script), out, io.Discard); status != exitOK {
-			t.Fatalf("exited with %d", status)
-		}
-		if cut, ok := strings.CutSuffix(out.String(), answer); ok && len(cut) < len(answer)/2 {
-			return
-		}
-	}
-	t.Error("never saw a cut answer and then a whole one")
-}
-
 func TestAModelThatShrinksFailsTheRun(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "m.trit")
 	testkit.Check(t, os.WriteFile(path, testkit.Must(os.ReadFile(promisedModel)), 0o666))
@@ -62,4 +41,113 @@ func TestAModelThatShrinksFailsTheRun(t *testing.T) {
 		t.Errorf("exited with %d", status)
 	}
 	wantText(t, stderr.String(), path, "truncated")
+}
+
+// A seat is a chat in a process of its own, seen from its terminal.
+type seat struct {
+	*testing.T
+	process *exec.Cmd
+	keys    *os.File
+	screen  *bufio.Reader
+}
+
+func sitDown(t *testing.T, args ...string) seat {
+	keys, terminal := testkit.Terminal(t)
+	cmd := childCommand(t, append([]string{"chat", "--temperature", "0"}, args...)...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = terminal, terminal, terminal
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	launch(t, cmd)
+	s := seat{t, cmd, keys, bufio.NewReader(keys)}
+	s.enter("", "> ")
+	return s
+}
+
+// enter types keys, and returns what is then shown, up to some words.
+func (s seat) enter(keys, words string) string {
+	s.Helper()
+	go func() { _, _ = s.keys.WriteString(keys) }() // a long text is echoed while it is typed
+	giveUp := time.AfterFunc(30*time.Second, func() { _ = s.process.Process.Kill(); _, _ = s.process.Stdout.Write([]byte{0xff}) })
+	defer giveUp.Stop()
+	var shown []byte
+	for !bytes.HasSuffix(shown, []byte(words)) {
+		b, err := s.screen.ReadByte()
+		if err != nil || b == 0xff {
+			s.Fatalf("never saw %q, only %q", words, shown)
+		}
+		shown = append(shown, b)
+	}
+	return string(shown)
+}
+
+// roomyModel has a long context. If it is endless, its head is zeros, and it says "!" for ever.
+func roomyModel(t *testing.T, endless bool) string {
+	file := modeltest.Converted(t, convert.Options{Input: testdata + "models/llama-packed", Bundle: true})
+	return modeltest.Saved(t, modeltest.Edited(t, file, func(p modeltest.Parts) {
+		if p.Config["max_position_embeddings"] = 1 << 16; endless {
+			clear(p.Tensors["lm_head.weight"].Data)
+		}
+	}))
+}
+
+func TestATerminalGivesWholeMessages(t *testing.T) {
+	model, lines := roomyModel(t, false), "the river\nthe stone"
+	long := strings.Repeat("the river carries the stone ", 150) + "to the garden"
+	s := sitDown(t, model, "--max-tokens", "6")
+	for keys, message := range map[string]string{
+		long: long, "\x1b[200~the river\rthe stone\x1b[201~": lines, `"""` + "\rthe river\rthe stone" + `"""`: lines, "river\x01the ": "the river",
+	} {
+		var want strings.Builder
+		testkit.Must(controlEscaper{&want}.Write([]byte(decode[runOutput](t, "run", model, "--chat", "--prompt", message, "--temperature", "0", "--max-tokens", "6").Text)))
+		wantText(t, strings.ReplaceAll(s.enter("/clear\r"+keys+"\r", "--max-tokens"), "\r", ""), want.String()+"\n")
+	}
+	s.enter("/quit\r", "VmHWM")
+	testkit.Check(t, s.process.Wait())
+}
+
+func TestATerminalChatGoesOn(t *testing.T) {
+	s := sitDown(t, promisedModel, "--max-tokens", "20", "--system", "Keep it small.")
+	s.enter("/help\r", "/clear")
+	s.enter("/exit\r", `unknown command "/exit"`)
+	s.enter(strings.Repeat("x ", 300)+"\r", "the message is left out")
+	s.enter(strings.Repeat(strings.Repeat("x ", 30)+"\r", 4), "the oldest turns are forgotten")
+	s.enter("/quit\r", "VmHWM")
+	testkit.Check(t, s.process.Wait())
+}
+
+func TestCtrlCStopsTheAnswerNotTheChat(t *testing.T) {
+	s := sitDown(t, roomyModel(t, true), "--max-tokens", "60000")
+	s.enter("the river\r", "!!!")
+	if shown := s.enter("\x03", "> "); strings.Contains(shown, "--max-tokens") {
+		t.Error("the answer went on")
+	}
+	s.enter("/help\r", "/clear")
+	testkit.Check(t, s.process.Process.Signal(syscall.SIGTERM))
+	s.enter("", "\x1b[?2004l") // the terminal is put back
+	if err := s.process.Wait(); s.process.ProcessState.ExitCode() != exitFailed {
+		t.Errorf("after SIGTERM: %v", err)
+	}
+}
+
+func TestSignalsEndAStuckCommand(t *testing.T) {
+	model := roomyModel(t, true)
+	for name, c := range map[string]struct {
+		signal os.Signal
+		args   []string
+	}{
+		"a chat that waits for input": {os.Interrupt, []string{"chat", model, "--max-tokens", "2"}},
+		"a chat that is answering":    {os.Interrupt, []string{"chat", model, "--max-tokens", "60000", "--temperature", "0"}},
+		"a run that nobody reads":     {syscall.SIGTERM, []string{"run", model, "--prompt", "x", "--max-tokens", "3000", "--ignore-eos", "--json"}},
+	} {
+		cmd := childCommand(t, c.args...)
+		in, out := testkit.Must(cmd.StdinPipe()), testkit.Must(cmd.StdoutPipe())
+		const setPipeSize, page = 1031, 4096 // the result does not fit
+		_, _, _ = syscall.Syscall(syscall.SYS_FCNTL, out.(*os.File).Fd(), setPipeSize, page)
+		launch(t, cmd)
+		testkit.Must(io.WriteString(in, "the river\n"))
+		testkit.Must(out.Read(make([]byte, 1)))
+		testkit.Check(t, cmd.Process.Signal(c.signal))
+		if err := cmd.Wait(); cmd.ProcessState.ExitCode() != exitFailed {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
 }

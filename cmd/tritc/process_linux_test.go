@@ -17,7 +17,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-	"unsafe"
 
 	"github.com/tritfmt/tritfmt"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
@@ -48,14 +47,25 @@ type child struct {
 
 func start(t *testing.T, args ...string) *child {
 	t.Helper()
-	c := &child{Cmd: exec.CommandContext(t.Context(), os.Args[0], args...)}
-	c.Env, c.Stderr = append(os.Environ(), "TRITC_TEST_CHILD=1"), &c.stderr
-	err := c.Start()
+	c := &child{Cmd: childCommand(t, args...)}
+	c.Stderr = &c.stderr
+	launch(t, c.Cmd)
+	return c
+}
+
+func childCommand(t *testing.T, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
+	cmd.Env = append(os.Environ(), "TRITC_TEST_CHILD=1", "TERM=xterm")
+	return cmd
+}
+
+func launch(t *testing.T, cmd *exec.Cmd) {
+	t.Helper()
+	err := cmd.Start()
 	if errors.Is(err, syscall.ENOEXEC) {
 		t.Skip("the test binary runs under an emulator and cannot start itself")
 	}
 	testkit.Check(t, err)
-	return c
 }
 
 // finish waits for an exit status, which is -1 after a kill, and returns stderr.
@@ -209,23 +219,13 @@ func TestAFileThatShrinksFailsTheJob(t *testing.T) {
 }
 
 func TestProgressIsDrawnOnATerminal(t *testing.T) {
-	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR, 0)
-	if err != nil {
-		t.Skip("no pseudo-terminals here:", err)
-	}
-	var number uint32 // 0 unlocks the terminal; then it receives the terminal's number
-	for _, request := range []uintptr{syscall.TIOCSPTLCK, syscall.TIOCGPTN} {
-		if _, _, errno := syscall.Syscall(syscall.SYS_IOCTL, screen.Fd(), request, uintptr(unsafe.Pointer(&number))); errno != 0 {
-			t.Skip("no pseudo-terminals here:", errno)
-		}
-	}
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_WRONLY|syscall.O_NOCTTY, 0)
-	testkit.Check(t, err)
+	screen, terminal := testkit.Terminal(t)
 	output := filepath.Join(t.TempDir(), "m.trit")
 	for _, c := range []struct{ args, stages []string }{
 		{[]string{"convert", "--verify", "--input", conformance + "convert/checkpoint", "--output", output}, []string{"writing", "verifying", "comparing"}},
 		{[]string{"upgrade", "--input", conformance + "convert/v0.trit", "--output", output}, []string{"writing"}},
 		{[]string{"verify", output}, []string{"verifying"}},
+		{[]string{"eval", promisedModel, "--file", testdata + "models/packed/config.json"}, []string{"scoring"}},
 	} {
 		run(c.args, nil, io.Discard, terminal)
 		fmt.Fprint(terminal, "\x00")
@@ -233,5 +233,4 @@ func TestProgressIsDrawnOnATerminal(t *testing.T) {
 		testkit.Check(t, err)
 		wantText(t, drawn, append(c.stages, "100%", "B/s", "left", "  \r")...)
 	}
-	testkit.Check(t, errors.Join(terminal.Close(), screen.Close()))
 }

@@ -6,11 +6,13 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/model/modeltest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
@@ -102,6 +104,12 @@ func TestRunFailures(t *testing.T) {
 		{exitUsage, "", "--json", []string{promisedModel, "--logits"}},
 		{exitUsage, "", "--temperature", []string{promisedModel, "--temperature", "NaN"}},
 		{exitUsage, "", "--top-p", []string{promisedModel, "--top-p", "1.5"}},
+		{exitFailed, "\xff\xfex\x00", "UTF-16", []string{promisedModel}},
+		{exitFailed, "x", "cache's budget", []string{promisedModel, "--cache-size", "1kB"}},
+		{exitUsage, "", "500MB", []string{promisedModel, "--cache-size", "lots"}},
+		{exitUsage, "", "f32 or f16", []string{promisedModel, "--kv", "q8"}},
+		{exitUsage, "", "--chat", []string{promisedModel, "--system", "x"}},
+		{exitUsage, "", "--demo", []string{promisedModel, "--demo"}},
 		{exitUsage, "", "threads", []string{promisedModel, "--threads", "-1"}},
 	} {
 		stdout, stderr := piped(t, c.status, c.stdin, append([]string{"run"}, c.args...)...)
@@ -122,6 +130,63 @@ func TestChatAnswersAsTheTemplateWould(t *testing.T) {
 	}
 	_, stderr := piped(t, exitFailed, strings.Repeat("x ", 300), "chat", promisedModel)
 	wantText(t, stderr, "context length")
+}
+
+// The text is that of the first release, whose seed served all turns in order.
+func TestAChatKeepsItsTextForASeed(t *testing.T) {
+	got, _ := piped(t, exitOK, "\ufeffhi\nthe river\nmore\n", "chat", promisedModel, "--seed", "1", "--max-tokens", "4", "--temperature", "2")
+	if want := "O\ufffdX*\nW> light\ufffd\n mode\ufffd\ufffdetO\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestRunAnswersOneInstruction(t *testing.T) {
+	want := testkit.ReadJSON[struct{ Chat struct{ IDs []int } }](t, testdata+"models/packed/expected.json").Chat.IDs
+	chat := []string{"run", promisedModel, "--chat", "--system", "Keep it small.", "--max-tokens", "0"}
+	if got := decode[runOutput](t, append(chat, "--prompt", "where is the river?")...); !slices.Equal(got.PromptIDs, want) || got.IDs == nil || len(got.IDs) != 0 {
+		t.Errorf("got %v and %v, want %v and none", got.PromptIDs, got.IDs, want)
+	}
+	document := filepath.Join(t.TempDir(), "notes.txt")
+	testkit.Check(t, os.WriteFile(document, []byte("\ufeffthe stone\r\n"), 0o666))
+	joined := decode[runOutput](t, append(chat, "--prompt", "the stone\n\nwhere?")...)
+	stdin, _ := piped(t, exitOK, "the stone\n", append(chat, "--file", "-", "--prompt", "where?", "--json")...)
+	if got := decode[runOutput](t, append(chat, "--file", document, "--prompt", "where?")...); !slices.Equal(got.PromptIDs, joined.PromptIDs) {
+		t.Errorf("with a document: %v, want %v", got.PromptIDs, joined.PromptIDs)
+	}
+	wantText(t, stdin, toJSON(joined.PromptIDs))
+}
+
+func TestRunStopsAndSuggestsChat(t *testing.T) {
+	want := testkit.ReadJSON[struct {
+		Prompt string
+		IDs    []int  `json:"greedy_ids"`
+		Text   string `json:"greedy_text"`
+	}](t, testdata+"models/packed/expected.json")
+	greedy := []string{"--prompt", want.Prompt, "--temperature", "0", "--max-tokens", "16"}
+	run := func(more ...string) runOutput {
+		return decode[runOutput](t, slices.Concat([]string{"run", promisedModel}, greedy, more)...)
+	}
+	before, _, _ := strings.Cut(want.Text, "BX")
+	if got := run("--stop", "BX", "--stop", "never"); got.Text != before || got.Stop != "stop" {
+		t.Errorf("stopped for %s after %q", got.Stop, got.Text)
+	}
+	if run("--repeat-penalty", "1.5").Text == want.Text || run("--temperature", "9", "--min-p", "1").Text != want.Text {
+		t.Error("a penalty should change the text, and a min-p of 1 should be greedy")
+	}
+
+	silent := modeltest.Saved(t, modeltest.Edited(t, testkit.Must(os.ReadFile(promisedModel)), modeltest.Key("eos_token_id", want.IDs[0])))
+	stdout, stderr := tritc(t, exitOK, append([]string{"run", silent, "--tokenizer", testdata + "models/packed"}, greedy...)...)
+	if wantText(t, stderr, "--chat"); stdout != "" {
+		t.Errorf("printed %q after an end token", stdout)
+	}
+}
+
+func TestTheDemoSpeaksEnglish(t *testing.T) {
+	stdout, _ := tritc(t, exitOK, "run", "--demo", "--seed", "1")
+	common := regexp.MustCompile(`\b(the|and|to|of|I|was|a|not|you|she|it|be)\b`)
+	if words := len(strings.Fields(stdout)); words < 8 || len(common.FindAllString(stdout, -1)) < words/8 {
+		t.Errorf("printed %q", stdout)
+	}
 }
 
 func TestControlCharactersAreEscaped(t *testing.T) {
@@ -157,6 +222,12 @@ func TestBenchModel(t *testing.T) {
 	_, stderr := tritc(t, exitFailed, "bench", promisedModel, "--prompt-tokens", "257")
 	wantText(t, stderr, "context length")
 	tritc(t, exitUsage, "bench", "--max-tokens", "1")
+
+	bare := modeltest.Saved(t, testkit.Must(os.ReadFile(promisedModel))) // it needs no tokenizer
+	got = decode[map[string]any](t, "bench", bare, "--sequences", "3", "--depth", "100", "--prompt-tokens", "0", "--kv", "f16")
+	if wantPositive(t, got, "decode_tokens_per_second"); got["sequences"] != 3.0 || got["depth"] != 100.0 || got["prefill_tokens_per_second"] != 0.0 {
+		t.Errorf("got %v", got)
+	}
 }
 
 func TestBenchKernels(t *testing.T) {

@@ -74,13 +74,15 @@ func catchInterrupts() *interrupter {
 // during returns a context that Ctrl-C ends, until done is called.
 func (i *interrupter) during(parent context.Context) (ctx context.Context, done func()) {
 	ctx, cancel := context.WithCancel(parent)
-	set := func(to context.CancelFunc) {
-		i.mu.Lock()
-		defer i.mu.Unlock()
-		i.cancel = to
-	}
-	set(cancel)
-	return ctx, func() { set(nil); cancel() }
+	i.set(cancel)
+	return ctx, func() { i.set(nil); cancel() }
+}
+
+// set says what Ctrl-C does from now on; nil is nothing.
+func (i *interrupter) set(cancel func()) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.cancel = cancel
 }
 
 func (i *interrupter) stop() {

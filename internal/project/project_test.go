@@ -82,7 +82,7 @@ func TestAPI(t *testing.T) {
 	needToolchain(t)
 	var api []string
 	source := importer.ForCompiler(token.NewFileSet(), "source", nil)
-	for _, path := range []string{module, module + "/hdl"} {
+	for _, path := range []string{module, module + "/hdl", module + "/llm"} {
 		api = append(api, exported(testkit.Must(source.Import(path)))...)
 	}
 	testkit.WantPromised(t, root+"/testdata/promised/api.txt", api)
@@ -93,7 +93,7 @@ func TestLibraryStandsAlone(t *testing.T) {
 	if modules := strings.Fields(runIn(t, root, "go", "list", "-m", "all")); len(modules) != 1 {
 		t.Errorf("the module requires %q", modules[1:])
 	}
-	allowed := []string{"atomicfile", "bf16", "cpu", "mmap", "pool", "progress", "regular", "vec"}
+	allowed := []string{"atomicfile", "bf16", "cpu", "fnv", "mmap", "pool", "progress", "regular", "vec"}
 	for _, path := range strings.Fields(runIn(t, root, "go", "list", "-deps", ".")) {
 		name, ours := strings.CutPrefix(path, module+"/internal/")
 		if ours && !slices.Contains(allowed, name) || slices.Contains([]string{"net", "os/exec", "encoding/json", "runtime/cgo"}, path) {

@@ -63,7 +63,7 @@ type Job struct {
 	finished    bool
 	guesser     draft.Guesser
 	span        []int   // the tokens of this pass, drafts included
-	occurred    []int32 // scratch for the head
+	penalised   []int32 // the tokens whose logits the client may change
 }
 
 func newJob(s *Scheduler, r Request) *Job {
@@ -103,6 +103,18 @@ func (j *Job) pending() []int {
 // decoding reports whether the job has chosen a token, and needs only a few computed to choose another.
 func (j *Job) decoding() bool {
 	return j.sequence != nil && len(j.request.Tokens) > j.prompt && len(j.pending()) <= 4*draft.MaxTokens
+}
+
+// listPenalised notes every token that may have occurred by the end of this pass.
+func (j *Job) listPenalised() {
+	if j.penalised = j.penalised[:0]; !j.request.Penalised {
+		return
+	}
+	for _, ids := range [][]int{j.request.Tokens, j.span} {
+		for _, id := range ids {
+			j.penalised = append(j.penalised, int32(id))
+		}
+	}
 }
 
 // leaveCache gives up the job's room. What it computed stays there for as long as nobody needs the room.

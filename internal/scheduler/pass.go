@@ -64,6 +64,9 @@ func (s *Scheduler) runPass() error {
 	if p.onlyDecodes {
 		s.meter.Record(tokens, time.Since(start))
 	}
+	if p.onlyDecodes && p.steps[0].job.request.Top > 0 {
+		s.head.prepare(s.building, s.signal) // no sooner, so that it never delays a first token
+	}
 	s.counts.Passes, s.counts.Tokens = s.counts.Passes+1, s.counts.Tokens+int64(tokens)
 	s.publish() // a caller that has its outputs finds them counted
 	s.runner.Engine().Each(len(p.steps), p.deliverTask)

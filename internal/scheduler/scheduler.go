@@ -48,16 +48,17 @@ type Scheduler struct {
 	stats    Stats
 
 	// The rest belongs to the scheduler's goroutine.
-	options Options
-	model   *model.Model
-	runner  *model.Runner
-	cache   *kv.Cache
-	head    head
-	meter   draft.Meter
-	jobs    []*Job // oldest first
-	pass    pass
-	starved *Job // the oldest job that has found no room in the cache
-	counts  Stats
+	options  Options
+	model    *model.Model
+	runner   *model.Runner
+	cache    *kv.Cache
+	head     head
+	building context.Context // ends when the screen is no longer wanted
+	meter    draft.Meter
+	jobs     []*Job // oldest first
+	pass     pass
+	starved  *Job // the oldest job that has found no room in the cache
+	counts   Stats
 }
 
 // New starts a scheduler, which takes over the runner and the cache.
@@ -108,11 +109,14 @@ func (s *Scheduler) signal() {
 
 func (s *Scheduler) run() {
 	defer close(s.stopped)
+	var stopBuilding context.CancelFunc
+	s.building, stopBuilding = context.WithCancel(s.ctx)
 	err := s.guarded()
 	if s.ctx.Err() != nil {
 		err = ErrClosed
 	}
-	s.head.close()
+	stopBuilding()
+	s.head.wait()
 	s.runner.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -176,7 +180,7 @@ func (s *Scheduler) publish() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stats = s.counts
-	s.stats.CacheBytes, s.stats.Profile = s.cache.Bytes(), s.runner.Profile
+	s.stats.CacheBytes, s.stats.Preparing, s.stats.Profile = s.cache.Bytes(), s.head.preparing(), s.runner.Profile
 	for _, j := range s.jobs {
 		if j.sequence != nil {
 			s.stats.Running++
