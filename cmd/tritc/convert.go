@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"path"
+	"runtime/debug"
 
 	"github.com/tritfmt/tritfmt"
 	v0 "github.com/tritfmt/tritfmt/cmd/tritc/internal/v0"
@@ -58,6 +59,8 @@ func conversionFlags(flags *flag.FlagSet, opts *convert.Options) {
 
 // runConversion converts a checkpoint under a progress bar, and prints the result.
 func runConversion(ctx context.Context, c *console, opts *convert.Options) error {
+	// Only the tokenizer makes garbage, and with 250,000 tokens it would double the peak memory.
+	defer debug.SetGCPercent(debug.SetGCPercent(25))
 	opts.CanRun = func(f *tritfmt.File) error {
 		_, err := model.Load(f, model.Options{})
 		return err

@@ -11,14 +11,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
-	"github.com/tritfmt/tritfmt/internal/mmap"
 )
 
 // Options describe one conversion. Only Input and Output are required.
@@ -139,7 +136,7 @@ func publish(ctx context.Context, model *checkpoint.Model, sources *checkpoint.F
 		}
 	}
 	if opts.CanRun != nil {
-		if err := withWritten(out.model.File, opts.tryToRun); err != nil {
+		if err := withWritten(out.model.File, func(f *tritfmt.File, _ []byte) error { return opts.CanRun(f) }); err != nil {
 			model.Warnf("tritc cannot run this model: %v", err)
 		}
 	}
@@ -149,36 +146,4 @@ func publish(ctx context.Context, model *checkpoint.Model, sources *checkpoint.F
 	}
 	result.TokenizerDir, result.Warnings, result.Notes = out.tokenizerDir, model.Warnings, model.Notes
 	return result, nil
-}
-
-// withWritten lends a written file to use, along with the mapping that holds it.
-// Errors do not name the file, whose name is only temporary.
-func withWritten(written *os.File, use func(f *tritfmt.File, mapping []byte) error) error {
-	data, err := mmap.Open(written.Name())
-	if err != nil {
-		return err
-	}
-	defer func() { _ = mmap.Close(data) }()
-	f, err := tritfmt.Parse(data)
-	if err != nil {
-		return err
-	}
-	return use(f, data)
-}
-
-// tryToRun calls CanRun, which may read every scale. Mapped pages count as
-// resident memory, so they are given back meanwhile.
-func (o *Options) tryToRun(f *tritfmt.File, mapping []byte) error {
-	result := make(chan error)
-	go func() { result <- mmap.Guard(func() error { return o.CanRun(f) }) }()
-	ticker := time.NewTicker(2 * time.Millisecond)
-	defer ticker.Stop()
-	for {
-		select {
-		case err := <-result:
-			return err
-		case <-ticker.C:
-			releasePages(mapping)
-		}
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 
 	"github.com/tritfmt/tritfmt/internal/atomicfile"
 	"github.com/tritfmt/tritfmt/internal/bundle"
@@ -101,6 +102,9 @@ func (o *output) explain(err error) error {
 	var failed *fs.PathError
 	if errors.As(err, &failed) && failed.Path == o.model.Name() {
 		return fmt.Errorf("cannot write %s: %w; make room or choose another --output", o.path, failed.Err)
+	}
+	if renaming := new(os.LinkError); errors.As(err, &renaming) && renaming.Old == o.model.Name() {
+		return fmt.Errorf("cannot write %s: %w", o.path, renaming.Err)
 	}
 	return err
 }

@@ -88,6 +88,7 @@ func TestABrokenTokenizerIsAnError(t *testing.T) {
 		{"tokenizer_config.json", ct.Files{"tokenizer_config.json": []byte("{"), "tokenizer.json": nil}},
 		{"special_tokens_map.json", ct.Files{"special_tokens_map.json": []byte("[]"), "tokenizer.json": unsupported}},
 		{"generation_config.json", ct.Files{"generation_config.json": []byte(`{"eos_token_id": "end"}`)}},
+		{"template ends inside", ct.Files{"chat_template.jinja": []byte("{% for m in messages %}{{ m.cont")}},
 		{"chat_template.jinja", ct.Files{"chat_template.jinja": {0xff}}},
 	} {
 		testkit.WantError(t, refused(t.Context(), t, Options{Input: withTokenizer(t, 1, c.files)}), c.says)

@@ -46,7 +46,7 @@ func verifyFormat(ctx context.Context, f *tritfmt.File, mapping, config []byte) 
 	if !bytes.Equal(f.Config(), config) {
 		return errors.New("the config differs from the source")
 	}
-	// Mapped pages count as resident memory, so give them back as the check goes.
+	// The check can occupy every processor, and hold up the timer that releases pages.
 	const releaseEvery = 4 << 20
 	report, released := progress.From(ctx), int64(0)
 	_, err := f.Verify(progress.With(ctx, func(done, total int64) {

@@ -73,8 +73,6 @@ func unknownArchitecture(name string) error {
 	return fmt.Errorf("unsupported general.architecture %q; tritc reads %s", name, strings.Join(names, ", "))
 }
 
-func (m *importer) warnf(format string, args ...any) { m.Warnf(format, args...) }
-
 // index returns the position of the tensor with a name, or -1.
 func (m *importer) index(name string) int {
 	return slices.IndexFunc(m.Tensors, func(t checkpoint.Tensor) bool { return t.Name == name })
