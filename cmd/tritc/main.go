@@ -24,6 +24,7 @@ func commands() []command {
 	return []command{
 		pullCommand(),
 		convertCommand(),
+		exportCommand(),
 		upgradeCommand(),
 		verifyCommand(),
 		infoCommand(),

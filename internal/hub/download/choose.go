@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tritfmt/tritfmt/internal/bundle"
 	"github.com/tritfmt/tritfmt/internal/pyjson"
 )
 
@@ -137,16 +138,10 @@ func companions(files []string, weights string) []string {
 		return nil
 	}
 	dir, _ := path.Split(weights)
-	vocabulary := "tokenizer.json"
-	if !slices.Contains(files, dir+vocabulary) {
-		vocabulary = "tokenizer.model"
-	}
+	has := func(name string) bool { return slices.Contains(files, dir+name) }
 	wanted := []string{dir + "config.json"}
-	for _, name := range []string{
-		"generation_config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-		"chat_template.jinja", "chat_template.json", vocabulary,
-	} {
-		if slices.Contains(files, dir+name) {
+	for _, name := range bundle.FileNames() {
+		if has(name) && (name != "tokenizer.model" || !has("tokenizer.json")) {
 			wanted = append(wanted, dir+name)
 		}
 	}
