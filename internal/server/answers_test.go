@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
+	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/llm"
 )
@@ -159,13 +161,19 @@ func TestLogprobs(t *testing.T) {
 	if len(chat) != len(want) || len(text.Values) != len(want) || !slices.IsSorted(text.Offsets) || text.Offsets[len(want)-1] == 0 {
 		t.Fatalf("for %d tokens: %+v\n%+v", len(want), chat, text)
 	}
+	var spelled []byte
 	for i, entry := range chat {
+		spelled = append(spelled, entry.Bytes...)
 		if math.Abs(entry.Logprob-want[i]) > 1e-4 || len(entry.Top) != 3 || math.Abs(entry.Top[0].Logprob-best[i]) > 1e-4 || entry.Top[1].Logprob < entry.Top[2].Logprob {
 			t.Errorf("token %d: %+v, want %v under %v", i, entry, want[i], best[i])
 		}
 		if text.Tokens[i] != entry.Token || text.Values[i] != entry.Logprob || text.Top[i][entry.Token] != entry.Logprob || len(text.Top[i]) > 3 {
 			t.Errorf("token %d: %v, %v; in a chat, %+v", i, text.Tokens[i], text.Top[i], entry)
 		}
+	}
+	// A random model writes parts of characters, which only the bytes can show.
+	if utf8.Valid(spelled) || strings.ToValidUTF8(string(spelled), "") != strings.ReplaceAll(result.Text, "\ufffd", "") {
+		t.Errorf("the bytes are %q, for the text %q", spelled, result.Text)
 	}
 }
 
@@ -197,6 +205,27 @@ func TestEmbeddings(t *testing.T) {
 	for _, input := range []string{toJSON(texts[0]), ids, "[ " + ids + "]"} {
 		if got := s.call(t, 200, embedPath, `{"input": `+input+`}`).Data; !reflect.DeepEqual(got, floats.Data[:1]) {
 			t.Errorf("%s has another embedding", input)
+		}
+	}
+}
+
+func TestThinkingGoesToReasoningContent(t *testing.T) {
+	files := ct.Snapshot(t, fixtures+"packed")
+	files["chat_template.jinja"] = []byte(`{% for m in messages %}{{ m.role }}: {{ m.content }}<|eot_id|>{% endfor %}` +
+		`{% if add_generation_prompt %}assistant: <think>{% if enable_thinking is false %}</think>{% endif %}{% endif %}`)
+	m := openModel(t, convertFolder(t, ct.Folder(t, files)))
+	s := start(t, m, Options{})
+	for fields, thinks := range map[string]bool{
+		`"n": 1`: true, `"chat_template_kwargs": {"enable_thinking": true}`: true,
+		`"reasoning_effort": "none"`: false, `"chat_template_kwargs": {"enable_thinking": false}`: false,
+	} {
+		text := testkit.Must(m.Generate(t.Context(), llm.Request{Messages: []llm.Message{{Role: "user", Content: "Hello"}}, Thinking: &thinks, MaxTokens: 6}, nil)).Text
+		want := [2]string{"", text}
+		if thinks {
+			want = [2]string{text, ""}
+		}
+		if got := s.both(t, chatPath, `{"max_tokens": 6, `+hello+`, `+fields+`}`).Choices[0].Message; [2]string{got.Reasoning, got.Content} != want || text == "" {
+			t.Errorf("%s: %+v, want %q", fields, got, want)
 		}
 	}
 }

@@ -105,12 +105,11 @@ func (c *completion) chatLogprobs(steps ...step) any {
 		return nil
 	}
 	describe := func(candidate llm.Candidate) object {
-		raw := c.tokenBytes(candidate)
-		numbers := make([]int, len(raw)) // bytes would be written in base64
-		for i, b := range raw {
+		numbers := make([]int, len(candidate.Bytes)) // bytes would be written in base64
+		for i, b := range candidate.Bytes {
 			numbers[i] = int(b)
 		}
-		return object{"token": tokenText(raw), "logprob": finite(candidate.Logprob), "bytes": numbers}
+		return object{"token": tokenText(candidate.Bytes), "logprob": finite(candidate.Logprob), "bytes": numbers}
 	}
 	content := []object{}
 	for _, s := range steps {

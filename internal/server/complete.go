@@ -89,14 +89,13 @@ func (c *completion) textLogprobs(steps []step, offsets []int) any {
 	if !c.logprobs {
 		return nil
 	}
-	spell := func(candidate llm.Candidate) string { return tokenText(c.tokenBytes(candidate)) }
 	tokens, logprobs, tops := []string{}, []float64{}, []object{}
 	for _, s := range steps {
 		top := object{}
 		for _, candidate := range append(s.top, s.chosen) { // as at OpenAI, the chosen token is always there
-			top[spell(candidate)] = finite(candidate.Logprob)
+			top[tokenText(candidate.Bytes)] = finite(candidate.Logprob)
 		}
-		tokens, logprobs, tops = append(tokens, spell(s.chosen)), append(logprobs, finite(s.chosen.Logprob)), append(tops, top)
+		tokens, logprobs, tops = append(tokens, tokenText(s.chosen.Bytes)), append(logprobs, finite(s.chosen.Logprob)), append(tops, top)
 	}
 	return object{"tokens": tokens, "token_logprobs": logprobs, "top_logprobs": tops, "text_offset": offsets}
 }

@@ -112,7 +112,3 @@ func tokenText(raw []byte) string {
 
 // finite stands OpenAI's -9999 in for the logarithm of 0, which JSON cannot hold.
 func finite(logprob float64) float64 { return math.Max(logprob, -9999) }
-
-func (c *completion) tokenBytes(candidate llm.Candidate) []byte {
-	return []byte(c.server.model.Decode([]int{candidate.ID}))
-}
