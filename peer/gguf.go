@@ -4,41 +4,105 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/binary"
+	"maps"
 	"math"
 	"os"
 	"slices"
-	"strings"
-
-	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/bench"
 )
 
-// A TQ2_0 block is 256 two-bit codes and a half-precision scale.
-const tq2Weights, tq2Bytes = 256, 66
+// A ggmlType is a way to store weights: so many of them in so many bytes.
+type ggmlType struct{ id, weights, bytes int }
 
-// half converts a float in the range of normal half-precision numbers, rounding half up.
-func half(f float32) uint16 {
-	bits := math.Float32bits(f)
-	return uint16(bits>>16&0x8000 | (bits&math.MaxInt32-(127-15)<<23+1<<12)>>13)
+var (
+	ggmlF32  = ggmlType{0, 1, 4}
+	ggmlBF16 = ggmlType{30, 1, 2}
+	ggmlQ6K  = ggmlType{14, 256, 210}
+	ggmlTQ2  = ggmlType{35, tq2Weights, tq2Bytes}
+	ggmlQ2   = ggmlType{42, 64, 18}
+)
+
+// A ggufTensor is written a row at a time, in order.
+type ggufTensor struct {
+	name      string
+	shape     []int // outermost first
+	stored    ggmlType
+	appendRow func(dst []byte, row int) []byte
 }
 
-// appendTQ2 appends the matrix in llama.cpp's ternary format.
-func appendTQ2(dst []byte, m *tritfmt.Matrix) ([]byte, error) {
-	row := make([]int8, m.Cols())
-	for r := range m.Rows() {
-		if err := m.Row(row, r); err != nil {
-			return nil, err
+func (t ggufTensor) rows() int {
+	if len(t.shape) == 1 {
+		return 1
+	}
+	return t.shape[0]
+}
+
+func (t ggufTensor) size() int64 {
+	return int64(t.rows()) * int64(t.shape[len(t.shape)-1]/t.stored.weights*t.stored.bytes)
+}
+
+// ggufAlignment starts rows on cache lines, as they start in a .trit file.
+const ggufAlignment = 64
+
+var le = binary.LittleEndian
+
+// writeGGUF writes a model without a tokenizer.
+func writeGGUF(path string, metadata map[string]any, tensors []ggufTensor) error {
+	metadata["general.alignment"], metadata["tokenizer.ggml.model"] = ggufAlignment, "none"
+	header := le.AppendUint64(le.AppendUint64(le.AppendUint32([]byte("GGUF"), 3), uint64(len(tensors))), uint64(len(metadata)))
+	for _, key := range slices.Sorted(maps.Keys(metadata)) {
+		header = appendValue(appendText(header, key), metadata[key])
+	}
+	padding := func(size int64) []byte { return make([]byte, -size&(ggufAlignment-1)) }
+	var offset int64
+	for _, t := range tensors {
+		header = le.AppendUint32(appendText(header, t.name), uint32(len(t.shape)))
+		for _, dim := range slices.Backward(t.shape) {
+			header = le.AppendUint64(header, uint64(dim))
 		}
-		for block := range slices.Chunk(row, tq2Weights) {
-			for trits := range slices.Chunk(block, 128) {
-				for i := range 32 {
-					dst = append(dst, byte(trits[i]+1)|byte(trits[i+32]+1)<<2|byte(trits[i+64]+1)<<4|byte(trits[i+96]+1)<<6)
-				}
+		header = le.AppendUint64(le.AppendUint32(header, uint32(t.stored.id)), uint64(offset))
+		offset += t.size() + int64(len(padding(t.size())))
+	}
+	return writeFile(path, func(w *bufio.Writer) error {
+		_, _ = w.Write(append(header, padding(int64(len(header)))...)) // Flush reports a failure
+		var row []byte
+		for _, t := range tensors {
+			for r := range t.rows() {
+				row = t.appendRow(row[:0], r)
+				_, _ = w.Write(row)
 			}
-			dst = binary.LittleEndian.AppendUint16(dst, half(m.Scale()))
+			_, _ = w.Write(padding(t.size()))
+		}
+		return nil
+	})
+}
+
+func appendText(dst []byte, s string) []byte {
+	return append(le.AppendUint64(dst, uint64(len(s))), s...)
+}
+
+func appendValue(dst []byte, value any) []byte {
+	const uint32Value, int32Value, float32Value, boolValue, stringValue, arrayValue = 4, 5, 6, 7, 8, 9
+	array := func(of uint32, n int) []byte {
+		return le.AppendUint64(le.AppendUint32(le.AppendUint32(dst, arrayValue), of), uint64(n))
+	}
+	switch value := value.(type) {
+	case int:
+		return le.AppendUint32(le.AppendUint32(dst, uint32Value), uint32(value))
+	case float64:
+		return le.AppendUint32(le.AppendUint32(dst, float32Value), math.Float32bits(float32(value)))
+	case bool:
+		dst, _ = binary.Append(le.AppendUint32(dst, boolValue), le, value) // a bool always encodes
+	case string:
+		return appendText(le.AppendUint32(dst, stringValue), value)
+	case []int32:
+		dst, _ = binary.Append(array(int32Value, len(value)), le, value)
+	case []string:
+		dst = array(stringValue, len(value))
+		for _, s := range value {
+			dst = appendText(dst, s)
 		}
 	}
-	return dst, nil
+	return dst
 }
 
 // writeFile writes the pieces that produce makes, and syncs them so that no write-back disturbs the timing.
@@ -49,80 +113,4 @@ func writeFile(path string, produce func(w *bufio.Writer) error) error {
 	}
 	w := bufio.NewWriterSize(f, 4<<20)
 	return cmp.Or(produce(w), w.Flush(), f.Sync(), f.Close())
-}
-
-func ggufName(name string) string {
-	return strings.NewReplacer(
-		"model.embed_tokens", "token_embd", "model.norm", "output_norm", "model.layers", "blk",
-		"input_layernorm", "attn_norm", "post_attention_layernorm", "ffn_norm", "self_attn.attn_sub_norm", "attn_sub_norm",
-		"self_attn.o_proj", "attn_output", "self_attn.", "attn_", "mlp.ffn_sub_norm", "ffn_sub_norm", "mlp.", "ffn_", "_proj", "",
-	).Replace(name)
-}
-
-// writeGGUF copies a synthetic model into llama.cpp's bitnet architecture, without a tokenizer.
-func writeGGUF(path string, f *tritfmt.File, shape bench.Shape) error {
-	le := binary.LittleEndian
-	text := func(b []byte, s string) []byte { return append(le.AppendUint64(b, uint64(len(s))), s...) }
-	const uint32Value, float32Value, stringValue = 4, 6, 8
-	metadata := map[string]any{
-		"general.architecture": "bitnet", "general.alignment": ggufAlignment, "tokenizer.ggml.model": "none",
-		"bitnet.vocab_size": shape.Vocab, "bitnet.context_length": shape.Context, "bitnet.block_count": shape.Layers,
-		"bitnet.embedding_length": shape.Hidden, "bitnet.feed_forward_length": shape.FFN,
-		"bitnet.attention.head_count": shape.Heads, "bitnet.attention.head_count_kv": shape.KVHeads,
-		"bitnet.attention.layer_norm_rms_epsilon": float32(1e-5), "bitnet.rope.freq_base": float32(500000),
-	}
-	tensors := f.Tensors()
-	header := le.AppendUint64(le.AppendUint64(le.AppendUint32([]byte("GGUF"), 3), uint64(len(tensors))), uint64(len(metadata)))
-	for key, value := range metadata {
-		switch header = text(header, key); value := value.(type) {
-		case int:
-			header = le.AppendUint32(le.AppendUint32(header, uint32Value), uint32(value))
-		case float32:
-			header = le.AppendUint32(le.AppendUint32(header, float32Value), math.Float32bits(value))
-		case string:
-			header = text(le.AppendUint32(header, stringValue), value)
-		}
-	}
-	var offset int64 // every size here is a multiple of the alignment
-	for _, t := range tensors {
-		header = le.AppendUint32(text(header, ggufName(t.Name)), uint32(len(t.Shape)))
-		for _, dim := range slices.Backward(t.Shape) {
-			header = le.AppendUint64(header, uint64(dim))
-		}
-		header = le.AppendUint32(header, map[tritfmt.DType]uint32{tritfmt.F32: 0, tritfmt.BF16: 30, tritfmt.Trit: 35}[t.Type])
-		header = le.AppendUint64(header, uint64(offset))
-		if t.Type == tritfmt.Trit {
-			t.Size = t.Size / (tq2Weights / 4) * tq2Bytes
-		}
-		offset += t.Size
-	}
-	return writeFile(path, func(w *bufio.Writer) error {
-		// Rows start on cache lines, as they do in the .trit file.
-		_, _ = w.Write(append(header, make([]byte, -len(header)&(ggufAlignment-1))...)) // Flush reports a failure
-		for _, t := range tensors {
-			data, err := ggufData(f, t)
-			if err != nil {
-				return err
-			}
-			_, _ = w.Write(data)
-		}
-		return nil
-	})
-}
-
-const ggufAlignment = 64
-
-func ggufData(f *tritfmt.File, t tritfmt.Tensor) ([]byte, error) {
-	if t.Type == tritfmt.Trit {
-		m, err := f.Matrix(t.Name)
-		if err != nil {
-			return nil, err
-		}
-		return appendTQ2(nil, m)
-	}
-	d, err := f.Dense(t.Name)
-	if err != nil {
-		return nil, err
-	}
-	return d.Bytes(), nil
 }

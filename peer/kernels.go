@@ -43,7 +43,7 @@ type arena struct {
 	scales [batchVectors]float32
 }
 
-func compareKernels(opts options, dir string) (results []result, err error) {
+func compareKernels(opts options) (results []result, err error) {
 	a := &arena{options: opts, y: make([]float32, batchVectors*tallRows), codes: make([]int8, batchVectors*cols)}
 	if a.backends, err = loadBackends(opts.libDir, opts.backend); err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func compareKernels(opts options, dir string) (results []result, err error) {
 		return nil, err
 	}
 	defer a.two.Close()
-	if err := a.makeWeights(dir); err != nil {
+	if err := a.makeWeights(opts.dir); err != nil {
 		return nil, err
 	}
 	// Whole numbers that reach 127 in every block quantize alike on both sides.
@@ -68,13 +68,12 @@ func compareKernels(opts options, dir string) (results []result, err error) {
 		work     string
 		matrices []pair
 		vectors  int
-		target   float64
 	}{
-		{"522 MB of 6912x2560 from memory", a.tall, 1, 1.3},
-		{"640x2560 in cache", slices.Repeat([]pair{a.short}, 1000), 1, 1.2},
-		{"6912x2560 times 64 vectors", slices.Repeat(a.tall[:1], 3), batchVectors, 2},
+		{"522 MB of 6912x2560 from memory", a.tall, 1},
+		{"640x2560 in cache", slices.Repeat([]pair{a.short}, 1000), 1},
+		{"6912x2560 times 64 vectors", slices.Repeat(a.tall[:1], 3), batchVectors},
 	} {
-		r := result{work: c.work, unit: "Gw/s", amount: float64(len(c.matrices)*c.vectors*cols*c.matrices[0].ours.Rows()) / 1e9, target: c.target}
+		r := result{work: c.work, unit: "Gw/s", amount: float64(len(c.matrices)*c.vectors*cols*c.matrices[0].ours.Rows()) / 1e9}
 		outputs := c.vectors * c.matrices[0].ours.Rows()
 		r, err = a.againstBest(r, "TQ2_0", outputs, a.ternary(a.one, c.matrices, c.vectors), backend.ternaryKernel, func(k *ggmlKernel) {
 			for _, m := range c.matrices {
@@ -86,7 +85,7 @@ func compareKernels(opts options, dir string) (results []result, err error) {
 		}
 		results = append(results, r)
 	}
-	head := result{work: "BF16 head, 128256x2560", unit: "GB/s", amount: float64(len(a.head.Bytes())) / 1e9, target: 1.25}
+	head := result{work: "BF16 head, 128256x2560", unit: "GB/s", amount: float64(len(a.head.Bytes())) / 1e9}
 	ourHead := timed(func() { a.one.MulDense(a.y[:headRows], a.head, a.x[:cols]) })
 	versus, err := a.againstBest(head, "BF16", headRows, ourHead, backend.bf16Kernel, func(k *ggmlKernel) { k.multiply(a.y, a.head.Bytes(), a.x[:cols]) })
 	if err != nil {
@@ -94,7 +93,7 @@ func compareKernels(opts options, dir string) (results []result, err error) {
 	}
 
 	stream := result{work: results[0].work, unit: "GB/s", amount: float64(len(a.tallData)) / 1e9}
-	scaling := result{work: "The same with two workers", against: "one worker", unit: "GB/s", amount: stream.amount, target: 1.7}
+	scaling := result{work: "The same with two workers", against: "one worker", unit: "GB/s", amount: stream.amount}
 	return append(results, versus,
 		a.againstReading(head, ourHead, a.head.Bytes()),
 		a.againstReading(stream, a.ternary(a.one, a.tall, 1), a.tallData),
@@ -137,11 +136,9 @@ func (a *arena) makeWeights(dir string) error {
 			if err != nil {
 				return err
 			}
-			blocks, err := appendTQ2(nil, m)
-			if err != nil {
-				return err
+			for r := range m.Rows() {
+				_, _ = w.Write(appendTQ2(nil, m, r)) // Flush reports a failure
 			}
-			_, _ = w.Write(blocks) // Flush reports a failure
 			pairs = append(pairs, pair{ours: m})
 		}
 		return nil
@@ -215,19 +212,21 @@ func bestRead(data []byte) (streams, prefetchBytes int) {
 
 func (a *arena) againstReading(r result, ours turn, data []byte) result {
 	streams, ahead := bestRead(data)
-	r.against, r.target = fmt.Sprintf("best plain read (%d at a time)", streams), 0.9
+	r.against = fmt.Sprintf("best plain read (%d at a time)", streams)
 	return r.race(a.rounds, ours, timed(func() { readMemory(data, streams, ahead) }))
 }
 
 // readScaling is the ceiling for two workers: what a second thread adds to plain reading.
 func (a *arena) readScaling() result {
 	streams, ahead := bestRead(a.tallData)
-	read := func(e *tritfmt.Engine) turn {
-		halfSize := len(a.tallData) / 2
-		return timed(func() { e.Each(2, func(i int) { readMemory(a.tallData[i*halfSize:][:halfSize], streams, ahead) }) })
-	}
+	read := func(e *tritfmt.Engine) turn { return readInHalves(e, a.tallData, streams, ahead) }
 	r := result{work: "Plain read with two threads", against: "one thread", unit: "GB/s", amount: float64(len(a.tallData)) / 1e9}
 	return r.race(a.rounds, read(a.two), read(a.one))
+}
+
+func readInHalves(e *tritfmt.Engine, data []byte, streams, prefetchBytes int) turn {
+	halfSize := len(data) / 2
+	return timed(func() { e.Each(2, func(i int) { readMemory(data[i*halfSize:][:halfSize], streams, prefetchBytes) }) })
 }
 
 func cosine(a, b []float32) float64 {

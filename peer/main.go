@@ -1,10 +1,10 @@
 // Command peer times tritfmt beside llama.cpp in one process, on linux/amd64.
 //
-//	go run -C peer .
+//	go run -C peer . -lib FOLDER
 //
 // Both sides get the same weights, each mapped from a file in its own format.
 // They take turns, and every ratio is the median over the rounds. It needs a C
-// compiler, about 5 GB of temporary space, and npm unless -lib is given.
+// compiler, about 7 GB of temporary space, and npm unless -lib is given.
 package main
 
 import (
@@ -14,13 +14,41 @@ import (
 	"log"
 	"os"
 	"runtime"
+	"slices"
+	"strings"
 
 	"github.com/tritfmt/tritfmt"
 )
 
 type options struct {
-	libDir, backend, kernel, only, chart, keep string
-	rounds                                     int
+	libDir, backend, kernel string
+	previous, trained       string
+	chart, dir              string
+	rounds                  int
+}
+
+func (o options) modelRounds() int { return (o.rounds + 4) / 5 }
+
+type part struct {
+	name    string
+	compare func(options) ([]result, error)
+}
+
+func parts() []part {
+	return []part{
+		{"bitnet", compareBitNet},
+		{"depth", compareAtDepth},
+		{"bonsai", compareBonsai("Ternary-Bonsai", "1.7B")},
+		{"bonsai2", compareBonsai("Bonsai 2", "2B")},
+		{"kernels", compareKernels},
+		{"scoring", compareScoring},
+		{"drafts", compareDrafts},
+		{"release", compareReleases},
+		{"9b", func(opts options) ([]result, error) { // only its files, for -keep
+			_, err := bonsaiContest(opts, "Bonsai 2", "9B")
+			return nil, err
+		}},
+	}
 }
 
 func main() {
@@ -29,51 +57,56 @@ func main() {
 	flag.StringVar(&opts.libDir, "lib", "", "a folder of llama.cpp's shared libraries (default: those of "+npmPackage+")")
 	flag.StringVar(&opts.backend, "backend", "", "llama.cpp's CPU back end for the kernels, such as haswell (default: the fastest for each)")
 	flag.StringVar(&opts.kernel, "kernel", tritfmt.Kernels()[0], "tritfmt's kernel")
-	flag.StringVar(&opts.only, "only", "", `"kernels" or "model"`)
+	flag.StringVar(&opts.previous, "previous", "", `another build of tritc, for the part "release"`)
+	flag.StringVar(&opts.trained, "trained", "", `the folder of a small chat model, for the part "drafts"`)
 	flag.StringVar(&opts.chart, "chart", "", "draw the ratios in this SVG file")
-	flag.StringVar(&opts.keep, "keep", "", "write the weights in this folder, and leave them there")
-	flag.IntVar(&opts.rounds, "rounds", 45, "turns for each side; whole models take a third as many")
+	flag.StringVar(&opts.dir, "keep", "", "keep the weights in this folder, and use those that it has")
+	flag.IntVar(&opts.rounds, "rounds", 45, "turns for each side; whole models take a fifth as many")
+	only := flag.String("only", "bitnet,depth,bonsai,bonsai2,kernels,scoring", "the parts to run; the others are drafts, release and 9b")
 	flag.Parse()
-	if flag.NArg() > 0 || opts.rounds < 1 || opts.only != "" && opts.only != "kernels" && opts.only != "model" {
+
+	var chosen []part
+	names := strings.Split(*only, ",")
+	for _, p := range parts() {
+		if slices.Contains(names, p.name) {
+			chosen = append(chosen, p)
+		}
+	}
+	if flag.NArg() > 0 || opts.rounds < 1 || len(chosen) != len(names) {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if err := run(opts); err != nil {
+	if err := run(opts, chosen); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(opts options) (err error) {
+func run(opts options, chosen []part) (err error) {
 	if opts.libDir == "" {
 		if opts.libDir, err = fetchLibraries(); err != nil {
 			return err
 		}
 	}
-	dir := opts.keep
-	if dir == "" {
-		if dir, err = os.MkdirTemp("", "tritfmt-peer"); err != nil {
+	if opts.dir == "" {
+		if opts.dir, err = os.MkdirTemp("", "tritfmt-peer"); err != nil {
 			return err
 		}
-		defer func() { err = cmp.Or(err, os.RemoveAll(dir)) }()
+		defer func() { err = cmp.Or(err, os.RemoveAll(opts.dir)) }()
 	}
 
 	fmt.Printf("%s, %d CPUs, %s, kernel %s\n\n", cpuName(), runtime.NumCPU(), runtime.Version(), opts.kernel)
 	var results []result
-	for _, part := range []struct {
-		name    string
-		compare func(opts options, dir string) ([]result, error)
-	}{{"kernels", compareKernels}, {"model", compareModels}} {
-		if opts.only == "" || opts.only == part.name {
-			more, err := part.compare(opts, dir)
-			if err != nil {
-				return err
-			}
-			results = append(results, more...)
+	for _, p := range chosen {
+		more, failed := p.compare(opts)
+		if failed != nil { // the other parts are still worth having
+			err = cmp.Or(err, fmt.Errorf("%s: %w", p.name, failed))
+			continue
 		}
+		results = append(results, more...)
 	}
-	printTable(results)
-	if opts.chart == "" {
-		return nil
+	fmt.Println()
+	if printTable(results); opts.chart == "" || err != nil {
+		return err
 	}
 	return os.WriteFile(opts.chart, drawChart(results), 0o666)
 }

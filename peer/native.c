@@ -21,6 +21,10 @@ void multiply(ggml_kernel k, float *y, const void *w, int rows, int cols, const 
 					    (const char *)scratch + v * k.input_bytes, 0, 1);
 }
 
+void quantize(void *function, const float *row, void *blocks, int64_t n) {
+	((void (*)(const float *, void *, int64_t))function)(row, blocks, n);
+}
+
 typedef uint64_t cache_line __attribute__((vector_size(64), aligned(1)));
 
 // read_memory loads every byte, from several distant places in turn.
@@ -43,9 +47,10 @@ uint64_t read_memory(const void *data, size_t bytes, int streams, int prefetch_b
 }
 
 // The package has no headers, and llama.cpp's parameter structs change often.
-// All are left at their defaults, so they only pass through: the ABI returns and
-// passes large structs in memory, and one that is too large does no harm.
-typedef struct { uint64_t words[256]; } opaque;
+// They mostly pass through: the ABI returns and passes large structs in memory,
+// and one that is too large does no harm. Only two of a context's first fields are set.
+typedef struct { _Alignas(8) uint32_t words[512]; } opaque;
+enum { context_tokens = 0, context_sequences = 3 };
 
 static void log_errors(int level, const char *text, void *unused) {
 	enum { error = 4 };
@@ -53,14 +58,17 @@ static void log_errors(int level, const char *text, void *unused) {
 		fputs(text, stderr);
 }
 
-void *llama_open(const llama_api *api, const char *library_dir, const char *path, int threads) {
+void *llama_open(const llama_api *api, const char *library_dir, const char *path, int threads, int sequences, int tokens) {
 	((void (*)(void *, void *))api->log_set)(log_errors, NULL);
 	((void (*)(const char *))api->load_backends)(library_dir);
 	call_void(api->backend_init);
 	void *model = ((void *(*)(const char *, opaque))api->load_model)(path, ((opaque(*)(void))api->model_params)());
 	if (!model)
 		return NULL;
-	void *context = ((void *(*)(void *, opaque))api->new_context)(model, ((opaque(*)(void))api->context_params)());
+	opaque settings = ((opaque(*)(void))api->context_params)();
+	settings.words[context_tokens] = sequences * tokens;
+	settings.words[context_sequences] = sequences;
+	void *context = ((void *(*)(void *, opaque))api->new_context)(model, settings);
 	if (!context)
 		return NULL;
 	((void (*)(void *, int32_t, int32_t))api->set_threads)(context, threads, threads);
@@ -71,12 +79,40 @@ void *llama_open(const llama_api *api, const char *library_dir, const char *path
 	return context;
 }
 
-// llama_feed empties the context, feeds it the tokens in batches, and returns the last logits.
-const float *llama_feed(const llama_api *api, void *context, int32_t *tokens, int n, int batch) {
-	((void (*)(void *, _Bool))api->clear_memory)(((void *(*)(void *))api->memory)(context), 0);
+void llama_close(const llama_api *api, void *context) {
+	void *model = ((void *(*)(void *))api->get_model)(context);
+	((void (*)(void *))api->free_context)(context);
+	((void (*)(void *))api->free_model)(model);
+}
+
+// A token_batch has the layout of llama.cpp's batch: an array for each property of its tokens.
+typedef struct {
+	int32_t count, *ids;
+	float *embeddings;
+	int32_t *positions, *sequence_counts, **sequences;
+	int8_t *wanted;
+} token_batch;
+
+const float *llama_feed(const llama_api *api, void *context, int32_t *tokens, int n, int batch, int sequences, int depth) {
+	void *memory = ((void *(*)(void *))api->memory)(context);
+	if (depth == 0)
+		((void (*)(void *, _Bool))api->clear_memory)(memory, 0);
+	else if (!((_Bool(*)(void *, int32_t, int32_t, int32_t))api->forget)(memory, -1, depth, -1))
+		return NULL;
+	int size = batch * sequences;
+	int32_t ids[size], positions[size], ones[size], sequence[size], *lists[size];
+	int8_t wanted[size];
 	const float *logits = NULL;
-	for (int i = 0; i < n; i += batch) {
-		if (((int32_t(*)(void *, opaque))api->decode)(context, ((opaque(*)(int32_t *, int32_t))api->batch)(tokens + i, batch)))
+	for (int first = 0; first < n; first += batch) {
+		for (int i = 0; i < size; i++) {
+			ids[i] = tokens[first + i % batch];
+			positions[i] = depth + first + i % batch;
+			ones[i] = 1;
+			sequence[i] = i / batch;
+			lists[i] = &sequence[i];
+			wanted[i] = i % batch == batch - 1;
+		}
+		if (((int32_t(*)(void *, token_batch))api->decode)(context, (token_batch){size, ids, NULL, positions, ones, lists, wanted}))
 			return NULL;
 		logits = ((float *(*)(void *, int32_t))api->logits)(context, -1);
 	}

@@ -120,13 +120,24 @@ func readMemory(data []byte, streams, prefetchBytes int) {
 	C.read_memory(unsafe.Pointer(&data[0]), C.size_t(len(data)), C.int(streams), C.int(prefetchBytes))
 }
 
-// A llama is a model loaded by libllama with its default settings. It is never freed.
+// quantizer returns one of ggml's functions that turn a row of floats into blocks.
+func (b backend) quantizer(symbol string, to ggmlType) (func(dst []byte, row []float32) []byte, error) {
+	function := b.need(symbol)
+	return func(dst []byte, row []float32) []byte {
+		start := len(dst)
+		dst = append(dst, make([]byte, len(row)/to.weights*to.bytes)...)
+		C.quantize(function, (*C.float)(&row[0]), unsafe.Pointer(&dst[start]), C.int64_t(len(row)))
+		return dst
+	}, b.err
+}
+
+// A llama is a context of a model, loaded by libllama with its default settings, which include an F16 cache.
 type llama struct {
 	api     C.llama_api
 	context unsafe.Pointer
 }
 
-func openLlama(libDir string, cpu backend, path string, threads int) (*llama, error) {
+func openLlama(libDir string, cpu backend, path string, sequences, tokens int) (*llama, error) {
 	paths, _ := filepath.Glob(filepath.Join(libDir, "libllama.*so"))
 	if len(paths) == 0 {
 		return nil, fmt.Errorf("%s has no libllama", libDir)
@@ -141,8 +152,9 @@ func openLlama(libDir string, cpu backend, path string, threads int) (*llama, er
 		context_params: l.need("llama_context_default_params"), new_context: l.need("llama_init_from_model"),
 		set_threads: l.need("llama_set_n_threads"), pool_params: l.need("ggml_threadpool_params_default"),
 		new_pool: cpu.need("ggml_threadpool_new"), attach_pool: l.need("llama_attach_threadpool"),
-		batch: l.need("llama_batch_get_one"), decode: l.need("llama_decode"), logits: l.need("llama_get_logits_ith"),
-		memory: l.need("llama_get_memory"), clear_memory: l.need("llama_memory_clear"),
+		decode: l.need("llama_decode"), logits: l.need("llama_get_logits_ith"),
+		memory: l.need("llama_get_memory"), clear_memory: l.need("llama_memory_clear"), forget: l.need("llama_memory_seq_rm"),
+		get_model: l.need("llama_get_model"), free_context: l.need("llama_free"), free_model: l.need("llama_model_free"),
 	}
 	if err := cmp.Or(l.err, cpu.err); err != nil {
 		return nil, err
@@ -150,16 +162,19 @@ func openLlama(libDir string, cpu backend, path string, threads int) (*llama, er
 	cDir, cPath := C.CString(libDir), C.CString(path)
 	defer C.free(unsafe.Pointer(cDir))
 	defer C.free(unsafe.Pointer(cPath))
-	context := C.llama_open(&api, cDir, cPath, C.int(threads))
+	context := C.llama_open(&api, cDir, cPath, threads, C.int(sequences), C.int(tokens))
 	if context == nil {
 		return nil, errors.New("llama.cpp could not load the model")
 	}
 	return &llama{api, context}, nil
 }
 
-// feed starts from an empty context, and lends the last token's logits.
-func (l *llama) feed(tokens []int32, batch, vocab int) ([]float32, error) {
-	logits := C.llama_feed(&l.api, l.context, (*C.int32_t)(&tokens[0]), C.int(len(tokens)), C.int(batch))
+func (l *llama) close() { C.llama_close(&l.api, l.context) }
+
+// feed keeps the first depth tokens of each sequence, and adds the same tokens to every one, batch at a time.
+// It lends the last logits.
+func (l *llama) feed(tokens []int32, batch, sequences, depth, vocab int) ([]float32, error) {
+	logits := C.llama_feed(&l.api, l.context, (*C.int32_t)(&tokens[0]), C.int(len(tokens)), C.int(batch), C.int(sequences), C.int(depth))
 	if logits == nil {
 		return nil, errors.New("llama.cpp failed to decode")
 	}

@@ -12,14 +12,16 @@ typedef struct {
 int call_int(void *function);
 void call_void(void *function);
 void multiply(ggml_kernel k, float *y, const void *w, int rows, int cols, const float *x, int vectors, void *scratch);
+void quantize(void *function, const float *row, void *blocks, int64_t n);
 uint64_t read_memory(const void *data, size_t bytes, int streams, int prefetch_bytes);
 
 // The functions of libllama and libggml that a benchmark needs.
 typedef struct {
 	void *log_set, *load_backends, *backend_init, *model_params, *load_model, *context_params, *new_context;
 	void *set_threads, *pool_params, *new_pool, *attach_pool;
-	void *batch, *decode, *logits, *memory, *clear_memory;
+	void *decode, *logits, *memory, *clear_memory, *forget, *get_model, *free_context, *free_model;
 } llama_api;
 
-void *llama_open(const llama_api *api, const char *library_dir, const char *path, int threads);
-const float *llama_feed(const llama_api *api, void *context, int32_t *tokens, int n, int batch);
+void *llama_open(const llama_api *api, const char *library_dir, const char *path, int threads, int sequences, int tokens);
+void llama_close(const llama_api *api, void *context);
+const float *llama_feed(const llama_api *api, void *context, int32_t *tokens, int n, int batch, int sequences, int depth);

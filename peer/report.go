@@ -17,7 +17,6 @@ type result struct {
 	work, against string
 	amount        float64 // of work in one turn
 	unit          string  // of amount per second
-	target        float64 // for the ratio; 0 for none
 	ours, theirs  []time.Duration
 }
 
@@ -84,14 +83,10 @@ func (r result) rate(times []time.Duration) string {
 }
 
 func printTable(results []result) {
-	fmt.Println("| Work | tritfmt | Against | Its speed | Ratio | Quartiles | Target |\n|---|---|---|---|---|---|---|")
+	fmt.Println("| Work | tritfmt | Against | Its speed | Ratio | Quartiles |\n|---|---|---|---|---|---|")
 	for _, r := range results {
 		low, median, high := r.ratios()
-		target := ""
-		if r.target > 0 {
-			target = fmt.Sprint(r.target)
-		}
-		fmt.Printf("| %s | %s | %s | %s | **%.2f** | %.2f-%.2f | %s |\n", r.work, r.rate(r.ours), r.against, r.rate(r.theirs), median, low, high, target)
+		fmt.Printf("| %s | %s | %s | %s | **%.2f** | %.2f-%.2f |\n", r.work, r.rate(r.ours), r.against, r.rate(r.theirs), median, low, high)
 	}
 }
 
@@ -109,7 +104,7 @@ const againstLlama = "llama.cpp "
 // drawChart draws a bar for each comparison with llama.cpp.
 func drawChart(results []result) []byte {
 	results = slices.DeleteFunc(slices.Clone(results), func(r result) bool { return !strings.HasPrefix(r.against, againstLlama) })
-	const width, left, top, rowHeight, barRoom = 760, 280, 44, 30, 420
+	const width, left, top, rowHeight, barRoom = 820, 340, 44, 30, 420
 	longest := 1.0
 	for _, r := range results {
 		_, median, _ := r.ratios()
