@@ -1,11 +1,13 @@
 package llm
 
 import (
+	"math"
 	"slices"
 	"time"
 
 	"github.com/tritfmt/tritfmt/internal/cpu"
 	"github.com/tritfmt/tritfmt/internal/sample"
+	"github.com/tritfmt/tritfmt/internal/schema"
 	"github.com/tritfmt/tritfmt/internal/tokenizer"
 )
 
@@ -33,6 +35,7 @@ type chooser struct {
 	ends    []int
 	left    int // tokens to go
 	atLimit StopReason
+	matcher *schema.Matcher // nil without a schema
 
 	keepLogits  bool
 	topLogprobs int // -1 for no probabilities at all
@@ -52,7 +55,11 @@ func (m *Model) newChooser(r *Request, prompt Prompt, limit int, atLimit StopRea
 		c.topLogprobs = r.TopLogprobs
 	}
 	if r.Schema != nil {
-		return nil, badRequest("Schema is not implemented")
+		compiled, err := schema.Compile(r.Schema)
+		if err != nil {
+			return nil, requestError{err}
+		}
+		c.matcher = compiled.Start(m.text.vocabulary())
 	}
 	return c, nil
 }
@@ -76,16 +83,21 @@ func (c *chooser) choose(result *choice, logits []float32) bool {
 	if c.topLogprobs >= 0 {
 		c.softmax.Set(c.kernel, logits)
 	}
-	id := c.sampler.Choose(logits)
-	if id == none {
-		return false
+	if c.matcher != nil {
+		c.constrain(logits)
 	}
-	if slices.Contains(c.ends, id) {
+	id := c.sampler.Choose(logits)
+	if id == none || slices.Contains(c.ends, id) {
 		result.stop = StopEnd
-		return true
+		return id != none || c.matcher != nil && c.matcher.Complete()
 	}
 	if result.id, c.left = id, c.left-1; c.left > 0 {
 		result.stop = ""
+	}
+	if c.matcher != nil {
+		if c.matcher.Accept(id); c.matcher.Done() {
+			result.stop = StopEnd
+		}
 	}
 	if c.topLogprobs >= 0 {
 		result.chosen = c.candidate(id)
@@ -94,6 +106,24 @@ func (c *chooser) choose(result *choice, logits []float32) bool {
 		}
 	}
 	return true
+}
+
+// constrain rules out the tokens that the schema does, and the end tokens unless the value is whole.
+func (c *chooser) constrain(logits []float32) {
+	endLogits := make(map[int]float32, len(c.ends))
+	for _, id := range c.ends {
+		switch {
+		case id < 0 || id >= len(logits):
+		case c.matcher.Complete():
+			endLogits[id] = logits[id]
+		default:
+			endLogits[id] = float32(math.Inf(-1))
+		}
+	}
+	c.matcher.Mask(logits, c.left)
+	for id, logit := range endLogits {
+		logits[id] = logit
+	}
 }
 
 func (c *chooser) candidate(id int) Candidate {

@@ -74,7 +74,7 @@ func (m *Model) checkHead() error {
 // request describes the chooser's job.
 func (c *chooser) request(prompt []int) scheduler.Request {
 	r := scheduler.Request{Tokens: prompt, From: len(prompt) - 1, Outputs: max(1, c.left), Client: c}
-	if !c.keepLogits && c.topLogprobs < 0 {
+	if !c.keepLogits && c.topLogprobs < 0 && c.matcher == nil {
 		r.Top, r.Slack, r.Penalised = c.sampler.Needs()
 	}
 	return r

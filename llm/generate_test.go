@@ -2,6 +2,7 @@ package llm_test
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -158,6 +159,29 @@ func TestLogprobs(t *testing.T) {
 	}
 }
 
+func TestASchemaMakesARandomModelsTextValid(t *testing.T) {
+	m := loaded(t, bundled(t, packed), nil, llm.Options{})
+	schema := `{"type": "object", "additionalProperties": false, "required": ["name", "sizes"],
+		"properties": {"name": {"type": "string"}, "sizes": {"type": "array", "minItems": 1, "items": {"type": "integer"}}}}`
+	for seed := range uint64(20) {
+		r := llm.Request{Messages: expected(t).Chat.Messages, Schema: []byte(schema), Temperature: 2, Seed: seed, MaxTokens: 25 + 3*int(seed)}
+		got := generate(t, m, r)
+		var value struct {
+			Name  *string
+			Sizes []int64
+		}
+		decoder := json.NewDecoder(strings.NewReader(got.Text))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&value); err != nil || !json.Valid([]byte(got.Text)) || value.Name == nil || len(value.Sizes) == 0 || got.Stop != llm.StopEnd {
+			t.Errorf("%q, %s: %v", got.Text, got.Stop, err)
+		}
+		r.Schema = []byte(`{"type": "number"}`) // only an end token, or the limit, says that a number is whole
+		if text := generate(t, m, r).Text; json.Unmarshal([]byte(text), new(json.Number)) != nil {
+			t.Errorf("%q is no number", text)
+		}
+	}
+}
+
 func TestATemplateSeesTheTimeOfItsRequest(t *testing.T) {
 	template := `{{ strftime_now('%S') }}{% for m in messages %}User: {{ m.content }}<|eot_id|>{% endfor %}Assistant: `
 	m := loaded(t, bundled(t, packed), tokenizerWith(map[string]string{"chat_template.jinja": template}), llm.Options{})
@@ -171,20 +195,21 @@ func TestATemplateSeesTheTimeOfItsRequest(t *testing.T) {
 func TestBadRequests(t *testing.T) {
 	m, user := loaded(t, bundled(t, packed), nil, llm.Options{}), []llm.Message{{Role: "user", Content: "x"}}
 	for words, r := range map[string]llm.Request{
-		"only one of":    {Prompt: "x", Messages: user},
-		"UTF-8":          {Prompt: "\xff"},
-		"id 512":         {IDs: []int{512}},
-		"id -1":          {IDs: []int{-1}},
-		"role":           {Messages: []llm.Message{{Role: "narrator"}}},
-		"MaxTokens":      {MaxTokens: -1},
-		"Temperature":    {Temperature: math.NaN()},
-		"TopK":           {TopK: -1},
-		"TopP":           {TopP: 1.5},
-		"MinP":           {MinP: -1},
-		"repeat penalty": {RepeatPenalty: math.Inf(1)},
-		"SeedOffset":     {SeedOffset: math.MaxInt},
-		"stop string":    {Stop: []string{""}},
-		"TopLogprobs":    {TopLogprobs: 1000},
+		"only one of":       {Prompt: "x", Messages: user},
+		"UTF-8":             {Prompt: "\xff"},
+		"id 512":            {IDs: []int{512}},
+		"id -1":             {IDs: []int{-1}},
+		"role":              {Messages: []llm.Message{{Role: "narrator"}}},
+		"MaxTokens":         {MaxTokens: -1},
+		"Temperature":       {Temperature: math.NaN()},
+		"TopK":              {TopK: -1},
+		"TopP":              {TopP: 1.5},
+		"MinP":              {MinP: -1},
+		"repeat penalty":    {RepeatPenalty: math.Inf(1)},
+		"SeedOffset":        {SeedOffset: math.MaxInt},
+		"stop string":       {Stop: []string{""}},
+		"patternProperties": {Schema: []byte(`{"patternProperties": {"a": {}}}`)},
+		"TopLogprobs":       {TopLogprobs: 1000},
 	} {
 		_, err := m.Generate(t.Context(), r, nil)
 		testkit.WantError(t, err, words)

@@ -103,7 +103,7 @@ func load(f *tritfmt.File, tokenizer fs.FS, o Options, closeFile func() error) (
 		if m.weights, err = model.Load(f, model.Options{BlockActivations: o.BlockActivations}); err != nil {
 			return m.source.named(err)
 		}
-		if err := m.text.load(f, tokenizer, o); err != nil {
+		if err := m.text.load(f, tokenizer, o, m.weights.Vocab); err != nil {
 			return err
 		}
 		return m.start(o)

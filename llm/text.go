@@ -12,18 +12,22 @@ import (
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/bundle"
 	"github.com/tritfmt/tritfmt/internal/chat"
+	"github.com/tritfmt/tritfmt/internal/schema"
 	"github.com/tritfmt/tritfmt/internal/tokenizer"
 )
 
 // text is what turns a model's text into tokens and back.
 type text struct {
 	tokenizer *tokenizer.Tokenizer // nil with Options.NoTokenizer
-	format    func() (*chat.Format, error)
+
+	// These are made when they are first needed.
+	format     func() (*chat.Format, error)
+	vocabulary func() *schema.Vocabulary
 }
 
 var errNoTokenizer = badRequest("the model was loaded without a tokenizer, so it takes only token ids")
 
-func (t *text) load(f *tritfmt.File, files fs.FS, o Options) (err error) {
+func (t *text) load(f *tritfmt.File, files fs.FS, o Options, vocab int) (err error) {
 	if o.NoTokenizer {
 		return nil
 	}
@@ -44,6 +48,7 @@ func (t *text) load(f *tritfmt.File, files fs.FS, o Options) (err error) {
 	}
 	// A template that cannot be used is no reason to refuse a plain prompt.
 	t.format = sync.OnceValues(func() (*chat.Format, error) { return chat.New(t.tokenizer) })
+	t.vocabulary = sync.OnceValue(func() *schema.Vocabulary { return schema.NewVocabulary(t.tokenizer, vocab) })
 	return err
 }
 

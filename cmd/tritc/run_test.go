@@ -181,6 +181,19 @@ func TestRunStopsAndSuggestsChat(t *testing.T) {
 	}
 }
 
+func TestRunWritesJSON(t *testing.T) {
+	const colours = `{"enum": ["red", "green"]}`
+	file := filepath.Join(t.TempDir(), "schema.json")
+	testkit.Check(t, os.WriteFile(file, []byte(colours), 0o666))
+	for _, schema := range []string{colours, file} {
+		if got, _ := tritc(t, exitOK, "run", "--demo", "--json-schema", schema); !slices.Contains([]string{`"red"`, `"green"`}, strings.TrimSpace(got)) {
+			t.Errorf("printed %q", got)
+		}
+	}
+	got, _ := tritc(t, exitOK, "run", promisedModel, "--chat", "--prompt", "x", "--json-object", "--max-tokens", "30")
+	testkit.Check(t, json.Unmarshal([]byte(got), new(map[string]any)))
+}
+
 func TestTheDemoSpeaksEnglish(t *testing.T) {
 	stdout, _ := tritc(t, exitOK, "run", "--demo", "--seed", "1")
 	common := regexp.MustCompile(`\b(the|and|to|of|I|was|a|not|you|she|it|be)\b`)
