@@ -1,6 +1,11 @@
 package tritfmt
 
-import "slices"
+import (
+"runtime"
+"slices"
+
+"github.com/tritfmt/tritfmt/internal/cpu"
+)
 
 // An input is one vector in the form that the kernel multiplies.
 type input struct {
@@ -51,40 +56,59 @@ func growAligned(buffer *[]int8, n int) []int8 {
 	return alignLine((*buffer)[:n+cacheLine], n)
 }
 
-// bandRows is the rows in one task of a batch: whole tiles, and whole cache lines of y.
+// bandRows is the fewest rows in one task of a batch: whole tiles, and whole cache lines of y.
 const bandRows = 32
+
+// bandResults is how many results a band has at least, so that a small batch repays its task.
+const bandResults = 8 * bandRows
 
 // A banding cuts a matrix's rows into bands. The last also takes the rows that are left over.
 type banding struct {
-	rows   int
-	usable int // the rows that the batch's routine can take
+	rows    int
+	usable  int // the rows that the batch's routine can take
+	perBand int
 }
 
 // band deals out the rows that can be read in place, in whole multiples of unit.
-func (k *kernel) band(m *Matrix, unit int) banding {
-	return banding{m.rows, k.inPlaceRows(m) / unit * unit}
+func (k *kernel) band(m *Matrix, unit, vectors int) banding {
+	if k.id == cpu.Generic {
+		return banding{m.rows, m.rows, bandRows}
+	}
+	return banding{m.rows, k.inPlaceRows(m) / unit * unit, max(1, bandResults/bandRows/vectors) * bandRows}
 }
 
-func (b banding) bands() int { return max(1, ceilDiv(b.usable, bandRows)) }
+func (b banding) bands() int { return max(1, ceilDiv(b.usable, b.perBand)) }
 
 // band returns the rows of band i, and the first of the rows that it takes with one
 // vector at a time: those from there to the end.
 func (b banding) band(i int) (first, count, leftover int) {
-	first = i * bandRows
-	if count, leftover = min(bandRows, b.usable-first), b.rows; first+count == b.usable {
+	first = i * b.perBand
+	if count, leftover = min(b.perBand, b.usable-first), b.rows; first+count == b.usable {
 		leftover = b.usable
 	}
 	return first, count, leftover
 }
 
+// touchBand reads a byte from each page that a band of rows will prefetch. The
+// processor then translates those addresses together, and not one after another.
+func touchBand(data []byte, stride, first, count int) {
+	const page = 4096
+	var sum byte
+	for i := min(len(data), (first+count+passAheadRows)*stride) - 1; i >= (first+passAheadRows)*stride; i -= page {
+		sum += data[i]
+	}
+	runtime.KeepAlive(sum)
+}
+
+// passAheadRows is how far ahead a pass prefetches.
+const passAheadRows = 8
+
 // passInputBytes is the most input for one assembly call. It stays in the
 // first-level cache while the rows of a band go by.
-const passInputBytes = 20 << 10
+const passInputBytes = 24 << 10
 
-// passSpans cuts a pass's chunks into runs for one call each.
-func passSpans(p pass, limit int) evenParts {
-	return partsOfAtMost(p.chunks, min(limit, passInputBytes/p.step))
-}
+// spans cuts a pass's chunks into runs for one call each.
+func (p pass) spans() evenParts { return partsOfAtMost(p.chunks, passInputBytes/p.step) }
 
 // A taskList numbers the tasks of several products in a row. It holds where each product's end.
 type taskList []int

@@ -121,12 +121,12 @@ func (k *kernel) setLastGroupedRows(y []float32, g *Grouped, x input, first int)
 }
 
 // bandLanesBytes is the scratch that setGroupedPass needs.
-func (g *geometry) bandLanesBytes() int { return bandRows * g.groupedVectors * lanesBytes }
+func (g *geometry) bandLanesBytes() int { return bandResults * lanesBytes }
 
 // setGroupedPass sets count rows from first on of the pass's results, which begin y.
 func (k *kernel) setGroupedPass(y []float32, g *Grouped, p pass, first, count int, lanes []int8) {
 	m, last := g.trits, first+count-1
-	stride, spans := rowBytes(m.cols), passSpans(p, p.chunks)
+	stride, spans := rowBytes(m.cols), p.spans()
 	args := dotGroupedPassArgs{
 		y: y[first : (p.vectors-1)*m.rows+last+1], yStride: 4 * m.rows, rows: count, vectors: p.vectors,
 		stride: stride, ahead: passAheadRows * stride, scales: g.scalesOf(first, last), scalesStride: g.scales.stride,

@@ -117,20 +117,20 @@ func (k *kernel) addLastRows(y []int32, m *Matrix, chunk int, x input, first int
 
 // addPass adds to count rows from first on their products with the pass, whose results begin y.
 func (k *kernel) addPass(y []int32, m *Matrix, p pass, first, count int) {
-	stride, spans := rowBytes(m.cols), passSpans(p, passChunks16)
+	var scratch [passScratchBytes + cacheLine]int8
+	stride, spans := rowBytes(m.cols), p.spans()
+	args := dotPassArgs{
+		y: y[first : (p.vectors-1)*m.rows+first+count], yStride: 4 * m.rows, rows: count, vectors: p.vectors,
+		stride: stride, ahead: passAheadRows * stride, scratch: alignLine(scratch[:], k.passRows*p.vectors*k.width),
+	}
 	for i := range spans.parts {
 		chunk, n := spans.part(i)
-		dotPass(k.id, &dotPassArgs{
-			y: y[first : (p.vectors-1)*m.rows+first+count], yStride: 4 * m.rows,
-			w:      m.data[first*stride+chunk*k.chunkBytes() : (first+count-1)*stride+(chunk+n)*k.chunkBytes()],
-			stride: stride, ahead: passAheadRows * stride, rows: count,
-			x: p.x[chunk*p.step:][:n*p.step], vectors: p.vectors, chunks: n,
-		})
+		args.w = m.data[first*stride+chunk*k.chunkBytes() : (first+count-1)*stride+(chunk+n)*k.chunkBytes()]
+		args.x = p.x[chunk*p.step:][:n*p.step]
+		args.chunks, args.firstLap, args.laps = n, (n-1)%lapChunks+1, ceilDiv(n, lapChunks)
+		dotPass(k.id, &args)
 	}
 }
-
-// passAheadRows is how far ahead a pass prefetches.
-const passAheadRows = 8
 
 // addTiles adds to count rows from first on their products with a batch that has
 // one vector to a pass. tile is tileBytes of scratch.

@@ -28,12 +28,13 @@ func geometryOf(k cpu.Kernel) geometry {
 }
 
 const (
-	streams        = 4     // rows that dotRows reads side by side
-	tileBytes      = 24576 // the most that decodeTile writes
-	passChunks16   = 8     // the most that dotPass takes
-	tableEntries   = 81
-	tablesPerBlock = 8
-	tableRows      = 4 // rows to one step of the table routines
+	streams          = 4     // rows that dotRows reads side by side
+	tileBytes        = 24576 // the most that decodeTile writes
+	lapChunks        = 8     // the most whose products fit an int16
+	passScratchBytes = 160   // the most that dotPass needs
+	tableEntries     = 81
+	tablesPerBlock   = 8
+	tableRows        = 4 // rows to one step of the table routines
 )
 
 // reorderChunks copies whole chunks of x to dst, dstStep bytes apart, in the order that the
@@ -87,38 +88,43 @@ func dotRowsNEON(y []int32, yApart int, w []byte, wApart int, stride int, rows i
 func dotRowsNEONDot(y []int32, yApart int, w []byte, wApart int, stride int, rows int, x []int8, xStep int, chunks int)
 
 type dotPassArgs struct {
-	y       []int32
-	yStride int
-	w       []byte
-	stride  int
-	ahead   int
-	rows    int
-	x       []int8
-	vectors int
-	chunks  int
+	y        []int32
+	yStride  int
+	w        []byte
+	stride   int
+	ahead    int
+	rows     int
+	x        []int8
+	vectors  int
+	chunks   int
+	firstLap int
+	laps     int
+	scratch  []int8
 }
 
 // dotPass multiplies the first chunks of rows, a multiple of passRows, with two or more
 // vectors whose chunks alternate in x. It adds each vector's products to y, yStride
 // bytes after the last one's, and prefetches the same columns ahead bytes further on.
+// The chunks are also given as laps, of which all but the first have lapChunks.
+// scratch has a register for each row and vector.
 //
 //go:noinline
 func dotPass(k cpu.Kernel, a *dotPassArgs) {
 	switch k {
 	case cpu.NEON:
-		dotPassNEON(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks)
+		dotPassNEON(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
 	case cpu.NEONDot, cpu.NEONI8MM:
-		dotPassNEONDot(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks)
+		dotPassNEONDot(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotPassNEON(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
+func dotPassNEON(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 
 //go:noescape
-func dotPassNEONDot(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
+func dotPassNEONDot(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 
 // decodeTile decodes the first chunks of tileRows rows that are stride bytes apart.
 // It prefetches the same columns ahead bytes further on.

@@ -136,174 +136,174 @@ loop2:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	PRFM 2048(R9), PLDL1KEEP
-	FMOVQ 0(R3), F16
-	FMOVQ 0(R6), F18
-	FMOVQ 16(R6), F24
-	FMOVQ 0(R7), F19
-	FMOVQ 16(R7), F25
-	VZIP1 V24.D2, V18.D2, V20.D2
-	VZIP2 V24.D2, V18.D2, V22.D2
-	VZIP1 V25.D2, V19.D2, V21.D2
-	VZIP2 V25.D2, V19.D2, V23.D2
-	VAND V0.B16, V20.B16, V18.B16
-	WORD $0x4e761c18 // bic v24.16b, v0.16b, v22.16b
-	VAND V1.B16, V20.B16, V20.B16
-	WORD $0x4e761c36 // bic v22.16b, v1.16b, v22.16b
-	VAND V0.B16, V21.B16, V19.B16
-	WORD $0x4e771c19 // bic v25.16b, v0.16b, v23.16b
-	VAND V1.B16, V21.B16, V21.B16
-	WORD $0x4e771c37 // bic v23.16b, v1.16b, v23.16b
-	VADD V24.B16, V18.B16, V18.B16
-	WORD $0x6e360694 // uhadd v20.16b, v20.16b, v22.16b
-	VADD V25.B16, V19.B16, V19.B16
-	WORD $0x6e3706b5 // uhadd v21.16b, v21.16b, v23.16b
-	FMOVQ 0(R8), F22
-	FMOVQ 16(R8), F28
-	FMOVQ 0(R9), F23
-	FMOVQ 16(R9), F29
-	VZIP1 V28.D2, V22.D2, V24.D2
-	VZIP2 V28.D2, V22.D2, V26.D2
-	VZIP1 V29.D2, V23.D2, V25.D2
-	VZIP2 V29.D2, V23.D2, V27.D2
-	VAND V0.B16, V24.B16, V22.B16
-	WORD $0x4e7a1c1c // bic v28.16b, v0.16b, v26.16b
-	VAND V1.B16, V24.B16, V24.B16
-	WORD $0x4e7a1c3a // bic v26.16b, v1.16b, v26.16b
-	VAND V0.B16, V25.B16, V23.B16
-	WORD $0x4e7b1c1d // bic v29.16b, v0.16b, v27.16b
-	VAND V1.B16, V25.B16, V25.B16
-	WORD $0x4e7b1c3b // bic v27.16b, v1.16b, v27.16b
-	VADD V28.B16, V22.B16, V22.B16
-	WORD $0x6e3a0718 // uhadd v24.16b, v24.16b, v26.16b
-	VADD V29.B16, V23.B16, V23.B16
-	WORD $0x6e3b0739 // uhadd v25.16b, v25.16b, v27.16b
-	VAND V2.B16, V18.B16, V26.B16
-	VAND V2.B16, V19.B16, V27.B16
-	VAND V2.B16, V22.B16, V28.B16
-	VAND V2.B16, V23.B16, V29.B16
-	FMOVQ 16(R3), F17
-	WORD $0x0e30c348 // smull v8.8h, v26.8b, v16.8b
-	WORD $0x4e308348 // smlal2 v8.8h, v26.16b, v16.16b
-	WORD $0x0e30c36a // smull v10.8h, v27.8b, v16.8b
-	WORD $0x4e30836a // smlal2 v10.8h, v27.16b, v16.16b
-	WORD $0x0e30c38c // smull v12.8h, v28.8b, v16.8b
-	WORD $0x4e30838c // smlal2 v12.8h, v28.16b, v16.16b
-	WORD $0x0e30c3ae // smull v14.8h, v29.8b, v16.8b
-	WORD $0x4e3083ae // smlal2 v14.8h, v29.16b, v16.16b
-	VAND V2.B16, V20.B16, V26.B16
-	VAND V2.B16, V21.B16, V27.B16
-	VAND V2.B16, V24.B16, V28.B16
-	VAND V2.B16, V25.B16, V29.B16
-	FMOVQ 32(R3), F16
-	WORD $0x0e318348 // smlal v8.8h, v26.8b, v17.8b
-	WORD $0x4e318348 // smlal2 v8.8h, v26.16b, v17.16b
-	WORD $0x0e31836a // smlal v10.8h, v27.8b, v17.8b
-	WORD $0x4e31836a // smlal2 v10.8h, v27.16b, v17.16b
-	WORD $0x0e31838c // smlal v12.8h, v28.8b, v17.8b
-	WORD $0x4e31838c // smlal2 v12.8h, v28.16b, v17.16b
-	WORD $0x0e3183ae // smlal v14.8h, v29.8b, v17.8b
-	WORD $0x4e3183ae // smlal2 v14.8h, v29.16b, v17.16b
-	VAND V3.B16, V18.B16, V26.B16
-	VAND V3.B16, V19.B16, V27.B16
-	VAND V3.B16, V22.B16, V28.B16
-	VAND V3.B16, V23.B16, V29.B16
-	VUSHR $4, V18.B16, V18.B16
-	VUSHR $4, V19.B16, V19.B16
-	VUSHR $4, V22.B16, V22.B16
-	VUSHR $4, V23.B16, V23.B16
-	FMOVQ 48(R3), F17
-	WORD $0x0e30c349 // smull v9.8h, v26.8b, v16.8b
-	WORD $0x4e308349 // smlal2 v9.8h, v26.16b, v16.16b
-	WORD $0x0e30c36b // smull v11.8h, v27.8b, v16.8b
-	WORD $0x4e30836b // smlal2 v11.8h, v27.16b, v16.16b
-	WORD $0x0e30c38d // smull v13.8h, v28.8b, v16.8b
-	WORD $0x4e30838d // smlal2 v13.8h, v28.16b, v16.16b
-	WORD $0x0e30c3af // smull v15.8h, v29.8b, v16.8b
-	WORD $0x4e3083af // smlal2 v15.8h, v29.16b, v16.16b
-	VAND V3.B16, V20.B16, V26.B16
-	VAND V3.B16, V21.B16, V27.B16
-	VAND V3.B16, V24.B16, V28.B16
-	VAND V3.B16, V25.B16, V29.B16
-	VUSHR $4, V20.B16, V20.B16
-	VUSHR $4, V21.B16, V21.B16
-	VUSHR $4, V24.B16, V24.B16
-	VUSHR $4, V25.B16, V25.B16
-	FMOVQ 64(R3), F16
-	WORD $0x0e318349 // smlal v9.8h, v26.8b, v17.8b
-	WORD $0x4e318349 // smlal2 v9.8h, v26.16b, v17.16b
-	WORD $0x0e31836b // smlal v11.8h, v27.8b, v17.8b
-	WORD $0x4e31836b // smlal2 v11.8h, v27.16b, v17.16b
-	WORD $0x0e31838d // smlal v13.8h, v28.8b, v17.8b
-	WORD $0x4e31838d // smlal2 v13.8h, v28.16b, v17.16b
-	WORD $0x0e3183af // smlal v15.8h, v29.8b, v17.8b
-	WORD $0x4e3183af // smlal2 v15.8h, v29.16b, v17.16b
-	VAND V2.B16, V18.B16, V26.B16
-	VAND V2.B16, V19.B16, V27.B16
-	VAND V2.B16, V22.B16, V28.B16
-	VAND V2.B16, V23.B16, V29.B16
-	FMOVQ 80(R3), F17
-	WORD $0x0e308348 // smlal v8.8h, v26.8b, v16.8b
-	WORD $0x4e308348 // smlal2 v8.8h, v26.16b, v16.16b
-	WORD $0x0e30836a // smlal v10.8h, v27.8b, v16.8b
-	WORD $0x4e30836a // smlal2 v10.8h, v27.16b, v16.16b
-	WORD $0x0e30838c // smlal v12.8h, v28.8b, v16.8b
-	WORD $0x4e30838c // smlal2 v12.8h, v28.16b, v16.16b
-	WORD $0x0e3083ae // smlal v14.8h, v29.8b, v16.8b
-	WORD $0x4e3083ae // smlal2 v14.8h, v29.16b, v16.16b
-	VAND V2.B16, V20.B16, V26.B16
-	VAND V2.B16, V21.B16, V27.B16
-	VAND V2.B16, V24.B16, V28.B16
-	VAND V2.B16, V25.B16, V29.B16
-	FMOVQ 96(R3), F16
-	WORD $0x0e318348 // smlal v8.8h, v26.8b, v17.8b
-	WORD $0x4e318348 // smlal2 v8.8h, v26.16b, v17.16b
-	WORD $0x0e31836a // smlal v10.8h, v27.8b, v17.8b
-	WORD $0x4e31836a // smlal2 v10.8h, v27.16b, v17.16b
-	WORD $0x0e31838c // smlal v12.8h, v28.8b, v17.8b
-	WORD $0x4e31838c // smlal2 v12.8h, v28.16b, v17.16b
-	WORD $0x0e3183ae // smlal v14.8h, v29.8b, v17.8b
-	WORD $0x4e3183ae // smlal2 v14.8h, v29.16b, v17.16b
-	VAND V3.B16, V18.B16, V26.B16
-	VAND V3.B16, V19.B16, V27.B16
-	VAND V3.B16, V22.B16, V28.B16
-	VAND V3.B16, V23.B16, V29.B16
-	FMOVQ 112(R3), F17
-	WORD $0x0e308349 // smlal v9.8h, v26.8b, v16.8b
-	WORD $0x4e308349 // smlal2 v9.8h, v26.16b, v16.16b
-	WORD $0x0e30836b // smlal v11.8h, v27.8b, v16.8b
-	WORD $0x4e30836b // smlal2 v11.8h, v27.16b, v16.16b
-	WORD $0x0e30838d // smlal v13.8h, v28.8b, v16.8b
-	WORD $0x4e30838d // smlal2 v13.8h, v28.16b, v16.16b
-	WORD $0x0e3083af // smlal v15.8h, v29.8b, v16.8b
-	WORD $0x4e3083af // smlal2 v15.8h, v29.16b, v16.16b
-	VAND V3.B16, V20.B16, V26.B16
-	VAND V3.B16, V21.B16, V27.B16
-	VAND V3.B16, V24.B16, V28.B16
-	VAND V3.B16, V25.B16, V29.B16
-	WORD $0x0e318349 // smlal v9.8h, v26.8b, v17.8b
-	WORD $0x4e318349 // smlal2 v9.8h, v26.16b, v17.16b
-	WORD $0x0e31836b // smlal v11.8h, v27.8b, v17.8b
-	WORD $0x4e31836b // smlal2 v11.8h, v27.16b, v17.16b
-	WORD $0x0e31838d // smlal v13.8h, v28.8b, v17.8b
-	WORD $0x4e31838d // smlal2 v13.8h, v28.16b, v17.16b
-	WORD $0x0e3183af // smlal v15.8h, v29.8b, v17.8b
-	WORD $0x4e3183af // smlal2 v15.8h, v29.16b, v17.16b
-	WORD $0x4f1e0529 // sshr v9.8h, v9.8h, #2
-	VADD V9.H8, V8.H8, V8.H8
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	VADD V8.S4, V4.S4, V4.S4
-	WORD $0x4f1e056b // sshr v11.8h, v11.8h, #2
-	VADD V11.H8, V10.H8, V10.H8
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	VADD V10.S4, V5.S4, V5.S4
-	WORD $0x4f1e05ad // sshr v13.8h, v13.8h, #2
-	VADD V13.H8, V12.H8, V12.H8
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	VADD V12.S4, V6.S4, V6.S4
-	WORD $0x4f1e05ef // sshr v15.8h, v15.8h, #2
-	VADD V15.H8, V14.H8, V14.H8
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	VADD V14.S4, V7.S4, V7.S4
+	FMOVQ 0(R6), F8
+	FMOVQ 16(R6), F14
+	FMOVQ 0(R7), F9
+	FMOVQ 16(R7), F15
+	VZIP1 V14.D2, V8.D2, V10.D2
+	VZIP2 V14.D2, V8.D2, V12.D2
+	VZIP1 V15.D2, V9.D2, V11.D2
+	VZIP2 V15.D2, V9.D2, V13.D2
+	VAND V0.B16, V10.B16, V8.B16
+	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
+	VAND V1.B16, V10.B16, V10.B16
+	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
+	VAND V0.B16, V11.B16, V9.B16
+	WORD $0x4e6d1c0f // bic v15.16b, v0.16b, v13.16b
+	VAND V1.B16, V11.B16, V11.B16
+	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
+	VADD V14.B16, V8.B16, V8.B16
+	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
+	VADD V15.B16, V9.B16, V9.B16
+	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
+	FMOVQ 0(R8), F12
+	FMOVQ 16(R8), F18
+	FMOVQ 0(R9), F13
+	FMOVQ 16(R9), F19
+	VZIP1 V18.D2, V12.D2, V14.D2
+	VZIP2 V18.D2, V12.D2, V16.D2
+	VZIP1 V19.D2, V13.D2, V15.D2
+	VZIP2 V19.D2, V13.D2, V17.D2
+	VAND V0.B16, V14.B16, V12.B16
+	WORD $0x4e701c12 // bic v18.16b, v0.16b, v16.16b
+	VAND V1.B16, V14.B16, V14.B16
+	WORD $0x4e701c30 // bic v16.16b, v1.16b, v16.16b
+	VAND V0.B16, V15.B16, V13.B16
+	WORD $0x4e711c13 // bic v19.16b, v0.16b, v17.16b
+	VAND V1.B16, V15.B16, V15.B16
+	WORD $0x4e711c31 // bic v17.16b, v1.16b, v17.16b
+	VADD V18.B16, V12.B16, V12.B16
+	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
+	VADD V19.B16, V13.B16, V13.B16
+	WORD $0x6e3105ef // uhadd v15.16b, v15.16b, v17.16b
+	FMOVQ 0(R3), F24
+	VAND V2.B16, V8.B16, V26.B16
+	VAND V2.B16, V9.B16, V27.B16
+	VAND V2.B16, V12.B16, V28.B16
+	VAND V2.B16, V13.B16, V29.B16
+	FMOVQ 16(R3), F25
+	WORD $0x0e38c350 // smull v16.8h, v26.8b, v24.8b
+	WORD $0x4e388350 // smlal2 v16.8h, v26.16b, v24.16b
+	WORD $0x0e38c372 // smull v18.8h, v27.8b, v24.8b
+	WORD $0x4e388372 // smlal2 v18.8h, v27.16b, v24.16b
+	WORD $0x0e38c394 // smull v20.8h, v28.8b, v24.8b
+	WORD $0x4e388394 // smlal2 v20.8h, v28.16b, v24.16b
+	WORD $0x0e38c3b6 // smull v22.8h, v29.8b, v24.8b
+	WORD $0x4e3883b6 // smlal2 v22.8h, v29.16b, v24.16b
+	VAND V2.B16, V10.B16, V26.B16
+	VAND V2.B16, V11.B16, V27.B16
+	VAND V2.B16, V14.B16, V28.B16
+	VAND V2.B16, V15.B16, V29.B16
+	FMOVQ 32(R3), F24
+	WORD $0x0e398350 // smlal v16.8h, v26.8b, v25.8b
+	WORD $0x4e398350 // smlal2 v16.8h, v26.16b, v25.16b
+	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
+	WORD $0x4e398372 // smlal2 v18.8h, v27.16b, v25.16b
+	WORD $0x0e398394 // smlal v20.8h, v28.8b, v25.8b
+	WORD $0x4e398394 // smlal2 v20.8h, v28.16b, v25.16b
+	WORD $0x0e3983b6 // smlal v22.8h, v29.8b, v25.8b
+	WORD $0x4e3983b6 // smlal2 v22.8h, v29.16b, v25.16b
+	VAND V3.B16, V8.B16, V26.B16
+	VAND V3.B16, V9.B16, V27.B16
+	VAND V3.B16, V12.B16, V28.B16
+	VAND V3.B16, V13.B16, V29.B16
+	VUSHR $4, V8.B16, V8.B16
+	VUSHR $4, V9.B16, V9.B16
+	VUSHR $4, V12.B16, V12.B16
+	VUSHR $4, V13.B16, V13.B16
+	FMOVQ 48(R3), F25
+	WORD $0x0e38c351 // smull v17.8h, v26.8b, v24.8b
+	WORD $0x4e388351 // smlal2 v17.8h, v26.16b, v24.16b
+	WORD $0x0e38c373 // smull v19.8h, v27.8b, v24.8b
+	WORD $0x4e388373 // smlal2 v19.8h, v27.16b, v24.16b
+	WORD $0x0e38c395 // smull v21.8h, v28.8b, v24.8b
+	WORD $0x4e388395 // smlal2 v21.8h, v28.16b, v24.16b
+	WORD $0x0e38c3b7 // smull v23.8h, v29.8b, v24.8b
+	WORD $0x4e3883b7 // smlal2 v23.8h, v29.16b, v24.16b
+	VAND V3.B16, V10.B16, V26.B16
+	VAND V3.B16, V11.B16, V27.B16
+	VAND V3.B16, V14.B16, V28.B16
+	VAND V3.B16, V15.B16, V29.B16
+	VUSHR $4, V10.B16, V10.B16
+	VUSHR $4, V11.B16, V11.B16
+	VUSHR $4, V14.B16, V14.B16
+	VUSHR $4, V15.B16, V15.B16
+	FMOVQ 64(R3), F24
+	WORD $0x0e398351 // smlal v17.8h, v26.8b, v25.8b
+	WORD $0x4e398351 // smlal2 v17.8h, v26.16b, v25.16b
+	WORD $0x0e398373 // smlal v19.8h, v27.8b, v25.8b
+	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
+	WORD $0x0e398395 // smlal v21.8h, v28.8b, v25.8b
+	WORD $0x4e398395 // smlal2 v21.8h, v28.16b, v25.16b
+	WORD $0x0e3983b7 // smlal v23.8h, v29.8b, v25.8b
+	WORD $0x4e3983b7 // smlal2 v23.8h, v29.16b, v25.16b
+	VAND V2.B16, V8.B16, V26.B16
+	VAND V2.B16, V9.B16, V27.B16
+	VAND V2.B16, V12.B16, V28.B16
+	VAND V2.B16, V13.B16, V29.B16
+	FMOVQ 80(R3), F25
+	WORD $0x0e388350 // smlal v16.8h, v26.8b, v24.8b
+	WORD $0x4e388350 // smlal2 v16.8h, v26.16b, v24.16b
+	WORD $0x0e388372 // smlal v18.8h, v27.8b, v24.8b
+	WORD $0x4e388372 // smlal2 v18.8h, v27.16b, v24.16b
+	WORD $0x0e388394 // smlal v20.8h, v28.8b, v24.8b
+	WORD $0x4e388394 // smlal2 v20.8h, v28.16b, v24.16b
+	WORD $0x0e3883b6 // smlal v22.8h, v29.8b, v24.8b
+	WORD $0x4e3883b6 // smlal2 v22.8h, v29.16b, v24.16b
+	VAND V2.B16, V10.B16, V26.B16
+	VAND V2.B16, V11.B16, V27.B16
+	VAND V2.B16, V14.B16, V28.B16
+	VAND V2.B16, V15.B16, V29.B16
+	FMOVQ 96(R3), F24
+	WORD $0x0e398350 // smlal v16.8h, v26.8b, v25.8b
+	WORD $0x4e398350 // smlal2 v16.8h, v26.16b, v25.16b
+	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
+	WORD $0x4e398372 // smlal2 v18.8h, v27.16b, v25.16b
+	WORD $0x0e398394 // smlal v20.8h, v28.8b, v25.8b
+	WORD $0x4e398394 // smlal2 v20.8h, v28.16b, v25.16b
+	WORD $0x0e3983b6 // smlal v22.8h, v29.8b, v25.8b
+	WORD $0x4e3983b6 // smlal2 v22.8h, v29.16b, v25.16b
+	VAND V3.B16, V8.B16, V26.B16
+	VAND V3.B16, V9.B16, V27.B16
+	VAND V3.B16, V12.B16, V28.B16
+	VAND V3.B16, V13.B16, V29.B16
+	FMOVQ 112(R3), F25
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388351 // smlal2 v17.8h, v26.16b, v24.16b
+	WORD $0x0e388373 // smlal v19.8h, v27.8b, v24.8b
+	WORD $0x4e388373 // smlal2 v19.8h, v27.16b, v24.16b
+	WORD $0x0e388395 // smlal v21.8h, v28.8b, v24.8b
+	WORD $0x4e388395 // smlal2 v21.8h, v28.16b, v24.16b
+	WORD $0x0e3883b7 // smlal v23.8h, v29.8b, v24.8b
+	WORD $0x4e3883b7 // smlal2 v23.8h, v29.16b, v24.16b
+	VAND V3.B16, V10.B16, V26.B16
+	VAND V3.B16, V11.B16, V27.B16
+	VAND V3.B16, V14.B16, V28.B16
+	VAND V3.B16, V15.B16, V29.B16
+	WORD $0x0e398351 // smlal v17.8h, v26.8b, v25.8b
+	WORD $0x4e398351 // smlal2 v17.8h, v26.16b, v25.16b
+	WORD $0x0e398373 // smlal v19.8h, v27.8b, v25.8b
+	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
+	WORD $0x0e398395 // smlal v21.8h, v28.8b, v25.8b
+	WORD $0x4e398395 // smlal2 v21.8h, v28.16b, v25.16b
+	WORD $0x0e3983b7 // smlal v23.8h, v29.8b, v25.8b
+	WORD $0x4e3983b7 // smlal2 v23.8h, v29.16b, v25.16b
+	WORD $0x4f1e0631 // sshr v17.8h, v17.8h, #2
+	VADD V17.H8, V16.H8, V16.H8
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	VADD V16.S4, V4.S4, V4.S4
+	WORD $0x4f1e0673 // sshr v19.8h, v19.8h, #2
+	VADD V19.H8, V18.H8, V18.H8
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	VADD V18.S4, V5.S4, V5.S4
+	WORD $0x4f1e06b5 // sshr v21.8h, v21.8h, #2
+	VADD V21.H8, V20.H8, V20.H8
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	VADD V20.S4, V6.S4, V6.S4
+	WORD $0x4f1e06f7 // sshr v23.8h, v23.8h, #2
+	VADD V23.H8, V22.H8, V22.H8
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	VADD V22.S4, V7.S4, V7.S4
 	ADD $32, R6
 	ADD $32, R7
 	ADD $32, R8
@@ -393,83 +393,96 @@ loop2:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	PRFM 2048(R9), PLDL1KEEP
-	FMOVQ 0(R3), F17
-	FMOVQ 0(R6), F19
-	FMOVQ 16(R6), F25
-	FMOVQ 0(R7), F20
-	FMOVQ 16(R7), F26
-	VZIP1 V25.D2, V19.D2, V21.D2
-	VZIP2 V25.D2, V19.D2, V23.D2
-	VZIP1 V26.D2, V20.D2, V22.D2
-	VZIP2 V26.D2, V20.D2, V24.D2
-	VAND V0.B16, V21.B16, V19.B16
-	WORD $0x4e771c19 // bic v25.16b, v0.16b, v23.16b
-	VAND V1.B16, V21.B16, V21.B16
-	WORD $0x4e771c37 // bic v23.16b, v1.16b, v23.16b
-	VAND V0.B16, V22.B16, V20.B16
-	WORD $0x4e781c1a // bic v26.16b, v0.16b, v24.16b
-	VAND V1.B16, V22.B16, V22.B16
-	WORD $0x4e781c38 // bic v24.16b, v1.16b, v24.16b
-	VADD V25.B16, V19.B16, V19.B16
-	WORD $0x6e3706b5 // uhadd v21.16b, v21.16b, v23.16b
-	VADD V26.B16, V20.B16, V20.B16
-	WORD $0x6e3806d6 // uhadd v22.16b, v22.16b, v24.16b
-	FMOVQ 0(R8), F23
-	FMOVQ 16(R8), F29
-	FMOVQ 0(R9), F24
-	FMOVQ 16(R9), F30
-	VZIP1 V29.D2, V23.D2, V25.D2
-	VZIP2 V29.D2, V23.D2, V27.D2
-	VZIP1 V30.D2, V24.D2, V26.D2
-	VZIP2 V30.D2, V24.D2, V28.D2
-	VAND V0.B16, V25.B16, V23.B16
-	WORD $0x4e7b1c1d // bic v29.16b, v0.16b, v27.16b
-	VAND V1.B16, V25.B16, V25.B16
-	WORD $0x4e7b1c3b // bic v27.16b, v1.16b, v27.16b
-	VAND V0.B16, V26.B16, V24.B16
-	WORD $0x4e7c1c1e // bic v30.16b, v0.16b, v28.16b
-	VAND V1.B16, V26.B16, V26.B16
-	WORD $0x4e7c1c3c // bic v28.16b, v1.16b, v28.16b
-	VADD V29.B16, V23.B16, V23.B16
-	WORD $0x6e3b0739 // uhadd v25.16b, v25.16b, v27.16b
-	VADD V30.B16, V24.B16, V24.B16
-	WORD $0x6e3c075a // uhadd v26.16b, v26.16b, v28.16b
+	FMOVQ 0(R6), F17
+	FMOVQ 16(R6), F23
+	FMOVQ 0(R7), F18
+	FMOVQ 16(R7), F24
+	VZIP1 V23.D2, V17.D2, V19.D2
+	VZIP2 V23.D2, V17.D2, V21.D2
+	VZIP1 V24.D2, V18.D2, V20.D2
+	VZIP2 V24.D2, V18.D2, V22.D2
+	VAND V0.B16, V19.B16, V17.B16
+	WORD $0x4e751c17 // bic v23.16b, v0.16b, v21.16b
+	VAND V1.B16, V19.B16, V19.B16
+	WORD $0x4e751c35 // bic v21.16b, v1.16b, v21.16b
+	VAND V0.B16, V20.B16, V18.B16
+	WORD $0x4e761c18 // bic v24.16b, v0.16b, v22.16b
+	VAND V1.B16, V20.B16, V20.B16
+	WORD $0x4e761c36 // bic v22.16b, v1.16b, v22.16b
+	VADD V23.B16, V17.B16, V17.B16
+	WORD $0x6e350673 // uhadd v19.16b, v19.16b, v21.16b
+	VADD V24.B16, V18.B16, V18.B16
+	WORD $0x6e360694 // uhadd v20.16b, v20.16b, v22.16b
+	FMOVQ 0(R8), F21
+	FMOVQ 16(R8), F27
+	FMOVQ 0(R9), F22
+	FMOVQ 16(R9), F28
+	VZIP1 V27.D2, V21.D2, V23.D2
+	VZIP2 V27.D2, V21.D2, V25.D2
+	VZIP1 V28.D2, V22.D2, V24.D2
+	VZIP2 V28.D2, V22.D2, V26.D2
+	VAND V0.B16, V23.B16, V21.B16
+	WORD $0x4e791c1b // bic v27.16b, v0.16b, v25.16b
+	VAND V1.B16, V23.B16, V23.B16
+	WORD $0x4e791c39 // bic v25.16b, v1.16b, v25.16b
+	VAND V0.B16, V24.B16, V22.B16
+	WORD $0x4e7a1c1c // bic v28.16b, v0.16b, v26.16b
+	VAND V1.B16, V24.B16, V24.B16
+	WORD $0x4e7a1c3a // bic v26.16b, v1.16b, v26.16b
+	VADD V27.B16, V21.B16, V21.B16
+	WORD $0x6e3906f7 // uhadd v23.16b, v23.16b, v25.16b
+	VADD V28.B16, V22.B16, V22.B16
+	WORD $0x6e3a0718 // uhadd v24.16b, v24.16b, v26.16b
+	FMOVQ 0(R3), F25
+	VAND V2.B16, V17.B16, V27.B16
+	VAND V2.B16, V18.B16, V28.B16
+	VAND V2.B16, V21.B16, V29.B16
+	VAND V2.B16, V22.B16, V30.B16
+	FMOVQ 16(R3), F26
+	WORD $0x4e999765 // sdot v5.4s, v27.16b, v25.16b
+	WORD $0x4e999786 // sdot v6.4s, v28.16b, v25.16b
+	WORD $0x4e9997a7 // sdot v7.4s, v29.16b, v25.16b
+	WORD $0x4e9997c8 // sdot v8.4s, v30.16b, v25.16b
 	VAND V2.B16, V19.B16, V27.B16
 	VAND V2.B16, V20.B16, V28.B16
 	VAND V2.B16, V23.B16, V29.B16
 	VAND V2.B16, V24.B16, V30.B16
-	FMOVQ 16(R3), F18
-	WORD $0x4e919765 // sdot v5.4s, v27.16b, v17.16b
-	WORD $0x4e919786 // sdot v6.4s, v28.16b, v17.16b
-	WORD $0x4e9197a7 // sdot v7.4s, v29.16b, v17.16b
-	WORD $0x4e9197c8 // sdot v8.4s, v30.16b, v17.16b
-	VAND V2.B16, V21.B16, V27.B16
-	VAND V2.B16, V22.B16, V28.B16
-	VAND V2.B16, V25.B16, V29.B16
-	VAND V2.B16, V26.B16, V30.B16
-	FMOVQ 32(R3), F17
-	WORD $0x4e929765 // sdot v5.4s, v27.16b, v18.16b
-	WORD $0x4e929786 // sdot v6.4s, v28.16b, v18.16b
-	WORD $0x4e9297a7 // sdot v7.4s, v29.16b, v18.16b
-	WORD $0x4e9297c8 // sdot v8.4s, v30.16b, v18.16b
+	FMOVQ 32(R3), F25
+	WORD $0x4e9a9765 // sdot v5.4s, v27.16b, v26.16b
+	WORD $0x4e9a9786 // sdot v6.4s, v28.16b, v26.16b
+	WORD $0x4e9a97a7 // sdot v7.4s, v29.16b, v26.16b
+	WORD $0x4e9a97c8 // sdot v8.4s, v30.16b, v26.16b
+	VAND V3.B16, V17.B16, V27.B16
+	VAND V3.B16, V18.B16, V28.B16
+	VAND V3.B16, V21.B16, V29.B16
+	VAND V3.B16, V22.B16, V30.B16
+	FMOVQ 48(R3), F26
+	WORD $0x4e999769 // sdot v9.4s, v27.16b, v25.16b
+	WORD $0x4e99978b // sdot v11.4s, v28.16b, v25.16b
+	WORD $0x4e9997ad // sdot v13.4s, v29.16b, v25.16b
+	WORD $0x4e9997cf // sdot v15.4s, v30.16b, v25.16b
 	VAND V3.B16, V19.B16, V27.B16
 	VAND V3.B16, V20.B16, V28.B16
 	VAND V3.B16, V23.B16, V29.B16
 	VAND V3.B16, V24.B16, V30.B16
-	FMOVQ 48(R3), F18
-	WORD $0x4e919769 // sdot v9.4s, v27.16b, v17.16b
-	WORD $0x4e91978b // sdot v11.4s, v28.16b, v17.16b
-	WORD $0x4e9197ad // sdot v13.4s, v29.16b, v17.16b
-	WORD $0x4e9197cf // sdot v15.4s, v30.16b, v17.16b
-	VAND V3.B16, V21.B16, V27.B16
-	VAND V3.B16, V22.B16, V28.B16
-	VAND V3.B16, V25.B16, V29.B16
-	VAND V3.B16, V26.B16, V30.B16
-	FMOVQ 64(R3), F17
-	WORD $0x4e929769 // sdot v9.4s, v27.16b, v18.16b
-	WORD $0x4e92978b // sdot v11.4s, v28.16b, v18.16b
-	WORD $0x4e9297ad // sdot v13.4s, v29.16b, v18.16b
-	WORD $0x4e9297cf // sdot v15.4s, v30.16b, v18.16b
+	FMOVQ 64(R3), F25
+	WORD $0x4e9a9769 // sdot v9.4s, v27.16b, v26.16b
+	WORD $0x4e9a978b // sdot v11.4s, v28.16b, v26.16b
+	WORD $0x4e9a97ad // sdot v13.4s, v29.16b, v26.16b
+	WORD $0x4e9a97cf // sdot v15.4s, v30.16b, v26.16b
+	VAND V4.B16, V17.B16, V27.B16
+	VAND V4.B16, V18.B16, V28.B16
+	VAND V4.B16, V21.B16, V29.B16
+	VAND V4.B16, V22.B16, V30.B16
+	VUSHR $6, V17.B16, V17.B16
+	VUSHR $6, V18.B16, V18.B16
+	VUSHR $6, V21.B16, V21.B16
+	VUSHR $6, V22.B16, V22.B16
+	FMOVQ 80(R3), F26
+	WORD $0x4e99976a // sdot v10.4s, v27.16b, v25.16b
+	WORD $0x4e99978c // sdot v12.4s, v28.16b, v25.16b
+	WORD $0x4e9997ae // sdot v14.4s, v29.16b, v25.16b
+	WORD $0x4e9997d0 // sdot v16.4s, v30.16b, v25.16b
 	VAND V4.B16, V19.B16, V27.B16
 	VAND V4.B16, V20.B16, V28.B16
 	VAND V4.B16, V23.B16, V29.B16
@@ -478,33 +491,20 @@ loop2:
 	VUSHR $6, V20.B16, V20.B16
 	VUSHR $6, V23.B16, V23.B16
 	VUSHR $6, V24.B16, V24.B16
-	FMOVQ 80(R3), F18
-	WORD $0x4e91976a // sdot v10.4s, v27.16b, v17.16b
-	WORD $0x4e91978c // sdot v12.4s, v28.16b, v17.16b
-	WORD $0x4e9197ae // sdot v14.4s, v29.16b, v17.16b
-	WORD $0x4e9197d0 // sdot v16.4s, v30.16b, v17.16b
-	VAND V4.B16, V21.B16, V27.B16
-	VAND V4.B16, V22.B16, V28.B16
-	VAND V4.B16, V25.B16, V29.B16
-	VAND V4.B16, V26.B16, V30.B16
-	VUSHR $6, V21.B16, V21.B16
-	VUSHR $6, V22.B16, V22.B16
-	VUSHR $6, V25.B16, V25.B16
-	VUSHR $6, V26.B16, V26.B16
-	FMOVQ 96(R3), F17
-	WORD $0x4e92976a // sdot v10.4s, v27.16b, v18.16b
-	WORD $0x4e92978c // sdot v12.4s, v28.16b, v18.16b
-	WORD $0x4e9297ae // sdot v14.4s, v29.16b, v18.16b
-	WORD $0x4e9297d0 // sdot v16.4s, v30.16b, v18.16b
-	FMOVQ 112(R3), F18
-	WORD $0x4e919665 // sdot v5.4s, v19.16b, v17.16b
-	WORD $0x4e919686 // sdot v6.4s, v20.16b, v17.16b
-	WORD $0x4e9196e7 // sdot v7.4s, v23.16b, v17.16b
-	WORD $0x4e919708 // sdot v8.4s, v24.16b, v17.16b
-	WORD $0x4e9296a5 // sdot v5.4s, v21.16b, v18.16b
-	WORD $0x4e9296c6 // sdot v6.4s, v22.16b, v18.16b
-	WORD $0x4e929727 // sdot v7.4s, v25.16b, v18.16b
-	WORD $0x4e929748 // sdot v8.4s, v26.16b, v18.16b
+	FMOVQ 96(R3), F25
+	WORD $0x4e9a976a // sdot v10.4s, v27.16b, v26.16b
+	WORD $0x4e9a978c // sdot v12.4s, v28.16b, v26.16b
+	WORD $0x4e9a97ae // sdot v14.4s, v29.16b, v26.16b
+	WORD $0x4e9a97d0 // sdot v16.4s, v30.16b, v26.16b
+	FMOVQ 112(R3), F26
+	WORD $0x4e999625 // sdot v5.4s, v17.16b, v25.16b
+	WORD $0x4e999646 // sdot v6.4s, v18.16b, v25.16b
+	WORD $0x4e9996a7 // sdot v7.4s, v21.16b, v25.16b
+	WORD $0x4e9996c8 // sdot v8.4s, v22.16b, v25.16b
+	WORD $0x4e9a9665 // sdot v5.4s, v19.16b, v26.16b
+	WORD $0x4e9a9686 // sdot v6.4s, v20.16b, v26.16b
+	WORD $0x4e9a96e7 // sdot v7.4s, v23.16b, v26.16b
+	WORD $0x4e9a9708 // sdot v8.4s, v24.16b, v26.16b
 	ADD $32, R6
 	ADD $32, R7
 	ADD $32, R8
@@ -565,12 +565,13 @@ loop2:
 	BNE loop1
 	RET
 
-// func dotPassNEON(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
-TEXT ·dotPassNEON(SB), NOSPLIT, $0-120
+// func dotPassNEON(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+TEXT ·dotPassNEON(SB), NOSPLIT, $0-160
 	MOVD y_base+0(FP), R0
 	MOVD w_base+32(FP), R1
 	MOVD rows+72(FP), R2
 	MOVD ahead+64(FP), R3
+	MOVD scratch_base+136(FP), R4
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
@@ -578,23 +579,36 @@ TEXT ·dotPassNEON(SB), NOSPLIT, $0-120
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
 	LSR $1, R2
-	MOVD vectors+104(FP), R6
-	ADD $-2, R6
-	CBZ R6, else1
-	MOVD vectors+104(FP), R6
-	ADD $-3, R6
-	CBZ R6, else3
+	MOVD vectors+104(FP), R8
+	ADD $-2, R8
+	CBZ R8, else1
+	MOVD vectors+104(FP), R8
+	ADD $-3, R8
+	CBZ R8, else3
 
 	// With vectors = 4.
 
 loop5:
-	MOVD stride+56(FP), R6
-	MOVD R1, R7
-	MOVD R7, R8
-	ADD R6, R8
-	MOVD R8, R1
-	ADD R6, R1
-	MOVD x_base+80(FP), R4
+	MOVD stride+56(FP), R8
+	MOVD R1, R9
+	MOVD R9, R10
+	ADD R8, R10
+	MOVD R10, R1
+	ADD R8, R1
+	MOVD x_base+80(FP), R5
+	MOVD firstLap+120(FP), R6
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R4)
+	FMOVQ F3, 16(R4)
+	FMOVQ F3, 32(R4)
+	FMOVQ F3, 48(R4)
+	FMOVQ F3, 64(R4)
+	FMOVQ F3, 80(R4)
+	FMOVQ F3, 96(R4)
+	FMOVQ F3, 112(R4)
+	MOVD laps+128(FP), R7
+
+loop6:
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -603,315 +617,16 @@ loop5:
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
-	MOVD chunks+112(FP), R5
-
-loop6:
-	ADD R3, R7, R16
-	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R8, R16
-	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F11
-	FMOVQ 0(R7), F13
-	FMOVQ 16(R7), F19
-	FMOVQ 0(R8), F14
-	FMOVQ 16(R8), F20
-	VZIP1 V19.D2, V13.D2, V15.D2
-	VZIP2 V19.D2, V13.D2, V17.D2
-	VZIP1 V20.D2, V14.D2, V16.D2
-	VZIP2 V20.D2, V14.D2, V18.D2
-	VAND V0.B16, V15.B16, V13.B16
-	WORD $0x4e711c13 // bic v19.16b, v0.16b, v17.16b
-	VAND V1.B16, V15.B16, V15.B16
-	WORD $0x4e711c31 // bic v17.16b, v1.16b, v17.16b
-	VAND V0.B16, V16.B16, V14.B16
-	WORD $0x4e721c14 // bic v20.16b, v0.16b, v18.16b
-	VAND V1.B16, V16.B16, V16.B16
-	WORD $0x4e721c32 // bic v18.16b, v1.16b, v18.16b
-	VADD V19.B16, V13.B16, V13.B16
-	WORD $0x6e3105ef // uhadd v15.16b, v15.16b, v17.16b
-	VADD V20.B16, V14.B16, V14.B16
-	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
-	VAND V2.B16, V13.B16, V17.B16
-	VAND V2.B16, V14.B16, V18.B16
-	VUSHR $2, V13.B16, V13.B16
-	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 128(R4), F12
-	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
-	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
-	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
-	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
-	FMOVQ 256(R4), F11
-	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
-	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
-	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
-	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
-	FMOVQ 384(R4), F12
-	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
-	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
-	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
-	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
-	FMOVQ 16(R4), F11
-	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
-	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
-	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
-	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
-	VAND V2.B16, V15.B16, V17.B16
-	VAND V2.B16, V16.B16, V18.B16
-	VUSHR $2, V15.B16, V15.B16
-	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 144(R4), F12
-	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
-	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
-	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
-	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
-	FMOVQ 272(R4), F11
-	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
-	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
-	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
-	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
-	FMOVQ 400(R4), F12
-	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
-	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
-	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
-	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
-	FMOVQ 32(R4), F11
-	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
-	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
-	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
-	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
-	VAND V2.B16, V13.B16, V17.B16
-	VAND V2.B16, V14.B16, V18.B16
-	VUSHR $2, V13.B16, V13.B16
-	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 160(R4), F12
-	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
-	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
-	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
-	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
-	FMOVQ 288(R4), F11
-	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
-	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
-	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
-	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
-	FMOVQ 416(R4), F12
-	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
-	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
-	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
-	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
-	FMOVQ 48(R4), F11
-	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
-	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
-	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
-	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
-	VAND V2.B16, V15.B16, V17.B16
-	VAND V2.B16, V16.B16, V18.B16
-	VUSHR $2, V15.B16, V15.B16
-	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 176(R4), F12
-	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
-	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
-	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
-	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
-	FMOVQ 304(R4), F11
-	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
-	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
-	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
-	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
-	FMOVQ 432(R4), F12
-	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
-	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
-	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
-	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
-	FMOVQ 64(R4), F11
-	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
-	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
-	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
-	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
-	VAND V2.B16, V13.B16, V17.B16
-	VAND V2.B16, V14.B16, V18.B16
-	VUSHR $2, V13.B16, V13.B16
-	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 192(R4), F12
-	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
-	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
-	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
-	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
-	FMOVQ 320(R4), F11
-	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
-	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
-	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
-	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
-	FMOVQ 448(R4), F12
-	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
-	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
-	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
-	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
-	FMOVQ 80(R4), F11
-	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
-	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
-	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
-	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
-	VAND V2.B16, V15.B16, V17.B16
-	VAND V2.B16, V16.B16, V18.B16
-	VUSHR $2, V15.B16, V15.B16
-	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 208(R4), F12
-	WORD $0x0e2b8223 // smlal v3.8h, v17.8b, v11.8b
-	WORD $0x4e2b8223 // smlal2 v3.8h, v17.16b, v11.16b
-	WORD $0x0e2b8247 // smlal v7.8h, v18.8b, v11.8b
-	WORD $0x4e2b8247 // smlal2 v7.8h, v18.16b, v11.16b
-	FMOVQ 336(R4), F11
-	WORD $0x0e2c8224 // smlal v4.8h, v17.8b, v12.8b
-	WORD $0x4e2c8224 // smlal2 v4.8h, v17.16b, v12.16b
-	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
-	WORD $0x4e2c8248 // smlal2 v8.8h, v18.16b, v12.16b
-	FMOVQ 464(R4), F12
-	WORD $0x0e2b8225 // smlal v5.8h, v17.8b, v11.8b
-	WORD $0x4e2b8225 // smlal2 v5.8h, v17.16b, v11.16b
-	WORD $0x0e2b8249 // smlal v9.8h, v18.8b, v11.8b
-	WORD $0x4e2b8249 // smlal2 v9.8h, v18.16b, v11.16b
-	FMOVQ 96(R4), F11
-	WORD $0x0e2c8226 // smlal v6.8h, v17.8b, v12.8b
-	WORD $0x4e2c8226 // smlal2 v6.8h, v17.16b, v12.16b
-	WORD $0x0e2c824a // smlal v10.8h, v18.8b, v12.8b
-	WORD $0x4e2c824a // smlal2 v10.8h, v18.16b, v12.16b
-	FMOVQ 224(R4), F12
-	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
-	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
-	WORD $0x0e2b81c7 // smlal v7.8h, v14.8b, v11.8b
-	WORD $0x4e2b81c7 // smlal2 v7.8h, v14.16b, v11.16b
-	FMOVQ 352(R4), F11
-	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
-	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
-	WORD $0x0e2c81c8 // smlal v8.8h, v14.8b, v12.8b
-	WORD $0x4e2c81c8 // smlal2 v8.8h, v14.16b, v12.16b
-	FMOVQ 480(R4), F12
-	WORD $0x0e2b81a5 // smlal v5.8h, v13.8b, v11.8b
-	WORD $0x4e2b81a5 // smlal2 v5.8h, v13.16b, v11.16b
-	WORD $0x0e2b81c9 // smlal v9.8h, v14.8b, v11.8b
-	WORD $0x4e2b81c9 // smlal2 v9.8h, v14.16b, v11.16b
-	FMOVQ 112(R4), F11
-	WORD $0x0e2c81a6 // smlal v6.8h, v13.8b, v12.8b
-	WORD $0x4e2c81a6 // smlal2 v6.8h, v13.16b, v12.16b
-	WORD $0x0e2c81ca // smlal v10.8h, v14.8b, v12.8b
-	WORD $0x4e2c81ca // smlal2 v10.8h, v14.16b, v12.16b
-	FMOVQ 240(R4), F12
-	WORD $0x0e2b81e3 // smlal v3.8h, v15.8b, v11.8b
-	WORD $0x4e2b81e3 // smlal2 v3.8h, v15.16b, v11.16b
-	WORD $0x0e2b8207 // smlal v7.8h, v16.8b, v11.8b
-	WORD $0x4e2b8207 // smlal2 v7.8h, v16.16b, v11.16b
-	FMOVQ 368(R4), F11
-	WORD $0x0e2c81e4 // smlal v4.8h, v15.8b, v12.8b
-	WORD $0x4e2c81e4 // smlal2 v4.8h, v15.16b, v12.16b
-	WORD $0x0e2c8208 // smlal v8.8h, v16.8b, v12.8b
-	WORD $0x4e2c8208 // smlal2 v8.8h, v16.16b, v12.16b
-	FMOVQ 496(R4), F12
-	WORD $0x0e2b81e5 // smlal v5.8h, v15.8b, v11.8b
-	WORD $0x4e2b81e5 // smlal2 v5.8h, v15.16b, v11.16b
-	WORD $0x0e2b8209 // smlal v9.8h, v16.8b, v11.8b
-	WORD $0x4e2b8209 // smlal2 v9.8h, v16.16b, v11.16b
-	WORD $0x0e2c81e6 // smlal v6.8h, v15.8b, v12.8b
-	WORD $0x4e2c81e6 // smlal2 v6.8h, v15.16b, v12.16b
-	WORD $0x0e2c820a // smlal v10.8h, v16.8b, v12.8b
-	WORD $0x4e2c820a // smlal2 v10.8h, v16.16b, v12.16b
-	ADD $32, R7
-	ADD $32, R8
-	ADD $512, R4
-	SUBS $1, R5
-	BNE loop6
-
-	// Total the sums and add them to y.
-	MOVD yStride+24(FP), R6
-	MOVD R0, R7
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	VADDP V4.S4, V3.S4, V3.S4
-	VADDP V6.S4, V5.S4, V5.S4
-	VADDP V5.S4, V3.S4, V3.S4
-	VMOV V3.S[0], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V3.S[1], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V3.S[2], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V3.S[3], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD $4, R0
-	MOVD R0, R7
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	VADDP V8.S4, V7.S4, V7.S4
-	VADDP V10.S4, V9.S4, V9.S4
-	VADDP V9.S4, V7.S4, V7.S4
-	VMOV V7.S[0], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V7.S[1], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V7.S[2], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V7.S[3], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD $4, R0
-	SUBS $1, R2
-	BNE loop5
-	B done4
-
-else3:
-
-	// With vectors = 3.
 
 loop7:
-	MOVD stride+56(FP), R6
-	MOVD R1, R7
-	MOVD R7, R8
-	ADD R6, R8
-	MOVD R8, R1
-	ADD R6, R1
-	MOVD x_base+80(FP), R4
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
-	MOVD chunks+112(FP), R5
-
-loop8:
-	ADD R3, R7, R16
+	ADD R3, R9, R16
 	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R8, R16
+	ADD R3, R10, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F9
-	FMOVQ 0(R7), F11
-	FMOVQ 16(R7), F17
-	FMOVQ 0(R8), F12
-	FMOVQ 16(R8), F18
+	FMOVQ 0(R9), F11
+	FMOVQ 16(R9), F17
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F18
 	VZIP1 V17.D2, V11.D2, V13.D2
 	VZIP2 V17.D2, V11.D2, V15.D2
 	VZIP1 V18.D2, V12.D2, V14.D2
@@ -928,235 +643,322 @@ loop8:
 	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
 	VADD V18.B16, V12.B16, V12.B16
 	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
-	VAND V2.B16, V11.B16, V15.B16
-	VAND V2.B16, V12.B16, V16.B16
+	FMOVQ 0(R5), F15
+	VAND V2.B16, V11.B16, V17.B16
+	VAND V2.B16, V12.B16, V18.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 128(R4), F10
-	WORD $0x0e2981e3 // smlal v3.8h, v15.8b, v9.8b
-	WORD $0x4e2981e3 // smlal2 v3.8h, v15.16b, v9.16b
-	WORD $0x0e298206 // smlal v6.8h, v16.8b, v9.8b
-	WORD $0x4e298206 // smlal2 v6.8h, v16.16b, v9.16b
-	FMOVQ 256(R4), F9
-	WORD $0x0e2a81e4 // smlal v4.8h, v15.8b, v10.8b
-	WORD $0x4e2a81e4 // smlal2 v4.8h, v15.16b, v10.16b
-	WORD $0x0e2a8207 // smlal v7.8h, v16.8b, v10.8b
-	WORD $0x4e2a8207 // smlal2 v7.8h, v16.16b, v10.16b
-	FMOVQ 16(R4), F10
-	WORD $0x0e2981e5 // smlal v5.8h, v15.8b, v9.8b
-	WORD $0x4e2981e5 // smlal2 v5.8h, v15.16b, v9.16b
-	WORD $0x0e298208 // smlal v8.8h, v16.8b, v9.8b
-	WORD $0x4e298208 // smlal2 v8.8h, v16.16b, v9.16b
-	VAND V2.B16, V13.B16, V15.B16
-	VAND V2.B16, V14.B16, V16.B16
+	FMOVQ 128(R5), F16
+	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
+	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
+	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
+	FMOVQ 256(R5), F15
+	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
+	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
+	FMOVQ 384(R5), F16
+	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
+	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
+	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
+	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
+	FMOVQ 16(R5), F15
+	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
+	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 144(R4), F9
-	WORD $0x0e2a81e3 // smlal v3.8h, v15.8b, v10.8b
-	WORD $0x4e2a81e3 // smlal2 v3.8h, v15.16b, v10.16b
-	WORD $0x0e2a8206 // smlal v6.8h, v16.8b, v10.8b
-	WORD $0x4e2a8206 // smlal2 v6.8h, v16.16b, v10.16b
-	FMOVQ 272(R4), F10
-	WORD $0x0e2981e4 // smlal v4.8h, v15.8b, v9.8b
-	WORD $0x4e2981e4 // smlal2 v4.8h, v15.16b, v9.16b
-	WORD $0x0e298207 // smlal v7.8h, v16.8b, v9.8b
-	WORD $0x4e298207 // smlal2 v7.8h, v16.16b, v9.16b
-	FMOVQ 32(R4), F9
-	WORD $0x0e2a81e5 // smlal v5.8h, v15.8b, v10.8b
-	WORD $0x4e2a81e5 // smlal2 v5.8h, v15.16b, v10.16b
-	WORD $0x0e2a8208 // smlal v8.8h, v16.8b, v10.8b
-	WORD $0x4e2a8208 // smlal2 v8.8h, v16.16b, v10.16b
-	VAND V2.B16, V11.B16, V15.B16
-	VAND V2.B16, V12.B16, V16.B16
+	FMOVQ 144(R5), F16
+	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
+	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
+	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
+	FMOVQ 272(R5), F15
+	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
+	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
+	FMOVQ 400(R5), F16
+	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
+	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
+	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
+	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
+	FMOVQ 32(R5), F15
+	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
+	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
+	VAND V2.B16, V11.B16, V17.B16
+	VAND V2.B16, V12.B16, V18.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 160(R4), F10
-	WORD $0x0e2981e3 // smlal v3.8h, v15.8b, v9.8b
-	WORD $0x4e2981e3 // smlal2 v3.8h, v15.16b, v9.16b
-	WORD $0x0e298206 // smlal v6.8h, v16.8b, v9.8b
-	WORD $0x4e298206 // smlal2 v6.8h, v16.16b, v9.16b
-	FMOVQ 288(R4), F9
-	WORD $0x0e2a81e4 // smlal v4.8h, v15.8b, v10.8b
-	WORD $0x4e2a81e4 // smlal2 v4.8h, v15.16b, v10.16b
-	WORD $0x0e2a8207 // smlal v7.8h, v16.8b, v10.8b
-	WORD $0x4e2a8207 // smlal2 v7.8h, v16.16b, v10.16b
-	FMOVQ 48(R4), F10
-	WORD $0x0e2981e5 // smlal v5.8h, v15.8b, v9.8b
-	WORD $0x4e2981e5 // smlal2 v5.8h, v15.16b, v9.16b
-	WORD $0x0e298208 // smlal v8.8h, v16.8b, v9.8b
-	WORD $0x4e298208 // smlal2 v8.8h, v16.16b, v9.16b
-	VAND V2.B16, V13.B16, V15.B16
-	VAND V2.B16, V14.B16, V16.B16
+	FMOVQ 160(R5), F16
+	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
+	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
+	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
+	FMOVQ 288(R5), F15
+	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
+	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
+	FMOVQ 416(R5), F16
+	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
+	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
+	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
+	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
+	FMOVQ 48(R5), F15
+	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
+	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 176(R4), F9
-	WORD $0x0e2a81e3 // smlal v3.8h, v15.8b, v10.8b
-	WORD $0x4e2a81e3 // smlal2 v3.8h, v15.16b, v10.16b
-	WORD $0x0e2a8206 // smlal v6.8h, v16.8b, v10.8b
-	WORD $0x4e2a8206 // smlal2 v6.8h, v16.16b, v10.16b
-	FMOVQ 304(R4), F10
-	WORD $0x0e2981e4 // smlal v4.8h, v15.8b, v9.8b
-	WORD $0x4e2981e4 // smlal2 v4.8h, v15.16b, v9.16b
-	WORD $0x0e298207 // smlal v7.8h, v16.8b, v9.8b
-	WORD $0x4e298207 // smlal2 v7.8h, v16.16b, v9.16b
-	FMOVQ 64(R4), F9
-	WORD $0x0e2a81e5 // smlal v5.8h, v15.8b, v10.8b
-	WORD $0x4e2a81e5 // smlal2 v5.8h, v15.16b, v10.16b
-	WORD $0x0e2a8208 // smlal v8.8h, v16.8b, v10.8b
-	WORD $0x4e2a8208 // smlal2 v8.8h, v16.16b, v10.16b
-	VAND V2.B16, V11.B16, V15.B16
-	VAND V2.B16, V12.B16, V16.B16
+	FMOVQ 176(R5), F16
+	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
+	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
+	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
+	FMOVQ 304(R5), F15
+	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
+	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
+	FMOVQ 432(R5), F16
+	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
+	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
+	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
+	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
+	FMOVQ 64(R5), F15
+	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
+	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
+	VAND V2.B16, V11.B16, V17.B16
+	VAND V2.B16, V12.B16, V18.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 192(R4), F10
-	WORD $0x0e2981e3 // smlal v3.8h, v15.8b, v9.8b
-	WORD $0x4e2981e3 // smlal2 v3.8h, v15.16b, v9.16b
-	WORD $0x0e298206 // smlal v6.8h, v16.8b, v9.8b
-	WORD $0x4e298206 // smlal2 v6.8h, v16.16b, v9.16b
-	FMOVQ 320(R4), F9
-	WORD $0x0e2a81e4 // smlal v4.8h, v15.8b, v10.8b
-	WORD $0x4e2a81e4 // smlal2 v4.8h, v15.16b, v10.16b
-	WORD $0x0e2a8207 // smlal v7.8h, v16.8b, v10.8b
-	WORD $0x4e2a8207 // smlal2 v7.8h, v16.16b, v10.16b
-	FMOVQ 80(R4), F10
-	WORD $0x0e2981e5 // smlal v5.8h, v15.8b, v9.8b
-	WORD $0x4e2981e5 // smlal2 v5.8h, v15.16b, v9.16b
-	WORD $0x0e298208 // smlal v8.8h, v16.8b, v9.8b
-	WORD $0x4e298208 // smlal2 v8.8h, v16.16b, v9.16b
-	VAND V2.B16, V13.B16, V15.B16
-	VAND V2.B16, V14.B16, V16.B16
+	FMOVQ 192(R5), F16
+	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
+	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
+	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
+	FMOVQ 320(R5), F15
+	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
+	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
+	FMOVQ 448(R5), F16
+	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
+	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
+	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
+	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
+	FMOVQ 80(R5), F15
+	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
+	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 208(R4), F9
-	WORD $0x0e2a81e3 // smlal v3.8h, v15.8b, v10.8b
-	WORD $0x4e2a81e3 // smlal2 v3.8h, v15.16b, v10.16b
-	WORD $0x0e2a8206 // smlal v6.8h, v16.8b, v10.8b
-	WORD $0x4e2a8206 // smlal2 v6.8h, v16.16b, v10.16b
-	FMOVQ 336(R4), F10
-	WORD $0x0e2981e4 // smlal v4.8h, v15.8b, v9.8b
-	WORD $0x4e2981e4 // smlal2 v4.8h, v15.16b, v9.16b
-	WORD $0x0e298207 // smlal v7.8h, v16.8b, v9.8b
-	WORD $0x4e298207 // smlal2 v7.8h, v16.16b, v9.16b
-	FMOVQ 96(R4), F9
-	WORD $0x0e2a81e5 // smlal v5.8h, v15.8b, v10.8b
-	WORD $0x4e2a81e5 // smlal2 v5.8h, v15.16b, v10.16b
-	WORD $0x0e2a8208 // smlal v8.8h, v16.8b, v10.8b
-	WORD $0x4e2a8208 // smlal2 v8.8h, v16.16b, v10.16b
-	FMOVQ 224(R4), F10
-	WORD $0x0e298163 // smlal v3.8h, v11.8b, v9.8b
-	WORD $0x4e298163 // smlal2 v3.8h, v11.16b, v9.16b
-	WORD $0x0e298186 // smlal v6.8h, v12.8b, v9.8b
-	WORD $0x4e298186 // smlal2 v6.8h, v12.16b, v9.16b
-	FMOVQ 352(R4), F9
-	WORD $0x0e2a8164 // smlal v4.8h, v11.8b, v10.8b
-	WORD $0x4e2a8164 // smlal2 v4.8h, v11.16b, v10.16b
-	WORD $0x0e2a8187 // smlal v7.8h, v12.8b, v10.8b
-	WORD $0x4e2a8187 // smlal2 v7.8h, v12.16b, v10.16b
-	FMOVQ 112(R4), F10
-	WORD $0x0e298165 // smlal v5.8h, v11.8b, v9.8b
-	WORD $0x4e298165 // smlal2 v5.8h, v11.16b, v9.16b
-	WORD $0x0e298188 // smlal v8.8h, v12.8b, v9.8b
-	WORD $0x4e298188 // smlal2 v8.8h, v12.16b, v9.16b
-	FMOVQ 240(R4), F9
-	WORD $0x0e2a81a3 // smlal v3.8h, v13.8b, v10.8b
-	WORD $0x4e2a81a3 // smlal2 v3.8h, v13.16b, v10.16b
-	WORD $0x0e2a81c6 // smlal v6.8h, v14.8b, v10.8b
-	WORD $0x4e2a81c6 // smlal2 v6.8h, v14.16b, v10.16b
-	FMOVQ 368(R4), F10
-	WORD $0x0e2981a4 // smlal v4.8h, v13.8b, v9.8b
-	WORD $0x4e2981a4 // smlal2 v4.8h, v13.16b, v9.16b
-	WORD $0x0e2981c7 // smlal v7.8h, v14.8b, v9.8b
-	WORD $0x4e2981c7 // smlal2 v7.8h, v14.16b, v9.16b
-	WORD $0x0e2a81a5 // smlal v5.8h, v13.8b, v10.8b
-	WORD $0x4e2a81a5 // smlal2 v5.8h, v13.16b, v10.16b
-	WORD $0x0e2a81c8 // smlal v8.8h, v14.8b, v10.8b
-	WORD $0x4e2a81c8 // smlal2 v8.8h, v14.16b, v10.16b
-	ADD $32, R7
-	ADD $32, R8
-	ADD $384, R4
-	SUBS $1, R5
-	BNE loop8
-
-	// Total the sums and add them to y.
-	MOVD yStride+24(FP), R6
-	MOVD R0, R7
+	FMOVQ 208(R5), F16
+	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
+	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
+	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
+	FMOVQ 336(R5), F15
+	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
+	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
+	FMOVQ 464(R5), F16
+	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
+	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
+	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
+	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
+	FMOVQ 96(R5), F15
+	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
+	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
+	FMOVQ 224(R5), F16
+	WORD $0x0e2f8163 // smlal v3.8h, v11.8b, v15.8b
+	WORD $0x4e2f8163 // smlal2 v3.8h, v11.16b, v15.16b
+	WORD $0x0e2f8187 // smlal v7.8h, v12.8b, v15.8b
+	WORD $0x4e2f8187 // smlal2 v7.8h, v12.16b, v15.16b
+	FMOVQ 352(R5), F15
+	WORD $0x0e308164 // smlal v4.8h, v11.8b, v16.8b
+	WORD $0x4e308164 // smlal2 v4.8h, v11.16b, v16.16b
+	WORD $0x0e308188 // smlal v8.8h, v12.8b, v16.8b
+	WORD $0x4e308188 // smlal2 v8.8h, v12.16b, v16.16b
+	FMOVQ 480(R5), F16
+	WORD $0x0e2f8165 // smlal v5.8h, v11.8b, v15.8b
+	WORD $0x4e2f8165 // smlal2 v5.8h, v11.16b, v15.16b
+	WORD $0x0e2f8189 // smlal v9.8h, v12.8b, v15.8b
+	WORD $0x4e2f8189 // smlal2 v9.8h, v12.16b, v15.16b
+	FMOVQ 112(R5), F15
+	WORD $0x0e308166 // smlal v6.8h, v11.8b, v16.8b
+	WORD $0x4e308166 // smlal2 v6.8h, v11.16b, v16.16b
+	WORD $0x0e30818a // smlal v10.8h, v12.8b, v16.8b
+	WORD $0x4e30818a // smlal2 v10.8h, v12.16b, v16.16b
+	FMOVQ 240(R5), F16
+	WORD $0x0e2f81a3 // smlal v3.8h, v13.8b, v15.8b
+	WORD $0x4e2f81a3 // smlal2 v3.8h, v13.16b, v15.16b
+	WORD $0x0e2f81c7 // smlal v7.8h, v14.8b, v15.8b
+	WORD $0x4e2f81c7 // smlal2 v7.8h, v14.16b, v15.16b
+	FMOVQ 368(R5), F15
+	WORD $0x0e3081a4 // smlal v4.8h, v13.8b, v16.8b
+	WORD $0x4e3081a4 // smlal2 v4.8h, v13.16b, v16.16b
+	WORD $0x0e3081c8 // smlal v8.8h, v14.8b, v16.8b
+	WORD $0x4e3081c8 // smlal2 v8.8h, v14.16b, v16.16b
+	FMOVQ 496(R5), F16
+	WORD $0x0e2f81a5 // smlal v5.8h, v13.8b, v15.8b
+	WORD $0x4e2f81a5 // smlal2 v5.8h, v13.16b, v15.16b
+	WORD $0x0e2f81c9 // smlal v9.8h, v14.8b, v15.8b
+	WORD $0x4e2f81c9 // smlal2 v9.8h, v14.16b, v15.16b
+	WORD $0x0e3081a6 // smlal v6.8h, v13.8b, v16.8b
+	WORD $0x4e3081a6 // smlal2 v6.8h, v13.16b, v16.16b
+	WORD $0x0e3081ca // smlal v10.8h, v14.8b, v16.8b
+	WORD $0x4e3081ca // smlal2 v10.8h, v14.16b, v16.16b
+	ADD $32, R9
+	ADD $32, R10
+	ADD $512, R5
+	SUBS $1, R6
+	BNE loop7
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	FMOVQ 0(R4), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ F3, 0(R4)
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	FMOVQ 16(R4), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ F4, 16(R4)
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	FMOVQ 32(R4), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ F5, 32(R4)
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	FMOVQ 48(R4), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ F6, 48(R4)
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	FMOVQ 64(R4), F31
+	VADD V31.S4, V7.S4, V7.S4
+	FMOVQ F7, 64(R4)
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	FMOVQ 80(R4), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ F8, 80(R4)
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	FMOVQ 96(R4), F31
+	VADD V31.S4, V9.S4, V9.S4
+	FMOVQ F9, 96(R4)
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	FMOVQ 112(R4), F31
+	VADD V31.S4, V10.S4, V10.S4
+	FMOVQ F10, 112(R4)
+	MOVD $8, R6
+	SUBS $1, R7
+	BNE loop6
+	MOVD yStride+24(FP), R8
+	MOVD R0, R9
 	VADDP V4.S4, V3.S4, V3.S4
-	VADDP V9.S4, V5.S4, V5.S4
+	VADDP V6.S4, V5.S4, V5.S4
 	VADDP V5.S4, V3.S4, V3.S4
 	VMOV V3.S[0], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V3.S[1], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V3.S[2], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V3.S[3], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
 	ADD $4, R0
-	MOVD R0, R7
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V9.S4, V8.S4, V8.S4
-	VADDP V8.S4, V6.S4, V6.S4
-	VMOV V6.S[0], R16
-	MOVWU 0(R7), R17
+	MOVD R0, R9
+	VADDP V8.S4, V7.S4, V7.S4
+	VADDP V10.S4, V9.S4, V9.S4
+	VADDP V9.S4, V7.S4, V7.S4
+	VMOV V7.S[0], R16
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V6.S[1], R16
-	MOVWU 0(R7), R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V7.S[1], R16
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V6.S[2], R16
-	MOVWU 0(R7), R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V7.S[2], R16
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V7.S[3], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
 	ADD $4, R0
 	SUBS $1, R2
-	BNE loop7
+	BNE loop5
+	B done4
 
-done4:
-	B done2
+else3:
 
-else1:
+	// With vectors = 3.
 
-	// With vectors = 2.
+loop8:
+	MOVD stride+56(FP), R8
+	MOVD R1, R9
+	MOVD R9, R10
+	ADD R8, R10
+	MOVD R10, R1
+	ADD R8, R1
+	MOVD x_base+80(FP), R5
+	MOVD firstLap+120(FP), R6
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R4)
+	FMOVQ F3, 16(R4)
+	FMOVQ F3, 32(R4)
+	FMOVQ F3, 48(R4)
+	FMOVQ F3, 64(R4)
+	FMOVQ F3, 80(R4)
+	MOVD laps+128(FP), R7
 
 loop9:
-	MOVD stride+56(FP), R6
-	MOVD R1, R7
-	MOVD R7, R8
-	ADD R6, R8
-	MOVD R8, R1
-	ADD R6, R1
-	MOVD x_base+80(FP), R4
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
-	MOVD chunks+112(FP), R5
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
 
 loop10:
-	ADD R3, R7, R16
+	ADD R3, R9, R16
 	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R8, R16
+	ADD R3, R10, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F7
-	FMOVQ 0(R7), F9
-	FMOVQ 16(R7), F15
-	FMOVQ 0(R8), F10
-	FMOVQ 16(R8), F16
+	FMOVQ 0(R9), F9
+	FMOVQ 16(R9), F15
+	FMOVQ 0(R10), F10
+	FMOVQ 16(R10), F16
 	VZIP1 V15.D2, V9.D2, V11.D2
 	VZIP2 V15.D2, V9.D2, V13.D2
 	VZIP1 V16.D2, V10.D2, V12.D2
@@ -1173,161 +975,448 @@ loop10:
 	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
 	VADD V16.B16, V10.B16, V10.B16
 	WORD $0x6e2e058c // uhadd v12.16b, v12.16b, v14.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
+	FMOVQ 0(R5), F13
+	VAND V2.B16, V9.B16, V15.B16
+	VAND V2.B16, V10.B16, V16.B16
 	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 128(R4), F8
-	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
-	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
-	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
-	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
-	FMOVQ 16(R4), F7
-	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
-	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
-	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
-	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
-	VAND V2.B16, V11.B16, V13.B16
-	VAND V2.B16, V12.B16, V14.B16
+	FMOVQ 128(R5), F14
+	WORD $0x0e2d81e3 // smlal v3.8h, v15.8b, v13.8b
+	WORD $0x4e2d81e3 // smlal2 v3.8h, v15.16b, v13.16b
+	WORD $0x0e2d8206 // smlal v6.8h, v16.8b, v13.8b
+	WORD $0x4e2d8206 // smlal2 v6.8h, v16.16b, v13.16b
+	FMOVQ 256(R5), F13
+	WORD $0x0e2e81e4 // smlal v4.8h, v15.8b, v14.8b
+	WORD $0x4e2e81e4 // smlal2 v4.8h, v15.16b, v14.16b
+	WORD $0x0e2e8207 // smlal v7.8h, v16.8b, v14.8b
+	WORD $0x4e2e8207 // smlal2 v7.8h, v16.16b, v14.16b
+	FMOVQ 16(R5), F14
+	WORD $0x0e2d81e5 // smlal v5.8h, v15.8b, v13.8b
+	WORD $0x4e2d81e5 // smlal2 v5.8h, v15.16b, v13.16b
+	WORD $0x0e2d8208 // smlal v8.8h, v16.8b, v13.8b
+	WORD $0x4e2d8208 // smlal2 v8.8h, v16.16b, v13.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 144(R4), F8
-	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
-	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
-	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
-	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
-	FMOVQ 32(R4), F7
-	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
-	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
-	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
-	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
+	FMOVQ 144(R5), F13
+	WORD $0x0e2e81e3 // smlal v3.8h, v15.8b, v14.8b
+	WORD $0x4e2e81e3 // smlal2 v3.8h, v15.16b, v14.16b
+	WORD $0x0e2e8206 // smlal v6.8h, v16.8b, v14.8b
+	WORD $0x4e2e8206 // smlal2 v6.8h, v16.16b, v14.16b
+	FMOVQ 272(R5), F14
+	WORD $0x0e2d81e4 // smlal v4.8h, v15.8b, v13.8b
+	WORD $0x4e2d81e4 // smlal2 v4.8h, v15.16b, v13.16b
+	WORD $0x0e2d8207 // smlal v7.8h, v16.8b, v13.8b
+	WORD $0x4e2d8207 // smlal2 v7.8h, v16.16b, v13.16b
+	FMOVQ 32(R5), F13
+	WORD $0x0e2e81e5 // smlal v5.8h, v15.8b, v14.8b
+	WORD $0x4e2e81e5 // smlal2 v5.8h, v15.16b, v14.16b
+	WORD $0x0e2e8208 // smlal v8.8h, v16.8b, v14.8b
+	WORD $0x4e2e8208 // smlal2 v8.8h, v16.16b, v14.16b
+	VAND V2.B16, V9.B16, V15.B16
+	VAND V2.B16, V10.B16, V16.B16
 	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 160(R4), F8
-	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
-	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
-	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
-	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
-	FMOVQ 48(R4), F7
-	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
-	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
-	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
-	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
-	VAND V2.B16, V11.B16, V13.B16
-	VAND V2.B16, V12.B16, V14.B16
+	FMOVQ 160(R5), F14
+	WORD $0x0e2d81e3 // smlal v3.8h, v15.8b, v13.8b
+	WORD $0x4e2d81e3 // smlal2 v3.8h, v15.16b, v13.16b
+	WORD $0x0e2d8206 // smlal v6.8h, v16.8b, v13.8b
+	WORD $0x4e2d8206 // smlal2 v6.8h, v16.16b, v13.16b
+	FMOVQ 288(R5), F13
+	WORD $0x0e2e81e4 // smlal v4.8h, v15.8b, v14.8b
+	WORD $0x4e2e81e4 // smlal2 v4.8h, v15.16b, v14.16b
+	WORD $0x0e2e8207 // smlal v7.8h, v16.8b, v14.8b
+	WORD $0x4e2e8207 // smlal2 v7.8h, v16.16b, v14.16b
+	FMOVQ 48(R5), F14
+	WORD $0x0e2d81e5 // smlal v5.8h, v15.8b, v13.8b
+	WORD $0x4e2d81e5 // smlal2 v5.8h, v15.16b, v13.16b
+	WORD $0x0e2d8208 // smlal v8.8h, v16.8b, v13.8b
+	WORD $0x4e2d8208 // smlal2 v8.8h, v16.16b, v13.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 176(R4), F8
-	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
-	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
-	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
-	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
-	FMOVQ 64(R4), F7
-	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
-	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
-	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
-	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
+	FMOVQ 176(R5), F13
+	WORD $0x0e2e81e3 // smlal v3.8h, v15.8b, v14.8b
+	WORD $0x4e2e81e3 // smlal2 v3.8h, v15.16b, v14.16b
+	WORD $0x0e2e8206 // smlal v6.8h, v16.8b, v14.8b
+	WORD $0x4e2e8206 // smlal2 v6.8h, v16.16b, v14.16b
+	FMOVQ 304(R5), F14
+	WORD $0x0e2d81e4 // smlal v4.8h, v15.8b, v13.8b
+	WORD $0x4e2d81e4 // smlal2 v4.8h, v15.16b, v13.16b
+	WORD $0x0e2d8207 // smlal v7.8h, v16.8b, v13.8b
+	WORD $0x4e2d8207 // smlal2 v7.8h, v16.16b, v13.16b
+	FMOVQ 64(R5), F13
+	WORD $0x0e2e81e5 // smlal v5.8h, v15.8b, v14.8b
+	WORD $0x4e2e81e5 // smlal2 v5.8h, v15.16b, v14.16b
+	WORD $0x0e2e8208 // smlal v8.8h, v16.8b, v14.8b
+	WORD $0x4e2e8208 // smlal2 v8.8h, v16.16b, v14.16b
+	VAND V2.B16, V9.B16, V15.B16
+	VAND V2.B16, V10.B16, V16.B16
 	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 192(R4), F8
-	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
-	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
-	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
-	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
-	FMOVQ 80(R4), F7
-	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
-	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
-	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
-	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
-	VAND V2.B16, V11.B16, V13.B16
-	VAND V2.B16, V12.B16, V14.B16
+	FMOVQ 192(R5), F14
+	WORD $0x0e2d81e3 // smlal v3.8h, v15.8b, v13.8b
+	WORD $0x4e2d81e3 // smlal2 v3.8h, v15.16b, v13.16b
+	WORD $0x0e2d8206 // smlal v6.8h, v16.8b, v13.8b
+	WORD $0x4e2d8206 // smlal2 v6.8h, v16.16b, v13.16b
+	FMOVQ 320(R5), F13
+	WORD $0x0e2e81e4 // smlal v4.8h, v15.8b, v14.8b
+	WORD $0x4e2e81e4 // smlal2 v4.8h, v15.16b, v14.16b
+	WORD $0x0e2e8207 // smlal v7.8h, v16.8b, v14.8b
+	WORD $0x4e2e8207 // smlal2 v7.8h, v16.16b, v14.16b
+	FMOVQ 80(R5), F14
+	WORD $0x0e2d81e5 // smlal v5.8h, v15.8b, v13.8b
+	WORD $0x4e2d81e5 // smlal2 v5.8h, v15.16b, v13.16b
+	WORD $0x0e2d8208 // smlal v8.8h, v16.8b, v13.8b
+	WORD $0x4e2d8208 // smlal2 v8.8h, v16.16b, v13.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 208(R4), F8
-	WORD $0x0e2781a3 // smlal v3.8h, v13.8b, v7.8b
-	WORD $0x4e2781a3 // smlal2 v3.8h, v13.16b, v7.16b
-	WORD $0x0e2781c5 // smlal v5.8h, v14.8b, v7.8b
-	WORD $0x4e2781c5 // smlal2 v5.8h, v14.16b, v7.16b
-	FMOVQ 96(R4), F7
-	WORD $0x0e2881a4 // smlal v4.8h, v13.8b, v8.8b
-	WORD $0x4e2881a4 // smlal2 v4.8h, v13.16b, v8.16b
-	WORD $0x0e2881c6 // smlal v6.8h, v14.8b, v8.8b
-	WORD $0x4e2881c6 // smlal2 v6.8h, v14.16b, v8.16b
-	FMOVQ 224(R4), F8
-	WORD $0x0e278123 // smlal v3.8h, v9.8b, v7.8b
-	WORD $0x4e278123 // smlal2 v3.8h, v9.16b, v7.16b
-	WORD $0x0e278145 // smlal v5.8h, v10.8b, v7.8b
-	WORD $0x4e278145 // smlal2 v5.8h, v10.16b, v7.16b
-	FMOVQ 112(R4), F7
-	WORD $0x0e288124 // smlal v4.8h, v9.8b, v8.8b
-	WORD $0x4e288124 // smlal2 v4.8h, v9.16b, v8.16b
-	WORD $0x0e288146 // smlal v6.8h, v10.8b, v8.8b
-	WORD $0x4e288146 // smlal2 v6.8h, v10.16b, v8.16b
-	FMOVQ 240(R4), F8
-	WORD $0x0e278163 // smlal v3.8h, v11.8b, v7.8b
-	WORD $0x4e278163 // smlal2 v3.8h, v11.16b, v7.16b
-	WORD $0x0e278185 // smlal v5.8h, v12.8b, v7.8b
-	WORD $0x4e278185 // smlal2 v5.8h, v12.16b, v7.16b
-	WORD $0x0e288164 // smlal v4.8h, v11.8b, v8.8b
-	WORD $0x4e288164 // smlal2 v4.8h, v11.16b, v8.16b
-	WORD $0x0e288186 // smlal v6.8h, v12.8b, v8.8b
-	WORD $0x4e288186 // smlal2 v6.8h, v12.16b, v8.16b
-	ADD $32, R7
-	ADD $32, R8
-	ADD $256, R4
-	SUBS $1, R5
+	FMOVQ 208(R5), F13
+	WORD $0x0e2e81e3 // smlal v3.8h, v15.8b, v14.8b
+	WORD $0x4e2e81e3 // smlal2 v3.8h, v15.16b, v14.16b
+	WORD $0x0e2e8206 // smlal v6.8h, v16.8b, v14.8b
+	WORD $0x4e2e8206 // smlal2 v6.8h, v16.16b, v14.16b
+	FMOVQ 336(R5), F14
+	WORD $0x0e2d81e4 // smlal v4.8h, v15.8b, v13.8b
+	WORD $0x4e2d81e4 // smlal2 v4.8h, v15.16b, v13.16b
+	WORD $0x0e2d8207 // smlal v7.8h, v16.8b, v13.8b
+	WORD $0x4e2d8207 // smlal2 v7.8h, v16.16b, v13.16b
+	FMOVQ 96(R5), F13
+	WORD $0x0e2e81e5 // smlal v5.8h, v15.8b, v14.8b
+	WORD $0x4e2e81e5 // smlal2 v5.8h, v15.16b, v14.16b
+	WORD $0x0e2e8208 // smlal v8.8h, v16.8b, v14.8b
+	WORD $0x4e2e8208 // smlal2 v8.8h, v16.16b, v14.16b
+	FMOVQ 224(R5), F14
+	WORD $0x0e2d8123 // smlal v3.8h, v9.8b, v13.8b
+	WORD $0x4e2d8123 // smlal2 v3.8h, v9.16b, v13.16b
+	WORD $0x0e2d8146 // smlal v6.8h, v10.8b, v13.8b
+	WORD $0x4e2d8146 // smlal2 v6.8h, v10.16b, v13.16b
+	FMOVQ 352(R5), F13
+	WORD $0x0e2e8124 // smlal v4.8h, v9.8b, v14.8b
+	WORD $0x4e2e8124 // smlal2 v4.8h, v9.16b, v14.16b
+	WORD $0x0e2e8147 // smlal v7.8h, v10.8b, v14.8b
+	WORD $0x4e2e8147 // smlal2 v7.8h, v10.16b, v14.16b
+	FMOVQ 112(R5), F14
+	WORD $0x0e2d8125 // smlal v5.8h, v9.8b, v13.8b
+	WORD $0x4e2d8125 // smlal2 v5.8h, v9.16b, v13.16b
+	WORD $0x0e2d8148 // smlal v8.8h, v10.8b, v13.8b
+	WORD $0x4e2d8148 // smlal2 v8.8h, v10.16b, v13.16b
+	FMOVQ 240(R5), F13
+	WORD $0x0e2e8163 // smlal v3.8h, v11.8b, v14.8b
+	WORD $0x4e2e8163 // smlal2 v3.8h, v11.16b, v14.16b
+	WORD $0x0e2e8186 // smlal v6.8h, v12.8b, v14.8b
+	WORD $0x4e2e8186 // smlal2 v6.8h, v12.16b, v14.16b
+	FMOVQ 368(R5), F14
+	WORD $0x0e2d8164 // smlal v4.8h, v11.8b, v13.8b
+	WORD $0x4e2d8164 // smlal2 v4.8h, v11.16b, v13.16b
+	WORD $0x0e2d8187 // smlal v7.8h, v12.8b, v13.8b
+	WORD $0x4e2d8187 // smlal2 v7.8h, v12.16b, v13.16b
+	WORD $0x0e2e8165 // smlal v5.8h, v11.8b, v14.8b
+	WORD $0x4e2e8165 // smlal2 v5.8h, v11.16b, v14.16b
+	WORD $0x0e2e8188 // smlal v8.8h, v12.8b, v14.8b
+	WORD $0x4e2e8188 // smlal2 v8.8h, v12.16b, v14.16b
+	ADD $32, R9
+	ADD $32, R10
+	ADD $384, R5
+	SUBS $1, R6
 	BNE loop10
-
-	// Total the sums and add them to y.
-	MOVD yStride+24(FP), R6
-	MOVD R0, R7
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	FMOVQ 0(R4), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ F3, 0(R4)
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	FMOVQ 16(R4), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ F4, 16(R4)
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	FMOVQ 32(R4), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ F5, 32(R4)
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	FMOVQ 48(R4), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ F6, 48(R4)
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	FMOVQ 64(R4), F31
+	VADD V31.S4, V7.S4, V7.S4
+	FMOVQ F7, 64(R4)
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	FMOVQ 80(R4), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ F8, 80(R4)
+	MOVD $8, R6
+	SUBS $1, R7
+	BNE loop9
+	MOVD yStride+24(FP), R8
+	MOVD R0, R9
+	VADDP V4.S4, V3.S4, V3.S4
+	VADDP V9.S4, V5.S4, V5.S4
+	VADDP V5.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V3.S[1], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V3.S[2], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD $4, R0
+	MOVD R0, R9
+	VADDP V7.S4, V6.S4, V6.S4
+	VADDP V9.S4, V8.S4, V8.S4
+	VADDP V8.S4, V6.S4, V6.S4
+	VMOV V6.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V6.S[1], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V6.S[2], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop8
+
+done4:
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop11:
+	MOVD stride+56(FP), R8
+	MOVD R1, R9
+	MOVD R9, R10
+	ADD R8, R10
+	MOVD R10, R1
+	ADD R8, R1
+	MOVD x_base+80(FP), R5
+	MOVD firstLap+120(FP), R6
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R4)
+	FMOVQ F3, 16(R4)
+	FMOVQ F3, 32(R4)
+	FMOVQ F3, 48(R4)
+	MOVD laps+128(FP), R7
+
+loop12:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+
+loop13:
+	ADD R3, R9, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R9), F7
+	FMOVQ 16(R9), F13
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F14
+	VZIP1 V13.D2, V7.D2, V9.D2
+	VZIP2 V13.D2, V7.D2, V11.D2
+	VZIP1 V14.D2, V8.D2, V10.D2
+	VZIP2 V14.D2, V8.D2, V12.D2
+	VAND V0.B16, V9.B16, V7.B16
+	WORD $0x4e6b1c0d // bic v13.16b, v0.16b, v11.16b
+	VAND V1.B16, V9.B16, V9.B16
+	WORD $0x4e6b1c2b // bic v11.16b, v1.16b, v11.16b
+	VAND V0.B16, V10.B16, V8.B16
+	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
+	VAND V1.B16, V10.B16, V10.B16
+	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
+	VADD V13.B16, V7.B16, V7.B16
+	WORD $0x6e2b0529 // uhadd v9.16b, v9.16b, v11.16b
+	VADD V14.B16, V8.B16, V8.B16
+	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
+	FMOVQ 0(R5), F11
+	VAND V2.B16, V7.B16, V13.B16
+	VAND V2.B16, V8.B16, V14.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 128(R5), F12
+	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
+	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
+	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
+	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
+	FMOVQ 16(R5), F11
+	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
+	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
+	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
+	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 144(R5), F12
+	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
+	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
+	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
+	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
+	FMOVQ 32(R5), F11
+	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
+	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
+	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
+	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
+	VAND V2.B16, V7.B16, V13.B16
+	VAND V2.B16, V8.B16, V14.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 160(R5), F12
+	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
+	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
+	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
+	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
+	FMOVQ 48(R5), F11
+	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
+	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
+	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
+	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 176(R5), F12
+	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
+	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
+	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
+	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
+	FMOVQ 64(R5), F11
+	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
+	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
+	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
+	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
+	VAND V2.B16, V7.B16, V13.B16
+	VAND V2.B16, V8.B16, V14.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 192(R5), F12
+	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
+	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
+	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
+	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
+	FMOVQ 80(R5), F11
+	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
+	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
+	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
+	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 208(R5), F12
+	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
+	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
+	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
+	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
+	FMOVQ 96(R5), F11
+	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
+	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
+	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
+	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
+	FMOVQ 224(R5), F12
+	WORD $0x0e2b80e3 // smlal v3.8h, v7.8b, v11.8b
+	WORD $0x4e2b80e3 // smlal2 v3.8h, v7.16b, v11.16b
+	WORD $0x0e2b8105 // smlal v5.8h, v8.8b, v11.8b
+	WORD $0x4e2b8105 // smlal2 v5.8h, v8.16b, v11.16b
+	FMOVQ 112(R5), F11
+	WORD $0x0e2c80e4 // smlal v4.8h, v7.8b, v12.8b
+	WORD $0x4e2c80e4 // smlal2 v4.8h, v7.16b, v12.16b
+	WORD $0x0e2c8106 // smlal v6.8h, v8.8b, v12.8b
+	WORD $0x4e2c8106 // smlal2 v6.8h, v8.16b, v12.16b
+	FMOVQ 240(R5), F12
+	WORD $0x0e2b8123 // smlal v3.8h, v9.8b, v11.8b
+	WORD $0x4e2b8123 // smlal2 v3.8h, v9.16b, v11.16b
+	WORD $0x0e2b8145 // smlal v5.8h, v10.8b, v11.8b
+	WORD $0x4e2b8145 // smlal2 v5.8h, v10.16b, v11.16b
+	WORD $0x0e2c8124 // smlal v4.8h, v9.8b, v12.8b
+	WORD $0x4e2c8124 // smlal2 v4.8h, v9.16b, v12.16b
+	WORD $0x0e2c8146 // smlal v6.8h, v10.8b, v12.8b
+	WORD $0x4e2c8146 // smlal2 v6.8h, v10.16b, v12.16b
+	ADD $32, R9
+	ADD $32, R10
+	ADD $256, R5
+	SUBS $1, R6
+	BNE loop13
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	FMOVQ 0(R4), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ F3, 0(R4)
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	FMOVQ 16(R4), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ F4, 16(R4)
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	FMOVQ 32(R4), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ F5, 32(R4)
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	FMOVQ 48(R4), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ F6, 48(R4)
+	MOVD $8, R6
+	SUBS $1, R7
+	BNE loop12
+	MOVD yStride+24(FP), R8
+	MOVD R0, R9
 	VADDP V4.S4, V3.S4, V3.S4
 	VADDP V8.S4, V7.S4, V7.S4
 	VADDP V7.S4, V3.S4, V3.S4
 	VMOV V3.S[0], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V3.S[1], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
+	MOVW R17, 0(R9)
 	ADD $4, R0
-	MOVD R0, R7
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	MOVD R0, R9
 	VADDP V6.S4, V5.S4, V5.S4
 	VADDP V8.S4, V7.S4, V7.S4
 	VADDP V7.S4, V5.S4, V5.S4
 	VMOV V5.S[0], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V5.S[1], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
+	MOVW R17, 0(R9)
 	ADD $4, R0
 	SUBS $1, R2
-	BNE loop9
+	BNE loop11
 
 done2:
 	RET
 
-// func dotPassNEONDot(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int)
-TEXT ·dotPassNEONDot(SB), NOSPLIT, $0-120
+// func dotPassNEONDot(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+TEXT ·dotPassNEONDot(SB), NOSPLIT, $0-160
 	MOVD y_base+0(FP), R0
 	MOVD w_base+32(FP), R1
 	MOVD rows+72(FP), R2
 	MOVD ahead+64(FP), R3
+	MOVD scratch_base+136(FP), R4
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
@@ -1335,26 +1424,27 @@ TEXT ·dotPassNEONDot(SB), NOSPLIT, $0-120
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
 	LSR $1, R2
-	MOVD vectors+104(FP), R6
-	ADD $-2, R6
-	CBZ R6, else1
-	MOVD vectors+104(FP), R6
-	ADD $-3, R6
-	CBZ R6, else3
-	MOVD vectors+104(FP), R6
-	ADD $-4, R6
-	CBZ R6, else5
+	MOVD vectors+104(FP), R8
+	ADD $-2, R8
+	CBZ R8, else1
+	MOVD vectors+104(FP), R8
+	ADD $-3, R8
+	CBZ R8, else3
+	MOVD vectors+104(FP), R8
+	ADD $-4, R8
+	CBZ R8, else5
 
 	// With vectors = 5.
 
 loop7:
-	MOVD stride+56(FP), R6
-	MOVD R1, R7
-	MOVD R7, R8
-	ADD R6, R8
-	MOVD R8, R1
-	ADD R6, R1
-	MOVD x_base+80(FP), R4
+	MOVD stride+56(FP), R8
+	MOVD R1, R9
+	MOVD R9, R10
+	ADD R8, R10
+	MOVD R10, R1
+	ADD R8, R1
+	MOVD x_base+80(FP), R5
+	MOVD chunks+112(FP), R6
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -1365,285 +1455,16 @@ loop7:
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
-	MOVD chunks+112(FP), R5
 
 loop8:
-	ADD R3, R7, R16
+	ADD R3, R9, R16
 	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R8, R16
+	ADD R3, R10, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F13
-	FMOVQ 0(R7), F15
-	FMOVQ 16(R7), F21
-	FMOVQ 0(R8), F16
-	FMOVQ 16(R8), F22
-	VZIP1 V21.D2, V15.D2, V17.D2
-	VZIP2 V21.D2, V15.D2, V19.D2
-	VZIP1 V22.D2, V16.D2, V18.D2
-	VZIP2 V22.D2, V16.D2, V20.D2
-	VAND V0.B16, V17.B16, V15.B16
-	WORD $0x4e731c15 // bic v21.16b, v0.16b, v19.16b
-	VAND V1.B16, V17.B16, V17.B16
-	WORD $0x4e731c33 // bic v19.16b, v1.16b, v19.16b
-	VAND V0.B16, V18.B16, V16.B16
-	WORD $0x4e741c16 // bic v22.16b, v0.16b, v20.16b
-	VAND V1.B16, V18.B16, V18.B16
-	WORD $0x4e741c34 // bic v20.16b, v1.16b, v20.16b
-	VADD V21.B16, V15.B16, V15.B16
-	WORD $0x6e330631 // uhadd v17.16b, v17.16b, v19.16b
-	VADD V22.B16, V16.B16, V16.B16
-	WORD $0x6e340652 // uhadd v18.16b, v18.16b, v20.16b
-	VAND V2.B16, V15.B16, V19.B16
-	VAND V2.B16, V16.B16, V20.B16
-	VUSHR $2, V15.B16, V15.B16
-	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 128(R4), F14
-	WORD $0x4e8d9663 // sdot v3.4s, v19.16b, v13.16b
-	WORD $0x4e8d9688 // sdot v8.4s, v20.16b, v13.16b
-	FMOVQ 256(R4), F13
-	WORD $0x4e8e9664 // sdot v4.4s, v19.16b, v14.16b
-	WORD $0x4e8e9689 // sdot v9.4s, v20.16b, v14.16b
-	FMOVQ 384(R4), F14
-	WORD $0x4e8d9665 // sdot v5.4s, v19.16b, v13.16b
-	WORD $0x4e8d968a // sdot v10.4s, v20.16b, v13.16b
-	FMOVQ 512(R4), F13
-	WORD $0x4e8e9666 // sdot v6.4s, v19.16b, v14.16b
-	WORD $0x4e8e968b // sdot v11.4s, v20.16b, v14.16b
-	FMOVQ 16(R4), F14
-	WORD $0x4e8d9667 // sdot v7.4s, v19.16b, v13.16b
-	WORD $0x4e8d968c // sdot v12.4s, v20.16b, v13.16b
-	VAND V2.B16, V17.B16, V19.B16
-	VAND V2.B16, V18.B16, V20.B16
-	VUSHR $2, V17.B16, V17.B16
-	VUSHR $2, V18.B16, V18.B16
-	FMOVQ 144(R4), F13
-	WORD $0x4e8e9663 // sdot v3.4s, v19.16b, v14.16b
-	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
-	FMOVQ 272(R4), F14
-	WORD $0x4e8d9664 // sdot v4.4s, v19.16b, v13.16b
-	WORD $0x4e8d9689 // sdot v9.4s, v20.16b, v13.16b
-	FMOVQ 400(R4), F13
-	WORD $0x4e8e9665 // sdot v5.4s, v19.16b, v14.16b
-	WORD $0x4e8e968a // sdot v10.4s, v20.16b, v14.16b
-	FMOVQ 528(R4), F14
-	WORD $0x4e8d9666 // sdot v6.4s, v19.16b, v13.16b
-	WORD $0x4e8d968b // sdot v11.4s, v20.16b, v13.16b
-	FMOVQ 32(R4), F13
-	WORD $0x4e8e9667 // sdot v7.4s, v19.16b, v14.16b
-	WORD $0x4e8e968c // sdot v12.4s, v20.16b, v14.16b
-	VAND V2.B16, V15.B16, V19.B16
-	VAND V2.B16, V16.B16, V20.B16
-	VUSHR $2, V15.B16, V15.B16
-	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 160(R4), F14
-	WORD $0x4e8d9663 // sdot v3.4s, v19.16b, v13.16b
-	WORD $0x4e8d9688 // sdot v8.4s, v20.16b, v13.16b
-	FMOVQ 288(R4), F13
-	WORD $0x4e8e9664 // sdot v4.4s, v19.16b, v14.16b
-	WORD $0x4e8e9689 // sdot v9.4s, v20.16b, v14.16b
-	FMOVQ 416(R4), F14
-	WORD $0x4e8d9665 // sdot v5.4s, v19.16b, v13.16b
-	WORD $0x4e8d968a // sdot v10.4s, v20.16b, v13.16b
-	FMOVQ 544(R4), F13
-	WORD $0x4e8e9666 // sdot v6.4s, v19.16b, v14.16b
-	WORD $0x4e8e968b // sdot v11.4s, v20.16b, v14.16b
-	FMOVQ 48(R4), F14
-	WORD $0x4e8d9667 // sdot v7.4s, v19.16b, v13.16b
-	WORD $0x4e8d968c // sdot v12.4s, v20.16b, v13.16b
-	VAND V2.B16, V17.B16, V19.B16
-	VAND V2.B16, V18.B16, V20.B16
-	VUSHR $2, V17.B16, V17.B16
-	VUSHR $2, V18.B16, V18.B16
-	FMOVQ 176(R4), F13
-	WORD $0x4e8e9663 // sdot v3.4s, v19.16b, v14.16b
-	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
-	FMOVQ 304(R4), F14
-	WORD $0x4e8d9664 // sdot v4.4s, v19.16b, v13.16b
-	WORD $0x4e8d9689 // sdot v9.4s, v20.16b, v13.16b
-	FMOVQ 432(R4), F13
-	WORD $0x4e8e9665 // sdot v5.4s, v19.16b, v14.16b
-	WORD $0x4e8e968a // sdot v10.4s, v20.16b, v14.16b
-	FMOVQ 560(R4), F14
-	WORD $0x4e8d9666 // sdot v6.4s, v19.16b, v13.16b
-	WORD $0x4e8d968b // sdot v11.4s, v20.16b, v13.16b
-	FMOVQ 64(R4), F13
-	WORD $0x4e8e9667 // sdot v7.4s, v19.16b, v14.16b
-	WORD $0x4e8e968c // sdot v12.4s, v20.16b, v14.16b
-	VAND V2.B16, V15.B16, V19.B16
-	VAND V2.B16, V16.B16, V20.B16
-	VUSHR $2, V15.B16, V15.B16
-	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 192(R4), F14
-	WORD $0x4e8d9663 // sdot v3.4s, v19.16b, v13.16b
-	WORD $0x4e8d9688 // sdot v8.4s, v20.16b, v13.16b
-	FMOVQ 320(R4), F13
-	WORD $0x4e8e9664 // sdot v4.4s, v19.16b, v14.16b
-	WORD $0x4e8e9689 // sdot v9.4s, v20.16b, v14.16b
-	FMOVQ 448(R4), F14
-	WORD $0x4e8d9665 // sdot v5.4s, v19.16b, v13.16b
-	WORD $0x4e8d968a // sdot v10.4s, v20.16b, v13.16b
-	FMOVQ 576(R4), F13
-	WORD $0x4e8e9666 // sdot v6.4s, v19.16b, v14.16b
-	WORD $0x4e8e968b // sdot v11.4s, v20.16b, v14.16b
-	FMOVQ 80(R4), F14
-	WORD $0x4e8d9667 // sdot v7.4s, v19.16b, v13.16b
-	WORD $0x4e8d968c // sdot v12.4s, v20.16b, v13.16b
-	VAND V2.B16, V17.B16, V19.B16
-	VAND V2.B16, V18.B16, V20.B16
-	VUSHR $2, V17.B16, V17.B16
-	VUSHR $2, V18.B16, V18.B16
-	FMOVQ 208(R4), F13
-	WORD $0x4e8e9663 // sdot v3.4s, v19.16b, v14.16b
-	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
-	FMOVQ 336(R4), F14
-	WORD $0x4e8d9664 // sdot v4.4s, v19.16b, v13.16b
-	WORD $0x4e8d9689 // sdot v9.4s, v20.16b, v13.16b
-	FMOVQ 464(R4), F13
-	WORD $0x4e8e9665 // sdot v5.4s, v19.16b, v14.16b
-	WORD $0x4e8e968a // sdot v10.4s, v20.16b, v14.16b
-	FMOVQ 592(R4), F14
-	WORD $0x4e8d9666 // sdot v6.4s, v19.16b, v13.16b
-	WORD $0x4e8d968b // sdot v11.4s, v20.16b, v13.16b
-	FMOVQ 96(R4), F13
-	WORD $0x4e8e9667 // sdot v7.4s, v19.16b, v14.16b
-	WORD $0x4e8e968c // sdot v12.4s, v20.16b, v14.16b
-	FMOVQ 224(R4), F14
-	WORD $0x4e8d95e3 // sdot v3.4s, v15.16b, v13.16b
-	WORD $0x4e8d9608 // sdot v8.4s, v16.16b, v13.16b
-	FMOVQ 352(R4), F13
-	WORD $0x4e8e95e4 // sdot v4.4s, v15.16b, v14.16b
-	WORD $0x4e8e9609 // sdot v9.4s, v16.16b, v14.16b
-	FMOVQ 480(R4), F14
-	WORD $0x4e8d95e5 // sdot v5.4s, v15.16b, v13.16b
-	WORD $0x4e8d960a // sdot v10.4s, v16.16b, v13.16b
-	FMOVQ 608(R4), F13
-	WORD $0x4e8e95e6 // sdot v6.4s, v15.16b, v14.16b
-	WORD $0x4e8e960b // sdot v11.4s, v16.16b, v14.16b
-	FMOVQ 112(R4), F14
-	WORD $0x4e8d95e7 // sdot v7.4s, v15.16b, v13.16b
-	WORD $0x4e8d960c // sdot v12.4s, v16.16b, v13.16b
-	FMOVQ 240(R4), F13
-	WORD $0x4e8e9623 // sdot v3.4s, v17.16b, v14.16b
-	WORD $0x4e8e9648 // sdot v8.4s, v18.16b, v14.16b
-	FMOVQ 368(R4), F14
-	WORD $0x4e8d9624 // sdot v4.4s, v17.16b, v13.16b
-	WORD $0x4e8d9649 // sdot v9.4s, v18.16b, v13.16b
-	FMOVQ 496(R4), F13
-	WORD $0x4e8e9625 // sdot v5.4s, v17.16b, v14.16b
-	WORD $0x4e8e964a // sdot v10.4s, v18.16b, v14.16b
-	FMOVQ 624(R4), F14
-	WORD $0x4e8d9626 // sdot v6.4s, v17.16b, v13.16b
-	WORD $0x4e8d964b // sdot v11.4s, v18.16b, v13.16b
-	WORD $0x4e8e9627 // sdot v7.4s, v17.16b, v14.16b
-	WORD $0x4e8e964c // sdot v12.4s, v18.16b, v14.16b
-	ADD $32, R7
-	ADD $32, R8
-	ADD $640, R4
-	SUBS $1, R5
-	BNE loop8
-
-	// Total the sums and add them to y.
-	MOVD yStride+24(FP), R6
-	MOVD R0, R7
-	VADDP V4.S4, V3.S4, V3.S4
-	VADDP V6.S4, V5.S4, V5.S4
-	VADDP V5.S4, V3.S4, V3.S4
-	VMOV V3.S[0], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V3.S[1], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V3.S[2], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V3.S[3], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	VADDP V13.S4, V7.S4, V7.S4
-	VADDP V15.S4, V14.S4, V14.S4
-	VADDP V14.S4, V7.S4, V7.S4
-	ADD R6, R7
-	VMOV V7.S[0], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD $4, R0
-	MOVD R0, R7
-	VADDP V9.S4, V8.S4, V8.S4
-	VADDP V11.S4, V10.S4, V10.S4
-	VADDP V10.S4, V8.S4, V8.S4
-	VMOV V8.S[0], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V8.S[1], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V8.S[2], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V8.S[3], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	VADDP V13.S4, V12.S4, V12.S4
-	VADDP V15.S4, V14.S4, V14.S4
-	VADDP V14.S4, V12.S4, V12.S4
-	ADD R6, R7
-	VMOV V12.S[0], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD $4, R0
-	SUBS $1, R2
-	BNE loop7
-	B done6
-
-else5:
-
-	// With vectors = 4.
-
-loop9:
-	MOVD stride+56(FP), R6
-	MOVD R1, R7
-	MOVD R7, R8
-	ADD R6, R8
-	MOVD R8, R1
-	ADD R6, R1
-	MOVD x_base+80(FP), R4
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	MOVD chunks+112(FP), R5
-
-loop10:
-	ADD R3, R7, R16
-	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R8, R16
-	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F11
-	FMOVQ 0(R7), F13
-	FMOVQ 16(R7), F19
-	FMOVQ 0(R8), F14
-	FMOVQ 16(R8), F20
+	FMOVQ 0(R9), F13
+	FMOVQ 16(R9), F19
+	FMOVQ 0(R10), F14
+	FMOVQ 16(R10), F20
 	VZIP1 V19.D2, V13.D2, V15.D2
 	VZIP2 V19.D2, V13.D2, V17.D2
 	VZIP1 V20.D2, V14.D2, V16.D2
@@ -1660,180 +1481,444 @@ loop10:
 	WORD $0x6e3105ef // uhadd v15.16b, v15.16b, v17.16b
 	VADD V20.B16, V14.B16, V14.B16
 	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
-	VAND V2.B16, V13.B16, V17.B16
-	VAND V2.B16, V14.B16, V18.B16
+	FMOVQ 0(R5), F17
+	VAND V2.B16, V13.B16, V19.B16
+	VAND V2.B16, V14.B16, V20.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 128(R4), F12
-	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
-	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
-	FMOVQ 256(R4), F11
-	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
-	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
-	FMOVQ 384(R4), F12
-	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
-	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
-	FMOVQ 16(R4), F11
-	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
-	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
-	VAND V2.B16, V15.B16, V17.B16
-	VAND V2.B16, V16.B16, V18.B16
+	FMOVQ 128(R5), F18
+	WORD $0x4e919663 // sdot v3.4s, v19.16b, v17.16b
+	WORD $0x4e919688 // sdot v8.4s, v20.16b, v17.16b
+	FMOVQ 256(R5), F17
+	WORD $0x4e929664 // sdot v4.4s, v19.16b, v18.16b
+	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
+	FMOVQ 384(R5), F18
+	WORD $0x4e919665 // sdot v5.4s, v19.16b, v17.16b
+	WORD $0x4e91968a // sdot v10.4s, v20.16b, v17.16b
+	FMOVQ 512(R5), F17
+	WORD $0x4e929666 // sdot v6.4s, v19.16b, v18.16b
+	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
+	FMOVQ 16(R5), F18
+	WORD $0x4e919667 // sdot v7.4s, v19.16b, v17.16b
+	WORD $0x4e91968c // sdot v12.4s, v20.16b, v17.16b
+	VAND V2.B16, V15.B16, V19.B16
+	VAND V2.B16, V16.B16, V20.B16
 	VUSHR $2, V15.B16, V15.B16
 	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 144(R4), F12
-	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
-	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
-	FMOVQ 272(R4), F11
-	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
-	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
-	FMOVQ 400(R4), F12
-	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
-	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
-	FMOVQ 32(R4), F11
-	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
-	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
-	VAND V2.B16, V13.B16, V17.B16
-	VAND V2.B16, V14.B16, V18.B16
+	FMOVQ 144(R5), F17
+	WORD $0x4e929663 // sdot v3.4s, v19.16b, v18.16b
+	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
+	FMOVQ 272(R5), F18
+	WORD $0x4e919664 // sdot v4.4s, v19.16b, v17.16b
+	WORD $0x4e919689 // sdot v9.4s, v20.16b, v17.16b
+	FMOVQ 400(R5), F17
+	WORD $0x4e929665 // sdot v5.4s, v19.16b, v18.16b
+	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
+	FMOVQ 528(R5), F18
+	WORD $0x4e919666 // sdot v6.4s, v19.16b, v17.16b
+	WORD $0x4e91968b // sdot v11.4s, v20.16b, v17.16b
+	FMOVQ 32(R5), F17
+	WORD $0x4e929667 // sdot v7.4s, v19.16b, v18.16b
+	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
+	VAND V2.B16, V13.B16, V19.B16
+	VAND V2.B16, V14.B16, V20.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 160(R4), F12
-	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
-	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
-	FMOVQ 288(R4), F11
-	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
-	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
-	FMOVQ 416(R4), F12
-	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
-	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
-	FMOVQ 48(R4), F11
-	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
-	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
-	VAND V2.B16, V15.B16, V17.B16
-	VAND V2.B16, V16.B16, V18.B16
+	FMOVQ 160(R5), F18
+	WORD $0x4e919663 // sdot v3.4s, v19.16b, v17.16b
+	WORD $0x4e919688 // sdot v8.4s, v20.16b, v17.16b
+	FMOVQ 288(R5), F17
+	WORD $0x4e929664 // sdot v4.4s, v19.16b, v18.16b
+	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
+	FMOVQ 416(R5), F18
+	WORD $0x4e919665 // sdot v5.4s, v19.16b, v17.16b
+	WORD $0x4e91968a // sdot v10.4s, v20.16b, v17.16b
+	FMOVQ 544(R5), F17
+	WORD $0x4e929666 // sdot v6.4s, v19.16b, v18.16b
+	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
+	FMOVQ 48(R5), F18
+	WORD $0x4e919667 // sdot v7.4s, v19.16b, v17.16b
+	WORD $0x4e91968c // sdot v12.4s, v20.16b, v17.16b
+	VAND V2.B16, V15.B16, V19.B16
+	VAND V2.B16, V16.B16, V20.B16
 	VUSHR $2, V15.B16, V15.B16
 	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 176(R4), F12
-	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
-	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
-	FMOVQ 304(R4), F11
-	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
-	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
-	FMOVQ 432(R4), F12
-	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
-	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
-	FMOVQ 64(R4), F11
-	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
-	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
-	VAND V2.B16, V13.B16, V17.B16
-	VAND V2.B16, V14.B16, V18.B16
+	FMOVQ 176(R5), F17
+	WORD $0x4e929663 // sdot v3.4s, v19.16b, v18.16b
+	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
+	FMOVQ 304(R5), F18
+	WORD $0x4e919664 // sdot v4.4s, v19.16b, v17.16b
+	WORD $0x4e919689 // sdot v9.4s, v20.16b, v17.16b
+	FMOVQ 432(R5), F17
+	WORD $0x4e929665 // sdot v5.4s, v19.16b, v18.16b
+	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
+	FMOVQ 560(R5), F18
+	WORD $0x4e919666 // sdot v6.4s, v19.16b, v17.16b
+	WORD $0x4e91968b // sdot v11.4s, v20.16b, v17.16b
+	FMOVQ 64(R5), F17
+	WORD $0x4e929667 // sdot v7.4s, v19.16b, v18.16b
+	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
+	VAND V2.B16, V13.B16, V19.B16
+	VAND V2.B16, V14.B16, V20.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 192(R4), F12
-	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
-	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
-	FMOVQ 320(R4), F11
-	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
-	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
-	FMOVQ 448(R4), F12
-	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
-	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
-	FMOVQ 80(R4), F11
-	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
-	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
-	VAND V2.B16, V15.B16, V17.B16
-	VAND V2.B16, V16.B16, V18.B16
+	FMOVQ 192(R5), F18
+	WORD $0x4e919663 // sdot v3.4s, v19.16b, v17.16b
+	WORD $0x4e919688 // sdot v8.4s, v20.16b, v17.16b
+	FMOVQ 320(R5), F17
+	WORD $0x4e929664 // sdot v4.4s, v19.16b, v18.16b
+	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
+	FMOVQ 448(R5), F18
+	WORD $0x4e919665 // sdot v5.4s, v19.16b, v17.16b
+	WORD $0x4e91968a // sdot v10.4s, v20.16b, v17.16b
+	FMOVQ 576(R5), F17
+	WORD $0x4e929666 // sdot v6.4s, v19.16b, v18.16b
+	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
+	FMOVQ 80(R5), F18
+	WORD $0x4e919667 // sdot v7.4s, v19.16b, v17.16b
+	WORD $0x4e91968c // sdot v12.4s, v20.16b, v17.16b
+	VAND V2.B16, V15.B16, V19.B16
+	VAND V2.B16, V16.B16, V20.B16
 	VUSHR $2, V15.B16, V15.B16
 	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 208(R4), F12
-	WORD $0x4e8b9623 // sdot v3.4s, v17.16b, v11.16b
-	WORD $0x4e8b9647 // sdot v7.4s, v18.16b, v11.16b
-	FMOVQ 336(R4), F11
-	WORD $0x4e8c9624 // sdot v4.4s, v17.16b, v12.16b
-	WORD $0x4e8c9648 // sdot v8.4s, v18.16b, v12.16b
-	FMOVQ 464(R4), F12
-	WORD $0x4e8b9625 // sdot v5.4s, v17.16b, v11.16b
-	WORD $0x4e8b9649 // sdot v9.4s, v18.16b, v11.16b
-	FMOVQ 96(R4), F11
-	WORD $0x4e8c9626 // sdot v6.4s, v17.16b, v12.16b
-	WORD $0x4e8c964a // sdot v10.4s, v18.16b, v12.16b
-	FMOVQ 224(R4), F12
-	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
-	WORD $0x4e8b95c7 // sdot v7.4s, v14.16b, v11.16b
-	FMOVQ 352(R4), F11
-	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
-	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
-	FMOVQ 480(R4), F12
-	WORD $0x4e8b95a5 // sdot v5.4s, v13.16b, v11.16b
-	WORD $0x4e8b95c9 // sdot v9.4s, v14.16b, v11.16b
-	FMOVQ 112(R4), F11
-	WORD $0x4e8c95a6 // sdot v6.4s, v13.16b, v12.16b
-	WORD $0x4e8c95ca // sdot v10.4s, v14.16b, v12.16b
-	FMOVQ 240(R4), F12
-	WORD $0x4e8b95e3 // sdot v3.4s, v15.16b, v11.16b
-	WORD $0x4e8b9607 // sdot v7.4s, v16.16b, v11.16b
-	FMOVQ 368(R4), F11
-	WORD $0x4e8c95e4 // sdot v4.4s, v15.16b, v12.16b
-	WORD $0x4e8c9608 // sdot v8.4s, v16.16b, v12.16b
-	FMOVQ 496(R4), F12
-	WORD $0x4e8b95e5 // sdot v5.4s, v15.16b, v11.16b
-	WORD $0x4e8b9609 // sdot v9.4s, v16.16b, v11.16b
-	WORD $0x4e8c95e6 // sdot v6.4s, v15.16b, v12.16b
-	WORD $0x4e8c960a // sdot v10.4s, v16.16b, v12.16b
-	ADD $32, R7
-	ADD $32, R8
-	ADD $512, R4
-	SUBS $1, R5
-	BNE loop10
-
-	// Total the sums and add them to y.
-	MOVD yStride+24(FP), R6
-	MOVD R0, R7
+	FMOVQ 208(R5), F17
+	WORD $0x4e929663 // sdot v3.4s, v19.16b, v18.16b
+	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
+	FMOVQ 336(R5), F18
+	WORD $0x4e919664 // sdot v4.4s, v19.16b, v17.16b
+	WORD $0x4e919689 // sdot v9.4s, v20.16b, v17.16b
+	FMOVQ 464(R5), F17
+	WORD $0x4e929665 // sdot v5.4s, v19.16b, v18.16b
+	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
+	FMOVQ 592(R5), F18
+	WORD $0x4e919666 // sdot v6.4s, v19.16b, v17.16b
+	WORD $0x4e91968b // sdot v11.4s, v20.16b, v17.16b
+	FMOVQ 96(R5), F17
+	WORD $0x4e929667 // sdot v7.4s, v19.16b, v18.16b
+	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
+	FMOVQ 224(R5), F18
+	WORD $0x4e9195a3 // sdot v3.4s, v13.16b, v17.16b
+	WORD $0x4e9195c8 // sdot v8.4s, v14.16b, v17.16b
+	FMOVQ 352(R5), F17
+	WORD $0x4e9295a4 // sdot v4.4s, v13.16b, v18.16b
+	WORD $0x4e9295c9 // sdot v9.4s, v14.16b, v18.16b
+	FMOVQ 480(R5), F18
+	WORD $0x4e9195a5 // sdot v5.4s, v13.16b, v17.16b
+	WORD $0x4e9195ca // sdot v10.4s, v14.16b, v17.16b
+	FMOVQ 608(R5), F17
+	WORD $0x4e9295a6 // sdot v6.4s, v13.16b, v18.16b
+	WORD $0x4e9295cb // sdot v11.4s, v14.16b, v18.16b
+	FMOVQ 112(R5), F18
+	WORD $0x4e9195a7 // sdot v7.4s, v13.16b, v17.16b
+	WORD $0x4e9195cc // sdot v12.4s, v14.16b, v17.16b
+	FMOVQ 240(R5), F17
+	WORD $0x4e9295e3 // sdot v3.4s, v15.16b, v18.16b
+	WORD $0x4e929608 // sdot v8.4s, v16.16b, v18.16b
+	FMOVQ 368(R5), F18
+	WORD $0x4e9195e4 // sdot v4.4s, v15.16b, v17.16b
+	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
+	FMOVQ 496(R5), F17
+	WORD $0x4e9295e5 // sdot v5.4s, v15.16b, v18.16b
+	WORD $0x4e92960a // sdot v10.4s, v16.16b, v18.16b
+	FMOVQ 624(R5), F18
+	WORD $0x4e9195e6 // sdot v6.4s, v15.16b, v17.16b
+	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
+	WORD $0x4e9295e7 // sdot v7.4s, v15.16b, v18.16b
+	WORD $0x4e92960c // sdot v12.4s, v16.16b, v18.16b
+	ADD $32, R9
+	ADD $32, R10
+	ADD $640, R5
+	SUBS $1, R6
+	BNE loop8
+	MOVD yStride+24(FP), R8
+	MOVD R0, R9
 	VADDP V4.S4, V3.S4, V3.S4
 	VADDP V6.S4, V5.S4, V5.S4
 	VADDP V5.S4, V3.S4, V3.S4
 	VMOV V3.S[0], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V3.S[1], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V3.S[2], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V3.S[3], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
+	MOVW R17, 0(R9)
+	VADDP V13.S4, V7.S4, V7.S4
+	VADDP V15.S4, V14.S4, V14.S4
+	VADDP V14.S4, V7.S4, V7.S4
+	ADD R8, R9
+	VMOV V7.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
 	ADD $4, R0
-	MOVD R0, R7
+	MOVD R0, R9
+	VADDP V9.S4, V8.S4, V8.S4
+	VADDP V11.S4, V10.S4, V10.S4
+	VADDP V10.S4, V8.S4, V8.S4
+	VMOV V8.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V8.S[1], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V8.S[2], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V8.S[3], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	VADDP V13.S4, V12.S4, V12.S4
+	VADDP V15.S4, V14.S4, V14.S4
+	VADDP V14.S4, V12.S4, V12.S4
+	ADD R8, R9
+	VMOV V12.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop7
+	B done6
+
+else5:
+
+	// With vectors = 4.
+
+loop9:
+	MOVD stride+56(FP), R8
+	MOVD R1, R9
+	MOVD R9, R10
+	ADD R8, R10
+	MOVD R10, R1
+	ADD R8, R1
+	MOVD x_base+80(FP), R5
+	MOVD chunks+112(FP), R6
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+
+loop10:
+	ADD R3, R9, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R9), F11
+	FMOVQ 16(R9), F17
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F18
+	VZIP1 V17.D2, V11.D2, V13.D2
+	VZIP2 V17.D2, V11.D2, V15.D2
+	VZIP1 V18.D2, V12.D2, V14.D2
+	VZIP2 V18.D2, V12.D2, V16.D2
+	VAND V0.B16, V13.B16, V11.B16
+	WORD $0x4e6f1c11 // bic v17.16b, v0.16b, v15.16b
+	VAND V1.B16, V13.B16, V13.B16
+	WORD $0x4e6f1c2f // bic v15.16b, v1.16b, v15.16b
+	VAND V0.B16, V14.B16, V12.B16
+	WORD $0x4e701c12 // bic v18.16b, v0.16b, v16.16b
+	VAND V1.B16, V14.B16, V14.B16
+	WORD $0x4e701c30 // bic v16.16b, v1.16b, v16.16b
+	VADD V17.B16, V11.B16, V11.B16
+	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
+	VADD V18.B16, V12.B16, V12.B16
+	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
+	FMOVQ 0(R5), F15
+	VAND V2.B16, V11.B16, V17.B16
+	VAND V2.B16, V12.B16, V18.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 128(R5), F16
+	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
+	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
+	FMOVQ 256(R5), F15
+	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	FMOVQ 384(R5), F16
+	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
+	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
+	FMOVQ 16(R5), F15
+	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 144(R5), F16
+	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
+	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
+	FMOVQ 272(R5), F15
+	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	FMOVQ 400(R5), F16
+	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
+	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
+	FMOVQ 32(R5), F15
+	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	VAND V2.B16, V11.B16, V17.B16
+	VAND V2.B16, V12.B16, V18.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 160(R5), F16
+	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
+	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
+	FMOVQ 288(R5), F15
+	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	FMOVQ 416(R5), F16
+	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
+	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
+	FMOVQ 48(R5), F15
+	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 176(R5), F16
+	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
+	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
+	FMOVQ 304(R5), F15
+	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	FMOVQ 432(R5), F16
+	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
+	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
+	FMOVQ 64(R5), F15
+	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	VAND V2.B16, V11.B16, V17.B16
+	VAND V2.B16, V12.B16, V18.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 192(R5), F16
+	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
+	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
+	FMOVQ 320(R5), F15
+	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	FMOVQ 448(R5), F16
+	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
+	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
+	FMOVQ 80(R5), F15
+	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 208(R5), F16
+	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
+	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
+	FMOVQ 336(R5), F15
+	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	FMOVQ 464(R5), F16
+	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
+	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
+	FMOVQ 96(R5), F15
+	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	FMOVQ 224(R5), F16
+	WORD $0x4e8f9563 // sdot v3.4s, v11.16b, v15.16b
+	WORD $0x4e8f9587 // sdot v7.4s, v12.16b, v15.16b
+	FMOVQ 352(R5), F15
+	WORD $0x4e909564 // sdot v4.4s, v11.16b, v16.16b
+	WORD $0x4e909588 // sdot v8.4s, v12.16b, v16.16b
+	FMOVQ 480(R5), F16
+	WORD $0x4e8f9565 // sdot v5.4s, v11.16b, v15.16b
+	WORD $0x4e8f9589 // sdot v9.4s, v12.16b, v15.16b
+	FMOVQ 112(R5), F15
+	WORD $0x4e909566 // sdot v6.4s, v11.16b, v16.16b
+	WORD $0x4e90958a // sdot v10.4s, v12.16b, v16.16b
+	FMOVQ 240(R5), F16
+	WORD $0x4e8f95a3 // sdot v3.4s, v13.16b, v15.16b
+	WORD $0x4e8f95c7 // sdot v7.4s, v14.16b, v15.16b
+	FMOVQ 368(R5), F15
+	WORD $0x4e9095a4 // sdot v4.4s, v13.16b, v16.16b
+	WORD $0x4e9095c8 // sdot v8.4s, v14.16b, v16.16b
+	FMOVQ 496(R5), F16
+	WORD $0x4e8f95a5 // sdot v5.4s, v13.16b, v15.16b
+	WORD $0x4e8f95c9 // sdot v9.4s, v14.16b, v15.16b
+	WORD $0x4e9095a6 // sdot v6.4s, v13.16b, v16.16b
+	WORD $0x4e9095ca // sdot v10.4s, v14.16b, v16.16b
+	ADD $32, R9
+	ADD $32, R10
+	ADD $512, R5
+	SUBS $1, R6
+	BNE loop10
+	MOVD yStride+24(FP), R8
+	MOVD R0, R9
+	VADDP V4.S4, V3.S4, V3.S4
+	VADDP V6.S4, V5.S4, V5.S4
+	VADDP V5.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V3.S[1], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V3.S[2], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V3.S[3], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD $4, R0
+	MOVD R0, R9
 	VADDP V8.S4, V7.S4, V7.S4
 	VADDP V10.S4, V9.S4, V9.S4
 	VADDP V9.S4, V7.S4, V7.S4
 	VMOV V7.S[0], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V7.S[1], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V7.S[2], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V7.S[3], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
+	MOVW R17, 0(R9)
 	ADD $4, R0
 	SUBS $1, R2
 	BNE loop9
@@ -1846,222 +1931,30 @@ else3:
 	// With vectors = 3.
 
 loop11:
-	MOVD stride+56(FP), R6
-	MOVD R1, R7
-	MOVD R7, R8
-	ADD R6, R8
-	MOVD R8, R1
-	ADD R6, R1
-	MOVD x_base+80(FP), R4
+	MOVD stride+56(FP), R8
+	MOVD R1, R9
+	MOVD R9, R10
+	ADD R8, R10
+	MOVD R10, R1
+	ADD R8, R1
+	MOVD x_base+80(FP), R5
+	MOVD chunks+112(FP), R6
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
-	MOVD chunks+112(FP), R5
 
 loop12:
-	ADD R3, R7, R16
+	ADD R3, R9, R16
 	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R8, R16
+	ADD R3, R10, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F9
-	FMOVQ 0(R7), F11
-	FMOVQ 16(R7), F17
-	FMOVQ 0(R8), F12
-	FMOVQ 16(R8), F18
-	VZIP1 V17.D2, V11.D2, V13.D2
-	VZIP2 V17.D2, V11.D2, V15.D2
-	VZIP1 V18.D2, V12.D2, V14.D2
-	VZIP2 V18.D2, V12.D2, V16.D2
-	VAND V0.B16, V13.B16, V11.B16
-	WORD $0x4e6f1c11 // bic v17.16b, v0.16b, v15.16b
-	VAND V1.B16, V13.B16, V13.B16
-	WORD $0x4e6f1c2f // bic v15.16b, v1.16b, v15.16b
-	VAND V0.B16, V14.B16, V12.B16
-	WORD $0x4e701c12 // bic v18.16b, v0.16b, v16.16b
-	VAND V1.B16, V14.B16, V14.B16
-	WORD $0x4e701c30 // bic v16.16b, v1.16b, v16.16b
-	VADD V17.B16, V11.B16, V11.B16
-	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
-	VADD V18.B16, V12.B16, V12.B16
-	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
-	VAND V2.B16, V11.B16, V15.B16
-	VAND V2.B16, V12.B16, V16.B16
-	VUSHR $2, V11.B16, V11.B16
-	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 128(R4), F10
-	WORD $0x4e8995e3 // sdot v3.4s, v15.16b, v9.16b
-	WORD $0x4e899606 // sdot v6.4s, v16.16b, v9.16b
-	FMOVQ 256(R4), F9
-	WORD $0x4e8a95e4 // sdot v4.4s, v15.16b, v10.16b
-	WORD $0x4e8a9607 // sdot v7.4s, v16.16b, v10.16b
-	FMOVQ 16(R4), F10
-	WORD $0x4e8995e5 // sdot v5.4s, v15.16b, v9.16b
-	WORD $0x4e899608 // sdot v8.4s, v16.16b, v9.16b
-	VAND V2.B16, V13.B16, V15.B16
-	VAND V2.B16, V14.B16, V16.B16
-	VUSHR $2, V13.B16, V13.B16
-	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 144(R4), F9
-	WORD $0x4e8a95e3 // sdot v3.4s, v15.16b, v10.16b
-	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
-	FMOVQ 272(R4), F10
-	WORD $0x4e8995e4 // sdot v4.4s, v15.16b, v9.16b
-	WORD $0x4e899607 // sdot v7.4s, v16.16b, v9.16b
-	FMOVQ 32(R4), F9
-	WORD $0x4e8a95e5 // sdot v5.4s, v15.16b, v10.16b
-	WORD $0x4e8a9608 // sdot v8.4s, v16.16b, v10.16b
-	VAND V2.B16, V11.B16, V15.B16
-	VAND V2.B16, V12.B16, V16.B16
-	VUSHR $2, V11.B16, V11.B16
-	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 160(R4), F10
-	WORD $0x4e8995e3 // sdot v3.4s, v15.16b, v9.16b
-	WORD $0x4e899606 // sdot v6.4s, v16.16b, v9.16b
-	FMOVQ 288(R4), F9
-	WORD $0x4e8a95e4 // sdot v4.4s, v15.16b, v10.16b
-	WORD $0x4e8a9607 // sdot v7.4s, v16.16b, v10.16b
-	FMOVQ 48(R4), F10
-	WORD $0x4e8995e5 // sdot v5.4s, v15.16b, v9.16b
-	WORD $0x4e899608 // sdot v8.4s, v16.16b, v9.16b
-	VAND V2.B16, V13.B16, V15.B16
-	VAND V2.B16, V14.B16, V16.B16
-	VUSHR $2, V13.B16, V13.B16
-	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 176(R4), F9
-	WORD $0x4e8a95e3 // sdot v3.4s, v15.16b, v10.16b
-	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
-	FMOVQ 304(R4), F10
-	WORD $0x4e8995e4 // sdot v4.4s, v15.16b, v9.16b
-	WORD $0x4e899607 // sdot v7.4s, v16.16b, v9.16b
-	FMOVQ 64(R4), F9
-	WORD $0x4e8a95e5 // sdot v5.4s, v15.16b, v10.16b
-	WORD $0x4e8a9608 // sdot v8.4s, v16.16b, v10.16b
-	VAND V2.B16, V11.B16, V15.B16
-	VAND V2.B16, V12.B16, V16.B16
-	VUSHR $2, V11.B16, V11.B16
-	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 192(R4), F10
-	WORD $0x4e8995e3 // sdot v3.4s, v15.16b, v9.16b
-	WORD $0x4e899606 // sdot v6.4s, v16.16b, v9.16b
-	FMOVQ 320(R4), F9
-	WORD $0x4e8a95e4 // sdot v4.4s, v15.16b, v10.16b
-	WORD $0x4e8a9607 // sdot v7.4s, v16.16b, v10.16b
-	FMOVQ 80(R4), F10
-	WORD $0x4e8995e5 // sdot v5.4s, v15.16b, v9.16b
-	WORD $0x4e899608 // sdot v8.4s, v16.16b, v9.16b
-	VAND V2.B16, V13.B16, V15.B16
-	VAND V2.B16, V14.B16, V16.B16
-	VUSHR $2, V13.B16, V13.B16
-	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 208(R4), F9
-	WORD $0x4e8a95e3 // sdot v3.4s, v15.16b, v10.16b
-	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
-	FMOVQ 336(R4), F10
-	WORD $0x4e8995e4 // sdot v4.4s, v15.16b, v9.16b
-	WORD $0x4e899607 // sdot v7.4s, v16.16b, v9.16b
-	FMOVQ 96(R4), F9
-	WORD $0x4e8a95e5 // sdot v5.4s, v15.16b, v10.16b
-	WORD $0x4e8a9608 // sdot v8.4s, v16.16b, v10.16b
-	FMOVQ 224(R4), F10
-	WORD $0x4e899563 // sdot v3.4s, v11.16b, v9.16b
-	WORD $0x4e899586 // sdot v6.4s, v12.16b, v9.16b
-	FMOVQ 352(R4), F9
-	WORD $0x4e8a9564 // sdot v4.4s, v11.16b, v10.16b
-	WORD $0x4e8a9587 // sdot v7.4s, v12.16b, v10.16b
-	FMOVQ 112(R4), F10
-	WORD $0x4e899565 // sdot v5.4s, v11.16b, v9.16b
-	WORD $0x4e899588 // sdot v8.4s, v12.16b, v9.16b
-	FMOVQ 240(R4), F9
-	WORD $0x4e8a95a3 // sdot v3.4s, v13.16b, v10.16b
-	WORD $0x4e8a95c6 // sdot v6.4s, v14.16b, v10.16b
-	FMOVQ 368(R4), F10
-	WORD $0x4e8995a4 // sdot v4.4s, v13.16b, v9.16b
-	WORD $0x4e8995c7 // sdot v7.4s, v14.16b, v9.16b
-	WORD $0x4e8a95a5 // sdot v5.4s, v13.16b, v10.16b
-	WORD $0x4e8a95c8 // sdot v8.4s, v14.16b, v10.16b
-	ADD $32, R7
-	ADD $32, R8
-	ADD $384, R4
-	SUBS $1, R5
-	BNE loop12
-
-	// Total the sums and add them to y.
-	MOVD yStride+24(FP), R6
-	MOVD R0, R7
-	VADDP V4.S4, V3.S4, V3.S4
-	VADDP V9.S4, V5.S4, V5.S4
-	VADDP V5.S4, V3.S4, V3.S4
-	VMOV V3.S[0], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V3.S[1], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V3.S[2], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD $4, R0
-	MOVD R0, R7
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V9.S4, V8.S4, V8.S4
-	VADDP V8.S4, V6.S4, V6.S4
-	VMOV V6.S[0], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V6.S[1], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
-	VMOV V6.S[2], R16
-	MOVWU 0(R7), R17
-	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD $4, R0
-	SUBS $1, R2
-	BNE loop11
-
-done4:
-	B done2
-
-else1:
-
-	// With vectors = 2.
-
-loop13:
-	MOVD stride+56(FP), R6
-	MOVD R1, R7
-	MOVD R7, R8
-	ADD R6, R8
-	MOVD R8, R1
-	ADD R6, R1
-	MOVD x_base+80(FP), R4
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	MOVD chunks+112(FP), R5
-
-loop14:
-	ADD R3, R7, R16
-	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R8, R16
-	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F7
-	FMOVQ 0(R7), F9
-	FMOVQ 16(R7), F15
-	FMOVQ 0(R8), F10
-	FMOVQ 16(R8), F16
+	FMOVQ 0(R9), F9
+	FMOVQ 16(R9), F15
+	FMOVQ 0(R10), F10
+	FMOVQ 16(R10), F16
 	VZIP1 V15.D2, V9.D2, V11.D2
 	VZIP2 V15.D2, V9.D2, V13.D2
 	VZIP1 V16.D2, V10.D2, V12.D2
@@ -2078,112 +1971,300 @@ loop14:
 	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
 	VADD V16.B16, V10.B16, V10.B16
 	WORD $0x6e2e058c // uhadd v12.16b, v12.16b, v14.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
+	FMOVQ 0(R5), F13
+	VAND V2.B16, V9.B16, V15.B16
+	VAND V2.B16, V10.B16, V16.B16
 	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 128(R4), F8
-	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
-	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
-	FMOVQ 16(R4), F7
-	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
-	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
-	VAND V2.B16, V11.B16, V13.B16
-	VAND V2.B16, V12.B16, V14.B16
+	FMOVQ 128(R5), F14
+	WORD $0x4e8d95e3 // sdot v3.4s, v15.16b, v13.16b
+	WORD $0x4e8d9606 // sdot v6.4s, v16.16b, v13.16b
+	FMOVQ 256(R5), F13
+	WORD $0x4e8e95e4 // sdot v4.4s, v15.16b, v14.16b
+	WORD $0x4e8e9607 // sdot v7.4s, v16.16b, v14.16b
+	FMOVQ 16(R5), F14
+	WORD $0x4e8d95e5 // sdot v5.4s, v15.16b, v13.16b
+	WORD $0x4e8d9608 // sdot v8.4s, v16.16b, v13.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 144(R4), F8
-	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
-	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
-	FMOVQ 32(R4), F7
-	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
-	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
+	FMOVQ 144(R5), F13
+	WORD $0x4e8e95e3 // sdot v3.4s, v15.16b, v14.16b
+	WORD $0x4e8e9606 // sdot v6.4s, v16.16b, v14.16b
+	FMOVQ 272(R5), F14
+	WORD $0x4e8d95e4 // sdot v4.4s, v15.16b, v13.16b
+	WORD $0x4e8d9607 // sdot v7.4s, v16.16b, v13.16b
+	FMOVQ 32(R5), F13
+	WORD $0x4e8e95e5 // sdot v5.4s, v15.16b, v14.16b
+	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
+	VAND V2.B16, V9.B16, V15.B16
+	VAND V2.B16, V10.B16, V16.B16
 	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 160(R4), F8
-	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
-	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
-	FMOVQ 48(R4), F7
-	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
-	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
-	VAND V2.B16, V11.B16, V13.B16
-	VAND V2.B16, V12.B16, V14.B16
+	FMOVQ 160(R5), F14
+	WORD $0x4e8d95e3 // sdot v3.4s, v15.16b, v13.16b
+	WORD $0x4e8d9606 // sdot v6.4s, v16.16b, v13.16b
+	FMOVQ 288(R5), F13
+	WORD $0x4e8e95e4 // sdot v4.4s, v15.16b, v14.16b
+	WORD $0x4e8e9607 // sdot v7.4s, v16.16b, v14.16b
+	FMOVQ 48(R5), F14
+	WORD $0x4e8d95e5 // sdot v5.4s, v15.16b, v13.16b
+	WORD $0x4e8d9608 // sdot v8.4s, v16.16b, v13.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 176(R4), F8
-	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
-	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
-	FMOVQ 64(R4), F7
-	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
-	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
+	FMOVQ 176(R5), F13
+	WORD $0x4e8e95e3 // sdot v3.4s, v15.16b, v14.16b
+	WORD $0x4e8e9606 // sdot v6.4s, v16.16b, v14.16b
+	FMOVQ 304(R5), F14
+	WORD $0x4e8d95e4 // sdot v4.4s, v15.16b, v13.16b
+	WORD $0x4e8d9607 // sdot v7.4s, v16.16b, v13.16b
+	FMOVQ 64(R5), F13
+	WORD $0x4e8e95e5 // sdot v5.4s, v15.16b, v14.16b
+	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
+	VAND V2.B16, V9.B16, V15.B16
+	VAND V2.B16, V10.B16, V16.B16
 	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 192(R4), F8
-	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
-	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
-	FMOVQ 80(R4), F7
-	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
-	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
-	VAND V2.B16, V11.B16, V13.B16
-	VAND V2.B16, V12.B16, V14.B16
+	FMOVQ 192(R5), F14
+	WORD $0x4e8d95e3 // sdot v3.4s, v15.16b, v13.16b
+	WORD $0x4e8d9606 // sdot v6.4s, v16.16b, v13.16b
+	FMOVQ 320(R5), F13
+	WORD $0x4e8e95e4 // sdot v4.4s, v15.16b, v14.16b
+	WORD $0x4e8e9607 // sdot v7.4s, v16.16b, v14.16b
+	FMOVQ 80(R5), F14
+	WORD $0x4e8d95e5 // sdot v5.4s, v15.16b, v13.16b
+	WORD $0x4e8d9608 // sdot v8.4s, v16.16b, v13.16b
+	VAND V2.B16, V11.B16, V15.B16
+	VAND V2.B16, V12.B16, V16.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 208(R4), F8
-	WORD $0x4e8795a3 // sdot v3.4s, v13.16b, v7.16b
-	WORD $0x4e8795c5 // sdot v5.4s, v14.16b, v7.16b
-	FMOVQ 96(R4), F7
-	WORD $0x4e8895a4 // sdot v4.4s, v13.16b, v8.16b
-	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
-	FMOVQ 224(R4), F8
-	WORD $0x4e879523 // sdot v3.4s, v9.16b, v7.16b
-	WORD $0x4e879545 // sdot v5.4s, v10.16b, v7.16b
-	FMOVQ 112(R4), F7
-	WORD $0x4e889524 // sdot v4.4s, v9.16b, v8.16b
-	WORD $0x4e889546 // sdot v6.4s, v10.16b, v8.16b
-	FMOVQ 240(R4), F8
-	WORD $0x4e879563 // sdot v3.4s, v11.16b, v7.16b
-	WORD $0x4e879585 // sdot v5.4s, v12.16b, v7.16b
-	WORD $0x4e889564 // sdot v4.4s, v11.16b, v8.16b
-	WORD $0x4e889586 // sdot v6.4s, v12.16b, v8.16b
-	ADD $32, R7
-	ADD $32, R8
-	ADD $256, R4
-	SUBS $1, R5
-	BNE loop14
+	FMOVQ 208(R5), F13
+	WORD $0x4e8e95e3 // sdot v3.4s, v15.16b, v14.16b
+	WORD $0x4e8e9606 // sdot v6.4s, v16.16b, v14.16b
+	FMOVQ 336(R5), F14
+	WORD $0x4e8d95e4 // sdot v4.4s, v15.16b, v13.16b
+	WORD $0x4e8d9607 // sdot v7.4s, v16.16b, v13.16b
+	FMOVQ 96(R5), F13
+	WORD $0x4e8e95e5 // sdot v5.4s, v15.16b, v14.16b
+	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
+	FMOVQ 224(R5), F14
+	WORD $0x4e8d9523 // sdot v3.4s, v9.16b, v13.16b
+	WORD $0x4e8d9546 // sdot v6.4s, v10.16b, v13.16b
+	FMOVQ 352(R5), F13
+	WORD $0x4e8e9524 // sdot v4.4s, v9.16b, v14.16b
+	WORD $0x4e8e9547 // sdot v7.4s, v10.16b, v14.16b
+	FMOVQ 112(R5), F14
+	WORD $0x4e8d9525 // sdot v5.4s, v9.16b, v13.16b
+	WORD $0x4e8d9548 // sdot v8.4s, v10.16b, v13.16b
+	FMOVQ 240(R5), F13
+	WORD $0x4e8e9563 // sdot v3.4s, v11.16b, v14.16b
+	WORD $0x4e8e9586 // sdot v6.4s, v12.16b, v14.16b
+	FMOVQ 368(R5), F14
+	WORD $0x4e8d9564 // sdot v4.4s, v11.16b, v13.16b
+	WORD $0x4e8d9587 // sdot v7.4s, v12.16b, v13.16b
+	WORD $0x4e8e9565 // sdot v5.4s, v11.16b, v14.16b
+	WORD $0x4e8e9588 // sdot v8.4s, v12.16b, v14.16b
+	ADD $32, R9
+	ADD $32, R10
+	ADD $384, R5
+	SUBS $1, R6
+	BNE loop12
+	MOVD yStride+24(FP), R8
+	MOVD R0, R9
+	VADDP V4.S4, V3.S4, V3.S4
+	VADDP V9.S4, V5.S4, V5.S4
+	VADDP V5.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V3.S[1], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V3.S[2], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD $4, R0
+	MOVD R0, R9
+	VADDP V7.S4, V6.S4, V6.S4
+	VADDP V9.S4, V8.S4, V8.S4
+	VADDP V8.S4, V6.S4, V6.S4
+	VMOV V6.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V6.S[1], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R8, R9
+	VMOV V6.S[2], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop11
 
-	// Total the sums and add them to y.
-	MOVD yStride+24(FP), R6
-	MOVD R0, R7
+done4:
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop13:
+	MOVD stride+56(FP), R8
+	MOVD R1, R9
+	MOVD R9, R10
+	ADD R8, R10
+	MOVD R10, R1
+	ADD R8, R1
+	MOVD x_base+80(FP), R5
+	MOVD chunks+112(FP), R6
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+
+loop14:
+	ADD R3, R9, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R3, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R9), F7
+	FMOVQ 16(R9), F13
+	FMOVQ 0(R10), F8
+	FMOVQ 16(R10), F14
+	VZIP1 V13.D2, V7.D2, V9.D2
+	VZIP2 V13.D2, V7.D2, V11.D2
+	VZIP1 V14.D2, V8.D2, V10.D2
+	VZIP2 V14.D2, V8.D2, V12.D2
+	VAND V0.B16, V9.B16, V7.B16
+	WORD $0x4e6b1c0d // bic v13.16b, v0.16b, v11.16b
+	VAND V1.B16, V9.B16, V9.B16
+	WORD $0x4e6b1c2b // bic v11.16b, v1.16b, v11.16b
+	VAND V0.B16, V10.B16, V8.B16
+	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
+	VAND V1.B16, V10.B16, V10.B16
+	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
+	VADD V13.B16, V7.B16, V7.B16
+	WORD $0x6e2b0529 // uhadd v9.16b, v9.16b, v11.16b
+	VADD V14.B16, V8.B16, V8.B16
+	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
+	FMOVQ 0(R5), F11
+	VAND V2.B16, V7.B16, V13.B16
+	VAND V2.B16, V8.B16, V14.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 128(R5), F12
+	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
+	FMOVQ 16(R5), F11
+	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
+	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 144(R5), F12
+	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
+	FMOVQ 32(R5), F11
+	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
+	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
+	VAND V2.B16, V7.B16, V13.B16
+	VAND V2.B16, V8.B16, V14.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 160(R5), F12
+	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
+	FMOVQ 48(R5), F11
+	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
+	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 176(R5), F12
+	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
+	FMOVQ 64(R5), F11
+	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
+	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
+	VAND V2.B16, V7.B16, V13.B16
+	VAND V2.B16, V8.B16, V14.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 192(R5), F12
+	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
+	FMOVQ 80(R5), F11
+	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
+	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
+	VAND V2.B16, V9.B16, V13.B16
+	VAND V2.B16, V10.B16, V14.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 208(R5), F12
+	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
+	FMOVQ 96(R5), F11
+	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
+	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
+	FMOVQ 224(R5), F12
+	WORD $0x4e8b94e3 // sdot v3.4s, v7.16b, v11.16b
+	WORD $0x4e8b9505 // sdot v5.4s, v8.16b, v11.16b
+	FMOVQ 112(R5), F11
+	WORD $0x4e8c94e4 // sdot v4.4s, v7.16b, v12.16b
+	WORD $0x4e8c9506 // sdot v6.4s, v8.16b, v12.16b
+	FMOVQ 240(R5), F12
+	WORD $0x4e8b9523 // sdot v3.4s, v9.16b, v11.16b
+	WORD $0x4e8b9545 // sdot v5.4s, v10.16b, v11.16b
+	WORD $0x4e8c9524 // sdot v4.4s, v9.16b, v12.16b
+	WORD $0x4e8c9546 // sdot v6.4s, v10.16b, v12.16b
+	ADD $32, R9
+	ADD $32, R10
+	ADD $256, R5
+	SUBS $1, R6
+	BNE loop14
+	MOVD yStride+24(FP), R8
+	MOVD R0, R9
 	VADDP V4.S4, V3.S4, V3.S4
 	VADDP V8.S4, V7.S4, V7.S4
 	VADDP V7.S4, V3.S4, V3.S4
 	VMOV V3.S[0], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V3.S[1], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
+	MOVW R17, 0(R9)
 	ADD $4, R0
-	MOVD R0, R7
+	MOVD R0, R9
 	VADDP V6.S4, V5.S4, V5.S4
 	VADDP V8.S4, V7.S4, V7.S4
 	VADDP V7.S4, V5.S4, V5.S4
 	VMOV V5.S[0], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
-	ADD R6, R7
+	MOVW R17, 0(R9)
+	ADD R8, R9
 	VMOV V5.S[1], R16
-	MOVWU 0(R7), R17
+	MOVWU 0(R9), R17
 	ADDW R16, R17
-	MOVW R17, 0(R7)
+	MOVW R17, 0(R9)
 	ADD $4, R0
 	SUBS $1, R2
 	BNE loop13
@@ -3460,6 +3541,7 @@ TEXT ·addEntriesNEON(SB), NOSPLIT, $0-80
 	MOVD fours+72(FP), R3
 
 loop1:
+	PRFM 1024(R2), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	FMOVQ 16(R0), F1
 	FMOVQ 32(R0), F2
@@ -3597,6 +3679,7 @@ TEXT ·flushEntriesNEON(SB), NOSPLIT, $0-104
 	VDUP R16, V0.S4
 
 loop1:
+	PRFM 1024(R2), PLDL1KEEP
 	FMOVQ 0(R0), F1
 	FMOVQ 16(R0), F2
 	FMOVQ 32(R0), F3
@@ -4270,237 +4353,237 @@ loop4:
 	ADD R3, R8
 	FMOVQ 0(R5), F3
 	MOVD R10, R11
-	PRFM 2048(R11), PLDL1KEEP
 	MOVD R11, R12
 	MOVD wApart+208(FP), R16
 	ADD R16, R12
-	PRFM 2048(R12), PLDL1KEEP
 	MOVD R12, R13
 	MOVD wApart+208(FP), R16
 	ADD R16, R13
-	PRFM 2048(R13), PLDL1KEEP
 	MOVD R13, R14
 	MOVD wApart+208(FP), R16
 	ADD R16, R14
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2048(R12), PLDL1KEEP
+	PRFM 2048(R13), PLDL1KEEP
 	PRFM 2048(R14), PLDL1KEEP
-	FMOVQ 0(R4), F12
-	FMOVQ 0(R11), F14
-	FMOVQ 16(R11), F20
-	FMOVQ 0(R12), F15
-	FMOVQ 16(R12), F21
-	VZIP1 V20.D2, V14.D2, V16.D2
-	VZIP2 V20.D2, V14.D2, V18.D2
-	VZIP1 V21.D2, V15.D2, V17.D2
-	VZIP2 V21.D2, V15.D2, V19.D2
-	VAND V0.B16, V16.B16, V14.B16
-	WORD $0x4e721c14 // bic v20.16b, v0.16b, v18.16b
-	VAND V1.B16, V16.B16, V16.B16
-	WORD $0x4e721c32 // bic v18.16b, v1.16b, v18.16b
-	VAND V0.B16, V17.B16, V15.B16
-	WORD $0x4e731c15 // bic v21.16b, v0.16b, v19.16b
-	VAND V1.B16, V17.B16, V17.B16
-	WORD $0x4e731c33 // bic v19.16b, v1.16b, v19.16b
-	VADD V20.B16, V14.B16, V14.B16
-	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
-	VADD V21.B16, V15.B16, V15.B16
-	WORD $0x6e330631 // uhadd v17.16b, v17.16b, v19.16b
-	FMOVQ 0(R13), F18
-	FMOVQ 16(R13), F24
-	FMOVQ 0(R14), F19
-	FMOVQ 16(R14), F25
-	VZIP1 V24.D2, V18.D2, V20.D2
-	VZIP2 V24.D2, V18.D2, V22.D2
-	VZIP1 V25.D2, V19.D2, V21.D2
-	VZIP2 V25.D2, V19.D2, V23.D2
-	VAND V0.B16, V20.B16, V18.B16
-	WORD $0x4e761c18 // bic v24.16b, v0.16b, v22.16b
-	VAND V1.B16, V20.B16, V20.B16
-	WORD $0x4e761c36 // bic v22.16b, v1.16b, v22.16b
-	VAND V0.B16, V21.B16, V19.B16
-	WORD $0x4e771c19 // bic v25.16b, v0.16b, v23.16b
-	VAND V1.B16, V21.B16, V21.B16
-	WORD $0x4e771c37 // bic v23.16b, v1.16b, v23.16b
-	VADD V24.B16, V18.B16, V18.B16
-	WORD $0x6e360694 // uhadd v20.16b, v20.16b, v22.16b
-	VADD V25.B16, V19.B16, V19.B16
-	WORD $0x6e3706b5 // uhadd v21.16b, v21.16b, v23.16b
-	VAND V2.B16, V14.B16, V22.B16
-	VAND V2.B16, V15.B16, V23.B16
-	VAND V2.B16, V18.B16, V24.B16
-	VAND V2.B16, V19.B16, V25.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 16(R4), F13
-	WORD $0x0e2cc2c4 // smull v4.8h, v22.8b, v12.8b
-	WORD $0x4e2cc2c5 // smull2 v5.8h, v22.16b, v12.16b
-	WORD $0x0e2cc2e6 // smull v6.8h, v23.8b, v12.8b
-	WORD $0x4e2cc2e7 // smull2 v7.8h, v23.16b, v12.16b
-	WORD $0x0e2cc308 // smull v8.8h, v24.8b, v12.8b
-	WORD $0x4e2cc309 // smull2 v9.8h, v24.16b, v12.16b
-	WORD $0x0e2cc32a // smull v10.8h, v25.8b, v12.8b
-	WORD $0x4e2cc32b // smull2 v11.8h, v25.16b, v12.16b
-	VAND V2.B16, V16.B16, V22.B16
-	VAND V2.B16, V17.B16, V23.B16
-	VAND V2.B16, V20.B16, V24.B16
-	VAND V2.B16, V21.B16, V25.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 32(R4), F12
-	WORD $0x0e2d82c4 // smlal v4.8h, v22.8b, v13.8b
-	WORD $0x4e2d82c5 // smlal2 v5.8h, v22.16b, v13.16b
-	WORD $0x0e2d82e6 // smlal v6.8h, v23.8b, v13.8b
-	WORD $0x4e2d82e7 // smlal2 v7.8h, v23.16b, v13.16b
-	WORD $0x0e2d8308 // smlal v8.8h, v24.8b, v13.8b
-	WORD $0x4e2d8309 // smlal2 v9.8h, v24.16b, v13.16b
-	WORD $0x0e2d832a // smlal v10.8h, v25.8b, v13.8b
-	WORD $0x4e2d832b // smlal2 v11.8h, v25.16b, v13.16b
-	VAND V2.B16, V14.B16, V22.B16
-	VAND V2.B16, V15.B16, V23.B16
-	VAND V2.B16, V18.B16, V24.B16
-	VAND V2.B16, V19.B16, V25.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 48(R4), F13
-	WORD $0x0e2c82c4 // smlal v4.8h, v22.8b, v12.8b
-	WORD $0x4e2c82c5 // smlal2 v5.8h, v22.16b, v12.16b
-	WORD $0x0e2c82e6 // smlal v6.8h, v23.8b, v12.8b
-	WORD $0x4e2c82e7 // smlal2 v7.8h, v23.16b, v12.16b
-	WORD $0x0e2c8308 // smlal v8.8h, v24.8b, v12.8b
-	WORD $0x4e2c8309 // smlal2 v9.8h, v24.16b, v12.16b
-	WORD $0x0e2c832a // smlal v10.8h, v25.8b, v12.8b
-	WORD $0x4e2c832b // smlal2 v11.8h, v25.16b, v12.16b
-	VAND V2.B16, V16.B16, V22.B16
-	VAND V2.B16, V17.B16, V23.B16
-	VAND V2.B16, V20.B16, V24.B16
-	VAND V2.B16, V21.B16, V25.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 64(R4), F12
-	WORD $0x0e2d82c4 // smlal v4.8h, v22.8b, v13.8b
-	WORD $0x4e2d82c5 // smlal2 v5.8h, v22.16b, v13.16b
-	WORD $0x0e2d82e6 // smlal v6.8h, v23.8b, v13.8b
-	WORD $0x4e2d82e7 // smlal2 v7.8h, v23.16b, v13.16b
-	WORD $0x0e2d8308 // smlal v8.8h, v24.8b, v13.8b
-	WORD $0x4e2d8309 // smlal2 v9.8h, v24.16b, v13.16b
-	WORD $0x0e2d832a // smlal v10.8h, v25.8b, v13.8b
-	WORD $0x4e2d832b // smlal2 v11.8h, v25.16b, v13.16b
-	VAND V2.B16, V14.B16, V22.B16
-	VAND V2.B16, V15.B16, V23.B16
-	VAND V2.B16, V18.B16, V24.B16
-	VAND V2.B16, V19.B16, V25.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 80(R4), F13
-	WORD $0x0e2c82c4 // smlal v4.8h, v22.8b, v12.8b
-	WORD $0x4e2c82c5 // smlal2 v5.8h, v22.16b, v12.16b
-	WORD $0x0e2c82e6 // smlal v6.8h, v23.8b, v12.8b
-	WORD $0x4e2c82e7 // smlal2 v7.8h, v23.16b, v12.16b
-	WORD $0x0e2c8308 // smlal v8.8h, v24.8b, v12.8b
-	WORD $0x4e2c8309 // smlal2 v9.8h, v24.16b, v12.16b
-	WORD $0x0e2c832a // smlal v10.8h, v25.8b, v12.8b
-	WORD $0x4e2c832b // smlal2 v11.8h, v25.16b, v12.16b
-	VAND V2.B16, V16.B16, V22.B16
-	VAND V2.B16, V17.B16, V23.B16
-	VAND V2.B16, V20.B16, V24.B16
-	VAND V2.B16, V21.B16, V25.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 96(R4), F12
-	WORD $0x0e2d82c4 // smlal v4.8h, v22.8b, v13.8b
-	WORD $0x4e2d82c5 // smlal2 v5.8h, v22.16b, v13.16b
-	WORD $0x0e2d82e6 // smlal v6.8h, v23.8b, v13.8b
-	WORD $0x4e2d82e7 // smlal2 v7.8h, v23.16b, v13.16b
-	WORD $0x0e2d8308 // smlal v8.8h, v24.8b, v13.8b
-	WORD $0x4e2d8309 // smlal2 v9.8h, v24.16b, v13.16b
-	WORD $0x0e2d832a // smlal v10.8h, v25.8b, v13.8b
-	WORD $0x4e2d832b // smlal2 v11.8h, v25.16b, v13.16b
-	FMOVQ 112(R4), F13
-	WORD $0x0e2c81c4 // smlal v4.8h, v14.8b, v12.8b
-	WORD $0x4e2c81c5 // smlal2 v5.8h, v14.16b, v12.16b
-	WORD $0x0e2c81e6 // smlal v6.8h, v15.8b, v12.8b
-	WORD $0x4e2c81e7 // smlal2 v7.8h, v15.16b, v12.16b
-	WORD $0x0e2c8248 // smlal v8.8h, v18.8b, v12.8b
-	WORD $0x4e2c8249 // smlal2 v9.8h, v18.16b, v12.16b
-	WORD $0x0e2c826a // smlal v10.8h, v19.8b, v12.8b
-	WORD $0x4e2c826b // smlal2 v11.8h, v19.16b, v12.16b
-	WORD $0x0e2d8204 // smlal v4.8h, v16.8b, v13.8b
-	WORD $0x4e2d8205 // smlal2 v5.8h, v16.16b, v13.16b
-	WORD $0x0e2d8226 // smlal v6.8h, v17.8b, v13.8b
-	WORD $0x4e2d8227 // smlal2 v7.8h, v17.16b, v13.16b
-	WORD $0x0e2d8288 // smlal v8.8h, v20.8b, v13.8b
-	WORD $0x4e2d8289 // smlal2 v9.8h, v20.16b, v13.16b
-	WORD $0x0e2d82aa // smlal v10.8h, v21.8b, v13.8b
-	WORD $0x4e2d82ab // smlal2 v11.8h, v21.16b, v13.16b
-	VADDP V5.H8, V4.H8, V4.H8
-	VADDP V7.H8, V6.H8, V6.H8
-	VADDP V9.H8, V8.H8, V8.H8
-	VADDP V11.H8, V10.H8, V10.H8
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	FMOVQ 128(R4), F31
-	VADD V31.S4, V4.S4, V4.S4
-	FMOVQ 128(R4), F31
-	VADD V31.S4, V6.S4, V6.S4
-	FMOVQ 128(R4), F31
-	VADD V31.S4, V8.S4, V8.S4
-	FMOVQ 128(R4), F31
-	VADD V31.S4, V10.S4, V10.S4
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	FMOVQ 0(R12), F5
+	FMOVQ 16(R12), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	FMOVQ 0(R13), F8
+	FMOVQ 16(R13), F14
+	FMOVQ 0(R14), F9
+	FMOVQ 16(R14), F15
+	VZIP1 V14.D2, V8.D2, V10.D2
+	VZIP2 V14.D2, V8.D2, V12.D2
+	VZIP1 V15.D2, V9.D2, V11.D2
+	VZIP2 V15.D2, V9.D2, V13.D2
+	VAND V0.B16, V10.B16, V8.B16
+	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
+	VAND V1.B16, V10.B16, V10.B16
+	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
+	VAND V0.B16, V11.B16, V9.B16
+	WORD $0x4e6d1c0f // bic v15.16b, v0.16b, v13.16b
+	VAND V1.B16, V11.B16, V11.B16
+	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
+	VADD V14.B16, V8.B16, V8.B16
+	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
+	VADD V15.B16, V9.B16, V9.B16
+	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
+	FMOVQ 0(R4), F20
+	VAND V2.B16, V4.B16, V22.B16
+	VAND V2.B16, V5.B16, V23.B16
+	VAND V2.B16, V8.B16, V24.B16
+	VAND V2.B16, V9.B16, V25.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V8.B16, V8.B16
+	VUSHR $2, V9.B16, V9.B16
+	FMOVQ 16(R4), F21
+	WORD $0x0e34c2cc // smull v12.8h, v22.8b, v20.8b
+	WORD $0x4e34c2cd // smull2 v13.8h, v22.16b, v20.16b
+	WORD $0x0e34c2ee // smull v14.8h, v23.8b, v20.8b
+	WORD $0x4e34c2ef // smull2 v15.8h, v23.16b, v20.16b
+	WORD $0x0e34c310 // smull v16.8h, v24.8b, v20.8b
+	WORD $0x4e34c311 // smull2 v17.8h, v24.16b, v20.16b
+	WORD $0x0e34c332 // smull v18.8h, v25.8b, v20.8b
+	WORD $0x4e34c333 // smull2 v19.8h, v25.16b, v20.16b
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V7.B16, V23.B16
+	VAND V2.B16, V10.B16, V24.B16
+	VAND V2.B16, V11.B16, V25.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V11.B16, V11.B16
+	FMOVQ 32(R4), F20
+	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
+	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
+	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
+	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
+	WORD $0x0e358310 // smlal v16.8h, v24.8b, v21.8b
+	WORD $0x4e358311 // smlal2 v17.8h, v24.16b, v21.16b
+	WORD $0x0e358332 // smlal v18.8h, v25.8b, v21.8b
+	WORD $0x4e358333 // smlal2 v19.8h, v25.16b, v21.16b
+	VAND V2.B16, V4.B16, V22.B16
+	VAND V2.B16, V5.B16, V23.B16
+	VAND V2.B16, V8.B16, V24.B16
+	VAND V2.B16, V9.B16, V25.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V8.B16, V8.B16
+	VUSHR $2, V9.B16, V9.B16
+	FMOVQ 48(R4), F21
+	WORD $0x0e3482cc // smlal v12.8h, v22.8b, v20.8b
+	WORD $0x4e3482cd // smlal2 v13.8h, v22.16b, v20.16b
+	WORD $0x0e3482ee // smlal v14.8h, v23.8b, v20.8b
+	WORD $0x4e3482ef // smlal2 v15.8h, v23.16b, v20.16b
+	WORD $0x0e348310 // smlal v16.8h, v24.8b, v20.8b
+	WORD $0x4e348311 // smlal2 v17.8h, v24.16b, v20.16b
+	WORD $0x0e348332 // smlal v18.8h, v25.8b, v20.8b
+	WORD $0x4e348333 // smlal2 v19.8h, v25.16b, v20.16b
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V7.B16, V23.B16
+	VAND V2.B16, V10.B16, V24.B16
+	VAND V2.B16, V11.B16, V25.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V11.B16, V11.B16
+	FMOVQ 64(R4), F20
+	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
+	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
+	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
+	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
+	WORD $0x0e358310 // smlal v16.8h, v24.8b, v21.8b
+	WORD $0x4e358311 // smlal2 v17.8h, v24.16b, v21.16b
+	WORD $0x0e358332 // smlal v18.8h, v25.8b, v21.8b
+	WORD $0x4e358333 // smlal2 v19.8h, v25.16b, v21.16b
+	VAND V2.B16, V4.B16, V22.B16
+	VAND V2.B16, V5.B16, V23.B16
+	VAND V2.B16, V8.B16, V24.B16
+	VAND V2.B16, V9.B16, V25.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V8.B16, V8.B16
+	VUSHR $2, V9.B16, V9.B16
+	FMOVQ 80(R4), F21
+	WORD $0x0e3482cc // smlal v12.8h, v22.8b, v20.8b
+	WORD $0x4e3482cd // smlal2 v13.8h, v22.16b, v20.16b
+	WORD $0x0e3482ee // smlal v14.8h, v23.8b, v20.8b
+	WORD $0x4e3482ef // smlal2 v15.8h, v23.16b, v20.16b
+	WORD $0x0e348310 // smlal v16.8h, v24.8b, v20.8b
+	WORD $0x4e348311 // smlal2 v17.8h, v24.16b, v20.16b
+	WORD $0x0e348332 // smlal v18.8h, v25.8b, v20.8b
+	WORD $0x4e348333 // smlal2 v19.8h, v25.16b, v20.16b
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V7.B16, V23.B16
+	VAND V2.B16, V10.B16, V24.B16
+	VAND V2.B16, V11.B16, V25.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V11.B16, V11.B16
+	FMOVQ 96(R4), F20
+	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
+	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
+	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
+	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
+	WORD $0x0e358310 // smlal v16.8h, v24.8b, v21.8b
+	WORD $0x4e358311 // smlal2 v17.8h, v24.16b, v21.16b
+	WORD $0x0e358332 // smlal v18.8h, v25.8b, v21.8b
+	WORD $0x4e358333 // smlal2 v19.8h, v25.16b, v21.16b
+	FMOVQ 112(R4), F21
+	WORD $0x0e34808c // smlal v12.8h, v4.8b, v20.8b
+	WORD $0x4e34808d // smlal2 v13.8h, v4.16b, v20.16b
+	WORD $0x0e3480ae // smlal v14.8h, v5.8b, v20.8b
+	WORD $0x4e3480af // smlal2 v15.8h, v5.16b, v20.16b
+	WORD $0x0e348110 // smlal v16.8h, v8.8b, v20.8b
+	WORD $0x4e348111 // smlal2 v17.8h, v8.16b, v20.16b
+	WORD $0x0e348132 // smlal v18.8h, v9.8b, v20.8b
+	WORD $0x4e348133 // smlal2 v19.8h, v9.16b, v20.16b
+	WORD $0x0e3580cc // smlal v12.8h, v6.8b, v21.8b
+	WORD $0x4e3580cd // smlal2 v13.8h, v6.16b, v21.16b
+	WORD $0x0e3580ee // smlal v14.8h, v7.8b, v21.8b
+	WORD $0x4e3580ef // smlal2 v15.8h, v7.16b, v21.16b
+	WORD $0x0e358150 // smlal v16.8h, v10.8b, v21.8b
+	WORD $0x4e358151 // smlal2 v17.8h, v10.16b, v21.16b
+	WORD $0x0e358172 // smlal v18.8h, v11.8b, v21.8b
+	WORD $0x4e358173 // smlal2 v19.8h, v11.16b, v21.16b
+	VADDP V13.H8, V12.H8, V12.H8
+	VADDP V15.H8, V14.H8, V14.H8
+	VADDP V17.H8, V16.H8, V16.H8
+	VADDP V19.H8, V18.H8, V18.H8
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
+	MOVD scalesApart+216(FP), R16
+	ADD R16, R7
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
+	FMOVQ 0(R7), F6
+	WORD $0x4e0300c6 // tbl v6.16b, { v6.16b }, v3.16b
+	MOVD scalesApart+216(FP), R16
+	ADD R16, R7
 	FMOVQ 0(R7), F7
 	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
-	ADD R16, R7
-	FMOVQ 0(R7), F9
-	WORD $0x4e030129 // tbl v9.16b, { v9.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
-	ADD R16, R7
-	FMOVQ 0(R7), F11
-	WORD $0x4e03016b // tbl v11.16b, { v11.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	FMOVQ 144(R4), F12
-	FMOVQ 144(R4), F13
-	FMOVQ 144(R4), F14
-	FMOVQ 144(R4), F15
-	WORD $0x6e2cdcac // fmul v12.4s, v5.4s, v12.4s
-	WORD $0x6e2ddced // fmul v13.4s, v7.4s, v13.4s
-	WORD $0x6e2edd2e // fmul v14.4s, v9.4s, v14.4s
-	WORD $0x6e2fdd6f // fmul v15.4s, v11.4s, v15.4s
-	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
-	WORD $0x6e2ddcc6 // fmul v6.4s, v6.4s, v13.4s
-	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
-	WORD $0x6e2fdd4a // fmul v10.4s, v10.4s, v15.4s
-	FMOVQ 0(R8), F12
-	FMOVQ 64(R8), F13
-	FMOVQ 128(R8), F14
-	FMOVQ 192(R8), F15
-	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
-	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
-	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
-	WORD $0x4e2fd54a // fadd v10.4s, v10.4s, v15.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F6, 64(R8)
-	FMOVQ F8, 128(R8)
-	FMOVQ F10, 192(R8)
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	FMOVQ 128(R4), F8
+	FMOVQ 128(R4), F9
+	FMOVQ 128(R4), F10
+	FMOVQ 128(R4), F11
+	VADD V8.S4, V12.S4, V12.S4
+	VADD V9.S4, V14.S4, V14.S4
+	VADD V10.S4, V16.S4, V16.S4
+	VADD V11.S4, V18.S4, V18.S4
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	FMOVQ 144(R4), F8
+	FMOVQ 144(R4), F9
+	FMOVQ 144(R4), F10
+	FMOVQ 144(R4), F11
+	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e2adcca // fmul v10.4s, v6.4s, v10.4s
+	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
+	FMOVQ 0(R8), F8
+	FMOVQ 64(R8), F9
+	FMOVQ 128(R8), F10
+	FMOVQ 192(R8), F11
+	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
+	WORD $0x4e29d5ce // fadd v14.4s, v14.4s, v9.4s
+	WORD $0x4e2ad610 // fadd v16.4s, v16.4s, v10.4s
+	WORD $0x4e2bd652 // fadd v18.4s, v18.4s, v11.4s
+	FMOVQ F12, 0(R8)
+	FMOVQ F14, 64(R8)
+	FMOVQ F16, 128(R8)
+	FMOVQ F18, 192(R8)
 	ADD $32, R10
 	MOVD xStep+224(FP), R16
 	ADD R16, R4
@@ -4627,193 +4710,193 @@ loop4:
 	ADD R3, R8
 	FMOVQ 0(R5), F3
 	MOVD R10, R11
-	PRFM 2048(R11), PLDL1KEEP
 	MOVD R11, R12
 	MOVD wApart+208(FP), R16
 	ADD R16, R12
-	PRFM 2048(R12), PLDL1KEEP
 	MOVD R12, R13
 	MOVD wApart+208(FP), R16
 	ADD R16, R13
-	PRFM 2048(R13), PLDL1KEEP
 	MOVD R13, R14
 	MOVD wApart+208(FP), R16
 	ADD R16, R14
+	PRFM 2048(R11), PLDL1KEEP
+	PRFM 2048(R12), PLDL1KEEP
+	PRFM 2048(R13), PLDL1KEEP
 	PRFM 2048(R14), PLDL1KEEP
-	FMOVQ 128(R4), F4
-	FMOVQ 128(R4), F5
-	FMOVQ 128(R4), F6
-	FMOVQ 128(R4), F7
-	FMOVQ 0(R4), F8
-	FMOVQ 0(R11), F10
-	FMOVQ 16(R11), F16
-	FMOVQ 0(R12), F11
-	FMOVQ 16(R12), F17
-	VZIP1 V16.D2, V10.D2, V12.D2
-	VZIP2 V16.D2, V10.D2, V14.D2
-	VZIP1 V17.D2, V11.D2, V13.D2
-	VZIP2 V17.D2, V11.D2, V15.D2
-	VAND V0.B16, V12.B16, V10.B16
-	WORD $0x4e6e1c10 // bic v16.16b, v0.16b, v14.16b
-	VAND V1.B16, V12.B16, V12.B16
-	WORD $0x4e6e1c2e // bic v14.16b, v1.16b, v14.16b
-	VAND V0.B16, V13.B16, V11.B16
-	WORD $0x4e6f1c11 // bic v17.16b, v0.16b, v15.16b
-	VAND V1.B16, V13.B16, V13.B16
-	WORD $0x4e6f1c2f // bic v15.16b, v1.16b, v15.16b
-	VADD V16.B16, V10.B16, V10.B16
-	WORD $0x6e2e058c // uhadd v12.16b, v12.16b, v14.16b
-	VADD V17.B16, V11.B16, V11.B16
-	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
-	FMOVQ 0(R13), F14
-	FMOVQ 16(R13), F20
-	FMOVQ 0(R14), F15
-	FMOVQ 16(R14), F21
-	VZIP1 V20.D2, V14.D2, V16.D2
-	VZIP2 V20.D2, V14.D2, V18.D2
-	VZIP1 V21.D2, V15.D2, V17.D2
-	VZIP2 V21.D2, V15.D2, V19.D2
-	VAND V0.B16, V16.B16, V14.B16
-	WORD $0x4e721c14 // bic v20.16b, v0.16b, v18.16b
-	VAND V1.B16, V16.B16, V16.B16
-	WORD $0x4e721c32 // bic v18.16b, v1.16b, v18.16b
-	VAND V0.B16, V17.B16, V15.B16
-	WORD $0x4e731c15 // bic v21.16b, v0.16b, v19.16b
-	VAND V1.B16, V17.B16, V17.B16
-	WORD $0x4e731c33 // bic v19.16b, v1.16b, v19.16b
-	VADD V20.B16, V14.B16, V14.B16
-	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
-	VADD V21.B16, V15.B16, V15.B16
-	WORD $0x6e330631 // uhadd v17.16b, v17.16b, v19.16b
-	VAND V2.B16, V10.B16, V18.B16
-	VAND V2.B16, V11.B16, V19.B16
-	VAND V2.B16, V14.B16, V20.B16
-	VAND V2.B16, V15.B16, V21.B16
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	FMOVQ 0(R12), F5
+	FMOVQ 16(R12), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	FMOVQ 0(R13), F8
+	FMOVQ 16(R13), F14
+	FMOVQ 0(R14), F9
+	FMOVQ 16(R14), F15
+	VZIP1 V14.D2, V8.D2, V10.D2
+	VZIP2 V14.D2, V8.D2, V12.D2
+	VZIP1 V15.D2, V9.D2, V11.D2
+	VZIP2 V15.D2, V9.D2, V13.D2
+	VAND V0.B16, V10.B16, V8.B16
+	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
+	VAND V1.B16, V10.B16, V10.B16
+	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
+	VAND V0.B16, V11.B16, V9.B16
+	WORD $0x4e6d1c0f // bic v15.16b, v0.16b, v13.16b
+	VAND V1.B16, V11.B16, V11.B16
+	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
+	VADD V14.B16, V8.B16, V8.B16
+	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
+	VADD V15.B16, V9.B16, V9.B16
+	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
+	FMOVQ 128(R4), F12
+	FMOVQ 128(R4), F13
+	FMOVQ 128(R4), F14
+	FMOVQ 128(R4), F15
+	FMOVQ 0(R4), F16
+	VAND V2.B16, V4.B16, V18.B16
+	VAND V2.B16, V5.B16, V19.B16
+	VAND V2.B16, V8.B16, V20.B16
+	VAND V2.B16, V9.B16, V21.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V8.B16, V8.B16
+	VUSHR $2, V9.B16, V9.B16
+	FMOVQ 16(R4), F17
+	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
+	WORD $0x4e90966d // sdot v13.4s, v19.16b, v16.16b
+	WORD $0x4e90968e // sdot v14.4s, v20.16b, v16.16b
+	WORD $0x4e9096af // sdot v15.4s, v21.16b, v16.16b
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V7.B16, V19.B16
+	VAND V2.B16, V10.B16, V20.B16
+	VAND V2.B16, V11.B16, V21.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
 	VUSHR $2, V10.B16, V10.B16
 	VUSHR $2, V11.B16, V11.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 16(R4), F9
-	WORD $0x4e889644 // sdot v4.4s, v18.16b, v8.16b
-	WORD $0x4e889665 // sdot v5.4s, v19.16b, v8.16b
-	WORD $0x4e889686 // sdot v6.4s, v20.16b, v8.16b
-	WORD $0x4e8896a7 // sdot v7.4s, v21.16b, v8.16b
-	VAND V2.B16, V12.B16, V18.B16
-	VAND V2.B16, V13.B16, V19.B16
-	VAND V2.B16, V16.B16, V20.B16
-	VAND V2.B16, V17.B16, V21.B16
-	VUSHR $2, V12.B16, V12.B16
-	VUSHR $2, V13.B16, V13.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 32(R4), F8
-	WORD $0x4e899644 // sdot v4.4s, v18.16b, v9.16b
-	WORD $0x4e899665 // sdot v5.4s, v19.16b, v9.16b
-	WORD $0x4e899686 // sdot v6.4s, v20.16b, v9.16b
-	WORD $0x4e8996a7 // sdot v7.4s, v21.16b, v9.16b
-	VAND V2.B16, V10.B16, V18.B16
-	VAND V2.B16, V11.B16, V19.B16
-	VAND V2.B16, V14.B16, V20.B16
-	VAND V2.B16, V15.B16, V21.B16
+	FMOVQ 32(R4), F16
+	WORD $0x4e91964c // sdot v12.4s, v18.16b, v17.16b
+	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
+	WORD $0x4e91968e // sdot v14.4s, v20.16b, v17.16b
+	WORD $0x4e9196af // sdot v15.4s, v21.16b, v17.16b
+	VAND V2.B16, V4.B16, V18.B16
+	VAND V2.B16, V5.B16, V19.B16
+	VAND V2.B16, V8.B16, V20.B16
+	VAND V2.B16, V9.B16, V21.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V8.B16, V8.B16
+	VUSHR $2, V9.B16, V9.B16
+	FMOVQ 48(R4), F17
+	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
+	WORD $0x4e90966d // sdot v13.4s, v19.16b, v16.16b
+	WORD $0x4e90968e // sdot v14.4s, v20.16b, v16.16b
+	WORD $0x4e9096af // sdot v15.4s, v21.16b, v16.16b
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V7.B16, V19.B16
+	VAND V2.B16, V10.B16, V20.B16
+	VAND V2.B16, V11.B16, V21.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
 	VUSHR $2, V10.B16, V10.B16
 	VUSHR $2, V11.B16, V11.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 48(R4), F9
-	WORD $0x4e889644 // sdot v4.4s, v18.16b, v8.16b
-	WORD $0x4e889665 // sdot v5.4s, v19.16b, v8.16b
-	WORD $0x4e889686 // sdot v6.4s, v20.16b, v8.16b
-	WORD $0x4e8896a7 // sdot v7.4s, v21.16b, v8.16b
-	VAND V2.B16, V12.B16, V18.B16
-	VAND V2.B16, V13.B16, V19.B16
-	VAND V2.B16, V16.B16, V20.B16
-	VAND V2.B16, V17.B16, V21.B16
-	VUSHR $2, V12.B16, V12.B16
-	VUSHR $2, V13.B16, V13.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 64(R4), F8
-	WORD $0x4e899644 // sdot v4.4s, v18.16b, v9.16b
-	WORD $0x4e899665 // sdot v5.4s, v19.16b, v9.16b
-	WORD $0x4e899686 // sdot v6.4s, v20.16b, v9.16b
-	WORD $0x4e8996a7 // sdot v7.4s, v21.16b, v9.16b
-	VAND V2.B16, V10.B16, V18.B16
-	VAND V2.B16, V11.B16, V19.B16
-	VAND V2.B16, V14.B16, V20.B16
-	VAND V2.B16, V15.B16, V21.B16
+	FMOVQ 64(R4), F16
+	WORD $0x4e91964c // sdot v12.4s, v18.16b, v17.16b
+	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
+	WORD $0x4e91968e // sdot v14.4s, v20.16b, v17.16b
+	WORD $0x4e9196af // sdot v15.4s, v21.16b, v17.16b
+	VAND V2.B16, V4.B16, V18.B16
+	VAND V2.B16, V5.B16, V19.B16
+	VAND V2.B16, V8.B16, V20.B16
+	VAND V2.B16, V9.B16, V21.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V8.B16, V8.B16
+	VUSHR $2, V9.B16, V9.B16
+	FMOVQ 80(R4), F17
+	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
+	WORD $0x4e90966d // sdot v13.4s, v19.16b, v16.16b
+	WORD $0x4e90968e // sdot v14.4s, v20.16b, v16.16b
+	WORD $0x4e9096af // sdot v15.4s, v21.16b, v16.16b
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V7.B16, V19.B16
+	VAND V2.B16, V10.B16, V20.B16
+	VAND V2.B16, V11.B16, V21.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
 	VUSHR $2, V10.B16, V10.B16
 	VUSHR $2, V11.B16, V11.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 80(R4), F9
-	WORD $0x4e889644 // sdot v4.4s, v18.16b, v8.16b
-	WORD $0x4e889665 // sdot v5.4s, v19.16b, v8.16b
-	WORD $0x4e889686 // sdot v6.4s, v20.16b, v8.16b
-	WORD $0x4e8896a7 // sdot v7.4s, v21.16b, v8.16b
-	VAND V2.B16, V12.B16, V18.B16
-	VAND V2.B16, V13.B16, V19.B16
-	VAND V2.B16, V16.B16, V20.B16
-	VAND V2.B16, V17.B16, V21.B16
-	VUSHR $2, V12.B16, V12.B16
-	VUSHR $2, V13.B16, V13.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 96(R4), F8
-	WORD $0x4e899644 // sdot v4.4s, v18.16b, v9.16b
-	WORD $0x4e899665 // sdot v5.4s, v19.16b, v9.16b
-	WORD $0x4e899686 // sdot v6.4s, v20.16b, v9.16b
-	WORD $0x4e8996a7 // sdot v7.4s, v21.16b, v9.16b
-	FMOVQ 112(R4), F9
-	WORD $0x4e889544 // sdot v4.4s, v10.16b, v8.16b
-	WORD $0x4e889565 // sdot v5.4s, v11.16b, v8.16b
-	WORD $0x4e8895c6 // sdot v6.4s, v14.16b, v8.16b
-	WORD $0x4e8895e7 // sdot v7.4s, v15.16b, v8.16b
-	WORD $0x4e899584 // sdot v4.4s, v12.16b, v9.16b
-	WORD $0x4e8995a5 // sdot v5.4s, v13.16b, v9.16b
-	WORD $0x4e899606 // sdot v6.4s, v16.16b, v9.16b
-	WORD $0x4e899627 // sdot v7.4s, v17.16b, v9.16b
-	FMOVQ 0(R7), F8
-	WORD $0x4e030108 // tbl v8.16b, { v8.16b }, v3.16b
+	FMOVQ 96(R4), F16
+	WORD $0x4e91964c // sdot v12.4s, v18.16b, v17.16b
+	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
+	WORD $0x4e91968e // sdot v14.4s, v20.16b, v17.16b
+	WORD $0x4e9196af // sdot v15.4s, v21.16b, v17.16b
+	FMOVQ 112(R4), F17
+	WORD $0x4e90948c // sdot v12.4s, v4.16b, v16.16b
+	WORD $0x4e9094ad // sdot v13.4s, v5.16b, v16.16b
+	WORD $0x4e90950e // sdot v14.4s, v8.16b, v16.16b
+	WORD $0x4e90952f // sdot v15.4s, v9.16b, v16.16b
+	WORD $0x4e9194cc // sdot v12.4s, v6.16b, v17.16b
+	WORD $0x4e9194ed // sdot v13.4s, v7.16b, v17.16b
+	WORD $0x4e91954e // sdot v14.4s, v10.16b, v17.16b
+	WORD $0x4e91956f // sdot v15.4s, v11.16b, v17.16b
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
-	FMOVQ 0(R7), F9
-	WORD $0x4e030129 // tbl v9.16b, { v9.16b }, v3.16b
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
-	FMOVQ 0(R7), F10
-	WORD $0x4e03014a // tbl v10.16b, { v10.16b }, v3.16b
+	FMOVQ 0(R7), F6
+	WORD $0x4e0300c6 // tbl v6.16b, { v6.16b }, v3.16b
 	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
-	FMOVQ 0(R7), F11
-	WORD $0x4e03016b // tbl v11.16b, { v11.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	FMOVQ 144(R4), F12
-	FMOVQ 144(R4), F13
-	FMOVQ 144(R4), F14
-	FMOVQ 144(R4), F15
-	WORD $0x6e2cdd0c // fmul v12.4s, v8.4s, v12.4s
-	WORD $0x6e2ddd2d // fmul v13.4s, v9.4s, v13.4s
-	WORD $0x6e2edd4e // fmul v14.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6f // fmul v15.4s, v11.4s, v15.4s
-	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
-	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
-	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
-	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
-	FMOVQ 0(R8), F12
-	FMOVQ 64(R8), F13
-	FMOVQ 128(R8), F14
-	FMOVQ 192(R8), F15
-	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
-	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
-	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
-	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F5, 64(R8)
-	FMOVQ F6, 128(R8)
-	FMOVQ F7, 192(R8)
+	FMOVQ 0(R7), F7
+	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	FMOVQ 144(R4), F8
+	FMOVQ 144(R4), F9
+	FMOVQ 144(R4), F10
+	FMOVQ 144(R4), F11
+	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e2adcca // fmul v10.4s, v6.4s, v10.4s
+	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
+	FMOVQ 0(R8), F8
+	FMOVQ 64(R8), F9
+	FMOVQ 128(R8), F10
+	FMOVQ 192(R8), F11
+	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
+	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
+	WORD $0x4e2ad5ce // fadd v14.4s, v14.4s, v10.4s
+	WORD $0x4e2bd5ef // fadd v15.4s, v15.4s, v11.4s
+	FMOVQ F12, 0(R8)
+	FMOVQ F13, 64(R8)
+	FMOVQ F14, 128(R8)
+	FMOVQ F15, 192(R8)
 	ADD $32, R10
 	MOVD xStep+224(FP), R16
 	ADD R16, R4
@@ -4975,304 +5058,304 @@ loop8:
 	MOVD R10, R11
 	MOVD stride+24(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R4), F20
-	FMOVQ 0(R10), F22
-	FMOVQ 16(R10), F28
-	FMOVQ 0(R11), F23
-	FMOVQ 16(R11), F29
-	VZIP1 V28.D2, V22.D2, V24.D2
-	VZIP2 V28.D2, V22.D2, V26.D2
-	VZIP1 V29.D2, V23.D2, V25.D2
-	VZIP2 V29.D2, V23.D2, V27.D2
-	VAND V0.B16, V24.B16, V22.B16
-	WORD $0x4e7a1c1c // bic v28.16b, v0.16b, v26.16b
-	VAND V1.B16, V24.B16, V24.B16
-	WORD $0x4e7a1c3a // bic v26.16b, v1.16b, v26.16b
-	VAND V0.B16, V25.B16, V23.B16
-	WORD $0x4e7b1c1d // bic v29.16b, v0.16b, v27.16b
-	VAND V1.B16, V25.B16, V25.B16
-	WORD $0x4e7b1c3b // bic v27.16b, v1.16b, v27.16b
-	VADD V28.B16, V22.B16, V22.B16
-	WORD $0x6e3a0718 // uhadd v24.16b, v24.16b, v26.16b
-	VADD V29.B16, V23.B16, V23.B16
-	WORD $0x6e3b0739 // uhadd v25.16b, v25.16b, v27.16b
-	VAND V2.B16, V22.B16, V26.B16
-	VAND V2.B16, V23.B16, V27.B16
-	VUSHR $2, V22.B16, V22.B16
-	VUSHR $2, V23.B16, V23.B16
-	FMOVQ 160(R4), F21
-	WORD $0x0e34c344 // smull v4.8h, v26.8b, v20.8b
-	WORD $0x4e34c345 // smull2 v5.8h, v26.16b, v20.16b
-	WORD $0x0e34c36c // smull v12.8h, v27.8b, v20.8b
-	WORD $0x4e34c36d // smull2 v13.8h, v27.16b, v20.16b
-	FMOVQ 320(R4), F20
-	WORD $0x0e35c346 // smull v6.8h, v26.8b, v21.8b
-	WORD $0x4e35c347 // smull2 v7.8h, v26.16b, v21.16b
-	WORD $0x0e35c36e // smull v14.8h, v27.8b, v21.8b
-	WORD $0x4e35c36f // smull2 v15.8h, v27.16b, v21.16b
-	FMOVQ 480(R4), F21
-	WORD $0x0e34c348 // smull v8.8h, v26.8b, v20.8b
-	WORD $0x4e34c349 // smull2 v9.8h, v26.16b, v20.16b
-	WORD $0x0e34c370 // smull v16.8h, v27.8b, v20.8b
-	WORD $0x4e34c371 // smull2 v17.8h, v27.16b, v20.16b
-	FMOVQ 16(R4), F20
-	WORD $0x0e35c34a // smull v10.8h, v26.8b, v21.8b
-	WORD $0x4e35c34b // smull2 v11.8h, v26.16b, v21.16b
-	WORD $0x0e35c372 // smull v18.8h, v27.8b, v21.8b
-	WORD $0x4e35c373 // smull2 v19.8h, v27.16b, v21.16b
-	VAND V2.B16, V24.B16, V26.B16
-	VAND V2.B16, V25.B16, V27.B16
-	VUSHR $2, V24.B16, V24.B16
-	VUSHR $2, V25.B16, V25.B16
-	FMOVQ 176(R4), F21
-	WORD $0x0e348344 // smlal v4.8h, v26.8b, v20.8b
-	WORD $0x4e348345 // smlal2 v5.8h, v26.16b, v20.16b
-	WORD $0x0e34836c // smlal v12.8h, v27.8b, v20.8b
-	WORD $0x4e34836d // smlal2 v13.8h, v27.16b, v20.16b
-	FMOVQ 336(R4), F20
-	WORD $0x0e358346 // smlal v6.8h, v26.8b, v21.8b
-	WORD $0x4e358347 // smlal2 v7.8h, v26.16b, v21.16b
-	WORD $0x0e35836e // smlal v14.8h, v27.8b, v21.8b
-	WORD $0x4e35836f // smlal2 v15.8h, v27.16b, v21.16b
-	FMOVQ 496(R4), F21
-	WORD $0x0e348348 // smlal v8.8h, v26.8b, v20.8b
-	WORD $0x4e348349 // smlal2 v9.8h, v26.16b, v20.16b
-	WORD $0x0e348370 // smlal v16.8h, v27.8b, v20.8b
-	WORD $0x4e348371 // smlal2 v17.8h, v27.16b, v20.16b
-	FMOVQ 32(R4), F20
-	WORD $0x0e35834a // smlal v10.8h, v26.8b, v21.8b
-	WORD $0x4e35834b // smlal2 v11.8h, v26.16b, v21.16b
-	WORD $0x0e358372 // smlal v18.8h, v27.8b, v21.8b
-	WORD $0x4e358373 // smlal2 v19.8h, v27.16b, v21.16b
-	VAND V2.B16, V22.B16, V26.B16
-	VAND V2.B16, V23.B16, V27.B16
-	VUSHR $2, V22.B16, V22.B16
-	VUSHR $2, V23.B16, V23.B16
-	FMOVQ 192(R4), F21
-	WORD $0x0e348344 // smlal v4.8h, v26.8b, v20.8b
-	WORD $0x4e348345 // smlal2 v5.8h, v26.16b, v20.16b
-	WORD $0x0e34836c // smlal v12.8h, v27.8b, v20.8b
-	WORD $0x4e34836d // smlal2 v13.8h, v27.16b, v20.16b
-	FMOVQ 352(R4), F20
-	WORD $0x0e358346 // smlal v6.8h, v26.8b, v21.8b
-	WORD $0x4e358347 // smlal2 v7.8h, v26.16b, v21.16b
-	WORD $0x0e35836e // smlal v14.8h, v27.8b, v21.8b
-	WORD $0x4e35836f // smlal2 v15.8h, v27.16b, v21.16b
-	FMOVQ 512(R4), F21
-	WORD $0x0e348348 // smlal v8.8h, v26.8b, v20.8b
-	WORD $0x4e348349 // smlal2 v9.8h, v26.16b, v20.16b
-	WORD $0x0e348370 // smlal v16.8h, v27.8b, v20.8b
-	WORD $0x4e348371 // smlal2 v17.8h, v27.16b, v20.16b
-	FMOVQ 48(R4), F20
-	WORD $0x0e35834a // smlal v10.8h, v26.8b, v21.8b
-	WORD $0x4e35834b // smlal2 v11.8h, v26.16b, v21.16b
-	WORD $0x0e358372 // smlal v18.8h, v27.8b, v21.8b
-	WORD $0x4e358373 // smlal2 v19.8h, v27.16b, v21.16b
-	VAND V2.B16, V24.B16, V26.B16
-	VAND V2.B16, V25.B16, V27.B16
-	VUSHR $2, V24.B16, V24.B16
-	VUSHR $2, V25.B16, V25.B16
-	FMOVQ 208(R4), F21
-	WORD $0x0e348344 // smlal v4.8h, v26.8b, v20.8b
-	WORD $0x4e348345 // smlal2 v5.8h, v26.16b, v20.16b
-	WORD $0x0e34836c // smlal v12.8h, v27.8b, v20.8b
-	WORD $0x4e34836d // smlal2 v13.8h, v27.16b, v20.16b
-	FMOVQ 368(R4), F20
-	WORD $0x0e358346 // smlal v6.8h, v26.8b, v21.8b
-	WORD $0x4e358347 // smlal2 v7.8h, v26.16b, v21.16b
-	WORD $0x0e35836e // smlal v14.8h, v27.8b, v21.8b
-	WORD $0x4e35836f // smlal2 v15.8h, v27.16b, v21.16b
-	FMOVQ 528(R4), F21
-	WORD $0x0e348348 // smlal v8.8h, v26.8b, v20.8b
-	WORD $0x4e348349 // smlal2 v9.8h, v26.16b, v20.16b
-	WORD $0x0e348370 // smlal v16.8h, v27.8b, v20.8b
-	WORD $0x4e348371 // smlal2 v17.8h, v27.16b, v20.16b
-	FMOVQ 64(R4), F20
-	WORD $0x0e35834a // smlal v10.8h, v26.8b, v21.8b
-	WORD $0x4e35834b // smlal2 v11.8h, v26.16b, v21.16b
-	WORD $0x0e358372 // smlal v18.8h, v27.8b, v21.8b
-	WORD $0x4e358373 // smlal2 v19.8h, v27.16b, v21.16b
-	VAND V2.B16, V22.B16, V26.B16
-	VAND V2.B16, V23.B16, V27.B16
-	VUSHR $2, V22.B16, V22.B16
-	VUSHR $2, V23.B16, V23.B16
-	FMOVQ 224(R4), F21
-	WORD $0x0e348344 // smlal v4.8h, v26.8b, v20.8b
-	WORD $0x4e348345 // smlal2 v5.8h, v26.16b, v20.16b
-	WORD $0x0e34836c // smlal v12.8h, v27.8b, v20.8b
-	WORD $0x4e34836d // smlal2 v13.8h, v27.16b, v20.16b
-	FMOVQ 384(R4), F20
-	WORD $0x0e358346 // smlal v6.8h, v26.8b, v21.8b
-	WORD $0x4e358347 // smlal2 v7.8h, v26.16b, v21.16b
-	WORD $0x0e35836e // smlal v14.8h, v27.8b, v21.8b
-	WORD $0x4e35836f // smlal2 v15.8h, v27.16b, v21.16b
-	FMOVQ 544(R4), F21
-	WORD $0x0e348348 // smlal v8.8h, v26.8b, v20.8b
-	WORD $0x4e348349 // smlal2 v9.8h, v26.16b, v20.16b
-	WORD $0x0e348370 // smlal v16.8h, v27.8b, v20.8b
-	WORD $0x4e348371 // smlal2 v17.8h, v27.16b, v20.16b
-	FMOVQ 80(R4), F20
-	WORD $0x0e35834a // smlal v10.8h, v26.8b, v21.8b
-	WORD $0x4e35834b // smlal2 v11.8h, v26.16b, v21.16b
-	WORD $0x0e358372 // smlal v18.8h, v27.8b, v21.8b
-	WORD $0x4e358373 // smlal2 v19.8h, v27.16b, v21.16b
-	VAND V2.B16, V24.B16, V26.B16
-	VAND V2.B16, V25.B16, V27.B16
-	VUSHR $2, V24.B16, V24.B16
-	VUSHR $2, V25.B16, V25.B16
-	FMOVQ 240(R4), F21
-	WORD $0x0e348344 // smlal v4.8h, v26.8b, v20.8b
-	WORD $0x4e348345 // smlal2 v5.8h, v26.16b, v20.16b
-	WORD $0x0e34836c // smlal v12.8h, v27.8b, v20.8b
-	WORD $0x4e34836d // smlal2 v13.8h, v27.16b, v20.16b
-	FMOVQ 400(R4), F20
-	WORD $0x0e358346 // smlal v6.8h, v26.8b, v21.8b
-	WORD $0x4e358347 // smlal2 v7.8h, v26.16b, v21.16b
-	WORD $0x0e35836e // smlal v14.8h, v27.8b, v21.8b
-	WORD $0x4e35836f // smlal2 v15.8h, v27.16b, v21.16b
-	FMOVQ 560(R4), F21
-	WORD $0x0e348348 // smlal v8.8h, v26.8b, v20.8b
-	WORD $0x4e348349 // smlal2 v9.8h, v26.16b, v20.16b
-	WORD $0x0e348370 // smlal v16.8h, v27.8b, v20.8b
-	WORD $0x4e348371 // smlal2 v17.8h, v27.16b, v20.16b
-	FMOVQ 96(R4), F20
-	WORD $0x0e35834a // smlal v10.8h, v26.8b, v21.8b
-	WORD $0x4e35834b // smlal2 v11.8h, v26.16b, v21.16b
-	WORD $0x0e358372 // smlal v18.8h, v27.8b, v21.8b
-	WORD $0x4e358373 // smlal2 v19.8h, v27.16b, v21.16b
-	FMOVQ 256(R4), F21
-	WORD $0x0e3482c4 // smlal v4.8h, v22.8b, v20.8b
-	WORD $0x4e3482c5 // smlal2 v5.8h, v22.16b, v20.16b
-	WORD $0x0e3482ec // smlal v12.8h, v23.8b, v20.8b
-	WORD $0x4e3482ed // smlal2 v13.8h, v23.16b, v20.16b
-	FMOVQ 416(R4), F20
-	WORD $0x0e3582c6 // smlal v6.8h, v22.8b, v21.8b
-	WORD $0x4e3582c7 // smlal2 v7.8h, v22.16b, v21.16b
-	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
-	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
-	FMOVQ 576(R4), F21
-	WORD $0x0e3482c8 // smlal v8.8h, v22.8b, v20.8b
-	WORD $0x4e3482c9 // smlal2 v9.8h, v22.16b, v20.16b
-	WORD $0x0e3482f0 // smlal v16.8h, v23.8b, v20.8b
-	WORD $0x4e3482f1 // smlal2 v17.8h, v23.16b, v20.16b
-	FMOVQ 112(R4), F20
-	WORD $0x0e3582ca // smlal v10.8h, v22.8b, v21.8b
-	WORD $0x4e3582cb // smlal2 v11.8h, v22.16b, v21.16b
-	WORD $0x0e3582f2 // smlal v18.8h, v23.8b, v21.8b
-	WORD $0x4e3582f3 // smlal2 v19.8h, v23.16b, v21.16b
-	FMOVQ 272(R4), F21
-	WORD $0x0e348304 // smlal v4.8h, v24.8b, v20.8b
-	WORD $0x4e348305 // smlal2 v5.8h, v24.16b, v20.16b
-	WORD $0x0e34832c // smlal v12.8h, v25.8b, v20.8b
-	WORD $0x4e34832d // smlal2 v13.8h, v25.16b, v20.16b
-	FMOVQ 432(R4), F20
-	WORD $0x0e358306 // smlal v6.8h, v24.8b, v21.8b
-	WORD $0x4e358307 // smlal2 v7.8h, v24.16b, v21.16b
-	WORD $0x0e35832e // smlal v14.8h, v25.8b, v21.8b
-	WORD $0x4e35832f // smlal2 v15.8h, v25.16b, v21.16b
-	FMOVQ 592(R4), F21
-	WORD $0x0e348308 // smlal v8.8h, v24.8b, v20.8b
-	WORD $0x4e348309 // smlal2 v9.8h, v24.16b, v20.16b
-	WORD $0x0e348330 // smlal v16.8h, v25.8b, v20.8b
-	WORD $0x4e348331 // smlal2 v17.8h, v25.16b, v20.16b
-	WORD $0x0e35830a // smlal v10.8h, v24.8b, v21.8b
-	WORD $0x4e35830b // smlal2 v11.8h, v24.16b, v21.16b
-	WORD $0x0e358332 // smlal v18.8h, v25.8b, v21.8b
-	WORD $0x4e358333 // smlal2 v19.8h, v25.16b, v21.16b
-	VADDP V5.H8, V4.H8, V4.H8
-	VADDP V7.H8, V6.H8, V6.H8
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F10
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	FMOVQ 0(R4), F24
+	VAND V2.B16, V4.B16, V26.B16
+	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 160(R4), F25
+	WORD $0x0e38c348 // smull v8.8h, v26.8b, v24.8b
+	WORD $0x4e38c349 // smull2 v9.8h, v26.16b, v24.16b
+	WORD $0x0e38c370 // smull v16.8h, v27.8b, v24.8b
+	WORD $0x4e38c371 // smull2 v17.8h, v27.16b, v24.16b
+	FMOVQ 320(R4), F24
+	WORD $0x0e39c34a // smull v10.8h, v26.8b, v25.8b
+	WORD $0x4e39c34b // smull2 v11.8h, v26.16b, v25.16b
+	WORD $0x0e39c372 // smull v18.8h, v27.8b, v25.8b
+	WORD $0x4e39c373 // smull2 v19.8h, v27.16b, v25.16b
+	FMOVQ 480(R4), F25
+	WORD $0x0e38c34c // smull v12.8h, v26.8b, v24.8b
+	WORD $0x4e38c34d // smull2 v13.8h, v26.16b, v24.16b
+	WORD $0x0e38c374 // smull v20.8h, v27.8b, v24.8b
+	WORD $0x4e38c375 // smull2 v21.8h, v27.16b, v24.16b
+	FMOVQ 16(R4), F24
+	WORD $0x0e39c34e // smull v14.8h, v26.8b, v25.8b
+	WORD $0x4e39c34f // smull2 v15.8h, v26.16b, v25.16b
+	WORD $0x0e39c376 // smull v22.8h, v27.8b, v25.8b
+	WORD $0x4e39c377 // smull2 v23.8h, v27.16b, v25.16b
+	VAND V2.B16, V6.B16, V26.B16
+	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 176(R4), F25
+	WORD $0x0e388348 // smlal v8.8h, v26.8b, v24.8b
+	WORD $0x4e388349 // smlal2 v9.8h, v26.16b, v24.16b
+	WORD $0x0e388370 // smlal v16.8h, v27.8b, v24.8b
+	WORD $0x4e388371 // smlal2 v17.8h, v27.16b, v24.16b
+	FMOVQ 336(R4), F24
+	WORD $0x0e39834a // smlal v10.8h, v26.8b, v25.8b
+	WORD $0x4e39834b // smlal2 v11.8h, v26.16b, v25.16b
+	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
+	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
+	FMOVQ 496(R4), F25
+	WORD $0x0e38834c // smlal v12.8h, v26.8b, v24.8b
+	WORD $0x4e38834d // smlal2 v13.8h, v26.16b, v24.16b
+	WORD $0x0e388374 // smlal v20.8h, v27.8b, v24.8b
+	WORD $0x4e388375 // smlal2 v21.8h, v27.16b, v24.16b
+	FMOVQ 32(R4), F24
+	WORD $0x0e39834e // smlal v14.8h, v26.8b, v25.8b
+	WORD $0x4e39834f // smlal2 v15.8h, v26.16b, v25.16b
+	WORD $0x0e398376 // smlal v22.8h, v27.8b, v25.8b
+	WORD $0x4e398377 // smlal2 v23.8h, v27.16b, v25.16b
+	VAND V2.B16, V4.B16, V26.B16
+	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 192(R4), F25
+	WORD $0x0e388348 // smlal v8.8h, v26.8b, v24.8b
+	WORD $0x4e388349 // smlal2 v9.8h, v26.16b, v24.16b
+	WORD $0x0e388370 // smlal v16.8h, v27.8b, v24.8b
+	WORD $0x4e388371 // smlal2 v17.8h, v27.16b, v24.16b
+	FMOVQ 352(R4), F24
+	WORD $0x0e39834a // smlal v10.8h, v26.8b, v25.8b
+	WORD $0x4e39834b // smlal2 v11.8h, v26.16b, v25.16b
+	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
+	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
+	FMOVQ 512(R4), F25
+	WORD $0x0e38834c // smlal v12.8h, v26.8b, v24.8b
+	WORD $0x4e38834d // smlal2 v13.8h, v26.16b, v24.16b
+	WORD $0x0e388374 // smlal v20.8h, v27.8b, v24.8b
+	WORD $0x4e388375 // smlal2 v21.8h, v27.16b, v24.16b
+	FMOVQ 48(R4), F24
+	WORD $0x0e39834e // smlal v14.8h, v26.8b, v25.8b
+	WORD $0x4e39834f // smlal2 v15.8h, v26.16b, v25.16b
+	WORD $0x0e398376 // smlal v22.8h, v27.8b, v25.8b
+	WORD $0x4e398377 // smlal2 v23.8h, v27.16b, v25.16b
+	VAND V2.B16, V6.B16, V26.B16
+	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 208(R4), F25
+	WORD $0x0e388348 // smlal v8.8h, v26.8b, v24.8b
+	WORD $0x4e388349 // smlal2 v9.8h, v26.16b, v24.16b
+	WORD $0x0e388370 // smlal v16.8h, v27.8b, v24.8b
+	WORD $0x4e388371 // smlal2 v17.8h, v27.16b, v24.16b
+	FMOVQ 368(R4), F24
+	WORD $0x0e39834a // smlal v10.8h, v26.8b, v25.8b
+	WORD $0x4e39834b // smlal2 v11.8h, v26.16b, v25.16b
+	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
+	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
+	FMOVQ 528(R4), F25
+	WORD $0x0e38834c // smlal v12.8h, v26.8b, v24.8b
+	WORD $0x4e38834d // smlal2 v13.8h, v26.16b, v24.16b
+	WORD $0x0e388374 // smlal v20.8h, v27.8b, v24.8b
+	WORD $0x4e388375 // smlal2 v21.8h, v27.16b, v24.16b
+	FMOVQ 64(R4), F24
+	WORD $0x0e39834e // smlal v14.8h, v26.8b, v25.8b
+	WORD $0x4e39834f // smlal2 v15.8h, v26.16b, v25.16b
+	WORD $0x0e398376 // smlal v22.8h, v27.8b, v25.8b
+	WORD $0x4e398377 // smlal2 v23.8h, v27.16b, v25.16b
+	VAND V2.B16, V4.B16, V26.B16
+	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 224(R4), F25
+	WORD $0x0e388348 // smlal v8.8h, v26.8b, v24.8b
+	WORD $0x4e388349 // smlal2 v9.8h, v26.16b, v24.16b
+	WORD $0x0e388370 // smlal v16.8h, v27.8b, v24.8b
+	WORD $0x4e388371 // smlal2 v17.8h, v27.16b, v24.16b
+	FMOVQ 384(R4), F24
+	WORD $0x0e39834a // smlal v10.8h, v26.8b, v25.8b
+	WORD $0x4e39834b // smlal2 v11.8h, v26.16b, v25.16b
+	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
+	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
+	FMOVQ 544(R4), F25
+	WORD $0x0e38834c // smlal v12.8h, v26.8b, v24.8b
+	WORD $0x4e38834d // smlal2 v13.8h, v26.16b, v24.16b
+	WORD $0x0e388374 // smlal v20.8h, v27.8b, v24.8b
+	WORD $0x4e388375 // smlal2 v21.8h, v27.16b, v24.16b
+	FMOVQ 80(R4), F24
+	WORD $0x0e39834e // smlal v14.8h, v26.8b, v25.8b
+	WORD $0x4e39834f // smlal2 v15.8h, v26.16b, v25.16b
+	WORD $0x0e398376 // smlal v22.8h, v27.8b, v25.8b
+	WORD $0x4e398377 // smlal2 v23.8h, v27.16b, v25.16b
+	VAND V2.B16, V6.B16, V26.B16
+	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 240(R4), F25
+	WORD $0x0e388348 // smlal v8.8h, v26.8b, v24.8b
+	WORD $0x4e388349 // smlal2 v9.8h, v26.16b, v24.16b
+	WORD $0x0e388370 // smlal v16.8h, v27.8b, v24.8b
+	WORD $0x4e388371 // smlal2 v17.8h, v27.16b, v24.16b
+	FMOVQ 400(R4), F24
+	WORD $0x0e39834a // smlal v10.8h, v26.8b, v25.8b
+	WORD $0x4e39834b // smlal2 v11.8h, v26.16b, v25.16b
+	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
+	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
+	FMOVQ 560(R4), F25
+	WORD $0x0e38834c // smlal v12.8h, v26.8b, v24.8b
+	WORD $0x4e38834d // smlal2 v13.8h, v26.16b, v24.16b
+	WORD $0x0e388374 // smlal v20.8h, v27.8b, v24.8b
+	WORD $0x4e388375 // smlal2 v21.8h, v27.16b, v24.16b
+	FMOVQ 96(R4), F24
+	WORD $0x0e39834e // smlal v14.8h, v26.8b, v25.8b
+	WORD $0x4e39834f // smlal2 v15.8h, v26.16b, v25.16b
+	WORD $0x0e398376 // smlal v22.8h, v27.8b, v25.8b
+	WORD $0x4e398377 // smlal2 v23.8h, v27.16b, v25.16b
+	FMOVQ 256(R4), F25
+	WORD $0x0e388088 // smlal v8.8h, v4.8b, v24.8b
+	WORD $0x4e388089 // smlal2 v9.8h, v4.16b, v24.16b
+	WORD $0x0e3880b0 // smlal v16.8h, v5.8b, v24.8b
+	WORD $0x4e3880b1 // smlal2 v17.8h, v5.16b, v24.16b
+	FMOVQ 416(R4), F24
+	WORD $0x0e39808a // smlal v10.8h, v4.8b, v25.8b
+	WORD $0x4e39808b // smlal2 v11.8h, v4.16b, v25.16b
+	WORD $0x0e3980b2 // smlal v18.8h, v5.8b, v25.8b
+	WORD $0x4e3980b3 // smlal2 v19.8h, v5.16b, v25.16b
+	FMOVQ 576(R4), F25
+	WORD $0x0e38808c // smlal v12.8h, v4.8b, v24.8b
+	WORD $0x4e38808d // smlal2 v13.8h, v4.16b, v24.16b
+	WORD $0x0e3880b4 // smlal v20.8h, v5.8b, v24.8b
+	WORD $0x4e3880b5 // smlal2 v21.8h, v5.16b, v24.16b
+	FMOVQ 112(R4), F24
+	WORD $0x0e39808e // smlal v14.8h, v4.8b, v25.8b
+	WORD $0x4e39808f // smlal2 v15.8h, v4.16b, v25.16b
+	WORD $0x0e3980b6 // smlal v22.8h, v5.8b, v25.8b
+	WORD $0x4e3980b7 // smlal2 v23.8h, v5.16b, v25.16b
+	FMOVQ 272(R4), F25
+	WORD $0x0e3880c8 // smlal v8.8h, v6.8b, v24.8b
+	WORD $0x4e3880c9 // smlal2 v9.8h, v6.16b, v24.16b
+	WORD $0x0e3880f0 // smlal v16.8h, v7.8b, v24.8b
+	WORD $0x4e3880f1 // smlal2 v17.8h, v7.16b, v24.16b
+	FMOVQ 432(R4), F24
+	WORD $0x0e3980ca // smlal v10.8h, v6.8b, v25.8b
+	WORD $0x4e3980cb // smlal2 v11.8h, v6.16b, v25.16b
+	WORD $0x0e3980f2 // smlal v18.8h, v7.8b, v25.8b
+	WORD $0x4e3980f3 // smlal2 v19.8h, v7.16b, v25.16b
+	FMOVQ 592(R4), F25
+	WORD $0x0e3880cc // smlal v12.8h, v6.8b, v24.8b
+	WORD $0x4e3880cd // smlal2 v13.8h, v6.16b, v24.16b
+	WORD $0x0e3880f4 // smlal v20.8h, v7.8b, v24.8b
+	WORD $0x4e3880f5 // smlal2 v21.8h, v7.16b, v24.16b
+	WORD $0x0e3980ce // smlal v14.8h, v6.8b, v25.8b
+	WORD $0x4e3980cf // smlal2 v15.8h, v6.16b, v25.16b
+	WORD $0x0e3980f6 // smlal v22.8h, v7.8b, v25.8b
+	WORD $0x4e3980f7 // smlal2 v23.8h, v7.16b, v25.16b
 	VADDP V9.H8, V8.H8, V8.H8
 	VADDP V11.H8, V10.H8, V10.H8
 	VADDP V13.H8, V12.H8, V12.H8
 	VADDP V15.H8, V14.H8, V14.H8
 	VADDP V17.H8, V16.H8, V16.H8
 	VADDP V19.H8, V18.H8, V18.H8
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	VADDP V21.H8, V20.H8, V20.H8
+	VADDP V23.H8, V22.H8, V22.H8
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	FMOVQ 128(R4), F31
-	VADD V31.S4, V4.S4, V4.S4
-	FMOVQ 288(R4), F31
-	VADD V31.S4, V6.S4, V6.S4
-	FMOVQ 448(R4), F31
-	VADD V31.S4, V8.S4, V8.S4
-	FMOVQ 608(R4), F31
-	VADD V31.S4, V10.S4, V10.S4
-	FMOVQ 128(R4), F31
-	VADD V31.S4, V12.S4, V12.S4
-	FMOVQ 288(R4), F31
-	VADD V31.S4, V14.S4, V14.S4
-	FMOVQ 448(R4), F31
-	VADD V31.S4, V16.S4, V16.S4
-	FMOVQ 608(R4), F31
-	VADD V31.S4, V18.S4, V18.S4
-	FMOVQ 0(R7), F5
-	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R7
-	FMOVQ 0(R7), F7
-	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	FMOVQ 128(R4), F6
+	FMOVQ 288(R4), F7
+	FMOVQ 448(R4), F9
+	FMOVQ 608(R4), F11
+	VADD V6.S4, V8.S4, V8.S4
+	VADD V7.S4, V10.S4, V10.S4
+	VADD V9.S4, V12.S4, V12.S4
+	VADD V11.S4, V14.S4, V14.S4
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	FMOVQ 144(R4), F9
-	FMOVQ 304(R4), F11
-	FMOVQ 464(R4), F13
-	FMOVQ 624(R4), F15
-	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
-	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
-	WORD $0x6e2ddcad // fmul v13.4s, v5.4s, v13.4s
-	WORD $0x6e2fdcaf // fmul v15.4s, v5.4s, v15.4s
-	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
-	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
-	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
-	WORD $0x6e2fdd4a // fmul v10.4s, v10.4s, v15.4s
-	FMOVQ 0(R8), F9
-	FMOVQ 64(R8), F11
-	FMOVQ 128(R8), F13
-	FMOVQ 192(R8), F15
-	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
-	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
-	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
-	WORD $0x4e2fd54a // fadd v10.4s, v10.4s, v15.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F6, 64(R8)
-	FMOVQ F8, 128(R8)
-	FMOVQ F10, 192(R8)
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	FMOVQ 144(R4), F9
-	FMOVQ 304(R4), F11
-	FMOVQ 464(R4), F13
-	FMOVQ 624(R4), F15
-	WORD $0x6e29dce9 // fmul v9.4s, v7.4s, v9.4s
-	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
-	WORD $0x6e2ddced // fmul v13.4s, v7.4s, v13.4s
-	WORD $0x6e2fdcef // fmul v15.4s, v7.4s, v15.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
+	FMOVQ 464(R4), F9
+	FMOVQ 624(R4), F11
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e29dc89 // fmul v9.4s, v4.4s, v9.4s
+	WORD $0x6e2bdc8b // fmul v11.4s, v4.4s, v11.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
 	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
 	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
-	FMOVQ 256(R8), F9
-	FMOVQ 320(R8), F11
-	FMOVQ 384(R8), F13
-	FMOVQ 448(R8), F15
+	FMOVQ 0(R8), F6
+	FMOVQ 64(R8), F7
+	FMOVQ 128(R8), F9
+	FMOVQ 192(R8), F11
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
 	WORD $0x4e29d58c // fadd v12.4s, v12.4s, v9.4s
 	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
-	WORD $0x4e2dd610 // fadd v16.4s, v16.4s, v13.4s
-	WORD $0x4e2fd652 // fadd v18.4s, v18.4s, v15.4s
-	FMOVQ F12, 256(R8)
-	FMOVQ F14, 320(R8)
-	FMOVQ F16, 384(R8)
-	FMOVQ F18, 448(R8)
+	FMOVQ F8, 0(R8)
+	FMOVQ F10, 64(R8)
+	FMOVQ F12, 128(R8)
+	FMOVQ F14, 192(R8)
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	FMOVQ 128(R4), F6
+	FMOVQ 288(R4), F7
+	FMOVQ 448(R4), F9
+	FMOVQ 608(R4), F11
+	VADD V6.S4, V16.S4, V16.S4
+	VADD V7.S4, V18.S4, V18.S4
+	VADD V9.S4, V20.S4, V20.S4
+	VADD V11.S4, V22.S4, V22.S4
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
+	FMOVQ 464(R4), F9
+	FMOVQ 624(R4), F11
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
+	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e27de52 // fmul v18.4s, v18.4s, v7.4s
+	WORD $0x6e29de94 // fmul v20.4s, v20.4s, v9.4s
+	WORD $0x6e2bded6 // fmul v22.4s, v22.4s, v11.4s
+	FMOVQ 256(R8), F6
+	FMOVQ 320(R8), F7
+	FMOVQ 384(R8), F9
+	FMOVQ 448(R8), F11
+	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
+	WORD $0x4e27d652 // fadd v18.4s, v18.4s, v7.4s
+	WORD $0x4e29d694 // fadd v20.4s, v20.4s, v9.4s
+	WORD $0x4e2bd6d6 // fadd v22.4s, v22.4s, v11.4s
+	FMOVQ F16, 256(R8)
+	FMOVQ F18, 320(R8)
+	FMOVQ F20, 384(R8)
+	FMOVQ F22, 448(R8)
 	ADD $32, R10
 	ADD $640, R4
 	ADD $32, R5
@@ -5462,242 +5545,242 @@ loop14:
 	MOVD R10, R11
 	MOVD stride+24(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R4), F16
-	FMOVQ 0(R10), F18
-	FMOVQ 16(R10), F24
-	FMOVQ 0(R11), F19
-	FMOVQ 16(R11), F25
-	VZIP1 V24.D2, V18.D2, V20.D2
-	VZIP2 V24.D2, V18.D2, V22.D2
-	VZIP1 V25.D2, V19.D2, V21.D2
-	VZIP2 V25.D2, V19.D2, V23.D2
-	VAND V0.B16, V20.B16, V18.B16
-	WORD $0x4e761c18 // bic v24.16b, v0.16b, v22.16b
-	VAND V1.B16, V20.B16, V20.B16
-	WORD $0x4e761c36 // bic v22.16b, v1.16b, v22.16b
-	VAND V0.B16, V21.B16, V19.B16
-	WORD $0x4e771c19 // bic v25.16b, v0.16b, v23.16b
-	VAND V1.B16, V21.B16, V21.B16
-	WORD $0x4e771c37 // bic v23.16b, v1.16b, v23.16b
-	VADD V24.B16, V18.B16, V18.B16
-	WORD $0x6e360694 // uhadd v20.16b, v20.16b, v22.16b
-	VADD V25.B16, V19.B16, V19.B16
-	WORD $0x6e3706b5 // uhadd v21.16b, v21.16b, v23.16b
-	VAND V2.B16, V18.B16, V22.B16
-	VAND V2.B16, V19.B16, V23.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 160(R4), F17
-	WORD $0x0e30c2c4 // smull v4.8h, v22.8b, v16.8b
-	WORD $0x4e30c2c5 // smull2 v5.8h, v22.16b, v16.16b
-	WORD $0x0e30c2ea // smull v10.8h, v23.8b, v16.8b
-	WORD $0x4e30c2eb // smull2 v11.8h, v23.16b, v16.16b
-	FMOVQ 320(R4), F16
-	WORD $0x0e31c2c6 // smull v6.8h, v22.8b, v17.8b
-	WORD $0x4e31c2c7 // smull2 v7.8h, v22.16b, v17.16b
-	WORD $0x0e31c2ec // smull v12.8h, v23.8b, v17.8b
-	WORD $0x4e31c2ed // smull2 v13.8h, v23.16b, v17.16b
-	FMOVQ 16(R4), F17
-	WORD $0x0e30c2c8 // smull v8.8h, v22.8b, v16.8b
-	WORD $0x4e30c2c9 // smull2 v9.8h, v22.16b, v16.16b
-	WORD $0x0e30c2ee // smull v14.8h, v23.8b, v16.8b
-	WORD $0x4e30c2ef // smull2 v15.8h, v23.16b, v16.16b
-	VAND V2.B16, V20.B16, V22.B16
-	VAND V2.B16, V21.B16, V23.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 176(R4), F16
-	WORD $0x0e3182c4 // smlal v4.8h, v22.8b, v17.8b
-	WORD $0x4e3182c5 // smlal2 v5.8h, v22.16b, v17.16b
-	WORD $0x0e3182ea // smlal v10.8h, v23.8b, v17.8b
-	WORD $0x4e3182eb // smlal2 v11.8h, v23.16b, v17.16b
-	FMOVQ 336(R4), F17
-	WORD $0x0e3082c6 // smlal v6.8h, v22.8b, v16.8b
-	WORD $0x4e3082c7 // smlal2 v7.8h, v22.16b, v16.16b
-	WORD $0x0e3082ec // smlal v12.8h, v23.8b, v16.8b
-	WORD $0x4e3082ed // smlal2 v13.8h, v23.16b, v16.16b
-	FMOVQ 32(R4), F16
-	WORD $0x0e3182c8 // smlal v8.8h, v22.8b, v17.8b
-	WORD $0x4e3182c9 // smlal2 v9.8h, v22.16b, v17.16b
-	WORD $0x0e3182ee // smlal v14.8h, v23.8b, v17.8b
-	WORD $0x4e3182ef // smlal2 v15.8h, v23.16b, v17.16b
-	VAND V2.B16, V18.B16, V22.B16
-	VAND V2.B16, V19.B16, V23.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 192(R4), F17
-	WORD $0x0e3082c4 // smlal v4.8h, v22.8b, v16.8b
-	WORD $0x4e3082c5 // smlal2 v5.8h, v22.16b, v16.16b
-	WORD $0x0e3082ea // smlal v10.8h, v23.8b, v16.8b
-	WORD $0x4e3082eb // smlal2 v11.8h, v23.16b, v16.16b
-	FMOVQ 352(R4), F16
-	WORD $0x0e3182c6 // smlal v6.8h, v22.8b, v17.8b
-	WORD $0x4e3182c7 // smlal2 v7.8h, v22.16b, v17.16b
-	WORD $0x0e3182ec // smlal v12.8h, v23.8b, v17.8b
-	WORD $0x4e3182ed // smlal2 v13.8h, v23.16b, v17.16b
-	FMOVQ 48(R4), F17
-	WORD $0x0e3082c8 // smlal v8.8h, v22.8b, v16.8b
-	WORD $0x4e3082c9 // smlal2 v9.8h, v22.16b, v16.16b
-	WORD $0x0e3082ee // smlal v14.8h, v23.8b, v16.8b
-	WORD $0x4e3082ef // smlal2 v15.8h, v23.16b, v16.16b
-	VAND V2.B16, V20.B16, V22.B16
-	VAND V2.B16, V21.B16, V23.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 208(R4), F16
-	WORD $0x0e3182c4 // smlal v4.8h, v22.8b, v17.8b
-	WORD $0x4e3182c5 // smlal2 v5.8h, v22.16b, v17.16b
-	WORD $0x0e3182ea // smlal v10.8h, v23.8b, v17.8b
-	WORD $0x4e3182eb // smlal2 v11.8h, v23.16b, v17.16b
-	FMOVQ 368(R4), F17
-	WORD $0x0e3082c6 // smlal v6.8h, v22.8b, v16.8b
-	WORD $0x4e3082c7 // smlal2 v7.8h, v22.16b, v16.16b
-	WORD $0x0e3082ec // smlal v12.8h, v23.8b, v16.8b
-	WORD $0x4e3082ed // smlal2 v13.8h, v23.16b, v16.16b
-	FMOVQ 64(R4), F16
-	WORD $0x0e3182c8 // smlal v8.8h, v22.8b, v17.8b
-	WORD $0x4e3182c9 // smlal2 v9.8h, v22.16b, v17.16b
-	WORD $0x0e3182ee // smlal v14.8h, v23.8b, v17.8b
-	WORD $0x4e3182ef // smlal2 v15.8h, v23.16b, v17.16b
-	VAND V2.B16, V18.B16, V22.B16
-	VAND V2.B16, V19.B16, V23.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 224(R4), F17
-	WORD $0x0e3082c4 // smlal v4.8h, v22.8b, v16.8b
-	WORD $0x4e3082c5 // smlal2 v5.8h, v22.16b, v16.16b
-	WORD $0x0e3082ea // smlal v10.8h, v23.8b, v16.8b
-	WORD $0x4e3082eb // smlal2 v11.8h, v23.16b, v16.16b
-	FMOVQ 384(R4), F16
-	WORD $0x0e3182c6 // smlal v6.8h, v22.8b, v17.8b
-	WORD $0x4e3182c7 // smlal2 v7.8h, v22.16b, v17.16b
-	WORD $0x0e3182ec // smlal v12.8h, v23.8b, v17.8b
-	WORD $0x4e3182ed // smlal2 v13.8h, v23.16b, v17.16b
-	FMOVQ 80(R4), F17
-	WORD $0x0e3082c8 // smlal v8.8h, v22.8b, v16.8b
-	WORD $0x4e3082c9 // smlal2 v9.8h, v22.16b, v16.16b
-	WORD $0x0e3082ee // smlal v14.8h, v23.8b, v16.8b
-	WORD $0x4e3082ef // smlal2 v15.8h, v23.16b, v16.16b
-	VAND V2.B16, V20.B16, V22.B16
-	VAND V2.B16, V21.B16, V23.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 240(R4), F16
-	WORD $0x0e3182c4 // smlal v4.8h, v22.8b, v17.8b
-	WORD $0x4e3182c5 // smlal2 v5.8h, v22.16b, v17.16b
-	WORD $0x0e3182ea // smlal v10.8h, v23.8b, v17.8b
-	WORD $0x4e3182eb // smlal2 v11.8h, v23.16b, v17.16b
-	FMOVQ 400(R4), F17
-	WORD $0x0e3082c6 // smlal v6.8h, v22.8b, v16.8b
-	WORD $0x4e3082c7 // smlal2 v7.8h, v22.16b, v16.16b
-	WORD $0x0e3082ec // smlal v12.8h, v23.8b, v16.8b
-	WORD $0x4e3082ed // smlal2 v13.8h, v23.16b, v16.16b
-	FMOVQ 96(R4), F16
-	WORD $0x0e3182c8 // smlal v8.8h, v22.8b, v17.8b
-	WORD $0x4e3182c9 // smlal2 v9.8h, v22.16b, v17.16b
-	WORD $0x0e3182ee // smlal v14.8h, v23.8b, v17.8b
-	WORD $0x4e3182ef // smlal2 v15.8h, v23.16b, v17.16b
-	FMOVQ 256(R4), F17
-	WORD $0x0e308244 // smlal v4.8h, v18.8b, v16.8b
-	WORD $0x4e308245 // smlal2 v5.8h, v18.16b, v16.16b
-	WORD $0x0e30826a // smlal v10.8h, v19.8b, v16.8b
-	WORD $0x4e30826b // smlal2 v11.8h, v19.16b, v16.16b
-	FMOVQ 416(R4), F16
-	WORD $0x0e318246 // smlal v6.8h, v18.8b, v17.8b
-	WORD $0x4e318247 // smlal2 v7.8h, v18.16b, v17.16b
-	WORD $0x0e31826c // smlal v12.8h, v19.8b, v17.8b
-	WORD $0x4e31826d // smlal2 v13.8h, v19.16b, v17.16b
-	FMOVQ 112(R4), F17
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
-	WORD $0x0e30826e // smlal v14.8h, v19.8b, v16.8b
-	WORD $0x4e30826f // smlal2 v15.8h, v19.16b, v16.16b
-	FMOVQ 272(R4), F16
-	WORD $0x0e318284 // smlal v4.8h, v20.8b, v17.8b
-	WORD $0x4e318285 // smlal2 v5.8h, v20.16b, v17.16b
-	WORD $0x0e3182aa // smlal v10.8h, v21.8b, v17.8b
-	WORD $0x4e3182ab // smlal2 v11.8h, v21.16b, v17.16b
-	FMOVQ 432(R4), F17
-	WORD $0x0e308286 // smlal v6.8h, v20.8b, v16.8b
-	WORD $0x4e308287 // smlal2 v7.8h, v20.16b, v16.16b
-	WORD $0x0e3082ac // smlal v12.8h, v21.8b, v16.8b
-	WORD $0x4e3082ad // smlal2 v13.8h, v21.16b, v16.16b
-	WORD $0x0e318288 // smlal v8.8h, v20.8b, v17.8b
-	WORD $0x4e318289 // smlal2 v9.8h, v20.16b, v17.16b
-	WORD $0x0e3182ae // smlal v14.8h, v21.8b, v17.8b
-	WORD $0x4e3182af // smlal2 v15.8h, v21.16b, v17.16b
-	VADDP V5.H8, V4.H8, V4.H8
-	VADDP V7.H8, V6.H8, V6.H8
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F10
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	FMOVQ 0(R4), F20
+	VAND V2.B16, V4.B16, V22.B16
+	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 160(R4), F21
+	WORD $0x0e34c2c8 // smull v8.8h, v22.8b, v20.8b
+	WORD $0x4e34c2c9 // smull2 v9.8h, v22.16b, v20.16b
+	WORD $0x0e34c2ee // smull v14.8h, v23.8b, v20.8b
+	WORD $0x4e34c2ef // smull2 v15.8h, v23.16b, v20.16b
+	FMOVQ 320(R4), F20
+	WORD $0x0e35c2ca // smull v10.8h, v22.8b, v21.8b
+	WORD $0x4e35c2cb // smull2 v11.8h, v22.16b, v21.16b
+	WORD $0x0e35c2f0 // smull v16.8h, v23.8b, v21.8b
+	WORD $0x4e35c2f1 // smull2 v17.8h, v23.16b, v21.16b
+	FMOVQ 16(R4), F21
+	WORD $0x0e34c2cc // smull v12.8h, v22.8b, v20.8b
+	WORD $0x4e34c2cd // smull2 v13.8h, v22.16b, v20.16b
+	WORD $0x0e34c2f2 // smull v18.8h, v23.8b, v20.8b
+	WORD $0x4e34c2f3 // smull2 v19.8h, v23.16b, v20.16b
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 176(R4), F20
+	WORD $0x0e3582c8 // smlal v8.8h, v22.8b, v21.8b
+	WORD $0x4e3582c9 // smlal2 v9.8h, v22.16b, v21.16b
+	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
+	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
+	FMOVQ 336(R4), F21
+	WORD $0x0e3482ca // smlal v10.8h, v22.8b, v20.8b
+	WORD $0x4e3482cb // smlal2 v11.8h, v22.16b, v20.16b
+	WORD $0x0e3482f0 // smlal v16.8h, v23.8b, v20.8b
+	WORD $0x4e3482f1 // smlal2 v17.8h, v23.16b, v20.16b
+	FMOVQ 32(R4), F20
+	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
+	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
+	WORD $0x0e3582f2 // smlal v18.8h, v23.8b, v21.8b
+	WORD $0x4e3582f3 // smlal2 v19.8h, v23.16b, v21.16b
+	VAND V2.B16, V4.B16, V22.B16
+	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 192(R4), F21
+	WORD $0x0e3482c8 // smlal v8.8h, v22.8b, v20.8b
+	WORD $0x4e3482c9 // smlal2 v9.8h, v22.16b, v20.16b
+	WORD $0x0e3482ee // smlal v14.8h, v23.8b, v20.8b
+	WORD $0x4e3482ef // smlal2 v15.8h, v23.16b, v20.16b
+	FMOVQ 352(R4), F20
+	WORD $0x0e3582ca // smlal v10.8h, v22.8b, v21.8b
+	WORD $0x4e3582cb // smlal2 v11.8h, v22.16b, v21.16b
+	WORD $0x0e3582f0 // smlal v16.8h, v23.8b, v21.8b
+	WORD $0x4e3582f1 // smlal2 v17.8h, v23.16b, v21.16b
+	FMOVQ 48(R4), F21
+	WORD $0x0e3482cc // smlal v12.8h, v22.8b, v20.8b
+	WORD $0x4e3482cd // smlal2 v13.8h, v22.16b, v20.16b
+	WORD $0x0e3482f2 // smlal v18.8h, v23.8b, v20.8b
+	WORD $0x4e3482f3 // smlal2 v19.8h, v23.16b, v20.16b
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 208(R4), F20
+	WORD $0x0e3582c8 // smlal v8.8h, v22.8b, v21.8b
+	WORD $0x4e3582c9 // smlal2 v9.8h, v22.16b, v21.16b
+	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
+	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
+	FMOVQ 368(R4), F21
+	WORD $0x0e3482ca // smlal v10.8h, v22.8b, v20.8b
+	WORD $0x4e3482cb // smlal2 v11.8h, v22.16b, v20.16b
+	WORD $0x0e3482f0 // smlal v16.8h, v23.8b, v20.8b
+	WORD $0x4e3482f1 // smlal2 v17.8h, v23.16b, v20.16b
+	FMOVQ 64(R4), F20
+	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
+	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
+	WORD $0x0e3582f2 // smlal v18.8h, v23.8b, v21.8b
+	WORD $0x4e3582f3 // smlal2 v19.8h, v23.16b, v21.16b
+	VAND V2.B16, V4.B16, V22.B16
+	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 224(R4), F21
+	WORD $0x0e3482c8 // smlal v8.8h, v22.8b, v20.8b
+	WORD $0x4e3482c9 // smlal2 v9.8h, v22.16b, v20.16b
+	WORD $0x0e3482ee // smlal v14.8h, v23.8b, v20.8b
+	WORD $0x4e3482ef // smlal2 v15.8h, v23.16b, v20.16b
+	FMOVQ 384(R4), F20
+	WORD $0x0e3582ca // smlal v10.8h, v22.8b, v21.8b
+	WORD $0x4e3582cb // smlal2 v11.8h, v22.16b, v21.16b
+	WORD $0x0e3582f0 // smlal v16.8h, v23.8b, v21.8b
+	WORD $0x4e3582f1 // smlal2 v17.8h, v23.16b, v21.16b
+	FMOVQ 80(R4), F21
+	WORD $0x0e3482cc // smlal v12.8h, v22.8b, v20.8b
+	WORD $0x4e3482cd // smlal2 v13.8h, v22.16b, v20.16b
+	WORD $0x0e3482f2 // smlal v18.8h, v23.8b, v20.8b
+	WORD $0x4e3482f3 // smlal2 v19.8h, v23.16b, v20.16b
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 240(R4), F20
+	WORD $0x0e3582c8 // smlal v8.8h, v22.8b, v21.8b
+	WORD $0x4e3582c9 // smlal2 v9.8h, v22.16b, v21.16b
+	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
+	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
+	FMOVQ 400(R4), F21
+	WORD $0x0e3482ca // smlal v10.8h, v22.8b, v20.8b
+	WORD $0x4e3482cb // smlal2 v11.8h, v22.16b, v20.16b
+	WORD $0x0e3482f0 // smlal v16.8h, v23.8b, v20.8b
+	WORD $0x4e3482f1 // smlal2 v17.8h, v23.16b, v20.16b
+	FMOVQ 96(R4), F20
+	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
+	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
+	WORD $0x0e3582f2 // smlal v18.8h, v23.8b, v21.8b
+	WORD $0x4e3582f3 // smlal2 v19.8h, v23.16b, v21.16b
+	FMOVQ 256(R4), F21
+	WORD $0x0e348088 // smlal v8.8h, v4.8b, v20.8b
+	WORD $0x4e348089 // smlal2 v9.8h, v4.16b, v20.16b
+	WORD $0x0e3480ae // smlal v14.8h, v5.8b, v20.8b
+	WORD $0x4e3480af // smlal2 v15.8h, v5.16b, v20.16b
+	FMOVQ 416(R4), F20
+	WORD $0x0e35808a // smlal v10.8h, v4.8b, v21.8b
+	WORD $0x4e35808b // smlal2 v11.8h, v4.16b, v21.16b
+	WORD $0x0e3580b0 // smlal v16.8h, v5.8b, v21.8b
+	WORD $0x4e3580b1 // smlal2 v17.8h, v5.16b, v21.16b
+	FMOVQ 112(R4), F21
+	WORD $0x0e34808c // smlal v12.8h, v4.8b, v20.8b
+	WORD $0x4e34808d // smlal2 v13.8h, v4.16b, v20.16b
+	WORD $0x0e3480b2 // smlal v18.8h, v5.8b, v20.8b
+	WORD $0x4e3480b3 // smlal2 v19.8h, v5.16b, v20.16b
+	FMOVQ 272(R4), F20
+	WORD $0x0e3580c8 // smlal v8.8h, v6.8b, v21.8b
+	WORD $0x4e3580c9 // smlal2 v9.8h, v6.16b, v21.16b
+	WORD $0x0e3580ee // smlal v14.8h, v7.8b, v21.8b
+	WORD $0x4e3580ef // smlal2 v15.8h, v7.16b, v21.16b
+	FMOVQ 432(R4), F21
+	WORD $0x0e3480ca // smlal v10.8h, v6.8b, v20.8b
+	WORD $0x4e3480cb // smlal2 v11.8h, v6.16b, v20.16b
+	WORD $0x0e3480f0 // smlal v16.8h, v7.8b, v20.8b
+	WORD $0x4e3480f1 // smlal2 v17.8h, v7.16b, v20.16b
+	WORD $0x0e3580cc // smlal v12.8h, v6.8b, v21.8b
+	WORD $0x4e3580cd // smlal2 v13.8h, v6.16b, v21.16b
+	WORD $0x0e3580f2 // smlal v18.8h, v7.8b, v21.8b
+	WORD $0x4e3580f3 // smlal2 v19.8h, v7.16b, v21.16b
 	VADDP V9.H8, V8.H8, V8.H8
 	VADDP V11.H8, V10.H8, V10.H8
 	VADDP V13.H8, V12.H8, V12.H8
 	VADDP V15.H8, V14.H8, V14.H8
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	VADDP V17.H8, V16.H8, V16.H8
+	VADDP V19.H8, V18.H8, V18.H8
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
+	MOVD scalesStride+64(FP), R16
+	ADD R16, R7
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	FMOVQ 128(R4), F31
-	VADD V31.S4, V4.S4, V4.S4
-	FMOVQ 288(R4), F31
-	VADD V31.S4, V6.S4, V6.S4
-	FMOVQ 448(R4), F31
-	VADD V31.S4, V8.S4, V8.S4
-	FMOVQ 128(R4), F31
-	VADD V31.S4, V10.S4, V10.S4
-	FMOVQ 288(R4), F31
-	VADD V31.S4, V12.S4, V12.S4
-	FMOVQ 448(R4), F31
-	VADD V31.S4, V14.S4, V14.S4
-	FMOVQ 0(R7), F5
-	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R7
-	FMOVQ 0(R7), F7
-	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	FMOVQ 128(R4), F6
+	FMOVQ 288(R4), F7
+	FMOVQ 448(R4), F9
+	FMOVQ 128(R4), F11
+	VADD V6.S4, V8.S4, V8.S4
+	VADD V7.S4, V10.S4, V10.S4
+	VADD V9.S4, V12.S4, V12.S4
+	VADD V11.S4, V14.S4, V14.S4
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	FMOVQ 144(R4), F9
-	FMOVQ 304(R4), F11
-	FMOVQ 464(R4), F13
-	FMOVQ 144(R4), F15
-	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
-	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
-	WORD $0x6e2ddcad // fmul v13.4s, v5.4s, v13.4s
-	WORD $0x6e2fdcef // fmul v15.4s, v7.4s, v15.4s
-	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
-	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
-	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
-	WORD $0x6e2fdd4a // fmul v10.4s, v10.4s, v15.4s
-	FMOVQ 0(R8), F9
-	FMOVQ 64(R8), F11
-	FMOVQ 128(R8), F13
-	FMOVQ 192(R8), F15
-	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
-	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
-	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
-	WORD $0x4e2fd54a // fadd v10.4s, v10.4s, v15.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F6, 64(R8)
-	FMOVQ F8, 128(R8)
-	FMOVQ F10, 192(R8)
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	FMOVQ 304(R4), F9
-	FMOVQ 464(R4), F11
-	WORD $0x6e29dce9 // fmul v9.4s, v7.4s, v9.4s
-	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
+	FMOVQ 464(R4), F9
+	FMOVQ 144(R4), F11
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e29dc89 // fmul v9.4s, v4.4s, v9.4s
+	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
 	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
 	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	FMOVQ 256(R8), F9
-	FMOVQ 320(R8), F11
+	FMOVQ 0(R8), F6
+	FMOVQ 64(R8), F7
+	FMOVQ 128(R8), F9
+	FMOVQ 192(R8), F11
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
 	WORD $0x4e29d58c // fadd v12.4s, v12.4s, v9.4s
 	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
-	FMOVQ F12, 256(R8)
-	FMOVQ F14, 320(R8)
+	FMOVQ F8, 0(R8)
+	FMOVQ F10, 64(R8)
+	FMOVQ F12, 128(R8)
+	FMOVQ F14, 192(R8)
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	FMOVQ 288(R4), F6
+	FMOVQ 448(R4), F7
+	VADD V6.S4, V16.S4, V16.S4
+	VADD V7.S4, V18.S4, V18.S4
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F7
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e27de52 // fmul v18.4s, v18.4s, v7.4s
+	FMOVQ 256(R8), F6
+	FMOVQ 320(R8), F7
+	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
+	WORD $0x4e27d652 // fadd v18.4s, v18.4s, v7.4s
+	FMOVQ F16, 256(R8)
+	FMOVQ F18, 320(R8)
 	ADD $32, R10
 	ADD $480, R4
 	ADD $32, R5
@@ -5859,180 +5942,180 @@ loop20:
 	MOVD R10, R11
 	MOVD stride+24(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R4), F12
-	FMOVQ 0(R10), F14
-	FMOVQ 16(R10), F20
-	FMOVQ 0(R11), F15
-	FMOVQ 16(R11), F21
-	VZIP1 V20.D2, V14.D2, V16.D2
-	VZIP2 V20.D2, V14.D2, V18.D2
-	VZIP1 V21.D2, V15.D2, V17.D2
-	VZIP2 V21.D2, V15.D2, V19.D2
-	VAND V0.B16, V16.B16, V14.B16
-	WORD $0x4e721c14 // bic v20.16b, v0.16b, v18.16b
-	VAND V1.B16, V16.B16, V16.B16
-	WORD $0x4e721c32 // bic v18.16b, v1.16b, v18.16b
-	VAND V0.B16, V17.B16, V15.B16
-	WORD $0x4e731c15 // bic v21.16b, v0.16b, v19.16b
-	VAND V1.B16, V17.B16, V17.B16
-	WORD $0x4e731c33 // bic v19.16b, v1.16b, v19.16b
-	VADD V20.B16, V14.B16, V14.B16
-	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
-	VADD V21.B16, V15.B16, V15.B16
-	WORD $0x6e330631 // uhadd v17.16b, v17.16b, v19.16b
-	VAND V2.B16, V14.B16, V18.B16
-	VAND V2.B16, V15.B16, V19.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 160(R4), F13
-	WORD $0x0e2cc244 // smull v4.8h, v18.8b, v12.8b
-	WORD $0x4e2cc245 // smull2 v5.8h, v18.16b, v12.16b
-	WORD $0x0e2cc268 // smull v8.8h, v19.8b, v12.8b
-	WORD $0x4e2cc269 // smull2 v9.8h, v19.16b, v12.16b
-	FMOVQ 16(R4), F12
-	WORD $0x0e2dc246 // smull v6.8h, v18.8b, v13.8b
-	WORD $0x4e2dc247 // smull2 v7.8h, v18.16b, v13.16b
-	WORD $0x0e2dc26a // smull v10.8h, v19.8b, v13.8b
-	WORD $0x4e2dc26b // smull2 v11.8h, v19.16b, v13.16b
-	VAND V2.B16, V16.B16, V18.B16
-	VAND V2.B16, V17.B16, V19.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 176(R4), F13
-	WORD $0x0e2c8244 // smlal v4.8h, v18.8b, v12.8b
-	WORD $0x4e2c8245 // smlal2 v5.8h, v18.16b, v12.16b
-	WORD $0x0e2c8268 // smlal v8.8h, v19.8b, v12.8b
-	WORD $0x4e2c8269 // smlal2 v9.8h, v19.16b, v12.16b
-	FMOVQ 32(R4), F12
-	WORD $0x0e2d8246 // smlal v6.8h, v18.8b, v13.8b
-	WORD $0x4e2d8247 // smlal2 v7.8h, v18.16b, v13.16b
-	WORD $0x0e2d826a // smlal v10.8h, v19.8b, v13.8b
-	WORD $0x4e2d826b // smlal2 v11.8h, v19.16b, v13.16b
-	VAND V2.B16, V14.B16, V18.B16
-	VAND V2.B16, V15.B16, V19.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 192(R4), F13
-	WORD $0x0e2c8244 // smlal v4.8h, v18.8b, v12.8b
-	WORD $0x4e2c8245 // smlal2 v5.8h, v18.16b, v12.16b
-	WORD $0x0e2c8268 // smlal v8.8h, v19.8b, v12.8b
-	WORD $0x4e2c8269 // smlal2 v9.8h, v19.16b, v12.16b
-	FMOVQ 48(R4), F12
-	WORD $0x0e2d8246 // smlal v6.8h, v18.8b, v13.8b
-	WORD $0x4e2d8247 // smlal2 v7.8h, v18.16b, v13.16b
-	WORD $0x0e2d826a // smlal v10.8h, v19.8b, v13.8b
-	WORD $0x4e2d826b // smlal2 v11.8h, v19.16b, v13.16b
-	VAND V2.B16, V16.B16, V18.B16
-	VAND V2.B16, V17.B16, V19.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 208(R4), F13
-	WORD $0x0e2c8244 // smlal v4.8h, v18.8b, v12.8b
-	WORD $0x4e2c8245 // smlal2 v5.8h, v18.16b, v12.16b
-	WORD $0x0e2c8268 // smlal v8.8h, v19.8b, v12.8b
-	WORD $0x4e2c8269 // smlal2 v9.8h, v19.16b, v12.16b
-	FMOVQ 64(R4), F12
-	WORD $0x0e2d8246 // smlal v6.8h, v18.8b, v13.8b
-	WORD $0x4e2d8247 // smlal2 v7.8h, v18.16b, v13.16b
-	WORD $0x0e2d826a // smlal v10.8h, v19.8b, v13.8b
-	WORD $0x4e2d826b // smlal2 v11.8h, v19.16b, v13.16b
-	VAND V2.B16, V14.B16, V18.B16
-	VAND V2.B16, V15.B16, V19.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 224(R4), F13
-	WORD $0x0e2c8244 // smlal v4.8h, v18.8b, v12.8b
-	WORD $0x4e2c8245 // smlal2 v5.8h, v18.16b, v12.16b
-	WORD $0x0e2c8268 // smlal v8.8h, v19.8b, v12.8b
-	WORD $0x4e2c8269 // smlal2 v9.8h, v19.16b, v12.16b
-	FMOVQ 80(R4), F12
-	WORD $0x0e2d8246 // smlal v6.8h, v18.8b, v13.8b
-	WORD $0x4e2d8247 // smlal2 v7.8h, v18.16b, v13.16b
-	WORD $0x0e2d826a // smlal v10.8h, v19.8b, v13.8b
-	WORD $0x4e2d826b // smlal2 v11.8h, v19.16b, v13.16b
-	VAND V2.B16, V16.B16, V18.B16
-	VAND V2.B16, V17.B16, V19.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 240(R4), F13
-	WORD $0x0e2c8244 // smlal v4.8h, v18.8b, v12.8b
-	WORD $0x4e2c8245 // smlal2 v5.8h, v18.16b, v12.16b
-	WORD $0x0e2c8268 // smlal v8.8h, v19.8b, v12.8b
-	WORD $0x4e2c8269 // smlal2 v9.8h, v19.16b, v12.16b
-	FMOVQ 96(R4), F12
-	WORD $0x0e2d8246 // smlal v6.8h, v18.8b, v13.8b
-	WORD $0x4e2d8247 // smlal2 v7.8h, v18.16b, v13.16b
-	WORD $0x0e2d826a // smlal v10.8h, v19.8b, v13.8b
-	WORD $0x4e2d826b // smlal2 v11.8h, v19.16b, v13.16b
-	FMOVQ 256(R4), F13
-	WORD $0x0e2c81c4 // smlal v4.8h, v14.8b, v12.8b
-	WORD $0x4e2c81c5 // smlal2 v5.8h, v14.16b, v12.16b
-	WORD $0x0e2c81e8 // smlal v8.8h, v15.8b, v12.8b
-	WORD $0x4e2c81e9 // smlal2 v9.8h, v15.16b, v12.16b
-	FMOVQ 112(R4), F12
-	WORD $0x0e2d81c6 // smlal v6.8h, v14.8b, v13.8b
-	WORD $0x4e2d81c7 // smlal2 v7.8h, v14.16b, v13.16b
-	WORD $0x0e2d81ea // smlal v10.8h, v15.8b, v13.8b
-	WORD $0x4e2d81eb // smlal2 v11.8h, v15.16b, v13.16b
-	FMOVQ 272(R4), F13
-	WORD $0x0e2c8204 // smlal v4.8h, v16.8b, v12.8b
-	WORD $0x4e2c8205 // smlal2 v5.8h, v16.16b, v12.16b
-	WORD $0x0e2c8228 // smlal v8.8h, v17.8b, v12.8b
-	WORD $0x4e2c8229 // smlal2 v9.8h, v17.16b, v12.16b
-	WORD $0x0e2d8206 // smlal v6.8h, v16.8b, v13.8b
-	WORD $0x4e2d8207 // smlal2 v7.8h, v16.16b, v13.16b
-	WORD $0x0e2d822a // smlal v10.8h, v17.8b, v13.8b
-	WORD $0x4e2d822b // smlal2 v11.8h, v17.16b, v13.16b
-	VADDP V5.H8, V4.H8, V4.H8
-	VADDP V7.H8, V6.H8, V6.H8
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F10
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	FMOVQ 0(R4), F16
+	VAND V2.B16, V4.B16, V18.B16
+	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 160(R4), F17
+	WORD $0x0e30c248 // smull v8.8h, v18.8b, v16.8b
+	WORD $0x4e30c249 // smull2 v9.8h, v18.16b, v16.16b
+	WORD $0x0e30c26c // smull v12.8h, v19.8b, v16.8b
+	WORD $0x4e30c26d // smull2 v13.8h, v19.16b, v16.16b
+	FMOVQ 16(R4), F16
+	WORD $0x0e31c24a // smull v10.8h, v18.8b, v17.8b
+	WORD $0x4e31c24b // smull2 v11.8h, v18.16b, v17.16b
+	WORD $0x0e31c26e // smull v14.8h, v19.8b, v17.8b
+	WORD $0x4e31c26f // smull2 v15.8h, v19.16b, v17.16b
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 176(R4), F17
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
+	WORD $0x0e30826c // smlal v12.8h, v19.8b, v16.8b
+	WORD $0x4e30826d // smlal2 v13.8h, v19.16b, v16.16b
+	FMOVQ 32(R4), F16
+	WORD $0x0e31824a // smlal v10.8h, v18.8b, v17.8b
+	WORD $0x4e31824b // smlal2 v11.8h, v18.16b, v17.16b
+	WORD $0x0e31826e // smlal v14.8h, v19.8b, v17.8b
+	WORD $0x4e31826f // smlal2 v15.8h, v19.16b, v17.16b
+	VAND V2.B16, V4.B16, V18.B16
+	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 192(R4), F17
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
+	WORD $0x0e30826c // smlal v12.8h, v19.8b, v16.8b
+	WORD $0x4e30826d // smlal2 v13.8h, v19.16b, v16.16b
+	FMOVQ 48(R4), F16
+	WORD $0x0e31824a // smlal v10.8h, v18.8b, v17.8b
+	WORD $0x4e31824b // smlal2 v11.8h, v18.16b, v17.16b
+	WORD $0x0e31826e // smlal v14.8h, v19.8b, v17.8b
+	WORD $0x4e31826f // smlal2 v15.8h, v19.16b, v17.16b
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 208(R4), F17
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
+	WORD $0x0e30826c // smlal v12.8h, v19.8b, v16.8b
+	WORD $0x4e30826d // smlal2 v13.8h, v19.16b, v16.16b
+	FMOVQ 64(R4), F16
+	WORD $0x0e31824a // smlal v10.8h, v18.8b, v17.8b
+	WORD $0x4e31824b // smlal2 v11.8h, v18.16b, v17.16b
+	WORD $0x0e31826e // smlal v14.8h, v19.8b, v17.8b
+	WORD $0x4e31826f // smlal2 v15.8h, v19.16b, v17.16b
+	VAND V2.B16, V4.B16, V18.B16
+	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 224(R4), F17
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
+	WORD $0x0e30826c // smlal v12.8h, v19.8b, v16.8b
+	WORD $0x4e30826d // smlal2 v13.8h, v19.16b, v16.16b
+	FMOVQ 80(R4), F16
+	WORD $0x0e31824a // smlal v10.8h, v18.8b, v17.8b
+	WORD $0x4e31824b // smlal2 v11.8h, v18.16b, v17.16b
+	WORD $0x0e31826e // smlal v14.8h, v19.8b, v17.8b
+	WORD $0x4e31826f // smlal2 v15.8h, v19.16b, v17.16b
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 240(R4), F17
+	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
+	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
+	WORD $0x0e30826c // smlal v12.8h, v19.8b, v16.8b
+	WORD $0x4e30826d // smlal2 v13.8h, v19.16b, v16.16b
+	FMOVQ 96(R4), F16
+	WORD $0x0e31824a // smlal v10.8h, v18.8b, v17.8b
+	WORD $0x4e31824b // smlal2 v11.8h, v18.16b, v17.16b
+	WORD $0x0e31826e // smlal v14.8h, v19.8b, v17.8b
+	WORD $0x4e31826f // smlal2 v15.8h, v19.16b, v17.16b
+	FMOVQ 256(R4), F17
+	WORD $0x0e308088 // smlal v8.8h, v4.8b, v16.8b
+	WORD $0x4e308089 // smlal2 v9.8h, v4.16b, v16.16b
+	WORD $0x0e3080ac // smlal v12.8h, v5.8b, v16.8b
+	WORD $0x4e3080ad // smlal2 v13.8h, v5.16b, v16.16b
+	FMOVQ 112(R4), F16
+	WORD $0x0e31808a // smlal v10.8h, v4.8b, v17.8b
+	WORD $0x4e31808b // smlal2 v11.8h, v4.16b, v17.16b
+	WORD $0x0e3180ae // smlal v14.8h, v5.8b, v17.8b
+	WORD $0x4e3180af // smlal2 v15.8h, v5.16b, v17.16b
+	FMOVQ 272(R4), F17
+	WORD $0x0e3080c8 // smlal v8.8h, v6.8b, v16.8b
+	WORD $0x4e3080c9 // smlal2 v9.8h, v6.16b, v16.16b
+	WORD $0x0e3080ec // smlal v12.8h, v7.8b, v16.8b
+	WORD $0x4e3080ed // smlal2 v13.8h, v7.16b, v16.16b
+	WORD $0x0e3180ca // smlal v10.8h, v6.8b, v17.8b
+	WORD $0x4e3180cb // smlal2 v11.8h, v6.16b, v17.16b
+	WORD $0x0e3180ee // smlal v14.8h, v7.8b, v17.8b
+	WORD $0x4e3180ef // smlal2 v15.8h, v7.16b, v17.16b
 	VADDP V9.H8, V8.H8, V8.H8
 	VADDP V11.H8, V10.H8, V10.H8
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	FMOVQ 128(R4), F31
-	VADD V31.S4, V4.S4, V4.S4
-	FMOVQ 288(R4), F31
-	VADD V31.S4, V6.S4, V6.S4
-	FMOVQ 128(R4), F31
-	VADD V31.S4, V8.S4, V8.S4
-	FMOVQ 288(R4), F31
-	VADD V31.S4, V10.S4, V10.S4
-	FMOVQ 0(R7), F5
-	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	VADDP V13.H8, V12.H8, V12.H8
+	VADDP V15.H8, V14.H8, V14.H8
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
-	FMOVQ 0(R7), F7
-	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	FMOVQ 128(R4), F6
+	FMOVQ 288(R4), F7
+	FMOVQ 128(R4), F9
+	FMOVQ 288(R4), F11
+	VADD V6.S4, V8.S4, V8.S4
+	VADD V7.S4, V10.S4, V10.S4
+	VADD V9.S4, V12.S4, V12.S4
+	VADD V11.S4, V14.S4, V14.S4
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
 	FMOVQ 144(R4), F9
 	FMOVQ 304(R4), F11
-	FMOVQ 144(R4), F12
-	FMOVQ 304(R4), F13
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
 	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
 	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
-	WORD $0x6e2cdcec // fmul v12.4s, v7.4s, v12.4s
-	WORD $0x6e2ddced // fmul v13.4s, v7.4s, v13.4s
-	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
-	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2ddd4a // fmul v10.4s, v10.4s, v13.4s
-	FMOVQ 0(R8), F9
-	FMOVQ 64(R8), F11
-	FMOVQ 128(R8), F12
-	FMOVQ 192(R8), F13
-	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
-	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
-	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F6, 64(R8)
-	FMOVQ F8, 128(R8)
-	FMOVQ F10, 192(R8)
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	FMOVQ 0(R8), F6
+	FMOVQ 64(R8), F7
+	FMOVQ 128(R8), F9
+	FMOVQ 192(R8), F11
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
+	WORD $0x4e29d58c // fadd v12.4s, v12.4s, v9.4s
+	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
+	FMOVQ F8, 0(R8)
+	FMOVQ F10, 64(R8)
+	FMOVQ F12, 128(R8)
+	FMOVQ F14, 192(R8)
 	ADD $32, R10
 	ADD $320, R4
 	ADD $32, R5
@@ -6245,376 +6328,376 @@ loop16:
 	MOVD R10, R11
 	MOVD stride+24(FP), R16
 	ADD R16, R11
-	FMOVQ 128(R4), F4
-	FMOVQ 288(R4), F5
-	FMOVQ 448(R4), F6
-	FMOVQ 608(R4), F7
-	FMOVQ 768(R4), F8
-	FMOVQ 928(R4), F9
-	FMOVQ 1088(R4), F10
-	FMOVQ 1248(R4), F11
-	FMOVQ 128(R4), F12
-	FMOVQ 288(R4), F13
-	FMOVQ 448(R4), F14
-	FMOVQ 608(R4), F15
-	FMOVQ 768(R4), F16
-	FMOVQ 928(R4), F17
-	FMOVQ 1088(R4), F18
-	FMOVQ 1248(R4), F19
-	FMOVQ 0(R4), F20
-	FMOVQ 0(R10), F22
-	FMOVQ 16(R10), F28
-	FMOVQ 0(R11), F23
-	FMOVQ 16(R11), F29
-	VZIP1 V28.D2, V22.D2, V24.D2
-	VZIP2 V28.D2, V22.D2, V26.D2
-	VZIP1 V29.D2, V23.D2, V25.D2
-	VZIP2 V29.D2, V23.D2, V27.D2
-	VAND V0.B16, V24.B16, V22.B16
-	WORD $0x4e7a1c1c // bic v28.16b, v0.16b, v26.16b
-	VAND V1.B16, V24.B16, V24.B16
-	WORD $0x4e7a1c3a // bic v26.16b, v1.16b, v26.16b
-	VAND V0.B16, V25.B16, V23.B16
-	WORD $0x4e7b1c1d // bic v29.16b, v0.16b, v27.16b
-	VAND V1.B16, V25.B16, V25.B16
-	WORD $0x4e7b1c3b // bic v27.16b, v1.16b, v27.16b
-	VADD V28.B16, V22.B16, V22.B16
-	WORD $0x6e3a0718 // uhadd v24.16b, v24.16b, v26.16b
-	VADD V29.B16, V23.B16, V23.B16
-	WORD $0x6e3b0739 // uhadd v25.16b, v25.16b, v27.16b
-	VAND V2.B16, V22.B16, V26.B16
-	VAND V2.B16, V23.B16, V27.B16
-	VUSHR $2, V22.B16, V22.B16
-	VUSHR $2, V23.B16, V23.B16
-	FMOVQ 160(R4), F21
-	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
-	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
-	FMOVQ 320(R4), F20
-	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
-	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
-	FMOVQ 480(R4), F21
-	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
-	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
-	FMOVQ 640(R4), F20
-	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
-	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
-	FMOVQ 800(R4), F21
-	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
-	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
-	FMOVQ 960(R4), F20
-	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
-	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
-	FMOVQ 1120(R4), F21
-	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
-	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
-	FMOVQ 16(R4), F20
-	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
-	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
-	VAND V2.B16, V24.B16, V26.B16
-	VAND V2.B16, V25.B16, V27.B16
-	VUSHR $2, V24.B16, V24.B16
-	VUSHR $2, V25.B16, V25.B16
-	FMOVQ 176(R4), F21
-	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
-	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
-	FMOVQ 336(R4), F20
-	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
-	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
-	FMOVQ 496(R4), F21
-	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
-	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
-	FMOVQ 656(R4), F20
-	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
-	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
-	FMOVQ 816(R4), F21
-	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
-	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
-	FMOVQ 976(R4), F20
-	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
-	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
-	FMOVQ 1136(R4), F21
-	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
-	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
-	FMOVQ 32(R4), F20
-	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
-	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
-	VAND V2.B16, V22.B16, V26.B16
-	VAND V2.B16, V23.B16, V27.B16
-	VUSHR $2, V22.B16, V22.B16
-	VUSHR $2, V23.B16, V23.B16
-	FMOVQ 192(R4), F21
-	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
-	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
-	FMOVQ 352(R4), F20
-	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
-	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
-	FMOVQ 512(R4), F21
-	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
-	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
-	FMOVQ 672(R4), F20
-	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
-	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
-	FMOVQ 832(R4), F21
-	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
-	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
-	FMOVQ 992(R4), F20
-	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
-	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
-	FMOVQ 1152(R4), F21
-	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
-	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
-	FMOVQ 48(R4), F20
-	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
-	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
-	VAND V2.B16, V24.B16, V26.B16
-	VAND V2.B16, V25.B16, V27.B16
-	VUSHR $2, V24.B16, V24.B16
-	VUSHR $2, V25.B16, V25.B16
-	FMOVQ 208(R4), F21
-	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
-	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
-	FMOVQ 368(R4), F20
-	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
-	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
-	FMOVQ 528(R4), F21
-	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
-	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
-	FMOVQ 688(R4), F20
-	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
-	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
-	FMOVQ 848(R4), F21
-	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
-	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
-	FMOVQ 1008(R4), F20
-	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
-	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
-	FMOVQ 1168(R4), F21
-	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
-	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
-	FMOVQ 64(R4), F20
-	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
-	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
-	VAND V2.B16, V22.B16, V26.B16
-	VAND V2.B16, V23.B16, V27.B16
-	VUSHR $2, V22.B16, V22.B16
-	VUSHR $2, V23.B16, V23.B16
-	FMOVQ 224(R4), F21
-	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
-	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
-	FMOVQ 384(R4), F20
-	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
-	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
-	FMOVQ 544(R4), F21
-	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
-	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
-	FMOVQ 704(R4), F20
-	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
-	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
-	FMOVQ 864(R4), F21
-	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
-	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
-	FMOVQ 1024(R4), F20
-	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
-	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
-	FMOVQ 1184(R4), F21
-	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
-	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
-	FMOVQ 80(R4), F20
-	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
-	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
-	VAND V2.B16, V24.B16, V26.B16
-	VAND V2.B16, V25.B16, V27.B16
-	VUSHR $2, V24.B16, V24.B16
-	VUSHR $2, V25.B16, V25.B16
-	FMOVQ 240(R4), F21
-	WORD $0x4e949744 // sdot v4.4s, v26.16b, v20.16b
-	WORD $0x4e94976c // sdot v12.4s, v27.16b, v20.16b
-	FMOVQ 400(R4), F20
-	WORD $0x4e959745 // sdot v5.4s, v26.16b, v21.16b
-	WORD $0x4e95976d // sdot v13.4s, v27.16b, v21.16b
-	FMOVQ 560(R4), F21
-	WORD $0x4e949746 // sdot v6.4s, v26.16b, v20.16b
-	WORD $0x4e94976e // sdot v14.4s, v27.16b, v20.16b
-	FMOVQ 720(R4), F20
-	WORD $0x4e959747 // sdot v7.4s, v26.16b, v21.16b
-	WORD $0x4e95976f // sdot v15.4s, v27.16b, v21.16b
-	FMOVQ 880(R4), F21
-	WORD $0x4e949748 // sdot v8.4s, v26.16b, v20.16b
-	WORD $0x4e949770 // sdot v16.4s, v27.16b, v20.16b
-	FMOVQ 1040(R4), F20
-	WORD $0x4e959749 // sdot v9.4s, v26.16b, v21.16b
-	WORD $0x4e959771 // sdot v17.4s, v27.16b, v21.16b
-	FMOVQ 1200(R4), F21
-	WORD $0x4e94974a // sdot v10.4s, v26.16b, v20.16b
-	WORD $0x4e949772 // sdot v18.4s, v27.16b, v20.16b
-	FMOVQ 96(R4), F20
-	WORD $0x4e95974b // sdot v11.4s, v26.16b, v21.16b
-	WORD $0x4e959773 // sdot v19.4s, v27.16b, v21.16b
-	FMOVQ 256(R4), F21
-	WORD $0x4e9496c4 // sdot v4.4s, v22.16b, v20.16b
-	WORD $0x4e9496ec // sdot v12.4s, v23.16b, v20.16b
-	FMOVQ 416(R4), F20
-	WORD $0x4e9596c5 // sdot v5.4s, v22.16b, v21.16b
-	WORD $0x4e9596ed // sdot v13.4s, v23.16b, v21.16b
-	FMOVQ 576(R4), F21
-	WORD $0x4e9496c6 // sdot v6.4s, v22.16b, v20.16b
-	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
-	FMOVQ 736(R4), F20
-	WORD $0x4e9596c7 // sdot v7.4s, v22.16b, v21.16b
-	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
-	FMOVQ 896(R4), F21
-	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
-	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
-	FMOVQ 1056(R4), F20
-	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
-	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
-	FMOVQ 1216(R4), F21
-	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
-	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
-	FMOVQ 112(R4), F20
-	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
-	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
-	FMOVQ 272(R4), F21
-	WORD $0x4e949704 // sdot v4.4s, v24.16b, v20.16b
-	WORD $0x4e94972c // sdot v12.4s, v25.16b, v20.16b
-	FMOVQ 432(R4), F20
-	WORD $0x4e959705 // sdot v5.4s, v24.16b, v21.16b
-	WORD $0x4e95972d // sdot v13.4s, v25.16b, v21.16b
-	FMOVQ 592(R4), F21
-	WORD $0x4e949706 // sdot v6.4s, v24.16b, v20.16b
-	WORD $0x4e94972e // sdot v14.4s, v25.16b, v20.16b
-	FMOVQ 752(R4), F20
-	WORD $0x4e959707 // sdot v7.4s, v24.16b, v21.16b
-	WORD $0x4e95972f // sdot v15.4s, v25.16b, v21.16b
-	FMOVQ 912(R4), F21
-	WORD $0x4e949708 // sdot v8.4s, v24.16b, v20.16b
-	WORD $0x4e949730 // sdot v16.4s, v25.16b, v20.16b
-	FMOVQ 1072(R4), F20
-	WORD $0x4e959709 // sdot v9.4s, v24.16b, v21.16b
-	WORD $0x4e959731 // sdot v17.4s, v25.16b, v21.16b
-	FMOVQ 1232(R4), F21
-	WORD $0x4e94970a // sdot v10.4s, v24.16b, v20.16b
-	WORD $0x4e949732 // sdot v18.4s, v25.16b, v20.16b
-	WORD $0x4e95970b // sdot v11.4s, v24.16b, v21.16b
-	WORD $0x4e959733 // sdot v19.4s, v25.16b, v21.16b
-	FMOVQ 0(R7), F20
-	WORD $0x4e030294 // tbl v20.16b, { v20.16b }, v3.16b
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F10
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	FMOVQ 128(R4), F8
+	FMOVQ 288(R4), F9
+	FMOVQ 448(R4), F10
+	FMOVQ 608(R4), F11
+	FMOVQ 768(R4), F12
+	FMOVQ 928(R4), F13
+	FMOVQ 1088(R4), F14
+	FMOVQ 1248(R4), F15
+	FMOVQ 128(R4), F16
+	FMOVQ 288(R4), F17
+	FMOVQ 448(R4), F18
+	FMOVQ 608(R4), F19
+	FMOVQ 768(R4), F20
+	FMOVQ 928(R4), F21
+	FMOVQ 1088(R4), F22
+	FMOVQ 1248(R4), F23
+	FMOVQ 0(R4), F24
+	VAND V2.B16, V4.B16, V26.B16
+	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 160(R4), F25
+	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
+	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
+	FMOVQ 320(R4), F24
+	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
+	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
+	FMOVQ 480(R4), F25
+	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
+	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
+	FMOVQ 640(R4), F24
+	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
+	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
+	FMOVQ 800(R4), F25
+	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
+	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
+	FMOVQ 960(R4), F24
+	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
+	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
+	FMOVQ 1120(R4), F25
+	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
+	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
+	FMOVQ 16(R4), F24
+	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
+	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
+	VAND V2.B16, V6.B16, V26.B16
+	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 176(R4), F25
+	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
+	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
+	FMOVQ 336(R4), F24
+	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
+	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
+	FMOVQ 496(R4), F25
+	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
+	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
+	FMOVQ 656(R4), F24
+	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
+	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
+	FMOVQ 816(R4), F25
+	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
+	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
+	FMOVQ 976(R4), F24
+	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
+	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
+	FMOVQ 1136(R4), F25
+	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
+	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
+	FMOVQ 32(R4), F24
+	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
+	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
+	VAND V2.B16, V4.B16, V26.B16
+	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 192(R4), F25
+	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
+	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
+	FMOVQ 352(R4), F24
+	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
+	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
+	FMOVQ 512(R4), F25
+	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
+	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
+	FMOVQ 672(R4), F24
+	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
+	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
+	FMOVQ 832(R4), F25
+	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
+	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
+	FMOVQ 992(R4), F24
+	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
+	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
+	FMOVQ 1152(R4), F25
+	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
+	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
+	FMOVQ 48(R4), F24
+	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
+	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
+	VAND V2.B16, V6.B16, V26.B16
+	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 208(R4), F25
+	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
+	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
+	FMOVQ 368(R4), F24
+	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
+	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
+	FMOVQ 528(R4), F25
+	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
+	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
+	FMOVQ 688(R4), F24
+	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
+	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
+	FMOVQ 848(R4), F25
+	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
+	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
+	FMOVQ 1008(R4), F24
+	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
+	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
+	FMOVQ 1168(R4), F25
+	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
+	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
+	FMOVQ 64(R4), F24
+	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
+	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
+	VAND V2.B16, V4.B16, V26.B16
+	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 224(R4), F25
+	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
+	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
+	FMOVQ 384(R4), F24
+	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
+	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
+	FMOVQ 544(R4), F25
+	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
+	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
+	FMOVQ 704(R4), F24
+	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
+	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
+	FMOVQ 864(R4), F25
+	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
+	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
+	FMOVQ 1024(R4), F24
+	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
+	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
+	FMOVQ 1184(R4), F25
+	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
+	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
+	FMOVQ 80(R4), F24
+	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
+	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
+	VAND V2.B16, V6.B16, V26.B16
+	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 240(R4), F25
+	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
+	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
+	FMOVQ 400(R4), F24
+	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
+	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
+	FMOVQ 560(R4), F25
+	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
+	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
+	FMOVQ 720(R4), F24
+	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
+	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
+	FMOVQ 880(R4), F25
+	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
+	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
+	FMOVQ 1040(R4), F24
+	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
+	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
+	FMOVQ 1200(R4), F25
+	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
+	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
+	FMOVQ 96(R4), F24
+	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
+	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
+	FMOVQ 256(R4), F25
+	WORD $0x4e989488 // sdot v8.4s, v4.16b, v24.16b
+	WORD $0x4e9894b0 // sdot v16.4s, v5.16b, v24.16b
+	FMOVQ 416(R4), F24
+	WORD $0x4e999489 // sdot v9.4s, v4.16b, v25.16b
+	WORD $0x4e9994b1 // sdot v17.4s, v5.16b, v25.16b
+	FMOVQ 576(R4), F25
+	WORD $0x4e98948a // sdot v10.4s, v4.16b, v24.16b
+	WORD $0x4e9894b2 // sdot v18.4s, v5.16b, v24.16b
+	FMOVQ 736(R4), F24
+	WORD $0x4e99948b // sdot v11.4s, v4.16b, v25.16b
+	WORD $0x4e9994b3 // sdot v19.4s, v5.16b, v25.16b
+	FMOVQ 896(R4), F25
+	WORD $0x4e98948c // sdot v12.4s, v4.16b, v24.16b
+	WORD $0x4e9894b4 // sdot v20.4s, v5.16b, v24.16b
+	FMOVQ 1056(R4), F24
+	WORD $0x4e99948d // sdot v13.4s, v4.16b, v25.16b
+	WORD $0x4e9994b5 // sdot v21.4s, v5.16b, v25.16b
+	FMOVQ 1216(R4), F25
+	WORD $0x4e98948e // sdot v14.4s, v4.16b, v24.16b
+	WORD $0x4e9894b6 // sdot v22.4s, v5.16b, v24.16b
+	FMOVQ 112(R4), F24
+	WORD $0x4e99948f // sdot v15.4s, v4.16b, v25.16b
+	WORD $0x4e9994b7 // sdot v23.4s, v5.16b, v25.16b
+	FMOVQ 272(R4), F25
+	WORD $0x4e9894c8 // sdot v8.4s, v6.16b, v24.16b
+	WORD $0x4e9894f0 // sdot v16.4s, v7.16b, v24.16b
+	FMOVQ 432(R4), F24
+	WORD $0x4e9994c9 // sdot v9.4s, v6.16b, v25.16b
+	WORD $0x4e9994f1 // sdot v17.4s, v7.16b, v25.16b
+	FMOVQ 592(R4), F25
+	WORD $0x4e9894ca // sdot v10.4s, v6.16b, v24.16b
+	WORD $0x4e9894f2 // sdot v18.4s, v7.16b, v24.16b
+	FMOVQ 752(R4), F24
+	WORD $0x4e9994cb // sdot v11.4s, v6.16b, v25.16b
+	WORD $0x4e9994f3 // sdot v19.4s, v7.16b, v25.16b
+	FMOVQ 912(R4), F25
+	WORD $0x4e9894cc // sdot v12.4s, v6.16b, v24.16b
+	WORD $0x4e9894f4 // sdot v20.4s, v7.16b, v24.16b
+	FMOVQ 1072(R4), F24
+	WORD $0x4e9994cd // sdot v13.4s, v6.16b, v25.16b
+	WORD $0x4e9994f5 // sdot v21.4s, v7.16b, v25.16b
+	FMOVQ 1232(R4), F25
+	WORD $0x4e9894ce // sdot v14.4s, v6.16b, v24.16b
+	WORD $0x4e9894f6 // sdot v22.4s, v7.16b, v24.16b
+	WORD $0x4e9994cf // sdot v15.4s, v6.16b, v25.16b
+	WORD $0x4e9994f7 // sdot v23.4s, v7.16b, v25.16b
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
-	FMOVQ 0(R7), F21
-	WORD $0x4e0302b5 // tbl v21.16b, { v21.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	FMOVQ 144(R4), F22
-	FMOVQ 304(R4), F23
-	FMOVQ 464(R4), F24
-	FMOVQ 624(R4), F25
-	WORD $0x6e36de96 // fmul v22.4s, v20.4s, v22.4s
-	WORD $0x6e37de97 // fmul v23.4s, v20.4s, v23.4s
-	WORD $0x6e38de98 // fmul v24.4s, v20.4s, v24.4s
-	WORD $0x6e39de99 // fmul v25.4s, v20.4s, v25.4s
-	WORD $0x6e36dc84 // fmul v4.4s, v4.4s, v22.4s
-	WORD $0x6e37dca5 // fmul v5.4s, v5.4s, v23.4s
-	WORD $0x6e38dcc6 // fmul v6.4s, v6.4s, v24.4s
-	WORD $0x6e39dce7 // fmul v7.4s, v7.4s, v25.4s
-	FMOVQ 0(R8), F22
-	FMOVQ 64(R8), F23
-	FMOVQ 128(R8), F24
-	FMOVQ 192(R8), F25
-	WORD $0x4e36d484 // fadd v4.4s, v4.4s, v22.4s
-	WORD $0x4e37d4a5 // fadd v5.4s, v5.4s, v23.4s
-	WORD $0x4e38d4c6 // fadd v6.4s, v6.4s, v24.4s
-	WORD $0x4e39d4e7 // fadd v7.4s, v7.4s, v25.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F5, 64(R8)
-	FMOVQ F6, 128(R8)
-	FMOVQ F7, 192(R8)
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 784(R4), F22
-	FMOVQ 944(R4), F23
-	FMOVQ 1104(R4), F24
-	FMOVQ 1264(R4), F25
-	WORD $0x6e36de96 // fmul v22.4s, v20.4s, v22.4s
-	WORD $0x6e37de97 // fmul v23.4s, v20.4s, v23.4s
-	WORD $0x6e38de98 // fmul v24.4s, v20.4s, v24.4s
-	WORD $0x6e39de99 // fmul v25.4s, v20.4s, v25.4s
-	WORD $0x6e36dd08 // fmul v8.4s, v8.4s, v22.4s
-	WORD $0x6e37dd29 // fmul v9.4s, v9.4s, v23.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
+	FMOVQ 464(R4), F24
+	FMOVQ 624(R4), F25
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e38dc98 // fmul v24.4s, v4.4s, v24.4s
+	WORD $0x6e39dc99 // fmul v25.4s, v4.4s, v25.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
 	WORD $0x6e38dd4a // fmul v10.4s, v10.4s, v24.4s
 	WORD $0x6e39dd6b // fmul v11.4s, v11.4s, v25.4s
-	FMOVQ 256(R8), F22
-	FMOVQ 320(R8), F23
-	FMOVQ 384(R8), F24
-	FMOVQ 448(R8), F25
-	WORD $0x4e36d508 // fadd v8.4s, v8.4s, v22.4s
-	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
+	FMOVQ 0(R8), F6
+	FMOVQ 64(R8), F7
+	FMOVQ 128(R8), F24
+	FMOVQ 192(R8), F25
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
 	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
 	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
-	FMOVQ F8, 256(R8)
-	FMOVQ F9, 320(R8)
-	FMOVQ F10, 384(R8)
-	FMOVQ F11, 448(R8)
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 64(R8)
+	FMOVQ F10, 128(R8)
+	FMOVQ F11, 192(R8)
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	FMOVQ 144(R4), F22
-	FMOVQ 304(R4), F23
-	FMOVQ 464(R4), F24
-	FMOVQ 624(R4), F25
-	WORD $0x6e36deb6 // fmul v22.4s, v21.4s, v22.4s
-	WORD $0x6e37deb7 // fmul v23.4s, v21.4s, v23.4s
-	WORD $0x6e38deb8 // fmul v24.4s, v21.4s, v24.4s
-	WORD $0x6e39deb9 // fmul v25.4s, v21.4s, v25.4s
-	WORD $0x6e36dd8c // fmul v12.4s, v12.4s, v22.4s
-	WORD $0x6e37ddad // fmul v13.4s, v13.4s, v23.4s
+	FMOVQ 784(R4), F6
+	FMOVQ 944(R4), F7
+	FMOVQ 1104(R4), F24
+	FMOVQ 1264(R4), F25
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e38dc98 // fmul v24.4s, v4.4s, v24.4s
+	WORD $0x6e39dc99 // fmul v25.4s, v4.4s, v25.4s
+	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
 	WORD $0x6e38ddce // fmul v14.4s, v14.4s, v24.4s
 	WORD $0x6e39ddef // fmul v15.4s, v15.4s, v25.4s
-	FMOVQ 512(R8), F22
-	FMOVQ 576(R8), F23
-	FMOVQ 640(R8), F24
-	FMOVQ 704(R8), F25
-	WORD $0x4e36d58c // fadd v12.4s, v12.4s, v22.4s
-	WORD $0x4e37d5ad // fadd v13.4s, v13.4s, v23.4s
+	FMOVQ 256(R8), F6
+	FMOVQ 320(R8), F7
+	FMOVQ 384(R8), F24
+	FMOVQ 448(R8), F25
+	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
+	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
 	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
 	WORD $0x4e39d5ef // fadd v15.4s, v15.4s, v25.4s
-	FMOVQ F12, 512(R8)
-	FMOVQ F13, 576(R8)
-	FMOVQ F14, 640(R8)
-	FMOVQ F15, 704(R8)
+	FMOVQ F12, 256(R8)
+	FMOVQ F13, 320(R8)
+	FMOVQ F14, 384(R8)
+	FMOVQ F15, 448(R8)
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	FMOVQ 784(R4), F22
-	FMOVQ 944(R4), F23
-	FMOVQ 1104(R4), F24
-	FMOVQ 1264(R4), F25
-	WORD $0x6e36deb6 // fmul v22.4s, v21.4s, v22.4s
-	WORD $0x6e37deb7 // fmul v23.4s, v21.4s, v23.4s
-	WORD $0x6e38deb8 // fmul v24.4s, v21.4s, v24.4s
-	WORD $0x6e39deb9 // fmul v25.4s, v21.4s, v25.4s
-	WORD $0x6e36de10 // fmul v16.4s, v16.4s, v22.4s
-	WORD $0x6e37de31 // fmul v17.4s, v17.4s, v23.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
+	FMOVQ 464(R4), F24
+	FMOVQ 624(R4), F25
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e38dcb8 // fmul v24.4s, v5.4s, v24.4s
+	WORD $0x6e39dcb9 // fmul v25.4s, v5.4s, v25.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e27de31 // fmul v17.4s, v17.4s, v7.4s
 	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
 	WORD $0x6e39de73 // fmul v19.4s, v19.4s, v25.4s
-	FMOVQ 768(R8), F22
-	FMOVQ 832(R8), F23
-	FMOVQ 896(R8), F24
-	FMOVQ 960(R8), F25
-	WORD $0x4e36d610 // fadd v16.4s, v16.4s, v22.4s
-	WORD $0x4e37d631 // fadd v17.4s, v17.4s, v23.4s
+	FMOVQ 512(R8), F6
+	FMOVQ 576(R8), F7
+	FMOVQ 640(R8), F24
+	FMOVQ 704(R8), F25
+	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
+	WORD $0x4e27d631 // fadd v17.4s, v17.4s, v7.4s
 	WORD $0x4e38d652 // fadd v18.4s, v18.4s, v24.4s
 	WORD $0x4e39d673 // fadd v19.4s, v19.4s, v25.4s
-	FMOVQ F16, 768(R8)
-	FMOVQ F17, 832(R8)
-	FMOVQ F18, 896(R8)
-	FMOVQ F19, 960(R8)
+	FMOVQ F16, 512(R8)
+	FMOVQ F17, 576(R8)
+	FMOVQ F18, 640(R8)
+	FMOVQ F19, 704(R8)
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	FMOVQ 784(R4), F6
+	FMOVQ 944(R4), F7
+	FMOVQ 1104(R4), F24
+	FMOVQ 1264(R4), F25
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e38dcb8 // fmul v24.4s, v5.4s, v24.4s
+	WORD $0x6e39dcb9 // fmul v25.4s, v5.4s, v25.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e27deb5 // fmul v21.4s, v21.4s, v7.4s
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
+	FMOVQ 768(R8), F6
+	FMOVQ 832(R8), F7
+	FMOVQ 896(R8), F24
+	FMOVQ 960(R8), F25
+	WORD $0x4e26d694 // fadd v20.4s, v20.4s, v6.4s
+	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	WORD $0x4e38d6d6 // fadd v22.4s, v22.4s, v24.4s
+	WORD $0x4e39d6f7 // fadd v23.4s, v23.4s, v25.4s
+	FMOVQ F20, 768(R8)
+	FMOVQ F21, 832(R8)
+	FMOVQ F22, 896(R8)
+	FMOVQ F23, 960(R8)
 	ADD $32, R10
 	ADD $1280, R4
 	ADD $32, R5
@@ -6940,336 +7023,336 @@ loop22:
 	MOVD R10, R11
 	MOVD stride+24(FP), R16
 	ADD R16, R11
-	FMOVQ 128(R4), F4
-	FMOVQ 288(R4), F5
-	FMOVQ 448(R4), F6
-	FMOVQ 608(R4), F7
-	FMOVQ 768(R4), F8
-	FMOVQ 928(R4), F9
-	FMOVQ 1088(R4), F10
-	FMOVQ 128(R4), F11
-	FMOVQ 288(R4), F12
-	FMOVQ 448(R4), F13
-	FMOVQ 608(R4), F14
-	FMOVQ 768(R4), F15
-	FMOVQ 928(R4), F16
-	FMOVQ 1088(R4), F17
-	FMOVQ 0(R4), F18
-	FMOVQ 0(R10), F20
-	FMOVQ 16(R10), F26
-	FMOVQ 0(R11), F21
-	FMOVQ 16(R11), F27
-	VZIP1 V26.D2, V20.D2, V22.D2
-	VZIP2 V26.D2, V20.D2, V24.D2
-	VZIP1 V27.D2, V21.D2, V23.D2
-	VZIP2 V27.D2, V21.D2, V25.D2
-	VAND V0.B16, V22.B16, V20.B16
-	WORD $0x4e781c1a // bic v26.16b, v0.16b, v24.16b
-	VAND V1.B16, V22.B16, V22.B16
-	WORD $0x4e781c38 // bic v24.16b, v1.16b, v24.16b
-	VAND V0.B16, V23.B16, V21.B16
-	WORD $0x4e791c1b // bic v27.16b, v0.16b, v25.16b
-	VAND V1.B16, V23.B16, V23.B16
-	WORD $0x4e791c39 // bic v25.16b, v1.16b, v25.16b
-	VADD V26.B16, V20.B16, V20.B16
-	WORD $0x6e3806d6 // uhadd v22.16b, v22.16b, v24.16b
-	VADD V27.B16, V21.B16, V21.B16
-	WORD $0x6e3906f7 // uhadd v23.16b, v23.16b, v25.16b
-	VAND V2.B16, V20.B16, V24.B16
-	VAND V2.B16, V21.B16, V25.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 160(R4), F19
-	WORD $0x4e929704 // sdot v4.4s, v24.16b, v18.16b
-	WORD $0x4e92972b // sdot v11.4s, v25.16b, v18.16b
-	FMOVQ 320(R4), F18
-	WORD $0x4e939705 // sdot v5.4s, v24.16b, v19.16b
-	WORD $0x4e93972c // sdot v12.4s, v25.16b, v19.16b
-	FMOVQ 480(R4), F19
-	WORD $0x4e929706 // sdot v6.4s, v24.16b, v18.16b
-	WORD $0x4e92972d // sdot v13.4s, v25.16b, v18.16b
-	FMOVQ 640(R4), F18
-	WORD $0x4e939707 // sdot v7.4s, v24.16b, v19.16b
-	WORD $0x4e93972e // sdot v14.4s, v25.16b, v19.16b
-	FMOVQ 800(R4), F19
-	WORD $0x4e929708 // sdot v8.4s, v24.16b, v18.16b
-	WORD $0x4e92972f // sdot v15.4s, v25.16b, v18.16b
-	FMOVQ 960(R4), F18
-	WORD $0x4e939709 // sdot v9.4s, v24.16b, v19.16b
-	WORD $0x4e939730 // sdot v16.4s, v25.16b, v19.16b
-	FMOVQ 16(R4), F19
-	WORD $0x4e92970a // sdot v10.4s, v24.16b, v18.16b
-	WORD $0x4e929731 // sdot v17.4s, v25.16b, v18.16b
-	VAND V2.B16, V22.B16, V24.B16
-	VAND V2.B16, V23.B16, V25.B16
-	VUSHR $2, V22.B16, V22.B16
-	VUSHR $2, V23.B16, V23.B16
-	FMOVQ 176(R4), F18
-	WORD $0x4e939704 // sdot v4.4s, v24.16b, v19.16b
-	WORD $0x4e93972b // sdot v11.4s, v25.16b, v19.16b
-	FMOVQ 336(R4), F19
-	WORD $0x4e929705 // sdot v5.4s, v24.16b, v18.16b
-	WORD $0x4e92972c // sdot v12.4s, v25.16b, v18.16b
-	FMOVQ 496(R4), F18
-	WORD $0x4e939706 // sdot v6.4s, v24.16b, v19.16b
-	WORD $0x4e93972d // sdot v13.4s, v25.16b, v19.16b
-	FMOVQ 656(R4), F19
-	WORD $0x4e929707 // sdot v7.4s, v24.16b, v18.16b
-	WORD $0x4e92972e // sdot v14.4s, v25.16b, v18.16b
-	FMOVQ 816(R4), F18
-	WORD $0x4e939708 // sdot v8.4s, v24.16b, v19.16b
-	WORD $0x4e93972f // sdot v15.4s, v25.16b, v19.16b
-	FMOVQ 976(R4), F19
-	WORD $0x4e929709 // sdot v9.4s, v24.16b, v18.16b
-	WORD $0x4e929730 // sdot v16.4s, v25.16b, v18.16b
-	FMOVQ 32(R4), F18
-	WORD $0x4e93970a // sdot v10.4s, v24.16b, v19.16b
-	WORD $0x4e939731 // sdot v17.4s, v25.16b, v19.16b
-	VAND V2.B16, V20.B16, V24.B16
-	VAND V2.B16, V21.B16, V25.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 192(R4), F19
-	WORD $0x4e929704 // sdot v4.4s, v24.16b, v18.16b
-	WORD $0x4e92972b // sdot v11.4s, v25.16b, v18.16b
-	FMOVQ 352(R4), F18
-	WORD $0x4e939705 // sdot v5.4s, v24.16b, v19.16b
-	WORD $0x4e93972c // sdot v12.4s, v25.16b, v19.16b
-	FMOVQ 512(R4), F19
-	WORD $0x4e929706 // sdot v6.4s, v24.16b, v18.16b
-	WORD $0x4e92972d // sdot v13.4s, v25.16b, v18.16b
-	FMOVQ 672(R4), F18
-	WORD $0x4e939707 // sdot v7.4s, v24.16b, v19.16b
-	WORD $0x4e93972e // sdot v14.4s, v25.16b, v19.16b
-	FMOVQ 832(R4), F19
-	WORD $0x4e929708 // sdot v8.4s, v24.16b, v18.16b
-	WORD $0x4e92972f // sdot v15.4s, v25.16b, v18.16b
-	FMOVQ 992(R4), F18
-	WORD $0x4e939709 // sdot v9.4s, v24.16b, v19.16b
-	WORD $0x4e939730 // sdot v16.4s, v25.16b, v19.16b
-	FMOVQ 48(R4), F19
-	WORD $0x4e92970a // sdot v10.4s, v24.16b, v18.16b
-	WORD $0x4e929731 // sdot v17.4s, v25.16b, v18.16b
-	VAND V2.B16, V22.B16, V24.B16
-	VAND V2.B16, V23.B16, V25.B16
-	VUSHR $2, V22.B16, V22.B16
-	VUSHR $2, V23.B16, V23.B16
-	FMOVQ 208(R4), F18
-	WORD $0x4e939704 // sdot v4.4s, v24.16b, v19.16b
-	WORD $0x4e93972b // sdot v11.4s, v25.16b, v19.16b
-	FMOVQ 368(R4), F19
-	WORD $0x4e929705 // sdot v5.4s, v24.16b, v18.16b
-	WORD $0x4e92972c // sdot v12.4s, v25.16b, v18.16b
-	FMOVQ 528(R4), F18
-	WORD $0x4e939706 // sdot v6.4s, v24.16b, v19.16b
-	WORD $0x4e93972d // sdot v13.4s, v25.16b, v19.16b
-	FMOVQ 688(R4), F19
-	WORD $0x4e929707 // sdot v7.4s, v24.16b, v18.16b
-	WORD $0x4e92972e // sdot v14.4s, v25.16b, v18.16b
-	FMOVQ 848(R4), F18
-	WORD $0x4e939708 // sdot v8.4s, v24.16b, v19.16b
-	WORD $0x4e93972f // sdot v15.4s, v25.16b, v19.16b
-	FMOVQ 1008(R4), F19
-	WORD $0x4e929709 // sdot v9.4s, v24.16b, v18.16b
-	WORD $0x4e929730 // sdot v16.4s, v25.16b, v18.16b
-	FMOVQ 64(R4), F18
-	WORD $0x4e93970a // sdot v10.4s, v24.16b, v19.16b
-	WORD $0x4e939731 // sdot v17.4s, v25.16b, v19.16b
-	VAND V2.B16, V20.B16, V24.B16
-	VAND V2.B16, V21.B16, V25.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 224(R4), F19
-	WORD $0x4e929704 // sdot v4.4s, v24.16b, v18.16b
-	WORD $0x4e92972b // sdot v11.4s, v25.16b, v18.16b
-	FMOVQ 384(R4), F18
-	WORD $0x4e939705 // sdot v5.4s, v24.16b, v19.16b
-	WORD $0x4e93972c // sdot v12.4s, v25.16b, v19.16b
-	FMOVQ 544(R4), F19
-	WORD $0x4e929706 // sdot v6.4s, v24.16b, v18.16b
-	WORD $0x4e92972d // sdot v13.4s, v25.16b, v18.16b
-	FMOVQ 704(R4), F18
-	WORD $0x4e939707 // sdot v7.4s, v24.16b, v19.16b
-	WORD $0x4e93972e // sdot v14.4s, v25.16b, v19.16b
-	FMOVQ 864(R4), F19
-	WORD $0x4e929708 // sdot v8.4s, v24.16b, v18.16b
-	WORD $0x4e92972f // sdot v15.4s, v25.16b, v18.16b
-	FMOVQ 1024(R4), F18
-	WORD $0x4e939709 // sdot v9.4s, v24.16b, v19.16b
-	WORD $0x4e939730 // sdot v16.4s, v25.16b, v19.16b
-	FMOVQ 80(R4), F19
-	WORD $0x4e92970a // sdot v10.4s, v24.16b, v18.16b
-	WORD $0x4e929731 // sdot v17.4s, v25.16b, v18.16b
-	VAND V2.B16, V22.B16, V24.B16
-	VAND V2.B16, V23.B16, V25.B16
-	VUSHR $2, V22.B16, V22.B16
-	VUSHR $2, V23.B16, V23.B16
-	FMOVQ 240(R4), F18
-	WORD $0x4e939704 // sdot v4.4s, v24.16b, v19.16b
-	WORD $0x4e93972b // sdot v11.4s, v25.16b, v19.16b
-	FMOVQ 400(R4), F19
-	WORD $0x4e929705 // sdot v5.4s, v24.16b, v18.16b
-	WORD $0x4e92972c // sdot v12.4s, v25.16b, v18.16b
-	FMOVQ 560(R4), F18
-	WORD $0x4e939706 // sdot v6.4s, v24.16b, v19.16b
-	WORD $0x4e93972d // sdot v13.4s, v25.16b, v19.16b
-	FMOVQ 720(R4), F19
-	WORD $0x4e929707 // sdot v7.4s, v24.16b, v18.16b
-	WORD $0x4e92972e // sdot v14.4s, v25.16b, v18.16b
-	FMOVQ 880(R4), F18
-	WORD $0x4e939708 // sdot v8.4s, v24.16b, v19.16b
-	WORD $0x4e93972f // sdot v15.4s, v25.16b, v19.16b
-	FMOVQ 1040(R4), F19
-	WORD $0x4e929709 // sdot v9.4s, v24.16b, v18.16b
-	WORD $0x4e929730 // sdot v16.4s, v25.16b, v18.16b
-	FMOVQ 96(R4), F18
-	WORD $0x4e93970a // sdot v10.4s, v24.16b, v19.16b
-	WORD $0x4e939731 // sdot v17.4s, v25.16b, v19.16b
-	FMOVQ 256(R4), F19
-	WORD $0x4e929684 // sdot v4.4s, v20.16b, v18.16b
-	WORD $0x4e9296ab // sdot v11.4s, v21.16b, v18.16b
-	FMOVQ 416(R4), F18
-	WORD $0x4e939685 // sdot v5.4s, v20.16b, v19.16b
-	WORD $0x4e9396ac // sdot v12.4s, v21.16b, v19.16b
-	FMOVQ 576(R4), F19
-	WORD $0x4e929686 // sdot v6.4s, v20.16b, v18.16b
-	WORD $0x4e9296ad // sdot v13.4s, v21.16b, v18.16b
-	FMOVQ 736(R4), F18
-	WORD $0x4e939687 // sdot v7.4s, v20.16b, v19.16b
-	WORD $0x4e9396ae // sdot v14.4s, v21.16b, v19.16b
-	FMOVQ 896(R4), F19
-	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
-	WORD $0x4e9296af // sdot v15.4s, v21.16b, v18.16b
-	FMOVQ 1056(R4), F18
-	WORD $0x4e939689 // sdot v9.4s, v20.16b, v19.16b
-	WORD $0x4e9396b0 // sdot v16.4s, v21.16b, v19.16b
-	FMOVQ 112(R4), F19
-	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
-	WORD $0x4e9296b1 // sdot v17.4s, v21.16b, v18.16b
-	FMOVQ 272(R4), F18
-	WORD $0x4e9396c4 // sdot v4.4s, v22.16b, v19.16b
-	WORD $0x4e9396eb // sdot v11.4s, v23.16b, v19.16b
-	FMOVQ 432(R4), F19
-	WORD $0x4e9296c5 // sdot v5.4s, v22.16b, v18.16b
-	WORD $0x4e9296ec // sdot v12.4s, v23.16b, v18.16b
-	FMOVQ 592(R4), F18
-	WORD $0x4e9396c6 // sdot v6.4s, v22.16b, v19.16b
-	WORD $0x4e9396ed // sdot v13.4s, v23.16b, v19.16b
-	FMOVQ 752(R4), F19
-	WORD $0x4e9296c7 // sdot v7.4s, v22.16b, v18.16b
-	WORD $0x4e9296ee // sdot v14.4s, v23.16b, v18.16b
-	FMOVQ 912(R4), F18
-	WORD $0x4e9396c8 // sdot v8.4s, v22.16b, v19.16b
-	WORD $0x4e9396ef // sdot v15.4s, v23.16b, v19.16b
-	FMOVQ 1072(R4), F19
-	WORD $0x4e9296c9 // sdot v9.4s, v22.16b, v18.16b
-	WORD $0x4e9296f0 // sdot v16.4s, v23.16b, v18.16b
-	WORD $0x4e9396ca // sdot v10.4s, v22.16b, v19.16b
-	WORD $0x4e9396f1 // sdot v17.4s, v23.16b, v19.16b
-	FMOVQ 0(R7), F18
-	WORD $0x4e030252 // tbl v18.16b, { v18.16b }, v3.16b
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F10
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	FMOVQ 128(R4), F8
+	FMOVQ 288(R4), F9
+	FMOVQ 448(R4), F10
+	FMOVQ 608(R4), F11
+	FMOVQ 768(R4), F12
+	FMOVQ 928(R4), F13
+	FMOVQ 1088(R4), F14
+	FMOVQ 128(R4), F15
+	FMOVQ 288(R4), F16
+	FMOVQ 448(R4), F17
+	FMOVQ 608(R4), F18
+	FMOVQ 768(R4), F19
+	FMOVQ 928(R4), F20
+	FMOVQ 1088(R4), F21
+	FMOVQ 0(R4), F22
+	VAND V2.B16, V4.B16, V24.B16
+	VAND V2.B16, V5.B16, V25.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 160(R4), F23
+	WORD $0x4e969708 // sdot v8.4s, v24.16b, v22.16b
+	WORD $0x4e96972f // sdot v15.4s, v25.16b, v22.16b
+	FMOVQ 320(R4), F22
+	WORD $0x4e979709 // sdot v9.4s, v24.16b, v23.16b
+	WORD $0x4e979730 // sdot v16.4s, v25.16b, v23.16b
+	FMOVQ 480(R4), F23
+	WORD $0x4e96970a // sdot v10.4s, v24.16b, v22.16b
+	WORD $0x4e969731 // sdot v17.4s, v25.16b, v22.16b
+	FMOVQ 640(R4), F22
+	WORD $0x4e97970b // sdot v11.4s, v24.16b, v23.16b
+	WORD $0x4e979732 // sdot v18.4s, v25.16b, v23.16b
+	FMOVQ 800(R4), F23
+	WORD $0x4e96970c // sdot v12.4s, v24.16b, v22.16b
+	WORD $0x4e969733 // sdot v19.4s, v25.16b, v22.16b
+	FMOVQ 960(R4), F22
+	WORD $0x4e97970d // sdot v13.4s, v24.16b, v23.16b
+	WORD $0x4e979734 // sdot v20.4s, v25.16b, v23.16b
+	FMOVQ 16(R4), F23
+	WORD $0x4e96970e // sdot v14.4s, v24.16b, v22.16b
+	WORD $0x4e969735 // sdot v21.4s, v25.16b, v22.16b
+	VAND V2.B16, V6.B16, V24.B16
+	VAND V2.B16, V7.B16, V25.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 176(R4), F22
+	WORD $0x4e979708 // sdot v8.4s, v24.16b, v23.16b
+	WORD $0x4e97972f // sdot v15.4s, v25.16b, v23.16b
+	FMOVQ 336(R4), F23
+	WORD $0x4e969709 // sdot v9.4s, v24.16b, v22.16b
+	WORD $0x4e969730 // sdot v16.4s, v25.16b, v22.16b
+	FMOVQ 496(R4), F22
+	WORD $0x4e97970a // sdot v10.4s, v24.16b, v23.16b
+	WORD $0x4e979731 // sdot v17.4s, v25.16b, v23.16b
+	FMOVQ 656(R4), F23
+	WORD $0x4e96970b // sdot v11.4s, v24.16b, v22.16b
+	WORD $0x4e969732 // sdot v18.4s, v25.16b, v22.16b
+	FMOVQ 816(R4), F22
+	WORD $0x4e97970c // sdot v12.4s, v24.16b, v23.16b
+	WORD $0x4e979733 // sdot v19.4s, v25.16b, v23.16b
+	FMOVQ 976(R4), F23
+	WORD $0x4e96970d // sdot v13.4s, v24.16b, v22.16b
+	WORD $0x4e969734 // sdot v20.4s, v25.16b, v22.16b
+	FMOVQ 32(R4), F22
+	WORD $0x4e97970e // sdot v14.4s, v24.16b, v23.16b
+	WORD $0x4e979735 // sdot v21.4s, v25.16b, v23.16b
+	VAND V2.B16, V4.B16, V24.B16
+	VAND V2.B16, V5.B16, V25.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 192(R4), F23
+	WORD $0x4e969708 // sdot v8.4s, v24.16b, v22.16b
+	WORD $0x4e96972f // sdot v15.4s, v25.16b, v22.16b
+	FMOVQ 352(R4), F22
+	WORD $0x4e979709 // sdot v9.4s, v24.16b, v23.16b
+	WORD $0x4e979730 // sdot v16.4s, v25.16b, v23.16b
+	FMOVQ 512(R4), F23
+	WORD $0x4e96970a // sdot v10.4s, v24.16b, v22.16b
+	WORD $0x4e969731 // sdot v17.4s, v25.16b, v22.16b
+	FMOVQ 672(R4), F22
+	WORD $0x4e97970b // sdot v11.4s, v24.16b, v23.16b
+	WORD $0x4e979732 // sdot v18.4s, v25.16b, v23.16b
+	FMOVQ 832(R4), F23
+	WORD $0x4e96970c // sdot v12.4s, v24.16b, v22.16b
+	WORD $0x4e969733 // sdot v19.4s, v25.16b, v22.16b
+	FMOVQ 992(R4), F22
+	WORD $0x4e97970d // sdot v13.4s, v24.16b, v23.16b
+	WORD $0x4e979734 // sdot v20.4s, v25.16b, v23.16b
+	FMOVQ 48(R4), F23
+	WORD $0x4e96970e // sdot v14.4s, v24.16b, v22.16b
+	WORD $0x4e969735 // sdot v21.4s, v25.16b, v22.16b
+	VAND V2.B16, V6.B16, V24.B16
+	VAND V2.B16, V7.B16, V25.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 208(R4), F22
+	WORD $0x4e979708 // sdot v8.4s, v24.16b, v23.16b
+	WORD $0x4e97972f // sdot v15.4s, v25.16b, v23.16b
+	FMOVQ 368(R4), F23
+	WORD $0x4e969709 // sdot v9.4s, v24.16b, v22.16b
+	WORD $0x4e969730 // sdot v16.4s, v25.16b, v22.16b
+	FMOVQ 528(R4), F22
+	WORD $0x4e97970a // sdot v10.4s, v24.16b, v23.16b
+	WORD $0x4e979731 // sdot v17.4s, v25.16b, v23.16b
+	FMOVQ 688(R4), F23
+	WORD $0x4e96970b // sdot v11.4s, v24.16b, v22.16b
+	WORD $0x4e969732 // sdot v18.4s, v25.16b, v22.16b
+	FMOVQ 848(R4), F22
+	WORD $0x4e97970c // sdot v12.4s, v24.16b, v23.16b
+	WORD $0x4e979733 // sdot v19.4s, v25.16b, v23.16b
+	FMOVQ 1008(R4), F23
+	WORD $0x4e96970d // sdot v13.4s, v24.16b, v22.16b
+	WORD $0x4e969734 // sdot v20.4s, v25.16b, v22.16b
+	FMOVQ 64(R4), F22
+	WORD $0x4e97970e // sdot v14.4s, v24.16b, v23.16b
+	WORD $0x4e979735 // sdot v21.4s, v25.16b, v23.16b
+	VAND V2.B16, V4.B16, V24.B16
+	VAND V2.B16, V5.B16, V25.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 224(R4), F23
+	WORD $0x4e969708 // sdot v8.4s, v24.16b, v22.16b
+	WORD $0x4e96972f // sdot v15.4s, v25.16b, v22.16b
+	FMOVQ 384(R4), F22
+	WORD $0x4e979709 // sdot v9.4s, v24.16b, v23.16b
+	WORD $0x4e979730 // sdot v16.4s, v25.16b, v23.16b
+	FMOVQ 544(R4), F23
+	WORD $0x4e96970a // sdot v10.4s, v24.16b, v22.16b
+	WORD $0x4e969731 // sdot v17.4s, v25.16b, v22.16b
+	FMOVQ 704(R4), F22
+	WORD $0x4e97970b // sdot v11.4s, v24.16b, v23.16b
+	WORD $0x4e979732 // sdot v18.4s, v25.16b, v23.16b
+	FMOVQ 864(R4), F23
+	WORD $0x4e96970c // sdot v12.4s, v24.16b, v22.16b
+	WORD $0x4e969733 // sdot v19.4s, v25.16b, v22.16b
+	FMOVQ 1024(R4), F22
+	WORD $0x4e97970d // sdot v13.4s, v24.16b, v23.16b
+	WORD $0x4e979734 // sdot v20.4s, v25.16b, v23.16b
+	FMOVQ 80(R4), F23
+	WORD $0x4e96970e // sdot v14.4s, v24.16b, v22.16b
+	WORD $0x4e969735 // sdot v21.4s, v25.16b, v22.16b
+	VAND V2.B16, V6.B16, V24.B16
+	VAND V2.B16, V7.B16, V25.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 240(R4), F22
+	WORD $0x4e979708 // sdot v8.4s, v24.16b, v23.16b
+	WORD $0x4e97972f // sdot v15.4s, v25.16b, v23.16b
+	FMOVQ 400(R4), F23
+	WORD $0x4e969709 // sdot v9.4s, v24.16b, v22.16b
+	WORD $0x4e969730 // sdot v16.4s, v25.16b, v22.16b
+	FMOVQ 560(R4), F22
+	WORD $0x4e97970a // sdot v10.4s, v24.16b, v23.16b
+	WORD $0x4e979731 // sdot v17.4s, v25.16b, v23.16b
+	FMOVQ 720(R4), F23
+	WORD $0x4e96970b // sdot v11.4s, v24.16b, v22.16b
+	WORD $0x4e969732 // sdot v18.4s, v25.16b, v22.16b
+	FMOVQ 880(R4), F22
+	WORD $0x4e97970c // sdot v12.4s, v24.16b, v23.16b
+	WORD $0x4e979733 // sdot v19.4s, v25.16b, v23.16b
+	FMOVQ 1040(R4), F23
+	WORD $0x4e96970d // sdot v13.4s, v24.16b, v22.16b
+	WORD $0x4e969734 // sdot v20.4s, v25.16b, v22.16b
+	FMOVQ 96(R4), F22
+	WORD $0x4e97970e // sdot v14.4s, v24.16b, v23.16b
+	WORD $0x4e979735 // sdot v21.4s, v25.16b, v23.16b
+	FMOVQ 256(R4), F23
+	WORD $0x4e969488 // sdot v8.4s, v4.16b, v22.16b
+	WORD $0x4e9694af // sdot v15.4s, v5.16b, v22.16b
+	FMOVQ 416(R4), F22
+	WORD $0x4e979489 // sdot v9.4s, v4.16b, v23.16b
+	WORD $0x4e9794b0 // sdot v16.4s, v5.16b, v23.16b
+	FMOVQ 576(R4), F23
+	WORD $0x4e96948a // sdot v10.4s, v4.16b, v22.16b
+	WORD $0x4e9694b1 // sdot v17.4s, v5.16b, v22.16b
+	FMOVQ 736(R4), F22
+	WORD $0x4e97948b // sdot v11.4s, v4.16b, v23.16b
+	WORD $0x4e9794b2 // sdot v18.4s, v5.16b, v23.16b
+	FMOVQ 896(R4), F23
+	WORD $0x4e96948c // sdot v12.4s, v4.16b, v22.16b
+	WORD $0x4e9694b3 // sdot v19.4s, v5.16b, v22.16b
+	FMOVQ 1056(R4), F22
+	WORD $0x4e97948d // sdot v13.4s, v4.16b, v23.16b
+	WORD $0x4e9794b4 // sdot v20.4s, v5.16b, v23.16b
+	FMOVQ 112(R4), F23
+	WORD $0x4e96948e // sdot v14.4s, v4.16b, v22.16b
+	WORD $0x4e9694b5 // sdot v21.4s, v5.16b, v22.16b
+	FMOVQ 272(R4), F22
+	WORD $0x4e9794c8 // sdot v8.4s, v6.16b, v23.16b
+	WORD $0x4e9794ef // sdot v15.4s, v7.16b, v23.16b
+	FMOVQ 432(R4), F23
+	WORD $0x4e9694c9 // sdot v9.4s, v6.16b, v22.16b
+	WORD $0x4e9694f0 // sdot v16.4s, v7.16b, v22.16b
+	FMOVQ 592(R4), F22
+	WORD $0x4e9794ca // sdot v10.4s, v6.16b, v23.16b
+	WORD $0x4e9794f1 // sdot v17.4s, v7.16b, v23.16b
+	FMOVQ 752(R4), F23
+	WORD $0x4e9694cb // sdot v11.4s, v6.16b, v22.16b
+	WORD $0x4e9694f2 // sdot v18.4s, v7.16b, v22.16b
+	FMOVQ 912(R4), F22
+	WORD $0x4e9794cc // sdot v12.4s, v6.16b, v23.16b
+	WORD $0x4e9794f3 // sdot v19.4s, v7.16b, v23.16b
+	FMOVQ 1072(R4), F23
+	WORD $0x4e9694cd // sdot v13.4s, v6.16b, v22.16b
+	WORD $0x4e9694f4 // sdot v20.4s, v7.16b, v22.16b
+	WORD $0x4e9794ce // sdot v14.4s, v6.16b, v23.16b
+	WORD $0x4e9794f5 // sdot v21.4s, v7.16b, v23.16b
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
-	FMOVQ 0(R7), F19
-	WORD $0x4e030273 // tbl v19.16b, { v19.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	FMOVQ 144(R4), F20
-	FMOVQ 304(R4), F21
-	FMOVQ 464(R4), F22
-	FMOVQ 624(R4), F23
-	WORD $0x6e34de54 // fmul v20.4s, v18.4s, v20.4s
-	WORD $0x6e35de55 // fmul v21.4s, v18.4s, v21.4s
-	WORD $0x6e36de56 // fmul v22.4s, v18.4s, v22.4s
-	WORD $0x6e37de57 // fmul v23.4s, v18.4s, v23.4s
-	WORD $0x6e34dc84 // fmul v4.4s, v4.4s, v20.4s
-	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
-	WORD $0x6e36dcc6 // fmul v6.4s, v6.4s, v22.4s
-	WORD $0x6e37dce7 // fmul v7.4s, v7.4s, v23.4s
-	FMOVQ 0(R8), F20
-	FMOVQ 64(R8), F21
-	FMOVQ 128(R8), F22
-	FMOVQ 192(R8), F23
-	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
-	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
-	WORD $0x4e36d4c6 // fadd v6.4s, v6.4s, v22.4s
-	WORD $0x4e37d4e7 // fadd v7.4s, v7.4s, v23.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F5, 64(R8)
-	FMOVQ F6, 128(R8)
-	FMOVQ F7, 192(R8)
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 784(R4), F20
-	FMOVQ 944(R4), F21
-	FMOVQ 1104(R4), F22
-	FMOVQ 144(R4), F23
-	WORD $0x6e34de54 // fmul v20.4s, v18.4s, v20.4s
-	WORD $0x6e35de55 // fmul v21.4s, v18.4s, v21.4s
-	WORD $0x6e36de56 // fmul v22.4s, v18.4s, v22.4s
-	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
-	WORD $0x6e34dd08 // fmul v8.4s, v8.4s, v20.4s
-	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
+	FMOVQ 464(R4), F22
+	FMOVQ 624(R4), F23
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e36dc96 // fmul v22.4s, v4.4s, v22.4s
+	WORD $0x6e37dc97 // fmul v23.4s, v4.4s, v23.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
 	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
 	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
-	FMOVQ 256(R8), F20
-	FMOVQ 320(R8), F21
-	FMOVQ 384(R8), F22
-	FMOVQ 448(R8), F23
-	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
-	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
+	FMOVQ 0(R8), F6
+	FMOVQ 64(R8), F7
+	FMOVQ 128(R8), F22
+	FMOVQ 192(R8), F23
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
 	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
 	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
-	FMOVQ F8, 256(R8)
-	FMOVQ F9, 320(R8)
-	FMOVQ F10, 384(R8)
-	FMOVQ F11, 448(R8)
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 64(R8)
+	FMOVQ F10, 128(R8)
+	FMOVQ F11, 192(R8)
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	FMOVQ 304(R4), F20
-	FMOVQ 464(R4), F21
-	FMOVQ 624(R4), F22
-	FMOVQ 784(R4), F23
-	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
-	WORD $0x6e35de75 // fmul v21.4s, v19.4s, v21.4s
-	WORD $0x6e36de76 // fmul v22.4s, v19.4s, v22.4s
-	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
-	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
-	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	FMOVQ 784(R4), F6
+	FMOVQ 944(R4), F7
+	FMOVQ 1104(R4), F22
+	FMOVQ 144(R4), F23
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e36dc96 // fmul v22.4s, v4.4s, v22.4s
+	WORD $0x6e37dcb7 // fmul v23.4s, v5.4s, v23.4s
+	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
 	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
 	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
-	FMOVQ 512(R8), F20
-	FMOVQ 576(R8), F21
-	FMOVQ 640(R8), F22
-	FMOVQ 704(R8), F23
-	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
-	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
+	FMOVQ 256(R8), F6
+	FMOVQ 320(R8), F7
+	FMOVQ 384(R8), F22
+	FMOVQ 448(R8), F23
+	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
+	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
 	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
-	FMOVQ F12, 512(R8)
-	FMOVQ F13, 576(R8)
-	FMOVQ F14, 640(R8)
-	FMOVQ F15, 704(R8)
+	FMOVQ F12, 256(R8)
+	FMOVQ F13, 320(R8)
+	FMOVQ F14, 384(R8)
+	FMOVQ F15, 448(R8)
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	FMOVQ 944(R4), F20
-	FMOVQ 1104(R4), F21
-	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
-	WORD $0x6e35de75 // fmul v21.4s, v19.4s, v21.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	FMOVQ 768(R8), F20
-	FMOVQ 832(R8), F21
-	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
-	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
-	FMOVQ F16, 768(R8)
-	FMOVQ F17, 832(R8)
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F7
+	FMOVQ 624(R4), F22
+	FMOVQ 784(R4), F23
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e36dcb6 // fmul v22.4s, v5.4s, v22.4s
+	WORD $0x6e37dcb7 // fmul v23.4s, v5.4s, v23.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e27de31 // fmul v17.4s, v17.4s, v7.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	FMOVQ 512(R8), F6
+	FMOVQ 576(R8), F7
+	FMOVQ 640(R8), F22
+	FMOVQ 704(R8), F23
+	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
+	WORD $0x4e27d631 // fadd v17.4s, v17.4s, v7.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	FMOVQ F16, 512(R8)
+	FMOVQ F17, 576(R8)
+	FMOVQ F18, 640(R8)
+	FMOVQ F19, 704(R8)
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	FMOVQ 944(R4), F6
+	FMOVQ 1104(R4), F7
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e27deb5 // fmul v21.4s, v21.4s, v7.4s
+	FMOVQ 768(R8), F6
+	FMOVQ 832(R8), F7
+	WORD $0x4e26d694 // fadd v20.4s, v20.4s, v6.4s
+	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	FMOVQ F20, 768(R8)
+	FMOVQ F21, 832(R8)
 	ADD $32, R10
 	ADD $1120, R4
 	ADD $32, R5
@@ -7567,296 +7650,296 @@ loop28:
 	MOVD R10, R11
 	MOVD stride+24(FP), R16
 	ADD R16, R11
-	FMOVQ 128(R4), F4
-	FMOVQ 288(R4), F5
-	FMOVQ 448(R4), F6
-	FMOVQ 608(R4), F7
-	FMOVQ 768(R4), F8
-	FMOVQ 928(R4), F9
-	FMOVQ 128(R4), F10
-	FMOVQ 288(R4), F11
-	FMOVQ 448(R4), F12
-	FMOVQ 608(R4), F13
-	FMOVQ 768(R4), F14
-	FMOVQ 928(R4), F15
-	FMOVQ 0(R4), F16
-	FMOVQ 0(R10), F18
-	FMOVQ 16(R10), F24
-	FMOVQ 0(R11), F19
-	FMOVQ 16(R11), F25
-	VZIP1 V24.D2, V18.D2, V20.D2
-	VZIP2 V24.D2, V18.D2, V22.D2
-	VZIP1 V25.D2, V19.D2, V21.D2
-	VZIP2 V25.D2, V19.D2, V23.D2
-	VAND V0.B16, V20.B16, V18.B16
-	WORD $0x4e761c18 // bic v24.16b, v0.16b, v22.16b
-	VAND V1.B16, V20.B16, V20.B16
-	WORD $0x4e761c36 // bic v22.16b, v1.16b, v22.16b
-	VAND V0.B16, V21.B16, V19.B16
-	WORD $0x4e771c19 // bic v25.16b, v0.16b, v23.16b
-	VAND V1.B16, V21.B16, V21.B16
-	WORD $0x4e771c37 // bic v23.16b, v1.16b, v23.16b
-	VADD V24.B16, V18.B16, V18.B16
-	WORD $0x6e360694 // uhadd v20.16b, v20.16b, v22.16b
-	VADD V25.B16, V19.B16, V19.B16
-	WORD $0x6e3706b5 // uhadd v21.16b, v21.16b, v23.16b
-	VAND V2.B16, V18.B16, V22.B16
-	VAND V2.B16, V19.B16, V23.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 160(R4), F17
-	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
-	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
-	FMOVQ 320(R4), F16
-	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
-	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
-	FMOVQ 480(R4), F17
-	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
-	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
-	FMOVQ 640(R4), F16
-	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
-	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
-	FMOVQ 800(R4), F17
-	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
-	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
-	FMOVQ 16(R4), F16
-	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
-	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
-	VAND V2.B16, V20.B16, V22.B16
-	VAND V2.B16, V21.B16, V23.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 176(R4), F17
-	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
-	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
-	FMOVQ 336(R4), F16
-	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
-	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
-	FMOVQ 496(R4), F17
-	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
-	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
-	FMOVQ 656(R4), F16
-	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
-	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
-	FMOVQ 816(R4), F17
-	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
-	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
-	FMOVQ 32(R4), F16
-	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
-	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
-	VAND V2.B16, V18.B16, V22.B16
-	VAND V2.B16, V19.B16, V23.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 192(R4), F17
-	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
-	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
-	FMOVQ 352(R4), F16
-	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
-	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
-	FMOVQ 512(R4), F17
-	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
-	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
-	FMOVQ 672(R4), F16
-	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
-	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
-	FMOVQ 832(R4), F17
-	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
-	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
-	FMOVQ 48(R4), F16
-	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
-	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
-	VAND V2.B16, V20.B16, V22.B16
-	VAND V2.B16, V21.B16, V23.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 208(R4), F17
-	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
-	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
-	FMOVQ 368(R4), F16
-	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
-	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
-	FMOVQ 528(R4), F17
-	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
-	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
-	FMOVQ 688(R4), F16
-	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
-	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
-	FMOVQ 848(R4), F17
-	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
-	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
-	FMOVQ 64(R4), F16
-	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
-	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
-	VAND V2.B16, V18.B16, V22.B16
-	VAND V2.B16, V19.B16, V23.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 224(R4), F17
-	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
-	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
-	FMOVQ 384(R4), F16
-	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
-	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
-	FMOVQ 544(R4), F17
-	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
-	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
-	FMOVQ 704(R4), F16
-	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
-	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
-	FMOVQ 864(R4), F17
-	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
-	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
-	FMOVQ 80(R4), F16
-	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
-	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
-	VAND V2.B16, V20.B16, V22.B16
-	VAND V2.B16, V21.B16, V23.B16
-	VUSHR $2, V20.B16, V20.B16
-	VUSHR $2, V21.B16, V21.B16
-	FMOVQ 240(R4), F17
-	WORD $0x4e9096c4 // sdot v4.4s, v22.16b, v16.16b
-	WORD $0x4e9096ea // sdot v10.4s, v23.16b, v16.16b
-	FMOVQ 400(R4), F16
-	WORD $0x4e9196c5 // sdot v5.4s, v22.16b, v17.16b
-	WORD $0x4e9196eb // sdot v11.4s, v23.16b, v17.16b
-	FMOVQ 560(R4), F17
-	WORD $0x4e9096c6 // sdot v6.4s, v22.16b, v16.16b
-	WORD $0x4e9096ec // sdot v12.4s, v23.16b, v16.16b
-	FMOVQ 720(R4), F16
-	WORD $0x4e9196c7 // sdot v7.4s, v22.16b, v17.16b
-	WORD $0x4e9196ed // sdot v13.4s, v23.16b, v17.16b
-	FMOVQ 880(R4), F17
-	WORD $0x4e9096c8 // sdot v8.4s, v22.16b, v16.16b
-	WORD $0x4e9096ee // sdot v14.4s, v23.16b, v16.16b
-	FMOVQ 96(R4), F16
-	WORD $0x4e9196c9 // sdot v9.4s, v22.16b, v17.16b
-	WORD $0x4e9196ef // sdot v15.4s, v23.16b, v17.16b
-	FMOVQ 256(R4), F17
-	WORD $0x4e909644 // sdot v4.4s, v18.16b, v16.16b
-	WORD $0x4e90966a // sdot v10.4s, v19.16b, v16.16b
-	FMOVQ 416(R4), F16
-	WORD $0x4e919645 // sdot v5.4s, v18.16b, v17.16b
-	WORD $0x4e91966b // sdot v11.4s, v19.16b, v17.16b
-	FMOVQ 576(R4), F17
-	WORD $0x4e909646 // sdot v6.4s, v18.16b, v16.16b
-	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
-	FMOVQ 736(R4), F16
-	WORD $0x4e919647 // sdot v7.4s, v18.16b, v17.16b
-	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
-	FMOVQ 896(R4), F17
-	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
-	FMOVQ 112(R4), F16
-	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
-	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
-	FMOVQ 272(R4), F17
-	WORD $0x4e909684 // sdot v4.4s, v20.16b, v16.16b
-	WORD $0x4e9096aa // sdot v10.4s, v21.16b, v16.16b
-	FMOVQ 432(R4), F16
-	WORD $0x4e919685 // sdot v5.4s, v20.16b, v17.16b
-	WORD $0x4e9196ab // sdot v11.4s, v21.16b, v17.16b
-	FMOVQ 592(R4), F17
-	WORD $0x4e909686 // sdot v6.4s, v20.16b, v16.16b
-	WORD $0x4e9096ac // sdot v12.4s, v21.16b, v16.16b
-	FMOVQ 752(R4), F16
-	WORD $0x4e919687 // sdot v7.4s, v20.16b, v17.16b
-	WORD $0x4e9196ad // sdot v13.4s, v21.16b, v17.16b
-	FMOVQ 912(R4), F17
-	WORD $0x4e909688 // sdot v8.4s, v20.16b, v16.16b
-	WORD $0x4e9096ae // sdot v14.4s, v21.16b, v16.16b
-	WORD $0x4e919689 // sdot v9.4s, v20.16b, v17.16b
-	WORD $0x4e9196af // sdot v15.4s, v21.16b, v17.16b
-	FMOVQ 0(R7), F16
-	WORD $0x4e030210 // tbl v16.16b, { v16.16b }, v3.16b
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F10
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	FMOVQ 128(R4), F8
+	FMOVQ 288(R4), F9
+	FMOVQ 448(R4), F10
+	FMOVQ 608(R4), F11
+	FMOVQ 768(R4), F12
+	FMOVQ 928(R4), F13
+	FMOVQ 128(R4), F14
+	FMOVQ 288(R4), F15
+	FMOVQ 448(R4), F16
+	FMOVQ 608(R4), F17
+	FMOVQ 768(R4), F18
+	FMOVQ 928(R4), F19
+	FMOVQ 0(R4), F20
+	VAND V2.B16, V4.B16, V22.B16
+	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 160(R4), F21
+	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
+	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
+	FMOVQ 320(R4), F20
+	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
+	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
+	FMOVQ 480(R4), F21
+	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
+	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
+	FMOVQ 640(R4), F20
+	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
+	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
+	FMOVQ 800(R4), F21
+	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
+	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
+	FMOVQ 16(R4), F20
+	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
+	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 176(R4), F21
+	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
+	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
+	FMOVQ 336(R4), F20
+	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
+	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
+	FMOVQ 496(R4), F21
+	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
+	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
+	FMOVQ 656(R4), F20
+	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
+	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
+	FMOVQ 816(R4), F21
+	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
+	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
+	FMOVQ 32(R4), F20
+	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
+	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	VAND V2.B16, V4.B16, V22.B16
+	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 192(R4), F21
+	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
+	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
+	FMOVQ 352(R4), F20
+	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
+	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
+	FMOVQ 512(R4), F21
+	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
+	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
+	FMOVQ 672(R4), F20
+	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
+	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
+	FMOVQ 832(R4), F21
+	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
+	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
+	FMOVQ 48(R4), F20
+	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
+	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 208(R4), F21
+	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
+	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
+	FMOVQ 368(R4), F20
+	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
+	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
+	FMOVQ 528(R4), F21
+	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
+	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
+	FMOVQ 688(R4), F20
+	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
+	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
+	FMOVQ 848(R4), F21
+	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
+	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
+	FMOVQ 64(R4), F20
+	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
+	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	VAND V2.B16, V4.B16, V22.B16
+	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 224(R4), F21
+	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
+	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
+	FMOVQ 384(R4), F20
+	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
+	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
+	FMOVQ 544(R4), F21
+	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
+	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
+	FMOVQ 704(R4), F20
+	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
+	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
+	FMOVQ 864(R4), F21
+	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
+	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
+	FMOVQ 80(R4), F20
+	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
+	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 240(R4), F21
+	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
+	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
+	FMOVQ 400(R4), F20
+	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
+	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
+	FMOVQ 560(R4), F21
+	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
+	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
+	FMOVQ 720(R4), F20
+	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
+	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
+	FMOVQ 880(R4), F21
+	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
+	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
+	FMOVQ 96(R4), F20
+	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
+	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	FMOVQ 256(R4), F21
+	WORD $0x4e949488 // sdot v8.4s, v4.16b, v20.16b
+	WORD $0x4e9494ae // sdot v14.4s, v5.16b, v20.16b
+	FMOVQ 416(R4), F20
+	WORD $0x4e959489 // sdot v9.4s, v4.16b, v21.16b
+	WORD $0x4e9594af // sdot v15.4s, v5.16b, v21.16b
+	FMOVQ 576(R4), F21
+	WORD $0x4e94948a // sdot v10.4s, v4.16b, v20.16b
+	WORD $0x4e9494b0 // sdot v16.4s, v5.16b, v20.16b
+	FMOVQ 736(R4), F20
+	WORD $0x4e95948b // sdot v11.4s, v4.16b, v21.16b
+	WORD $0x4e9594b1 // sdot v17.4s, v5.16b, v21.16b
+	FMOVQ 896(R4), F21
+	WORD $0x4e94948c // sdot v12.4s, v4.16b, v20.16b
+	WORD $0x4e9494b2 // sdot v18.4s, v5.16b, v20.16b
+	FMOVQ 112(R4), F20
+	WORD $0x4e95948d // sdot v13.4s, v4.16b, v21.16b
+	WORD $0x4e9594b3 // sdot v19.4s, v5.16b, v21.16b
+	FMOVQ 272(R4), F21
+	WORD $0x4e9494c8 // sdot v8.4s, v6.16b, v20.16b
+	WORD $0x4e9494ee // sdot v14.4s, v7.16b, v20.16b
+	FMOVQ 432(R4), F20
+	WORD $0x4e9594c9 // sdot v9.4s, v6.16b, v21.16b
+	WORD $0x4e9594ef // sdot v15.4s, v7.16b, v21.16b
+	FMOVQ 592(R4), F21
+	WORD $0x4e9494ca // sdot v10.4s, v6.16b, v20.16b
+	WORD $0x4e9494f0 // sdot v16.4s, v7.16b, v20.16b
+	FMOVQ 752(R4), F20
+	WORD $0x4e9594cb // sdot v11.4s, v6.16b, v21.16b
+	WORD $0x4e9594f1 // sdot v17.4s, v7.16b, v21.16b
+	FMOVQ 912(R4), F21
+	WORD $0x4e9494cc // sdot v12.4s, v6.16b, v20.16b
+	WORD $0x4e9494f2 // sdot v18.4s, v7.16b, v20.16b
+	WORD $0x4e9594cd // sdot v13.4s, v6.16b, v21.16b
+	WORD $0x4e9594f3 // sdot v19.4s, v7.16b, v21.16b
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
-	FMOVQ 0(R7), F17
-	WORD $0x4e030231 // tbl v17.16b, { v17.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	FMOVQ 144(R4), F18
-	FMOVQ 304(R4), F19
-	FMOVQ 464(R4), F20
-	FMOVQ 624(R4), F21
-	WORD $0x6e32de12 // fmul v18.4s, v16.4s, v18.4s
-	WORD $0x6e33de13 // fmul v19.4s, v16.4s, v19.4s
-	WORD $0x6e34de14 // fmul v20.4s, v16.4s, v20.4s
-	WORD $0x6e35de15 // fmul v21.4s, v16.4s, v21.4s
-	WORD $0x6e32dc84 // fmul v4.4s, v4.4s, v18.4s
-	WORD $0x6e33dca5 // fmul v5.4s, v5.4s, v19.4s
-	WORD $0x6e34dcc6 // fmul v6.4s, v6.4s, v20.4s
-	WORD $0x6e35dce7 // fmul v7.4s, v7.4s, v21.4s
-	FMOVQ 0(R8), F18
-	FMOVQ 64(R8), F19
-	FMOVQ 128(R8), F20
-	FMOVQ 192(R8), F21
-	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
-	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
-	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
-	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F5, 64(R8)
-	FMOVQ F6, 128(R8)
-	FMOVQ F7, 192(R8)
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 784(R4), F18
-	FMOVQ 944(R4), F19
-	FMOVQ 144(R4), F20
-	FMOVQ 304(R4), F21
-	WORD $0x6e32de12 // fmul v18.4s, v16.4s, v18.4s
-	WORD $0x6e33de13 // fmul v19.4s, v16.4s, v19.4s
-	WORD $0x6e34de34 // fmul v20.4s, v17.4s, v20.4s
-	WORD $0x6e35de35 // fmul v21.4s, v17.4s, v21.4s
-	WORD $0x6e32dd08 // fmul v8.4s, v8.4s, v18.4s
-	WORD $0x6e33dd29 // fmul v9.4s, v9.4s, v19.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
+	FMOVQ 464(R4), F20
+	FMOVQ 624(R4), F21
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e34dc94 // fmul v20.4s, v4.4s, v20.4s
+	WORD $0x6e35dc95 // fmul v21.4s, v4.4s, v21.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
 	WORD $0x6e34dd4a // fmul v10.4s, v10.4s, v20.4s
 	WORD $0x6e35dd6b // fmul v11.4s, v11.4s, v21.4s
-	FMOVQ 256(R8), F18
-	FMOVQ 320(R8), F19
-	FMOVQ 384(R8), F20
-	FMOVQ 448(R8), F21
-	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
-	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
+	FMOVQ 0(R8), F6
+	FMOVQ 64(R8), F7
+	FMOVQ 128(R8), F20
+	FMOVQ 192(R8), F21
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
 	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
 	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
-	FMOVQ F8, 256(R8)
-	FMOVQ F9, 320(R8)
-	FMOVQ F10, 384(R8)
-	FMOVQ F11, 448(R8)
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 64(R8)
+	FMOVQ F10, 128(R8)
+	FMOVQ F11, 192(R8)
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	FMOVQ 464(R4), F18
-	FMOVQ 624(R4), F19
-	FMOVQ 784(R4), F20
-	FMOVQ 944(R4), F21
-	WORD $0x6e32de32 // fmul v18.4s, v17.4s, v18.4s
-	WORD $0x6e33de33 // fmul v19.4s, v17.4s, v19.4s
-	WORD $0x6e34de34 // fmul v20.4s, v17.4s, v20.4s
-	WORD $0x6e35de35 // fmul v21.4s, v17.4s, v21.4s
-	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
-	WORD $0x6e33ddad // fmul v13.4s, v13.4s, v19.4s
+	FMOVQ 784(R4), F6
+	FMOVQ 944(R4), F7
+	FMOVQ 144(R4), F20
+	FMOVQ 304(R4), F21
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e34dcb4 // fmul v20.4s, v5.4s, v20.4s
+	WORD $0x6e35dcb5 // fmul v21.4s, v5.4s, v21.4s
+	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
 	WORD $0x6e34ddce // fmul v14.4s, v14.4s, v20.4s
 	WORD $0x6e35ddef // fmul v15.4s, v15.4s, v21.4s
-	FMOVQ 512(R8), F18
-	FMOVQ 576(R8), F19
-	FMOVQ 640(R8), F20
-	FMOVQ 704(R8), F21
-	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
-	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
+	FMOVQ 256(R8), F6
+	FMOVQ 320(R8), F7
+	FMOVQ 384(R8), F20
+	FMOVQ 448(R8), F21
+	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
+	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
 	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
 	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
-	FMOVQ F12, 512(R8)
-	FMOVQ F13, 576(R8)
-	FMOVQ F14, 640(R8)
-	FMOVQ F15, 704(R8)
+	FMOVQ F12, 256(R8)
+	FMOVQ F13, 320(R8)
+	FMOVQ F14, 384(R8)
+	FMOVQ F15, 448(R8)
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	FMOVQ 464(R4), F6
+	FMOVQ 624(R4), F7
+	FMOVQ 784(R4), F20
+	FMOVQ 944(R4), F21
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e34dcb4 // fmul v20.4s, v5.4s, v20.4s
+	WORD $0x6e35dcb5 // fmul v21.4s, v5.4s, v21.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e27de31 // fmul v17.4s, v17.4s, v7.4s
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
+	FMOVQ 512(R8), F6
+	FMOVQ 576(R8), F7
+	FMOVQ 640(R8), F20
+	FMOVQ 704(R8), F21
+	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
+	WORD $0x4e27d631 // fadd v17.4s, v17.4s, v7.4s
+	WORD $0x4e34d652 // fadd v18.4s, v18.4s, v20.4s
+	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
+	FMOVQ F16, 512(R8)
+	FMOVQ F17, 576(R8)
+	FMOVQ F18, 640(R8)
+	FMOVQ F19, 704(R8)
 	ADD $32, R10
 	ADD $960, R4
 	ADD $32, R5
@@ -8118,256 +8201,256 @@ loop34:
 	MOVD R10, R11
 	MOVD stride+24(FP), R16
 	ADD R16, R11
-	FMOVQ 128(R4), F4
-	FMOVQ 288(R4), F5
-	FMOVQ 448(R4), F6
-	FMOVQ 608(R4), F7
-	FMOVQ 768(R4), F8
-	FMOVQ 128(R4), F9
-	FMOVQ 288(R4), F10
-	FMOVQ 448(R4), F11
-	FMOVQ 608(R4), F12
-	FMOVQ 768(R4), F13
-	FMOVQ 0(R4), F14
-	FMOVQ 0(R10), F16
-	FMOVQ 16(R10), F22
-	FMOVQ 0(R11), F17
-	FMOVQ 16(R11), F23
-	VZIP1 V22.D2, V16.D2, V18.D2
-	VZIP2 V22.D2, V16.D2, V20.D2
-	VZIP1 V23.D2, V17.D2, V19.D2
-	VZIP2 V23.D2, V17.D2, V21.D2
-	VAND V0.B16, V18.B16, V16.B16
-	WORD $0x4e741c16 // bic v22.16b, v0.16b, v20.16b
-	VAND V1.B16, V18.B16, V18.B16
-	WORD $0x4e741c34 // bic v20.16b, v1.16b, v20.16b
-	VAND V0.B16, V19.B16, V17.B16
-	WORD $0x4e751c17 // bic v23.16b, v0.16b, v21.16b
-	VAND V1.B16, V19.B16, V19.B16
-	WORD $0x4e751c35 // bic v21.16b, v1.16b, v21.16b
-	VADD V22.B16, V16.B16, V16.B16
-	WORD $0x6e340652 // uhadd v18.16b, v18.16b, v20.16b
-	VADD V23.B16, V17.B16, V17.B16
-	WORD $0x6e350673 // uhadd v19.16b, v19.16b, v21.16b
-	VAND V2.B16, V16.B16, V20.B16
-	VAND V2.B16, V17.B16, V21.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 160(R4), F15
-	WORD $0x4e8e9684 // sdot v4.4s, v20.16b, v14.16b
-	WORD $0x4e8e96a9 // sdot v9.4s, v21.16b, v14.16b
-	FMOVQ 320(R4), F14
-	WORD $0x4e8f9685 // sdot v5.4s, v20.16b, v15.16b
-	WORD $0x4e8f96aa // sdot v10.4s, v21.16b, v15.16b
-	FMOVQ 480(R4), F15
-	WORD $0x4e8e9686 // sdot v6.4s, v20.16b, v14.16b
-	WORD $0x4e8e96ab // sdot v11.4s, v21.16b, v14.16b
-	FMOVQ 640(R4), F14
-	WORD $0x4e8f9687 // sdot v7.4s, v20.16b, v15.16b
-	WORD $0x4e8f96ac // sdot v12.4s, v21.16b, v15.16b
-	FMOVQ 16(R4), F15
-	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
-	WORD $0x4e8e96ad // sdot v13.4s, v21.16b, v14.16b
-	VAND V2.B16, V18.B16, V20.B16
-	VAND V2.B16, V19.B16, V21.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 176(R4), F14
-	WORD $0x4e8f9684 // sdot v4.4s, v20.16b, v15.16b
-	WORD $0x4e8f96a9 // sdot v9.4s, v21.16b, v15.16b
-	FMOVQ 336(R4), F15
-	WORD $0x4e8e9685 // sdot v5.4s, v20.16b, v14.16b
-	WORD $0x4e8e96aa // sdot v10.4s, v21.16b, v14.16b
-	FMOVQ 496(R4), F14
-	WORD $0x4e8f9686 // sdot v6.4s, v20.16b, v15.16b
-	WORD $0x4e8f96ab // sdot v11.4s, v21.16b, v15.16b
-	FMOVQ 656(R4), F15
-	WORD $0x4e8e9687 // sdot v7.4s, v20.16b, v14.16b
-	WORD $0x4e8e96ac // sdot v12.4s, v21.16b, v14.16b
-	FMOVQ 32(R4), F14
-	WORD $0x4e8f9688 // sdot v8.4s, v20.16b, v15.16b
-	WORD $0x4e8f96ad // sdot v13.4s, v21.16b, v15.16b
-	VAND V2.B16, V16.B16, V20.B16
-	VAND V2.B16, V17.B16, V21.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 192(R4), F15
-	WORD $0x4e8e9684 // sdot v4.4s, v20.16b, v14.16b
-	WORD $0x4e8e96a9 // sdot v9.4s, v21.16b, v14.16b
-	FMOVQ 352(R4), F14
-	WORD $0x4e8f9685 // sdot v5.4s, v20.16b, v15.16b
-	WORD $0x4e8f96aa // sdot v10.4s, v21.16b, v15.16b
-	FMOVQ 512(R4), F15
-	WORD $0x4e8e9686 // sdot v6.4s, v20.16b, v14.16b
-	WORD $0x4e8e96ab // sdot v11.4s, v21.16b, v14.16b
-	FMOVQ 672(R4), F14
-	WORD $0x4e8f9687 // sdot v7.4s, v20.16b, v15.16b
-	WORD $0x4e8f96ac // sdot v12.4s, v21.16b, v15.16b
-	FMOVQ 48(R4), F15
-	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
-	WORD $0x4e8e96ad // sdot v13.4s, v21.16b, v14.16b
-	VAND V2.B16, V18.B16, V20.B16
-	VAND V2.B16, V19.B16, V21.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 208(R4), F14
-	WORD $0x4e8f9684 // sdot v4.4s, v20.16b, v15.16b
-	WORD $0x4e8f96a9 // sdot v9.4s, v21.16b, v15.16b
-	FMOVQ 368(R4), F15
-	WORD $0x4e8e9685 // sdot v5.4s, v20.16b, v14.16b
-	WORD $0x4e8e96aa // sdot v10.4s, v21.16b, v14.16b
-	FMOVQ 528(R4), F14
-	WORD $0x4e8f9686 // sdot v6.4s, v20.16b, v15.16b
-	WORD $0x4e8f96ab // sdot v11.4s, v21.16b, v15.16b
-	FMOVQ 688(R4), F15
-	WORD $0x4e8e9687 // sdot v7.4s, v20.16b, v14.16b
-	WORD $0x4e8e96ac // sdot v12.4s, v21.16b, v14.16b
-	FMOVQ 64(R4), F14
-	WORD $0x4e8f9688 // sdot v8.4s, v20.16b, v15.16b
-	WORD $0x4e8f96ad // sdot v13.4s, v21.16b, v15.16b
-	VAND V2.B16, V16.B16, V20.B16
-	VAND V2.B16, V17.B16, V21.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 224(R4), F15
-	WORD $0x4e8e9684 // sdot v4.4s, v20.16b, v14.16b
-	WORD $0x4e8e96a9 // sdot v9.4s, v21.16b, v14.16b
-	FMOVQ 384(R4), F14
-	WORD $0x4e8f9685 // sdot v5.4s, v20.16b, v15.16b
-	WORD $0x4e8f96aa // sdot v10.4s, v21.16b, v15.16b
-	FMOVQ 544(R4), F15
-	WORD $0x4e8e9686 // sdot v6.4s, v20.16b, v14.16b
-	WORD $0x4e8e96ab // sdot v11.4s, v21.16b, v14.16b
-	FMOVQ 704(R4), F14
-	WORD $0x4e8f9687 // sdot v7.4s, v20.16b, v15.16b
-	WORD $0x4e8f96ac // sdot v12.4s, v21.16b, v15.16b
-	FMOVQ 80(R4), F15
-	WORD $0x4e8e9688 // sdot v8.4s, v20.16b, v14.16b
-	WORD $0x4e8e96ad // sdot v13.4s, v21.16b, v14.16b
-	VAND V2.B16, V18.B16, V20.B16
-	VAND V2.B16, V19.B16, V21.B16
-	VUSHR $2, V18.B16, V18.B16
-	VUSHR $2, V19.B16, V19.B16
-	FMOVQ 240(R4), F14
-	WORD $0x4e8f9684 // sdot v4.4s, v20.16b, v15.16b
-	WORD $0x4e8f96a9 // sdot v9.4s, v21.16b, v15.16b
-	FMOVQ 400(R4), F15
-	WORD $0x4e8e9685 // sdot v5.4s, v20.16b, v14.16b
-	WORD $0x4e8e96aa // sdot v10.4s, v21.16b, v14.16b
-	FMOVQ 560(R4), F14
-	WORD $0x4e8f9686 // sdot v6.4s, v20.16b, v15.16b
-	WORD $0x4e8f96ab // sdot v11.4s, v21.16b, v15.16b
-	FMOVQ 720(R4), F15
-	WORD $0x4e8e9687 // sdot v7.4s, v20.16b, v14.16b
-	WORD $0x4e8e96ac // sdot v12.4s, v21.16b, v14.16b
-	FMOVQ 96(R4), F14
-	WORD $0x4e8f9688 // sdot v8.4s, v20.16b, v15.16b
-	WORD $0x4e8f96ad // sdot v13.4s, v21.16b, v15.16b
-	FMOVQ 256(R4), F15
-	WORD $0x4e8e9604 // sdot v4.4s, v16.16b, v14.16b
-	WORD $0x4e8e9629 // sdot v9.4s, v17.16b, v14.16b
-	FMOVQ 416(R4), F14
-	WORD $0x4e8f9605 // sdot v5.4s, v16.16b, v15.16b
-	WORD $0x4e8f962a // sdot v10.4s, v17.16b, v15.16b
-	FMOVQ 576(R4), F15
-	WORD $0x4e8e9606 // sdot v6.4s, v16.16b, v14.16b
-	WORD $0x4e8e962b // sdot v11.4s, v17.16b, v14.16b
-	FMOVQ 736(R4), F14
-	WORD $0x4e8f9607 // sdot v7.4s, v16.16b, v15.16b
-	WORD $0x4e8f962c // sdot v12.4s, v17.16b, v15.16b
-	FMOVQ 112(R4), F15
-	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
-	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
-	FMOVQ 272(R4), F14
-	WORD $0x4e8f9644 // sdot v4.4s, v18.16b, v15.16b
-	WORD $0x4e8f9669 // sdot v9.4s, v19.16b, v15.16b
-	FMOVQ 432(R4), F15
-	WORD $0x4e8e9645 // sdot v5.4s, v18.16b, v14.16b
-	WORD $0x4e8e966a // sdot v10.4s, v19.16b, v14.16b
-	FMOVQ 592(R4), F14
-	WORD $0x4e8f9646 // sdot v6.4s, v18.16b, v15.16b
-	WORD $0x4e8f966b // sdot v11.4s, v19.16b, v15.16b
-	FMOVQ 752(R4), F15
-	WORD $0x4e8e9647 // sdot v7.4s, v18.16b, v14.16b
-	WORD $0x4e8e966c // sdot v12.4s, v19.16b, v14.16b
-	WORD $0x4e8f9648 // sdot v8.4s, v18.16b, v15.16b
-	WORD $0x4e8f966d // sdot v13.4s, v19.16b, v15.16b
-	FMOVQ 0(R7), F14
-	WORD $0x4e0301ce // tbl v14.16b, { v14.16b }, v3.16b
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F10
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	FMOVQ 128(R4), F8
+	FMOVQ 288(R4), F9
+	FMOVQ 448(R4), F10
+	FMOVQ 608(R4), F11
+	FMOVQ 768(R4), F12
+	FMOVQ 128(R4), F13
+	FMOVQ 288(R4), F14
+	FMOVQ 448(R4), F15
+	FMOVQ 608(R4), F16
+	FMOVQ 768(R4), F17
+	FMOVQ 0(R4), F18
+	VAND V2.B16, V4.B16, V20.B16
+	VAND V2.B16, V5.B16, V21.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 160(R4), F19
+	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
+	WORD $0x4e9296ad // sdot v13.4s, v21.16b, v18.16b
+	FMOVQ 320(R4), F18
+	WORD $0x4e939689 // sdot v9.4s, v20.16b, v19.16b
+	WORD $0x4e9396ae // sdot v14.4s, v21.16b, v19.16b
+	FMOVQ 480(R4), F19
+	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
+	WORD $0x4e9296af // sdot v15.4s, v21.16b, v18.16b
+	FMOVQ 640(R4), F18
+	WORD $0x4e93968b // sdot v11.4s, v20.16b, v19.16b
+	WORD $0x4e9396b0 // sdot v16.4s, v21.16b, v19.16b
+	FMOVQ 16(R4), F19
+	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
+	WORD $0x4e9296b1 // sdot v17.4s, v21.16b, v18.16b
+	VAND V2.B16, V6.B16, V20.B16
+	VAND V2.B16, V7.B16, V21.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 176(R4), F18
+	WORD $0x4e939688 // sdot v8.4s, v20.16b, v19.16b
+	WORD $0x4e9396ad // sdot v13.4s, v21.16b, v19.16b
+	FMOVQ 336(R4), F19
+	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
+	WORD $0x4e9296ae // sdot v14.4s, v21.16b, v18.16b
+	FMOVQ 496(R4), F18
+	WORD $0x4e93968a // sdot v10.4s, v20.16b, v19.16b
+	WORD $0x4e9396af // sdot v15.4s, v21.16b, v19.16b
+	FMOVQ 656(R4), F19
+	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
+	WORD $0x4e9296b0 // sdot v16.4s, v21.16b, v18.16b
+	FMOVQ 32(R4), F18
+	WORD $0x4e93968c // sdot v12.4s, v20.16b, v19.16b
+	WORD $0x4e9396b1 // sdot v17.4s, v21.16b, v19.16b
+	VAND V2.B16, V4.B16, V20.B16
+	VAND V2.B16, V5.B16, V21.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 192(R4), F19
+	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
+	WORD $0x4e9296ad // sdot v13.4s, v21.16b, v18.16b
+	FMOVQ 352(R4), F18
+	WORD $0x4e939689 // sdot v9.4s, v20.16b, v19.16b
+	WORD $0x4e9396ae // sdot v14.4s, v21.16b, v19.16b
+	FMOVQ 512(R4), F19
+	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
+	WORD $0x4e9296af // sdot v15.4s, v21.16b, v18.16b
+	FMOVQ 672(R4), F18
+	WORD $0x4e93968b // sdot v11.4s, v20.16b, v19.16b
+	WORD $0x4e9396b0 // sdot v16.4s, v21.16b, v19.16b
+	FMOVQ 48(R4), F19
+	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
+	WORD $0x4e9296b1 // sdot v17.4s, v21.16b, v18.16b
+	VAND V2.B16, V6.B16, V20.B16
+	VAND V2.B16, V7.B16, V21.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 208(R4), F18
+	WORD $0x4e939688 // sdot v8.4s, v20.16b, v19.16b
+	WORD $0x4e9396ad // sdot v13.4s, v21.16b, v19.16b
+	FMOVQ 368(R4), F19
+	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
+	WORD $0x4e9296ae // sdot v14.4s, v21.16b, v18.16b
+	FMOVQ 528(R4), F18
+	WORD $0x4e93968a // sdot v10.4s, v20.16b, v19.16b
+	WORD $0x4e9396af // sdot v15.4s, v21.16b, v19.16b
+	FMOVQ 688(R4), F19
+	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
+	WORD $0x4e9296b0 // sdot v16.4s, v21.16b, v18.16b
+	FMOVQ 64(R4), F18
+	WORD $0x4e93968c // sdot v12.4s, v20.16b, v19.16b
+	WORD $0x4e9396b1 // sdot v17.4s, v21.16b, v19.16b
+	VAND V2.B16, V4.B16, V20.B16
+	VAND V2.B16, V5.B16, V21.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 224(R4), F19
+	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
+	WORD $0x4e9296ad // sdot v13.4s, v21.16b, v18.16b
+	FMOVQ 384(R4), F18
+	WORD $0x4e939689 // sdot v9.4s, v20.16b, v19.16b
+	WORD $0x4e9396ae // sdot v14.4s, v21.16b, v19.16b
+	FMOVQ 544(R4), F19
+	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
+	WORD $0x4e9296af // sdot v15.4s, v21.16b, v18.16b
+	FMOVQ 704(R4), F18
+	WORD $0x4e93968b // sdot v11.4s, v20.16b, v19.16b
+	WORD $0x4e9396b0 // sdot v16.4s, v21.16b, v19.16b
+	FMOVQ 80(R4), F19
+	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
+	WORD $0x4e9296b1 // sdot v17.4s, v21.16b, v18.16b
+	VAND V2.B16, V6.B16, V20.B16
+	VAND V2.B16, V7.B16, V21.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 240(R4), F18
+	WORD $0x4e939688 // sdot v8.4s, v20.16b, v19.16b
+	WORD $0x4e9396ad // sdot v13.4s, v21.16b, v19.16b
+	FMOVQ 400(R4), F19
+	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
+	WORD $0x4e9296ae // sdot v14.4s, v21.16b, v18.16b
+	FMOVQ 560(R4), F18
+	WORD $0x4e93968a // sdot v10.4s, v20.16b, v19.16b
+	WORD $0x4e9396af // sdot v15.4s, v21.16b, v19.16b
+	FMOVQ 720(R4), F19
+	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
+	WORD $0x4e9296b0 // sdot v16.4s, v21.16b, v18.16b
+	FMOVQ 96(R4), F18
+	WORD $0x4e93968c // sdot v12.4s, v20.16b, v19.16b
+	WORD $0x4e9396b1 // sdot v17.4s, v21.16b, v19.16b
+	FMOVQ 256(R4), F19
+	WORD $0x4e929488 // sdot v8.4s, v4.16b, v18.16b
+	WORD $0x4e9294ad // sdot v13.4s, v5.16b, v18.16b
+	FMOVQ 416(R4), F18
+	WORD $0x4e939489 // sdot v9.4s, v4.16b, v19.16b
+	WORD $0x4e9394ae // sdot v14.4s, v5.16b, v19.16b
+	FMOVQ 576(R4), F19
+	WORD $0x4e92948a // sdot v10.4s, v4.16b, v18.16b
+	WORD $0x4e9294af // sdot v15.4s, v5.16b, v18.16b
+	FMOVQ 736(R4), F18
+	WORD $0x4e93948b // sdot v11.4s, v4.16b, v19.16b
+	WORD $0x4e9394b0 // sdot v16.4s, v5.16b, v19.16b
+	FMOVQ 112(R4), F19
+	WORD $0x4e92948c // sdot v12.4s, v4.16b, v18.16b
+	WORD $0x4e9294b1 // sdot v17.4s, v5.16b, v18.16b
+	FMOVQ 272(R4), F18
+	WORD $0x4e9394c8 // sdot v8.4s, v6.16b, v19.16b
+	WORD $0x4e9394ed // sdot v13.4s, v7.16b, v19.16b
+	FMOVQ 432(R4), F19
+	WORD $0x4e9294c9 // sdot v9.4s, v6.16b, v18.16b
+	WORD $0x4e9294ee // sdot v14.4s, v7.16b, v18.16b
+	FMOVQ 592(R4), F18
+	WORD $0x4e9394ca // sdot v10.4s, v6.16b, v19.16b
+	WORD $0x4e9394ef // sdot v15.4s, v7.16b, v19.16b
+	FMOVQ 752(R4), F19
+	WORD $0x4e9294cb // sdot v11.4s, v6.16b, v18.16b
+	WORD $0x4e9294f0 // sdot v16.4s, v7.16b, v18.16b
+	WORD $0x4e9394cc // sdot v12.4s, v6.16b, v19.16b
+	WORD $0x4e9394f1 // sdot v17.4s, v7.16b, v19.16b
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
-	FMOVQ 0(R7), F15
-	WORD $0x4e0301ef // tbl v15.16b, { v15.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	FMOVQ 144(R4), F16
-	FMOVQ 304(R4), F17
-	FMOVQ 464(R4), F18
-	FMOVQ 624(R4), F19
-	WORD $0x6e30ddd0 // fmul v16.4s, v14.4s, v16.4s
-	WORD $0x6e31ddd1 // fmul v17.4s, v14.4s, v17.4s
-	WORD $0x6e32ddd2 // fmul v18.4s, v14.4s, v18.4s
-	WORD $0x6e33ddd3 // fmul v19.4s, v14.4s, v19.4s
-	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
-	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
-	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
-	WORD $0x6e33dce7 // fmul v7.4s, v7.4s, v19.4s
-	FMOVQ 0(R8), F16
-	FMOVQ 64(R8), F17
-	FMOVQ 128(R8), F18
-	FMOVQ 192(R8), F19
-	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
-	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
-	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
-	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F5, 64(R8)
-	FMOVQ F6, 128(R8)
-	FMOVQ F7, 192(R8)
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 784(R4), F16
-	FMOVQ 144(R4), F17
-	FMOVQ 304(R4), F18
-	FMOVQ 464(R4), F19
-	WORD $0x6e30ddd0 // fmul v16.4s, v14.4s, v16.4s
-	WORD $0x6e31ddf1 // fmul v17.4s, v15.4s, v17.4s
-	WORD $0x6e32ddf2 // fmul v18.4s, v15.4s, v18.4s
-	WORD $0x6e33ddf3 // fmul v19.4s, v15.4s, v19.4s
-	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
-	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
+	FMOVQ 464(R4), F18
+	FMOVQ 624(R4), F19
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e32dc92 // fmul v18.4s, v4.4s, v18.4s
+	WORD $0x6e33dc93 // fmul v19.4s, v4.4s, v19.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
 	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
 	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
-	FMOVQ 256(R8), F16
-	FMOVQ 320(R8), F17
-	FMOVQ 384(R8), F18
-	FMOVQ 448(R8), F19
-	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
-	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	FMOVQ 0(R8), F6
+	FMOVQ 64(R8), F7
+	FMOVQ 128(R8), F18
+	FMOVQ 192(R8), F19
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
 	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
 	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
-	FMOVQ F8, 256(R8)
-	FMOVQ F9, 320(R8)
-	FMOVQ F10, 384(R8)
-	FMOVQ F11, 448(R8)
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 64(R8)
+	FMOVQ F10, 128(R8)
+	FMOVQ F11, 192(R8)
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	FMOVQ 624(R4), F16
-	FMOVQ 784(R4), F17
-	WORD $0x6e30ddf0 // fmul v16.4s, v15.4s, v16.4s
-	WORD $0x6e31ddf1 // fmul v17.4s, v15.4s, v17.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	FMOVQ 512(R8), F16
-	FMOVQ 576(R8), F17
-	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
-	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
-	FMOVQ F12, 512(R8)
-	FMOVQ F13, 576(R8)
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	FMOVQ 784(R4), F6
+	FMOVQ 144(R4), F7
+	FMOVQ 304(R4), F18
+	FMOVQ 464(R4), F19
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e32dcb2 // fmul v18.4s, v5.4s, v18.4s
+	WORD $0x6e33dcb3 // fmul v19.4s, v5.4s, v19.4s
+	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	FMOVQ 256(R8), F6
+	FMOVQ 320(R8), F7
+	FMOVQ 384(R8), F18
+	FMOVQ 448(R8), F19
+	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
+	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	FMOVQ F12, 256(R8)
+	FMOVQ F13, 320(R8)
+	FMOVQ F14, 384(R8)
+	FMOVQ F15, 448(R8)
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	FMOVQ 624(R4), F6
+	FMOVQ 784(R4), F7
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e27de31 // fmul v17.4s, v17.4s, v7.4s
+	FMOVQ 512(R8), F6
+	FMOVQ 576(R8), F7
+	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
+	WORD $0x4e27d631 // fadd v17.4s, v17.4s, v7.4s
+	FMOVQ F16, 512(R8)
+	FMOVQ F17, 576(R8)
 	ADD $32, R10
 	ADD $800, R4
 	ADD $32, R5
@@ -8599,216 +8682,216 @@ loop40:
 	MOVD R10, R11
 	MOVD stride+24(FP), R16
 	ADD R16, R11
-	FMOVQ 128(R4), F4
-	FMOVQ 288(R4), F5
-	FMOVQ 448(R4), F6
-	FMOVQ 608(R4), F7
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F10
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
 	FMOVQ 128(R4), F8
 	FMOVQ 288(R4), F9
 	FMOVQ 448(R4), F10
 	FMOVQ 608(R4), F11
-	FMOVQ 0(R4), F12
-	FMOVQ 0(R10), F14
-	FMOVQ 16(R10), F20
-	FMOVQ 0(R11), F15
-	FMOVQ 16(R11), F21
-	VZIP1 V20.D2, V14.D2, V16.D2
-	VZIP2 V20.D2, V14.D2, V18.D2
-	VZIP1 V21.D2, V15.D2, V17.D2
-	VZIP2 V21.D2, V15.D2, V19.D2
-	VAND V0.B16, V16.B16, V14.B16
-	WORD $0x4e721c14 // bic v20.16b, v0.16b, v18.16b
-	VAND V1.B16, V16.B16, V16.B16
-	WORD $0x4e721c32 // bic v18.16b, v1.16b, v18.16b
-	VAND V0.B16, V17.B16, V15.B16
-	WORD $0x4e731c15 // bic v21.16b, v0.16b, v19.16b
-	VAND V1.B16, V17.B16, V17.B16
-	WORD $0x4e731c33 // bic v19.16b, v1.16b, v19.16b
-	VADD V20.B16, V14.B16, V14.B16
-	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
-	VADD V21.B16, V15.B16, V15.B16
-	WORD $0x6e330631 // uhadd v17.16b, v17.16b, v19.16b
-	VAND V2.B16, V14.B16, V18.B16
-	VAND V2.B16, V15.B16, V19.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 160(R4), F13
-	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
-	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
-	FMOVQ 320(R4), F12
-	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
-	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
-	FMOVQ 480(R4), F13
-	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
-	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
-	FMOVQ 16(R4), F12
-	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
-	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
-	VAND V2.B16, V16.B16, V18.B16
-	VAND V2.B16, V17.B16, V19.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 176(R4), F13
-	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
-	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
-	FMOVQ 336(R4), F12
-	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
-	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
-	FMOVQ 496(R4), F13
-	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
-	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
-	FMOVQ 32(R4), F12
-	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
-	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
-	VAND V2.B16, V14.B16, V18.B16
-	VAND V2.B16, V15.B16, V19.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 192(R4), F13
-	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
-	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
-	FMOVQ 352(R4), F12
-	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
-	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
-	FMOVQ 512(R4), F13
-	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
-	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
-	FMOVQ 48(R4), F12
-	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
-	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
-	VAND V2.B16, V16.B16, V18.B16
-	VAND V2.B16, V17.B16, V19.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 208(R4), F13
-	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
-	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
-	FMOVQ 368(R4), F12
-	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
-	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
-	FMOVQ 528(R4), F13
-	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
-	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
-	FMOVQ 64(R4), F12
-	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
-	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
-	VAND V2.B16, V14.B16, V18.B16
-	VAND V2.B16, V15.B16, V19.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 224(R4), F13
-	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
-	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
-	FMOVQ 384(R4), F12
-	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
-	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
-	FMOVQ 544(R4), F13
-	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
-	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
-	FMOVQ 80(R4), F12
-	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
-	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
-	VAND V2.B16, V16.B16, V18.B16
-	VAND V2.B16, V17.B16, V19.B16
-	VUSHR $2, V16.B16, V16.B16
-	VUSHR $2, V17.B16, V17.B16
-	FMOVQ 240(R4), F13
-	WORD $0x4e8c9644 // sdot v4.4s, v18.16b, v12.16b
-	WORD $0x4e8c9668 // sdot v8.4s, v19.16b, v12.16b
-	FMOVQ 400(R4), F12
-	WORD $0x4e8d9645 // sdot v5.4s, v18.16b, v13.16b
-	WORD $0x4e8d9669 // sdot v9.4s, v19.16b, v13.16b
-	FMOVQ 560(R4), F13
-	WORD $0x4e8c9646 // sdot v6.4s, v18.16b, v12.16b
-	WORD $0x4e8c966a // sdot v10.4s, v19.16b, v12.16b
-	FMOVQ 96(R4), F12
-	WORD $0x4e8d9647 // sdot v7.4s, v18.16b, v13.16b
-	WORD $0x4e8d966b // sdot v11.4s, v19.16b, v13.16b
-	FMOVQ 256(R4), F13
-	WORD $0x4e8c95c4 // sdot v4.4s, v14.16b, v12.16b
-	WORD $0x4e8c95e8 // sdot v8.4s, v15.16b, v12.16b
-	FMOVQ 416(R4), F12
-	WORD $0x4e8d95c5 // sdot v5.4s, v14.16b, v13.16b
-	WORD $0x4e8d95e9 // sdot v9.4s, v15.16b, v13.16b
-	FMOVQ 576(R4), F13
-	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
-	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
-	FMOVQ 112(R4), F12
-	WORD $0x4e8d95c7 // sdot v7.4s, v14.16b, v13.16b
-	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
-	FMOVQ 272(R4), F13
-	WORD $0x4e8c9604 // sdot v4.4s, v16.16b, v12.16b
-	WORD $0x4e8c9628 // sdot v8.4s, v17.16b, v12.16b
-	FMOVQ 432(R4), F12
-	WORD $0x4e8d9605 // sdot v5.4s, v16.16b, v13.16b
-	WORD $0x4e8d9629 // sdot v9.4s, v17.16b, v13.16b
-	FMOVQ 592(R4), F13
-	WORD $0x4e8c9606 // sdot v6.4s, v16.16b, v12.16b
-	WORD $0x4e8c962a // sdot v10.4s, v17.16b, v12.16b
-	WORD $0x4e8d9607 // sdot v7.4s, v16.16b, v13.16b
-	WORD $0x4e8d962b // sdot v11.4s, v17.16b, v13.16b
-	FMOVQ 0(R7), F12
-	WORD $0x4e03018c // tbl v12.16b, { v12.16b }, v3.16b
+	FMOVQ 128(R4), F12
+	FMOVQ 288(R4), F13
+	FMOVQ 448(R4), F14
+	FMOVQ 608(R4), F15
+	FMOVQ 0(R4), F16
+	VAND V2.B16, V4.B16, V18.B16
+	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 160(R4), F17
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
+	FMOVQ 320(R4), F16
+	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
+	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
+	FMOVQ 480(R4), F17
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
+	FMOVQ 16(R4), F16
+	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
+	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 176(R4), F17
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
+	FMOVQ 336(R4), F16
+	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
+	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
+	FMOVQ 496(R4), F17
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
+	FMOVQ 32(R4), F16
+	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
+	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	VAND V2.B16, V4.B16, V18.B16
+	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 192(R4), F17
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
+	FMOVQ 352(R4), F16
+	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
+	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
+	FMOVQ 512(R4), F17
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
+	FMOVQ 48(R4), F16
+	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
+	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 208(R4), F17
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
+	FMOVQ 368(R4), F16
+	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
+	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
+	FMOVQ 528(R4), F17
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
+	FMOVQ 64(R4), F16
+	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
+	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	VAND V2.B16, V4.B16, V18.B16
+	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 224(R4), F17
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
+	FMOVQ 384(R4), F16
+	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
+	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
+	FMOVQ 544(R4), F17
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
+	FMOVQ 80(R4), F16
+	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
+	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 240(R4), F17
+	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
+	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
+	FMOVQ 400(R4), F16
+	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
+	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
+	FMOVQ 560(R4), F17
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
+	FMOVQ 96(R4), F16
+	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
+	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	FMOVQ 256(R4), F17
+	WORD $0x4e909488 // sdot v8.4s, v4.16b, v16.16b
+	WORD $0x4e9094ac // sdot v12.4s, v5.16b, v16.16b
+	FMOVQ 416(R4), F16
+	WORD $0x4e919489 // sdot v9.4s, v4.16b, v17.16b
+	WORD $0x4e9194ad // sdot v13.4s, v5.16b, v17.16b
+	FMOVQ 576(R4), F17
+	WORD $0x4e90948a // sdot v10.4s, v4.16b, v16.16b
+	WORD $0x4e9094ae // sdot v14.4s, v5.16b, v16.16b
+	FMOVQ 112(R4), F16
+	WORD $0x4e91948b // sdot v11.4s, v4.16b, v17.16b
+	WORD $0x4e9194af // sdot v15.4s, v5.16b, v17.16b
+	FMOVQ 272(R4), F17
+	WORD $0x4e9094c8 // sdot v8.4s, v6.16b, v16.16b
+	WORD $0x4e9094ec // sdot v12.4s, v7.16b, v16.16b
+	FMOVQ 432(R4), F16
+	WORD $0x4e9194c9 // sdot v9.4s, v6.16b, v17.16b
+	WORD $0x4e9194ed // sdot v13.4s, v7.16b, v17.16b
+	FMOVQ 592(R4), F17
+	WORD $0x4e9094ca // sdot v10.4s, v6.16b, v16.16b
+	WORD $0x4e9094ee // sdot v14.4s, v7.16b, v16.16b
+	WORD $0x4e9194cb // sdot v11.4s, v6.16b, v17.16b
+	WORD $0x4e9194ef // sdot v15.4s, v7.16b, v17.16b
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
-	FMOVQ 0(R7), F13
-	WORD $0x4e0301ad // tbl v13.16b, { v13.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	FMOVQ 144(R4), F14
-	FMOVQ 304(R4), F15
-	FMOVQ 464(R4), F16
-	FMOVQ 624(R4), F17
-	WORD $0x6e2edd8e // fmul v14.4s, v12.4s, v14.4s
-	WORD $0x6e2fdd8f // fmul v15.4s, v12.4s, v15.4s
-	WORD $0x6e30dd90 // fmul v16.4s, v12.4s, v16.4s
-	WORD $0x6e31dd91 // fmul v17.4s, v12.4s, v17.4s
-	WORD $0x6e2edc84 // fmul v4.4s, v4.4s, v14.4s
-	WORD $0x6e2fdca5 // fmul v5.4s, v5.4s, v15.4s
-	WORD $0x6e30dcc6 // fmul v6.4s, v6.4s, v16.4s
-	WORD $0x6e31dce7 // fmul v7.4s, v7.4s, v17.4s
-	FMOVQ 0(R8), F14
-	FMOVQ 64(R8), F15
-	FMOVQ 128(R8), F16
-	FMOVQ 192(R8), F17
-	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
-	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
-	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
-	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F5, 64(R8)
-	FMOVQ F6, 128(R8)
-	FMOVQ F7, 192(R8)
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 144(R4), F14
-	FMOVQ 304(R4), F15
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
 	FMOVQ 464(R4), F16
 	FMOVQ 624(R4), F17
-	WORD $0x6e2eddae // fmul v14.4s, v13.4s, v14.4s
-	WORD $0x6e2fddaf // fmul v15.4s, v13.4s, v15.4s
-	WORD $0x6e30ddb0 // fmul v16.4s, v13.4s, v16.4s
-	WORD $0x6e31ddb1 // fmul v17.4s, v13.4s, v17.4s
-	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
-	WORD $0x6e2fdd29 // fmul v9.4s, v9.4s, v15.4s
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e30dc90 // fmul v16.4s, v4.4s, v16.4s
+	WORD $0x6e31dc91 // fmul v17.4s, v4.4s, v17.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
 	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
 	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
-	FMOVQ 256(R8), F14
-	FMOVQ 320(R8), F15
-	FMOVQ 384(R8), F16
-	FMOVQ 448(R8), F17
-	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
-	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
+	FMOVQ 0(R8), F6
+	FMOVQ 64(R8), F7
+	FMOVQ 128(R8), F16
+	FMOVQ 192(R8), F17
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
 	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
 	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
-	FMOVQ F8, 256(R8)
-	FMOVQ F9, 320(R8)
-	FMOVQ F10, 384(R8)
-	FMOVQ F11, 448(R8)
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 64(R8)
+	FMOVQ F10, 128(R8)
+	FMOVQ F11, 192(R8)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
+	FMOVQ 464(R4), F16
+	FMOVQ 624(R4), F17
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e30dcb0 // fmul v16.4s, v5.4s, v16.4s
+	WORD $0x6e31dcb1 // fmul v17.4s, v5.4s, v17.4s
+	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	WORD $0x6e31ddef // fmul v15.4s, v15.4s, v17.4s
+	FMOVQ 256(R8), F6
+	FMOVQ 320(R8), F7
+	FMOVQ 384(R8), F16
+	FMOVQ 448(R8), F17
+	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
+	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
+	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
+	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
+	FMOVQ F12, 256(R8)
+	FMOVQ F13, 320(R8)
+	FMOVQ F14, 384(R8)
+	FMOVQ F15, 448(R8)
 	ADD $32, R10
 	ADD $640, R4
 	ADD $32, R5
@@ -9000,176 +9083,176 @@ loop46:
 	MOVD R10, R11
 	MOVD stride+24(FP), R16
 	ADD R16, R11
-	FMOVQ 128(R4), F4
-	FMOVQ 288(R4), F5
-	FMOVQ 448(R4), F6
-	FMOVQ 128(R4), F7
-	FMOVQ 288(R4), F8
-	FMOVQ 448(R4), F9
-	FMOVQ 0(R4), F10
-	FMOVQ 0(R10), F12
-	FMOVQ 16(R10), F18
-	FMOVQ 0(R11), F13
-	FMOVQ 16(R11), F19
-	VZIP1 V18.D2, V12.D2, V14.D2
-	VZIP2 V18.D2, V12.D2, V16.D2
-	VZIP1 V19.D2, V13.D2, V15.D2
-	VZIP2 V19.D2, V13.D2, V17.D2
-	VAND V0.B16, V14.B16, V12.B16
-	WORD $0x4e701c12 // bic v18.16b, v0.16b, v16.16b
-	VAND V1.B16, V14.B16, V14.B16
-	WORD $0x4e701c30 // bic v16.16b, v1.16b, v16.16b
-	VAND V0.B16, V15.B16, V13.B16
-	WORD $0x4e711c13 // bic v19.16b, v0.16b, v17.16b
-	VAND V1.B16, V15.B16, V15.B16
-	WORD $0x4e711c31 // bic v17.16b, v1.16b, v17.16b
-	VADD V18.B16, V12.B16, V12.B16
-	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
-	VADD V19.B16, V13.B16, V13.B16
-	WORD $0x6e3105ef // uhadd v15.16b, v15.16b, v17.16b
-	VAND V2.B16, V12.B16, V16.B16
-	VAND V2.B16, V13.B16, V17.B16
-	VUSHR $2, V12.B16, V12.B16
-	VUSHR $2, V13.B16, V13.B16
-	FMOVQ 160(R4), F11
-	WORD $0x4e8a9604 // sdot v4.4s, v16.16b, v10.16b
-	WORD $0x4e8a9627 // sdot v7.4s, v17.16b, v10.16b
-	FMOVQ 320(R4), F10
-	WORD $0x4e8b9605 // sdot v5.4s, v16.16b, v11.16b
-	WORD $0x4e8b9628 // sdot v8.4s, v17.16b, v11.16b
-	FMOVQ 16(R4), F11
-	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
-	WORD $0x4e8a9629 // sdot v9.4s, v17.16b, v10.16b
-	VAND V2.B16, V14.B16, V16.B16
-	VAND V2.B16, V15.B16, V17.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 176(R4), F10
-	WORD $0x4e8b9604 // sdot v4.4s, v16.16b, v11.16b
-	WORD $0x4e8b9627 // sdot v7.4s, v17.16b, v11.16b
-	FMOVQ 336(R4), F11
-	WORD $0x4e8a9605 // sdot v5.4s, v16.16b, v10.16b
-	WORD $0x4e8a9628 // sdot v8.4s, v17.16b, v10.16b
-	FMOVQ 32(R4), F10
-	WORD $0x4e8b9606 // sdot v6.4s, v16.16b, v11.16b
-	WORD $0x4e8b9629 // sdot v9.4s, v17.16b, v11.16b
-	VAND V2.B16, V12.B16, V16.B16
-	VAND V2.B16, V13.B16, V17.B16
-	VUSHR $2, V12.B16, V12.B16
-	VUSHR $2, V13.B16, V13.B16
-	FMOVQ 192(R4), F11
-	WORD $0x4e8a9604 // sdot v4.4s, v16.16b, v10.16b
-	WORD $0x4e8a9627 // sdot v7.4s, v17.16b, v10.16b
-	FMOVQ 352(R4), F10
-	WORD $0x4e8b9605 // sdot v5.4s, v16.16b, v11.16b
-	WORD $0x4e8b9628 // sdot v8.4s, v17.16b, v11.16b
-	FMOVQ 48(R4), F11
-	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
-	WORD $0x4e8a9629 // sdot v9.4s, v17.16b, v10.16b
-	VAND V2.B16, V14.B16, V16.B16
-	VAND V2.B16, V15.B16, V17.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 208(R4), F10
-	WORD $0x4e8b9604 // sdot v4.4s, v16.16b, v11.16b
-	WORD $0x4e8b9627 // sdot v7.4s, v17.16b, v11.16b
-	FMOVQ 368(R4), F11
-	WORD $0x4e8a9605 // sdot v5.4s, v16.16b, v10.16b
-	WORD $0x4e8a9628 // sdot v8.4s, v17.16b, v10.16b
-	FMOVQ 64(R4), F10
-	WORD $0x4e8b9606 // sdot v6.4s, v16.16b, v11.16b
-	WORD $0x4e8b9629 // sdot v9.4s, v17.16b, v11.16b
-	VAND V2.B16, V12.B16, V16.B16
-	VAND V2.B16, V13.B16, V17.B16
-	VUSHR $2, V12.B16, V12.B16
-	VUSHR $2, V13.B16, V13.B16
-	FMOVQ 224(R4), F11
-	WORD $0x4e8a9604 // sdot v4.4s, v16.16b, v10.16b
-	WORD $0x4e8a9627 // sdot v7.4s, v17.16b, v10.16b
-	FMOVQ 384(R4), F10
-	WORD $0x4e8b9605 // sdot v5.4s, v16.16b, v11.16b
-	WORD $0x4e8b9628 // sdot v8.4s, v17.16b, v11.16b
-	FMOVQ 80(R4), F11
-	WORD $0x4e8a9606 // sdot v6.4s, v16.16b, v10.16b
-	WORD $0x4e8a9629 // sdot v9.4s, v17.16b, v10.16b
-	VAND V2.B16, V14.B16, V16.B16
-	VAND V2.B16, V15.B16, V17.B16
-	VUSHR $2, V14.B16, V14.B16
-	VUSHR $2, V15.B16, V15.B16
-	FMOVQ 240(R4), F10
-	WORD $0x4e8b9604 // sdot v4.4s, v16.16b, v11.16b
-	WORD $0x4e8b9627 // sdot v7.4s, v17.16b, v11.16b
-	FMOVQ 400(R4), F11
-	WORD $0x4e8a9605 // sdot v5.4s, v16.16b, v10.16b
-	WORD $0x4e8a9628 // sdot v8.4s, v17.16b, v10.16b
-	FMOVQ 96(R4), F10
-	WORD $0x4e8b9606 // sdot v6.4s, v16.16b, v11.16b
-	WORD $0x4e8b9629 // sdot v9.4s, v17.16b, v11.16b
-	FMOVQ 256(R4), F11
-	WORD $0x4e8a9584 // sdot v4.4s, v12.16b, v10.16b
-	WORD $0x4e8a95a7 // sdot v7.4s, v13.16b, v10.16b
-	FMOVQ 416(R4), F10
-	WORD $0x4e8b9585 // sdot v5.4s, v12.16b, v11.16b
-	WORD $0x4e8b95a8 // sdot v8.4s, v13.16b, v11.16b
-	FMOVQ 112(R4), F11
-	WORD $0x4e8a9586 // sdot v6.4s, v12.16b, v10.16b
-	WORD $0x4e8a95a9 // sdot v9.4s, v13.16b, v10.16b
-	FMOVQ 272(R4), F10
-	WORD $0x4e8b95c4 // sdot v4.4s, v14.16b, v11.16b
-	WORD $0x4e8b95e7 // sdot v7.4s, v15.16b, v11.16b
-	FMOVQ 432(R4), F11
-	WORD $0x4e8a95c5 // sdot v5.4s, v14.16b, v10.16b
-	WORD $0x4e8a95e8 // sdot v8.4s, v15.16b, v10.16b
-	WORD $0x4e8b95c6 // sdot v6.4s, v14.16b, v11.16b
-	WORD $0x4e8b95e9 // sdot v9.4s, v15.16b, v11.16b
-	FMOVQ 0(R7), F10
-	WORD $0x4e03014a // tbl v10.16b, { v10.16b }, v3.16b
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F10
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	FMOVQ 128(R4), F8
+	FMOVQ 288(R4), F9
+	FMOVQ 448(R4), F10
+	FMOVQ 128(R4), F11
+	FMOVQ 288(R4), F12
+	FMOVQ 448(R4), F13
+	FMOVQ 0(R4), F14
+	VAND V2.B16, V4.B16, V16.B16
+	VAND V2.B16, V5.B16, V17.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 160(R4), F15
+	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
+	WORD $0x4e8e962b // sdot v11.4s, v17.16b, v14.16b
+	FMOVQ 320(R4), F14
+	WORD $0x4e8f9609 // sdot v9.4s, v16.16b, v15.16b
+	WORD $0x4e8f962c // sdot v12.4s, v17.16b, v15.16b
+	FMOVQ 16(R4), F15
+	WORD $0x4e8e960a // sdot v10.4s, v16.16b, v14.16b
+	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
+	VAND V2.B16, V6.B16, V16.B16
+	VAND V2.B16, V7.B16, V17.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 176(R4), F14
+	WORD $0x4e8f9608 // sdot v8.4s, v16.16b, v15.16b
+	WORD $0x4e8f962b // sdot v11.4s, v17.16b, v15.16b
+	FMOVQ 336(R4), F15
+	WORD $0x4e8e9609 // sdot v9.4s, v16.16b, v14.16b
+	WORD $0x4e8e962c // sdot v12.4s, v17.16b, v14.16b
+	FMOVQ 32(R4), F14
+	WORD $0x4e8f960a // sdot v10.4s, v16.16b, v15.16b
+	WORD $0x4e8f962d // sdot v13.4s, v17.16b, v15.16b
+	VAND V2.B16, V4.B16, V16.B16
+	VAND V2.B16, V5.B16, V17.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 192(R4), F15
+	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
+	WORD $0x4e8e962b // sdot v11.4s, v17.16b, v14.16b
+	FMOVQ 352(R4), F14
+	WORD $0x4e8f9609 // sdot v9.4s, v16.16b, v15.16b
+	WORD $0x4e8f962c // sdot v12.4s, v17.16b, v15.16b
+	FMOVQ 48(R4), F15
+	WORD $0x4e8e960a // sdot v10.4s, v16.16b, v14.16b
+	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
+	VAND V2.B16, V6.B16, V16.B16
+	VAND V2.B16, V7.B16, V17.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 208(R4), F14
+	WORD $0x4e8f9608 // sdot v8.4s, v16.16b, v15.16b
+	WORD $0x4e8f962b // sdot v11.4s, v17.16b, v15.16b
+	FMOVQ 368(R4), F15
+	WORD $0x4e8e9609 // sdot v9.4s, v16.16b, v14.16b
+	WORD $0x4e8e962c // sdot v12.4s, v17.16b, v14.16b
+	FMOVQ 64(R4), F14
+	WORD $0x4e8f960a // sdot v10.4s, v16.16b, v15.16b
+	WORD $0x4e8f962d // sdot v13.4s, v17.16b, v15.16b
+	VAND V2.B16, V4.B16, V16.B16
+	VAND V2.B16, V5.B16, V17.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 224(R4), F15
+	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
+	WORD $0x4e8e962b // sdot v11.4s, v17.16b, v14.16b
+	FMOVQ 384(R4), F14
+	WORD $0x4e8f9609 // sdot v9.4s, v16.16b, v15.16b
+	WORD $0x4e8f962c // sdot v12.4s, v17.16b, v15.16b
+	FMOVQ 80(R4), F15
+	WORD $0x4e8e960a // sdot v10.4s, v16.16b, v14.16b
+	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
+	VAND V2.B16, V6.B16, V16.B16
+	VAND V2.B16, V7.B16, V17.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 240(R4), F14
+	WORD $0x4e8f9608 // sdot v8.4s, v16.16b, v15.16b
+	WORD $0x4e8f962b // sdot v11.4s, v17.16b, v15.16b
+	FMOVQ 400(R4), F15
+	WORD $0x4e8e9609 // sdot v9.4s, v16.16b, v14.16b
+	WORD $0x4e8e962c // sdot v12.4s, v17.16b, v14.16b
+	FMOVQ 96(R4), F14
+	WORD $0x4e8f960a // sdot v10.4s, v16.16b, v15.16b
+	WORD $0x4e8f962d // sdot v13.4s, v17.16b, v15.16b
+	FMOVQ 256(R4), F15
+	WORD $0x4e8e9488 // sdot v8.4s, v4.16b, v14.16b
+	WORD $0x4e8e94ab // sdot v11.4s, v5.16b, v14.16b
+	FMOVQ 416(R4), F14
+	WORD $0x4e8f9489 // sdot v9.4s, v4.16b, v15.16b
+	WORD $0x4e8f94ac // sdot v12.4s, v5.16b, v15.16b
+	FMOVQ 112(R4), F15
+	WORD $0x4e8e948a // sdot v10.4s, v4.16b, v14.16b
+	WORD $0x4e8e94ad // sdot v13.4s, v5.16b, v14.16b
+	FMOVQ 272(R4), F14
+	WORD $0x4e8f94c8 // sdot v8.4s, v6.16b, v15.16b
+	WORD $0x4e8f94eb // sdot v11.4s, v7.16b, v15.16b
+	FMOVQ 432(R4), F15
+	WORD $0x4e8e94c9 // sdot v9.4s, v6.16b, v14.16b
+	WORD $0x4e8e94ec // sdot v12.4s, v7.16b, v14.16b
+	WORD $0x4e8f94ca // sdot v10.4s, v6.16b, v15.16b
+	WORD $0x4e8f94ed // sdot v13.4s, v7.16b, v15.16b
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
-	FMOVQ 0(R7), F11
-	WORD $0x4e03016b // tbl v11.16b, { v11.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	FMOVQ 144(R4), F12
-	FMOVQ 304(R4), F13
-	FMOVQ 464(R4), F14
-	FMOVQ 144(R4), F15
-	WORD $0x6e2cdd4c // fmul v12.4s, v10.4s, v12.4s
-	WORD $0x6e2ddd4d // fmul v13.4s, v10.4s, v13.4s
-	WORD $0x6e2edd4e // fmul v14.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6f // fmul v15.4s, v11.4s, v15.4s
-	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
-	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
-	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
-	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
-	FMOVQ 0(R8), F12
-	FMOVQ 64(R8), F13
-	FMOVQ 128(R8), F14
-	FMOVQ 192(R8), F15
-	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
-	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
-	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
-	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F5, 64(R8)
-	FMOVQ F6, 128(R8)
-	FMOVQ F7, 192(R8)
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	FMOVQ 304(R4), F12
-	FMOVQ 464(R4), F13
-	WORD $0x6e2cdd6c // fmul v12.4s, v11.4s, v12.4s
-	WORD $0x6e2ddd6d // fmul v13.4s, v11.4s, v13.4s
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	FMOVQ 256(R8), F12
-	FMOVQ 320(R8), F13
-	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
-	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
-	FMOVQ F8, 256(R8)
-	FMOVQ F9, 320(R8)
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
+	FMOVQ 464(R4), F14
+	FMOVQ 144(R4), F15
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e2edc8e // fmul v14.4s, v4.4s, v14.4s
+	WORD $0x6e2fdcaf // fmul v15.4s, v5.4s, v15.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	FMOVQ 0(R8), F6
+	FMOVQ 64(R8), F7
+	FMOVQ 128(R8), F14
+	FMOVQ 192(R8), F15
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 64(R8)
+	FMOVQ F10, 128(R8)
+	FMOVQ F11, 192(R8)
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F7
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
+	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	FMOVQ 256(R8), F6
+	FMOVQ 320(R8), F7
+	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
+	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
+	FMOVQ F12, 256(R8)
+	FMOVQ F13, 320(R8)
 	ADD $32, R10
 	ADD $480, R4
 	ADD $32, R5
@@ -9331,136 +9414,136 @@ loop52:
 	MOVD R10, R11
 	MOVD stride+24(FP), R16
 	ADD R16, R11
-	FMOVQ 128(R4), F4
-	FMOVQ 288(R4), F5
-	FMOVQ 128(R4), F6
-	FMOVQ 288(R4), F7
-	FMOVQ 0(R4), F8
-	FMOVQ 0(R10), F10
-	FMOVQ 16(R10), F16
-	FMOVQ 0(R11), F11
-	FMOVQ 16(R11), F17
-	VZIP1 V16.D2, V10.D2, V12.D2
-	VZIP2 V16.D2, V10.D2, V14.D2
-	VZIP1 V17.D2, V11.D2, V13.D2
-	VZIP2 V17.D2, V11.D2, V15.D2
-	VAND V0.B16, V12.B16, V10.B16
-	WORD $0x4e6e1c10 // bic v16.16b, v0.16b, v14.16b
-	VAND V1.B16, V12.B16, V12.B16
-	WORD $0x4e6e1c2e // bic v14.16b, v1.16b, v14.16b
-	VAND V0.B16, V13.B16, V11.B16
-	WORD $0x4e6f1c11 // bic v17.16b, v0.16b, v15.16b
-	VAND V1.B16, V13.B16, V13.B16
-	WORD $0x4e6f1c2f // bic v15.16b, v1.16b, v15.16b
-	VADD V16.B16, V10.B16, V10.B16
-	WORD $0x6e2e058c // uhadd v12.16b, v12.16b, v14.16b
-	VADD V17.B16, V11.B16, V11.B16
-	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
-	VAND V2.B16, V10.B16, V14.B16
-	VAND V2.B16, V11.B16, V15.B16
-	VUSHR $2, V10.B16, V10.B16
-	VUSHR $2, V11.B16, V11.B16
-	FMOVQ 160(R4), F9
-	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
-	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
-	FMOVQ 16(R4), F8
-	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
-	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
-	VAND V2.B16, V12.B16, V14.B16
-	VAND V2.B16, V13.B16, V15.B16
-	VUSHR $2, V12.B16, V12.B16
-	VUSHR $2, V13.B16, V13.B16
-	FMOVQ 176(R4), F9
-	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
-	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
-	FMOVQ 32(R4), F8
-	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
-	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
-	VAND V2.B16, V10.B16, V14.B16
-	VAND V2.B16, V11.B16, V15.B16
-	VUSHR $2, V10.B16, V10.B16
-	VUSHR $2, V11.B16, V11.B16
-	FMOVQ 192(R4), F9
-	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
-	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
-	FMOVQ 48(R4), F8
-	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
-	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
-	VAND V2.B16, V12.B16, V14.B16
-	VAND V2.B16, V13.B16, V15.B16
-	VUSHR $2, V12.B16, V12.B16
-	VUSHR $2, V13.B16, V13.B16
-	FMOVQ 208(R4), F9
-	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
-	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
-	FMOVQ 64(R4), F8
-	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
-	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
-	VAND V2.B16, V10.B16, V14.B16
-	VAND V2.B16, V11.B16, V15.B16
-	VUSHR $2, V10.B16, V10.B16
-	VUSHR $2, V11.B16, V11.B16
-	FMOVQ 224(R4), F9
-	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
-	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
-	FMOVQ 80(R4), F8
-	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
-	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
-	VAND V2.B16, V12.B16, V14.B16
-	VAND V2.B16, V13.B16, V15.B16
-	VUSHR $2, V12.B16, V12.B16
-	VUSHR $2, V13.B16, V13.B16
-	FMOVQ 240(R4), F9
-	WORD $0x4e8895c4 // sdot v4.4s, v14.16b, v8.16b
-	WORD $0x4e8895e6 // sdot v6.4s, v15.16b, v8.16b
-	FMOVQ 96(R4), F8
-	WORD $0x4e8995c5 // sdot v5.4s, v14.16b, v9.16b
-	WORD $0x4e8995e7 // sdot v7.4s, v15.16b, v9.16b
-	FMOVQ 256(R4), F9
-	WORD $0x4e889544 // sdot v4.4s, v10.16b, v8.16b
-	WORD $0x4e889566 // sdot v6.4s, v11.16b, v8.16b
-	FMOVQ 112(R4), F8
-	WORD $0x4e899545 // sdot v5.4s, v10.16b, v9.16b
-	WORD $0x4e899567 // sdot v7.4s, v11.16b, v9.16b
-	FMOVQ 272(R4), F9
-	WORD $0x4e889584 // sdot v4.4s, v12.16b, v8.16b
-	WORD $0x4e8895a6 // sdot v6.4s, v13.16b, v8.16b
-	WORD $0x4e899585 // sdot v5.4s, v12.16b, v9.16b
-	WORD $0x4e8995a7 // sdot v7.4s, v13.16b, v9.16b
-	FMOVQ 0(R7), F8
-	WORD $0x4e030108 // tbl v8.16b, { v8.16b }, v3.16b
+	FMOVQ 0(R10), F4
+	FMOVQ 16(R10), F10
+	FMOVQ 0(R11), F5
+	FMOVQ 16(R11), F11
+	VZIP1 V10.D2, V4.D2, V6.D2
+	VZIP2 V10.D2, V4.D2, V8.D2
+	VZIP1 V11.D2, V5.D2, V7.D2
+	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V6.B16, V4.B16
+	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
+	VAND V1.B16, V6.B16, V6.B16
+	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
+	VAND V0.B16, V7.B16, V5.B16
+	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
+	VAND V1.B16, V7.B16, V7.B16
+	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V10.B16, V4.B16, V4.B16
+	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
+	VADD V11.B16, V5.B16, V5.B16
+	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
+	FMOVQ 128(R4), F8
+	FMOVQ 288(R4), F9
+	FMOVQ 128(R4), F10
+	FMOVQ 288(R4), F11
+	FMOVQ 0(R4), F12
+	VAND V2.B16, V4.B16, V14.B16
+	VAND V2.B16, V5.B16, V15.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 160(R4), F13
+	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
+	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
+	FMOVQ 16(R4), F12
+	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
+	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	VAND V2.B16, V6.B16, V14.B16
+	VAND V2.B16, V7.B16, V15.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 176(R4), F13
+	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
+	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
+	FMOVQ 32(R4), F12
+	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
+	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	VAND V2.B16, V4.B16, V14.B16
+	VAND V2.B16, V5.B16, V15.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 192(R4), F13
+	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
+	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
+	FMOVQ 48(R4), F12
+	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
+	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	VAND V2.B16, V6.B16, V14.B16
+	VAND V2.B16, V7.B16, V15.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 208(R4), F13
+	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
+	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
+	FMOVQ 64(R4), F12
+	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
+	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	VAND V2.B16, V4.B16, V14.B16
+	VAND V2.B16, V5.B16, V15.B16
+	VUSHR $2, V4.B16, V4.B16
+	VUSHR $2, V5.B16, V5.B16
+	FMOVQ 224(R4), F13
+	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
+	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
+	FMOVQ 80(R4), F12
+	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
+	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	VAND V2.B16, V6.B16, V14.B16
+	VAND V2.B16, V7.B16, V15.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V7.B16, V7.B16
+	FMOVQ 240(R4), F13
+	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
+	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
+	FMOVQ 96(R4), F12
+	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
+	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	FMOVQ 256(R4), F13
+	WORD $0x4e8c9488 // sdot v8.4s, v4.16b, v12.16b
+	WORD $0x4e8c94aa // sdot v10.4s, v5.16b, v12.16b
+	FMOVQ 112(R4), F12
+	WORD $0x4e8d9489 // sdot v9.4s, v4.16b, v13.16b
+	WORD $0x4e8d94ab // sdot v11.4s, v5.16b, v13.16b
+	FMOVQ 272(R4), F13
+	WORD $0x4e8c94c8 // sdot v8.4s, v6.16b, v12.16b
+	WORD $0x4e8c94ea // sdot v10.4s, v7.16b, v12.16b
+	WORD $0x4e8d94c9 // sdot v9.4s, v6.16b, v13.16b
+	WORD $0x4e8d94eb // sdot v11.4s, v7.16b, v13.16b
+	FMOVQ 0(R7), F4
+	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
-	FMOVQ 0(R7), F9
-	WORD $0x4e030129 // tbl v9.16b, { v9.16b }, v3.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	FMOVQ 144(R4), F10
-	FMOVQ 304(R4), F11
+	FMOVQ 0(R7), F5
+	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F7
 	FMOVQ 144(R4), F12
 	FMOVQ 304(R4), F13
-	WORD $0x6e2add0a // fmul v10.4s, v8.4s, v10.4s
-	WORD $0x6e2bdd0b // fmul v11.4s, v8.4s, v11.4s
-	WORD $0x6e2cdd2c // fmul v12.4s, v9.4s, v12.4s
-	WORD $0x6e2ddd2d // fmul v13.4s, v9.4s, v13.4s
-	WORD $0x6e2adc84 // fmul v4.4s, v4.4s, v10.4s
-	WORD $0x6e2bdca5 // fmul v5.4s, v5.4s, v11.4s
-	WORD $0x6e2cdcc6 // fmul v6.4s, v6.4s, v12.4s
-	WORD $0x6e2ddce7 // fmul v7.4s, v7.4s, v13.4s
-	FMOVQ 0(R8), F10
-	FMOVQ 64(R8), F11
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e2cdcac // fmul v12.4s, v5.4s, v12.4s
+	WORD $0x6e2ddcad // fmul v13.4s, v5.4s, v13.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
+	FMOVQ 0(R8), F6
+	FMOVQ 64(R8), F7
 	FMOVQ 128(R8), F12
 	FMOVQ 192(R8), F13
-	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
-	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
-	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	FMOVQ F4, 0(R8)
-	FMOVQ F5, 64(R8)
-	FMOVQ F6, 128(R8)
-	FMOVQ F7, 192(R8)
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
+	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+	FMOVQ F8, 0(R8)
+	FMOVQ F9, 64(R8)
+	FMOVQ F10, 128(R8)
+	FMOVQ F11, 192(R8)
 	ADD $32, R10
 	ADD $320, R4
 	ADD $32, R5

@@ -141,14 +141,10 @@ func (j *mulJob) stripe(m *Matrix) striping {
 }
 
 func (j *mulJob) band(m *Matrix) banding {
-	switch k := j.kernel; j.method {
-	case byPasses:
-		return k.band(m, k.passRows)
-	case byTiles:
-		return k.band(m, k.tileRows)
-	default:
-		return banding{m.rows, m.rows}
+	if j.method == byTiles {
+		return j.kernel.band(m, j.kernel.tileRows, j.vectors)
 	}
+	return j.kernel.band(m, j.kernel.passRows, j.vectors)
 }
 
 func (j *mulJob) tasksOf(m *Matrix) int {
@@ -189,6 +185,7 @@ func (j *mulJob) multiply(worker, task int) {
 func (j *mulJob) setBand(y []int32, m *Matrix, index, worker int) {
 	k, b := j.kernel, &j.batch
 	first, count, leftover := j.band(m).band(index)
+	touchBand(m.data, rowBytes(m.cols), first, count)
 	for v, sum := range j.sums {
 		setEach(y[v*m.rows+first:][:count], -sum)
 	}

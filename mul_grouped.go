@@ -93,10 +93,7 @@ func (j *groupedJob) stripe(g *Grouped) striping {
 }
 
 func (j *groupedJob) band(g *Grouped) banding {
-	if j.method == inGo {
-		return banding{g.Rows(), g.Rows()}
-	}
-	return j.kernel.band(g.trits, j.kernel.passRows)
+	return j.kernel.band(g.trits, j.kernel.passRows, j.vectors)
 }
 
 // prepare is the task that quantizes one pass of the batch.
@@ -116,6 +113,8 @@ func (j *groupedJob) multiply(worker, task int) {
 		return
 	}
 	first, count, leftover := j.band(g).band(index)
+	touchBand(g.trits.data, rowBytes(j.cols), first, count)
+	touchBand(g.scales.data, g.scales.stride, first, count)
 	for i := range j.batch.passes.parts {
 		p := j.batch.pass(i)
 		y := j.out[product].Y[p.first*rows:]

@@ -33,6 +33,7 @@ const (
 	// maxSteps16 is the most steps that an int16 sum survives: each adds two
 	// products of a code and an activation, so at worst 2*2*-128.
 	maxSteps16 = 64
+	lapChunks = maxSteps16/stepsPerChunk
 )
 
 func (i isa) chunkBytes() int { return 2 * i.width }
@@ -89,8 +90,37 @@ func newDecoder(m machine, i isa, fields [4]field) *decoder {
 	return d
 }
 
-// split does 1 and 2 for one or two chunks, in step with each other.
-func (d *decoder) split(chunks []mem) (even, odd []vreg) {
+// packedCodes is a chunk of each of some rows after 1 and 2: the registers with
+// the codes of the even bits, and those with the codes of the odd bits.
+type packedCodes [2][]vreg
+
+// split does 1 and 2.
+func (d *decoder) split(chunks []mem) (packed packedCodes) {
+	for some := range slices.Chunk(chunks, 2) {
+		even, odd := d.splitTogether(some)
+		packed = packedCodes{append(packed[0], even...), append(packed[1], odd...)}
+	}
+	return packed
+}
+
+// eachSplit calls use for n runs of rows. If there are the registers, it splits
+// each run before it uses the one before, so that the processor has work that waits for nothing.
+func (d *decoder) eachSplit(n int, chunks func(run int) []mem, use func(run int, packed packedCodes)) {
+	const registersToLead = 7
+	lead := 0
+	if d.m.spareVecs() >= registersToLead {
+		lead = 1
+	}
+	var runs []packedCodes
+	for run := range n {
+		for len(runs) < min(n, run+1+lead) {
+			runs = append(runs, d.split(chunks(len(runs))))
+		}
+		use(run, runs[run])
+	}
+}
+
+func (d *decoder) splitTogether(chunks []mem) (even, odd []vreg) {
 	m, n := d.m, len(chunks)
 	even, odd = newVecs(m, n), newVecs(m, n)
 	pos, neg, temp := odd, newVecs(m, n), newVecs(m, n)
@@ -125,16 +155,11 @@ func (d *decoder) split(chunks []mem) (even, odd []vreg) {
 	return even, odd
 }
 
-// decode takes a chunk of each of some rows, and calls use for each step with the
-// rows' codes and the index of their place. use may destroy the codes.
-func (d *decoder) decode(chunks []mem, use func(step int, codes []vreg, place int)) {
+// eachStep does 3: it calls use for each step with the rows' codes, which use may
+// destroy, and the index of their place. It releases the packed codes.
+func (d *decoder) eachStep(packed packedCodes, use func(step int, codes []vreg, place int)) {
 	m := d.m
-	var packed [2][]vreg // the codes of the even bits, and of the odd bits
-	for some := range slices.Chunk(chunks, 2) {
-		even, odd := d.split(some)
-		packed = [2][]vreg{append(packed[0], even...), append(packed[1], odd...)}
-	}
-	isolated := newVecs(m, len(chunks))
+	isolated := newVecs(m, len(packed[0]))
 	defer m.release(slices.Concat(packed[0], packed[1], isolated)...)
 	for step := range stepsPerChunk {
 		f, bytes, codes := d.fields[step/2], packed[step%2], isolated
@@ -171,9 +196,9 @@ type term struct {
 	temp               vreg // free to use
 }
 
-// eachTerm decodes a chunk of each of some rows, and calls use for every term of
-// their products with some vectors. input says where a vector's step is.
-func (d *decoder) eachTerm(chunks []mem, vectors int, input func(vector, step int) source, use func(term)) {
+// eachTerm calls use for every term of the packed rows' products with some
+// vectors. input says where a vector's step is.
+func (d *decoder) eachTerm(packed packedCodes, vectors int, input func(vector, step int) source, use func(term)) {
 	m := d.m
 	var inputs []source
 	for step := range stepsPerChunk {
@@ -185,7 +210,7 @@ func (d *decoder) eachTerm(chunks []mem, vectors int, input func(vector, step in
 	var loaded []vreg
 	if d.inOrder {
 		loaded = newVecs(m, 2)
-	} else if len(chunks) > 1 {
+	} else if len(packed[0]) > 1 {
 		loaded = newVecs(m, 1)
 	}
 	defer m.release(loaded...)
@@ -199,7 +224,7 @@ func (d *decoder) eachTerm(chunks []mem, vectors int, input func(vector, step in
 		fetch(0)
 	}
 	started := map[int]bool{}
-	d.decode(chunks, func(step int, codes []vreg, place int) {
+	d.eachStep(packed, func(step int, codes []vreg, place int) {
 		for v := range vectors {
 			i := step*vectors + v
 			fetch(i + len(loaded) - 1)

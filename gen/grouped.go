@@ -209,20 +209,20 @@ func (g *groupedDot) alongRows(sets int, body func(pattern source)) {
 	})
 }
 
-// blockSums returns the exact sum of each block in a chunk, for each row and vector.
-func (g *groupedDot) blockSums(chunks []mem, vectors int) [][]vreg {
+// blockSums returns the sum of each block in a chunk, for each row and then each vector.
+// Without dot32 they are int16 pairs, which still include the sum of x.
+func (g *groupedDot) blockSums(packed packedCodes, vectors int) (sums []vreg) {
 	m, k, d := g.m, g.k, g.decoder
-	input := func(v, offset int) mem { return g.x.at(v*k.preparedBytes() + offset) }
 	regs := k.orderedRegs
 	if k.dot32 {
 		regs = 1
 	}
-	parts := newGrid(m, len(chunks)*vectors, len(d.places)*regs)
+	parts := newGrid(m, len(packed[0])*vectors, len(d.places)*regs)
 	for i := 0; i < len(parts) && k.dot32; i++ {
-		m.load(parts[i][0], input(i%vectors, k.inputSumsAt()))
+		m.load(parts[i][0], g.input(i%vectors, k.inputSumsAt()))
 		zeroAll(m, parts[i][1:])
 	}
-	d.eachTerm(chunks, vectors, func(v, step int) source { return input(v, step*k.width) }, func(t term) {
+	d.eachTerm(packed, vectors, func(v, step int) source { return g.input(v, step*k.width) }, func(t term) {
 		if sum := parts[t.row*vectors+t.vector][t.place*regs:][:regs]; k.dot32 {
 			g.add(sum[0], t)
 		} else {
@@ -230,8 +230,7 @@ func (g *groupedDot) blockSums(chunks []mem, vectors int) [][]vreg {
 		}
 	})
 
-	sums := make([][]vreg, len(chunks))
-	for i, part := range parts {
+	for _, part := range parts {
 		if k.dot32 {
 			d.addPlaces(rightSigned32, add32, part)
 		} else {
@@ -243,60 +242,53 @@ func (g *groupedDot) blockSums(chunks []mem, vectors int) [][]vreg {
 			d.addPlaces(rightSigned16, add16, places)
 		}
 		m.release(part[1:]...)
-		sums[i/vectors] = append(sums[i/vectors], part[0])
-	}
-	if !k.dot32 {
-		for _, sum := range slices.Concat(sums...) {
-			g.widen(sum, sum)
-		}
-		for i, sum := range slices.Concat(sums...) {
-			m.op(add32, sum, sum, input(i%vectors, k.inputSumsAt()))
-		}
+		sums = append(sums, part[0])
 	}
 	return sums
 }
 
-// addChunk adds the products of a chunk of each row to the sets of lanes from
-// firstSet on. nextWindow moves the window from one row's scales to the next one's.
-func (g *groupedDot) addChunk(chunks []mem, vectors, firstSet int, pattern source, nextWindow func()) {
+func (g *groupedDot) input(vector, offset int) mem { return g.x.at(vector*g.k.preparedBytes() + offset) }
+
+// addToLanes scales what blockSums returned, adds it to the sets of lanes from firstSet
+// on, and releases it. apart names the distance from one row's scales to the next one's.
+func (g *groupedDot) addToLanes(sums []vreg, vectors, firstSet int, pattern source, apart string) {
 	m, k := g.m, g.k
-	sums := slices.Concat(g.blockSums(chunks, vectors)...)
-	rowScales := newVecs(m, len(chunks))
+	rowScales := newVecs(m, len(sums)/vectors)
 	for row, scales := range rowScales {
 		if firstSet+row > 0 {
-			nextWindow()
+			m.addFromArg(g.window, apart)
 		}
 		m.pick(scales, g.window.at(0), pattern)
 	}
-	// Each stage is done for a few sums together, so that none waits for its last result.
 	temps := newVecs(m, min(len(sums), 4, m.spareVecs()))
 	defer m.release(slices.Concat(sums, rowScales, temps)...)
+
+	// Each stage is done for a few sums together, so that none waits for its last result.
 	for first := 0; first < len(sums); first += len(temps) {
-		each := func(do func(i int, sum, temp vreg)) {
-			for i := first; i < min(len(sums), first+len(temps)); i++ {
-				do(i, sums[i], temps[i-first])
-			}
+		some := sums[first:min(len(sums), first+len(temps))]
+		var inputSums, inputScales, lanes []mem
+		var weightScales []vreg
+		for i := first; i < first+len(some); i++ {
+			inputSums = append(inputSums, g.input(i%vectors, k.inputSumsAt()))
+			inputScales = append(inputScales, g.input(i%vectors, k.inputScalesAt()))
+			lanes = append(lanes, g.chunkLanes.at((firstSet+i)*lanesBytes))
+			weightScales = append(weightScales, rowScales[i/vectors])
 		}
-		// op is the machine's, but loads b early where the core cannot.
-		op := func(op binaryOp, dstAndA func(i int, sum, temp vreg) (dst, a vreg), b func(i int) mem) {
-			if k.inOrder {
-				each(func(i int, _, temp vreg) { m.load(temp, b(i)) })
+		if !k.dot32 {
+			for _, sum := range some {
+				g.widen(sum, sum)
 			}
-			each(func(i int, sum, temp vreg) {
-				if dst, a := dstAndA(i, sum, temp); k.inOrder {
-					m.op(op, dst, a, temp)
-				} else {
-					m.op(op, dst, a, b(i))
-				}
-			})
+			opEach(m, add32, some, some, operands(m, k, inputSums, temps))
 		}
-		inputScales := func(i int) mem { return g.x.at(i%vectors*k.preparedBytes() + k.inputScalesAt()) }
-		lanes := func(i int) mem { return g.chunkLanes.at((firstSet + i) * lanesBytes) }
-		each(func(_ int, sum, _ vreg) { m.intToFloat(sum, sum) })
-		op(mulF32, func(i int, _, temp vreg) (vreg, vreg) { return temp, rowScales[i/vectors] }, inputScales)
-		each(func(_ int, sum, temp vreg) { m.op(mulF32, sum, sum, temp) })
-		op(addF32, func(_ int, sum, _ vreg) (vreg, vreg) { return sum, sum }, lanes)
-		each(func(i int, sum, _ vreg) { m.store(lanes(i), sum) })
+		for _, sum := range some {
+			m.intToFloat(sum, sum)
+		}
+		opEach(m, mulF32, temps, weightScales, operands(m, k, inputScales, temps))
+		opEach(m, mulF32, some, some, temps)
+		opEach(m, addF32, some, some, operands(m, k, lanes, temps))
+		for i, sum := range some {
+			m.store(lanes[i], sum)
+		}
 	}
 }
 
@@ -343,19 +335,27 @@ func dotGroupedRows(m machine, k kernel) {
 	m.loop(rows, func() {
 		m.move(row, g.w)
 		g.alongRows(streams, func(pattern source) {
-			previous := row
-			for first := 0; first < streams; first += len(pointers) {
+			// The scaling of each run of streams waits, like its splitting, for other work to overlap.
+			var waiting []vreg
+			previous, together := row, len(pointers)
+			g.decoder.eachSplit(streams/together, func(run int) []mem {
 				for i, p := range pointers {
 					if p != previous {
 						m.move(p, previous)
 					}
-					if previous = p; first+i > 0 {
+					if previous = p; run+i > 0 {
 						m.addFromArg(p, "wApart")
 					}
-					k.prefetchChunk(func(line int) { m.prefetch(p.at(prefetchBytes + line)) })
 				}
-				g.addChunk(chunksAt(pointers, 0), 1, first, pattern, func() { m.addFromArg(g.window, "scalesApart") })
-			}
+				return prefetchedChunks(m, k, pointers)
+			}, func(run int, packed packedCodes) {
+				sums := g.blockSums(packed, 1)
+				if run > 0 {
+					g.addToLanes(waiting, 1, (run-1)*together, pattern, "scalesApart")
+				}
+				waiting = sums
+			})
+			g.addToLanes(waiting, 1, streams-together, pattern, "scalesApart")
 			m.addImm(row, k.chunkBytes())
 			m.addFromArg(g.x, "xStep")
 		})
@@ -390,7 +390,8 @@ func dotGroupedPass(m machine, k kernel) {
 					m.move(other, row)
 					m.addFromArg(other, "stride")
 				}
-				g.addChunk(chunksAt(pointers, 0), vectors, 0, pattern, func() { m.addFromArg(g.window, "scalesStride") })
+				sums := g.blockSums(g.decoder.split(chunksAt(pointers, 0)), vectors)
+				g.addToLanes(sums, vectors, 0, pattern, "scalesStride")
 				m.addImm(row, k.chunkBytes())
 				m.addImm(g.x, vectors*k.preparedBytes())
 			})

@@ -259,3 +259,21 @@ func advance(m machine, bytes int, pointers ...gpr) {
 		m.addImm(p, bytes)
 	}
 }
+
+// operands returns the addresses as they are, or for an in-order core, loaded into the temps.
+func operands[A source](m machine, k kernel, addresses []A, temps []vreg) (sources []source) {
+	for i, a := range addresses {
+		if sources = append(sources, a); k.inOrder {
+			m.copyVec(temps[i], a)
+			sources[i] = temps[i]
+		}
+	}
+	return sources
+}
+
+// opEach applies op to each element of a and its counterparts.
+func opEach[B source](m machine, op binaryOp, dst, a []vreg, b []B) {
+	for i := range a {
+		m.op(op, dst[i], a[i], b[i])
+	}
+}

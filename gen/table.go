@@ -225,6 +225,7 @@ func addEntries(m machine, k kernel, flush bool) {
 	sums, temps := newVecs(m, together), newVecs(m, 2*together)
 
 	m.loop(fours, func() {
+		m.prefetch(offsets.at(1024))
 		for first := 0; first < tableRows; first += together {
 			for r, sum := range sums {
 				m.load(sum, narrow.at((first+r)*k.width))

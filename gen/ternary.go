@@ -57,8 +57,11 @@ func directRoutines() []routine {
 		name: "dotPass",
 		doc: "multiplies the first chunks of rows, a multiple of passRows, with two or more\n" +
 			"vectors whose chunks alternate in x. It adds each vector's products to y, yStride\n" +
-			"bytes after the last one's, and prefetches the same columns ahead bytes further on.",
-		sig:       signature{params: "y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int"},
+			"bytes after the last one's, and prefetches the same columns ahead bytes further on.\n" +
+"The chunks are also given as laps, of which all but the first have lapChunks.\n" +
+"scratch has a register for each row and vector.",
+		sig:       signature{params: "y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, " +
+"chunks int, firstLap int, laps int, scratch []int8"},
 		perKernel: true,
 		asStruct:  true,
 		body:      dotPass,
@@ -174,6 +177,14 @@ func addTotals(m machine, sums []vreg, place func(i int) mem) {
 	m.release(temps...)
 }
 
+// prefetchedChunks returns the address of each stream's chunk, and requests a later one.
+func prefetchedChunks(m machine, k kernel, pointers []gpr) []mem {
+	for _, p := range pointers {
+		k.prefetchChunk(func(line int) { m.prefetch(p.at(prefetchBytes + line)) })
+	}
+	return chunksAt(pointers, 0)
+}
+
 func dotRows(m machine, k kernel) {
 	y, w, rows := arg(m, "y"), arg(m, "w"), arg(m, "rows")
 	x, chunks, step := m.newGPR(), m.newGPR(), m.newGPR()
@@ -188,31 +199,24 @@ func dotRows(m machine, k kernel) {
 			sums[s] = append(sums[s], newVecs(m, len(d.places)-1)...)
 		}
 	}
-	addChunks := func(first, n int, input func(chunk, step int) source) {
-		together := pointers[first:][:k.streamsInStep()]
-		terms := sums[first:]
-		if !k.dot32 {
-			terms = newGrid(m, len(together), len(d.places))
+	addChunk := func(sums [][]vreg, packed packedCodes, input func(_, step int) source) {
+		if k.dot32 {
+			d.eachTerm(packed, 1, input, func(t term) { mul.add(sums[t.row][t.place], t) })
+			return
 		}
-		for chunk := range n {
-			for _, p := range together {
-				if offset := chunk * k.chunkBytes(); offset%cacheLine == 0 {
-					k.prefetchChunk(func(line int) { m.prefetch(p.at(prefetchBytes + offset + line)) })
-				}
+		narrow := newGrid(m, len(sums), len(d.places))
+		d.eachTerm(packed, 1, input, func(t term) {
+			if sum := narrow[t.row][t.place]; t.first {
+				m.dot16(sum, t.codes, t.x)
+			} else {
+				mul.add(sum, t)
 			}
-			d.eachTerm(chunksAt(together, chunk*k.chunkBytes()), 1, func(_, step int) source { return input(chunk, step) }, func(t term) {
-				if sum := terms[t.row][t.place]; !k.dot32 && t.first && chunk == 0 {
-					m.dot16(sum, t.codes, t.x)
-				} else {
-					mul.add(sum, t)
-				}
-			})
-		}
-		for row := 0; row < len(together) && !k.dot32; row++ {
-			d.addPlaces(rightSigned16, add16, terms[row])
-			mul.widen(terms[row][0], terms[row][0])
-			m.op(add32, sums[first+row][0], sums[first+row][0], terms[row][0])
-			m.release(terms[row]...)
+		})
+		for row, places := range narrow {
+			d.addPlaces(rightSigned16, add16, places)
+			mul.widen(places[0], places[0])
+			m.op(add32, sums[row][0], sums[row][0], places[0])
+			m.release(places...)
 		}
 	}
 
@@ -222,20 +226,22 @@ func dotRows(m machine, k kernel) {
 		m.loadArg(x, "x")
 		zeroAll(m, sums...)
 		repeatArg(m, chunks, "chunks", func() {
-			// With registers to spare, the streams share loads of x.
-			var held []vreg
-			for s := 0; k.width == 64 && s < stepsPerChunk && m.spareVecs() > 6; s++ {
+			// With the registers that AVX-512 has to spare, the streams share loads of x.
+			const working = 4
+			together, held := k.streamsInStep(), []vreg{}
+			for s := 0; k.width == 64 && s < stepsPerChunk && m.spareVecs() > working; s++ {
 				held = append(held, m.newVec())
 				m.load(held[s], x.at(s*k.width))
 			}
-			for first := 0; first < streams; first += k.streamsInStep() {
-				addChunks(first, 1, func(chunk, step int) source {
-					if step < len(held) {
-						return held[step]
-					}
-					return x.at(chunk*k.chunkCols() + step*k.width)
-				})
+			input := func(_, step int) source {
+				if step < len(held) {
+					return held[step]
+				}
+				return x.at(step * k.width)
 			}
+			d.eachSplit(streams/together, func(run int) []mem {
+				return prefetchedChunks(m, k, pointers[run*together:][:together])
+			}, func(run int, packed packedCodes) { addChunk(sums[run*together:][:together], packed, input) })
 			m.release(held...)
 			advance(m, k.chunkBytes(), pointers...)
 			m.addFromArg(x, "xStep")
@@ -258,11 +264,56 @@ func dotRows(m machine, k kernel) {
 // dotPass decodes each chunk once for all of its vectors. The codes never leave
 // the registers, so memory is read at an even pace.
 func dotPass(m machine, k kernel) {
-	y, w, rows, ahead := arg(m, "y"), arg(m, "w"), arg(m, "rows"), arg(m, "ahead")
-	x, chunks, step := m.newGPR(), m.newGPR(), m.newGPR()
+	y, w, rows, ahead, wide := arg(m, "y"), arg(m, "w"), arg(m, "rows"), arg(m, "ahead"), arg(m, "scratch")
+	x, chunks, laps, step := m.newGPR(), m.newGPR(), m.newGPR(), m.newGPR()
 	pointers := newGPRs(m, k.passRows)
 	d, mul := newDecoder(m, k.isa, k.shifted()), newMultiplier(m, k)
 	m.divide(rows, k.passRows)
+
+	addChunks := func(sums [][]vreg) {
+		vectors := len(sums[0])
+		zeroAll(m, sums...)
+		m.loop(chunks, func() {
+			for _, p := range pointers {
+				k.prefetchChunk(func(line int) { floats(m).prefetchSum(p.at(line), ahead) })
+			}
+			d.eachTerm(d.split(chunksAt(pointers, 0)), vectors,
+				func(v, step int) source { return x.at(v*k.chunkCols() + step*k.width) },
+				func(t term) { mul.add(sums[t.row][t.vector], t) })
+			advance(m, k.chunkBytes(), pointers...)
+			m.addImm(x, vectors*k.chunkCols())
+		})
+	}
+	// Without dot32, a row goes in laps that int16 survives, and the totals wait in scratch.
+	addInLaps := func(sums [][]vreg) {
+		all := slices.Concat(sums...)
+		m.zero(all[0])
+		for i := range all {
+			m.store(wide.at(i*k.width), all[0])
+		}
+		repeatArg(m, laps, "laps", func() {
+			addChunks(sums)
+			for i, sum := range all {
+				mul.widen(sum, sum)
+				m.op(add32, sum, sum, wide.at(i*k.width))
+				m.store(wide.at(i*k.width), sum)
+			}
+			m.set(chunks, lapChunks)
+		})
+	}
+	addToY := func(sums []vreg) {
+		out := pointers[0]
+		m.move(out, y)
+		for four := range slices.Chunk(sums, 4) {
+			addTotals(m, four, func(i int) mem {
+				if four[i] != sums[0] {
+					m.add(out, step)
+				}
+				return out.at(0)
+			})
+		}
+		m.addImm(y, 4)
+	}
 
 	cases(m, step, "vectors", 2, k.passVectors(), func(vectors int) {
 		sums := newGrid(m, k.passRows, vectors)
@@ -273,35 +324,16 @@ func dotPass(m machine, k kernel) {
 			m.move(w, pointers[k.passRows-1])
 			m.add(w, step)
 			m.loadArg(x, "x")
-			zeroAll(m, sums...)
-			repeatArg(m, chunks, "chunks", func() {
-				for _, p := range pointers {
-					k.prefetchChunk(func(line int) { floats(m).prefetchSum(p.at(line), ahead) })
-				}
-				d.eachTerm(chunksAt(pointers, 0), vectors,
-					func(v, step int) source { return x.at(v*k.chunkCols() + step*k.width) },
-					func(t term) { mul.add(sums[t.row][t.vector], t) })
-				advance(m, k.chunkBytes(), pointers...)
-				m.addImm(x, vectors*k.chunkCols())
-			})
-
-			m.comment("Total the sums and add them to y.")
-			out := pointers[0]
+			if k.dot32 {
+				m.loadArg(chunks, "chunks")
+				addChunks(sums)
+			} else {
+				m.loadArg(chunks, "firstLap")
+				addInLaps(sums)
+			}
 			m.loadArg(step, "yStride")
 			for _, row := range sums {
-				m.move(out, y)
-				for four := range slices.Chunk(row, 4) {
-					for _, sum := range four {
-						mul.widen(sum, sum)
-					}
-					addTotals(m, four, func(i int) mem {
-						if four[i] != row[0] {
-							m.add(out, step)
-						}
-						return out.at(0)
-					})
-				}
-				m.addImm(y, 4)
+				addToY(row)
 			}
 		})
 	})

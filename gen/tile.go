@@ -73,7 +73,7 @@ func decodeTile(m machine, k kernel) {
 			for _, p := range pointers {
 				k.prefetchChunk(func(line int) { floats(m).prefetchSum(p.at(line), ahead) })
 			}
-			d.decode(chunksAt(pointers, 0), func(step int, codes []vreg, _ int) {
+			d.eachStep(d.split(chunksAt(pointers, 0)), func(step int, codes []vreg, _ int) {
 				first, second := codes[0], codes[1]
 				if k.tilePairs {
 					first = temp
