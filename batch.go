@@ -1,10 +1,10 @@
 package tritfmt
 
 import (
-"runtime"
-"slices"
+	"runtime"
+	"slices"
 
-"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/cpu"
 )
 
 // An input is one vector in the form that the kernel multiplies.

@@ -62,8 +62,8 @@ func NewEngine(opts Options) (*Engine, error) {
 
 func newEngine(id cpu.Kernel, workers int) *Engine {
 	e := &Engine{pool: pool.New(workers), kernel: newKernel(id)}
-	e.mul = mulJob{kernel: &e.kernel, workers: workers}
-	e.grouped = groupedJob{kernel: &e.kernel, workers: workers}
+	e.mul = mulJob{round: round{kernel: &e.kernel, workers: workers}}
+	e.grouped = groupedJob{round: round{kernel: &e.kernel, workers: workers}}
 	e.prepareTask, e.mulTask = e.mul.prepare, e.mul.multiply
 	e.prepareGroupedTask, e.mulGroupedTask = e.grouped.prepare, e.grouped.multiply
 	e.denseTask = func(_, i int) { e.dense.multiply(i) }

@@ -139,19 +139,21 @@ func TestNoAllocations(t *testing.T) {
 	x, y, task := make([]float32, cols), make([]float32, rows), func(int) {}
 	manyCodes, manySums := make([]int8, 13*cols), make([]int32, 13*rows)
 	g, xs, ys := must(f.Grouped("w")), make([]float32, vectors*cols), make([]float32, vectors*rows)
+	manyX, manyY := make([]float32, 13*cols), make([]float32, 13*rows)
 	for name, call := range map[string]func(){
-		"MatVec":              func() { m.MatVec(sums[:rows], codes[:cols]) },
-		"Apply":               func() { m.Apply(y, x) },
-		"Quantize":            func() { Quantize(codes[:cols], x) },
-		"Dense.MatVec":        func() { d.MatVec(y[:40], x) },
-		"Mul":                 func() { e.Mul(codes[:cols], Product{m, sums[:rows]}, Product{m, more}) },
-		"Mul, a batch":        func() { e.Mul(codes, Product{m, sums}) },
-		"Mul, a large batch":  func() { e.Mul(manyCodes, Product{m, manySums}) },
-		"Grouped.Apply":       func() { g.Apply(y, x) },
-		"MulGrouped":          func() { e.MulGrouped(x, GroupedProduct{g, y}) },
-		"MulGrouped, a batch": func() { e.MulGrouped(xs, GroupedProduct{g, ys}) },
-		"MulDense":            func() { e.MulDense(y[:40], d, x) },
-		"Each":                func() { e.Each(4, task) },
+		"MatVec":                    func() { m.MatVec(sums[:rows], codes[:cols]) },
+		"Apply":                     func() { m.Apply(y, x) },
+		"Quantize":                  func() { Quantize(codes[:cols], x) },
+		"Dense.MatVec":              func() { d.MatVec(y[:40], x) },
+		"Mul":                       func() { e.Mul(codes[:cols], Product{m, sums[:rows]}, Product{m, more}) },
+		"Mul, a batch":              func() { e.Mul(codes, Product{m, sums}) },
+		"Mul, a large batch":        func() { e.Mul(manyCodes, Product{m, manySums}) },
+		"Grouped.Apply":             func() { g.Apply(y, x) },
+		"MulGrouped":                func() { e.MulGrouped(x, GroupedProduct{g, y}) },
+		"MulGrouped, a batch":       func() { e.MulGrouped(xs, GroupedProduct{g, ys}) },
+		"MulGrouped, a large batch": func() { e.MulGrouped(manyX, GroupedProduct{g, manyY}) },
+		"MulDense":                  func() { e.MulDense(y[:40], d, x) },
+		"Each":                      func() { e.Each(4, task) },
 	} {
 		if n := testing.AllocsPerRun(30, call); n != 0 {
 			t.Errorf("%s allocates %v times a call", name, n)

@@ -121,7 +121,7 @@ func (k *kernel) setLastGroupedRows(y []float32, g *Grouped, x input, first int)
 }
 
 // bandLanesBytes is the scratch that setGroupedPass needs.
-func (g *geometry) bandLanesBytes() int { return bandResults * lanesBytes }
+const bandLanesBytes = bandResults * lanesBytes
 
 // setGroupedPass sets count rows from first on of the pass's results, which begin y.
 func (k *kernel) setGroupedPass(y []float32, g *Grouped, p pass, first, count int, lanes []int8) {

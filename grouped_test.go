@@ -146,11 +146,13 @@ func TestGroupedAgainstFloat64(t *testing.T) {
 }
 
 func TestKernelGroupedNonFiniteInput(t *testing.T) {
-	const rows, cols, vectors = 11, 600, 3
+	const rows, cols = minTableRows, 300
 	g := openGrouped(t, rows, cols, 1, F32)
 	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
-		e, y := testEngine(t, k, 1), make([]float32, vectors*rows)
+		e := testEngine(t, k, 1)
 		for col := 0; col < cols; col += 23 {
+			vectors := []int{3, 16}[col%2]
+			y := make([]float32, vectors*rows)
 			x := testkit.Floats(seeded(col), vectors*cols)
 			x[cols+col] = float32([]float64{math.NaN(), math.Inf(1), math.Inf(-1)}[col%3])
 			e.MulGrouped(x, GroupedProduct{g, y})
@@ -223,6 +225,16 @@ func TestKernelGrouped(t *testing.T) {
 	})
 }
 
+func TestKernelGroupedTables(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		for i, cols := range []int{1, 33, 255, 257, 530} {
+			r.compareGrouped(minTableRows+i, cols, 1, BF16, 13+i)
+		}
+		r.compareGrouped(minTableRows+1, 1152, 9, F32, 31)
+		r.compareGrouped(maxTableRows+7, 128, 2, BF16, 18)
+	})
+}
+
 // Blocks of zeros, of subnormals, of huge values and of ties must round alike everywhere.
 func TestKernelGroupedOddInputs(t *testing.T) {
 	const rows, cols = 8, 512
@@ -275,7 +287,7 @@ func TestKernelGroupedMinus128(t *testing.T) {
 func TestGroupedSharedInputAndWorkers(t *testing.T) {
 	const cols = 1024
 	matrices := []*Grouped{openGrouped(t, 601, cols, 8, F32), openGrouped(t, 0, cols, 2, F32), openGrouped(t, 70, cols, 1, BF16)}
-	for _, vectors := range []int{0, 1, 11} {
+	for _, vectors := range []int{0, 1, 11, 50} {
 		x := testkit.Floats(seeded(vectors), vectors*cols)
 		for _, workers := range []int{1, 3} {
 			var out []GroupedProduct

@@ -77,13 +77,13 @@ func TestKernelEveryRowCountAndBatch(t *testing.T) {
 	})
 }
 
-// Tables take only tall matrices and batches that half fill an entry.
+// Tables take only tall matrices and batches that nearly fill an entry.
 func TestKernelTables(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		for i, cols := range []int{1, 31, 33, 64, 223, 225, 257, 449} {
-			r.compareRandom(minTableRows+i, cols, 9+i)
+			r.compareRandom(minTableRows+i, cols, 13+i%4)
 		}
-		for _, vectors := range []int{17, 24, 25, 32, 47, tableRoundVectors + 13} {
+		for _, vectors := range []int{7, 12, 17, 24, 29, 32, 47, tableRoundVectors + 13} {
 			r.compareRandom(minTableRows+3, 70, vectors)
 		}
 		r.compareRandom(2*maxTableRows+5, 100, 29)

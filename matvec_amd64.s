@@ -7633,8 +7633,8 @@ loop1:
 	VPADDW     (CX)(DI*1), Y0, Y0
 	VPADDW     (CX)(R8*1), Y0, Y0
 	VMOVUPS    Y0, 96(BX)
-	ADDQ       $+128, BX
 	ADDQ       $+64, DX
+	ADDQ       $+128, BX
 	DECQ       SI
 	JNZ        loop1
 	VZEROUPPER
@@ -7644,137 +7644,520 @@ loop1:
 // Requires: AVX, AVX2, MMX+
 TEXT ·flushEntriesAVX2(SB), NOSPLIT, $0-104
 	MOVQ         narrow_base+0(FP), BX
-	MOVQ         tables_base+24(FP), CX
-	MOVQ         offsets_base+48(FP), DX
+	MOVQ         wide_base+80(FP), CX
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000001, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         tables_base+24(FP), DX
+	MOVQ         offsets_base+48(FP), SI
+	MOVQ         fours+72(FP), DI
+
+loop1:
+	PREFETCHT0 1024(SI)
+	VMOVUPS    (BX), Y2
+	MOVL       (SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       4(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       8(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       12(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	VPMADDWD   Y1, Y2, Y3
+	VPSRAD     $0x10, Y2, Y2
+	VPADDD     (CX), Y3, Y3
+	VPADDD     32(CX), Y2, Y2
+	VMOVUPS    Y3, (CX)
+	VMOVUPS    Y2, 32(CX)
+	VMOVUPS    Y0, (BX)
+	VMOVUPS    32(BX), Y2
+	MOVL       16(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       20(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       24(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       28(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	VPMADDWD   Y1, Y2, Y3
+	VPSRAD     $0x10, Y2, Y2
+	VPADDD     64(CX), Y3, Y3
+	VPADDD     96(CX), Y2, Y2
+	VMOVUPS    Y3, 64(CX)
+	VMOVUPS    Y2, 96(CX)
+	VMOVUPS    Y0, 32(BX)
+	VMOVUPS    64(BX), Y2
+	MOVL       32(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       36(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       40(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       44(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	VPMADDWD   Y1, Y2, Y3
+	VPSRAD     $0x10, Y2, Y2
+	VPADDD     128(CX), Y3, Y3
+	VPADDD     160(CX), Y2, Y2
+	VMOVUPS    Y3, 128(CX)
+	VMOVUPS    Y2, 160(CX)
+	VMOVUPS    Y0, 64(BX)
+	VMOVUPS    96(BX), Y2
+	MOVL       48(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       52(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       56(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVL       60(SI), R9
+	MOVWLZX    R9, R8
+	SHRL       $0x10, R9
+	VPADDW     (DX)(R8*1), Y2, Y2
+	VPADDW     (DX)(R9*1), Y2, Y2
+	VPMADDWD   Y1, Y2, Y3
+	VPSRAD     $0x10, Y2, Y2
+	VPADDD     192(CX), Y3, Y3
+	VPADDD     224(CX), Y2, Y2
+	VMOVUPS    Y3, 192(CX)
+	VMOVUPS    Y2, 224(CX)
+	VMOVUPS    Y0, 96(BX)
+	ADDQ       $+64, SI
+	ADDQ       $+128, BX
+	ADDQ       $+256, CX
+	DECQ       DI
+	JNZ        loop1
+	VZEROUPPER
+	RET
+
+// func quantizeBlocksAVX2(codes []int8, scales []float32, x []float32, fours int)
+// Requires: AVX, AVX2
+TEXT ·quantizeBlocksAVX2(SB), NOSPLIT, $0-80
+	MOVQ         codes_base+0(FP), BX
+	MOVQ         scales_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
 	MOVQ         fours+72(FP), SI
-	MOVQ         wide_base+80(FP), DI
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x1f800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+
+loop1:
+	VPAND        (DX), Y0, Y7
+	VPMAXUD      Y1, Y7, Y3
+	VPAND        128(DX), Y0, Y7
+	VPMAXUD      Y1, Y7, Y4
+	VPAND        256(DX), Y0, Y7
+	VPMAXUD      Y1, Y7, Y5
+	VPAND        384(DX), Y0, Y7
+	VPMAXUD      Y1, Y7, Y6
+	VPAND        32(DX), Y0, Y7
+	VPMAXUD      Y7, Y3, Y3
+	VPAND        160(DX), Y0, Y7
+	VPMAXUD      Y7, Y4, Y4
+	VPAND        288(DX), Y0, Y7
+	VPMAXUD      Y7, Y5, Y5
+	VPAND        416(DX), Y0, Y7
+	VPMAXUD      Y7, Y6, Y6
+	VPAND        64(DX), Y0, Y7
+	VPMAXUD      Y7, Y3, Y3
+	VPAND        192(DX), Y0, Y7
+	VPMAXUD      Y7, Y4, Y4
+	VPAND        320(DX), Y0, Y7
+	VPMAXUD      Y7, Y5, Y5
+	VPAND        448(DX), Y0, Y7
+	VPMAXUD      Y7, Y6, Y6
+	VPAND        96(DX), Y0, Y7
+	VPMAXUD      Y7, Y3, Y3
+	VPAND        224(DX), Y0, Y7
+	VPMAXUD      Y7, Y4, Y4
+	VPAND        352(DX), Y0, Y7
+	VPMAXUD      Y7, Y5, Y5
+	VPAND        480(DX), Y0, Y7
+	VPMAXUD      Y7, Y6, Y6
+	VPUNPCKHQDQ  Y4, Y3, Y9
+	VPUNPCKLQDQ  Y4, Y3, Y3
+	VPMAXUD      Y9, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X9
+	VPMAXUD      Y9, Y3, Y3
+	VPUNPCKHQDQ  Y6, Y5, Y9
+	VPUNPCKLQDQ  Y6, Y5, Y5
+	VPMAXUD      Y9, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X9
+	VPMAXUD      Y9, Y5, Y5
+	VSHUFPS      $0xdd, Y5, Y3, Y9
+	VSHUFPS      $0x88, Y5, Y3, Y3
+	VPMAXUD      Y9, Y3, Y3
+	VDIVPS       Y3, Y2, Y7
+	VMOVUPS      X7, (CX)
+	VBROADCASTSS (CX), Y4
+	VMULPS       (DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, (BX)
+	VMULPS       32(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 8(BX)
+	VMULPS       64(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 16(BX)
+	VMULPS       96(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 24(BX)
+	VBROADCASTSS 4(CX), Y4
+	VMULPS       128(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 32(BX)
+	VMULPS       160(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 40(BX)
+	VMULPS       192(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 48(BX)
+	VMULPS       224(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 56(BX)
+	VBROADCASTSS 8(CX), Y4
+	VMULPS       256(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 64(BX)
+	VMULPS       288(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 72(BX)
+	VMULPS       320(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 80(BX)
+	VMULPS       352(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 88(BX)
+	VBROADCASTSS 12(CX), Y4
+	VMULPS       384(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 96(BX)
+	VMULPS       416(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 104(BX)
+	VMULPS       448(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 112(BX)
+	VMULPS       480(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 120(BX)
+	VDIVPS       Y2, Y3, Y7
+	VSUBPS       Y3, Y3, Y8
+	VADDPS       Y8, Y7, Y7
+	VMOVUPS      X7, (CX)
+	ADDQ         $+128, BX
+	ADDQ         $+16, CX
+	ADDQ         $+512, DX
+	DECQ         SI
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func scaleEntriesAVX2(wide []int32, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·scaleEntriesAVX2(SB), NOSPLIT, $0-128
+	MOVQ         wide_base+0(FP), BX
+	MOVQ         weightScales_base+80(FP), CX
+	MOVL         $0x00000001, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         inputScales_base+104(FP), DX
+	VMOVUPS      (DX), Y1
+	VMOVUPS      32(DX), Y2
+	MOVQ         tables_base+24(FP), SI
+	MOVQ         offsets_base+48(FP), DI
+	MOVQ         fours+72(FP), R8
+
+loop1:
+	PREFETCHT0   1024(DI)
+	MOVL         (DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VMOVUPS      (SI)(R9*1), Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         4(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         8(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         12(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	VPMADDWD     Y0, Y3, Y4
+	VPSRAD       $0x10, Y3, Y3
+	VBROADCASTSS (CX), Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y1, Y6, Y5
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y2, Y6, Y6
+	VMULPS       Y5, Y4, Y4
+	VMULPS       Y6, Y3, Y3
+	VADDPS       (BX), Y4, Y4
+	VADDPS       32(BX), Y3, Y3
+	VMOVUPS      Y4, (BX)
+	VMOVUPS      Y3, 32(BX)
+	MOVL         16(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VMOVUPS      (SI)(R9*1), Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         20(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         24(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         28(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	VPMADDWD     Y0, Y3, Y4
+	VPSRAD       $0x10, Y3, Y3
+	VBROADCASTSS 4(CX), Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y1, Y6, Y5
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y2, Y6, Y6
+	VMULPS       Y5, Y4, Y4
+	VMULPS       Y6, Y3, Y3
+	VADDPS       64(BX), Y4, Y4
+	VADDPS       96(BX), Y3, Y3
+	VMOVUPS      Y4, 64(BX)
+	VMOVUPS      Y3, 96(BX)
+	MOVL         32(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VMOVUPS      (SI)(R9*1), Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         36(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         40(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         44(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	VPMADDWD     Y0, Y3, Y4
+	VPSRAD       $0x10, Y3, Y3
+	VBROADCASTSS 8(CX), Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y1, Y6, Y5
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y2, Y6, Y6
+	VMULPS       Y5, Y4, Y4
+	VMULPS       Y6, Y3, Y3
+	VADDPS       128(BX), Y4, Y4
+	VADDPS       160(BX), Y3, Y3
+	VMOVUPS      Y4, 128(BX)
+	VMOVUPS      Y3, 160(BX)
+	MOVL         48(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VMOVUPS      (SI)(R9*1), Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         52(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         56(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	MOVL         60(DI), R10
+	MOVWLZX      R10, R9
+	SHRL         $0x10, R10
+	VPADDW       (SI)(R9*1), Y3, Y3
+	VPADDW       (SI)(R10*1), Y3, Y3
+	VPMADDWD     Y0, Y3, Y4
+	VPSRAD       $0x10, Y3, Y3
+	VBROADCASTSS 12(CX), Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y1, Y6, Y5
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y2, Y6, Y6
+	VMULPS       Y5, Y4, Y4
+	VMULPS       Y6, Y3, Y3
+	VADDPS       192(BX), Y4, Y4
+	VADDPS       224(BX), Y3, Y3
+	VMOVUPS      Y4, 192(BX)
+	VMOVUPS      Y3, 224(BX)
+	ADDQ         $+64, DI
+	ADDQ         $+16, CX
+	ADDQ         $+256, BX
+	DECQ         R8
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func moveSumsAVX2(dst []int32, src []int32, fours int)
+// Requires: AVX, AVX2
+TEXT ·moveSumsAVX2(SB), NOSPLIT, $0-56
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         fours+48(FP), DX
 	MOVL         $0x00000000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 
 loop1:
-	PREFETCHT0 1024(DX)
-	VMOVUPS    (BX), Y1
-	MOVL       (DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       4(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       8(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       12(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	VPSLLD     $0x10, Y1, Y2
-	VPSRAD     $0x10, Y2, Y2
-	VPADDD     (DI), Y2, Y2
-	VMOVUPS    Y2, (DI)
-	VPSRAD     $0x10, Y1, Y1
-	VPADDD     32(DI), Y1, Y1
-	VMOVUPS    Y1, 32(DI)
-	VMOVUPS    Y0, (BX)
-	VMOVUPS    32(BX), Y1
-	MOVL       16(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       20(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       24(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       28(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	VPSLLD     $0x10, Y1, Y2
-	VPSRAD     $0x10, Y2, Y2
-	VPADDD     64(DI), Y2, Y2
-	VMOVUPS    Y2, 64(DI)
-	VPSRAD     $0x10, Y1, Y1
-	VPADDD     96(DI), Y1, Y1
-	VMOVUPS    Y1, 96(DI)
-	VMOVUPS    Y0, 32(BX)
-	VMOVUPS    64(BX), Y1
-	MOVL       32(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       36(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       40(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       44(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	VPSLLD     $0x10, Y1, Y2
-	VPSRAD     $0x10, Y2, Y2
-	VPADDD     128(DI), Y2, Y2
-	VMOVUPS    Y2, 128(DI)
-	VPSRAD     $0x10, Y1, Y1
-	VPADDD     160(DI), Y1, Y1
-	VMOVUPS    Y1, 160(DI)
-	VMOVUPS    Y0, 64(BX)
-	VMOVUPS    96(BX), Y1
-	MOVL       48(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       52(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       56(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	MOVL       60(DX), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (CX)(R8*1), Y1, Y1
-	VPADDW     (CX)(R9*1), Y1, Y1
-	VPSLLD     $0x10, Y1, Y2
-	VPSRAD     $0x10, Y2, Y2
-	VPADDD     192(DI), Y2, Y2
-	VMOVUPS    Y2, 192(DI)
-	VPSRAD     $0x10, Y1, Y1
-	VPADDD     224(DI), Y1, Y1
-	VMOVUPS    Y1, 224(DI)
-	VMOVUPS    Y0, 96(BX)
-	ADDQ       $+128, BX
-	ADDQ       $+64, DX
-	ADDQ       $+256, DI
-	DECQ       SI
-	JNZ        loop1
+	VMOVUPS (CX), Y1
+	VMOVUPS Y0, (CX)
+	VMOVUPS 32(CX), Y2
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS 64(CX), Y3
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 96(CX), Y4
+	VMOVUPS Y0, 96(CX)
+	VADDPS  (BX), Y1, Y1
+	VADDPS  32(BX), Y2, Y2
+	VADDPS  64(BX), Y3, Y3
+	VADDPS  96(BX), Y4, Y4
+	VMOVUPS Y1, (BX)
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS Y3, 64(BX)
+	VMOVUPS Y4, 96(BX)
+	VMOVUPS 128(CX), Y1
+	VMOVUPS Y0, 128(CX)
+	VMOVUPS 160(CX), Y2
+	VMOVUPS Y0, 160(CX)
+	VMOVUPS 192(CX), Y3
+	VMOVUPS Y0, 192(CX)
+	VMOVUPS 224(CX), Y4
+	VMOVUPS Y0, 224(CX)
+	VADDPS  128(BX), Y1, Y1
+	VADDPS  160(BX), Y2, Y2
+	VADDPS  192(BX), Y3, Y3
+	VADDPS  224(BX), Y4, Y4
+	VMOVUPS Y1, 128(BX)
+	VMOVUPS Y2, 160(BX)
+	VMOVUPS Y3, 192(BX)
+	VMOVUPS Y4, 224(BX)
+	ADDQ    $+256, BX
+	ADDQ    $+256, CX
+	DECQ    DX
+	JNZ     loop1
 	VZEROUPPER
 	RET
 
@@ -7892,13 +8275,9 @@ loop2:
 	VSHUFPS      $0xdd, Y7, Y5, Y11
 	VSHUFPS      $0x88, Y7, Y5, Y5
 	VPMAXUD      Y11, Y5, Y5
-	VDIVPS       Y2, Y5, Y9
-	VSUBPS       Y5, Y5, Y10
-	VADDPS       Y10, Y9, Y9
-	VMOVUPS      X9, 288(BX)
 	VDIVPS       Y5, Y2, Y9
-	VMOVUPS      X9, 256(BX)
-	VBROADCASTSS 256(BX), Y6
+	VMOVUPS      X9, 288(BX)
+	VBROADCASTSS 288(BX), Y6
 	VMULPS       (CX), Y6, Y9
 	VCVTPS2DQ    Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X10
@@ -7923,7 +8302,7 @@ loop2:
 	VPACKSSDW    X10, X9, X9
 	VPACKSSWB    X9, X9, X9
 	VMOVQ        X9, 24(DX)
-	VBROADCASTSS 260(BX), Y6
+	VBROADCASTSS 292(BX), Y6
 	VMULPS       128(CX), Y6, Y9
 	VCVTPS2DQ    Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X10
@@ -7948,7 +8327,7 @@ loop2:
 	VPACKSSDW    X10, X9, X9
 	VPACKSSWB    X9, X9, X9
 	VMOVQ        X9, 56(DX)
-	VBROADCASTSS 264(BX), Y6
+	VBROADCASTSS 296(BX), Y6
 	VMULPS       512(CX), Y6, Y9
 	VCVTPS2DQ    Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X10
@@ -7973,7 +8352,7 @@ loop2:
 	VPACKSSDW    X10, X9, X9
 	VPACKSSWB    X9, X9, X9
 	VMOVQ        X9, 88(DX)
-	VBROADCASTSS 268(BX), Y6
+	VBROADCASTSS 300(BX), Y6
 	VMULPS       640(CX), Y6, Y9
 	VCVTPS2DQ    Y9, Y9
 	VEXTRACTI128 $0x01, Y9, X10
@@ -7998,6 +8377,10 @@ loop2:
 	VPACKSSDW    X10, X9, X9
 	VPACKSSWB    X9, X9, X9
 	VMOVQ        X9, 120(DX)
+	VDIVPS       Y2, Y5, Y9
+	VSUBPS       Y5, Y5, Y10
+	VADDPS       Y10, Y9, Y9
+	VMOVUPS      X9, 288(BX)
 	VMOVUPS      (DX), X5
 	VMOVUPS      16(DX), X6
 	VMOVUPS      32(DX), X7
@@ -8137,40 +8520,40 @@ loop2:
 	VSHUFPS       $0xdd, Z7, Z5, Z11
 	VSHUFPS       $0x88, Z7, Z5, Z5
 	VPMAXUD       Z11, Z5, Z5
-	VDIVPS        Z2, Z5, Z9
-	VSUBPS        Z5, Z5, Z10
-	VADDPS        Z10, Z9, Z9
-	VMOVUPS       X9, 576(BX)
 	VDIVPS        Z5, Z2, Z9
-	VMOVUPS       X9, 512(BX)
-	VBROADCASTSS  512(BX), Z6
+	VMOVUPS       X9, 576(BX)
+	VBROADCASTSS  576(BX), Z6
 	VMULPS        (CX), Z6, Z9
 	VCVTPS2DQ     Z9, Z9
 	VPMOVSDB      Z9, (DX)
 	VMULPS        64(CX), Z6, Z9
 	VCVTPS2DQ     Z9, Z9
 	VPMOVSDB      Z9, 16(DX)
-	VBROADCASTSS  516(BX), Z6
+	VBROADCASTSS  580(BX), Z6
 	VMULPS        128(CX), Z6, Z9
 	VCVTPS2DQ     Z9, Z9
 	VPMOVSDB      Z9, 32(DX)
 	VMULPS        192(CX), Z6, Z9
 	VCVTPS2DQ     Z9, Z9
 	VPMOVSDB      Z9, 48(DX)
-	VBROADCASTSS  520(BX), Z6
+	VBROADCASTSS  584(BX), Z6
 	VMULPS        1024(CX), Z6, Z9
 	VCVTPS2DQ     Z9, Z9
 	VPMOVSDB      Z9, 64(DX)
 	VMULPS        1088(CX), Z6, Z9
 	VCVTPS2DQ     Z9, Z9
 	VPMOVSDB      Z9, 80(DX)
-	VBROADCASTSS  524(BX), Z6
+	VBROADCASTSS  588(BX), Z6
 	VMULPS        1152(CX), Z6, Z9
 	VCVTPS2DQ     Z9, Z9
 	VPMOVSDB      Z9, 96(DX)
 	VMULPS        1216(CX), Z6, Z9
 	VCVTPS2DQ     Z9, Z9
 	VPMOVSDB      Z9, 112(DX)
+	VDIVPS        Z2, Z5, Z9
+	VSUBPS        Z5, Z5, Z10
+	VADDPS        Z10, Z9, Z9
+	VMOVUPS       X9, 576(BX)
 	VMOVUPS       (DX), X5
 	VMOVUPS       16(DX), X6
 	VMOVUPS       32(DX), X7
@@ -8386,6 +8769,7 @@ loop4:
 	VPADDW         Y12, Y11, Y11
 	VPSRAW         $0x02, Y11, Y11
 	VPADDW         Y11, Y10, Y10
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y7
 	VPSHUFB        (R8), Y7, Y7
 	VPMADDWD       Y0, Y9, Y9
@@ -8433,6 +8817,7 @@ loop4:
 	VPSRAW         $0x02, Y11, Y11
 	VPADDW         Y11, Y9, Y9
 	ADDQ           scalesApart+216(FP), R10
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y5
 	VPSHUFB        (R8), Y5, Y5
 	VPMADDWD       Y0, Y10, Y10
@@ -8469,6 +8854,7 @@ loop4:
 	VPSRAW         $0x02, Y6, Y6
 	VPADDW         Y6, Y5, Y5
 	ADDQ           scalesApart+216(FP), R10
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y6
 	VPSHUFB        (R8), Y6, Y6
 	VPMADDWD       Y0, Y9, Y9
@@ -8479,6 +8865,7 @@ loop4:
 	VADDPS         128(R11), Y9, Y9
 	VMOVUPS        Y9, 128(R11)
 	ADDQ           scalesApart+216(FP), R10
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y6
 	VPSHUFB        (R8), Y6, Y6
 	VPMADDWD       Y0, Y5, Y5
@@ -8730,6 +9117,7 @@ loop4:
 	BYTE           $0x00
 	VPSRAD         $0x02, Y10, Y10
 	VPADDD         Y10, Y9, Y9
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y6
 	VPSHUFB        (R8), Y6, Y6
 	VCVTDQ2PS      Y8, Y8
@@ -8803,6 +9191,7 @@ loop4:
 	VPSRAD         $0x02, Y10, Y10
 	VPADDD         Y10, Y8, Y8
 	ADDQ           scalesApart+216(FP), R10
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y4
 	VPSHUFB        (R8), Y4, Y4
 	VCVTDQ2PS      Y9, Y9
@@ -8865,6 +9254,7 @@ loop4:
 	VPSRAD         $0x02, Y5, Y5
 	VPADDD         Y5, Y4, Y4
 	ADDQ           scalesApart+216(FP), R10
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y5
 	VPSHUFB        (R8), Y5, Y5
 	VCVTDQ2PS      Y8, Y8
@@ -8873,6 +9263,7 @@ loop4:
 	VADDPS         128(R11), Y8, Y8
 	VMOVUPS        Y8, 128(R11)
 	ADDQ           scalesApart+216(FP), R10
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y5
 	VPSHUFB        (R8), Y5, Y5
 	VCVTDQ2PS      Y4, Y4
@@ -9072,6 +9463,7 @@ loop4:
 	VPADDW        Z13, Z12, Z12
 	VPSRAW        $0x02, Z12, Z12
 	VPADDW        Z12, Z11, Z11
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y8
 	VPERMW        Z8, Z5, Z8
 	VPMADDWD      Z0, Z10, Z10
@@ -9121,6 +9513,7 @@ loop4:
 	VPSRAW        $0x02, Z12, Z12
 	VPADDW        Z12, Z10, Z10
 	ADDQ          scalesApart+216(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y6
 	VPERMW        Z6, Z5, Z6
 	VPMADDWD      Z0, Z11, Z11
@@ -9157,6 +9550,7 @@ loop4:
 	VPSRAW        $0x02, Z7, Z7
 	VPADDW        Z7, Z6, Z6
 	ADDQ          scalesApart+216(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y7
 	VPERMW        Z7, Z5, Z7
 	VPMADDWD      Z0, Z10, Z10
@@ -9167,6 +9561,7 @@ loop4:
 	VADDPS        128(R11), Z10, Z10
 	VMOVUPS       Z10, 128(R11)
 	ADDQ          scalesApart+216(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y7
 	VPERMW        Z7, Z5, Z7
 	VPMADDWD      Z0, Z6, Z6
@@ -9357,6 +9752,7 @@ loop4:
 	VPDPBUSD      448(DI), Z12, Z11
 	VPSRAD        $0x02, Z11, Z11
 	VPADDD        Z11, Z10, Z10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y7
 	VPERMW        Z7, Z4, Z7
 	VCVTDQ2PS     Z9, Z9
@@ -9400,6 +9796,7 @@ loop4:
 	VPSRAD        $0x02, Z11, Z11
 	VPADDD        Z11, Z9, Z9
 	ADDQ          scalesApart+216(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z4, Z5
 	VCVTDQ2PS     Z10, Z10
@@ -9430,6 +9827,7 @@ loop4:
 	VPSRAD        $0x02, Z6, Z6
 	VPADDD        Z6, Z5, Z5
 	ADDQ          scalesApart+216(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y6
 	VPERMW        Z6, Z4, Z6
 	VCVTDQ2PS     Z9, Z9
@@ -9438,6 +9836,7 @@ loop4:
 	VADDPS        128(R11), Z9, Z9
 	VMOVUPS       Z9, 128(R11)
 	ADDQ          scalesApart+216(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y6
 	VPERMW        Z6, Z4, Z6
 	VCVTDQ2PS     Z5, Z5
@@ -9725,6 +10124,7 @@ loop16:
 	VPADDW         Y15, Y12, Y12
 	VPMADDUBSW     2464(DI), Y14, Y14
 	VPADDW         Y14, Y13, Y13
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y4
 	VPSHUFB        (R8), Y4, Y4
 	VPMADDWD       Y0, Y6, Y6
@@ -10032,6 +10432,7 @@ loop22:
 	VPADDW         Y14, Y11, Y11
 	VPMADDUBSW     2144(DI), Y13, Y13
 	VPADDW         Y13, Y12, Y12
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y4
 	VPSHUFB        (R8), Y4, Y4
 	VPMADDWD       Y0, Y6, Y6
@@ -10312,6 +10713,7 @@ loop28:
 	VPADDW         Y13, Y10, Y10
 	VPMADDUBSW     1824(DI), Y12, Y12
 	VPADDW         Y12, Y11, Y11
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y4
 	VPSHUFB        (R8), Y4, Y4
 	VPMADDWD       Y0, Y6, Y6
@@ -10558,6 +10960,7 @@ loop34:
 	VPADDW         Y12, Y9, Y9
 	VPMADDUBSW     1504(DI), Y11, Y11
 	VPADDW         Y11, Y10, Y10
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y4
 	VPSHUFB        (R8), Y4, Y4
 	VPMADDWD       Y0, Y6, Y6
@@ -10775,6 +11178,7 @@ loop40:
 	VPADDW         Y11, Y8, Y8
 	VPMADDUBSW     1184(DI), Y10, Y10
 	VPADDW         Y10, Y9, Y9
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y4
 	VPSHUFB        (R8), Y4, Y4
 	VPMADDWD       Y0, Y6, Y6
@@ -10956,6 +11360,7 @@ loop46:
 	VPADDW         Y10, Y7, Y7
 	VPMADDUBSW     864(DI), Y9, Y9
 	VPADDW         Y9, Y8, Y8
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y4
 	VPSHUFB        (R8), Y4, Y4
 	VPMADDWD       Y0, Y6, Y6
@@ -11108,6 +11513,7 @@ loop52:
 	VPADDW         Y9, Y6, Y6
 	VPMADDUBSW     544(DI), Y8, Y8
 	VPADDW         Y8, Y7, Y7
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y4
 	VPSHUFB        (R8), Y4, Y4
 	VPMADDWD       Y0, Y6, Y6
@@ -11596,6 +12002,7 @@ loop16:
 	LONG           $0x501562c4
 	LONG           $0x0009a0a7
 	BYTE           $0x00
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y3
 	VPSHUFB        (R8), Y3, Y3
 	VCVTDQ2PS      Y5, Y5
@@ -12069,6 +12476,7 @@ loop22:
 	LONG           $0x501d62c4
 	LONG           $0x0008609f
 	BYTE           $0x00
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y3
 	VPSHUFB        (R8), Y3, Y3
 	VCVTDQ2PS      Y5, Y5
@@ -12491,6 +12899,7 @@ loop28:
 	LONG           $0x502562c4
 	LONG           $0x00072097
 	BYTE           $0x00
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y3
 	VPSHUFB        (R8), Y3, Y3
 	VCVTDQ2PS      Y5, Y5
@@ -12855,6 +13264,7 @@ loop34:
 	LONG           $0x502d62c4
 	LONG           $0x0005e08f
 	BYTE           $0x00
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y3
 	VPSHUFB        (R8), Y3, Y3
 	VCVTDQ2PS      Y5, Y5
@@ -13166,6 +13576,7 @@ loop40:
 	LONG           $0x503562c4
 	LONG           $0x0004a087
 	BYTE           $0x00
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y3
 	VPSHUFB        (R8), Y3, Y3
 	VCVTDQ2PS      Y5, Y5
@@ -13417,6 +13828,7 @@ loop46:
 	LONG           $0x503de2c4
 	LONG           $0x000360bf
 	BYTE           $0x00
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y3
 	VPSHUFB        (R8), Y3, Y3
 	VCVTDQ2PS      Y5, Y5
@@ -13615,6 +14027,7 @@ loop52:
 	LONG           $0x5045e2c4
 	LONG           $0x000220b7
 	BYTE           $0x00
+	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y3
 	VPSHUFB        (R8), Y3, Y3
 	VCVTDQ2PS      Y5, Y5
@@ -14111,9 +14524,11 @@ loop16:
 	VPADDW        Z26, Z16, Z16
 	VPMADDUBSW    Z25, Z27, Z27
 	VPADDW        Z27, Z24, Z24
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z4, Z5
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y6
 	VPERMW        Z6, Z4, Z6
 	VPMADDWD      Z0, Z9, Z9
@@ -14738,9 +15153,11 @@ loop22:
 	VPADDW        Z24, Z15, Z15
 	VPMADDUBSW    Z23, Z25, Z25
 	VPADDW        Z25, Z22, Z22
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z4, Z5
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y6
 	VPERMW        Z6, Z4, Z6
 	VPMADDWD      Z0, Z9, Z9
@@ -15305,9 +15722,11 @@ loop28:
 	VPADDW        Z22, Z14, Z14
 	VPMADDUBSW    Z21, Z23, Z23
 	VPADDW        Z23, Z20, Z20
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z4, Z5
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y6
 	VPERMW        Z6, Z4, Z6
 	VPMADDWD      Z0, Z9, Z9
@@ -15796,9 +16215,11 @@ loop34:
 	VPADDW        Z20, Z13, Z13
 	VPMADDUBSW    Z19, Z21, Z21
 	VPADDW        Z21, Z18, Z18
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z4, Z5
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y6
 	VPERMW        Z6, Z4, Z6
 	VPMADDWD      Z0, Z9, Z9
@@ -16225,9 +16646,11 @@ loop40:
 	VPADDW        Z18, Z12, Z12
 	VPMADDUBSW    Z17, Z19, Z19
 	VPADDW        Z19, Z16, Z16
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z4, Z5
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y6
 	VPERMW        Z6, Z4, Z6
 	VPMADDWD      Z0, Z9, Z9
@@ -16574,9 +16997,11 @@ loop46:
 	VPADDW        Z16, Z11, Z11
 	VPMADDUBSW    Z15, Z17, Z17
 	VPADDW        Z17, Z14, Z14
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z4, Z5
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y6
 	VPERMW        Z6, Z4, Z6
 	VPMADDWD      Z0, Z9, Z9
@@ -16861,9 +17286,11 @@ loop52:
 	VPADDW        Z14, Z10, Z10
 	VPMADDUBSW    Z13, Z15, Z15
 	VPADDW        Z15, Z12, Z12
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z4, Z5
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y6
 	VPERMW        Z6, Z4, Z6
 	VPMADDWD      Z0, Z9, Z9
@@ -17299,9 +17726,11 @@ loop16:
 	VMOVUPS       4928(DI), Z24
 	VPDPBUSD      Z24, Z25, Z15
 	VPDPBUSD      Z24, Z26, Z23
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y4
 	VPERMW        Z4, Z3, Z4
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z3, Z5
 	VCVTDQ2PS     Z8, Z8
@@ -17810,9 +18239,11 @@ loop22:
 	VMOVUPS       4288(DI), Z22
 	VPDPBUSD      Z22, Z23, Z14
 	VPDPBUSD      Z22, Z24, Z21
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y4
 	VPERMW        Z4, Z3, Z4
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z3, Z5
 	VCVTDQ2PS     Z8, Z8
@@ -18277,9 +18708,11 @@ loop28:
 	VMOVUPS       3648(DI), Z20
 	VPDPBUSD      Z20, Z21, Z13
 	VPDPBUSD      Z20, Z22, Z19
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y4
 	VPERMW        Z4, Z3, Z4
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z3, Z5
 	VCVTDQ2PS     Z8, Z8
@@ -18684,9 +19117,11 @@ loop34:
 	VMOVUPS       3008(DI), Z18
 	VPDPBUSD      Z18, Z19, Z12
 	VPDPBUSD      Z18, Z20, Z17
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y4
 	VPERMW        Z4, Z3, Z4
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z3, Z5
 	VCVTDQ2PS     Z8, Z8
@@ -19045,9 +19480,11 @@ loop40:
 	VMOVUPS       2368(DI), Z16
 	VPDPBUSD      Z16, Z17, Z11
 	VPDPBUSD      Z16, Z18, Z15
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y4
 	VPERMW        Z4, Z3, Z4
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z3, Z5
 	VCVTDQ2PS     Z8, Z8
@@ -19342,9 +19779,11 @@ loop46:
 	VMOVUPS       1728(DI), Z14
 	VPDPBUSD      Z14, Z15, Z10
 	VPDPBUSD      Z14, Z16, Z13
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y4
 	VPERMW        Z4, Z3, Z4
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z3, Z5
 	VCVTDQ2PS     Z8, Z8
@@ -19593,9 +20032,11 @@ loop52:
 	VMOVUPS       1088(DI), Z12
 	VPDPBUSD      Z12, Z13, Z9
 	VPDPBUSD      Z12, Z14, Z11
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y4
 	VPERMW        Z4, Z3, Z4
 	ADDQ          scalesStride+64(FP), R10
+	PREFETCHT0    512(R10)
 	VMOVUPS       (R10), Y5
 	VPERMW        Z5, Z3, Z5
 	VCVTDQ2PS     Z8, Z8

@@ -265,6 +265,52 @@ func flushEntries(k cpu.Kernel, narrow []int8, tables []int8, offsets []int8, fo
 //go:noescape
 func flushEntriesNEON(narrow []int8, tables []int8, offsets []int8, fours int, wide []int32)
 
+// quantizeBlocks quantizes 4*fours blocks of x, which keep their order.
+//
+//go:noinline
+func quantizeBlocks(k cpu.Kernel, codes []int8, scales []float32, x []float32, fours int) {
+	switch k {
+	case cpu.NEON:
+		quantizeBlocksNEON(codes, scales, x, fours)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func quantizeBlocksNEON(codes []int8, scales []float32, x []float32, fours int)
+
+// scaleEntries is addEntries with scale groups. It multiplies the sum of each row's entries
+// by the row's and the vectors' scales, and adds that to wide sums of float32.
+//
+//go:noinline
+func scaleEntries(k cpu.Kernel, wide []int32, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32) {
+	switch k {
+	case cpu.NEON:
+		scaleEntriesNEON(wide, tables, offsets, fours, weightScales, inputScales)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func scaleEntriesNEON(wide []int32, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32)
+
+// moveSums adds the wide float32 sums of tableRows*fours rows to dst, and clears them.
+//
+//go:noinline
+func moveSums(k cpu.Kernel, dst []int32, src []int32, fours int) {
+	switch k {
+	case cpu.NEON:
+		moveSumsNEON(dst, src, fours)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func moveSumsNEON(dst []int32, src []int32, fours int)
+
 // storeSums copies the first four wide sums of tableRows*fours rows to four vectors'
 // results, yStride bytes apart.
 //

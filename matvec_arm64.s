@@ -3662,8 +3662,8 @@ loop1:
 	FMOVQ F1, 16(R0)
 	FMOVQ F2, 32(R0)
 	FMOVQ F3, 48(R0)
-	ADD $64, R0
 	ADD $64, R2
+	ADD $64, R0
 	SUBS $1, R3
 	BNE loop1
 	RET
@@ -3671,39 +3671,39 @@ loop1:
 // func flushEntriesNEON(narrow []int8, tables []int8, offsets []int8, fours int, wide []int32)
 TEXT ·flushEntriesNEON(SB), NOSPLIT, $0-104
 	MOVD narrow_base+0(FP), R0
-	MOVD tables_base+24(FP), R1
-	MOVD offsets_base+48(FP), R2
-	MOVD fours+72(FP), R3
-	MOVD wide_base+80(FP), R4
+	MOVD wide_base+80(FP), R1
 	MOVD $0x00000000, R16
 	VDUP R16, V0.S4
+	MOVD tables_base+24(FP), R2
+	MOVD offsets_base+48(FP), R3
+	MOVD fours+72(FP), R4
 
 loop1:
-	PRFM 1024(R2), PLDL1KEEP
+	PRFM 1024(R3), PLDL1KEEP
 	FMOVQ 0(R0), F1
 	FMOVQ 16(R0), F2
 	FMOVQ 32(R0), F3
 	FMOVQ 48(R0), F4
-	MOVWU 0(R2), R9
+	MOVWU 0(R3), R9
 	AND $0xffff, R9, R5
 	LSR $16, R9
-	MOVWU 16(R2), R10
+	MOVWU 16(R3), R10
 	AND $0xffff, R10, R6
 	LSR $16, R10
-	MOVWU 32(R2), R11
+	MOVWU 32(R3), R11
 	AND $0xffff, R11, R7
 	LSR $16, R11
-	MOVWU 48(R2), R12
+	MOVWU 48(R3), R12
 	AND $0xffff, R12, R8
 	LSR $16, R12
-	WORD $0x3ce56825 // ldr q5, [x1, x5]
-	WORD $0x3ce66826 // ldr q6, [x1, x6]
-	WORD $0x3ce76827 // ldr q7, [x1, x7]
-	WORD $0x3ce86828 // ldr q8, [x1, x8]
-	WORD $0x3ce96829 // ldr q9, [x1, x9]
-	WORD $0x3cea682a // ldr q10, [x1, x10]
-	WORD $0x3ceb682b // ldr q11, [x1, x11]
-	WORD $0x3cec682c // ldr q12, [x1, x12]
+	WORD $0x3ce56845 // ldr q5, [x2, x5]
+	WORD $0x3ce66846 // ldr q6, [x2, x6]
+	WORD $0x3ce76847 // ldr q7, [x2, x7]
+	WORD $0x3ce86848 // ldr q8, [x2, x8]
+	WORD $0x3ce96849 // ldr q9, [x2, x9]
+	WORD $0x3cea684a // ldr q10, [x2, x10]
+	WORD $0x3ceb684b // ldr q11, [x2, x11]
+	WORD $0x3cec684c // ldr q12, [x2, x12]
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
@@ -3712,26 +3712,26 @@ loop1:
 	VADD V10.H8, V2.H8, V2.H8
 	VADD V11.H8, V3.H8, V3.H8
 	VADD V12.H8, V4.H8, V4.H8
-	MOVWU 4(R2), R9
+	MOVWU 4(R3), R9
 	AND $0xffff, R9, R5
 	LSR $16, R9
-	MOVWU 20(R2), R10
+	MOVWU 20(R3), R10
 	AND $0xffff, R10, R6
 	LSR $16, R10
-	MOVWU 36(R2), R11
+	MOVWU 36(R3), R11
 	AND $0xffff, R11, R7
 	LSR $16, R11
-	MOVWU 52(R2), R12
+	MOVWU 52(R3), R12
 	AND $0xffff, R12, R8
 	LSR $16, R12
-	WORD $0x3ce56825 // ldr q5, [x1, x5]
-	WORD $0x3ce66826 // ldr q6, [x1, x6]
-	WORD $0x3ce76827 // ldr q7, [x1, x7]
-	WORD $0x3ce86828 // ldr q8, [x1, x8]
-	WORD $0x3ce96829 // ldr q9, [x1, x9]
-	WORD $0x3cea682a // ldr q10, [x1, x10]
-	WORD $0x3ceb682b // ldr q11, [x1, x11]
-	WORD $0x3cec682c // ldr q12, [x1, x12]
+	WORD $0x3ce56845 // ldr q5, [x2, x5]
+	WORD $0x3ce66846 // ldr q6, [x2, x6]
+	WORD $0x3ce76847 // ldr q7, [x2, x7]
+	WORD $0x3ce86848 // ldr q8, [x2, x8]
+	WORD $0x3ce96849 // ldr q9, [x2, x9]
+	WORD $0x3cea684a // ldr q10, [x2, x10]
+	WORD $0x3ceb684b // ldr q11, [x2, x11]
+	WORD $0x3cec684c // ldr q12, [x2, x12]
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
@@ -3740,26 +3740,26 @@ loop1:
 	VADD V10.H8, V2.H8, V2.H8
 	VADD V11.H8, V3.H8, V3.H8
 	VADD V12.H8, V4.H8, V4.H8
-	MOVWU 8(R2), R9
+	MOVWU 8(R3), R9
 	AND $0xffff, R9, R5
 	LSR $16, R9
-	MOVWU 24(R2), R10
+	MOVWU 24(R3), R10
 	AND $0xffff, R10, R6
 	LSR $16, R10
-	MOVWU 40(R2), R11
+	MOVWU 40(R3), R11
 	AND $0xffff, R11, R7
 	LSR $16, R11
-	MOVWU 56(R2), R12
+	MOVWU 56(R3), R12
 	AND $0xffff, R12, R8
 	LSR $16, R12
-	WORD $0x3ce56825 // ldr q5, [x1, x5]
-	WORD $0x3ce66826 // ldr q6, [x1, x6]
-	WORD $0x3ce76827 // ldr q7, [x1, x7]
-	WORD $0x3ce86828 // ldr q8, [x1, x8]
-	WORD $0x3ce96829 // ldr q9, [x1, x9]
-	WORD $0x3cea682a // ldr q10, [x1, x10]
-	WORD $0x3ceb682b // ldr q11, [x1, x11]
-	WORD $0x3cec682c // ldr q12, [x1, x12]
+	WORD $0x3ce56845 // ldr q5, [x2, x5]
+	WORD $0x3ce66846 // ldr q6, [x2, x6]
+	WORD $0x3ce76847 // ldr q7, [x2, x7]
+	WORD $0x3ce86848 // ldr q8, [x2, x8]
+	WORD $0x3ce96849 // ldr q9, [x2, x9]
+	WORD $0x3cea684a // ldr q10, [x2, x10]
+	WORD $0x3ceb684b // ldr q11, [x2, x11]
+	WORD $0x3cec684c // ldr q12, [x2, x12]
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
@@ -3768,26 +3768,26 @@ loop1:
 	VADD V10.H8, V2.H8, V2.H8
 	VADD V11.H8, V3.H8, V3.H8
 	VADD V12.H8, V4.H8, V4.H8
-	MOVWU 12(R2), R9
+	MOVWU 12(R3), R9
 	AND $0xffff, R9, R5
 	LSR $16, R9
-	MOVWU 28(R2), R10
+	MOVWU 28(R3), R10
 	AND $0xffff, R10, R6
 	LSR $16, R10
-	MOVWU 44(R2), R11
+	MOVWU 44(R3), R11
 	AND $0xffff, R11, R7
 	LSR $16, R11
-	MOVWU 60(R2), R12
+	MOVWU 60(R3), R12
 	AND $0xffff, R12, R8
 	LSR $16, R12
-	WORD $0x3ce56825 // ldr q5, [x1, x5]
-	WORD $0x3ce66826 // ldr q6, [x1, x6]
-	WORD $0x3ce76827 // ldr q7, [x1, x7]
-	WORD $0x3ce86828 // ldr q8, [x1, x8]
-	WORD $0x3ce96829 // ldr q9, [x1, x9]
-	WORD $0x3cea682a // ldr q10, [x1, x10]
-	WORD $0x3ceb682b // ldr q11, [x1, x11]
-	WORD $0x3cec682c // ldr q12, [x1, x12]
+	WORD $0x3ce56845 // ldr q5, [x2, x5]
+	WORD $0x3ce66846 // ldr q6, [x2, x6]
+	WORD $0x3ce76847 // ldr q7, [x2, x7]
+	WORD $0x3ce86848 // ldr q8, [x2, x8]
+	WORD $0x3ce96849 // ldr q9, [x2, x9]
+	WORD $0x3cea684a // ldr q10, [x2, x10]
+	WORD $0x3ceb684b // ldr q11, [x2, x11]
+	WORD $0x3cec684c // ldr q12, [x2, x12]
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
@@ -3796,50 +3796,631 @@ loop1:
 	VADD V10.H8, V2.H8, V2.H8
 	VADD V11.H8, V3.H8, V3.H8
 	VADD V12.H8, V4.H8, V4.H8
-	VSHL $16, V1.S4, V5.S4
-	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
-	FMOVQ 0(R4), F31
-	VADD V31.S4, V5.S4, V5.S4
-	FMOVQ F5, 0(R4)
+	WORD $0x0e612825 // xtn v5.4h, v1.4s
+	WORD $0x0f10a4a5 // sshll v5.4s, v5.4h, #0
 	WORD $0x4f300421 // sshr v1.4s, v1.4s, #16
-	FMOVQ 16(R4), F31
-	VADD V31.S4, V1.S4, V1.S4
-	FMOVQ F1, 16(R4)
-	FMOVQ F0, 0(R0)
-	VSHL $16, V2.S4, V6.S4
-	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
-	FMOVQ 32(R4), F31
-	VADD V31.S4, V6.S4, V6.S4
-	FMOVQ F6, 32(R4)
+	WORD $0x0e612846 // xtn v6.4h, v2.4s
+	WORD $0x0f10a4c6 // sshll v6.4s, v6.4h, #0
 	WORD $0x4f300442 // sshr v2.4s, v2.4s, #16
-	FMOVQ 48(R4), F31
-	VADD V31.S4, V2.S4, V2.S4
-	FMOVQ F2, 48(R4)
-	FMOVQ F0, 16(R0)
-	VSHL $16, V3.S4, V7.S4
-	WORD $0x4f3004e7 // sshr v7.4s, v7.4s, #16
-	FMOVQ 64(R4), F31
-	VADD V31.S4, V7.S4, V7.S4
-	FMOVQ F7, 64(R4)
+	WORD $0x0e612867 // xtn v7.4h, v3.4s
+	WORD $0x0f10a4e7 // sshll v7.4s, v7.4h, #0
 	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
-	FMOVQ 80(R4), F31
-	VADD V31.S4, V3.S4, V3.S4
-	FMOVQ F3, 80(R4)
-	FMOVQ F0, 32(R0)
-	VSHL $16, V4.S4, V8.S4
-	WORD $0x4f300508 // sshr v8.4s, v8.4s, #16
-	FMOVQ 96(R4), F31
-	VADD V31.S4, V8.S4, V8.S4
-	FMOVQ F8, 96(R4)
+	WORD $0x0e612888 // xtn v8.4h, v4.4s
+	WORD $0x0f10a508 // sshll v8.4s, v8.4h, #0
 	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
-	FMOVQ 112(R4), F31
-	VADD V31.S4, V4.S4, V4.S4
-	FMOVQ F4, 112(R4)
+	FMOVQ 0(R1), F9
+	FMOVQ 16(R1), F10
+	FMOVQ 32(R1), F11
+	FMOVQ 48(R1), F12
+	FMOVQ 64(R1), F13
+	FMOVQ 80(R1), F14
+	FMOVQ 96(R1), F15
+	FMOVQ 112(R1), F16
+	VADD V9.S4, V5.S4, V5.S4
+	VADD V10.S4, V1.S4, V1.S4
+	VADD V11.S4, V6.S4, V6.S4
+	VADD V12.S4, V2.S4, V2.S4
+	VADD V13.S4, V7.S4, V7.S4
+	VADD V14.S4, V3.S4, V3.S4
+	VADD V15.S4, V8.S4, V8.S4
+	VADD V16.S4, V4.S4, V4.S4
+	FMOVQ F5, 0(R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F2, 48(R1)
+	FMOVQ F7, 64(R1)
+	FMOVQ F3, 80(R1)
+	FMOVQ F8, 96(R1)
+	FMOVQ F4, 112(R1)
+	FMOVQ F0, 0(R0)
+	FMOVQ F0, 16(R0)
+	FMOVQ F0, 32(R0)
 	FMOVQ F0, 48(R0)
+	ADD $64, R3
 	ADD $64, R0
-	ADD $64, R2
-	ADD $128, R4
+	ADD $128, R1
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+// func quantizeBlocksNEON(codes []int8, scales []float32, x []float32, fours int)
+TEXT ·quantizeBlocksNEON(SB), NOSPLIT, $0-80
+	MOVD codes_base+0(FP), R0
+	MOVD scales_base+24(FP), R1
+	MOVD x_base+48(FP), R2
+	MOVD fours+72(FP), R3
+	MOVD $0x7fffffff, R16
+	VDUP R16, V0.S4
+	MOVD $0x1f800000, R16
+	VDUP R16, V1.S4
+	MOVD $0x42fe0000, R16
+	VDUP R16, V2.S4
+
+loop1:
+	FMOVQ 0(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V1.S4, V7.S4, V3.S4
+	FMOVQ 128(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V1.S4, V7.S4, V4.S4
+	FMOVQ 256(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V1.S4, V7.S4, V5.S4
+	FMOVQ 384(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V1.S4, V7.S4, V6.S4
+	FMOVQ 16(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 144(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 272(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 400(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 32(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 160(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 288(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 416(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 48(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 176(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 304(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 432(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 64(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 192(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 320(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 448(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 80(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 208(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 336(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 464(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 96(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 224(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 352(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 480(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 112(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 240(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 368(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 496(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	VZIP2 V4.D2, V3.D2, V9.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	VUMAX V9.S4, V3.S4, V3.S4
+	VZIP2 V6.D2, V5.D2, V9.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	VUMAX V9.S4, V5.S4, V5.S4
+	VUZP2 V5.S4, V3.S4, V9.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	VUMAX V9.S4, V3.S4, V3.S4
+	WORD $0x6e23fc47 // fdiv v7.4s, v2.4s, v3.4s
+	FMOVQ F7, 0(R1)
+	VLD1R (R1), [V4.S4]
+	FMOVQ 0(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 0(R0)
+	FMOVQ 16(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 4(R0)
+	FMOVQ 32(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 8(R0)
+	FMOVQ 48(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 12(R0)
+	FMOVQ 64(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 16(R0)
+	FMOVQ 80(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 20(R0)
+	FMOVQ 96(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 24(R0)
+	FMOVQ 112(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 28(R0)
+	FMOVS 4(R1), F4
+	VDUP V4.S[0], V4.S4
+	FMOVQ 128(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 32(R0)
+	FMOVQ 144(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 36(R0)
+	FMOVQ 160(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 40(R0)
+	FMOVQ 176(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 44(R0)
+	FMOVQ 192(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 48(R0)
+	FMOVQ 208(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 52(R0)
+	FMOVQ 224(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 56(R0)
+	FMOVQ 240(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 60(R0)
+	FMOVS 8(R1), F4
+	VDUP V4.S[0], V4.S4
+	FMOVQ 256(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 64(R0)
+	FMOVQ 272(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 68(R0)
+	FMOVQ 288(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 72(R0)
+	FMOVQ 304(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 76(R0)
+	FMOVQ 320(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 80(R0)
+	FMOVQ 336(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 84(R0)
+	FMOVQ 352(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 88(R0)
+	FMOVQ 368(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 92(R0)
+	FMOVS 12(R1), F4
+	VDUP V4.S[0], V4.S4
+	FMOVQ 384(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 96(R0)
+	FMOVQ 400(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 100(R0)
+	FMOVQ 416(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 104(R0)
+	FMOVQ 432(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 108(R0)
+	FMOVQ 448(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 112(R0)
+	FMOVQ 464(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 116(R0)
+	FMOVQ 480(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 120(R0)
+	FMOVQ 496(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 124(R0)
+	WORD $0x6e22fc67 // fdiv v7.4s, v3.4s, v2.4s
+	WORD $0x4ea3d468 // fsub v8.4s, v3.4s, v3.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 0(R1)
+	ADD $128, R0
+	ADD $16, R1
+	ADD $512, R2
 	SUBS $1, R3
+	BNE loop1
+	RET
+
+// func scaleEntriesNEON(wide []int32, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32)
+TEXT ·scaleEntriesNEON(SB), NOSPLIT, $0-128
+	MOVD wide_base+0(FP), R0
+	MOVD weightScales_base+80(FP), R1
+	MOVD inputScales_base+104(FP), R2
+	FMOVQ 0(R2), F0
+	FMOVQ 16(R2), F1
+	MOVD tables_base+24(FP), R3
+	MOVD offsets_base+48(FP), R4
+	MOVD fours+72(FP), R5
+
+loop1:
+	PRFM 1024(R4), PLDL1KEEP
+	MOVWU 0(R4), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 16(R4), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	MOVWU 32(R4), R12
+	AND $0xffff, R12, R8
+	LSR $16, R12
+	MOVWU 48(R4), R13
+	AND $0xffff, R13, R9
+	LSR $16, R13
+	WORD $0x3ce66862 // ldr q2, [x3, x6]
+	WORD $0x3ce76863 // ldr q3, [x3, x7]
+	WORD $0x3ce86864 // ldr q4, [x3, x8]
+	WORD $0x3ce96865 // ldr q5, [x3, x9]
+	WORD $0x3cea6866 // ldr q6, [x3, x10]
+	WORD $0x3ceb6867 // ldr q7, [x3, x11]
+	WORD $0x3cec6868 // ldr q8, [x3, x12]
+	WORD $0x3ced6869 // ldr q9, [x3, x13]
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	MOVWU 4(R4), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 20(R4), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	MOVWU 36(R4), R12
+	AND $0xffff, R12, R8
+	LSR $16, R12
+	MOVWU 52(R4), R13
+	AND $0xffff, R13, R9
+	LSR $16, R13
+	WORD $0x3ce66866 // ldr q6, [x3, x6]
+	WORD $0x3ce76867 // ldr q7, [x3, x7]
+	WORD $0x3ce86868 // ldr q8, [x3, x8]
+	WORD $0x3ce96869 // ldr q9, [x3, x9]
+	WORD $0x3cea686a // ldr q10, [x3, x10]
+	WORD $0x3ceb686b // ldr q11, [x3, x11]
+	WORD $0x3cec686c // ldr q12, [x3, x12]
+	WORD $0x3ced686d // ldr q13, [x3, x13]
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V2.H8, V2.H8
+	VADD V11.H8, V3.H8, V3.H8
+	VADD V12.H8, V4.H8, V4.H8
+	VADD V13.H8, V5.H8, V5.H8
+	MOVWU 8(R4), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 24(R4), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	MOVWU 40(R4), R12
+	AND $0xffff, R12, R8
+	LSR $16, R12
+	MOVWU 56(R4), R13
+	AND $0xffff, R13, R9
+	LSR $16, R13
+	WORD $0x3ce66866 // ldr q6, [x3, x6]
+	WORD $0x3ce76867 // ldr q7, [x3, x7]
+	WORD $0x3ce86868 // ldr q8, [x3, x8]
+	WORD $0x3ce96869 // ldr q9, [x3, x9]
+	WORD $0x3cea686a // ldr q10, [x3, x10]
+	WORD $0x3ceb686b // ldr q11, [x3, x11]
+	WORD $0x3cec686c // ldr q12, [x3, x12]
+	WORD $0x3ced686d // ldr q13, [x3, x13]
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V2.H8, V2.H8
+	VADD V11.H8, V3.H8, V3.H8
+	VADD V12.H8, V4.H8, V4.H8
+	VADD V13.H8, V5.H8, V5.H8
+	MOVWU 12(R4), R10
+	AND $0xffff, R10, R6
+	LSR $16, R10
+	MOVWU 28(R4), R11
+	AND $0xffff, R11, R7
+	LSR $16, R11
+	MOVWU 44(R4), R12
+	AND $0xffff, R12, R8
+	LSR $16, R12
+	MOVWU 60(R4), R13
+	AND $0xffff, R13, R9
+	LSR $16, R13
+	WORD $0x3ce66866 // ldr q6, [x3, x6]
+	WORD $0x3ce76867 // ldr q7, [x3, x7]
+	WORD $0x3ce86868 // ldr q8, [x3, x8]
+	WORD $0x3ce96869 // ldr q9, [x3, x9]
+	WORD $0x3cea686a // ldr q10, [x3, x10]
+	WORD $0x3ceb686b // ldr q11, [x3, x11]
+	WORD $0x3cec686c // ldr q12, [x3, x12]
+	WORD $0x3ced686d // ldr q13, [x3, x13]
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V2.H8, V2.H8
+	VADD V11.H8, V3.H8, V3.H8
+	VADD V12.H8, V4.H8, V4.H8
+	VADD V13.H8, V5.H8, V5.H8
+	WORD $0x0e612846 // xtn v6.4h, v2.4s
+	WORD $0x0f10a4c6 // sshll v6.4s, v6.4h, #0
+	WORD $0x4f300442 // sshr v2.4s, v2.4s, #16
+	WORD $0x0e612867 // xtn v7.4h, v3.4s
+	WORD $0x0f10a4e7 // sshll v7.4s, v7.4h, #0
+	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
+	WORD $0x0e612888 // xtn v8.4h, v4.4s
+	WORD $0x0f10a508 // sshll v8.4s, v8.4h, #0
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x0e6128a9 // xtn v9.4h, v5.4s
+	WORD $0x0f10a529 // sshll v9.4s, v9.4h, #0
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	VLD1R (R1), [V11.S4]
+	FMOVS 4(R1), F13
+	VDUP V13.S[0], V13.S4
+	FMOVS 8(R1), F15
+	VDUP V15.S[0], V15.S4
+	FMOVS 12(R1), F17
+	VDUP V17.S[0], V17.S4
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e20dd6a // fmul v10.4s, v11.4s, v0.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e20ddac // fmul v12.4s, v13.4s, v0.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e20ddee // fmul v14.4s, v15.4s, v0.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e21ddef // fmul v15.4s, v15.4s, v1.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e20de30 // fmul v16.4s, v17.4s, v0.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
+	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
+	WORD $0x6e2ddc63 // fmul v3.4s, v3.4s, v13.4s
+	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
+	WORD $0x6e2fdc84 // fmul v4.4s, v4.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	FMOVQ 0(R0), F10
+	FMOVQ 16(R0), F11
+	FMOVQ 32(R0), F12
+	FMOVQ 48(R0), F13
+	FMOVQ 64(R0), F14
+	FMOVQ 80(R0), F15
+	FMOVQ 96(R0), F16
+	FMOVQ 112(R0), F17
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
+	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
+	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	FMOVQ F6, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F7, 32(R0)
+	FMOVQ F3, 48(R0)
+	FMOVQ F8, 64(R0)
+	FMOVQ F4, 80(R0)
+	FMOVQ F9, 96(R0)
+	FMOVQ F5, 112(R0)
+	ADD $64, R4
+	ADD $16, R1
+	ADD $128, R0
+	SUBS $1, R5
+	BNE loop1
+	RET
+
+// func moveSumsNEON(dst []int32, src []int32, fours int)
+TEXT ·moveSumsNEON(SB), NOSPLIT, $0-56
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD fours+48(FP), R2
+	MOVD $0x00000000, R16
+	VDUP R16, V0.S4
+
+loop1:
+	FMOVQ 0(R1), F1
+	FMOVQ F0, 0(R1)
+	FMOVQ 16(R1), F2
+	FMOVQ F0, 16(R1)
+	FMOVQ 32(R1), F3
+	FMOVQ F0, 32(R1)
+	FMOVQ 48(R1), F4
+	FMOVQ F0, 48(R1)
+	FMOVQ 0(R0), F5
+	FMOVQ 16(R0), F6
+	FMOVQ 32(R0), F7
+	FMOVQ 48(R0), F8
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F1, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F3, 32(R0)
+	FMOVQ F4, 48(R0)
+	FMOVQ 64(R1), F1
+	FMOVQ F0, 64(R1)
+	FMOVQ 80(R1), F2
+	FMOVQ F0, 80(R1)
+	FMOVQ 96(R1), F3
+	FMOVQ F0, 96(R1)
+	FMOVQ 112(R1), F4
+	FMOVQ F0, 112(R1)
+	FMOVQ 64(R0), F5
+	FMOVQ 80(R0), F6
+	FMOVQ 96(R0), F7
+	FMOVQ 112(R0), F8
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F1, 64(R0)
+	FMOVQ F2, 80(R0)
+	FMOVQ F3, 96(R0)
+	FMOVQ F4, 112(R0)
+	ADD $128, R0
+	ADD $128, R1
+	SUBS $1, R2
 	BNE loop1
 	RET
 
@@ -4007,13 +4588,9 @@ loop2:
 	VUZP2 V6.S4, V4.S4, V10.S4
 	VUZP1 V6.S4, V4.S4, V4.S4
 	VUMAX V10.S4, V4.S4, V4.S4
-	WORD $0x6e22fc88 // fdiv v8.4s, v4.4s, v2.4s
-	WORD $0x4ea4d489 // fsub v9.4s, v4.4s, v4.4s
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	FMOVQ F8, 144(R0)
 	WORD $0x6e24fc48 // fdiv v8.4s, v2.4s, v4.4s
-	FMOVQ F8, 128(R0)
-	FMOVS 128(R0), F5
+	FMOVQ F8, 144(R0)
+	FMOVS 144(R0), F5
 	VDUP V5.S[0], V5.S4
 	FMOVQ 0(R1), F31
 	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
@@ -4063,7 +4640,7 @@ loop2:
 	WORD $0x0e612908 // xtn v8.4h, v8.4s
 	WORD $0x0e212908 // xtn v8.8b, v8.8h
 	FMOVS F8, 28(R2)
-	FMOVS 132(R0), F5
+	FMOVS 148(R0), F5
 	VDUP V5.S[0], V5.S4
 	FMOVQ 128(R1), F31
 	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
@@ -4113,7 +4690,7 @@ loop2:
 	WORD $0x0e612908 // xtn v8.4h, v8.4s
 	WORD $0x0e212908 // xtn v8.8b, v8.8h
 	FMOVS F8, 60(R2)
-	FMOVS 136(R0), F5
+	FMOVS 152(R0), F5
 	VDUP V5.S[0], V5.S4
 	FMOVQ 256(R1), F31
 	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
@@ -4163,7 +4740,7 @@ loop2:
 	WORD $0x0e612908 // xtn v8.4h, v8.4s
 	WORD $0x0e212908 // xtn v8.8b, v8.8h
 	FMOVS F8, 92(R2)
-	FMOVS 140(R0), F5
+	FMOVS 156(R0), F5
 	VDUP V5.S[0], V5.S4
 	FMOVQ 384(R1), F31
 	WORD $0x6e3fdca8 // fmul v8.4s, v5.4s, v31.4s
@@ -4213,6 +4790,10 @@ loop2:
 	WORD $0x0e612908 // xtn v8.4h, v8.4s
 	WORD $0x0e212908 // xtn v8.8b, v8.8h
 	FMOVS F8, 124(R2)
+	WORD $0x6e22fc88 // fdiv v8.4s, v4.4s, v2.4s
+	WORD $0x4ea4d489 // fsub v9.4s, v4.4s, v4.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	FMOVQ F8, 144(R0)
 	FMOVQ 0(R2), F4
 	FMOVQ 16(R2), F5
 	FMOVQ 32(R2), F6
@@ -4530,18 +5111,22 @@ loop4:
 	VADDP V15.H8, V14.H8, V14.H8
 	VADDP V17.H8, V16.H8, V16.H8
 	VADDP V19.H8, V18.H8, V18.H8
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F6
 	WORD $0x4e0300c6 // tbl v6.16b, { v6.16b }, v3.16b
 	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F7
 	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
@@ -4855,18 +5440,22 @@ loop4:
 	WORD $0x4e9194ed // sdot v13.4s, v7.16b, v17.16b
 	WORD $0x4e91954e // sdot v14.4s, v10.16b, v17.16b
 	WORD $0x4e91956f // sdot v15.4s, v11.16b, v17.16b
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F6
 	WORD $0x4e0300c6 // tbl v6.16b, { v6.16b }, v3.16b
 	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F7
 	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
@@ -5270,10 +5859,12 @@ loop8:
 	VADDP V19.H8, V18.H8, V18.H8
 	VADDP V21.H8, V20.H8, V20.H8
 	VADDP V23.H8, V22.H8, V22.H8
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
@@ -5715,10 +6306,12 @@ loop14:
 	VADDP V15.H8, V14.H8, V14.H8
 	VADDP V17.H8, V16.H8, V16.H8
 	VADDP V19.H8, V18.H8, V18.H8
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
@@ -6070,10 +6663,12 @@ loop20:
 	VADDP V11.H8, V10.H8, V10.H8
 	VADDP V13.H8, V12.H8, V12.H8
 	VADDP V15.H8, V14.H8, V14.H8
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
@@ -6580,10 +7175,12 @@ loop16:
 	WORD $0x4e9894f6 // sdot v22.4s, v7.16b, v24.16b
 	WORD $0x4e9994cf // sdot v15.4s, v6.16b, v25.16b
 	WORD $0x4e9994f7 // sdot v23.4s, v7.16b, v25.16b
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -7249,10 +7846,12 @@ loop22:
 	WORD $0x4e9694f4 // sdot v20.4s, v7.16b, v22.16b
 	WORD $0x4e9794ce // sdot v14.4s, v6.16b, v23.16b
 	WORD $0x4e9794f5 // sdot v21.4s, v7.16b, v23.16b
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -7850,10 +8449,12 @@ loop28:
 	WORD $0x4e9494f2 // sdot v18.4s, v7.16b, v20.16b
 	WORD $0x4e9594cd // sdot v13.4s, v6.16b, v21.16b
 	WORD $0x4e9594f3 // sdot v19.4s, v7.16b, v21.16b
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -8375,10 +8976,12 @@ loop34:
 	WORD $0x4e9294f0 // sdot v16.4s, v7.16b, v18.16b
 	WORD $0x4e9394cc // sdot v12.4s, v6.16b, v19.16b
 	WORD $0x4e9394f1 // sdot v17.4s, v7.16b, v19.16b
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -8830,10 +9433,12 @@ loop40:
 	WORD $0x4e9094ee // sdot v14.4s, v7.16b, v16.16b
 	WORD $0x4e9194cb // sdot v11.4s, v6.16b, v17.16b
 	WORD $0x4e9194ef // sdot v15.4s, v7.16b, v17.16b
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -9205,10 +9810,12 @@ loop46:
 	WORD $0x4e8e94ec // sdot v12.4s, v7.16b, v14.16b
 	WORD $0x4e8f94ca // sdot v10.4s, v6.16b, v15.16b
 	WORD $0x4e8f94ed // sdot v13.4s, v7.16b, v15.16b
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -9510,10 +10117,12 @@ loop52:
 	WORD $0x4e8c94ea // sdot v10.4s, v7.16b, v12.16b
 	WORD $0x4e8d94c9 // sdot v9.4s, v6.16b, v13.16b
 	WORD $0x4e8d94eb // sdot v11.4s, v7.16b, v13.16b
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
 	MOVD scalesStride+64(FP), R16
 	ADD R16, R7
+	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s

@@ -168,6 +168,37 @@ func flushEntries(k cpu.Kernel, narrow []int8, tables []int8, offsets []int8, fo
 	}
 }
 
+// quantizeBlocks quantizes 4*fours blocks of x, which keep their order.
+//
+//go:noinline
+func quantizeBlocks(k cpu.Kernel, codes []int8, scales []float32, x []float32, fours int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// scaleEntries is addEntries with scale groups. It multiplies the sum of each row's entries
+// by the row's and the vectors' scales, and adds that to wide sums of float32.
+//
+//go:noinline
+func scaleEntries(k cpu.Kernel, wide []int32, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// moveSums adds the wide float32 sums of tableRows*fours rows to dst, and clears them.
+//
+//go:noinline
+func moveSums(k cpu.Kernel, dst []int32, src []int32, fours int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
 // storeSums copies the first four wide sums of tableRows*fours rows to four vectors'
 // results, yStride bytes apart.
 //

@@ -13,9 +13,9 @@ func asBytes(s []int8) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s))
 }
 
-// asInt32s views aligned scratch as int32s.
-func asInt32s(s []int8) []int32 {
-	return unsafe.Slice((*int32)(unsafe.Pointer(unsafe.SliceData(s))), len(s)/4)
+// viewAs views aligned scratch as 32-bit values.
+func viewAs[T int32 | float32](s []int8) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(s))), len(s)/4)
 }
 
 // asFloat32s views little-endian bytes as floats, if the host's byte order and

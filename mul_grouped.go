@@ -1,7 +1,5 @@
 package tritfmt
 
-import "github.com/tritfmt/tritfmt/internal/cpu"
-
 // A GroupedProduct is one matrix of a call to [Engine.MulGrouped], and the place
 // for its results. Goroutines may share W, but not Y.
 type GroupedProduct struct {
@@ -34,99 +32,95 @@ func (e *Engine) MulGrouped(x []float32, out ...GroupedProduct) {
 	}
 }
 
-// A groupedJob is one round of [Engine.MulGrouped], cut into tasks, and the scratch that rounds reuse.
+// A groupedJob is one round of [Engine.MulGrouped].
 type groupedJob struct {
-	kernel  *kernel
-	workers int
+	round
+	x   []float32        // the round's vectors as given
+	out []GroupedProduct // with each Y cut down to the round
 
-	method      method           // inGo, byStreams or byPasses
-	x           []float32        // the round's vectors as given
-	out         []GroupedProduct // with each Y cut down to the round
-	tasks       taskList
-	cols        int
-	vectors     int
-	weightBytes int64
-
-	batch              batch
 	lanes, lanesBuffer []int8 // a band's worth for each worker
 }
 
 // plan sets up a round that begins with the given vector.
 func (j *groupedJob) plan(x []float32, out []GroupedProduct, first int) {
-	k := j.kernel
-	j.cols = out[0].W.Cols()
-	chunks, chunkBytes := k.preparedChunks(j.cols)
-	j.vectors = roundVectors(len(x)/j.cols-first, chunks*chunkBytes)
-	j.x = x[first*j.cols:][:j.vectors*j.cols]
-	switch {
-	case k.id == cpu.Generic:
-		j.method = inGo
-	case j.vectors == 1:
-		j.method = byStreams
-	default:
-		j.method, j.lanes = byPasses, growAligned(&j.lanesBuffer, j.workers*k.bandLanesBytes())
+	j.forget()
+	for _, p := range out {
+		j.matrices = append(j.matrices, p.W.trits)
 	}
-	j.batch.lay(j.vectors, max(1, k.groupedVectors), chunks, chunkBytes)
-
-	j.out, j.tasks, j.weightBytes = j.out[:0], j.tasks[:0], 0
+	j.cols = out[0].W.Cols()
+	chunks, chunkBytes := j.kernel.preparedChunks(j.cols)
+	j.choose(len(x)/j.cols-first, chunks*chunkBytes)
+	switch j.method {
+	case byTables:
+		j.layTables(tableBeatBytes)
+	case byPasses:
+		j.batch.lay(j.vectors, j.kernel.groupedVectors, chunks, chunkBytes)
+		j.lanes = growAligned(&j.lanesBuffer, j.workers*bandLanesBytes)
+	default:
+		j.batch.lay(j.vectors, 1, chunks, chunkBytes)
+	}
+	j.cut()
+	j.x = x[first*j.cols:][:j.vectors*j.cols]
 	for _, p := range out {
 		j.out = append(j.out, GroupedProduct{p.W, p.Y[first*p.W.Rows():][:j.vectors*p.W.Rows()]})
-		j.weightBytes += int64(len(p.W.trits.data))
-	}
-	for _, p := range out {
-		if j.method == byStreams {
-			j.tasks.add(j.stripe(p.W).slices())
-		} else {
-			j.tasks.add(j.band(p.W).bands())
-		}
 	}
 }
 
 // forget drops the references to the caller's memory.
 func (j *groupedJob) forget() {
+	j.round.forget()
 	clear(j.out)
-	j.x = nil
-}
-
-func (j *groupedJob) stripe(g *Grouped) striping {
-	return j.kernel.stripe(g.trits, sliceBytesFor(j.weightBytes, j.workers))
-}
-
-func (j *groupedJob) band(g *Grouped) banding {
-	return j.kernel.band(g.trits, j.kernel.passRows, j.vectors)
+	j.x, j.out = nil, j.out[:0]
 }
 
 // prepare is the task that quantizes one pass of the batch.
 func (j *groupedJob) prepare(_, task int) {
 	p := j.batch.pass(task)
+	x := vectorsOf(j.x, p, j.cols)
+	if j.method == byTables {
+		j.kernel.prepareForTables(p.x, x, j.cols)
+		return
+	}
 	for v := range p.vectors {
-		j.kernel.prepare(p.vector(v), j.x[(p.first+v)*j.cols:][:j.cols])
+		j.kernel.prepare(p.vector(v), x[v*j.cols:][:j.cols])
 	}
 }
 
 // multiply is the task that sets one slice or band of one product.
 func (j *groupedJob) multiply(worker, task int) {
 	product, index := j.tasks.find(task)
-	k, g, rows := j.kernel, j.out[product].W, j.out[product].W.Rows()
-	if j.method == byStreams {
-		k.setGroupedSlice(j.out[product].Y, g, j.batch.pass(0).input, j.stripe(g), index)
-		return
+	k, g, y := j.kernel, j.out[product].W, j.out[product].Y
+	switch j.method {
+	case inGo:
+		first, count, _ := j.band(g.trits).band(index)
+		for v := range j.vectors {
+			g.setRowsGeneric(y[v*g.Rows()+first:][:count], first, j.batch.pass(v).x)
+		}
+	case byStreams:
+		k.setGroupedSlice(y, g, j.batch.pass(0).input, j.stripe(g.trits), index)
+	case byTables:
+		t, i, isNew := j.tablers.begin(k, worker, g.trits, index, j.batch.passes.parts)
+		if isNew {
+			t.gatherScales(g)
+		}
+		p := j.batch.pass(i)
+		t.multiplyGrouped(vectorsOf(y, p, g.Rows()), g.groupCols, p.x)
+	default:
+		j.setBand(y, g, index, j.lanes[worker*bandLanesBytes:][:bandLanesBytes])
 	}
-	first, count, leftover := j.band(g).band(index)
+}
+
+func (j *groupedJob) setBand(y []float32, g *Grouped, index int, lanes []int8) {
+	first, count, leftover := j.band(g.trits).band(index)
 	touchBand(g.trits.data, rowBytes(j.cols), first, count)
 	touchBand(g.scales.data, g.scales.stride, first, count)
 	for i := range j.batch.passes.parts {
-		p := j.batch.pass(i)
-		y := j.out[product].Y[p.first*rows:]
-		if j.method == inGo {
-			g.setRowsGeneric(y[first:][:count], first, p.x)
-			continue
-		}
+		p, rows := j.batch.pass(i), g.Rows()
 		if count > 0 {
-			k.setGroupedPass(y, g, p, first, count, j.lanes[worker*k.bandLanesBytes():][:k.bandLanesBytes()])
+			j.kernel.setGroupedPass(vectorsOf(y, p, rows), g, p, first, count, lanes)
 		}
 		for v := 0; v < p.vectors && leftover < rows; v++ {
-			k.setLastGroupedRows(y[v*rows:][:rows], g, p.vector(v), leftover)
+			j.kernel.setLastGroupedRows(y[(p.first+v)*rows:][:rows], g, p.vector(v), leftover)
 		}
 	}
 }

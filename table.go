@@ -5,7 +5,8 @@ package tritfmt
 
 import (
 	"encoding/binary"
-	"slices"
+
+	"github.com/tritfmt/tritfmt/internal/cpu"
 )
 
 const (
@@ -18,6 +19,9 @@ const (
 
 	// maxOffsetsBytes bounds the offsets that a worker keeps for its band.
 	maxOffsetsBytes = 4 << 20
+
+	// tableRoundVectors is the most vectors in a round. Their input need fit no cache.
+	tableRoundVectors = 128
 
 	// narrowBlocks is the most blocks whose sum fits an int16. Eight could reach 32,768.
 	narrowBlocks = 7
@@ -45,40 +49,90 @@ func tableBands(m *Matrix, passes, workers int) evenParts {
 	return bands
 }
 
+// tableRound returns how many of the remaining vectors should go through tables in
+// the next round, given the tallest of its matrices. That may be none.
+func (k *kernel) tableRound(remaining, rows, cols int) int {
+	if k.id == cpu.Generic || k.tileRows > 0 || rows < minTableRows || tableBandLimit(cols) < minTableRows {
+		return 0
+	}
+	// A table costs the same however few vectors it has, so a short rest is left to passes.
+	vectors := min(remaining, tableRoundVectors)
+	if rest := vectors % k.tableVectors(); 4*rest <= 3*k.tableVectors() {
+		vectors -= rest
+	}
+	return vectors
+}
+
+// A paddedInput holds a few columns of every vector of a pass, where they cannot be read in place.
+type paddedInput [maxTableVectors * paddedCols]int8
+
+const maxTableVectors, paddedCols = 16, 4 * beatCols
+
+// transposePadded writes a register for each of the padded columns, the first of which is col.
+func (k *kernel) transposePadded(columns []int8, padded *paddedInput, col, cols int) {
+	n := min(paddedCols, tableCols(cols)-col)
+	transposeInputs(k.id, columns[col*k.width:][:n*k.width], padded[:k.tableVectors()*paddedCols], paddedCols, n/16)
+}
+
 // transpose writes a register for each column of at most tableVectors vectors.
 // Missing vectors and padding columns are zero.
 func (k *kernel) transpose(columns, x []int8, cols int) {
-	vectors, done := len(x)/cols, 0
+	vectors, col := len(x)/cols, 0
 	if vectors == k.tableVectors() && cols >= beatCols {
-		done = cols / beatCols * beatCols
-		transposeInputs(k.id, columns[:done*k.width], x, cols, done/16)
+		col = cols / beatCols * beatCols
+		transposeInputs(k.id, columns[:col*k.width], x, cols, col/16)
 	}
-	const partCols, maxVectors = 4 * beatCols, 16
-	for ; done < cols; done += partCols {
-		var padded [maxVectors * partCols]int8
+	for ; col < cols; col += paddedCols {
+		var padded paddedInput
 		for v := range vectors {
-			copy(padded[v*partCols:][:partCols], x[v*cols+done:(v+1)*cols])
+			copy(padded[v*paddedCols:][:paddedCols], x[v*cols+col:(v+1)*cols])
 		}
-		n := min(partCols, tableCols(cols)-done)
-		transposeInputs(k.id, columns[done*k.width:][:n*k.width], padded[:k.tableVectors()*partCols], partCols, n/16)
+		k.transposePadded(columns, &padded, col, cols)
 	}
 }
 
-// A tabler is one worker's scratch. Its tasks in a row mostly have the same band,
-// so it keeps the band's offsets.
+// A tabler is one worker's scratch, and the band that it is working on.
 type tabler struct {
-	matrix     *Matrix // that offsets is for; nil at the start of a round
-	firstRow   int
+	kernel      *kernel
+	matrix      *Matrix // nil at the start of a round
+	first, rows int
+	fours       int // of rows, rounded up
+
 	offsets    []int8
 	blockBytes int // from one block's offsets to the next one's
+	tables     []int8
+	scales     []float32 // with scale groups: for each group, those of the band's rows
 
-	offsetsBuffer, sumsBuffer []int8
+	offsetsBuffer, tablesBuffer, sumsBuffer []int8
+}
+
+// tablers is a tabler for each worker.
+type tablers []tabler
+
+// forget drops the bands, and with them the references to the caller's memory.
+func (all tablers) forget() {
+	for i := range all {
+		all[i].matrix = nil
+	}
+}
+
+// begin returns the worker's tabler for a task, and the index of the task's pass.
+// A worker's tasks in a row mostly have the same band, and it reports whether this is a new one.
+func (all tablers) begin(k *kernel, worker int, m *Matrix, task, passes int) (t *tabler, pass int, isNew bool) {
+	t = &all[worker]
+	first, rows := tableBands(m, passes, len(all)).part(task / passes)
+	if isNew = t.matrix != m || t.first != first; isNew {
+		t.kernel, t.first, t.rows, t.fours = k, first, rows, ceilDiv(rows, tableRows)
+		t.tables = growAligned(&t.tablesBuffer, tablesPerBlock*tableEntries*k.width)
+		t.index(m.data[first*rowBytes(m.cols):][:rows*rowBytes(m.cols)], rowBytes(m.cols))
+		t.matrix = m
+	}
+	return t, task % passes, isNew
 }
 
 // index sets the offsets for the rows in w.
-func (t *tabler) index(k *kernel, w []byte, cols int) {
-	stride := rowBytes(cols)
-	rows, beats := len(w)/stride, stride/beatBytes
+func (t *tabler) index(w []byte, stride int) {
+	k, rows, beats := t.kernel, t.rows, stride/beatBytes
 	// The extra line spreads the blocks over the cache's sets, and takes the last row's copies.
 	t.blockBytes = roundUp(rows*rowOffsetsBytes, 2*cacheLine) + cacheLine
 	t.offsets = growAligned(&t.offsetsBuffer, 2*beats*t.blockBytes)
@@ -92,57 +146,58 @@ func (t *tabler) index(k *kernel, w []byte, cols int) {
 		binary.LittleEndian.PutUint16(constants[32+2*table:], uint16(table*tableEntries*k.width))
 	}
 	// Assembly cannot be preempted, so a call takes only a few rows.
-	for r := 0; r < rows; {
-		fours, apart := min(bandRows, rows-r)/tableRows, stride
-		if fours == 0 {
-			fours, apart = 1, 0 // one row, written tableRows times
-		}
-		indexRows(k.id, t.offsets[r*rowOffsetsBytes:], t.blockBytes, w[r*stride:], apart, fours, beats, constants[:])
-		r += max(1, fours*tableRows*apart/stride)
+	whole := rows / tableRows * tableRows
+	for r := 0; r < whole; r += bandRows {
+		n := min(bandRows, whole-r)
+		indexRows(k.id, t.offsets[r*rowOffsetsBytes:], t.blockBytes, w[r*stride:][:n*stride], stride, n/tableRows, beats, constants[:])
+	}
+	for r := whole; r < rows; r++ { // with a stride of 0, which writes one row several times
+		indexRows(k.id, t.offsets[r*rowOffsetsBytes:], t.blockBytes, w[r*stride:][:stride], 0, 1, beats, constants[:])
 	}
 }
 
-// multiply sets the results of count rows from first on, for the vectors of one pass.
-// y is those vectors' results, and columns their transpose.
-func (t *tabler) multiply(k *kernel, y []int32, m *Matrix, first, count int, columns []int8) {
-	if stride := rowBytes(m.cols); t.matrix != m || t.firstRow != first {
-		t.index(k, m.data[first*stride:][:count*stride], m.cols)
-		t.matrix, t.firstRow = m, first
-	}
-	fours := ceilDiv(count, tableRows)
-	tablesBytes, narrowBytes := tablesPerBlock*tableEntries*k.width, fours*tableRows*k.width
-	scratch := growAligned(&t.sumsBuffer, tablesBytes+3*narrowBytes)
-	tables, sums := scratch[:tablesBytes], scratch[tablesBytes:]
+// build sets the tables for a block of the columns, and returns the band's offsets into them.
+func (t *tabler) build(columns []int8, block int) (offsets []int8) {
+	k := t.kernel
+	buildTables(k.id, t.tables, columns[block*blockCols*k.width:][:blockCols*k.width])
+	return t.offsets[block*t.blockBytes:][:t.fours*tableRows*rowOffsetsBytes]
+}
+
+// sumsPerSet is the number of sums that the band has with a pass, padding included.
+func (t *tabler) sumsPerSet() int { return t.fours * tableRows * t.kernel.tableVectors() }
+
+// multiply sets the band's part of y, the results of one pass. columns is the pass's transpose.
+func (t *tabler) multiply(y []int32, columns []int8) {
+	k, n := t.kernel, t.sumsPerSet()
+	sums := growAligned(&t.sumsBuffer, 2*n+4*n)
 	clear(sums)
-	narrow, wide := sums[:narrowBytes], asInt32s(sums[narrowBytes:])
-
-	for block, blocks := 0, ceilDiv(m.cols, blockCols); block < blocks; block++ {
-		buildTables(k.id, tables, columns[block*blockCols*k.width:][:blockCols*k.width])
-		offsets := t.offsets[block*t.blockBytes:][:fours*tableRows*rowOffsetsBytes]
-		if (blocks-1-block)%narrowBlocks == 0 {
-			flushEntries(k.id, narrow, tables, offsets, fours, wide)
+	narrow, wide := sums[:2*n], viewAs[int32](sums[2*n:])
+	for block, blocks := 0, ceilDiv(t.matrix.cols, blockCols); block < blocks; block++ {
+		if offsets := t.build(columns, block); (blocks-1-block)%narrowBlocks == 0 {
+			flushEntries(k.id, narrow, t.tables, offsets, t.fours, wide)
 		} else {
-			addEntries(k.id, narrow, tables, offsets, fours)
+			addEntries(k.id, narrow, t.tables, offsets, t.fours)
 		}
 	}
-
-	// The assembly stores squares of four rows and four vectors.
-	for v, four := 0, 0; v < len(y)/m.rows; v, four = v+1, (v+1)/4*4 {
-		done := 0
-		if (four+4)*m.rows <= len(y) {
-			done = count / tableRows * tableRows
-		}
-		if v == four && done > 0 {
-			storeSums(k.id, y[v*m.rows+first:][:3*m.rows+done], 4*m.rows, wide[v:], done/tableRows)
-		}
-		for r := done; r < count; r++ {
-			y[v*m.rows+first+r] = wide[r*k.tableVectors()+v]
-		}
-	}
+	t.store(y, wide)
 }
 
-// suitsTables says whether the matrices are tall and narrow enough to repay building tables.
-func suitsTables(out []Product) bool {
-	tall := func(p Product) bool { return p.W.rows >= minTableRows }
-	return tableBandLimit(out[0].W.cols) >= minTableRows && slices.ContainsFunc(out, tall)
+// store copies the wide sums to the band's part of y.
+func (t *tabler) store(y, wide []int32) {
+	k, height := t.kernel, t.matrix.rows
+	vectors := len(y) / height
+	// The assembly takes squares of four rows and four vectors.
+	wholeRows, wholeVectors := t.rows/tableRows*tableRows, vectors/4*4
+	for v := 0; v < wholeVectors && wholeRows > 0; v += 4 {
+		storeSums(k.id, y[v*height+t.first:][:3*height+wholeRows], 4*height, wide[v:], wholeRows/tableRows)
+	}
+	for v := range vectors {
+		r := 0
+		if v < wholeVectors {
+			r = wholeRows
+		}
+		for ; r < t.rows; r++ {
+			y[v*height+t.first+r] = wide[r*k.tableVectors()+v]
+		}
+	}
 }

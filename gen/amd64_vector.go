@@ -181,6 +181,11 @@ func (m *amd64) pairSummer() func(dst, src vreg) {
 	return func(dst, src vreg) { m.avo.VPMADDWD(m.vec(ones), m.vec(src), m.vec(dst)) }
 }
 
+func (m *amd64) evenWidener() func(dst, src vreg) {
+	oneAndZero := constant(m, 1)
+	return func(dst, src vreg) { m.avo.VPMADDWD(m.vec(oneAndZero), m.vec(src), m.vec(dst)) }
+}
+
 // sum4 transposes as it adds, so that the steps across 128-bit lanes are shared.
 func (m *amd64) sum4(v [4]vreg, temp vreg) {
 	merge := func(low, high func(...operand.Op), a, b vreg) {

@@ -182,6 +182,13 @@ func (m *arm64) pairSummer() func(dst, src vreg) {
 	return func(dst, src vreg) { m.word(encoding{0x4e602800, "saddlp v%d.4s, v%d.8h"}, dst, src) }
 }
 
+func (m *arm64) evenWidener() func(dst, src vreg) {
+	return func(dst, src vreg) {
+		m.word(encoding{0x0e612800, "xtn v%d.4h, v%d.4s"}, dst, src)
+		m.word(encoding{0x0f10a400, "sshll v%d.4s, v%d.4h, #0"}, dst, dst)
+	}
+}
+
 func (m *arm64) sum4(v [4]vreg, _ vreg) {
 	for _, pair := range [][2]vreg{{v[0], v[1]}, {v[2], v[3]}, {v[0], v[2]}} {
 		m.emit("VADDP V%d.S4, V%d.S4, V%d.S4", pair[1], pair[0], pair[0])

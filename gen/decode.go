@@ -33,7 +33,7 @@ const (
 	// maxSteps16 is the most steps that an int16 sum survives: each adds two
 	// products of a code and an activation, so at worst 2*2*-128.
 	maxSteps16 = 64
-	lapChunks = maxSteps16/stepsPerChunk
+	lapChunks  = maxSteps16 / stepsPerChunk
 )
 
 func (i isa) chunkBytes() int { return 2 * i.width }

@@ -27,6 +27,7 @@ import (
 const (
 	lanesBytes    = 4 * floatLanes
 	minBlockRange = 0x1p-64
+	scalesAhead   = 512 // bytes
 )
 
 func (i isa) inputSumsAt() int     { return stepsPerChunk * i.width }
@@ -93,43 +94,65 @@ func foldFour(m machine, k kernel, op binaryOp, v []vreg) {
 	merge(evens32, odds32, pairs[0], pairs[len(pairs)-1])
 }
 
+// A quantizer rounds four blocks of floats to int8.
+type quantizer struct {
+	m                     machine
+	k                     kernel
+	magnitude, floor, top vreg
+}
+
+func newQuantizer(m machine, k kernel) quantizer {
+	return quantizer{m, k, constant(m, math.MaxInt32), floatConstant(m, minBlockRange), floatConstant(m, 127)}
+}
+
+// quantize takes a beat's worth of floats from x, and another from beatsApart beats further on.
+func (q quantizer) quantize(codes gpr, scales mem, x gpr, beatsApart int) {
+	m, k := q.m, q.k
+	floats := func(block, offset int) mem {
+		return x.at(4*(block/2*beatsApart*beatCols+block%2*blockCols) + offset)
+	}
+	limits, v, temp := newVecs(m, 4), m.newVec(), m.newVec()
+	defer m.release(append(limits, v, temp)...)
+	for offset := 0; offset < 4*blockCols; offset += k.width {
+		for block, limit := range limits {
+			m.op(and, v, q.magnitude, floats(block, offset))
+			if offset == 0 {
+				m.op(maxU32, limit, v, q.floor)
+			} else {
+				m.op(maxU32, limit, limit, v)
+			}
+		}
+	}
+	foldFour(m, k, maxU32, limits)
+	limit, multiplier := limits[0], limits[1]
+	m.op(divF32, v, q.top, limit)
+	m.store4(scales, v) // the multipliers wait where the scales will go
+	for block := range limits {
+		m.fillFrom(multiplier, scales.base.at(scales.offset+4*block))
+		for offset := 0; offset < 4*blockCols; offset += k.width {
+			m.op(mulF32, v, multiplier, floats(block, offset))
+			m.storeRounded(codes.at(block*blockCols+offset/4), v, temp)
+		}
+	}
+	m.op(divF32, v, limit, q.top)
+	m.op(subF32, temp, limit, limit) // NaN if the limit is not finite, and otherwise 0
+	m.op(addF32, v, v, temp)
+	m.store4(scales, v)
+}
+
+func quantizeBlocks(m machine, k kernel) {
+	codes, scales, x, fours, q := arg(m, "codes"), arg(m, "scales"), arg(m, "x"), arg(m, "fours"), newQuantizer(m, k)
+	m.loop(fours, func() {
+		q.quantize(codes, scales.at(0), x, 1)
+		m.addImm(codes, 4*blockCols)
+		m.addImm(scales, 4*4)
+		m.addImm(x, 4*4*blockCols)
+	})
+}
+
 func prepareChunks(m machine, k kernel) {
 	dst, x, scratch := arg(m, "dst"), arg(m, "x"), arg(m, "scratch")
-	magnitude, floor, top := constant(m, math.MaxInt32), floatConstant(m, minBlockRange), floatConstant(m, 127)
-	sumPairs, ones := m.pairSummer(), byteConstant(m, 1)
-	// floats returns where a block of the quad has its floats from the given byte on.
-	floats := func(block, offset int) mem {
-		return x.at(4*(block/2*k.quads()*beatCols+block%2*blockCols) + offset)
-	}
-
-	quantizeQuad := func() {
-		limits, v, temp := newVecs(m, 4), m.newVec(), m.newVec()
-		for offset := 0; offset < 4*blockCols; offset += k.width {
-			for block, limit := range limits {
-				m.op(and, v, magnitude, floats(block, offset))
-				if offset == 0 {
-					m.op(maxU32, limit, v, floor)
-				} else {
-					m.op(maxU32, limit, limit, v)
-				}
-			}
-		}
-		foldFour(m, k, maxU32, limits)
-		limit, multiplier := limits[0], limits[1]
-		m.op(divF32, v, limit, top)
-		m.op(subF32, temp, limit, limit) // NaN if the limit is not finite, and otherwise 0
-		m.op(addF32, v, v, temp)
-		m.store4(dst.at(k.inputScalesAt()), v)
-		m.op(divF32, v, top, limit)
-		m.store4(dst.at(k.inputSumsAt()), v) // the multipliers wait where the sums will go
-		for block := range limits {
-			m.fillFrom(multiplier, dst.at(k.inputSumsAt()+4*block))
-			for offset := 0; offset < 4*blockCols; offset += k.width {
-				m.op(mulF32, v, multiplier, floats(block, offset))
-				m.storeRounded(scratch.at(block*blockCols+offset/4), v, temp)
-			}
-		}
-	}
+	q, sumPairs, ones := newQuantizer(m, k), m.pairSummer(), byteConstant(m, 1)
 	sumBlocks := func() {
 		sum, temp := newVecs(m, k.orderedRegs), m.newVec()
 		for step := range stepsPerChunk {
@@ -142,7 +165,7 @@ func prepareChunks(m machine, k kernel) {
 		m.store(dst.at(k.inputSumsAt()), temp)
 	}
 	eachQuad(m, k, dst, x, 4, func() {
-		m.releasing(quantizeQuad)
+		q.quantize(scratch, dst.at(k.inputScalesAt()), x, k.quads())
 		beats := newVecs(m, 8)
 		for i, v := range beats {
 			m.load4(v, scratch.at(16*i))
@@ -196,15 +219,14 @@ func (g *groupedDot) alongRows(sets int, body func(pattern source)) {
 		m.add(g.window, g.scales)
 		m.load32(g.chunkLanes, g.guide.at(k.width+4))
 		m.add(g.chunkLanes, g.lanes)
-		m.releasing(func() {
-			var pattern source = g.guide.at(0)
-			if k.registers > 16 {
-				held := m.newVec()
-				m.copyVec(held, pattern)
-				pattern = held
-			}
-			body(pattern)
-		})
+		var pattern source = g.guide.at(0)
+		if k.registers > 16 {
+			held := m.newVec()
+			defer m.release(held)
+			m.copyVec(held, pattern)
+			pattern = held
+		}
+		body(pattern)
 		m.addImm(g.guide, k.guideEntryBytes())
 	})
 }
@@ -247,7 +269,9 @@ func (g *groupedDot) blockSums(packed packedCodes, vectors int) (sums []vreg) {
 	return sums
 }
 
-func (g *groupedDot) input(vector, offset int) mem { return g.x.at(vector*g.k.preparedBytes() + offset) }
+func (g *groupedDot) input(vector, offset int) mem {
+	return g.x.at(vector*g.k.preparedBytes() + offset)
+}
 
 // addToLanes scales what blockSums returned, adds it to the sets of lanes from firstSet
 // on, and releases it. apart names the distance from one row's scales to the next one's.
@@ -258,6 +282,7 @@ func (g *groupedDot) addToLanes(sums []vreg, vectors, firstSet int, pattern sour
 		if firstSet+row > 0 {
 			m.addFromArg(g.window, apart)
 		}
+		m.prefetch(g.window.at(scalesAhead))
 		m.pick(scales, g.window.at(0), pattern)
 	}
 	temps := newVecs(m, min(len(sums), 4, m.spareVecs()))

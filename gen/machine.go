@@ -75,7 +75,6 @@ type machine interface {
 	newGPR() gpr
 	newVec() vreg
 	release(...vreg)
-	releasing(body func())
 	spareVecs() int
 	comment(format string, args ...any)
 }
@@ -131,6 +130,8 @@ type vectorUnit interface {
 	// pairSummer returns a way to add adjacent int16s into int32s.
 	// It may claim a register for a constant.
 	pairSummer() func(dst, src vreg)
+	// evenWidener returns a way to widen the even int16s to int32. It may claim a register.
+	evenWidener() func(dst, src vreg)
 	// sum4 leaves the totals of four int32 vectors in the first four lanes of v[0].
 	sum4(v [4]vreg, temp vreg)
 	addLaneTo(dst mem, src vreg, lane int) // one of the first four int32s
@@ -177,13 +178,6 @@ func (a *allocator) newVec() vreg {
 func (a *allocator) release(vecs ...vreg) {
 	a.free = append(a.free, vecs...)
 	slices.Sort(a.free)
-}
-
-// releasing runs body, and then releases the vector registers that it has claimed.
-func (a *allocator) releasing(body func()) {
-	free := slices.Clone(a.free)
-	body()
-	a.free = free
 }
 
 func (a *allocator) spareVecs() int { return len(a.free) }

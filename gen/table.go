@@ -19,10 +19,16 @@ package main
 //	flushEntries     the same, and then moves the narrow sums to the wide ones, of int32
 //	storeSums        the wide sums of each row -> the rows of each vector
 //
+// With scale groups, scaleEntries takes the place of addEntries and flushEntries,
+// and each of a row's float lanes is a set of wide sums.
+//
 // Lane 2i of a narrow sum belongs to vector i, and the odd lanes to the second half
 // of the vectors. Widening the even lanes and then the odd ones restores the order.
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 const (
 	blockCols      = 32
@@ -58,12 +64,27 @@ func tableRoutines() []routine {
 		name: "addEntries",
 		doc:  "adds to the narrow sums of tableRows*fours rows the entries at their offsets.",
 		sig:  signature{params: "narrow []int8, tables []int8, offsets []int8, fours int"},
-		body: func(m machine, k kernel) { addEntries(m, k, false) },
+		body: addEntries,
 	}, {
 		name: "flushEntries",
 		doc:  "is addEntries, but adds the results to the wide sums and clears the narrow ones.",
 		sig:  signature{params: "narrow []int8, tables []int8, offsets []int8, fours int, wide []int32"},
-		body: func(m machine, k kernel) { addEntries(m, k, true) },
+		body: flushEntries,
+	}, {
+		name: "quantizeBlocks",
+		doc:  "quantizes 4*fours blocks of x, which keep their order.",
+		sig:  signature{params: "codes []int8, scales []float32, x []float32, fours int"},
+		body: quantizeBlocks,
+	}, {
+		name: "scaleEntries",
+		doc:  "is addEntries with scale groups. It multiplies the sum of each row's entries\nby the row's and the vectors' scales, and adds that to wide sums of float32.",
+		sig:  signature{params: "wide []int32, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32"},
+		body: scaleEntries,
+	}, {
+		name: "moveSums",
+		doc:  "adds the wide float32 sums of tableRows*fours rows to dst, and clears them.",
+		sig:  signature{params: "dst []int32, src []int32, fours int"},
+		body: moveSums,
 	}, {
 		name:  "storeSums",
 		doc:   "copies the first four wide sums of tableRows*fours rows to four vectors'\nresults, yStride bytes apart.",
@@ -209,67 +230,151 @@ func buildTables(m machine, k kernel) {
 	})
 }
 
-func addEntries(m machine, k kernel, flush bool) {
-	narrow, tables, offsets, fours := arg(m, "narrow"), arg(m, "tables"), arg(m, "offsets"), arg(m, "fours")
-	var wide gpr
-	var zero vreg
-	if flush {
-		wide, zero = arg(m, "wide"), constant(m, 0)
-	}
+// eachEntrySum looks up the entries of the routine's rows, and calls finish with
+// the sums of a few rows at a time, from the given one of tableRows on. If narrow
+// is not nil, the sums begin as what it points to. after ends each tableRows rows.
+func eachEntrySum(m machine, k kernel, narrow *gpr, finish func(first int, sums []vreg), after func()) {
+	const offsetsAhead = 1024
+	tables, offsets, fours := arg(m, "tables"), arg(m, "offsets"), arg(m, "fours")
 	// An in-order core takes all the rows together, so that no instruction waits for the one before.
 	together := 1
 	if k.inOrder {
 		together = tableRows
 	}
 	indices := newGPRs(m, 2*together)
-	sums, temps := newVecs(m, together), newVecs(m, 2*together)
-
+	sumEntries := func(first int) []vreg {
+		sums, temps := newVecs(m, together), newVecs(m, 2*together)
+		defer m.release(temps...)
+		for r := 0; r < together && narrow != nil; r++ {
+			m.load(sums[r], narrow.at((first+r)*k.width))
+		}
+		for table := 0; table < tablesPerBlock; table += 2 {
+			var entries []indexed
+			for r := range sums {
+				m.loadPair16(indices[r], indices[together+r], offsets.at((first+r)*rowOffsetsBytes+2*table))
+			}
+			for _, index := range indices {
+				entries = append(entries, indexed{tables, index})
+			}
+			if table == 0 && narrow == nil {
+				for r, sum := range sums {
+					m.copyVec(sum, entries[r])
+				}
+				entries = entries[together:]
+			}
+			for some := range slices.Chunk(operands(m, k, entries, temps), together) {
+				opEach(m, add16, sums, sums, some)
+			}
+		}
+		return sums
+	}
 	m.loop(fours, func() {
-		m.prefetch(offsets.at(1024))
+		m.prefetch(offsets.at(offsetsAhead))
 		for first := 0; first < tableRows; first += together {
-			for r, sum := range sums {
-				m.load(sum, narrow.at((first+r)*k.width))
-			}
-			for table := 0; table < tablesPerBlock; table += 2 {
-				for r := range sums {
-					m.loadPair16(indices[r], indices[together+r], offsets.at((first+r)*rowOffsetsBytes+2*table))
-				}
-				entries := make([]source, len(indices))
-				for i, index := range indices {
-					if entries[i] = (indexed{tables, index}); k.inOrder {
-						m.copyVec(temps[i], entries[i])
-						entries[i] = temps[i]
-					}
-				}
-				for i, entry := range entries {
-					m.op(add16, sums[i%together], sums[i%together], entry)
-				}
-			}
-			for r, sum := range sums {
-				if flush {
-					widenInto(m, k, wide.at((first+r)*2*k.width), sum, temps[r])
-					sum = zero
-				}
-				m.store(narrow.at((first+r)*k.width), sum)
-			}
+			sums := sumEntries(first)
+			finish(first, sums)
+			m.release(sums...)
 		}
-		m.addImm(narrow, tableRows*k.width)
 		m.addImm(offsets, tableRows*rowOffsetsBytes)
-		if flush {
-			m.addImm(wide, tableRows*2*k.width)
-		}
+		after()
 	})
 }
 
-// widenInto adds the even int16s of sum to one register of int32 in memory, and the odd ones to the next.
-func widenInto(m machine, k kernel, wide mem, sum, temp vreg) {
-	m.shift(left32, temp, sum, 16)
-	for half, v := range []vreg{temp, sum} {
-		at := wide.base.at(wide.offset + half*k.width)
-		m.shift(rightSigned32, v, v, 16)
-		m.op(add32, v, v, at)
-		m.store(at, v)
+func addEntries(m machine, k kernel) {
+	narrow := arg(m, "narrow")
+	eachEntrySum(m, k, &narrow, func(first int, sums []vreg) {
+		for r, sum := range sums {
+			m.store(narrow.at((first+r)*k.width), sum)
+		}
+	}, func() { m.addImm(narrow, tableRows*k.width) })
+}
+
+// widener returns a way to widen int16 sums. For each, it returns a register with
+// the even lanes and then one with the odd lanes; the caller releases the former.
+func widener(m machine) func(sums []vreg) (halves, evens []vreg) {
+	widenEvens := m.evenWidener()
+	return func(sums []vreg) (halves, evens []vreg) {
+		evens = newVecs(m, len(sums))
+		for r, sum := range sums {
+			widenEvens(evens[r], sum)
+			m.shift(rightSigned32, sum, sum, 16)
+			halves = append(halves, evens[r], sum)
+		}
+		return halves, evens
 	}
+}
+
+// wideAt returns the addresses of n halves of wide sums, from the given row's first on.
+func wideAt(k kernel, wide gpr, row, n int) (halves []mem) {
+	for i := range n {
+		halves = append(halves, wide.at((2*row+i)*k.width))
+	}
+	return halves
+}
+
+// addToWide adds the halves to those in memory.
+func addToWide(m machine, k kernel, add binaryOp, halves []vreg, wide []mem) {
+	temps := newVecs(m, len(halves))
+	defer m.release(temps...)
+	opEach(m, add, halves, halves, operands(m, k, wide, temps))
+	for i, half := range halves {
+		m.store(wide[i], half)
+	}
+}
+
+func flushEntries(m machine, k kernel) {
+	narrow, wide, zero, widen := arg(m, "narrow"), arg(m, "wide"), constant(m, 0), widener(m)
+	eachEntrySum(m, k, &narrow, func(first int, sums []vreg) {
+		halves, evens := widen(sums)
+		addToWide(m, k, add32, halves, wideAt(k, wide, first, len(halves)))
+		m.release(evens...)
+		for r := range sums {
+			m.store(narrow.at((first+r)*k.width), zero)
+		}
+	}, func() {
+		m.addImm(narrow, tableRows*k.width)
+		m.addImm(wide, tableRows*2*k.width)
+	})
+}
+
+func scaleEntries(m machine, k kernel) {
+	wide, weightScales, widen := arg(m, "wide"), arg(m, "weightScales"), widener(m)
+	inputScales, at := newVecs(m, 2), arg(m, "inputScales")
+	m.load(inputScales[0], at.at(0))
+	m.load(inputScales[1], at.at(k.width))
+	eachEntrySum(m, k, nil, func(first int, sums []vreg) {
+		halves, evens := widen(sums)
+		scales := newVecs(m, len(halves))
+		for r := range sums {
+			m.fillFrom(scales[2*r+1], weightScales.at(4*(first+r)))
+		}
+		for i, half := range halves {
+			m.intToFloat(half, half)
+			m.op(mulF32, scales[i], scales[i|1], inputScales[i%2])
+		}
+		opEach(m, mulF32, halves, halves, scales)
+		m.release(scales...)
+		addToWide(m, k, addF32, halves, wideAt(k, wide, first, len(halves)))
+		m.release(evens...)
+	}, func() {
+		m.addImm(weightScales, 4*tableRows)
+		m.addImm(wide, tableRows*2*k.width)
+	})
+}
+
+func moveSums(m machine, k kernel) {
+	dst, src, fours := arg(m, "dst"), arg(m, "src"), arg(m, "fours")
+	zero, halves := constant(m, 0), newVecs(m, tableRows)
+	m.loop(fours, func() {
+		for row := 0; row < tableRows; row += len(halves) / 2 {
+			for i, from := range wideAt(k, src, row, len(halves)) {
+				m.load(halves[i], from)
+				m.store(from, zero)
+			}
+			addToWide(m, k, addF32, halves, wideAt(k, dst, row, len(halves)))
+		}
+		advance(m, tableRows*2*k.width, dst, src)
+	})
 }
 
 func storeSums(m machine, k kernel) {

@@ -58,10 +58,10 @@ func directRoutines() []routine {
 		doc: "multiplies the first chunks of rows, a multiple of passRows, with two or more\n" +
 			"vectors whose chunks alternate in x. It adds each vector's products to y, yStride\n" +
 			"bytes after the last one's, and prefetches the same columns ahead bytes further on.\n" +
-"The chunks are also given as laps, of which all but the first have lapChunks.\n" +
-"scratch has a register for each row and vector.",
-		sig:       signature{params: "y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, " +
-"chunks int, firstLap int, laps int, scratch []int8"},
+			"The chunks are also given as laps, of which all but the first have lapChunks.\n" +
+			"scratch has a register for each row and vector.",
+		sig: signature{params: "y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, " +
+			"chunks int, firstLap int, laps int, scratch []int8"},
 		perKernel: true,
 		asStruct:  true,
 		body:      dotPass,
