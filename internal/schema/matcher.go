@@ -120,6 +120,19 @@ func (m *Matcher) state(t *term) *state {
 	return s
 }
 
+// step works out where b leads, and with it the bytes around it that lead to the same state.
+func (m *Matcher) step(from *state, b byte) *state {
+	to := m.state(m.after(from.term, b))
+	from.next[b] = to
+	for low := b; from.term != nil && low > 0 && !from.term.edges.has(low); low-- {
+		from.next[low-1] = to
+	}
+	for high := b + 1; from.term != nil && high > 0 && !from.term.edges.has(high); high++ {
+		from.next[high] = to
+	}
+	return to
+}
+
 // walk returns the tokens that lead from a state to one that keep accepts.
 func (m *Matcher) walk(from *state, keep func(end *state) bool) tokenSet {
 	set, trie := make(tokenSet, (len(m.vocabulary.texts)+63)/64), m.vocabulary.trie
@@ -131,8 +144,7 @@ func (m *Matcher) walk(from *state, keep func(end *state) bool) tokenSet {
 		before := path[n.depth]
 		s := before.next[n.b]
 		if s == nil {
-			s = m.state(m.after(before.term, n.b))
-			before.next[n.b] = s
+			s = m.step(before, n.b)
 		}
 		if s.term == nil {
 			at = int(n.end)

@@ -24,7 +24,7 @@ const (
 	maxNesting   = 32       // of arrays and objects in a value
 	maxShortest  = 16 << 10 // bytes in the shortest value of any part
 	maxNameBytes = 1 << 10
-	maxBranches  = 512 // of all anyOf and oneOf, which a matcher may have to follow at once
+	maxRivals    = 128 // see compiler.rivals
 	maxTerms     = 200_000
 	maxCalls     = 2_000_000
 )
@@ -56,7 +56,7 @@ func Compile(text []byte) (s *Schema, err error) {
 	if !json.Valid(value) {
 		return nil, errors.New("NaN and Infinity are not JSON")
 	}
-	c := compiler{terms: newTerms(), done: make(map[task]*term), active: make(map[task]bool), branches: make(map[*node]bool)}
+	c := compiler{terms: newTerms(), done: make(map[task]*term), active: make(map[task]bool), rivals: make(map[*node]bool)}
 	c.setCommonTerms()
 	root := c.then(c.space, c.compile(task{readNode(value, nil, ""), allTypes, maxNesting}))
 	if root == nil {
@@ -69,9 +69,12 @@ type compiler struct {
 	terms
 	space, comma, character *term
 
-	done     map[task]*term
-	active   map[task]bool
-	branches map[*node]bool
+	done   map[task]*term
+	active map[task]bool
+
+	// rivals are the branches of anyOf that a matcher may have to follow beside an earlier one, through a whole string.
+	// Its work for each token grows with their number.
+	rivals map[*node]bool
 }
 
 // A task is a schema, narrowed to some types, with the levels of nesting that its value may still use.
@@ -209,11 +212,17 @@ func (c *compiler) whole(t task, keyword *node) *term {
 			keyword.fail("oneOf is supported only for objects that a required property with const or enum tells apart; use anyOf")
 		}
 	}
+	contested := false
 	for _, branch := range keyword.list() {
-		if c.branches[branch] = true; len(c.branches) > maxBranches {
-			keyword.fail("the schema's alternatives are over the limit of %d", maxBranches)
+		choice := c.compile(task{branch, t.types, t.levels})
+		choices = append(choices, choice)
+		mayHoldText := choice != nil && slices.ContainsFunc([]byte(`"[{`), choice.first.has) && len(c.constants(branch)) == 0
+		if mayHoldText && contested {
+			c.rivals[branch] = true
 		}
-		choices = append(choices, c.compile(task{branch, t.types, t.levels}))
+		if contested = contested || mayHoldText; len(c.rivals) > maxRivals {
+			keyword.fail("the alternatives between strings, arrays and objects are over the limit of %d", maxRivals)
+		}
 	}
 	return c.either(choices...)
 }

@@ -256,7 +256,7 @@ func TestRefusals(t *testing.T) {
 	}
 	large := map[string]string{
 		strings.Repeat(" ", MaxBytes) + "{}":                        "over the limit",
-		`{"anyOf": [` + strings.Repeat("{},", maxBranches) + `{}]}`: "alternatives",
+		`{"anyOf": [` + strings.Repeat("{},", maxRivals+1) + `{}]}`: "alternatives",
 		`{"properties": {` + strings.Join(names, ",") + `}}`:        "too complex",
 	}
 	for _, cases := range []map[string]string{refusals, large} {

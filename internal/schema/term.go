@@ -7,6 +7,7 @@ import "math"
 type term struct {
 	shape
 	first    byteSet // the bytes that a match may start with
+	edges    byteSet // the first bytes that may lead elsewhere than the byte one lower does
 	shortest int64   // the length of the shortest match
 	best     byte    // how that match starts; of several, the first in byte order
 }
@@ -35,6 +36,8 @@ var empty = new(term)
 type byteSet [4]uint64
 
 func (s *byteSet) has(b byte) bool { return s[b/64]>>(b%64)&1 == 1 }
+
+func (s *byteSet) put(b byte) { s[b/64] |= 1 << (b % 64) }
 
 func (s *byteSet) add(other byteSet) {
 	for i := range s {
@@ -65,23 +68,27 @@ func (g *terms) make(s shape) *term {
 	switch s.kind {
 	case rangeKind:
 		for b := s.least; b <= s.most; b++ {
-			t.first[b/64] |= 1 << (b % 64)
+			t.first.put(byte(b))
 		}
+		t.edges.put(byte(s.least))
+		t.edges.put(byte(s.most + 1))
 		t.shortest, t.best = 1, byte(s.least)
 	case thenKind:
-		t.first, t.shortest, t.best = left.first, left.shortest+right.shortest, left.best
+		t.first, t.edges, t.shortest, t.best = left.first, left.edges, left.shortest+right.shortest, left.best
 		if left.shortest == 0 {
 			t.first.add(right.first)
+			t.edges.add(right.edges)
 			t.best = right.best
 		}
 	case eitherKind:
 		if right.shortest < left.shortest || right.shortest == left.shortest && right.best < left.best {
 			left, right = right, left
 		}
-		t.first, t.shortest, t.best = left.first, left.shortest, left.best
+		t.first, t.edges, t.shortest, t.best = left.first, left.edges, left.shortest, left.best
 		t.first.add(right.first)
+		t.edges.add(right.edges)
 	case repeatKind:
-		t.first, t.shortest, t.best = left.first, int64(s.least)*left.shortest, left.best
+		t.first, t.edges, t.shortest, t.best = left.first, left.edges, int64(s.least)*left.shortest, left.best
 	}
 	g.made[s] = t
 	return t
