@@ -74,7 +74,7 @@ func TestTestModels(t *testing.T) {
 		if err := json.Unmarshal(testkit.Must(os.ReadFile(filepath.Join(models, name, "expected.json"))), &want); err != nil {
 			t.Fatal(err)
 		}
-		f := testkit.Must(New(testkit.Must(tokenizer.Load(filepath.Join(models, name)))))
+		f := testkit.Must(New(testkit.Must(tokenizer.LoadFS(os.DirFS(filepath.Join(models, name))))))
 		if got := f.mustPrompt(want.Chat.Messages...); !slices.Equal(got, want.Chat.IDs) {
 			t.Errorf("%s: got %v, want %v", name, got, want.Chat.IDs)
 		}
@@ -292,7 +292,7 @@ func TestSmolLM2(t *testing.T) {
 	if dir == "" {
 		t.Skip("set TRIT_CHECKPOINT to a folder holding HuggingFaceTB/SmolLM2-135M-Instruct")
 	}
-	f := testkit.Must(New(testkit.Must(tokenizer.Load(dir))))
+	f := testkit.Must(New(testkit.Must(tokenizer.LoadFS(os.DirFS(dir)))))
 	if !strings.Contains(f.tokenizer.ChatTemplate(), "SmolLM") {
 		t.Skip("TRIT_CHECKPOINT is another model")
 	}

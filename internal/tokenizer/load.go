@@ -30,15 +30,6 @@ func (s *section[T]) UnmarshalJSON(data []byte) error {
 	return pyjson.Unmarshal(data, &s.value)
 }
 
-// Load is LoadFS for the files that FS finds at path.
-func Load(path string) (*Tokenizer, error) {
-	fsys, err := FS(path)
-	if err != nil {
-		return nil, err
-	}
-	return LoadFS(fsys)
-}
-
 // LoadFS reads a vocabulary, and the configuration files and chat template beside it. An error names the file, in the
 // folder that fsys's String method gives, if it has one. The error matches fs.ErrNotExist if there is no tokenizer,
 // and errors.ErrUnsupported for what is valid but not implemented.

@@ -48,7 +48,7 @@ func TestTestModels(t *testing.T) {
 		t.Fatal("no cases")
 	}
 	for _, name := range []string{"master", "packed", "llama-packed"} {
-		tok := testkit.Must(Load(filepath.Join(models, name)))
+		tok := testkit.Must(loadPath(filepath.Join(models, name)))
 		for _, c := range shared.Cases {
 			same(t, "ids", c.Text, testkit.Must(tok.EncodeBare(c.Text, nil)), c.IDs)
 			same(t, "ids as text", c.Text, testkit.Must(tok.EncodeBare(c.Text, AllText)), c.AsText)
@@ -125,7 +125,7 @@ func TestAgainstTokenizers(t *testing.T) {
 func TestAgainstSentencePiece(t *testing.T) {
 	for _, name := range []string{"llama", "rules", "no-prefix"} {
 		path := filepath.Join(cmp.Or(os.Getenv("TRIT_PIECES_CASES"), "testdata/pieces"), name)
-		tok := testkit.Must(Load(path + ".model"))
+		tok := testkit.Must(loadPath(path + ".model"))
 		for _, r := range readRecords(path + ".jsonl") {
 			same(t, name+": ids", r.Text, testkit.Must(tok.EncodeBare(r.Text, nil)), r.IDs)
 			same(t, name+": decoding", r.Text, []string{tok.Decode(r.IDs)}, []string{r.Decoded})
@@ -142,7 +142,7 @@ func TestCheckpoint(t *testing.T) {
 	if dir == "" {
 		t.Skip("set TRIT_CHECKPOINT to a folder holding HuggingFaceTB/SmolLM2-135M-Instruct")
 	}
-	tok := testkit.Must(Load(dir))
+	tok := testkit.Must(loadPath(dir))
 	records := readRecords(cmp.Or(os.Getenv("TRIT_CHECKPOINT_CASES"), "testdata/smollm2.jsonl"))
 	if fmt.Sprintf("%x", sha256.Sum256(testkit.Must(os.ReadFile(filepath.Join(dir, "tokenizer.json"))))) != records[0].SHA256 {
 		t.Skip("the cases were recorded for another tokenizer.json")

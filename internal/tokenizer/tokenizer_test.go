@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -34,6 +35,18 @@ func folder(t *testing.T, files ...string) string {
 		}
 	}
 	return dir
+}
+
+func loadPath(path string) (*Tokenizer, error) { return LoadFS(testkit.Must(FS(path))) }
+
+func TestANamedFileMayHaveAnyName(t *testing.T) {
+	dir := folder(t, "other.json", strings.Replace(tiny, `"a b"`, "", 1), "cut.json", "{")
+	same(t, "ids", "ab", testkit.Must(testkit.Must(loadPath(filepath.Join(dir, "other.json"))).Encode("ab")), []int{0, 1})
+	_, err := loadPath(filepath.Join(dir, "cut.json"))
+	testkit.WantError(t, err, filepath.Join(dir, "cut.json"))
+	testkit.Check(t, os.Mkdir(filepath.Join(dir, "chat_template.jinja"), 0o700))
+	_, err = loadPath(dir)
+	testkit.WantError(t, err, "chat_template.jinja", "directory")
 }
 
 func TestRefusals(t *testing.T) {
@@ -71,7 +84,7 @@ func TestRefusals(t *testing.T) {
 		{tiny, tiny[:99], "JSON"},
 		{tiny, "version https://git-lfs.github.com/spec/v1\n", "Git LFS"},
 	} {
-		_, err := Load(folder(t, "tokenizer.json", strings.Replace(tiny, c[0], c[1], 1)))
+		_, err := loadPath(folder(t, "tokenizer.json", strings.Replace(tiny, c[0], c[1], 1)))
 		testkit.WantError(t, err, "tokenizer.json", c[2])
 	}
 	for _, c := range [][3]string{
@@ -84,16 +97,16 @@ func TestRefusals(t *testing.T) {
 		{"generation_config.json", `{"eos_token_id": [-1]}`, "eos_token_id"},
 		{"chat_template.jinja", strings.Repeat(" ", maxConfigBytes+1), "limit"},
 	} {
-		_, err := Load(folder(t, c[0], c[1]))
+		_, err := loadPath(folder(t, c[0], c[1]))
 		testkit.WantError(t, err, c[0], c[2])
 	}
-	if _, err := Load(t.TempDir()); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := loadPath(t.TempDir()); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("empty folder: %v", err)
 	}
-	if _, err := Load(folder(t, "tokenizer.json", strings.Replace(tiny, "BPE", "WordPiece", 1))); !errors.Is(err, errors.ErrUnsupported) {
+	if _, err := loadPath(folder(t, "tokenizer.json", strings.Replace(tiny, "BPE", "WordPiece", 1))); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("%v is not ErrUnsupported", err)
 	}
-	if _, err := testkit.Must(Load(folder(t))).Encode("a\xff"); !errors.Is(err, ErrNotUTF8) {
+	if _, err := testkit.Must(loadPath(folder(t))).Encode("a\xff"); !errors.Is(err, ErrNotUTF8) {
 		t.Errorf("bad text: %v", err)
 	}
 }
@@ -127,7 +140,7 @@ func TestConfiguration(t *testing.T) {
 		{[]string{main, `{"eos_token": "<s>", "added_tokens_decoder": {}}`, older, `{"eos_token": "</s>"}`}, `[] [3] "" [2]`},
 		{[]string{"added_tokens.json", `{"<x>": 6, "<y>": 5, "<s>": 3}`}, `[] [] "" [2 6]`},
 	} {
-		tok := testkit.Must(Load(filepath.Join(folder(t, c.files...), "tokenizer.json")))
+		tok := testkit.Must(loadPath(filepath.Join(folder(t, c.files...), "tokenizer.json")))
 		if got := fmt.Sprintf("%v %v %q %v", tok.bos, tok.EndTokens(), tok.ChatTemplate(), testkit.Must(tok.Encode("ab<x>"))); got != c.want {
 			t.Errorf("%q: got %s, want %s", c.files, got, c.want)
 		}
@@ -148,7 +161,7 @@ func TestAsTextSeesOffsetsFromBeforeNormalising(t *testing.T) {
 }
 
 func TestDecoderStreamsWholeCharactersWithoutAllocating(t *testing.T) {
-	tok := testkit.Must(Load(models + "/packed"))
+	tok := testkit.Must(loadPath(models + "/packed"))
 	const text = "é中😀<|eot_id|>"
 	ids := testkit.Must(tok.EncodeBare(text, nil))
 	d, buffer := tok.NewDecoder(), make([]byte, 0, 64)
@@ -173,8 +186,30 @@ const tinyPieces = `{"added_tokens": [{"content": "<s>", "special": true, "norma
 "model": {"byte_fallback": true, "merges": ["▁ a", "< s", "<s >"],
 	"vocab": {"<s>": 0, "▁": 1, "a": 2, "▁a": 3, "<0xE4>": 4, "<0xB8>": 5, "<0xAD>": 6, "<": 7, "s": 8, ">": 9, "<s": 10}}}`
 
+// The ids are those of the tokenizers library.
+func TestByteFallback(t *testing.T) {
+	tokens := []string{"<unk>", "<s>", "</s>"}
+	for b := range 256 {
+		tokens = append(tokens, fmt.Sprintf("<0x%02X>", b))
+	}
+	vocab := make(map[string]int)
+	for id, token := range append(tokens, strings.Fields("▁ t h e r i v ▁t he ▁the er ▁r iv ▁riv ▁river")...) {
+		vocab[token] = id
+	}
+	stages, _, _ := strings.Cut(tinyPieces, `"merges"`)
+	tok := testkit.Must(loadPath(folder(t, "tokenizer.json", fmt.Sprintf(`%s"vocab": %s,
+		"merges": ["▁ t", "h e", "▁t he", "e r", "▁ r", "i v", "▁r iv", "▁riv er"]}}`, stages, testkit.Must(json.Marshal(vocab))))))
+	for text, want := range map[string][]int{
+		"the river £":       {268, 273, 259, 197, 166},
+		"  there\nthe tree": {259, 259, 268, 263, 262, 13, 260, 267, 266, 263, 262, 262},
+	} {
+		same(t, "ids", text, testkit.Must(tok.Encode(text)), want)
+		same(t, "decoding", text, []string{tok.Decode(want)}, []string{text})
+	}
+}
+
 func TestOnlyTheStartOfATextLosesItsSpace(t *testing.T) {
-	tok := testkit.Must(Load(folder(t, "tokenizer.json", tinyPieces)))
+	tok := testkit.Must(loadPath(folder(t, "tokenizer.json", tinyPieces)))
 	for want, prompt := range map[string][]int{"a a": {0}, " a a": {0, 3}} {
 		d := tok.NewDecoderAfter(prompt)
 		if got := d.Append(d.Append(nil, 3), 3); string(got) != want {
@@ -187,7 +222,7 @@ func TestOnlyTheStartOfATextLosesItsSpace(t *testing.T) {
 }
 
 func TestTextNeverBecomesASpecialToken(t *testing.T) {
-	tok := testkit.Must(Load(folder(t, "tokenizer.json", tinyPieces)))
+	tok := testkit.Must(loadPath(folder(t, "tokenizer.json", tinyPieces)))
 	// The first is found as "▁<s>". The second is not found at all, but merges would make it.
 	const text = "a <s>a<s>"
 	same(t, "ids", text, testkit.Must(tok.EncodeBare(text, AllText)), []int{3, 1, 10, 9, 2, 10, 9})
@@ -197,7 +232,7 @@ func TestTextNeverBecomesASpecialToken(t *testing.T) {
 
 func TestEncodeAtMost(t *testing.T) {
 	for _, path := range []string{models + "/packed", "testdata/pieces/llama.model"} {
-		tok := testkit.Must(Load(path))
+		tok := testkit.Must(loadPath(path))
 		for _, text := range []string{"", "the river", "the<|eot_id|></s>", strings.Repeat(" ", 99)} {
 			want := testkit.Must(tok.Encode(text))
 			same(t, "ids", text, testkit.Must(tok.EncodeAtMost(text, len(want))), want)
@@ -250,7 +285,7 @@ func TestSentencePieceSettings(t *testing.T) {
 }
 
 func TestGeneration(t *testing.T) {
-	got := testkit.Must(Load(folder(t, "generation_config.json", `{"stop_strings": "END", "repetition_penalty": 1.5}`))).Generation()
+	got := testkit.Must(loadPath(folder(t, "generation_config.json", `{"stop_strings": "END", "repetition_penalty": 1.5}`))).Generation()
 	if !slices.Equal(got.StopStrings, []string{"END"}) || got.RepetitionPenalty != 1.5 {
 		t.Errorf("got %+v", got)
 	}
@@ -287,7 +322,7 @@ func FuzzRoundTrip(f *testing.F) {
 			tokenizers = append(tokenizers, tok)
 		}
 	}
-	tokenizers = append(tokenizers, testkit.Must(Load(models+"/packed")))
+	tokenizers = append(tokenizers, testkit.Must(loadPath(models+"/packed")))
 	f.Add("It's 1234 o'clock,\r\n  e\u0301\u0323 中😀<|eot_id|> ")
 	f.Fuzz(func(t *testing.T, text string) {
 		text = strings.ToValidUTF8(text, "?")
@@ -306,12 +341,12 @@ func benchmarkFolder() string { return cmp.Or(os.Getenv("TRIT_CHECKPOINT"), mode
 func BenchmarkLoad(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
-		testkit.Must(Load(benchmarkFolder()))
+		testkit.Must(loadPath(benchmarkFolder()))
 	}
 }
 
 func BenchmarkEncode(b *testing.B) {
-	tok := testkit.Must(Load(benchmarkFolder()))
+	tok := testkit.Must(loadPath(benchmarkFolder()))
 	for _, c := range [][2]string{{"words", "etaoinshr  "}, {"unbroken", "etaoinshr"}, {"one-letter", "a"}, {"spaces", " "}} {
 		for _, size := range []int{64 << 10, 1 << 20} {
 			random, text := rand.New(rand.NewPCG(1, 1)), make([]byte, size)
