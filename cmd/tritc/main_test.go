@@ -97,7 +97,10 @@ func writeModel(t *testing.T, config string, rows ...row) string {
 
 func TestEveryCommandHasHelpAndIsDocumented(t *testing.T) {
 	overview, _ := tritc(t, exitOK, "--help")
-	manual := string(ct.ReadFile(t, "../../docs/tritc.md"))
+	synopses, manual := oneLine(string(ct.ReadFile(t, "../../docs/tritc.md"))), ""
+	for _, page := range append(testkit.Must(filepath.Glob("../../docs/*.md")), "../../hdl/README.md") {
+		manual += string(ct.ReadFile(t, page))
+	}
 	for _, cmd := range commands() {
 		wantText(t, overview, cmd.name, cmd.summary)
 		help, _ := tritc(t, exitOK, cmd.name, "--help")
@@ -105,13 +108,15 @@ func TestEveryCommandHasHelpAndIsDocumented(t *testing.T) {
 		if same, _ := tritc(t, exitOK, "help", cmd.name); same != help {
 			t.Errorf("help %s differs from --help", cmd.name)
 		}
-		wantText(t, manual, "tritc "+cmd.name)
+		if synopsis := oneLine("tritc " + cmd.name + " " + cmd.synopsis); !strings.Contains(synopses, synopsis) {
+			t.Errorf("docs/tritc.md lacks %q", synopsis)
+		}
 		flags := flag.NewFlagSet("", flag.ContinueOnError)
 		cmd.define(flags)
 		flags.VisitAll(func(f *flag.Flag) {
 			wantText(t, help, "--"+f.Name)
 			if !strings.Contains(manual, "--"+f.Name) {
-				t.Errorf("docs/tritc.md lacks %s --%s", cmd.name, f.Name)
+				t.Errorf("no page of the docs has %s --%s", cmd.name, f.Name)
 			}
 		})
 	}
