@@ -131,3 +131,13 @@ func (d Dialect) translate(name, fromLayer, toLayer string, lookUp func(map[stri
 	}
 	return "", false
 }
+
+// Lists reports whether the rotation names a matrix, among its weights or as the embeddings.
+func (r *Rotation) Lists(name string) bool {
+	return r.Matrices[name] || r.Embeddings && name == Weight(Embeddings)
+}
+
+// IsEmbedderNorm reports whether a tensor is one that only BitNet-embedding has: the norm inside q_proj.
+func IsEmbedderNorm(name string) bool {
+	return strings.HasSuffix(name, Weight(Query+EmbedderInputNorm))
+}

@@ -293,6 +293,14 @@ func TestRoundingIsReported(t *testing.T) {
 	}
 }
 
+func TestBitNetEmbeddingIsKnownByItsNorms(t *testing.T) {
+	const module = "layers.0.self_attn.q_proj"
+	files := folderOf(`{"model_type": "qwen3"}`, ct.F32(module+".weight", []int{1, 2}, 1, 2), ct.F32(module+".norm.weight", []int{2}, 1, 1))
+	if _, result := converted(t, Options{Input: ct.Folder(t, files)}); result.Rounding.Matrices != 1 || !warns(result, "rounded") {
+		t.Errorf("the result is %+v", result)
+	}
+}
+
 func TestNarrowIfExact(t *testing.T) {
 	wide := slices.Repeat([]float32{1.5}, spanLen+1)
 	wide[spanLen] = 1.001

@@ -31,13 +31,14 @@ func divides(weightScale float32) float32    { return 1 / weightScale }
 // llama.cpp and its forks multiply by what is stored.
 func ggufFamily() family { return family{floats: checkpoint.Scaled, scale: multiplies, isGGUF: true} }
 
-// familyOf returns the family that a config.json declares.
-func familyOf(c arch.Storage) (fam family, err error) {
+// familyOf returns the family that a config.json declares, or that the tensors show.
+func familyOf(c arch.Storage, tensors []checkpoint.Tensor) (fam family, err error) {
 	q := c.Quantization
 	declared := q.IsBitNet()
 	named := slices.ContainsFunc(append(c.Architectures, c.ModelType), func(name string) bool {
 		return strings.Contains(strings.ToLower(name), "bitnet")
 	})
+	embedder := slices.ContainsFunc(tensors, func(t checkpoint.Tensor) bool { return arch.IsEmbedderNorm(t.Name) })
 	const undeclared = `the config has no quantization_config with quant_method "bitnet"; use the checkpoint's own config.json`
 	switch {
 	case declared && q.Mode != "" && q.Mode != "online" && q.Mode != "offline":
@@ -55,7 +56,7 @@ func familyOf(c arch.Storage) (fam family, err error) {
 		return fam, fmt.Errorf("unknown linear_class %q; tritc reads bitlinear and autobitlinear", q.LinearClass)
 	case named && c.WeightBits != nil: // 1bitLLM
 		fam = family{floats: checkpoint.Master, noScale: undeclared}
-	case named:
+	case named || embedder:
 		fam = family{floats: checkpoint.ScaledOrMaster, noScale: undeclared}
 	default: // TriLM, Bonsai, or an ordinary model
 		fam = family{floats: checkpoint.Scaled, noScale: undeclared}

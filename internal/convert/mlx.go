@@ -102,7 +102,7 @@ func dropSigns(model *checkpoint.Model, rotation *arch.Rotation) error {
 			return t.Errorf("%w", err)
 		}
 		matrix := arch.Canonical(arch.Weight(strings.TrimSuffix(t.Name, ".signs")))
-		if !rotation.Matrices[matrix] && !(rotation.Embeddings && matrix == arch.Weight(arch.Embeddings)) {
+		if !rotation.Lists(matrix) {
 			return t.Errorf("the rotation does not list its matrix")
 		}
 		e := newEncoder(context.Background())

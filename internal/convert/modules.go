@@ -64,13 +64,15 @@ func literalStart(pattern *syntax.Regexp) string {
 		parts = pattern.Sub
 	}
 	var start strings.Builder
+literal:
 	for _, part := range parts {
-		if part.Op == syntax.OpAnyCharNotNL {
+		switch {
+		case part.Op == syntax.OpAnyCharNotNL:
 			start.WriteByte('.')
-		} else if part.Op == syntax.OpLiteral && part.Flags&syntax.FoldCase == 0 {
+		case part.Op == syntax.OpLiteral && part.Flags&syntax.FoldCase == 0:
 			start.WriteString(string(part.Rune))
-		} else if part.Op != syntax.OpBeginText {
-			break
+		case part.Op != syntax.OpBeginText:
+			break literal
 		}
 	}
 	text, _, _ := strings.Cut(dotted(start.String()), "..")

@@ -185,7 +185,7 @@ func FuzzConfig(f *testing.F) {
 		if err != nil {
 			return
 		}
-		fam, err := familyOf(storage)
+		fam, err := familyOf(storage, nil)
 		if err == nil {
 			_, _ = fam.dense.covers("model.layers.0.mlp.up_proj")
 		}

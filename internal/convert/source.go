@@ -67,7 +67,7 @@ func loadCompanions(files *checkpoint.Files, dir string, model *checkpoint.Model
 	if err != nil {
 		return fam, fmt.Errorf("%s: %w", configPath, err)
 	}
-	if fam, err = familyOf(storage); err != nil {
+	if fam, err = familyOf(storage, model.Tensors); err != nil {
 		return fam, fmt.Errorf("%s: %w", configPath, err)
 	}
 	if isQwen35(storage) {

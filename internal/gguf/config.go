@@ -85,9 +85,7 @@ func (m *importer) describeScales() error {
 // which is a Qwen3 with a norm inside each projection.
 func (m *importer) describeQuantization() error {
 	ternary := slices.ContainsFunc(m.Tensors, func(t checkpoint.Tensor) bool { return t.Values.Storage().Encoding.Ternary })
-	embedder := slices.ContainsFunc(m.Tensors, func(t checkpoint.Tensor) bool {
-		return strings.HasSuffix(t.Name, arch.Weight(arch.Query+arch.EmbedderInputNorm))
-	})
+	embedder := slices.ContainsFunc(m.Tensors, func(t checkpoint.Tensor) bool { return arch.IsEmbedderNorm(t.Name) })
 	if m.arch.ModelType == "bitnet" || embedder || ternary && m.config["model_type"] == "llama" {
 		m.config["quantization_config"] = object{"quant_method": "bitnet", "linear_class": "autobitlinear", "quantization_mode": "offline"}
 	}

@@ -26,12 +26,13 @@ func resolveQ2(infos []tensorInfo, dataSize, alignment int64) error {
 	shortEnd, shortErr := tile(infos, typeQ2, pad)
 	longEnd, longErr := tile(infos, typePQ2, pad)
 	ends := func(end int64) bool { return end <= dataSize && dataSize <= pad(end) }
+	shortTiles, longTiles := shortErr == nil, longErr == nil
 	switch {
-	case shortErr != nil && longErr != nil:
+	case !shortTiles && !longTiles:
 		return fmt.Errorf("tensor %q: Q2_0 (type 42) fits neither block size: in blocks of 64, %w; in blocks of 128, %w", infos[first].name, shortErr, longErr)
-	case longErr != nil || shortErr == nil && ends(shortEnd):
+	case !longTiles || shortTiles && ends(shortEnd):
 		return nil
-	case shortErr == nil && !ends(longEnd):
+	case shortTiles && !ends(longEnd):
 		cause := fmt.Errorf("the data has %d bytes, not %d or %d", dataSize, shortEnd, longEnd)
 		if dataSize < shortEnd {
 			cause = fmt.Errorf("%w; %w", cause, checkpoint.ErrTruncated)

@@ -95,7 +95,7 @@ func (m *importer) setRotation(settings object) error {
 		return errors.New("the rotated embeddings are also the head, which needs version 2 and tied_output")
 	}
 	for _, t := range m.Tensors {
-		if !rotation.Matrices[t.Name] && !(rotation.Embeddings && t.Name == arch.Weight(arch.Embeddings)) {
+		if !rotation.Lists(t.Name) {
 			continue
 		}
 		if len(t.Shape) != 2 {

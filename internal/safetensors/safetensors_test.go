@@ -57,7 +57,7 @@ func TestReadRefuses(t *testing.T) {
 		"needs 12":                    file(`"a":{"dtype":"F32","shape":[3],"data_offsets":[0,8]}`),
 		"ascending":                   file(`"a":{"dtype":"F32","shape":[2],"data_offsets":[8,0]}`),
 		"needs a shape":               file(`"a":null`),
-		"shape[0] is -2":  file(`"a":{"dtype":"F32","shape":[-2],"data_offsets":[0,8]}`),
+		"shape[0] is -2":              file(`"a":{"dtype":"F32","shape":[-2],"data_offsets":[0,8]}`),
 		"too large":                   file(`"a":{"dtype":"F32","shape":[65536,65536,65536,65536],"data_offsets":[0,0]}`),
 		"truncated":                   file(`"a":{"dtype":"U8","shape":[8],"data_offsets":[18446744073709551600,18446744073709551608]}`),
 		"entry is over the limit":     file(`"a":{"shape":[` + strings.Repeat("1,", maxEntrySize) + `1]}`),
