@@ -178,6 +178,14 @@ func TestGroupsAreTheWidestThatFit(t *testing.T) {
 	}
 }
 
+func TestAChangeOfScaleBetweenSpansIsSeen(t *testing.T) {
+	values := slices.Concat(slices.Repeat([]float32{1}, 3*spanLen), slices.Repeat([]float32{2}, spanLen))
+	f, _ := converted(t, Options{Input: ct.Folder(t, folderOf(llamaConfig, ct.F32(qProj, []int{2, 2 * spanLen}, values...)))})
+	if got := floatsOf(t, f, qProj+".scales"); !slices.Equal(got, []float32{1, 1, 1, 2}) {
+		t.Errorf("the scales are %v", got)
+	}
+}
+
 // These types are converted without decoding their weights. Verify does decode them.
 func TestBlocksWithUnusualScales(t *testing.T) {
 	rng := rand.New(rand.NewPCG(7, 8))
