@@ -106,15 +106,17 @@ func (d *draft) inside(i int) bool {
 }
 
 func (d *draft) before(i int) int {
-	for i--; d.inside(i); i-- {
+	for d.inside(i - 1) {
+		i--
 	}
-	return max(i, 0)
+	return max(i-1, 0)
 }
 
 func (d *draft) after(i int) int {
-	for i++; d.inside(i); i++ {
+	for d.inside(i + 1) {
+		i++
 	}
-	return min(i, len(d.text))
+	return min(i+1, len(d.text))
 }
 
 func inWord(r rune) bool { return unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) }
