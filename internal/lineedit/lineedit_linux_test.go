@@ -26,16 +26,9 @@ type pty struct {
 
 func openPTY(t *testing.T) *pty {
 	t.Setenv("TERM", "xterm")
-	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
-	if err != nil {
-		t.Skip(err)
-	}
-	var locked, number uint32
-	testkit.Check(t, ioctl(keyboard, syscall.TIOCSPTLCK, unsafe.Pointer(&locked)))
-	testkit.Check(t, ioctl(keyboard, syscall.TIOCGPTN, unsafe.Pointer(&number)))
-	p := &pty{t: t, keyboard: keyboard, line: testkit.Must(os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0))}
-	t.Cleanup(func() { _, _ = p.keyboard.Close(), p.line.Close() })
-	go func() { _, _ = io.Copy(p, keyboard) }()
+	p := &pty{t: t}
+	p.keyboard, p.line = testkit.Terminal(t)
+	go func() { _, _ = io.Copy(p, p.keyboard) }()
 	return p
 }
 
@@ -195,6 +188,7 @@ func TestHangUp(t *testing.T) {
 	done := p.prompt(p.editor(), "> ")
 	p.press("unsent")
 	testkit.Check(t, p.keyboard.Close())
+	_, _ = p.line.WriteString(" ") // a read that is under way keeps the terminal open until it returns
 	if got := <-done; got.err == nil || got.message != "" {
 		t.Errorf("got %v", got)
 	}
