@@ -117,13 +117,13 @@ func readmeBlocks(t *testing.T, language string) (blocks []string) {
 }
 
 // The README's offline commands run in order in a copy of the repository, and
-// then its program runs as a module of its own on the model that they made.
+// then its programs run as modules of their own on the model that they made.
 func TestREADME(t *testing.T) {
 	if needToolchain(t); runtime.GOOS == "windows" {
 		t.Skip("the commands are for a Unix shell")
 	}
 	home := t.TempDir()
-	clone, app := filepath.Join(home, "tritfmt"), filepath.Join(home, "app")
+	clone := filepath.Join(home, "tritfmt")
 	for _, entry := range testkit.Must(os.ReadDir(root)) {
 		if name := entry.Name(); name[0] != '.' && !strings.HasSuffix(name, ".trit") && !strings.HasSuffix(name, ".tokenizer") {
 			testkit.Check(t, os.MkdirAll(clone, 0o777))
@@ -139,14 +139,27 @@ func TestREADME(t *testing.T) {
 		runIn(t, clone, "sh", "-ec", regexp.MustCompile(`(?m)^go test .*`).ReplaceAllString(block, ":"))
 	}
 
-	testkit.Check(t, os.Mkdir(app, 0o777))
-	testkit.Check(t, os.Rename(filepath.Join(clone, "tiny.trit"), filepath.Join(app, "tiny.trit")))
-	program := "package main\n" + `import ("fmt"; "log"; "` + module + `")` + "\nfunc main() {\n" + readmeBlocks(t, "go")[0] + "}\n"
-	testkit.Check(t, os.WriteFile(filepath.Join(app, "main.go"), []byte(program), 0o666))
-	runIn(t, app, "sh", "-ec", "go mod init app; go mod edit -replace "+module+"=../tritfmt; go mod tidy")
-	if out := runIn(t, app, "go", "run", "."); !regexp.MustCompile(`^\[(-?\d+ ?)+\]\n$`).MatchString(out) {
-		t.Errorf("the program printed %q", out)
+	for i, program := range []struct{ imports, prints string }{
+		{`"context"; "` + module + `/llm"`, `(?s)^.+$`},
+		{`"` + module + `"`, `^\[(-?\d+ ?)+\]\n$`},
+	} {
+		source := "package main\n" + `import ("fmt"; "log"; ` + program.imports + ")\nfunc main() {\n" + readmeBlocks(t, "go")[i] + "}\n"
+		app := newModule(t, source, clone)
+		runIn(t, clone, "cp", "tiny.trit", app)
+		if out := runIn(t, app, "go", "run", "."); !regexp.MustCompile(program.prints).MatchString(out) {
+			t.Errorf("program %d printed %q", i, out)
+		}
 	}
+}
+
+// newModule returns the folder of a program that takes this module from a clone, as the README says.
+func newModule(t *testing.T, source, clone string) string {
+	dir := t.TempDir()
+	testkit.Check(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(source), 0o666))
+	runIn(t, dir, "go", "mod", "init", "app")
+	runIn(t, dir, "go", "mod", "edit", "-replace", module+"="+clone)
+	runIn(t, dir, "go", "mod", "tidy")
+	return dir
 }
 
 func TestDocLinks(t *testing.T) {
