@@ -4,9 +4,11 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tritfmt/tritfmt"
+	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
 	"github.com/tritfmt/tritfmt/internal/convert"
 	"github.com/tritfmt/tritfmt/internal/eval"
 	"github.com/tritfmt/tritfmt/internal/model/modeltest"
@@ -84,5 +86,58 @@ func TestPublishedModelMatchesTransformers(t *testing.T) {
 			t.Errorf("after %d tokens: %q, want %q", len(got.PromptIDs), got.Text, want.GreedyText)
 		}
 		wantLoss(t, m, want.PromptIDs, want.MeanLoss, 1e-4)
+	}
+}
+
+// SmolLM2's projections are rounded to a scale times a trit for each 64 columns. That ruins it as
+// a model, but its activations keep their outliers, which is what small blocks have to cope with.
+func TestScaleGroupsOnTrainedWeights(t *testing.T) {
+	f := testkit.Must(tritfmt.Parse(smolLM2(t)))
+	var tensors []ct.Tensor
+	for _, tensor := range f.Tensors() {
+		if strings.HasPrefix(tensor.Name, "tokenizer/") {
+			continue
+		}
+		d := testkit.Must(f.Dense(tensor.Name))
+		values := make([]float32, d.Rows()*d.Cols())
+		for r := range d.Rows() {
+			d.Row(values[r*d.Cols():][:d.Cols()], r)
+		}
+		if strings.HasSuffix(tensor.Name, "_proj.weight") {
+			for group := range slices.Chunk(values, 64) {
+				roundToTrits(group)
+			}
+		}
+		tensors = append(tensors, ct.BF16(tensor.Name, tensor.Shape, values...))
+	}
+	opts := convert.Options{Input: ct.Folder(t, ct.Files{"config.json": f.Config(), "model.safetensors": ct.Safetensors(tensors...)}), EmbedType: tritfmt.BF16, Verify: true}
+	ternary := modeltest.Converted(t, opts)
+	testkit.Must(testkit.Must(tritfmt.Parse(ternary)).Grouped("model.layers.0.mlp.up_proj.weight"))
+	opts.KeepDense = []string{"*"}
+	bare := llm.Options{NoTokenizer: true}
+	ids := testkit.ReadJSON[[]expectation](t, "../internal/model/testdata/smollm2.json")[2].PromptIDs
+	s := testkit.Must(eval.Score(t.Context(), loaded(t, ternary, nil, bare), loaded(t, modeltest.Converted(t, opts), nil, bare), eval.Text{IDs: ids, Window: len(ids)}))
+	if t.Logf("over %d tokens: %+v", len(ids), s); !(s.Divergence > 0 && s.Divergence < 0.01) {
+		t.Fail()
+	}
+}
+
+// roundToTrits keeps the values above 0.7 of the mean magnitude, and gives them all their own mean.
+func roundToTrits(group []float32) {
+	var mean, kept, count float64
+	for _, v := range group {
+		mean += math.Abs(float64(v)) / float64(len(group))
+	}
+	for i, v := range group {
+		if magnitude := math.Abs(float64(v)); magnitude > 0.7*mean {
+			kept, count = kept+magnitude, count+1
+		} else {
+			group[i] = 0
+		}
+	}
+	for i, v := range group {
+		if v != 0 {
+			group[i] = float32(math.Copysign(kept/count, float64(v)))
+		}
 	}
 }

@@ -25,23 +25,25 @@ void quantize(void *function, const float *row, void *blocks, int64_t n) {
 	((void (*)(const float *, void *, int64_t))function)(row, blocks, n);
 }
 
-typedef uint64_t cache_line __attribute__((vector_size(64), aligned(1)));
+// A vector that is wider than the registers would be kept in memory, so a line is two halves.
+typedef uint64_t half_line __attribute__((vector_size(32), aligned(1)));
+typedef struct { half_line low, high; } cache_line;
 
 // read_memory loads every byte, from several distant places in turn.
-__attribute__((target_clones("avx512f", "avx2", "default")))
+__attribute__((target_clones("avx2", "default")))
 uint64_t read_memory(const void *data, size_t bytes, int streams, int prefetch_bytes) {
 	const cache_line *lines = data;
 	size_t per_stream = bytes / sizeof *lines / streams;
-	cache_line seen = {0};
+	half_line seen = {0};
 	for (size_t i = 0; i < per_stream; i++)
 		for (int s = 0; s < streams; s++) {
 			const cache_line *line = lines + s * per_stream + i;
 			if (prefetch_bytes)
 				_mm_prefetch((const char *)line + prefetch_bytes, _MM_HINT_T0);
-			seen ^= *line;
+			seen ^= line->low ^ line->high;
 		}
 	uint64_t total = 0;
-	for (int i = 0; i < 8; i++)
+	for (int i = 0; i < 4; i++)
 		total ^= seen[i];
 	return total;
 }

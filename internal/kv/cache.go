@@ -12,6 +12,8 @@ package kv
 import (
 	"container/list"
 	"slices"
+
+	"github.com/tritfmt/tritfmt/internal/sysmem"
 )
 
 const (
@@ -112,7 +114,7 @@ func (c *Cache) newState() []float32 {
 	state := c.spare
 	c.spare = nil
 	if c.claim(c.layout.stateBytes()); state == nil {
-		state = make([]float32, c.layout.StateFloats)
+		state = sysmem.Large[float32](c.layout.StateFloats)
 	}
 	return state
 }

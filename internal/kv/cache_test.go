@@ -22,7 +22,7 @@ func hashes(tokens []int, variant int) (all []float32) {
 func compute(s *Sequence, tokens []int) {
 	all := hashes(tokens, s.Variant())
 	for at := s.Len(); at < len(tokens); at++ {
-		if s.Store(cpu.Generic, 0, at, all[at:at+1], all[at:at+1]); s.Recurrent() {
+		if s.Store(cpu.Generic, 0, 0, at, all[at:at+1], all[at:at+1]); s.Recurrent() {
 			s.State()[0] = all[at]
 			copy(s.Saved(at+1), s.State())
 		}

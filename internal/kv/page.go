@@ -4,6 +4,7 @@ import (
 	"container/list"
 
 	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/sysmem"
 	"github.com/tritfmt/tritfmt/internal/vec"
 )
 
@@ -112,9 +113,9 @@ type page struct {
 
 func (l Layout) newPageData() Panel {
 	if l.Half {
-		return Panel{halves: make([]uint16, l.pageElements())}
+		return Panel{halves: sysmem.Large[uint16](l.pageElements())}
 	}
-	return Panel{floats: make([]float32, l.pageElements())}
+	return Panel{floats: sysmem.Large[float32](l.pageElements())}
 }
 
 func (s *Sequence) head(layer, head, page int) Panel {
@@ -134,14 +135,12 @@ func (s *Sequence) Values(layer, head, page, col int) Panel {
 	return s.head(layer, head, page).Rows(first, first+PageTokens)
 }
 
-// Store records the keys and values of all heads at a position that has been reserved.
-func (s *Sequence) Store(k cpu.Kernel, layer, position int, keys, values []float32) {
-	l, page, at := &s.cache.layout, position/PageTokens, position%PageTokens
-	for head := range l.Heads {
-		for col := 0; col < l.HeadDim; col += PageTokens {
-			from, n := head*l.HeadDim+col, min(PageTokens, l.HeadDim-col)
-			s.Keys(layer, head, page).put(k, col*PageTokens+at, PageTokens, keys[from:][:n])
-			s.Values(layer, head, page, col).put(k, at*PageTokens, 1, values[from:][:n])
-		}
+// Store records one head's key and value at a position that has been reserved.
+func (s *Sequence) Store(k cpu.Kernel, layer, head, position int, key, value []float32) {
+	page, at := position/PageTokens, position%PageTokens
+	for col := 0; col < len(key); col += PageTokens {
+		end := min(col+PageTokens, len(key))
+		s.Keys(layer, head, page).put(k, col*PageTokens+at, PageTokens, key[col:end])
+		s.Values(layer, head, page, col).put(k, at*PageTokens, 1, value[col:end])
 	}
 }

@@ -51,7 +51,8 @@ func (a *attention) mix(r *Runner, h matrix) matrix {
 	}
 	r.normalise(q, q, a.queryNorm)
 	r.normalise(k, k, a.keyNorm)
-	r.eachRow(operands{attention: a}, turnAndStore)
+	r.eachRow(operands{}, turnQueryAndKey)
+	r.each(r.model.KVHeads, operands{attention: a}, storeHead)
 	r.dropUnwanted(q, gate)
 
 	mixed := r.attend(a)
@@ -72,11 +73,18 @@ func splitQueriesAndGates(r *Runner, _ *operands, t int) {
 	}
 }
 
-// turnAndStore makes a row's query ready, and puts its key and value in the cache.
-func turnAndStore(r *Runner, o *operands, t int) {
-	q, k, row := r.queries.row(t), r.keys.row(t), r.rows[t]
+// turnQueryAndKey also gives the query the factor of its scores.
+func turnQueryAndKey(r *Runner, _ *operands, t int) {
+	q := r.queries.row(t)
 	r.turn(q, t)
-	r.turn(k, t)
+	r.turn(r.keys.row(t), t)
 	vec.Scale(r.kernel, q, q, float32(1/math.Sqrt(float64(r.model.HeadDim))))
-	row.sequence.Store(r.kernel, o.attention.index, row.position, k, r.values.row(t))
+}
+
+// storeHead puts one head of every row in the cache. Neighbouring tokens' keys share cache lines, so one worker has them all.
+func storeHead(r *Runner, o *operands, head int) {
+	from, to := head*r.model.HeadDim, (head+1)*r.model.HeadDim
+	for t, row := range r.rows {
+		row.sequence.Store(r.kernel, o.attention.index, head, row.position, r.keys.row(t)[from:to], r.values.row(t)[from:to])
+	}
 }

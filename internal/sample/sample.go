@@ -36,10 +36,13 @@ func (s Settings) Needs() (top int, slack float32, penalised bool) {
 	if s.greedy() {
 		return 1, 0, s.penalises()
 	}
-	// Rounding can give a smaller logit the same weight, and then its id breaks the tie.
-	// This is several times what that can span, for logits under 10,000.
-	return s.TopK, float32(1e-2 + 1e-4*s.Temperature), s.penalises()
+	const screenedLogits = 1e4 // none is larger
+	return s.TopK, float32(s.slack(screenedLogits)), s.penalises()
 }
+
+// slack is several times the distance at which rounding can give two logits of up to
+// that magnitude the same weight. The lower id then wins, even if its logit is smaller.
+func (s Settings) slack(magnitude float64) float64 { return 1e-6*magnitude + 1e-4*s.Temperature }
 
 // A Sampler makes the choices for one sequence.
 type Sampler struct {
@@ -48,6 +51,10 @@ type Sampler struct {
 	rng        *rand.Rand
 	occurred   map[int]struct{}
 	candidates []candidate
+
+	// Scratch for contenders.
+	peaks, ranked []float32
+	ids           []int
 }
 
 type candidate struct {
@@ -97,23 +104,60 @@ func penalise(logit, penalty float32) float32 {
 }
 
 func (s *Sampler) draw(logits []float32, peak float32, likeliest int) int {
-	coldness, weights := float32(1/s.Temperature), logits
+	coldness, limited := float32(1/s.Temperature), s.TopK > 0 && s.TopK < len(logits)
+	if s.ids = s.ids[:0]; limited {
+		logits = s.contenders(logits)
+	}
+	weights := logits
 	vec.Scale(s.kernel, weights, logits, coldness)
-	s.shortlist(weights, vec.ExpSum(s.kernel, weights, peak*coldness))
+	s.shortlist(weights, vec.ExpSum(s.kernel, weights, peak*coldness), limited)
 
 	left := s.rng.Float64() * totalWeight(s.candidates)
 	for _, c := range s.candidates {
 		if left -= float64(c.weight); left < 0 {
-			return int(c.id)
+			return s.idAt(int(c.id))
 		}
 	}
 	return likeliest // rounding left a sliver
 }
 
+// contenders moves the logits that could be among the top k to the front, in order, and returns them.
+// The k-th largest of the blocks' peaks is no larger than the k-th largest logit, so most blocks need one look.
+func (s *Sampler) contenders(logits []float32) []float32 {
+	const block = 256
+	if len(logits)/(2*block) < s.TopK {
+		return logits
+	}
+	s.peaks = s.peaks[:0]
+	for part := range slices.Chunk(logits, block) {
+		s.peaks = append(s.peaks, vec.Max(s.kernel, part))
+	}
+	s.ranked = append(s.ranked[:0], s.peaks...)
+	slices.Sort(s.ranked)
+	kth, peak := float64(s.ranked[len(s.ranked)-s.TopK]), float64(s.ranked[len(s.ranked)-1])
+	floor := float32(max(kth-s.slack(math.Abs(kth)+math.Abs(peak)), -math.MaxFloat32))
+	for i, peak := range s.peaks {
+		for id := i * block; peak >= floor && id < min(len(logits), (i+1)*block); id++ {
+			if logits[id] >= floor {
+				logits[len(s.ids)], s.ids = logits[id], append(s.ids, id)
+			}
+		}
+	}
+	return logits[:len(s.ids)]
+}
+
+// idAt returns the token whose logit has a place among the contenders.
+func (s *Sampler) idAt(place int) int {
+	if len(s.ids) == 0 {
+		return place
+	}
+	return s.ids[place]
+}
+
 // shortlist applies top-k, top-p and min-p, sorting as few of the weights as it can. The largest weight is 1.
-func (s *Sampler) shortlist(weights []float32, total float32) {
+func (s *Sampler) shortlist(weights []float32, total float32, limited bool) {
 	floor := vec.Exp(-math.MaxFloat32) // what -Inf becomes
-	limited, topP := s.TopK > 0 && s.TopK < len(weights), cmp.Or(s.TopP, 1)
+	topP := cmp.Or(s.TopP, 1)
 	if !limited {
 		// Tokens this light add up to less than top-p leaves out.
 		floor = max(floor, float32(1-topP)*total/float32(2*len(weights)))

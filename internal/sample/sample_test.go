@@ -8,6 +8,7 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/cpu"
 	"github.com/tritfmt/tritfmt/internal/testkit"
+	"github.com/tritfmt/tritfmt/internal/vec"
 )
 
 func logitsOf(probabilities ...float64) (logits []float32) {
@@ -45,12 +46,12 @@ func TestDistribution(t *testing.T) {
 }
 
 func TestTopKOfManyTokens(t *testing.T) {
-	logits := testkit.Floats(rand.New(rand.NewPCG(1, 0)), 5000)
+	logits := testkit.Floats(rand.New(rand.NewPCG(1, 0)), 50_000)
 	s := New(Settings{Temperature: 1, TopK: 40}, cpu.Best(), nil)
 	s.Choose(slices.Clone(logits))
 	ascending := slices.Sorted(slices.Values(logits))
 	for i := range 40 {
-		if len(s.candidates) != 40 || logits[s.candidates[i].id] != ascending[len(logits)-1-i] {
+		if len(s.candidates) != 40 || logits[s.idAt(int(s.candidates[i].id))] != ascending[len(logits)-1-i] {
 			t.Fatalf("candidate %d of %d is not the next likeliest", i, len(s.candidates))
 		}
 	}
@@ -83,13 +84,31 @@ func TestRepeatPenaltyAppliesOnceToEachToken(t *testing.T) {
 	}
 }
 
+// chooseSlowly gives every logit a weight.
+func chooseSlowly(settings Settings, prompt []int, logits []float32) int {
+	s := New(settings, cpu.Generic, prompt)
+	for id := range s.occurred {
+		logits[id] = penalise(logits[id], float32(s.RepeatPenalty))
+	}
+	peak, coldness := slices.Max(logits), float32(1/s.Temperature)
+	if s.greedy() {
+		return slices.Index(logits, peak)
+	}
+	for id, logit := range logits {
+		logits[id] = vec.Exp(float32(logit*coldness) - float32(peak*coldness))
+	}
+	s.shortlist(logits, 0, true)
+	left := s.rng.Float64() * totalWeight(s.candidates)
+	return int(s.candidates[slices.IndexFunc(s.candidates, func(c candidate) bool { left -= float64(c.weight); return left < 0 })].id)
+}
+
 func TestOnlyTheLogitsThatItNeedsMatter(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for seed := range uint64(400) {
 		s := Settings{Temperature: []float64{0, 0.01, 0.7, 3e4}[seed%4], TopK: 5, TopP: []float64{0, 0.9}[seed/4%2], RepeatPenalty: 1.5, Seed: seed}
-		logits, prompt := make([]float32, 200), []int{rng.IntN(200), rng.IntN(200)}
+		logits, prompt := make([]float32, 3000), []int{rng.IntN(3000), rng.IntN(3000)}
 		for i := range logits { // ties, and logits that differ only in their last bits
-			logits[i] = float32(rng.IntN(40)) * (1 + float32(rng.IntN(3))*0x1p-23)
+			logits[i] = float32(rng.IntN(600)) / 16 * (1 + float32(rng.IntN(3))*0x1p-23)
 		}
 		top, slack, _ := s.Needs()
 		var others []float32
@@ -105,7 +124,7 @@ func TestOnlyTheLogitsThatItNeedsMatter(t *testing.T) {
 				screened[id] = float32(math.Inf(-1))
 			}
 		}
-		if got, want := New(s, cpu.Best(), prompt).Choose(screened), New(s, cpu.Best(), prompt).Choose(logits); got != want {
+		if got, want := New(s, cpu.Best(), prompt).Choose(screened), chooseSlowly(s, prompt, logits); got != want {
 			t.Fatalf("%+v: chose %d, but %d from all the logits", s, got, want)
 		}
 	}

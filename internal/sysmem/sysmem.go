@@ -1,4 +1,4 @@
-// Package sysmem says how much memory this process can hope for, and writes sizes for people.
+// Package sysmem says how much memory this process can hope for, allocates large blocks, and writes sizes for people.
 package sysmem
 
 import "fmt"
