@@ -10,9 +10,9 @@ import (
 
 // BenchmarkModel is "tritc bench" in a form that go test can profile.
 func BenchmarkModel(b *testing.B) {
-	path := os.Getenv("TRIT_MODEL")
+	path := os.Getenv("TRIT_BENCH_MODEL")
 	if path == "" {
-		b.Skip("set TRIT_MODEL to a .trit file")
+		b.Skip("set TRIT_BENCH_MODEL to a .trit file")
 	}
 	m := testkit.Must(llm.Open(path, llm.Options{NoTokenizer: true, NoDrafts: true}))
 	defer func() { testkit.Check(b, m.Close()) }()
