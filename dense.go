@@ -110,7 +110,8 @@ func (j *denseJob) multiply(slice int) {
 	d, elementBytes := j.w, j.w.dtype.elementBytes()
 	first, count, leftover := j.slice(slice)
 	if j.tiled && count > 0 {
-		j.batch.DotRows(j.y[first:], d.rows, d.data[first*d.stride():], elementBytes, count, j.perStream)
+		// Tiles take the slice's share of the rows in one run, which they can prefetch more evenly.
+		j.batch.DotRows(j.y[streams*first:], d.rows, d.data[streams*first*d.stride():], elementBytes, streams*count)
 		count = 0
 	}
 	for v := range j.vectors {

@@ -2,7 +2,7 @@ package main
 
 // The product of dense rows with a batch, with the bits of one vector at a time.
 //
-// A tile is a few rows, one from each of as many streams, against a few vectors,
+// A tile is a few rows, one from each of as many runs, against a team of a few vectors,
 // with every sum in a register. Each weight is widened once for all of the vectors,
 // and each element of x is loaded once for all of the rows.
 //
@@ -11,6 +11,10 @@ package main
 // along its rows, each for some of the lanes, and that leaves room for more sums.
 // Between calls the sums wait in memory, so a caller can cut long rows into pieces
 // whose share of x stays in the first-level cache.
+//
+// Two kinds of prefetch keep it fed. The near one asks for the same piece of a later tile.
+// The far one creeps through the rows that the caller will want next, at a pace that the
+// caller sets, so that memory is kept busy while the same rows meet one team after another.
 
 import (
 	"fmt"
@@ -44,8 +48,9 @@ func denseTileRoutines() []routine {
 			name: "addTiles" + e.name,
 			doc: "adds to the sums of a run of tiles, stride bytes apart in w. A tile's rows are wApart\n" +
 				"bytes apart and lines*lineBlocks blocks long. x is [block][vector][lane], for at least two vectors,\n" +
-				"and sums is [tile][row][vector][lane]. Each row is prefetched ahead bytes on.",
-			sig:  signature{params: "sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int"},
+				"and sums is [tile][row][vector][lane]. Each row is prefetched near bytes on. So is byte far of w,\n" +
+				"which moves on by farStep for each cache line of a row.",
+			sig:  signature{params: "sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int"},
 			body: func(m machine, k kernel) { addTiles(m, k, e) },
 		}
 	}
@@ -69,11 +74,15 @@ type tiler struct {
 	// that is a fifth faster on Zen 3, whose pipes the widening otherwise unbalances.
 	reloadX bool
 
-	sums, w, x, wanted gpr // wanted is what to prefetch
-	tiles, counter     gpr
-	lanesAt            gpr // the offset in a block of the lanes that this pass takes
-	passes             gpr
-	rows               []gpr
+	sums, w, x     gpr
+	rows           []gpr
+	near           gpr // from a row to what is prefetched for it
+	far, farStep   gpr
+	tiles, counter gpr
+
+	// These are only for registers that are narrower than a block.
+	passes  gpr
+	lanesAt gpr // the offset in a block of the lanes that this pass takes
 }
 
 func addTiles(m machine, k kernel, e element) {
@@ -81,8 +90,12 @@ func addTiles(m machine, k kernel, e element) {
 	t := tiler{
 		m: m, width: k.width, e: e, load: e.loader(m), reloadX: rows == 2 && e.bytes == 2,
 		sums: arg(m, "sums"), w: arg(m, "w"), tiles: arg(m, "tiles"), rows: newGPRs(m, rows),
-		x: m.newGPR(), wanted: m.newGPR(), counter: m.newGPR(), lanesAt: m.newGPR(), passes: m.newGPR(),
+		x: m.newGPR(), near: m.newGPR(), far: arg(m, "far"), farStep: arg(m, "farStep"), counter: m.newGPR(),
 	}
+	if k.width < blockBytes {
+		t.passes, t.lanesAt = m.newGPR(), m.newGPR()
+	}
+	m.add(t.far, t.w)
 	cases(m, t.counter, "vectors", 2, maxVectors, func(vectors int) {
 		// A pass takes as many registers' worth of lanes as there is room for.
 		parts := blockBytes / k.width
@@ -103,21 +116,28 @@ func (t *tiler) run(vectors, parts int) {
 			}
 		}
 	}
-	passes := blockBytes / passBytes
+	pass := func() {
+		eachSum(m.load)
+		t.pass(sums, vectors, parts)
+		eachSum(func(sum vreg, at mem) { m.store(at, sum) })
+	}
 	m.loop(t.tiles, func() {
-		m.set(t.passes, passes)
-		m.set(t.lanesAt, 0)
-		m.loadArg(t.wanted, "ahead")
-		m.loop(t.passes, func() {
-			eachSum(m.load)
-			t.pass(sums, vectors, parts)
-			eachSum(func(sum vreg, at mem) { m.store(at, sum) })
-			advance(m, passBytes, t.sums, t.lanesAt)
-			m.addImm(t.w, t.e.stored(passBytes))
-			addArg(m, t.counter, "wApart", t.wanted)
-		})
-		m.addImm(t.sums, (len(t.rows)*vectors-1)*blockBytes)
-		m.addImm(t.w, -t.e.stored(blockBytes))
+		m.loadArg(t.near, "near")
+		if passBytes == blockBytes {
+			pass()
+		} else {
+			m.set(t.passes, blockBytes/passBytes)
+			m.set(t.lanesAt, 0)
+			m.loop(t.passes, func() {
+				pass()
+				advance(m, passBytes, t.sums, t.lanesAt)
+				m.addImm(t.w, t.e.stored(passBytes))
+				addArg(m, t.counter, "wApart", t.near)
+			})
+			m.addImm(t.sums, -blockBytes)
+			m.addImm(t.w, -t.e.stored(blockBytes))
+		}
+		m.addImm(t.sums, len(t.rows)*vectors*blockBytes)
 		addArg(m, t.counter, "stride", t.w)
 	})
 	m.release(slices.Concat(sums...)...)
@@ -130,12 +150,15 @@ func (t *tiler) pass(sums [][]vreg, vectors, parts int) {
 	weights, xs, products := newVecs(m, len(t.rows)), m.newVec(), newVecs(m, 2)
 	m.loadArg(t.counter, "wApart")
 	spread(m, t.rows, t.w, t.counter)
-	m.loadArg(t.x, "x")
-	m.add(t.x, t.lanesAt)
+	if m.loadArg(t.x, "x"); passes > 1 {
+		m.add(t.x, t.lanesAt)
+	}
 	repeatArg(m, t.counter, "lines", func() {
 		for r := 0; r < len(t.rows); r += passes {
 			for at := 0; at < t.e.stored(lineBlocks*blockBytes); at += cacheLine {
-				floats(m).prefetchSum(t.rows[r].at(at), t.wanted)
+				floats(m).prefetchSum(t.rows[r].at(at), t.near)
+				m.prefetch(t.far.at(0))
+				m.add(t.far, t.farStep)
 			}
 		}
 		for b := range lineBlocks {

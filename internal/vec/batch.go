@@ -11,11 +11,14 @@ const (
 	lineCols = lineBlocks * lanes // what a tile takes in one step
 
 	// A tile works on pieces of its vectors and on sums that together fit the first-level cache.
-	pieceFloats = 4 << 10
+	pieceFloats = 5 << 10
 	sumFloats   = 2 << 10
 
-	// minAhead is the least distance in bytes at which rows are prefetched.
-	minAhead = 2 << 10
+	// gen/dense_tile.go explains the near and the far prefetch. With so few vectors
+	// that the near one alone keeps memory busy, the far one only gets in its way.
+	minNear            = 2 << 10 // bytes
+	memoryBoundVectors = 3
+	cacheLine          = 64
 )
 
 // CanTile says whether a Batch can hold that many vectors of that length.
@@ -60,15 +63,22 @@ func (b *Batch) team(i int) (first, size int) {
 
 // alignBlock skips as many as 15 elements, so that no block of the rest straddles two cache lines.
 func alignBlock(x []float32) []float32 {
-	return x[-uintptr(unsafe.Pointer(unsafe.SliceData(x)))%(4*lanes)/4:]
+	return x[-uintptr(unsafe.Pointer(unsafe.SliceData(x)))%cacheLine/4:]
 }
 
-// DotRows is the function DotRows for each vector v, with its results from y[v*yStride] on.
-func (b *Batch) DotRows(y []float32, yStride int, w []byte, elementBytes, count, apart int) {
-	k, stride, rows := b.kernel, b.cols*elementBytes, (streams-1)*apart+count
+// DotRows multiplies each vector v with the first rows of w, as the function DotRows does, and
+// stores the results from y[v*yStride] on. rows must be a multiple of Streams. As many
+// rows again are prefetched, so a caller does best to go through a matrix in order.
+func (b *Batch) DotRows(y []float32, yStride int, w []byte, elementBytes, rows int) {
+	k, stride := b.kernel, b.cols*elementBytes
 	y, w = y[:(b.vectors-1)*yStride+rows], w[:rows*stride]
 	tileRows, _ := tileShape(k)
-	ahead := (minAhead + stride - 1) / stride * stride // whole rows, so the same piece of them
+	apart := rows / tileRows                         // tile t has rows t, t+apart, ...
+	near := (minNear + stride - 1) / stride * stride // whole rows, so the same piece of them
+	far, farStep := len(w), (cacheLine+b.teams-1)/b.teams
+	if b.vectors <= memoryBoundVectors {
+		far, farStep = 0, 0
+	}
 	var memory [sumFloats + lanes]float32
 	sums := alignBlock(memory[:])
 
@@ -77,20 +87,19 @@ func (b *Batch) DotRows(y []float32, yStride int, w []byte, elementBytes, count,
 		x, tileFloats := b.x[first*b.cols:], tileRows*size*lanes
 		pieces := (size*b.cols + pieceFloats - 1) / pieceFloats
 		pieceCols := (b.cols/lineCols + pieces - 1) / pieces * lineCols
-		for s := 0; s < streams; s += tileRows {
-			for r := 0; r < count; r += sumFloats / tileFloats {
-				row, tiles := s*apart+r, min(sumFloats/tileFloats, count-r)
-				for c := 0; c < b.cols; c += pieceCols {
-					piece, lines := w[row*stride+c*elementBytes:], min(pieceCols, b.cols-c)/lineCols
-					if elementBytes == 2 {
-						addTilesBF16(k, sums, piece, apart*stride, stride, tiles, x[c*size:], size, lines, ahead)
-					} else {
-						addTilesF32(k, sums, piece, apart*stride, stride, tiles, x[c*size:], size, lines, ahead)
-					}
+		for row := 0; row < apart; row += sumFloats / tileFloats {
+			tiles := min(sumFloats/tileFloats, apart-row)
+			for c := 0; c < b.cols; c += pieceCols {
+				at, lines := row*stride+c*elementBytes, min(pieceCols, b.cols-c)/lineCols
+				if elementBytes == 2 {
+					addTilesBF16(k, sums, w[at:], apart*stride, stride, tiles, x[c*size:], size, lines, near, far-at, farStep)
+				} else {
+					addTilesF32(k, sums, w[at:], apart*stride, stride, tiles, x[c*size:], size, lines, near, far-at, farStep)
 				}
-				for i := range tileRows {
-					foldTiles(k, y[first*yStride+row+i*apart:], 4*yStride, sums[i*size*lanes:], 4*tileFloats, tiles, size)
-				}
+				far += tiles * tileRows * (lines * lineCols * elementBytes / cacheLine) * farStep
+			}
+			for i := range tileRows {
+				foldTiles(k, y[first*yStride+row+i*apart:], 4*yStride, sums[i*size*lanes:], 4*tileFloats, tiles, size)
 			}
 		}
 	}

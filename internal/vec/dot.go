@@ -109,4 +109,3 @@ func Widen(dst []float32, row []byte, elementBytes int) {
 		dst[c] = Element(row, 4, c)
 	}
 }
-

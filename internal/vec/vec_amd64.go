@@ -126,47 +126,49 @@ func dotChosenBF16AVX512(y []float32, w []byte, offsets []int, x []float32)
 
 // addTilesF32 adds to the sums of a run of tiles, stride bytes apart in w. A tile's rows are wApart
 // bytes apart and lines*lineBlocks blocks long. x is [block][vector][lane], for at least two vectors,
-// and sums is [tile][row][vector][lane]. Each row is prefetched ahead bytes on.
+// and sums is [tile][row][vector][lane]. Each row is prefetched near bytes on. So is byte far of w,
+// which moves on by farStep for each cache line of a row.
 //
 //go:noinline
-func addTilesF32(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int) {
+func addTilesF32(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int) {
 	switch k {
 	case cpu.AVX2, cpu.AVXVNNI:
-		addTilesF32AVX2(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
+		addTilesF32AVX2(sums, w, wApart, stride, tiles, x, vectors, lines, near, far, farStep)
 	case cpu.AVX512, cpu.AVX512VNNI:
-		addTilesF32AVX512(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
+		addTilesF32AVX512(sums, w, wApart, stride, tiles, x, vectors, lines, near, far, farStep)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func addTilesF32AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+func addTilesF32AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int)
 
 //go:noescape
-func addTilesF32AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+func addTilesF32AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int)
 
 // addTilesBF16 adds to the sums of a run of tiles, stride bytes apart in w. A tile's rows are wApart
 // bytes apart and lines*lineBlocks blocks long. x is [block][vector][lane], for at least two vectors,
-// and sums is [tile][row][vector][lane]. Each row is prefetched ahead bytes on.
+// and sums is [tile][row][vector][lane]. Each row is prefetched near bytes on. So is byte far of w,
+// which moves on by farStep for each cache line of a row.
 //
 //go:noinline
-func addTilesBF16(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int) {
+func addTilesBF16(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int) {
 	switch k {
 	case cpu.AVX2, cpu.AVXVNNI:
-		addTilesBF16AVX2(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
+		addTilesBF16AVX2(sums, w, wApart, stride, tiles, x, vectors, lines, near, far, farStep)
 	case cpu.AVX512, cpu.AVX512VNNI:
-		addTilesBF16AVX512(sums, w, wApart, stride, tiles, x, vectors, lines, ahead)
+		addTilesBF16AVX512(sums, w, wApart, stride, tiles, x, vectors, lines, near, far, farStep)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func addTilesBF16AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+func addTilesBF16AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int)
 
 //go:noescape
-func addTilesBF16AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+func addTilesBF16AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int)
 
 // foldTiles totals and clears one row's sums in each of a run of tiles, which are tileBytes apart.
 // Tile t and vector v give the element at byte 4*t + v*yApart of y.

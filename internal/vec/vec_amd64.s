@@ -1552,30 +1552,33 @@ done5:
 	VZEROUPPER
 	RET
 
-// func addTilesF32AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+// func addTilesF32AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int)
 // Requires: AVX, MMX+
-TEXT ·addTilesF32AVX2(SB), NOSPLIT, $0-120
+TEXT ·addTilesF32AVX2(SB), NOSPLIT, $0-136
 	MOVQ  sums_base+0(FP), BX
 	MOVQ  w_base+24(FP), CX
 	MOVQ  tiles+64(FP), DX
-	MOVQ  vectors+96(FP), R10
-	ADDQ  $-2, R10
-	TESTQ R10, R10
+	MOVQ  far+120(FP), R10
+	MOVQ  farStep+128(FP), R11
+	ADDQ  CX, R10
+	MOVQ  vectors+96(FP), R12
+	ADDQ  $-2, R12
+	TESTQ R12, R12
 	JZ    else1
-	MOVQ  vectors+96(FP), R10
-	ADDQ  $-3, R10
-	TESTQ R10, R10
+	MOVQ  vectors+96(FP), R12
+	ADDQ  $-3, R12
+	TESTQ R12, R12
 	JZ    else3
-	MOVQ  vectors+96(FP), R10
-	ADDQ  $-4, R10
-	TESTQ R10, R10
+	MOVQ  vectors+96(FP), R12
+	ADDQ  $-4, R12
+	TESTQ R12, R12
 	JZ    else5
 
 	// With vectors = 5.
 loop7:
-	MOVQ $+2, R12
-	MOVQ $+0, R11
-	MOVQ ahead+112(FP), R9
+	MOVQ near+112(FP), R9
+	MOVQ $+2, R13
+	MOVQ $+0, R14
 
 loop8:
 	VMOVUPS (BX), Y0
@@ -1588,17 +1591,21 @@ loop8:
 	VMOVUPS 448(BX), Y7
 	VMOVUPS 512(BX), Y8
 	VMOVUPS 576(BX), Y9
-	MOVQ    wApart+48(FP), R10
+	MOVQ    wApart+48(FP), R12
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R10, DI
+	ADDQ    R12, DI
 	MOVQ    x_base+72(FP), R8
-	ADDQ    R11, R8
-	MOVQ    lines+104(FP), R10
+	ADDQ    R14, R8
+	MOVQ    lines+104(FP), R12
 
 loop9:
 	PREFETCHT0 (SI)(R9*1)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
 	PREFETCHT0 64(SI)(R9*1)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
 	VMOVUPS    (SI), Y10
 	VMOVUPS    (DI), Y11
 	VMOVUPS    (R8), Y12
@@ -1656,7 +1663,7 @@ loop9:
 	ADDQ       $+128, SI
 	ADDQ       $+128, DI
 	ADDQ       $+640, R8
-	DECQ       R10
+	DECQ       R12
 	JNZ        loop9
 	VMOVUPS    Y0, (BX)
 	VMOVUPS    Y1, 64(BX)
@@ -1669,16 +1676,17 @@ loop9:
 	VMOVUPS    Y8, 512(BX)
 	VMOVUPS    Y9, 576(BX)
 	ADDQ       $+32, BX
-	ADDQ       $+32, R11
+	ADDQ       $+32, R14
 	ADDQ       $+32, CX
-	MOVQ       wApart+48(FP), R10
-	ADDQ       R10, R9
-	DECQ       R12
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R9
+	DECQ       R13
 	JNZ        loop8
-	ADDQ       $+576, BX
+	ADDQ       $-64, BX
 	ADDQ       $-64, CX
-	MOVQ       stride+56(FP), R10
-	ADDQ       R10, CX
+	ADDQ       $+640, BX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
 	DECQ       DX
 	JNZ        loop7
 	JMP        done6
@@ -1686,9 +1694,9 @@ loop9:
 else5:
 	// With vectors = 4.
 loop10:
-	MOVQ $+2, R12
-	MOVQ $+0, R11
-	MOVQ ahead+112(FP), R9
+	MOVQ near+112(FP), R9
+	MOVQ $+2, R13
+	MOVQ $+0, R14
 
 loop11:
 	VMOVUPS (BX), Y0
@@ -1699,17 +1707,21 @@ loop11:
 	VMOVUPS 320(BX), Y5
 	VMOVUPS 384(BX), Y6
 	VMOVUPS 448(BX), Y7
-	MOVQ    wApart+48(FP), R10
+	MOVQ    wApart+48(FP), R12
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R10, DI
+	ADDQ    R12, DI
 	MOVQ    x_base+72(FP), R8
-	ADDQ    R11, R8
-	MOVQ    lines+104(FP), R10
+	ADDQ    R14, R8
+	MOVQ    lines+104(FP), R12
 
 loop12:
 	PREFETCHT0 (SI)(R9*1)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
 	PREFETCHT0 64(SI)(R9*1)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
 	VMOVUPS    (SI), Y8
 	VMOVUPS    (DI), Y9
 	VMOVUPS    (R8), Y10
@@ -1757,7 +1769,7 @@ loop12:
 	ADDQ       $+128, SI
 	ADDQ       $+128, DI
 	ADDQ       $+512, R8
-	DECQ       R10
+	DECQ       R12
 	JNZ        loop12
 	VMOVUPS    Y0, (BX)
 	VMOVUPS    Y1, 64(BX)
@@ -1768,16 +1780,17 @@ loop12:
 	VMOVUPS    Y6, 384(BX)
 	VMOVUPS    Y7, 448(BX)
 	ADDQ       $+32, BX
-	ADDQ       $+32, R11
+	ADDQ       $+32, R14
 	ADDQ       $+32, CX
-	MOVQ       wApart+48(FP), R10
-	ADDQ       R10, R9
-	DECQ       R12
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R9
+	DECQ       R13
 	JNZ        loop11
-	ADDQ       $+448, BX
+	ADDQ       $-64, BX
 	ADDQ       $-64, CX
-	MOVQ       stride+56(FP), R10
-	ADDQ       R10, CX
+	ADDQ       $+512, BX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
 	DECQ       DX
 	JNZ        loop10
 
@@ -1787,9 +1800,9 @@ done6:
 else3:
 	// With vectors = 3.
 loop13:
-	MOVQ $+2, R12
-	MOVQ $+0, R11
-	MOVQ ahead+112(FP), R9
+	MOVQ near+112(FP), R9
+	MOVQ $+2, R13
+	MOVQ $+0, R14
 
 loop14:
 	VMOVUPS (BX), Y0
@@ -1798,17 +1811,21 @@ loop14:
 	VMOVUPS 192(BX), Y3
 	VMOVUPS 256(BX), Y4
 	VMOVUPS 320(BX), Y5
-	MOVQ    wApart+48(FP), R10
+	MOVQ    wApart+48(FP), R12
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R10, DI
+	ADDQ    R12, DI
 	MOVQ    x_base+72(FP), R8
-	ADDQ    R11, R8
-	MOVQ    lines+104(FP), R10
+	ADDQ    R14, R8
+	MOVQ    lines+104(FP), R12
 
 loop15:
 	PREFETCHT0 (SI)(R9*1)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
 	PREFETCHT0 64(SI)(R9*1)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
 	VMOVUPS    (SI), Y6
 	VMOVUPS    (DI), Y7
 	VMOVUPS    (R8), Y8
@@ -1846,7 +1863,7 @@ loop15:
 	ADDQ       $+128, SI
 	ADDQ       $+128, DI
 	ADDQ       $+384, R8
-	DECQ       R10
+	DECQ       R12
 	JNZ        loop15
 	VMOVUPS    Y0, (BX)
 	VMOVUPS    Y1, 64(BX)
@@ -1855,16 +1872,17 @@ loop15:
 	VMOVUPS    Y4, 256(BX)
 	VMOVUPS    Y5, 320(BX)
 	ADDQ       $+32, BX
-	ADDQ       $+32, R11
+	ADDQ       $+32, R14
 	ADDQ       $+32, CX
-	MOVQ       wApart+48(FP), R10
-	ADDQ       R10, R9
-	DECQ       R12
+	MOVQ       wApart+48(FP), R12
+	ADDQ       R12, R9
+	DECQ       R13
 	JNZ        loop14
-	ADDQ       $+320, BX
+	ADDQ       $-64, BX
 	ADDQ       $-64, CX
-	MOVQ       stride+56(FP), R10
-	ADDQ       R10, CX
+	ADDQ       $+384, BX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
 	DECQ       DX
 	JNZ        loop13
 
@@ -1874,11 +1892,7 @@ done4:
 else1:
 	// With vectors = 2.
 loop16:
-	MOVQ $+1, R12
-	MOVQ $+0, R11
-	MOVQ ahead+112(FP), R9
-
-loop17:
+	MOVQ    near+112(FP), R9
 	VMOVUPS (BX), Y0
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 64(BX), Y2
@@ -1887,19 +1901,26 @@ loop17:
 	VMOVUPS 160(BX), Y5
 	VMOVUPS 192(BX), Y6
 	VMOVUPS 224(BX), Y7
-	MOVQ    wApart+48(FP), R10
+	MOVQ    wApart+48(FP), R12
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R10, DI
+	ADDQ    R12, DI
 	MOVQ    x_base+72(FP), R8
-	ADDQ    R11, R8
-	MOVQ    lines+104(FP), R10
+	MOVQ    lines+104(FP), R12
 
-loop18:
+loop17:
 	PREFETCHT0 (SI)(R9*1)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
 	PREFETCHT0 64(SI)(R9*1)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
 	PREFETCHT0 (DI)(R9*1)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
 	PREFETCHT0 64(DI)(R9*1)
+	PREFETCHT0 (R10)
+	ADDQ       R11, R10
 	VMOVUPS    (SI), Y8
 	VMOVUPS    (DI), Y9
 	VMOVUPS    (R8), Y10
@@ -1951,8 +1972,8 @@ loop18:
 	ADDQ       $+128, SI
 	ADDQ       $+128, DI
 	ADDQ       $+256, R8
-	DECQ       R10
-	JNZ        loop18
+	DECQ       R12
+	JNZ        loop17
 	VMOVUPS    Y0, (BX)
 	VMOVUPS    Y1, 32(BX)
 	VMOVUPS    Y2, 64(BX)
@@ -1961,17 +1982,9 @@ loop18:
 	VMOVUPS    Y5, 160(BX)
 	VMOVUPS    Y6, 192(BX)
 	VMOVUPS    Y7, 224(BX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, R11
-	ADDQ       $+64, CX
-	MOVQ       wApart+48(FP), R10
-	ADDQ       R10, R9
-	DECQ       R12
-	JNZ        loop17
-	ADDQ       $+192, BX
-	ADDQ       $-64, CX
-	MOVQ       stride+56(FP), R10
-	ADDQ       R10, CX
+	ADDQ       $+256, BX
+	MOVQ       stride+56(FP), R12
+	ADDQ       R12, CX
 	DECQ       DX
 	JNZ        loop16
 
@@ -1979,36 +1992,35 @@ done2:
 	VZEROUPPER
 	RET
 
-// func addTilesF32AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+// func addTilesF32AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·addTilesF32AVX512(SB), NOSPLIT, $0-120
+TEXT ·addTilesF32AVX512(SB), NOSPLIT, $0-136
 	MOVQ  sums_base+0(FP), BX
 	MOVQ  w_base+24(FP), CX
 	MOVQ  tiles+64(FP), DX
-	MOVQ  vectors+96(FP), R12
-	ADDQ  $-2, R12
-	TESTQ R12, R12
+	MOVQ  far+120(FP), R12
+	MOVQ  farStep+128(FP), R13
+	ADDQ  CX, R12
+	MOVQ  vectors+96(FP), R14
+	ADDQ  $-2, R14
+	TESTQ R14, R14
 	JZ    else1
-	MOVQ  vectors+96(FP), R12
-	ADDQ  $-3, R12
-	TESTQ R12, R12
+	MOVQ  vectors+96(FP), R14
+	ADDQ  $-3, R14
+	TESTQ R14, R14
 	JZ    else3
-	MOVQ  vectors+96(FP), R12
-	ADDQ  $-4, R12
-	TESTQ R12, R12
+	MOVQ  vectors+96(FP), R14
+	ADDQ  $-4, R14
+	TESTQ R14, R14
 	JZ    else5
-	MOVQ  vectors+96(FP), R12
-	ADDQ  $-5, R12
-	TESTQ R12, R12
+	MOVQ  vectors+96(FP), R14
+	ADDQ  $-5, R14
+	TESTQ R14, R14
 	JZ    else7
 
 	// With vectors = 6.
 loop9:
-	MOVQ $+1, R14
-	MOVQ $+0, R13
-	MOVQ ahead+112(FP), R11
-
-loop10:
+	MOVQ    near+112(FP), R11
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
@@ -2033,27 +2045,42 @@ loop10:
 	VMOVUPS 1344(BX), Z21
 	VMOVUPS 1408(BX), Z22
 	VMOVUPS 1472(BX), Z23
-	MOVQ    wApart+48(FP), R12
+	MOVQ    wApart+48(FP), R14
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R12, DI
+	ADDQ    R14, DI
 	MOVQ    DI, R8
-	ADDQ    R12, R8
+	ADDQ    R14, R8
 	MOVQ    R8, R9
-	ADDQ    R12, R9
+	ADDQ    R14, R9
 	MOVQ    x_base+72(FP), R10
-	ADDQ    R13, R10
-	MOVQ    lines+104(FP), R12
+	MOVQ    lines+104(FP), R14
 
-loop11:
+loop10:
 	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	VMOVUPS    (SI), Z24
 	VMOVUPS    (DI), Z25
 	VMOVUPS    (R8), Z26
@@ -2175,8 +2202,8 @@ loop11:
 	ADDQ       $+128, R8
 	ADDQ       $+128, R9
 	ADDQ       $+768, R10
-	DECQ       R12
-	JNZ        loop11
+	DECQ       R14
+	JNZ        loop10
 	VMOVUPS    Z0, (BX)
 	VMOVUPS    Z1, 64(BX)
 	VMOVUPS    Z2, 128(BX)
@@ -2201,29 +2228,17 @@ loop11:
 	VMOVUPS    Z21, 1344(BX)
 	VMOVUPS    Z22, 1408(BX)
 	VMOVUPS    Z23, 1472(BX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, R13
-	ADDQ       $+64, CX
-	MOVQ       wApart+48(FP), R12
-	ADDQ       R12, R11
-	DECQ       R14
-	JNZ        loop10
-	ADDQ       $+1472, BX
-	ADDQ       $-64, CX
-	MOVQ       stride+56(FP), R12
-	ADDQ       R12, CX
+	ADDQ       $+1536, BX
+	MOVQ       stride+56(FP), R14
+	ADDQ       R14, CX
 	DECQ       DX
 	JNZ        loop9
 	JMP        done8
 
 else7:
 	// With vectors = 5.
-loop12:
-	MOVQ $+1, R14
-	MOVQ $+0, R13
-	MOVQ ahead+112(FP), R11
-
-loop13:
+loop11:
+	MOVQ    near+112(FP), R11
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
@@ -2244,27 +2259,42 @@ loop13:
 	VMOVUPS 1088(BX), Z17
 	VMOVUPS 1152(BX), Z18
 	VMOVUPS 1216(BX), Z19
-	MOVQ    wApart+48(FP), R12
+	MOVQ    wApart+48(FP), R14
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R12, DI
+	ADDQ    R14, DI
 	MOVQ    DI, R8
-	ADDQ    R12, R8
+	ADDQ    R14, R8
 	MOVQ    R8, R9
-	ADDQ    R12, R9
+	ADDQ    R14, R9
 	MOVQ    x_base+72(FP), R10
-	ADDQ    R13, R10
-	MOVQ    lines+104(FP), R12
+	MOVQ    lines+104(FP), R14
 
-loop14:
+loop12:
 	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	VMOVUPS    (SI), Z20
 	VMOVUPS    (DI), Z21
 	VMOVUPS    (R8), Z22
@@ -2368,8 +2398,8 @@ loop14:
 	ADDQ       $+128, R8
 	ADDQ       $+128, R9
 	ADDQ       $+640, R10
-	DECQ       R12
-	JNZ        loop14
+	DECQ       R14
+	JNZ        loop12
 	VMOVUPS    Z0, (BX)
 	VMOVUPS    Z1, 64(BX)
 	VMOVUPS    Z2, 128(BX)
@@ -2390,31 +2420,19 @@ loop14:
 	VMOVUPS    Z17, 1088(BX)
 	VMOVUPS    Z18, 1152(BX)
 	VMOVUPS    Z19, 1216(BX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, R13
-	ADDQ       $+64, CX
-	MOVQ       wApart+48(FP), R12
-	ADDQ       R12, R11
-	DECQ       R14
-	JNZ        loop13
-	ADDQ       $+1216, BX
-	ADDQ       $-64, CX
-	MOVQ       stride+56(FP), R12
-	ADDQ       R12, CX
+	ADDQ       $+1280, BX
+	MOVQ       stride+56(FP), R14
+	ADDQ       R14, CX
 	DECQ       DX
-	JNZ        loop12
+	JNZ        loop11
 
 done8:
 	JMP done6
 
 else5:
 	// With vectors = 4.
-loop15:
-	MOVQ $+1, R14
-	MOVQ $+0, R13
-	MOVQ ahead+112(FP), R11
-
-loop16:
+loop13:
+	MOVQ    near+112(FP), R11
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
@@ -2431,27 +2449,42 @@ loop16:
 	VMOVUPS 832(BX), Z13
 	VMOVUPS 896(BX), Z14
 	VMOVUPS 960(BX), Z15
-	MOVQ    wApart+48(FP), R12
+	MOVQ    wApart+48(FP), R14
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R12, DI
+	ADDQ    R14, DI
 	MOVQ    DI, R8
-	ADDQ    R12, R8
+	ADDQ    R14, R8
 	MOVQ    R8, R9
-	ADDQ    R12, R9
+	ADDQ    R14, R9
 	MOVQ    x_base+72(FP), R10
-	ADDQ    R13, R10
-	MOVQ    lines+104(FP), R12
+	MOVQ    lines+104(FP), R14
 
-loop17:
+loop14:
 	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	VMOVUPS    (SI), Z16
 	VMOVUPS    (DI), Z17
 	VMOVUPS    (R8), Z18
@@ -2537,8 +2570,8 @@ loop17:
 	ADDQ       $+128, R8
 	ADDQ       $+128, R9
 	ADDQ       $+512, R10
-	DECQ       R12
-	JNZ        loop17
+	DECQ       R14
+	JNZ        loop14
 	VMOVUPS    Z0, (BX)
 	VMOVUPS    Z1, 64(BX)
 	VMOVUPS    Z2, 128(BX)
@@ -2555,31 +2588,19 @@ loop17:
 	VMOVUPS    Z13, 832(BX)
 	VMOVUPS    Z14, 896(BX)
 	VMOVUPS    Z15, 960(BX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, R13
-	ADDQ       $+64, CX
-	MOVQ       wApart+48(FP), R12
-	ADDQ       R12, R11
-	DECQ       R14
-	JNZ        loop16
-	ADDQ       $+960, BX
-	ADDQ       $-64, CX
-	MOVQ       stride+56(FP), R12
-	ADDQ       R12, CX
+	ADDQ       $+1024, BX
+	MOVQ       stride+56(FP), R14
+	ADDQ       R14, CX
 	DECQ       DX
-	JNZ        loop15
+	JNZ        loop13
 
 done6:
 	JMP done4
 
 else3:
 	// With vectors = 3.
-loop18:
-	MOVQ $+1, R14
-	MOVQ $+0, R13
-	MOVQ ahead+112(FP), R11
-
-loop19:
+loop15:
+	MOVQ    near+112(FP), R11
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
@@ -2592,27 +2613,42 @@ loop19:
 	VMOVUPS 576(BX), Z9
 	VMOVUPS 640(BX), Z10
 	VMOVUPS 704(BX), Z11
-	MOVQ    wApart+48(FP), R12
+	MOVQ    wApart+48(FP), R14
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R12, DI
+	ADDQ    R14, DI
 	MOVQ    DI, R8
-	ADDQ    R12, R8
+	ADDQ    R14, R8
 	MOVQ    R8, R9
-	ADDQ    R12, R9
+	ADDQ    R14, R9
 	MOVQ    x_base+72(FP), R10
-	ADDQ    R13, R10
-	MOVQ    lines+104(FP), R12
+	MOVQ    lines+104(FP), R14
 
-loop20:
+loop16:
 	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	VMOVUPS    (SI), Z12
 	VMOVUPS    (DI), Z13
 	VMOVUPS    (R8), Z14
@@ -2680,8 +2716,8 @@ loop20:
 	ADDQ       $+128, R8
 	ADDQ       $+128, R9
 	ADDQ       $+384, R10
-	DECQ       R12
-	JNZ        loop20
+	DECQ       R14
+	JNZ        loop16
 	VMOVUPS    Z0, (BX)
 	VMOVUPS    Z1, 64(BX)
 	VMOVUPS    Z2, 128(BX)
@@ -2694,31 +2730,19 @@ loop20:
 	VMOVUPS    Z9, 576(BX)
 	VMOVUPS    Z10, 640(BX)
 	VMOVUPS    Z11, 704(BX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, R13
-	ADDQ       $+64, CX
-	MOVQ       wApart+48(FP), R12
-	ADDQ       R12, R11
-	DECQ       R14
-	JNZ        loop19
-	ADDQ       $+704, BX
-	ADDQ       $-64, CX
-	MOVQ       stride+56(FP), R12
-	ADDQ       R12, CX
+	ADDQ       $+768, BX
+	MOVQ       stride+56(FP), R14
+	ADDQ       R14, CX
 	DECQ       DX
-	JNZ        loop18
+	JNZ        loop15
 
 done4:
 	JMP done2
 
 else1:
 	// With vectors = 2.
-loop21:
-	MOVQ $+1, R14
-	MOVQ $+0, R13
-	MOVQ ahead+112(FP), R11
-
-loop22:
+loop17:
+	MOVQ    near+112(FP), R11
 	VMOVUPS (BX), Z0
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 128(BX), Z2
@@ -2727,27 +2751,42 @@ loop22:
 	VMOVUPS 320(BX), Z5
 	VMOVUPS 384(BX), Z6
 	VMOVUPS 448(BX), Z7
-	MOVQ    wApart+48(FP), R12
+	MOVQ    wApart+48(FP), R14
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R12, DI
+	ADDQ    R14, DI
 	MOVQ    DI, R8
-	ADDQ    R12, R8
+	ADDQ    R14, R8
 	MOVQ    R8, R9
-	ADDQ    R12, R9
+	ADDQ    R14, R9
 	MOVQ    x_base+72(FP), R10
-	ADDQ    R13, R10
-	MOVQ    lines+104(FP), R12
+	MOVQ    lines+104(FP), R14
 
-loop23:
+loop18:
 	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 64(R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	VMOVUPS    (SI), Z8
 	VMOVUPS    (DI), Z9
 	VMOVUPS    (R8), Z10
@@ -2797,8 +2836,8 @@ loop23:
 	ADDQ       $+128, R8
 	ADDQ       $+128, R9
 	ADDQ       $+256, R10
-	DECQ       R12
-	JNZ        loop23
+	DECQ       R14
+	JNZ        loop18
 	VMOVUPS    Z0, (BX)
 	VMOVUPS    Z1, 64(BX)
 	VMOVUPS    Z2, 128(BX)
@@ -2807,27 +2846,19 @@ loop23:
 	VMOVUPS    Z5, 320(BX)
 	VMOVUPS    Z6, 384(BX)
 	VMOVUPS    Z7, 448(BX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, R13
-	ADDQ       $+64, CX
-	MOVQ       wApart+48(FP), R12
-	ADDQ       R12, R11
-	DECQ       R14
-	JNZ        loop22
-	ADDQ       $+448, BX
-	ADDQ       $-64, CX
-	MOVQ       stride+56(FP), R12
-	ADDQ       R12, CX
+	ADDQ       $+512, BX
+	MOVQ       stride+56(FP), R14
+	ADDQ       R14, CX
 	DECQ       DX
-	JNZ        loop21
+	JNZ        loop17
 
 done2:
 	VZEROUPPER
 	RET
 
-// func addTilesBF16AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+// func addTilesBF16AVX2(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int)
 // Requires: AVX, AVX2, MMX+
-TEXT ·addTilesBF16AVX2(SB), NOSPLIT, $0-120
+TEXT ·addTilesBF16AVX2(SB), NOSPLIT, $0-136
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X0
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
@@ -2844,24 +2875,27 @@ TEXT ·addTilesBF16AVX2(SB), NOSPLIT, $0-120
 	MOVQ         sums_base+0(FP), BX
 	MOVQ         w_base+24(FP), CX
 	MOVQ         tiles+64(FP), DX
-	MOVQ         vectors+96(FP), R10
-	ADDQ         $-2, R10
-	TESTQ        R10, R10
+	MOVQ         far+120(FP), R10
+	MOVQ         farStep+128(FP), R11
+	ADDQ         CX, R10
+	MOVQ         vectors+96(FP), R12
+	ADDQ         $-2, R12
+	TESTQ        R12, R12
 	JZ           else1
-	MOVQ         vectors+96(FP), R10
-	ADDQ         $-3, R10
-	TESTQ        R10, R10
+	MOVQ         vectors+96(FP), R12
+	ADDQ         $-3, R12
+	TESTQ        R12, R12
 	JZ           else3
-	MOVQ         vectors+96(FP), R10
-	ADDQ         $-4, R10
-	TESTQ        R10, R10
+	MOVQ         vectors+96(FP), R12
+	ADDQ         $-4, R12
+	TESTQ        R12, R12
 	JZ           else5
 
 	// With vectors = 5.
 loop7:
-	MOVQ $+2, R12
-	MOVQ $+0, R11
-	MOVQ ahead+112(FP), R9
+	MOVQ near+112(FP), R9
+	MOVQ $+2, R13
+	MOVQ $+0, R14
 
 loop8:
 	VMOVUPS (BX), Y1
@@ -2874,16 +2908,18 @@ loop8:
 	VMOVUPS 448(BX), Y8
 	VMOVUPS 512(BX), Y9
 	VMOVUPS 576(BX), Y10
-	MOVQ    wApart+48(FP), R10
+	MOVQ    wApart+48(FP), R12
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R10, DI
+	ADDQ    R12, DI
 	MOVQ    x_base+72(FP), R8
-	ADDQ    R11, R8
-	MOVQ    lines+104(FP), R10
+	ADDQ    R14, R8
+	MOVQ    lines+104(FP), R12
 
 loop9:
 	PREFETCHT0     (SI)(R9*1)
+	PREFETCHT0     (R10)
+	ADDQ           R11, R10
 	VBROADCASTI128 (SI), Y11
 	VPSHUFB        Y0, Y11, Y11
 	VBROADCASTI128 (DI), Y12
@@ -2935,7 +2971,7 @@ loop9:
 	ADDQ           $+64, SI
 	ADDQ           $+64, DI
 	ADDQ           $+640, R8
-	DECQ           R10
+	DECQ           R12
 	JNZ            loop9
 	VMOVUPS        Y1, (BX)
 	VMOVUPS        Y2, 64(BX)
@@ -2948,16 +2984,17 @@ loop9:
 	VMOVUPS        Y9, 512(BX)
 	VMOVUPS        Y10, 576(BX)
 	ADDQ           $+32, BX
-	ADDQ           $+32, R11
+	ADDQ           $+32, R14
 	ADDQ           $+16, CX
-	MOVQ           wApart+48(FP), R10
-	ADDQ           R10, R9
-	DECQ           R12
+	MOVQ           wApart+48(FP), R12
+	ADDQ           R12, R9
+	DECQ           R13
 	JNZ            loop8
-	ADDQ           $+576, BX
+	ADDQ           $-64, BX
 	ADDQ           $-32, CX
-	MOVQ           stride+56(FP), R10
-	ADDQ           R10, CX
+	ADDQ           $+640, BX
+	MOVQ           stride+56(FP), R12
+	ADDQ           R12, CX
 	DECQ           DX
 	JNZ            loop7
 	JMP            done6
@@ -2965,9 +3002,9 @@ loop9:
 else5:
 	// With vectors = 4.
 loop10:
-	MOVQ $+2, R12
-	MOVQ $+0, R11
-	MOVQ ahead+112(FP), R9
+	MOVQ near+112(FP), R9
+	MOVQ $+2, R13
+	MOVQ $+0, R14
 
 loop11:
 	VMOVUPS (BX), Y1
@@ -2978,16 +3015,18 @@ loop11:
 	VMOVUPS 320(BX), Y6
 	VMOVUPS 384(BX), Y7
 	VMOVUPS 448(BX), Y8
-	MOVQ    wApart+48(FP), R10
+	MOVQ    wApart+48(FP), R12
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R10, DI
+	ADDQ    R12, DI
 	MOVQ    x_base+72(FP), R8
-	ADDQ    R11, R8
-	MOVQ    lines+104(FP), R10
+	ADDQ    R14, R8
+	MOVQ    lines+104(FP), R12
 
 loop12:
 	PREFETCHT0     (SI)(R9*1)
+	PREFETCHT0     (R10)
+	ADDQ           R11, R10
 	VBROADCASTI128 (SI), Y9
 	VPSHUFB        Y0, Y9, Y9
 	VBROADCASTI128 (DI), Y10
@@ -3031,7 +3070,7 @@ loop12:
 	ADDQ           $+64, SI
 	ADDQ           $+64, DI
 	ADDQ           $+512, R8
-	DECQ           R10
+	DECQ           R12
 	JNZ            loop12
 	VMOVUPS        Y1, (BX)
 	VMOVUPS        Y2, 64(BX)
@@ -3042,16 +3081,17 @@ loop12:
 	VMOVUPS        Y7, 384(BX)
 	VMOVUPS        Y8, 448(BX)
 	ADDQ           $+32, BX
-	ADDQ           $+32, R11
+	ADDQ           $+32, R14
 	ADDQ           $+16, CX
-	MOVQ           wApart+48(FP), R10
-	ADDQ           R10, R9
-	DECQ           R12
+	MOVQ           wApart+48(FP), R12
+	ADDQ           R12, R9
+	DECQ           R13
 	JNZ            loop11
-	ADDQ           $+448, BX
+	ADDQ           $-64, BX
 	ADDQ           $-32, CX
-	MOVQ           stride+56(FP), R10
-	ADDQ           R10, CX
+	ADDQ           $+512, BX
+	MOVQ           stride+56(FP), R12
+	ADDQ           R12, CX
 	DECQ           DX
 	JNZ            loop10
 
@@ -3061,9 +3101,9 @@ done6:
 else3:
 	// With vectors = 3.
 loop13:
-	MOVQ $+2, R12
-	MOVQ $+0, R11
-	MOVQ ahead+112(FP), R9
+	MOVQ near+112(FP), R9
+	MOVQ $+2, R13
+	MOVQ $+0, R14
 
 loop14:
 	VMOVUPS (BX), Y1
@@ -3072,16 +3112,18 @@ loop14:
 	VMOVUPS 192(BX), Y4
 	VMOVUPS 256(BX), Y5
 	VMOVUPS 320(BX), Y6
-	MOVQ    wApart+48(FP), R10
+	MOVQ    wApart+48(FP), R12
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R10, DI
+	ADDQ    R12, DI
 	MOVQ    x_base+72(FP), R8
-	ADDQ    R11, R8
-	MOVQ    lines+104(FP), R10
+	ADDQ    R14, R8
+	MOVQ    lines+104(FP), R12
 
 loop15:
 	PREFETCHT0     (SI)(R9*1)
+	PREFETCHT0     (R10)
+	ADDQ           R11, R10
 	VBROADCASTI128 (SI), Y7
 	VPSHUFB        Y0, Y7, Y7
 	VBROADCASTI128 (DI), Y8
@@ -3117,7 +3159,7 @@ loop15:
 	ADDQ           $+64, SI
 	ADDQ           $+64, DI
 	ADDQ           $+384, R8
-	DECQ           R10
+	DECQ           R12
 	JNZ            loop15
 	VMOVUPS        Y1, (BX)
 	VMOVUPS        Y2, 64(BX)
@@ -3126,16 +3168,17 @@ loop15:
 	VMOVUPS        Y5, 256(BX)
 	VMOVUPS        Y6, 320(BX)
 	ADDQ           $+32, BX
-	ADDQ           $+32, R11
+	ADDQ           $+32, R14
 	ADDQ           $+16, CX
-	MOVQ           wApart+48(FP), R10
-	ADDQ           R10, R9
-	DECQ           R12
+	MOVQ           wApart+48(FP), R12
+	ADDQ           R12, R9
+	DECQ           R13
 	JNZ            loop14
-	ADDQ           $+320, BX
+	ADDQ           $-64, BX
 	ADDQ           $-32, CX
-	MOVQ           stride+56(FP), R10
-	ADDQ           R10, CX
+	ADDQ           $+384, BX
+	MOVQ           stride+56(FP), R12
+	ADDQ           R12, CX
 	DECQ           DX
 	JNZ            loop13
 
@@ -3145,11 +3188,7 @@ done4:
 else1:
 	// With vectors = 2.
 loop16:
-	MOVQ $+1, R12
-	MOVQ $+0, R11
-	MOVQ ahead+112(FP), R9
-
-loop17:
+	MOVQ    near+112(FP), R9
 	VMOVUPS (BX), Y1
 	VMOVUPS 32(BX), Y2
 	VMOVUPS 64(BX), Y3
@@ -3158,17 +3197,20 @@ loop17:
 	VMOVUPS 160(BX), Y6
 	VMOVUPS 192(BX), Y7
 	VMOVUPS 224(BX), Y8
-	MOVQ    wApart+48(FP), R10
+	MOVQ    wApart+48(FP), R12
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R10, DI
+	ADDQ    R12, DI
 	MOVQ    x_base+72(FP), R8
-	ADDQ    R11, R8
-	MOVQ    lines+104(FP), R10
+	MOVQ    lines+104(FP), R12
 
-loop18:
+loop17:
 	PREFETCHT0     (SI)(R9*1)
+	PREFETCHT0     (R10)
+	ADDQ           R11, R10
 	PREFETCHT0     (DI)(R9*1)
+	PREFETCHT0     (R10)
+	ADDQ           R11, R10
 	VBROADCASTI128 (SI), Y9
 	VPSHUFB        Y0, Y9, Y9
 	VBROADCASTI128 (DI), Y10
@@ -3220,8 +3262,8 @@ loop18:
 	ADDQ           $+64, SI
 	ADDQ           $+64, DI
 	ADDQ           $+256, R8
-	DECQ           R10
-	JNZ            loop18
+	DECQ           R12
+	JNZ            loop17
 	VMOVUPS        Y1, (BX)
 	VMOVUPS        Y2, 32(BX)
 	VMOVUPS        Y3, 64(BX)
@@ -3230,17 +3272,9 @@ loop18:
 	VMOVUPS        Y6, 160(BX)
 	VMOVUPS        Y7, 192(BX)
 	VMOVUPS        Y8, 224(BX)
-	ADDQ           $+64, BX
-	ADDQ           $+64, R11
-	ADDQ           $+32, CX
-	MOVQ           wApart+48(FP), R10
-	ADDQ           R10, R9
-	DECQ           R12
-	JNZ            loop17
-	ADDQ           $+192, BX
-	ADDQ           $-32, CX
-	MOVQ           stride+56(FP), R10
-	ADDQ           R10, CX
+	ADDQ           $+256, BX
+	MOVQ           stride+56(FP), R12
+	ADDQ           R12, CX
 	DECQ           DX
 	JNZ            loop16
 
@@ -3248,9 +3282,9 @@ done2:
 	VZEROUPPER
 	RET
 
-// func addTilesBF16AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
+// func addTilesBF16AVX512(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int)
 // Requires: AVX, AVX512BW, AVX512F, MMX+
-TEXT ·addTilesBF16AVX512(SB), NOSPLIT, $0-120
+TEXT ·addTilesBF16AVX512(SB), NOSPLIT, $0-136
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X0
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
@@ -3267,30 +3301,29 @@ TEXT ·addTilesBF16AVX512(SB), NOSPLIT, $0-120
 	MOVQ         sums_base+0(FP), BX
 	MOVQ         w_base+24(FP), CX
 	MOVQ         tiles+64(FP), DX
-	MOVQ         vectors+96(FP), R12
-	ADDQ         $-2, R12
-	TESTQ        R12, R12
+	MOVQ         far+120(FP), R12
+	MOVQ         farStep+128(FP), R13
+	ADDQ         CX, R12
+	MOVQ         vectors+96(FP), R14
+	ADDQ         $-2, R14
+	TESTQ        R14, R14
 	JZ           else1
-	MOVQ         vectors+96(FP), R12
-	ADDQ         $-3, R12
-	TESTQ        R12, R12
+	MOVQ         vectors+96(FP), R14
+	ADDQ         $-3, R14
+	TESTQ        R14, R14
 	JZ           else3
-	MOVQ         vectors+96(FP), R12
-	ADDQ         $-4, R12
-	TESTQ        R12, R12
+	MOVQ         vectors+96(FP), R14
+	ADDQ         $-4, R14
+	TESTQ        R14, R14
 	JZ           else5
-	MOVQ         vectors+96(FP), R12
-	ADDQ         $-5, R12
-	TESTQ        R12, R12
+	MOVQ         vectors+96(FP), R14
+	ADDQ         $-5, R14
+	TESTQ        R14, R14
 	JZ           else7
 
 	// With vectors = 6.
 loop9:
-	MOVQ $+1, R14
-	MOVQ $+0, R13
-	MOVQ ahead+112(FP), R11
-
-loop10:
+	MOVQ    near+112(FP), R11
 	VMOVUPS (BX), Z1
 	VMOVUPS 64(BX), Z2
 	VMOVUPS 128(BX), Z3
@@ -3315,23 +3348,30 @@ loop10:
 	VMOVUPS 1344(BX), Z22
 	VMOVUPS 1408(BX), Z23
 	VMOVUPS 1472(BX), Z24
-	MOVQ    wApart+48(FP), R12
+	MOVQ    wApart+48(FP), R14
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R12, DI
+	ADDQ    R14, DI
 	MOVQ    DI, R8
-	ADDQ    R12, R8
+	ADDQ    R14, R8
 	MOVQ    R8, R9
-	ADDQ    R12, R9
+	ADDQ    R14, R9
 	MOVQ    x_base+72(FP), R10
-	ADDQ    R13, R10
-	MOVQ    lines+104(FP), R12
+	MOVQ    lines+104(FP), R14
 
-loop11:
+loop10:
 	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	VMOVUPS    (SI), Y25
 	VPERMW     Z25, Z0, Z25
 	VMOVUPS    (DI), Y26
@@ -3461,8 +3501,8 @@ loop11:
 	ADDQ       $+64, R8
 	ADDQ       $+64, R9
 	ADDQ       $+768, R10
-	DECQ       R12
-	JNZ        loop11
+	DECQ       R14
+	JNZ        loop10
 	VMOVUPS    Z1, (BX)
 	VMOVUPS    Z2, 64(BX)
 	VMOVUPS    Z3, 128(BX)
@@ -3487,29 +3527,17 @@ loop11:
 	VMOVUPS    Z22, 1344(BX)
 	VMOVUPS    Z23, 1408(BX)
 	VMOVUPS    Z24, 1472(BX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, R13
-	ADDQ       $+32, CX
-	MOVQ       wApart+48(FP), R12
-	ADDQ       R12, R11
-	DECQ       R14
-	JNZ        loop10
-	ADDQ       $+1472, BX
-	ADDQ       $-32, CX
-	MOVQ       stride+56(FP), R12
-	ADDQ       R12, CX
+	ADDQ       $+1536, BX
+	MOVQ       stride+56(FP), R14
+	ADDQ       R14, CX
 	DECQ       DX
 	JNZ        loop9
 	JMP        done8
 
 else7:
 	// With vectors = 5.
-loop12:
-	MOVQ $+1, R14
-	MOVQ $+0, R13
-	MOVQ ahead+112(FP), R11
-
-loop13:
+loop11:
+	MOVQ    near+112(FP), R11
 	VMOVUPS (BX), Z1
 	VMOVUPS 64(BX), Z2
 	VMOVUPS 128(BX), Z3
@@ -3530,23 +3558,30 @@ loop13:
 	VMOVUPS 1088(BX), Z18
 	VMOVUPS 1152(BX), Z19
 	VMOVUPS 1216(BX), Z20
-	MOVQ    wApart+48(FP), R12
+	MOVQ    wApart+48(FP), R14
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R12, DI
+	ADDQ    R14, DI
 	MOVQ    DI, R8
-	ADDQ    R12, R8
+	ADDQ    R14, R8
 	MOVQ    R8, R9
-	ADDQ    R12, R9
+	ADDQ    R14, R9
 	MOVQ    x_base+72(FP), R10
-	ADDQ    R13, R10
-	MOVQ    lines+104(FP), R12
+	MOVQ    lines+104(FP), R14
 
-loop14:
+loop12:
 	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	VMOVUPS    (SI), Y21
 	VPERMW     Z21, Z0, Z21
 	VMOVUPS    (DI), Y22
@@ -3658,8 +3693,8 @@ loop14:
 	ADDQ       $+64, R8
 	ADDQ       $+64, R9
 	ADDQ       $+640, R10
-	DECQ       R12
-	JNZ        loop14
+	DECQ       R14
+	JNZ        loop12
 	VMOVUPS    Z1, (BX)
 	VMOVUPS    Z2, 64(BX)
 	VMOVUPS    Z3, 128(BX)
@@ -3680,31 +3715,19 @@ loop14:
 	VMOVUPS    Z18, 1088(BX)
 	VMOVUPS    Z19, 1152(BX)
 	VMOVUPS    Z20, 1216(BX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, R13
-	ADDQ       $+32, CX
-	MOVQ       wApart+48(FP), R12
-	ADDQ       R12, R11
-	DECQ       R14
-	JNZ        loop13
-	ADDQ       $+1216, BX
-	ADDQ       $-32, CX
-	MOVQ       stride+56(FP), R12
-	ADDQ       R12, CX
+	ADDQ       $+1280, BX
+	MOVQ       stride+56(FP), R14
+	ADDQ       R14, CX
 	DECQ       DX
-	JNZ        loop12
+	JNZ        loop11
 
 done8:
 	JMP done6
 
 else5:
 	// With vectors = 4.
-loop15:
-	MOVQ $+1, R14
-	MOVQ $+0, R13
-	MOVQ ahead+112(FP), R11
-
-loop16:
+loop13:
+	MOVQ    near+112(FP), R11
 	VMOVUPS (BX), Z1
 	VMOVUPS 64(BX), Z2
 	VMOVUPS 128(BX), Z3
@@ -3721,23 +3744,30 @@ loop16:
 	VMOVUPS 832(BX), Z14
 	VMOVUPS 896(BX), Z15
 	VMOVUPS 960(BX), Z16
-	MOVQ    wApart+48(FP), R12
+	MOVQ    wApart+48(FP), R14
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R12, DI
+	ADDQ    R14, DI
 	MOVQ    DI, R8
-	ADDQ    R12, R8
+	ADDQ    R14, R8
 	MOVQ    R8, R9
-	ADDQ    R12, R9
+	ADDQ    R14, R9
 	MOVQ    x_base+72(FP), R10
-	ADDQ    R13, R10
-	MOVQ    lines+104(FP), R12
+	MOVQ    lines+104(FP), R14
 
-loop17:
+loop14:
 	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	VMOVUPS    (SI), Y17
 	VPERMW     Z17, Z0, Z17
 	VMOVUPS    (DI), Y18
@@ -3831,8 +3861,8 @@ loop17:
 	ADDQ       $+64, R8
 	ADDQ       $+64, R9
 	ADDQ       $+512, R10
-	DECQ       R12
-	JNZ        loop17
+	DECQ       R14
+	JNZ        loop14
 	VMOVUPS    Z1, (BX)
 	VMOVUPS    Z2, 64(BX)
 	VMOVUPS    Z3, 128(BX)
@@ -3849,31 +3879,19 @@ loop17:
 	VMOVUPS    Z14, 832(BX)
 	VMOVUPS    Z15, 896(BX)
 	VMOVUPS    Z16, 960(BX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, R13
-	ADDQ       $+32, CX
-	MOVQ       wApart+48(FP), R12
-	ADDQ       R12, R11
-	DECQ       R14
-	JNZ        loop16
-	ADDQ       $+960, BX
-	ADDQ       $-32, CX
-	MOVQ       stride+56(FP), R12
-	ADDQ       R12, CX
+	ADDQ       $+1024, BX
+	MOVQ       stride+56(FP), R14
+	ADDQ       R14, CX
 	DECQ       DX
-	JNZ        loop15
+	JNZ        loop13
 
 done6:
 	JMP done4
 
 else3:
 	// With vectors = 3.
-loop18:
-	MOVQ $+1, R14
-	MOVQ $+0, R13
-	MOVQ ahead+112(FP), R11
-
-loop19:
+loop15:
+	MOVQ    near+112(FP), R11
 	VMOVUPS (BX), Z1
 	VMOVUPS 64(BX), Z2
 	VMOVUPS 128(BX), Z3
@@ -3886,23 +3904,30 @@ loop19:
 	VMOVUPS 576(BX), Z10
 	VMOVUPS 640(BX), Z11
 	VMOVUPS 704(BX), Z12
-	MOVQ    wApart+48(FP), R12
+	MOVQ    wApart+48(FP), R14
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R12, DI
+	ADDQ    R14, DI
 	MOVQ    DI, R8
-	ADDQ    R12, R8
+	ADDQ    R14, R8
 	MOVQ    R8, R9
-	ADDQ    R12, R9
+	ADDQ    R14, R9
 	MOVQ    x_base+72(FP), R10
-	ADDQ    R13, R10
-	MOVQ    lines+104(FP), R12
+	MOVQ    lines+104(FP), R14
 
-loop20:
+loop16:
 	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	VMOVUPS    (SI), Y13
 	VPERMW     Z13, Z0, Z13
 	VMOVUPS    (DI), Y14
@@ -3978,8 +4003,8 @@ loop20:
 	ADDQ       $+64, R8
 	ADDQ       $+64, R9
 	ADDQ       $+384, R10
-	DECQ       R12
-	JNZ        loop20
+	DECQ       R14
+	JNZ        loop16
 	VMOVUPS    Z1, (BX)
 	VMOVUPS    Z2, 64(BX)
 	VMOVUPS    Z3, 128(BX)
@@ -3992,31 +4017,19 @@ loop20:
 	VMOVUPS    Z10, 576(BX)
 	VMOVUPS    Z11, 640(BX)
 	VMOVUPS    Z12, 704(BX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, R13
-	ADDQ       $+32, CX
-	MOVQ       wApart+48(FP), R12
-	ADDQ       R12, R11
-	DECQ       R14
-	JNZ        loop19
-	ADDQ       $+704, BX
-	ADDQ       $-32, CX
-	MOVQ       stride+56(FP), R12
-	ADDQ       R12, CX
+	ADDQ       $+768, BX
+	MOVQ       stride+56(FP), R14
+	ADDQ       R14, CX
 	DECQ       DX
-	JNZ        loop18
+	JNZ        loop15
 
 done4:
 	JMP done2
 
 else1:
 	// With vectors = 2.
-loop21:
-	MOVQ $+1, R14
-	MOVQ $+0, R13
-	MOVQ ahead+112(FP), R11
-
-loop22:
+loop17:
+	MOVQ    near+112(FP), R11
 	VMOVUPS (BX), Z1
 	VMOVUPS 64(BX), Z2
 	VMOVUPS 128(BX), Z3
@@ -4025,23 +4038,30 @@ loop22:
 	VMOVUPS 320(BX), Z6
 	VMOVUPS 384(BX), Z7
 	VMOVUPS 448(BX), Z8
-	MOVQ    wApart+48(FP), R12
+	MOVQ    wApart+48(FP), R14
 	MOVQ    CX, SI
 	MOVQ    SI, DI
-	ADDQ    R12, DI
+	ADDQ    R14, DI
 	MOVQ    DI, R8
-	ADDQ    R12, R8
+	ADDQ    R14, R8
 	MOVQ    R8, R9
-	ADDQ    R12, R9
+	ADDQ    R14, R9
 	MOVQ    x_base+72(FP), R10
-	ADDQ    R13, R10
-	MOVQ    lines+104(FP), R12
+	MOVQ    lines+104(FP), R14
 
-loop23:
+loop18:
 	PREFETCHT0 (SI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (DI)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R8)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	PREFETCHT0 (R9)(R11*1)
+	PREFETCHT0 (R12)
+	ADDQ       R13, R12
 	VMOVUPS    (SI), Y9
 	VPERMW     Z9, Z0, Z9
 	VMOVUPS    (DI), Y10
@@ -4099,8 +4119,8 @@ loop23:
 	ADDQ       $+64, R8
 	ADDQ       $+64, R9
 	ADDQ       $+256, R10
-	DECQ       R12
-	JNZ        loop23
+	DECQ       R14
+	JNZ        loop18
 	VMOVUPS    Z1, (BX)
 	VMOVUPS    Z2, 64(BX)
 	VMOVUPS    Z3, 128(BX)
@@ -4109,19 +4129,11 @@ loop23:
 	VMOVUPS    Z6, 320(BX)
 	VMOVUPS    Z7, 384(BX)
 	VMOVUPS    Z8, 448(BX)
-	ADDQ       $+64, BX
-	ADDQ       $+64, R13
-	ADDQ       $+32, CX
-	MOVQ       wApart+48(FP), R12
-	ADDQ       R12, R11
-	DECQ       R14
-	JNZ        loop22
-	ADDQ       $+448, BX
-	ADDQ       $-32, CX
-	MOVQ       stride+56(FP), R12
-	ADDQ       R12, CX
+	ADDQ       $+512, BX
+	MOVQ       stride+56(FP), R14
+	ADDQ       R14, CX
 	DECQ       DX
-	JNZ        loop21
+	JNZ        loop17
 
 done2:
 	VZEROUPPER

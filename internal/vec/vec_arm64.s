@@ -1226,30 +1226,33 @@ done5:
 	FMOVS F12, 12(R10)
 	RET
 
-// func addTilesF32NEON(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
-TEXT ·addTilesF32NEON(SB), NOSPLIT, $0-120
+// func addTilesF32NEON(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int)
+TEXT ·addTilesF32NEON(SB), NOSPLIT, $0-136
 	MOVD sums_base+0(FP), R0
 	MOVD w_base+24(FP), R1
 	MOVD tiles+64(FP), R2
-	MOVD vectors+96(FP), R9
-	ADD $-2, R9
-	CBZ R9, else1
-	MOVD vectors+96(FP), R9
-	ADD $-3, R9
-	CBZ R9, else3
-	MOVD vectors+96(FP), R9
-	ADD $-4, R9
-	CBZ R9, else5
-	MOVD vectors+96(FP), R9
-	ADD $-5, R9
-	CBZ R9, else7
+	MOVD far+120(FP), R9
+	MOVD farStep+128(FP), R10
+	ADD R1, R9
+	MOVD vectors+96(FP), R11
+	ADD $-2, R11
+	CBZ R11, else1
+	MOVD vectors+96(FP), R11
+	ADD $-3, R11
+	CBZ R11, else3
+	MOVD vectors+96(FP), R11
+	ADD $-4, R11
+	CBZ R11, else5
+	MOVD vectors+96(FP), R11
+	ADD $-5, R11
+	CBZ R11, else7
 
 	// With vectors = 6.
 
 loop9:
-	MOVD $4, R11
-	MOVD $0, R10
-	MOVD ahead+112(FP), R8
+	MOVD near+112(FP), R8
+	MOVD $4, R12
+	MOVD $0, R13
 
 loop10:
 	FMOVQ 0(R0), F0
@@ -1276,23 +1279,27 @@ loop10:
 	FMOVQ 1344(R0), F21
 	FMOVQ 1408(R0), F22
 	FMOVQ 1472(R0), F23
-	MOVD wApart+48(FP), R9
+	MOVD wApart+48(FP), R11
 	MOVD R1, R3
 	MOVD R3, R4
-	ADD R9, R4
+	ADD R11, R4
 	MOVD R4, R5
-	ADD R9, R5
+	ADD R11, R5
 	MOVD R5, R6
-	ADD R9, R6
+	ADD R11, R6
 	MOVD x_base+72(FP), R7
-	ADD R10, R7
-	MOVD lines+104(FP), R9
+	ADD R13, R7
+	MOVD lines+104(FP), R11
 
 loop11:
 	ADD R8, R3, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	ADD R8, R3, R16
 	PRFM 64(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	FMOVQ 0(R3), F24
 	FMOVQ 0(R4), F25
 	FMOVQ 0(R5), F26
@@ -1414,7 +1421,7 @@ loop11:
 	ADD $128, R5
 	ADD $128, R6
 	ADD $768, R7
-	SUBS $1, R9
+	SUBS $1, R11
 	BNE loop11
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 64(R0)
@@ -1441,16 +1448,17 @@ loop11:
 	FMOVQ F22, 1408(R0)
 	FMOVQ F23, 1472(R0)
 	ADD $16, R0
-	ADD $16, R10
+	ADD $16, R13
 	ADD $16, R1
-	MOVD wApart+48(FP), R9
-	ADD R9, R8
-	SUBS $1, R11
+	MOVD wApart+48(FP), R11
+	ADD R11, R8
+	SUBS $1, R12
 	BNE loop10
-	ADD $1472, R0
+	ADD $-64, R0
 	ADD $-64, R1
-	MOVD stride+56(FP), R9
-	ADD R9, R1
+	ADD $1536, R0
+	MOVD stride+56(FP), R11
+	ADD R11, R1
 	SUBS $1, R2
 	BNE loop9
 	B done8
@@ -1460,9 +1468,9 @@ else7:
 	// With vectors = 5.
 
 loop12:
-	MOVD $4, R11
-	MOVD $0, R10
-	MOVD ahead+112(FP), R8
+	MOVD near+112(FP), R8
+	MOVD $4, R12
+	MOVD $0, R13
 
 loop13:
 	FMOVQ 0(R0), F0
@@ -1485,23 +1493,27 @@ loop13:
 	FMOVQ 1088(R0), F17
 	FMOVQ 1152(R0), F18
 	FMOVQ 1216(R0), F19
-	MOVD wApart+48(FP), R9
+	MOVD wApart+48(FP), R11
 	MOVD R1, R3
 	MOVD R3, R4
-	ADD R9, R4
+	ADD R11, R4
 	MOVD R4, R5
-	ADD R9, R5
+	ADD R11, R5
 	MOVD R5, R6
-	ADD R9, R6
+	ADD R11, R6
 	MOVD x_base+72(FP), R7
-	ADD R10, R7
-	MOVD lines+104(FP), R9
+	ADD R13, R7
+	MOVD lines+104(FP), R11
 
 loop14:
 	ADD R8, R3, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	ADD R8, R3, R16
 	PRFM 64(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	FMOVQ 0(R3), F20
 	FMOVQ 0(R4), F21
 	FMOVQ 0(R5), F22
@@ -1605,7 +1617,7 @@ loop14:
 	ADD $128, R5
 	ADD $128, R6
 	ADD $640, R7
-	SUBS $1, R9
+	SUBS $1, R11
 	BNE loop14
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 64(R0)
@@ -1628,16 +1640,17 @@ loop14:
 	FMOVQ F18, 1152(R0)
 	FMOVQ F19, 1216(R0)
 	ADD $16, R0
-	ADD $16, R10
+	ADD $16, R13
 	ADD $16, R1
-	MOVD wApart+48(FP), R9
-	ADD R9, R8
-	SUBS $1, R11
+	MOVD wApart+48(FP), R11
+	ADD R11, R8
+	SUBS $1, R12
 	BNE loop13
-	ADD $1216, R0
+	ADD $-64, R0
 	ADD $-64, R1
-	MOVD stride+56(FP), R9
-	ADD R9, R1
+	ADD $1280, R0
+	MOVD stride+56(FP), R11
+	ADD R11, R1
 	SUBS $1, R2
 	BNE loop12
 
@@ -1649,9 +1662,9 @@ else5:
 	// With vectors = 4.
 
 loop15:
-	MOVD $4, R11
-	MOVD $0, R10
-	MOVD ahead+112(FP), R8
+	MOVD near+112(FP), R8
+	MOVD $4, R12
+	MOVD $0, R13
 
 loop16:
 	FMOVQ 0(R0), F0
@@ -1670,23 +1683,27 @@ loop16:
 	FMOVQ 832(R0), F13
 	FMOVQ 896(R0), F14
 	FMOVQ 960(R0), F15
-	MOVD wApart+48(FP), R9
+	MOVD wApart+48(FP), R11
 	MOVD R1, R3
 	MOVD R3, R4
-	ADD R9, R4
+	ADD R11, R4
 	MOVD R4, R5
-	ADD R9, R5
+	ADD R11, R5
 	MOVD R5, R6
-	ADD R9, R6
+	ADD R11, R6
 	MOVD x_base+72(FP), R7
-	ADD R10, R7
-	MOVD lines+104(FP), R9
+	ADD R13, R7
+	MOVD lines+104(FP), R11
 
 loop17:
 	ADD R8, R3, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	ADD R8, R3, R16
 	PRFM 64(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	FMOVQ 0(R3), F16
 	FMOVQ 0(R4), F17
 	FMOVQ 0(R5), F18
@@ -1772,7 +1789,7 @@ loop17:
 	ADD $128, R5
 	ADD $128, R6
 	ADD $512, R7
-	SUBS $1, R9
+	SUBS $1, R11
 	BNE loop17
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 64(R0)
@@ -1791,16 +1808,17 @@ loop17:
 	FMOVQ F14, 896(R0)
 	FMOVQ F15, 960(R0)
 	ADD $16, R0
-	ADD $16, R10
+	ADD $16, R13
 	ADD $16, R1
-	MOVD wApart+48(FP), R9
-	ADD R9, R8
-	SUBS $1, R11
+	MOVD wApart+48(FP), R11
+	ADD R11, R8
+	SUBS $1, R12
 	BNE loop16
-	ADD $960, R0
+	ADD $-64, R0
 	ADD $-64, R1
-	MOVD stride+56(FP), R9
-	ADD R9, R1
+	ADD $1024, R0
+	MOVD stride+56(FP), R11
+	ADD R11, R1
 	SUBS $1, R2
 	BNE loop15
 
@@ -1812,9 +1830,9 @@ else3:
 	// With vectors = 3.
 
 loop18:
-	MOVD $2, R11
-	MOVD $0, R10
-	MOVD ahead+112(FP), R8
+	MOVD near+112(FP), R8
+	MOVD $2, R12
+	MOVD $0, R13
 
 loop19:
 	FMOVQ 0(R0), F0
@@ -1841,27 +1859,35 @@ loop19:
 	FMOVQ 656(R0), F21
 	FMOVQ 704(R0), F22
 	FMOVQ 720(R0), F23
-	MOVD wApart+48(FP), R9
+	MOVD wApart+48(FP), R11
 	MOVD R1, R3
 	MOVD R3, R4
-	ADD R9, R4
+	ADD R11, R4
 	MOVD R4, R5
-	ADD R9, R5
+	ADD R11, R5
 	MOVD R5, R6
-	ADD R9, R6
+	ADD R11, R6
 	MOVD x_base+72(FP), R7
-	ADD R10, R7
-	MOVD lines+104(FP), R9
+	ADD R13, R7
+	MOVD lines+104(FP), R11
 
 loop20:
 	ADD R8, R3, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	ADD R8, R3, R16
 	PRFM 64(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	ADD R8, R5, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	ADD R8, R5, R16
 	PRFM 64(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	FMOVQ 0(R3), F24
 	FMOVQ 0(R4), F25
 	FMOVQ 0(R5), F26
@@ -1991,7 +2017,7 @@ loop20:
 	ADD $128, R5
 	ADD $128, R6
 	ADD $384, R7
-	SUBS $1, R9
+	SUBS $1, R11
 	BNE loop20
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -2018,16 +2044,17 @@ loop20:
 	FMOVQ F22, 704(R0)
 	FMOVQ F23, 720(R0)
 	ADD $32, R0
-	ADD $32, R10
+	ADD $32, R13
 	ADD $32, R1
-	MOVD wApart+48(FP), R9
-	ADD R9, R8
-	SUBS $1, R11
+	MOVD wApart+48(FP), R11
+	ADD R11, R8
+	SUBS $1, R12
 	BNE loop19
-	ADD $704, R0
+	ADD $-64, R0
 	ADD $-64, R1
-	MOVD stride+56(FP), R9
-	ADD R9, R1
+	ADD $768, R0
+	MOVD stride+56(FP), R11
+	ADD R11, R1
 	SUBS $1, R2
 	BNE loop18
 
@@ -2039,9 +2066,9 @@ else1:
 	// With vectors = 2.
 
 loop21:
-	MOVD $2, R11
-	MOVD $0, R10
-	MOVD ahead+112(FP), R8
+	MOVD near+112(FP), R8
+	MOVD $2, R12
+	MOVD $0, R13
 
 loop22:
 	FMOVQ 0(R0), F0
@@ -2060,27 +2087,35 @@ loop22:
 	FMOVQ 400(R0), F13
 	FMOVQ 448(R0), F14
 	FMOVQ 464(R0), F15
-	MOVD wApart+48(FP), R9
+	MOVD wApart+48(FP), R11
 	MOVD R1, R3
 	MOVD R3, R4
-	ADD R9, R4
+	ADD R11, R4
 	MOVD R4, R5
-	ADD R9, R5
+	ADD R11, R5
 	MOVD R5, R6
-	ADD R9, R6
+	ADD R11, R6
 	MOVD x_base+72(FP), R7
-	ADD R10, R7
-	MOVD lines+104(FP), R9
+	ADD R13, R7
+	MOVD lines+104(FP), R11
 
 loop23:
 	ADD R8, R3, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	ADD R8, R3, R16
 	PRFM 64(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	ADD R8, R5, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	ADD R8, R5, R16
 	PRFM 64(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	FMOVQ 0(R3), F16
 	FMOVQ 0(R4), F17
 	FMOVQ 0(R5), F18
@@ -2174,7 +2209,7 @@ loop23:
 	ADD $128, R5
 	ADD $128, R6
 	ADD $256, R7
-	SUBS $1, R9
+	SUBS $1, R11
 	BNE loop23
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -2193,46 +2228,50 @@ loop23:
 	FMOVQ F14, 448(R0)
 	FMOVQ F15, 464(R0)
 	ADD $32, R0
-	ADD $32, R10
+	ADD $32, R13
 	ADD $32, R1
-	MOVD wApart+48(FP), R9
-	ADD R9, R8
-	SUBS $1, R11
+	MOVD wApart+48(FP), R11
+	ADD R11, R8
+	SUBS $1, R12
 	BNE loop22
-	ADD $448, R0
+	ADD $-64, R0
 	ADD $-64, R1
-	MOVD stride+56(FP), R9
-	ADD R9, R1
+	ADD $512, R0
+	MOVD stride+56(FP), R11
+	ADD R11, R1
 	SUBS $1, R2
 	BNE loop21
 
 done2:
 	RET
 
-// func addTilesBF16NEON(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int)
-TEXT ·addTilesBF16NEON(SB), NOSPLIT, $0-120
+// func addTilesBF16NEON(sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int)
+TEXT ·addTilesBF16NEON(SB), NOSPLIT, $0-136
 	MOVD sums_base+0(FP), R0
 	MOVD w_base+24(FP), R1
 	MOVD tiles+64(FP), R2
-	MOVD vectors+96(FP), R9
-	ADD $-2, R9
-	CBZ R9, else1
-	MOVD vectors+96(FP), R9
-	ADD $-3, R9
-	CBZ R9, else3
-	MOVD vectors+96(FP), R9
-	ADD $-4, R9
-	CBZ R9, else5
-	MOVD vectors+96(FP), R9
-	ADD $-5, R9
-	CBZ R9, else7
+	MOVD far+120(FP), R9
+	MOVD farStep+128(FP), R10
+	ADD R1, R9
+	MOVD vectors+96(FP), R11
+	ADD $-2, R11
+	CBZ R11, else1
+	MOVD vectors+96(FP), R11
+	ADD $-3, R11
+	CBZ R11, else3
+	MOVD vectors+96(FP), R11
+	ADD $-4, R11
+	CBZ R11, else5
+	MOVD vectors+96(FP), R11
+	ADD $-5, R11
+	CBZ R11, else7
 
 	// With vectors = 6.
 
 loop9:
-	MOVD $4, R11
-	MOVD $0, R10
-	MOVD ahead+112(FP), R8
+	MOVD near+112(FP), R8
+	MOVD $4, R12
+	MOVD $0, R13
 
 loop10:
 	FMOVQ 0(R0), F0
@@ -2259,21 +2298,23 @@ loop10:
 	FMOVQ 1344(R0), F21
 	FMOVQ 1408(R0), F22
 	FMOVQ 1472(R0), F23
-	MOVD wApart+48(FP), R9
+	MOVD wApart+48(FP), R11
 	MOVD R1, R3
 	MOVD R3, R4
-	ADD R9, R4
+	ADD R11, R4
 	MOVD R4, R5
-	ADD R9, R5
+	ADD R11, R5
 	MOVD R5, R6
-	ADD R9, R6
+	ADD R11, R6
 	MOVD x_base+72(FP), R7
-	ADD R10, R7
-	MOVD lines+104(FP), R9
+	ADD R13, R7
+	MOVD lines+104(FP), R11
 
 loop11:
 	ADD R8, R3, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	FMOVD 0(R3), F24
 	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
 	FMOVD 0(R4), F25
@@ -2403,7 +2444,7 @@ loop11:
 	ADD $64, R5
 	ADD $64, R6
 	ADD $768, R7
-	SUBS $1, R9
+	SUBS $1, R11
 	BNE loop11
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 64(R0)
@@ -2430,16 +2471,17 @@ loop11:
 	FMOVQ F22, 1408(R0)
 	FMOVQ F23, 1472(R0)
 	ADD $16, R0
-	ADD $16, R10
+	ADD $16, R13
 	ADD $8, R1
-	MOVD wApart+48(FP), R9
-	ADD R9, R8
-	SUBS $1, R11
+	MOVD wApart+48(FP), R11
+	ADD R11, R8
+	SUBS $1, R12
 	BNE loop10
-	ADD $1472, R0
+	ADD $-64, R0
 	ADD $-32, R1
-	MOVD stride+56(FP), R9
-	ADD R9, R1
+	ADD $1536, R0
+	MOVD stride+56(FP), R11
+	ADD R11, R1
 	SUBS $1, R2
 	BNE loop9
 	B done8
@@ -2449,9 +2491,9 @@ else7:
 	// With vectors = 5.
 
 loop12:
-	MOVD $4, R11
-	MOVD $0, R10
-	MOVD ahead+112(FP), R8
+	MOVD near+112(FP), R8
+	MOVD $4, R12
+	MOVD $0, R13
 
 loop13:
 	FMOVQ 0(R0), F0
@@ -2474,21 +2516,23 @@ loop13:
 	FMOVQ 1088(R0), F17
 	FMOVQ 1152(R0), F18
 	FMOVQ 1216(R0), F19
-	MOVD wApart+48(FP), R9
+	MOVD wApart+48(FP), R11
 	MOVD R1, R3
 	MOVD R3, R4
-	ADD R9, R4
+	ADD R11, R4
 	MOVD R4, R5
-	ADD R9, R5
+	ADD R11, R5
 	MOVD R5, R6
-	ADD R9, R6
+	ADD R11, R6
 	MOVD x_base+72(FP), R7
-	ADD R10, R7
-	MOVD lines+104(FP), R9
+	ADD R13, R7
+	MOVD lines+104(FP), R11
 
 loop14:
 	ADD R8, R3, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	FMOVD 0(R3), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	FMOVD 0(R4), F21
@@ -2600,7 +2644,7 @@ loop14:
 	ADD $64, R5
 	ADD $64, R6
 	ADD $640, R7
-	SUBS $1, R9
+	SUBS $1, R11
 	BNE loop14
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 64(R0)
@@ -2623,16 +2667,17 @@ loop14:
 	FMOVQ F18, 1152(R0)
 	FMOVQ F19, 1216(R0)
 	ADD $16, R0
-	ADD $16, R10
+	ADD $16, R13
 	ADD $8, R1
-	MOVD wApart+48(FP), R9
-	ADD R9, R8
-	SUBS $1, R11
+	MOVD wApart+48(FP), R11
+	ADD R11, R8
+	SUBS $1, R12
 	BNE loop13
-	ADD $1216, R0
+	ADD $-64, R0
 	ADD $-32, R1
-	MOVD stride+56(FP), R9
-	ADD R9, R1
+	ADD $1280, R0
+	MOVD stride+56(FP), R11
+	ADD R11, R1
 	SUBS $1, R2
 	BNE loop12
 
@@ -2644,9 +2689,9 @@ else5:
 	// With vectors = 4.
 
 loop15:
-	MOVD $4, R11
-	MOVD $0, R10
-	MOVD ahead+112(FP), R8
+	MOVD near+112(FP), R8
+	MOVD $4, R12
+	MOVD $0, R13
 
 loop16:
 	FMOVQ 0(R0), F0
@@ -2665,21 +2710,23 @@ loop16:
 	FMOVQ 832(R0), F13
 	FMOVQ 896(R0), F14
 	FMOVQ 960(R0), F15
-	MOVD wApart+48(FP), R9
+	MOVD wApart+48(FP), R11
 	MOVD R1, R3
 	MOVD R3, R4
-	ADD R9, R4
+	ADD R11, R4
 	MOVD R4, R5
-	ADD R9, R5
+	ADD R11, R5
 	MOVD R5, R6
-	ADD R9, R6
+	ADD R11, R6
 	MOVD x_base+72(FP), R7
-	ADD R10, R7
-	MOVD lines+104(FP), R9
+	ADD R13, R7
+	MOVD lines+104(FP), R11
 
 loop17:
 	ADD R8, R3, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	FMOVD 0(R3), F16
 	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
 	FMOVD 0(R4), F17
@@ -2773,7 +2820,7 @@ loop17:
 	ADD $64, R5
 	ADD $64, R6
 	ADD $512, R7
-	SUBS $1, R9
+	SUBS $1, R11
 	BNE loop17
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 64(R0)
@@ -2792,16 +2839,17 @@ loop17:
 	FMOVQ F14, 896(R0)
 	FMOVQ F15, 960(R0)
 	ADD $16, R0
-	ADD $16, R10
+	ADD $16, R13
 	ADD $8, R1
-	MOVD wApart+48(FP), R9
-	ADD R9, R8
-	SUBS $1, R11
+	MOVD wApart+48(FP), R11
+	ADD R11, R8
+	SUBS $1, R12
 	BNE loop16
-	ADD $960, R0
+	ADD $-64, R0
 	ADD $-32, R1
-	MOVD stride+56(FP), R9
-	ADD R9, R1
+	ADD $1024, R0
+	MOVD stride+56(FP), R11
+	ADD R11, R1
 	SUBS $1, R2
 	BNE loop15
 
@@ -2813,9 +2861,9 @@ else3:
 	// With vectors = 3.
 
 loop18:
-	MOVD $2, R11
-	MOVD $0, R10
-	MOVD ahead+112(FP), R8
+	MOVD near+112(FP), R8
+	MOVD $2, R12
+	MOVD $0, R13
 
 loop19:
 	FMOVQ 0(R0), F0
@@ -2842,23 +2890,27 @@ loop19:
 	FMOVQ 656(R0), F21
 	FMOVQ 704(R0), F22
 	FMOVQ 720(R0), F23
-	MOVD wApart+48(FP), R9
+	MOVD wApart+48(FP), R11
 	MOVD R1, R3
 	MOVD R3, R4
-	ADD R9, R4
+	ADD R11, R4
 	MOVD R4, R5
-	ADD R9, R5
+	ADD R11, R5
 	MOVD R5, R6
-	ADD R9, R6
+	ADD R11, R6
 	MOVD x_base+72(FP), R7
-	ADD R10, R7
-	MOVD lines+104(FP), R9
+	ADD R13, R7
+	MOVD lines+104(FP), R11
 
 loop20:
 	ADD R8, R3, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	ADD R8, R5, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	FMOVD 0(R3), F24
 	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
 	FMOVD 0(R4), F25
@@ -3004,7 +3056,7 @@ loop20:
 	ADD $64, R5
 	ADD $64, R6
 	ADD $384, R7
-	SUBS $1, R9
+	SUBS $1, R11
 	BNE loop20
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -3031,16 +3083,17 @@ loop20:
 	FMOVQ F22, 704(R0)
 	FMOVQ F23, 720(R0)
 	ADD $32, R0
-	ADD $32, R10
+	ADD $32, R13
 	ADD $16, R1
-	MOVD wApart+48(FP), R9
-	ADD R9, R8
-	SUBS $1, R11
+	MOVD wApart+48(FP), R11
+	ADD R11, R8
+	SUBS $1, R12
 	BNE loop19
-	ADD $704, R0
+	ADD $-64, R0
 	ADD $-32, R1
-	MOVD stride+56(FP), R9
-	ADD R9, R1
+	ADD $768, R0
+	MOVD stride+56(FP), R11
+	ADD R11, R1
 	SUBS $1, R2
 	BNE loop18
 
@@ -3052,9 +3105,9 @@ else1:
 	// With vectors = 2.
 
 loop21:
-	MOVD $2, R11
-	MOVD $0, R10
-	MOVD ahead+112(FP), R8
+	MOVD near+112(FP), R8
+	MOVD $2, R12
+	MOVD $0, R13
 
 loop22:
 	FMOVQ 0(R0), F0
@@ -3073,23 +3126,27 @@ loop22:
 	FMOVQ 400(R0), F13
 	FMOVQ 448(R0), F14
 	FMOVQ 464(R0), F15
-	MOVD wApart+48(FP), R9
+	MOVD wApart+48(FP), R11
 	MOVD R1, R3
 	MOVD R3, R4
-	ADD R9, R4
+	ADD R11, R4
 	MOVD R4, R5
-	ADD R9, R5
+	ADD R11, R5
 	MOVD R5, R6
-	ADD R9, R6
+	ADD R11, R6
 	MOVD x_base+72(FP), R7
-	ADD R10, R7
-	MOVD lines+104(FP), R9
+	ADD R13, R7
+	MOVD lines+104(FP), R11
 
 loop23:
 	ADD R8, R3, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	ADD R8, R5, R16
 	PRFM 0(R16), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	ADD R10, R9
 	FMOVD 0(R3), F16
 	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
 	FMOVD 0(R4), F17
@@ -3199,7 +3256,7 @@ loop23:
 	ADD $64, R5
 	ADD $64, R6
 	ADD $256, R7
-	SUBS $1, R9
+	SUBS $1, R11
 	BNE loop23
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
@@ -3218,16 +3275,17 @@ loop23:
 	FMOVQ F14, 448(R0)
 	FMOVQ F15, 464(R0)
 	ADD $32, R0
-	ADD $32, R10
+	ADD $32, R13
 	ADD $16, R1
-	MOVD wApart+48(FP), R9
-	ADD R9, R8
-	SUBS $1, R11
+	MOVD wApart+48(FP), R11
+	ADD R11, R8
+	SUBS $1, R12
 	BNE loop22
-	ADD $448, R0
+	ADD $-64, R0
 	ADD $-32, R1
-	MOVD stride+56(FP), R9
-	ADD R9, R1
+	ADD $512, R0
+	MOVD stride+56(FP), R11
+	ADD R11, R1
 	SUBS $1, R2
 	BNE loop21
 

@@ -74,10 +74,11 @@ func dotChosenBF16(k cpu.Kernel, y []float32, w []byte, offsets []int, x []float
 
 // addTilesF32 adds to the sums of a run of tiles, stride bytes apart in w. A tile's rows are wApart
 // bytes apart and lines*lineBlocks blocks long. x is [block][vector][lane], for at least two vectors,
-// and sums is [tile][row][vector][lane]. Each row is prefetched ahead bytes on.
+// and sums is [tile][row][vector][lane]. Each row is prefetched near bytes on. So is byte far of w,
+// which moves on by farStep for each cache line of a row.
 //
 //go:noinline
-func addTilesF32(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int) {
+func addTilesF32(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -86,10 +87,11 @@ func addTilesF32(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int,
 
 // addTilesBF16 adds to the sums of a run of tiles, stride bytes apart in w. A tile's rows are wApart
 // bytes apart and lines*lineBlocks blocks long. x is [block][vector][lane], for at least two vectors,
-// and sums is [tile][row][vector][lane]. Each row is prefetched ahead bytes on.
+// and sums is [tile][row][vector][lane]. Each row is prefetched near bytes on. So is byte far of w,
+// which moves on by farStep for each cache line of a row.
 //
 //go:noinline
-func addTilesBF16(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, ahead int) {
+func addTilesBF16(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int, tiles int, x []float32, vectors int, lines int, near int, far int, farStep int) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
