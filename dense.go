@@ -74,8 +74,8 @@ func (e *Engine) MulDense(y []float32, w *Dense, x []float32) {
 	j.kernel = e.kernel.id
 	defer j.forget()
 	// A long batch goes in equal rounds, which bounds the copy of its vectors.
-	const denseRoundFloats, enoughToTile = 1 << 18, 24
-	rounds := ceilDiv(vectors, max(enoughToTile, denseRoundFloats/max(1, w.cols)))
+	const denseRoundFloats, enoughForStrips = 1 << 18, 64
+	rounds := ceilDiv(vectors, max(enoughForStrips, denseRoundFloats/max(1, w.cols)))
 	for first := 0; first < vectors; rounds-- {
 		n := ceilDiv(vectors-first, rounds)
 		j.plan(y[first*w.rows:][:n*w.rows], w, x[first*w.cols:][:n*w.cols], n, e.pool.Workers())
@@ -86,41 +86,63 @@ func (e *Engine) MulDense(y []float32, w *Dense, x []float32) {
 
 // A denseJob is one round of a dense product, cut into slices, and the scratch that rounds reuse.
 type denseJob struct {
-	striping
 	kernel  cpu.Kernel
 	w       *Dense
 	y, x    []float32
 	vectors int
-	tiled   bool
-	batch   vec.Batch // x, if the round is tiled
+
+	// A slice is a band of consecutive rows if x is in batch, and otherwise comes from striping.
+	bandRows int
+	batch    vec.Batch
+	striping striping
 }
 
 func (j *denseJob) plan(y []float32, w *Dense, x []float32, vectors, workers int) {
-	j.striping = stripe(w.rows, w.rows, w.stride(), sliceBytesFor(int64(len(w.data)), workers))
-	j.w, j.y, j.x, j.vectors = w, y, x, vectors
-	if j.tiled = vec.CanTile(j.kernel, w.cols, vectors); j.tiled {
+	j.w, j.y, j.x, j.vectors, j.bandRows = w, y, x, vectors, 0
+	sliceBytes := sliceBytesFor(int64(len(w.data)), workers)
+	if vec.CanBatch(j.kernel, w.cols, vectors) && w.rows >= vec.BatchRows {
+		j.bandRows = max(1, sliceBytes/w.stride()/vec.BatchRows) * vec.BatchRows
 		j.batch.Set(j.kernel, x, w.cols)
+		return
 	}
+	j.striping = stripe(w.rows, w.rows, w.stride(), sliceBytes)
 }
 
 // forget drops the references to the caller's memory.
 func (j *denseJob) forget() { j.w, j.y, j.x = nil, nil, nil }
 
-func (j *denseJob) multiply(slice int) {
-	d, elementBytes := j.w, j.w.dtype.elementBytes()
-	first, count, leftover := j.slice(slice)
-	if j.tiled && count > 0 {
-		// Tiles take the slice's share of the rows in one run, which they can prefetch more evenly.
-		j.batch.DotRows(j.y[streams*first:], d.rows, d.data[streams*first*d.stride():], elementBytes, streams*count)
-		count = 0
+func (j *denseJob) slices() int {
+	if j.bandRows > 0 {
+		return ceilDiv(j.w.rows/vec.BatchRows*vec.BatchRows, j.bandRows)
 	}
+	return j.striping.slices()
+}
+
+func (j *denseJob) multiply(slice int) {
+	if j.bandRows > 0 {
+		j.multiplyBand(slice)
+		return
+	}
+	d, elementBytes := j.w, j.w.dtype.elementBytes()
+	first, count, leftover := j.striping.slice(slice)
 	for v := range j.vectors {
 		y, x := j.y[v*d.rows:][:d.rows], j.x[v*d.cols:][:d.cols]
 		if count > 0 {
-			vec.DotRows(j.kernel, y[first:], d.data[first*d.stride():], elementBytes, x, count, j.perStream)
+			vec.DotRows(j.kernel, y[first:], d.data[first*d.stride():], elementBytes, x, count, j.striping.perStream)
 		}
 		for r := leftover; r < d.rows; r++ {
 			vec.DotRows(j.kernel, y[r:], d.data[r*d.stride():], elementBytes, x, 1, 0)
 		}
+	}
+}
+
+func (j *denseJob) multiplyBand(band int) {
+	d, first := j.w, band*j.bandRows
+	multiply := func(first, rows int) {
+		j.batch.DotRows(j.y[first:], d.rows, d.data[first*d.stride():], d.dtype.elementBytes(), rows)
+	}
+	multiply(first, min(j.bandRows, (d.rows-first)/vec.BatchRows*vec.BatchRows))
+	if band == j.slices()-1 && d.rows%vec.BatchRows != 0 {
+		multiply(d.rows-vec.BatchRows, vec.BatchRows) // the rows left over, and some of this band's again
 	}
 }

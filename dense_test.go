@@ -17,16 +17,16 @@ func randomDense(dtype DType, rows, cols int) *Dense {
 	return &Dense{view{data: data, rows: rows, cols: cols}, dtype}
 }
 
-// The shapes reach every size of tile, rows cut into pieces, more tiles than
-// their sums have room for, rows left over, and several rounds.
+// The shapes reach every size of tile, strips with and without an odd vector, rows cut into
+// pieces, more sums than there is room for, several bands, rows left over, and several rounds.
 func TestKernelDenseBatch(t *testing.T) {
 	type shape struct{ rows, cols, vectors int }
-	shapes := []shape{{3, 32, 4}, {150, 32, 3}, {9, 2080, 7}, {6, 48, 5}, {4, 4128, 2}}
+	shapes := []shape{{3, 32, 4}, {150, 32, 3}, {13, 1312, 7}, {14, 48, 5}, {12, 2592, 2}, {25, 32, 16}, {12, 544, 17}, {37, 64, 67}}
 	if !testing.Short() {
-		shapes = append(shapes, shape{131, 2560, 11}, shape{5, 16384, 50})
+		shapes = append(shapes, shape{131, 2560, 11}, shape{131, 2560, 33}, shape{13, 8192, 131})
 	}
 	for vectors := 2; vectors <= 13; vectors++ {
-		shapes = append(shapes, shape{4 + vectors, 32 * (1 + vectors%3), vectors})
+		shapes = append(shapes, shape{11 + vectors, 32 * (1 + vectors%3), vectors})
 	}
 	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
 		e := testEngine(t, k, 2)

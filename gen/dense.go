@@ -33,7 +33,7 @@ func (l laneSet) fold(m machine, op binaryOp, temp vreg) vreg {
 func floatRoutines() []routine {
 	return slices.Concat(
 		[]routine{dotRowsRoutine(f32Element), dotRowsRoutine(bf16Element), dotChosenRoutine(f32Element), dotChosenRoutine(bf16Element)},
-		denseTileRoutines(), mixRoutines(), elementwiseRoutines(), deltaRoutines(), hadamardRoutines())
+		denseTileRoutines(), denseStripRoutines(), mixRoutines(), elementwiseRoutines(), deltaRoutines(), hadamardRoutines())
 }
 
 func dotRowsRoutine(e element) routine {

@@ -31,15 +31,15 @@ func (i isa) denseTile() (rows, vectors int) {
 	return 4, 6
 }
 
-func denseTileTable(kernels []kernel) string {
+func denseShapeTable(kernels []kernel) string {
 	var b strings.Builder
-	b.WriteString("// tileShape returns a tile's rows and the most vectors that it takes, or zeros.\n")
-	b.WriteString("func tileShape(k cpu.Kernel) (rows, vectors int) {\n")
+	b.WriteString("func shapeOf(k cpu.Kernel) shape {\n")
 	for _, k := range kernels {
 		rows, vectors := k.denseTile()
-		fmt.Fprintf(&b, "if k == cpu.%s {\nreturn %d, %d\n}\n", k.id, rows, vectors)
+		fmt.Fprintf(&b, "if k == cpu.%s {\nreturn shape{tileRows: %d, tileVectors: %d, stripRows: %d, partLanes: %d}\n}\n",
+			k.id, rows, vectors, k.stripRows(), k.width/4)
 	}
-	return b.String() + "return 0, 0\n}\n"
+	return b.String() + "return shape{}\n}\n"
 }
 
 func denseTileRoutines() []routine {

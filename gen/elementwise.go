@@ -33,7 +33,7 @@ func floatConstants(kernels []kernel) string {
 	} {
 		fmt.Fprintf(&b, "%s = %v\n", c.name, c.value)
 	}
-	return b.String() + ")\n\n" + denseTileTable(kernels)
+	return b.String() + ")\n\n" + denseShapeTable(kernels)
 }
 
 // A step handles one register's worth of elements, given where they are in each

@@ -21,18 +21,17 @@ const (
 	ln2Low       = -0.00021219444005469057
 )
 
-// tileShape returns a tile's rows and the most vectors that it takes, or zeros.
-func tileShape(k cpu.Kernel) (rows, vectors int) {
+func shapeOf(k cpu.Kernel) shape {
 	if k == cpu.NEON {
-		return 4, 6
+		return shape{tileRows: 4, tileVectors: 6, stripRows: 12, partLanes: 4}
 	}
 	if k == cpu.NEONDot {
-		return 4, 6
+		return shape{tileRows: 4, tileVectors: 6, stripRows: 12, partLanes: 4}
 	}
 	if k == cpu.NEONI8MM {
-		return 4, 6
+		return shape{tileRows: 4, tileVectors: 6, stripRows: 12, partLanes: 4}
 	}
-	return 0, 0
+	return shape{}
 }
 
 // dotRowsF32 multiplies rows with x, whose length is a multiple of lanes. For each r below rows
@@ -152,6 +151,69 @@ func foldTiles(k cpu.Kernel, y []float32, yApart int, sums []float32, tileBytes 
 
 //go:noescape
 func foldTilesNEON(y []float32, yApart int, sums []float32, tileBytes int, tiles int, vectors int)
+
+// widenStripF32 copies that many blocks of each of a strip's rows to strip, which is [part][block][row][lane].
+// Its parts are partBytes apart.
+//
+//go:noinline
+func widenStripF32(k cpu.Kernel, strip []float32, partBytes int, w []byte, stride int, blocks int) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
+		widenStripF32NEON(strip, partBytes, w, stride, blocks)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func widenStripF32NEON(strip []float32, partBytes int, w []byte, stride int, blocks int)
+
+// widenStripBF16 copies that many blocks of each of a strip's rows to strip, which is [part][block][row][lane].
+// Its parts are partBytes apart.
+//
+//go:noinline
+func widenStripBF16(k cpu.Kernel, strip []float32, partBytes int, w []byte, stride int, blocks int) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
+		widenStripBF16NEON(strip, partBytes, w, stride, blocks)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func widenStripBF16NEON(strip []float32, partBytes int, w []byte, stride int, blocks int)
+
+// addStrip adds the products of a strip of lines*lineBlocks blocks to sums, which is [pair][row][2][lane].
+// x is [pair][part][block][2][lane]. Each pass prefetches farLines cache lines of w, from byte far on.
+//
+//go:noinline
+func addStrip(k cpu.Kernel, sums []float32, strip []float32, lines int, x []float32, pairs int, w []byte, far int, farLines int) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
+		addStripNEON(sums, strip, lines, x, pairs, w, far, farLines)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func addStripNEON(sums []float32, strip []float32, lines int, x []float32, pairs int, w []byte, far int, farLines int)
+
+// zipParts copies a pair of vectors to dst, as [part][block][2][lane]. Its parts are partBytes apart.
+//
+//go:noinline
+func zipParts(k cpu.Kernel, dst []float32, partBytes int, first []float32, second []float32) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
+		zipPartsNEON(dst, partBytes, first, second)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func zipPartsNEON(dst []float32, partBytes int, first []float32, second []float32)
 
 // mixRunF32 adds weighted sums of a panel's rows to as many as panelQueries rows of out,
 // each with its own row of weights. The strides are in bytes.

@@ -3334,6 +3334,343 @@ loop2:
 	BNE loop1
 	RET
 
+// func widenStripF32NEON(strip []float32, partBytes int, w []byte, stride int, blocks int)
+TEXT ·widenStripF32NEON(SB), NOSPLIT, $0-72
+	MOVD strip_base+0(FP), R0
+	MOVD w_base+32(FP), R1
+	MOVD $12, R2
+
+loop1:
+	MOVD partBytes+24(FP), R3
+	MOVD R0, R4
+	MOVD R4, R5
+	ADD R3, R5
+	MOVD R5, R6
+	ADD R3, R6
+	MOVD R6, R7
+	ADD R3, R7
+	MOVD R1, R8
+	MOVD blocks+64(FP), R3
+
+loop2:
+	FMOVQ 0(R8), F0
+	FMOVQ 16(R8), F1
+	FMOVQ 32(R8), F2
+	FMOVQ 48(R8), F3
+	FMOVQ F0, 0(R4)
+	FMOVQ F1, 0(R5)
+	FMOVQ F2, 0(R6)
+	FMOVQ F3, 0(R7)
+	ADD $64, R8
+	ADD $192, R4
+	ADD $192, R5
+	ADD $192, R6
+	ADD $192, R7
+	SUBS $1, R3
+	BNE loop2
+	ADD $16, R0
+	MOVD stride+56(FP), R3
+	ADD R3, R1
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func widenStripBF16NEON(strip []float32, partBytes int, w []byte, stride int, blocks int)
+TEXT ·widenStripBF16NEON(SB), NOSPLIT, $0-72
+	MOVD strip_base+0(FP), R0
+	MOVD w_base+32(FP), R1
+	MOVD $12, R2
+
+loop1:
+	MOVD partBytes+24(FP), R3
+	MOVD R0, R4
+	MOVD R4, R5
+	ADD R3, R5
+	MOVD R5, R6
+	ADD R3, R6
+	MOVD R6, R7
+	ADD R3, R7
+	MOVD R1, R8
+	MOVD blocks+64(FP), R3
+
+loop2:
+	FMOVD 0(R8), F0
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	FMOVD 8(R8), F1
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	FMOVD 16(R8), F2
+	WORD $0x2e613842 // shll v2.4s, v2.4h, #16
+	FMOVD 24(R8), F3
+	WORD $0x2e613863 // shll v3.4s, v3.4h, #16
+	FMOVQ F0, 0(R4)
+	FMOVQ F1, 0(R5)
+	FMOVQ F2, 0(R6)
+	FMOVQ F3, 0(R7)
+	ADD $32, R8
+	ADD $192, R4
+	ADD $192, R5
+	ADD $192, R6
+	ADD $192, R7
+	SUBS $1, R3
+	BNE loop2
+	ADD $16, R0
+	MOVD stride+56(FP), R3
+	ADD R3, R1
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func addStripNEON(sums []float32, strip []float32, lines int, x []float32, pairs int, w []byte, far int, farLines int)
+TEXT ·addStripNEON(SB), NOSPLIT, $0-128
+	MOVD sums_base+0(FP), R0
+	MOVD x_base+56(FP), R1
+	MOVD pairs+80(FP), R2
+	MOVD far+112(FP), R3
+	MOVD w_base+88(FP), R6
+	ADD R6, R3
+
+loop1:
+	MOVD strip_base+24(FP), R4
+	MOVD $4, R5
+
+loop2:
+	MOVD farLines+120(FP), R6
+
+loop3:
+	PRFM 0(R3), PLDL1KEEP
+	ADD $64, R3
+	SUBS $1, R6
+	BNE loop3
+	FMOVQ 0(R0), F0
+	FMOVQ 64(R0), F1
+	FMOVQ 128(R0), F2
+	FMOVQ 192(R0), F3
+	FMOVQ 256(R0), F4
+	FMOVQ 320(R0), F5
+	FMOVQ 384(R0), F6
+	FMOVQ 448(R0), F7
+	FMOVQ 512(R0), F8
+	FMOVQ 576(R0), F9
+	FMOVQ 640(R0), F10
+	FMOVQ 704(R0), F11
+	FMOVQ 768(R0), F12
+	FMOVQ 832(R0), F13
+	FMOVQ 896(R0), F14
+	FMOVQ 960(R0), F15
+	FMOVQ 1024(R0), F16
+	FMOVQ 1088(R0), F17
+	FMOVQ 1152(R0), F18
+	FMOVQ 1216(R0), F19
+	FMOVQ 1280(R0), F20
+	FMOVQ 1344(R0), F21
+	FMOVQ 1408(R0), F22
+	FMOVQ 1472(R0), F23
+	MOVD lines+48(FP), R6
+
+loop4:
+	FMOVQ 0(R1), F24
+	FMOVQ 16(R1), F25
+	FMOVQ 0(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd400 // fadd v0.4s, v0.4s, v27.4s
+	WORD $0x4e3ad421 // fadd v1.4s, v1.4s, v26.4s
+	FMOVQ 16(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd442 // fadd v2.4s, v2.4s, v27.4s
+	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
+	FMOVQ 32(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
+	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	FMOVQ 48(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	FMOVQ 64(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
+	FMOVQ 80(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd54a // fadd v10.4s, v10.4s, v27.4s
+	WORD $0x4e3ad56b // fadd v11.4s, v11.4s, v26.4s
+	FMOVQ 96(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd58c // fadd v12.4s, v12.4s, v27.4s
+	WORD $0x4e3ad5ad // fadd v13.4s, v13.4s, v26.4s
+	FMOVQ 112(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd5ce // fadd v14.4s, v14.4s, v27.4s
+	WORD $0x4e3ad5ef // fadd v15.4s, v15.4s, v26.4s
+	FMOVQ 128(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd610 // fadd v16.4s, v16.4s, v27.4s
+	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
+	FMOVQ 144(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd652 // fadd v18.4s, v18.4s, v27.4s
+	WORD $0x4e3ad673 // fadd v19.4s, v19.4s, v26.4s
+	FMOVQ 160(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd694 // fadd v20.4s, v20.4s, v27.4s
+	WORD $0x4e3ad6b5 // fadd v21.4s, v21.4s, v26.4s
+	FMOVQ 176(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd6d6 // fadd v22.4s, v22.4s, v27.4s
+	WORD $0x4e3ad6f7 // fadd v23.4s, v23.4s, v26.4s
+	FMOVQ 32(R1), F24
+	FMOVQ 48(R1), F25
+	FMOVQ 192(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd400 // fadd v0.4s, v0.4s, v27.4s
+	WORD $0x4e3ad421 // fadd v1.4s, v1.4s, v26.4s
+	FMOVQ 208(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd442 // fadd v2.4s, v2.4s, v27.4s
+	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
+	FMOVQ 224(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
+	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	FMOVQ 240(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	FMOVQ 256(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
+	FMOVQ 272(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd54a // fadd v10.4s, v10.4s, v27.4s
+	WORD $0x4e3ad56b // fadd v11.4s, v11.4s, v26.4s
+	FMOVQ 288(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd58c // fadd v12.4s, v12.4s, v27.4s
+	WORD $0x4e3ad5ad // fadd v13.4s, v13.4s, v26.4s
+	FMOVQ 304(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd5ce // fadd v14.4s, v14.4s, v27.4s
+	WORD $0x4e3ad5ef // fadd v15.4s, v15.4s, v26.4s
+	FMOVQ 320(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd610 // fadd v16.4s, v16.4s, v27.4s
+	WORD $0x4e3ad631 // fadd v17.4s, v17.4s, v26.4s
+	FMOVQ 336(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd652 // fadd v18.4s, v18.4s, v27.4s
+	WORD $0x4e3ad673 // fadd v19.4s, v19.4s, v26.4s
+	FMOVQ 352(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd694 // fadd v20.4s, v20.4s, v27.4s
+	WORD $0x4e3ad6b5 // fadd v21.4s, v21.4s, v26.4s
+	FMOVQ 368(R4), F26
+	WORD $0x6e38df5b // fmul v27.4s, v26.4s, v24.4s
+	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
+	WORD $0x4e3bd6d6 // fadd v22.4s, v22.4s, v27.4s
+	WORD $0x4e3ad6f7 // fadd v23.4s, v23.4s, v26.4s
+	ADD $384, R4
+	ADD $64, R1
+	SUBS $1, R6
+	BNE loop4
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 64(R0)
+	FMOVQ F2, 128(R0)
+	FMOVQ F3, 192(R0)
+	FMOVQ F4, 256(R0)
+	FMOVQ F5, 320(R0)
+	FMOVQ F6, 384(R0)
+	FMOVQ F7, 448(R0)
+	FMOVQ F8, 512(R0)
+	FMOVQ F9, 576(R0)
+	FMOVQ F10, 640(R0)
+	FMOVQ F11, 704(R0)
+	FMOVQ F12, 768(R0)
+	FMOVQ F13, 832(R0)
+	FMOVQ F14, 896(R0)
+	FMOVQ F15, 960(R0)
+	FMOVQ F16, 1024(R0)
+	FMOVQ F17, 1088(R0)
+	FMOVQ F18, 1152(R0)
+	FMOVQ F19, 1216(R0)
+	FMOVQ F20, 1280(R0)
+	FMOVQ F21, 1344(R0)
+	FMOVQ F22, 1408(R0)
+	FMOVQ F23, 1472(R0)
+	ADD $16, R0
+	SUBS $1, R5
+	BNE loop2
+	ADD $1472, R0
+	SUBS $1, R2
+	BNE loop1
+	RET
+
+// func zipPartsNEON(dst []float32, partBytes int, first []float32, second []float32)
+TEXT ·zipPartsNEON(SB), NOSPLIT, $0-80
+	MOVD dst_base+0(FP), R0
+	MOVD first_base+32(FP), R1
+	MOVD second_base+56(FP), R2
+	MOVD partBytes+24(FP), R3
+	MOVD R0, R4
+	MOVD R4, R5
+	ADD R3, R5
+	MOVD R5, R6
+	ADD R3, R6
+	MOVD R6, R7
+	ADD R3, R7
+	MOVD first_len+40(FP), R3
+	LSR $4, R3
+
+loop1:
+	FMOVQ 0(R1), F0
+	FMOVQ F0, 0(R4)
+	FMOVQ 0(R2), F0
+	FMOVQ F0, 16(R4)
+	FMOVQ 16(R1), F0
+	FMOVQ F0, 0(R5)
+	FMOVQ 16(R2), F0
+	FMOVQ F0, 16(R5)
+	FMOVQ 32(R1), F0
+	FMOVQ F0, 0(R6)
+	FMOVQ 32(R2), F0
+	FMOVQ F0, 16(R6)
+	FMOVQ 48(R1), F0
+	FMOVQ F0, 0(R7)
+	FMOVQ 48(R2), F0
+	FMOVQ F0, 16(R7)
+	ADD $64, R1
+	ADD $64, R2
+	ADD $32, R4
+	ADD $32, R5
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R3
+	BNE loop1
+	RET
+
 // func mixRunF32NEON(out []float32, outStride int, weights []float32, weightStride int, panel []float32, rows int, queries int)
 TEXT ·mixRunF32NEON(SB), NOSPLIT, $0-104
 	MOVD out_base+0(FP), R0

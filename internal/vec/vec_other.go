@@ -21,9 +21,8 @@ const (
 	ln2Low       = -0.00021219444005469057
 )
 
-// tileShape returns a tile's rows and the most vectors that it takes, or zeros.
-func tileShape(k cpu.Kernel) (rows, vectors int) {
-	return 0, 0
+func shapeOf(k cpu.Kernel) shape {
+	return shape{}
 }
 
 // dotRowsF32 multiplies rows with x, whose length is a multiple of lanes. For each r below rows
@@ -103,6 +102,49 @@ func addTilesBF16(k cpu.Kernel, sums []float32, w []byte, wApart int, stride int
 //
 //go:noinline
 func foldTiles(k cpu.Kernel, y []float32, yApart int, sums []float32, tileBytes int, tiles int, vectors int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// widenStripF32 copies that many blocks of each of a strip's rows to strip, which is [part][block][row][lane].
+// Its parts are partBytes apart.
+//
+//go:noinline
+func widenStripF32(k cpu.Kernel, strip []float32, partBytes int, w []byte, stride int, blocks int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// widenStripBF16 copies that many blocks of each of a strip's rows to strip, which is [part][block][row][lane].
+// Its parts are partBytes apart.
+//
+//go:noinline
+func widenStripBF16(k cpu.Kernel, strip []float32, partBytes int, w []byte, stride int, blocks int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// addStrip adds the products of a strip of lines*lineBlocks blocks to sums, which is [pair][row][2][lane].
+// x is [pair][part][block][2][lane]. Each pass prefetches farLines cache lines of w, from byte far on.
+//
+//go:noinline
+func addStrip(k cpu.Kernel, sums []float32, strip []float32, lines int, x []float32, pairs int, w []byte, far int, farLines int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+// zipParts copies a pair of vectors to dst, as [part][block][2][lane]. Its parts are partBytes apart.
+//
+//go:noinline
+func zipParts(k cpu.Kernel, dst []float32, partBytes int, first []float32, second []float32) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
