@@ -63,20 +63,52 @@ func BenchmarkMatVec(b *testing.B) {
 	}
 }
 
+var batchSizes = []int{1, 2, 4, 8, 16, 64, 128}
+
+// BenchmarkBatch reads its weights from memory.
 func BenchmarkBatch(b *testing.B) {
 	for _, shape := range shapes2B4T[2:] {
 		rows, cols := shape[0], shape[1]
-		m := copies(rows, cols, 0)[0]
-		for _, k := range cpu.Usable() {
-			for _, vectors := range []int{1, 2, 3, 4, 5, 8, 64} {
-				b.Run(fmt.Sprintf("%dx%d/%v/%d", rows, cols, k, vectors), func(b *testing.B) {
-					e, x, y := testEngine(b, k, 1), randomCodes(seeded(2), vectors*cols), make([]int32, vectors*rows)
-					for b.Loop() {
-						e.Mul(x, Product{m, y})
-					}
-					reportWeights(b, vectors*rows*cols)
-				})
+		b.Run(fmt.Sprintf("%dx%d", rows, cols), func(b *testing.B) {
+			matrices, next := copies(rows, cols, ternaryBytes2B4T), 0
+			eachBatch(b, rows*cols, func(e *Engine, vectors int) func() {
+				x, y := randomCodes(seeded(2), vectors*cols), make([]int32, vectors*rows)
+				return func() { e.Mul(x, Product{matrices[next%len(matrices)], y}); next++ }
+			})
+		})
+	}
+}
+
+// BenchmarkGrouped is BenchmarkBatch for Ternary-Bonsai 1.7B's projections, with F32 scales.
+func BenchmarkGrouped(b *testing.B) {
+	const groupCols = 128
+	for _, shape := range [][2]int{{6144, 2048}, {2048, 6144}} {
+		rows, cols := shape[0], shape[1]
+		b.Run(fmt.Sprintf("%dx%d", rows, cols), func(b *testing.B) {
+			var matrices []*Grouped
+			for _, m := range copies(rows, cols, ternaryBytes2B4T) {
+				scales := slices.Repeat([]byte{0, 0, 0x80, 0x3c}, rows*cols/groupCols+scaleWindowBytes)
+				matrices = append(matrices, newGrouped(m, nil, scaleRows{scales, 4, 4 * cols / groupCols}, groupCols))
 			}
+			next := 0
+			eachBatch(b, rows*cols, func(e *Engine, vectors int) func() {
+				x, y := testkit.Floats(seeded(2), vectors*cols), make([]float32, vectors*rows)
+				return func() { e.MulGrouped(x, GroupedProduct{matrices[next%len(matrices)], y}); next++ }
+			})
+		})
+	}
+}
+
+// eachBatch times what setUp returns, on one worker, for every kernel and batch size.
+func eachBatch(b *testing.B, weights int, setUp func(e *Engine, vectors int) (multiply func())) {
+	for _, k := range cpu.Usable() {
+		for _, vectors := range batchSizes {
+			b.Run(fmt.Sprintf("%v/%d", k, vectors), func(b *testing.B) {
+				for multiply := setUp(testEngine(b, k, 1), vectors); b.Loop(); {
+					multiply()
+				}
+				reportWeights(b, vectors*weights)
+			})
 		}
 	}
 }

@@ -192,6 +192,20 @@ func (s scaleRows) at(row, group int) float32 {
 	return math.Float32frombits(binary.LittleEndian.Uint32(b))
 }
 
+// column sets dst to the scales of one group, for the rows from first on.
+func (s scaleRows) column(dst []float32, first, group int) {
+	data, stride := s.data[first*s.stride+group*s.size:], s.stride
+	if s.size == 2 {
+		for r := range dst {
+			dst[r] = bf16.ToFloat32(binary.LittleEndian.Uint16(data[r*stride : r*stride+2]))
+		}
+		return
+	}
+	for r := range dst {
+		dst[r] = math.Float32frombits(binary.LittleEndian.Uint32(data[r*stride : r*stride+4]))
+	}
+}
+
 // check returns an error for the first scale that is negative or not finite.
 func (s scaleRows) check() error {
 	// Adding one to an exponent of all ones carries into the sign, so a look at

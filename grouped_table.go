@@ -3,7 +3,6 @@ package tritfmt
 // Large batches with scale groups, through tables.
 
 import (
-	"math/bits"
 	"slices"
 
 	"github.com/tritfmt/tritfmt/internal/vec"
@@ -44,45 +43,68 @@ func (k *kernel) prepareForTables(prepared []int8, x []float32, cols int) {
 
 // gatherScales copies the band's scales, so that those of one group are adjacent.
 func (t *tabler) gatherScales(g *Grouped) {
-	groups, height := g.Cols()/g.groupCols, t.fours*tableRows
+	groups, height, s := g.Cols()/g.groupCols, t.fours*tableRows, g.scales
 	t.scales = slices.Grow(t.scales[:0], groups*height)[:groups*height]
 	// A few rows at a time stay in cache while their groups go by.
 	for first := 0; first < t.rows; first += bandRows {
 		for group := range groups {
-			dst := t.scales[group*height+first:][:min(bandRows, t.rows-first)]
-			for r := range dst {
-				dst[r] = g.scales.at(t.first+first+r, group)
-			}
+			s.column(t.scales[group*height+first:][:min(bandRows, t.rows-first)], t.first+first, group)
 		}
 	}
 }
 
-// multiplyGrouped sets the band's part of y, the results of one prepared pass.
-//
-// Holding all of a row's float lanes would take too much cache. It finishes one
-// lane after another instead, in an order that lets it add them up as it goes:
+// A laneTree adds up the float lanes of a band and a pass. Holding all of them
+// would take too much cache, so it finishes one lane after another, in an order
+// that lets it add them as it goes:
 //
 //	((0 + 8) + (4 + 12)) + ((2 + 10) + (6 + 14)) + ...
-func (t *tabler) multiplyGrouped(y []float32, groupCols int, prepared []int8) {
-	const depth = 5 // of that tree
-	k, n, cols, height := t.kernel, t.sumsPerSet(), t.matrix.cols, t.fours*tableRows
-	columns, inputScales := k.splitTableInput(prepared, cols)
-	stack := viewAs[int32](growAligned(&t.sumsBuffer, depth*4*n))
-	clear(stack)
-	set := func(level int) []int32 { return stack[level*n:][:n] }
+type laneTree struct {
+	*tabler
+	groupCols, blocks int
+	columns           []int8
+	inputScales       []float32
+}
 
-	level := 0
-	for i := range uint8(floatLanes) {
-		lane := int(bits.Reverse8(i) >> 4)
-		for block := lane; block*blockCols < cols; block += floatLanes {
-			scaleEntries(k.id, set(level), t.tables, t.build(columns, block), t.fours,
-				t.scales[block*blockCols/groupCols*height:][:height], inputScales[block*k.tableVectors():][:k.tableVectors()])
+// multiplyGrouped sets the band's part of y, the results of one prepared pass.
+func (t *tabler) multiplyGrouped(y []float32, groupCols int, prepared []int8) {
+	const depth = 5 // of the tree
+	tree := laneTree{tabler: t, groupCols: groupCols, blocks: ceilDiv(t.matrix.cols, blockCols)}
+	tree.columns, tree.inputScales = t.kernel.splitTableInput(prepared, t.matrix.cols)
+	sets := viewAs[int32](growAligned(&t.sumsBuffer, depth*4*t.sumsPerSet()))
+	tree.total(sets, 0, 1)
+	t.store(vec.AsInts(y), sets)
+}
+
+// total sets the first set of sums to the total of lane, lane+step and so on. The other sets are scratch.
+func (t *laneTree) total(sets []int32, lane, step int) {
+	if step == floatLanes {
+		for block := lane; block < t.blocks; block += floatLanes {
+			t.addBlock(block, min(1, block-lane), sets, nil)
 		}
-		for done := i + 1; done%2 == 0; done /= 2 {
-			moveSums(k.id, set(level-1), set(level), t.fours)
-			level--
-		}
-		level++
+		return
 	}
-	t.store(vec.AsInts(y), set(0))
+	t.total(sets, lane, 2*step)
+	switch lane, next := lane+step, sets[t.sumsPerSet():]; {
+	case lane >= t.blocks: // nothing but zeros
+	case 2*step == floatLanes && lane+floatLanes < t.blocks:
+		// The last block of a single lane can add it to the total on the way.
+		block := lane
+		for ; block+floatLanes < t.blocks; block += floatLanes {
+			t.addBlock(block, min(1, block-lane), next, nil)
+		}
+		t.addBlock(block, 2, sets, next)
+	default:
+		t.total(next, lane, 2*step)
+		addSums(t.kernel.id, sets, next[:t.sumsPerSet()], t.fours)
+	}
+}
+
+func (t *laneTree) addBlock(block, addends int, dst, src []int32) {
+	k, height := t.kernel, t.fours*tableRows
+	scaleEntries(k.id, &scaleEntriesArgs{
+		dst: dst[:t.sumsPerSet()], src: src, addends: addends,
+		tables: t.tables, offsets: t.build(t.columns, block), fours: t.fours,
+		weightScales: t.scales[block*blockCols/t.groupCols*height:][:height],
+		inputScales:  t.inputScales[block*k.tableVectors():][:k.tableVectors()],
+	})
 }

@@ -227,10 +227,10 @@ func TestKernelGrouped(t *testing.T) {
 
 func TestKernelGroupedTables(t *testing.T) {
 	eachRig(t, func(r *rig) {
-		for i, cols := range []int{1, 33, 255, 257, 530} {
+		for i, cols := range []int{1, 33, 255, 257, 810} {
 			r.compareGrouped(minTableRows+i, cols, 1, BF16, 13+i)
 		}
-		r.compareGrouped(minTableRows+1, 1152, 9, F32, 31)
+		r.compareGrouped(minTableRows+1, 1408, 11, F32, 31)
 		r.compareGrouped(maxTableRows+7, 128, 2, BF16, 18)
 	})
 }

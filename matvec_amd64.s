@@ -7199,6 +7199,7 @@ loop2:
 	VPADDW      Y2, Y6, Y6
 	VMOVUPS     Y5, (DI)
 	VMOVUPS     Y6, 32(DI)
+	PREFETCHT0  64(DI)
 	ADDQ        R9, DI
 	VPUNPCKHBW  Y4, Y9, Y5
 	VPUNPCKHBW  Y4, Y10, Y6
@@ -7208,6 +7209,7 @@ loop2:
 	VPADDW      Y2, Y6, Y6
 	VMOVUPS     Y5, (DI)
 	VMOVUPS     Y6, 32(DI)
+	PREFETCHT0  64(DI)
 	ADDQ        R9, DI
 	DECQ        R8
 	JNZ         loop2
@@ -7546,92 +7548,100 @@ TEXT ·addEntriesAVX2(SB), NOSPLIT, $0-80
 loop1:
 	PREFETCHT0 1024(DX)
 	VMOVUPS    (BX), Y0
-	MOVL       (DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVQ       (DX), DI
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       4(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       8(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       12(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
 	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVQ       8(DX), DI
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
+	VPADDW     (CX)(R8*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
+	VPADDW     (CX)(R8*1), Y0, Y0
+	VPADDW     (CX)(DI*1), Y0, Y0
 	VMOVUPS    Y0, (BX)
 	VMOVUPS    32(BX), Y0
-	MOVL       16(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVQ       16(DX), DI
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       20(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       24(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       28(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
 	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVQ       24(DX), DI
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
+	VPADDW     (CX)(R8*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
+	VPADDW     (CX)(R8*1), Y0, Y0
+	VPADDW     (CX)(DI*1), Y0, Y0
 	VMOVUPS    Y0, 32(BX)
 	VMOVUPS    64(BX), Y0
-	MOVL       32(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVQ       32(DX), DI
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       36(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       40(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       44(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
 	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVQ       40(DX), DI
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
+	VPADDW     (CX)(R8*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
+	VPADDW     (CX)(R8*1), Y0, Y0
+	VPADDW     (CX)(DI*1), Y0, Y0
 	VMOVUPS    Y0, 64(BX)
 	VMOVUPS    96(BX), Y0
-	MOVL       48(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVQ       48(DX), DI
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       52(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       56(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
-	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
-	MOVL       60(DX), R8
-	MOVWLZX    R8, DI
-	SHRL       $0x10, R8
 	VPADDW     (CX)(DI*1), Y0, Y0
+	MOVQ       56(DX), DI
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
 	VPADDW     (CX)(R8*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
+	VPADDW     (CX)(R8*1), Y0, Y0
+	MOVWLZX    DI, R8
+	SHRQ       $0x10, DI
+	VPADDW     (CX)(R8*1), Y0, Y0
+	VPADDW     (CX)(DI*1), Y0, Y0
 	VMOVUPS    Y0, 96(BX)
 	ADDQ       $+64, DX
 	ADDQ       $+128, BX
@@ -7658,26 +7668,28 @@ TEXT ·flushEntriesAVX2(SB), NOSPLIT, $0-104
 loop1:
 	PREFETCHT0 1024(SI)
 	VMOVUPS    (BX), Y2
-	MOVL       (SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVQ       (SI), R8
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       4(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       8(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       12(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
 	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVQ       8(SI), R8
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
+	VPADDW     (DX)(R9*1), Y2, Y2
+	VPADDW     (DX)(R8*1), Y2, Y2
 	VPMADDWD   Y1, Y2, Y3
 	VPSRAD     $0x10, Y2, Y2
 	VPADDD     (CX), Y3, Y3
@@ -7686,26 +7698,28 @@ loop1:
 	VMOVUPS    Y2, 32(CX)
 	VMOVUPS    Y0, (BX)
 	VMOVUPS    32(BX), Y2
-	MOVL       16(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVQ       16(SI), R8
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       20(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       24(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       28(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
 	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVQ       24(SI), R8
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
+	VPADDW     (DX)(R9*1), Y2, Y2
+	VPADDW     (DX)(R8*1), Y2, Y2
 	VPMADDWD   Y1, Y2, Y3
 	VPSRAD     $0x10, Y2, Y2
 	VPADDD     64(CX), Y3, Y3
@@ -7714,26 +7728,28 @@ loop1:
 	VMOVUPS    Y2, 96(CX)
 	VMOVUPS    Y0, 32(BX)
 	VMOVUPS    64(BX), Y2
-	MOVL       32(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVQ       32(SI), R8
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       36(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       40(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       44(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
 	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVQ       40(SI), R8
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
+	VPADDW     (DX)(R9*1), Y2, Y2
+	VPADDW     (DX)(R8*1), Y2, Y2
 	VPMADDWD   Y1, Y2, Y3
 	VPSRAD     $0x10, Y2, Y2
 	VPADDD     128(CX), Y3, Y3
@@ -7742,26 +7758,28 @@ loop1:
 	VMOVUPS    Y2, 160(CX)
 	VMOVUPS    Y0, 64(BX)
 	VMOVUPS    96(BX), Y2
-	MOVL       48(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVQ       48(SI), R8
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       52(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       56(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
-	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
-	MOVL       60(SI), R9
-	MOVWLZX    R9, R8
-	SHRL       $0x10, R9
 	VPADDW     (DX)(R8*1), Y2, Y2
+	MOVQ       56(SI), R8
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
 	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
+	VPADDW     (DX)(R9*1), Y2, Y2
+	MOVWLZX    R8, R9
+	SHRQ       $0x10, R8
+	VPADDW     (DX)(R9*1), Y2, Y2
+	VPADDW     (DX)(R8*1), Y2, Y2
 	VPMADDWD   Y1, Y2, Y3
 	VPSRAD     $0x10, Y2, Y2
 	VPADDD     192(CX), Y3, Y3
@@ -7954,206 +7972,531 @@ loop1:
 	VZEROUPPER
 	RET
 
-// func scaleEntriesAVX2(wide []int32, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32)
+// func scaleEntriesAVX2(dst []int32, src []int32, addends int, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32)
 // Requires: AVX, AVX2, MMX+
-TEXT ·scaleEntriesAVX2(SB), NOSPLIT, $0-128
-	MOVQ         wide_base+0(FP), BX
-	MOVQ         weightScales_base+80(FP), CX
+TEXT ·scaleEntriesAVX2(SB), NOSPLIT, $0-160
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         weightScales_base+112(FP), DX
+	MOVQ         inputScales_base+136(FP), SI
+	MOVQ         tables_base+56(FP), DI
+	MOVQ         offsets_base+80(FP), R8
+	MOVQ         fours+104(FP), R9
 	MOVL         $0x00000001, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	MOVQ         inputScales_base+104(FP), DX
-	VMOVUPS      (DX), Y1
-	VMOVUPS      32(DX), Y2
-	MOVQ         tables_base+24(FP), SI
-	MOVQ         offsets_base+48(FP), DI
-	MOVQ         fours+72(FP), R8
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	MOVQ         addends+48(FP), SI
+	ADDQ         $+0, SI
+	TESTQ        SI, SI
+	JZ           else1
+	MOVQ         addends+48(FP), SI
+	ADDQ         $-1, SI
+	TESTQ        SI, SI
+	JZ           else3
 
-loop1:
-	PREFETCHT0   1024(DI)
-	MOVL         (DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VMOVUPS      (SI)(R9*1), Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         4(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         8(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         12(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	VPMADDWD     Y0, Y3, Y4
-	VPSRAD       $0x10, Y3, Y3
-	VBROADCASTSS (CX), Y6
+	// With addends = 2.
+loop5:
+	PREFETCHT0   1024(R8)
+	MOVQ         (R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         8(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS (DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
 	VCVTDQ2PS    Y4, Y4
-	VMULPS       Y1, Y6, Y5
-	VCVTDQ2PS    Y3, Y3
-	VMULPS       Y2, Y6, Y6
-	VMULPS       Y5, Y4, Y4
-	VMULPS       Y6, Y3, Y3
-	VADDPS       (BX), Y4, Y4
-	VADDPS       32(BX), Y3, Y3
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      Y3, 32(BX)
-	MOVL         16(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VMOVUPS      (SI)(R9*1), Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         20(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         24(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         28(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	VPMADDWD     Y0, Y3, Y4
-	VPSRAD       $0x10, Y3, Y3
-	VBROADCASTSS 4(CX), Y6
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       (CX), Y5, Y5
+	VADDPS       32(CX), Y4, Y4
+	VADDPS       (BX), Y5, Y5
+	VADDPS       32(BX), Y4, Y4
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      Y4, 32(BX)
+	MOVQ         16(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         24(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS 4(DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
 	VCVTDQ2PS    Y4, Y4
-	VMULPS       Y1, Y6, Y5
-	VCVTDQ2PS    Y3, Y3
-	VMULPS       Y2, Y6, Y6
-	VMULPS       Y5, Y4, Y4
-	VMULPS       Y6, Y3, Y3
-	VADDPS       64(BX), Y4, Y4
-	VADDPS       96(BX), Y3, Y3
-	VMOVUPS      Y4, 64(BX)
-	VMOVUPS      Y3, 96(BX)
-	MOVL         32(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VMOVUPS      (SI)(R9*1), Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         36(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         40(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         44(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	VPMADDWD     Y0, Y3, Y4
-	VPSRAD       $0x10, Y3, Y3
-	VBROADCASTSS 8(CX), Y6
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       64(CX), Y5, Y5
+	VADDPS       96(CX), Y4, Y4
+	VADDPS       64(BX), Y5, Y5
+	VADDPS       96(BX), Y4, Y4
+	VMOVUPS      Y5, 64(BX)
+	VMOVUPS      Y4, 96(BX)
+	MOVQ         32(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         40(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS 8(DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
 	VCVTDQ2PS    Y4, Y4
-	VMULPS       Y1, Y6, Y5
-	VCVTDQ2PS    Y3, Y3
-	VMULPS       Y2, Y6, Y6
-	VMULPS       Y5, Y4, Y4
-	VMULPS       Y6, Y3, Y3
-	VADDPS       128(BX), Y4, Y4
-	VADDPS       160(BX), Y3, Y3
-	VMOVUPS      Y4, 128(BX)
-	VMOVUPS      Y3, 160(BX)
-	MOVL         48(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VMOVUPS      (SI)(R9*1), Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         52(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         56(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	MOVL         60(DI), R10
-	MOVWLZX      R10, R9
-	SHRL         $0x10, R10
-	VPADDW       (SI)(R9*1), Y3, Y3
-	VPADDW       (SI)(R10*1), Y3, Y3
-	VPMADDWD     Y0, Y3, Y4
-	VPSRAD       $0x10, Y3, Y3
-	VBROADCASTSS 12(CX), Y6
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       128(CX), Y5, Y5
+	VADDPS       160(CX), Y4, Y4
+	VADDPS       128(BX), Y5, Y5
+	VADDPS       160(BX), Y4, Y4
+	VMOVUPS      Y5, 128(BX)
+	VMOVUPS      Y4, 160(BX)
+	MOVQ         48(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         56(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS 12(DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
 	VCVTDQ2PS    Y4, Y4
-	VMULPS       Y1, Y6, Y5
-	VCVTDQ2PS    Y3, Y3
-	VMULPS       Y2, Y6, Y6
-	VMULPS       Y5, Y4, Y4
-	VMULPS       Y6, Y3, Y3
-	VADDPS       192(BX), Y4, Y4
-	VADDPS       224(BX), Y3, Y3
-	VMOVUPS      Y4, 192(BX)
-	VMOVUPS      Y3, 224(BX)
-	ADDQ         $+64, DI
-	ADDQ         $+16, CX
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       192(CX), Y5, Y5
+	VADDPS       224(CX), Y4, Y4
+	VADDPS       192(BX), Y5, Y5
+	VADDPS       224(BX), Y4, Y4
+	VMOVUPS      Y5, 192(BX)
+	VMOVUPS      Y4, 224(BX)
+	ADDQ         $+64, R8
+	ADDQ         $+16, DX
 	ADDQ         $+256, BX
-	DECQ         R8
-	JNZ          loop1
+	ADDQ         $+256, CX
+	DECQ         R9
+	JNZ          loop5
+	JMP          done4
+
+else3:
+	// With addends = 1.
+loop6:
+	PREFETCHT0   1024(R8)
+	MOVQ         (R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         8(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS (DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       (BX), Y5, Y5
+	VADDPS       32(BX), Y4, Y4
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      Y4, 32(BX)
+	MOVQ         16(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         24(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS 4(DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       64(BX), Y5, Y5
+	VADDPS       96(BX), Y4, Y4
+	VMOVUPS      Y5, 64(BX)
+	VMOVUPS      Y4, 96(BX)
+	MOVQ         32(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         40(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS 8(DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       128(BX), Y5, Y5
+	VADDPS       160(BX), Y4, Y4
+	VMOVUPS      Y5, 128(BX)
+	VMOVUPS      Y4, 160(BX)
+	MOVQ         48(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         56(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS 12(DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       192(BX), Y5, Y5
+	VADDPS       224(BX), Y4, Y4
+	VMOVUPS      Y5, 192(BX)
+	VMOVUPS      Y4, 224(BX)
+	ADDQ         $+64, R8
+	ADDQ         $+16, DX
+	ADDQ         $+256, BX
+	DECQ         R9
+	JNZ          loop6
+
+done4:
+	JMP done2
+
+else1:
+	// With addends = 0.
+loop7:
+	PREFETCHT0   1024(R8)
+	MOVQ         (R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         8(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS (DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       Y3, Y5, Y5
+	VADDPS       Y3, Y4, Y4
+	VMOVUPS      Y5, (BX)
+	VMOVUPS      Y4, 32(BX)
+	MOVQ         16(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         24(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS 4(DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       Y3, Y5, Y5
+	VADDPS       Y3, Y4, Y4
+	VMOVUPS      Y5, 64(BX)
+	VMOVUPS      Y4, 96(BX)
+	MOVQ         32(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         40(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS 8(DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       Y3, Y5, Y5
+	VADDPS       Y3, Y4, Y4
+	VMOVUPS      Y5, 128(BX)
+	VMOVUPS      Y4, 160(BX)
+	MOVQ         48(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VMOVUPS      (DI)(R11*1), Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	MOVQ         56(R8), R10
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	MOVWLZX      R10, R11
+	SHRQ         $0x10, R10
+	VPADDW       (DI)(R11*1), Y4, Y4
+	VPADDW       (DI)(R10*1), Y4, Y4
+	VPMADDWD     Y0, Y4, Y5
+	VPSRAD       $0x10, Y4, Y4
+	VBROADCASTSS 12(DX), Y7
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y7, Y6
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y2, Y7, Y7
+	VMULPS       Y6, Y5, Y5
+	VMULPS       Y7, Y4, Y4
+	VADDPS       Y3, Y5, Y5
+	VADDPS       Y3, Y4, Y4
+	VMOVUPS      Y5, 192(BX)
+	VMOVUPS      Y4, 224(BX)
+	ADDQ         $+64, R8
+	ADDQ         $+16, DX
+	ADDQ         $+256, BX
+	DECQ         R9
+	JNZ          loop7
+
+done2:
 	VZEROUPPER
 	RET
 
-// func moveSumsAVX2(dst []int32, src []int32, fours int)
-// Requires: AVX, AVX2
-TEXT ·moveSumsAVX2(SB), NOSPLIT, $0-56
-	MOVQ         dst_base+0(FP), BX
-	MOVQ         src_base+24(FP), CX
-	MOVQ         fours+48(FP), DX
-	MOVL         $0x00000000, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
+// func addSumsAVX2(dst []int32, src []int32, fours int)
+// Requires: AVX
+TEXT ·addSumsAVX2(SB), NOSPLIT, $0-56
+	MOVQ dst_base+0(FP), BX
+	MOVQ src_base+24(FP), CX
+	MOVQ fours+48(FP), DX
 
 loop1:
-	VMOVUPS (CX), Y1
-	VMOVUPS Y0, (CX)
-	VMOVUPS 32(CX), Y2
-	VMOVUPS Y0, 32(CX)
-	VMOVUPS 64(CX), Y3
-	VMOVUPS Y0, 64(CX)
-	VMOVUPS 96(CX), Y4
-	VMOVUPS Y0, 96(CX)
-	VADDPS  (BX), Y1, Y1
-	VADDPS  32(BX), Y2, Y2
-	VADDPS  64(BX), Y3, Y3
-	VADDPS  96(BX), Y4, Y4
-	VMOVUPS Y1, (BX)
-	VMOVUPS Y2, 32(BX)
-	VMOVUPS Y3, 64(BX)
-	VMOVUPS Y4, 96(BX)
-	VMOVUPS 128(CX), Y1
-	VMOVUPS Y0, 128(CX)
-	VMOVUPS 160(CX), Y2
-	VMOVUPS Y0, 160(CX)
-	VMOVUPS 192(CX), Y3
-	VMOVUPS Y0, 192(CX)
-	VMOVUPS 224(CX), Y4
-	VMOVUPS Y0, 224(CX)
-	VADDPS  128(BX), Y1, Y1
-	VADDPS  160(BX), Y2, Y2
-	VADDPS  192(BX), Y3, Y3
-	VADDPS  224(BX), Y4, Y4
-	VMOVUPS Y1, 128(BX)
-	VMOVUPS Y2, 160(BX)
-	VMOVUPS Y3, 192(BX)
-	VMOVUPS Y4, 224(BX)
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y1
+	VMOVUPS 64(CX), Y2
+	VMOVUPS 96(CX), Y3
+	VMOVUPS 128(CX), Y4
+	VMOVUPS 160(CX), Y5
+	VMOVUPS 192(CX), Y6
+	VMOVUPS 224(CX), Y7
+	VADDPS  (BX), Y0, Y0
+	VADDPS  32(BX), Y1, Y1
+	VADDPS  64(BX), Y2, Y2
+	VADDPS  96(BX), Y3, Y3
+	VADDPS  128(BX), Y4, Y4
+	VADDPS  160(BX), Y5, Y5
+	VADDPS  192(BX), Y6, Y6
+	VADDPS  224(BX), Y7, Y7
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
 	ADDQ    $+256, BX
 	ADDQ    $+256, CX
 	DECQ    DX

@@ -3194,6 +3194,7 @@ loop2:
 	FMOVQ F6, 16(R4)
 	FMOVQ F7, 32(R4)
 	FMOVQ F8, 48(R4)
+	PRFM 64(R4), PLDL1KEEP
 	ADD R6, R4
 	VZIP2 V4.B16, V13.B16, V5.B16
 	VZIP2 V4.B16, V14.B16, V6.B16
@@ -3211,6 +3212,7 @@ loop2:
 	FMOVQ F6, 16(R4)
 	FMOVQ F7, 32(R4)
 	FMOVQ F8, 48(R4)
+	PRFM 64(R4), PLDL1KEEP
 	ADD R6, R4
 	SUBS $1, R5
 	BNE loop2
@@ -3546,118 +3548,126 @@ loop1:
 	FMOVQ 16(R0), F1
 	FMOVQ 32(R0), F2
 	FMOVQ 48(R0), F3
-	MOVWU 0(R2), R8
-	AND $0xffff, R8, R4
-	LSR $16, R8
-	MOVWU 16(R2), R9
-	AND $0xffff, R9, R5
-	LSR $16, R9
-	MOVWU 32(R2), R10
-	AND $0xffff, R10, R6
-	LSR $16, R10
-	MOVWU 48(R2), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
-	WORD $0x3ce46824 // ldr q4, [x1, x4]
-	WORD $0x3ce56825 // ldr q5, [x1, x5]
-	WORD $0x3ce66826 // ldr q6, [x1, x6]
-	WORD $0x3ce76827 // ldr q7, [x1, x7]
-	WORD $0x3ce86828 // ldr q8, [x1, x8]
-	WORD $0x3ce96829 // ldr q9, [x1, x9]
-	WORD $0x3cea682a // ldr q10, [x1, x10]
-	WORD $0x3ceb682b // ldr q11, [x1, x11]
+	MOVD 0(R2), R4
+	MOVD 16(R2), R5
+	MOVD 32(R2), R6
+	MOVD 48(R2), R7
+	AND $0xffff, R4, R8
+	LSR $16, R4
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	WORD $0x3ce86824 // ldr q4, [x1, x8]
+	WORD $0x3ce96825 // ldr q5, [x1, x9]
+	WORD $0x3cea6826 // ldr q6, [x1, x10]
+	WORD $0x3ceb6827 // ldr q7, [x1, x11]
 	VADD V4.H8, V0.H8, V0.H8
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
-	VADD V8.H8, V0.H8, V0.H8
-	VADD V9.H8, V1.H8, V1.H8
-	VADD V10.H8, V2.H8, V2.H8
-	VADD V11.H8, V3.H8, V3.H8
-	MOVWU 4(R2), R8
-	AND $0xffff, R8, R4
-	LSR $16, R8
-	MOVWU 20(R2), R9
-	AND $0xffff, R9, R5
-	LSR $16, R9
-	MOVWU 36(R2), R10
-	AND $0xffff, R10, R6
-	LSR $16, R10
-	MOVWU 52(R2), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
-	WORD $0x3ce46824 // ldr q4, [x1, x4]
-	WORD $0x3ce56825 // ldr q5, [x1, x5]
-	WORD $0x3ce66826 // ldr q6, [x1, x6]
-	WORD $0x3ce76827 // ldr q7, [x1, x7]
-	WORD $0x3ce86828 // ldr q8, [x1, x8]
-	WORD $0x3ce96829 // ldr q9, [x1, x9]
-	WORD $0x3cea682a // ldr q10, [x1, x10]
-	WORD $0x3ceb682b // ldr q11, [x1, x11]
+	AND $0xffff, R4, R8
+	LSR $16, R4
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	WORD $0x3ce86824 // ldr q4, [x1, x8]
+	WORD $0x3ce96825 // ldr q5, [x1, x9]
+	WORD $0x3cea6826 // ldr q6, [x1, x10]
+	WORD $0x3ceb6827 // ldr q7, [x1, x11]
 	VADD V4.H8, V0.H8, V0.H8
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
-	VADD V8.H8, V0.H8, V0.H8
-	VADD V9.H8, V1.H8, V1.H8
-	VADD V10.H8, V2.H8, V2.H8
-	VADD V11.H8, V3.H8, V3.H8
-	MOVWU 8(R2), R8
-	AND $0xffff, R8, R4
-	LSR $16, R8
-	MOVWU 24(R2), R9
-	AND $0xffff, R9, R5
-	LSR $16, R9
-	MOVWU 40(R2), R10
-	AND $0xffff, R10, R6
-	LSR $16, R10
-	MOVWU 56(R2), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
-	WORD $0x3ce46824 // ldr q4, [x1, x4]
-	WORD $0x3ce56825 // ldr q5, [x1, x5]
-	WORD $0x3ce66826 // ldr q6, [x1, x6]
-	WORD $0x3ce76827 // ldr q7, [x1, x7]
-	WORD $0x3ce86828 // ldr q8, [x1, x8]
-	WORD $0x3ce96829 // ldr q9, [x1, x9]
-	WORD $0x3cea682a // ldr q10, [x1, x10]
-	WORD $0x3ceb682b // ldr q11, [x1, x11]
+	AND $0xffff, R4, R8
+	LSR $16, R4
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	WORD $0x3ce86824 // ldr q4, [x1, x8]
+	WORD $0x3ce96825 // ldr q5, [x1, x9]
+	WORD $0x3cea6826 // ldr q6, [x1, x10]
+	WORD $0x3ceb6827 // ldr q7, [x1, x11]
 	VADD V4.H8, V0.H8, V0.H8
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
-	VADD V8.H8, V0.H8, V0.H8
-	VADD V9.H8, V1.H8, V1.H8
-	VADD V10.H8, V2.H8, V2.H8
-	VADD V11.H8, V3.H8, V3.H8
-	MOVWU 12(R2), R8
-	AND $0xffff, R8, R4
-	LSR $16, R8
-	MOVWU 28(R2), R9
-	AND $0xffff, R9, R5
-	LSR $16, R9
-	MOVWU 44(R2), R10
-	AND $0xffff, R10, R6
-	LSR $16, R10
-	MOVWU 60(R2), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
 	WORD $0x3ce46824 // ldr q4, [x1, x4]
 	WORD $0x3ce56825 // ldr q5, [x1, x5]
 	WORD $0x3ce66826 // ldr q6, [x1, x6]
 	WORD $0x3ce76827 // ldr q7, [x1, x7]
-	WORD $0x3ce86828 // ldr q8, [x1, x8]
-	WORD $0x3ce96829 // ldr q9, [x1, x9]
-	WORD $0x3cea682a // ldr q10, [x1, x10]
-	WORD $0x3ceb682b // ldr q11, [x1, x11]
 	VADD V4.H8, V0.H8, V0.H8
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
-	VADD V8.H8, V0.H8, V0.H8
-	VADD V9.H8, V1.H8, V1.H8
-	VADD V10.H8, V2.H8, V2.H8
-	VADD V11.H8, V3.H8, V3.H8
+	MOVD 8(R2), R4
+	MOVD 24(R2), R5
+	MOVD 40(R2), R6
+	MOVD 56(R2), R7
+	AND $0xffff, R4, R8
+	LSR $16, R4
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	WORD $0x3ce86824 // ldr q4, [x1, x8]
+	WORD $0x3ce96825 // ldr q5, [x1, x9]
+	WORD $0x3cea6826 // ldr q6, [x1, x10]
+	WORD $0x3ceb6827 // ldr q7, [x1, x11]
+	VADD V4.H8, V0.H8, V0.H8
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	AND $0xffff, R4, R8
+	LSR $16, R4
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	WORD $0x3ce86824 // ldr q4, [x1, x8]
+	WORD $0x3ce96825 // ldr q5, [x1, x9]
+	WORD $0x3cea6826 // ldr q6, [x1, x10]
+	WORD $0x3ceb6827 // ldr q7, [x1, x11]
+	VADD V4.H8, V0.H8, V0.H8
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	AND $0xffff, R4, R8
+	LSR $16, R4
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	WORD $0x3ce86824 // ldr q4, [x1, x8]
+	WORD $0x3ce96825 // ldr q5, [x1, x9]
+	WORD $0x3cea6826 // ldr q6, [x1, x10]
+	WORD $0x3ceb6827 // ldr q7, [x1, x11]
+	VADD V4.H8, V0.H8, V0.H8
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	WORD $0x3ce46824 // ldr q4, [x1, x4]
+	WORD $0x3ce56825 // ldr q5, [x1, x5]
+	WORD $0x3ce66826 // ldr q6, [x1, x6]
+	WORD $0x3ce76827 // ldr q7, [x1, x7]
+	VADD V4.H8, V0.H8, V0.H8
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
 	FMOVQ F0, 0(R0)
 	FMOVQ F1, 16(R0)
 	FMOVQ F2, 32(R0)
@@ -3684,118 +3694,126 @@ loop1:
 	FMOVQ 16(R0), F2
 	FMOVQ 32(R0), F3
 	FMOVQ 48(R0), F4
-	MOVWU 0(R3), R9
-	AND $0xffff, R9, R5
-	LSR $16, R9
-	MOVWU 16(R3), R10
-	AND $0xffff, R10, R6
-	LSR $16, R10
-	MOVWU 32(R3), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
-	MOVWU 48(R3), R12
-	AND $0xffff, R12, R8
-	LSR $16, R12
-	WORD $0x3ce56845 // ldr q5, [x2, x5]
-	WORD $0x3ce66846 // ldr q6, [x2, x6]
-	WORD $0x3ce76847 // ldr q7, [x2, x7]
-	WORD $0x3ce86848 // ldr q8, [x2, x8]
-	WORD $0x3ce96849 // ldr q9, [x2, x9]
-	WORD $0x3cea684a // ldr q10, [x2, x10]
-	WORD $0x3ceb684b // ldr q11, [x2, x11]
-	WORD $0x3cec684c // ldr q12, [x2, x12]
+	MOVD 0(R3), R5
+	MOVD 16(R3), R6
+	MOVD 32(R3), R7
+	MOVD 48(R3), R8
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	WORD $0x3ce96845 // ldr q5, [x2, x9]
+	WORD $0x3cea6846 // ldr q6, [x2, x10]
+	WORD $0x3ceb6847 // ldr q7, [x2, x11]
+	WORD $0x3cec6848 // ldr q8, [x2, x12]
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
 	VADD V8.H8, V4.H8, V4.H8
-	VADD V9.H8, V1.H8, V1.H8
-	VADD V10.H8, V2.H8, V2.H8
-	VADD V11.H8, V3.H8, V3.H8
-	VADD V12.H8, V4.H8, V4.H8
-	MOVWU 4(R3), R9
-	AND $0xffff, R9, R5
-	LSR $16, R9
-	MOVWU 20(R3), R10
-	AND $0xffff, R10, R6
-	LSR $16, R10
-	MOVWU 36(R3), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
-	MOVWU 52(R3), R12
-	AND $0xffff, R12, R8
-	LSR $16, R12
-	WORD $0x3ce56845 // ldr q5, [x2, x5]
-	WORD $0x3ce66846 // ldr q6, [x2, x6]
-	WORD $0x3ce76847 // ldr q7, [x2, x7]
-	WORD $0x3ce86848 // ldr q8, [x2, x8]
-	WORD $0x3ce96849 // ldr q9, [x2, x9]
-	WORD $0x3cea684a // ldr q10, [x2, x10]
-	WORD $0x3ceb684b // ldr q11, [x2, x11]
-	WORD $0x3cec684c // ldr q12, [x2, x12]
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	WORD $0x3ce96845 // ldr q5, [x2, x9]
+	WORD $0x3cea6846 // ldr q6, [x2, x10]
+	WORD $0x3ceb6847 // ldr q7, [x2, x11]
+	WORD $0x3cec6848 // ldr q8, [x2, x12]
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
 	VADD V8.H8, V4.H8, V4.H8
-	VADD V9.H8, V1.H8, V1.H8
-	VADD V10.H8, V2.H8, V2.H8
-	VADD V11.H8, V3.H8, V3.H8
-	VADD V12.H8, V4.H8, V4.H8
-	MOVWU 8(R3), R9
-	AND $0xffff, R9, R5
-	LSR $16, R9
-	MOVWU 24(R3), R10
-	AND $0xffff, R10, R6
-	LSR $16, R10
-	MOVWU 40(R3), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
-	MOVWU 56(R3), R12
-	AND $0xffff, R12, R8
-	LSR $16, R12
-	WORD $0x3ce56845 // ldr q5, [x2, x5]
-	WORD $0x3ce66846 // ldr q6, [x2, x6]
-	WORD $0x3ce76847 // ldr q7, [x2, x7]
-	WORD $0x3ce86848 // ldr q8, [x2, x8]
-	WORD $0x3ce96849 // ldr q9, [x2, x9]
-	WORD $0x3cea684a // ldr q10, [x2, x10]
-	WORD $0x3ceb684b // ldr q11, [x2, x11]
-	WORD $0x3cec684c // ldr q12, [x2, x12]
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	WORD $0x3ce96845 // ldr q5, [x2, x9]
+	WORD $0x3cea6846 // ldr q6, [x2, x10]
+	WORD $0x3ceb6847 // ldr q7, [x2, x11]
+	WORD $0x3cec6848 // ldr q8, [x2, x12]
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
 	VADD V8.H8, V4.H8, V4.H8
-	VADD V9.H8, V1.H8, V1.H8
-	VADD V10.H8, V2.H8, V2.H8
-	VADD V11.H8, V3.H8, V3.H8
-	VADD V12.H8, V4.H8, V4.H8
-	MOVWU 12(R3), R9
-	AND $0xffff, R9, R5
-	LSR $16, R9
-	MOVWU 28(R3), R10
-	AND $0xffff, R10, R6
-	LSR $16, R10
-	MOVWU 44(R3), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
-	MOVWU 60(R3), R12
-	AND $0xffff, R12, R8
-	LSR $16, R12
 	WORD $0x3ce56845 // ldr q5, [x2, x5]
 	WORD $0x3ce66846 // ldr q6, [x2, x6]
 	WORD $0x3ce76847 // ldr q7, [x2, x7]
 	WORD $0x3ce86848 // ldr q8, [x2, x8]
-	WORD $0x3ce96849 // ldr q9, [x2, x9]
-	WORD $0x3cea684a // ldr q10, [x2, x10]
-	WORD $0x3ceb684b // ldr q11, [x2, x11]
-	WORD $0x3cec684c // ldr q12, [x2, x12]
 	VADD V5.H8, V1.H8, V1.H8
 	VADD V6.H8, V2.H8, V2.H8
 	VADD V7.H8, V3.H8, V3.H8
 	VADD V8.H8, V4.H8, V4.H8
-	VADD V9.H8, V1.H8, V1.H8
-	VADD V10.H8, V2.H8, V2.H8
-	VADD V11.H8, V3.H8, V3.H8
-	VADD V12.H8, V4.H8, V4.H8
+	MOVD 8(R3), R5
+	MOVD 24(R3), R6
+	MOVD 40(R3), R7
+	MOVD 56(R3), R8
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	WORD $0x3ce96845 // ldr q5, [x2, x9]
+	WORD $0x3cea6846 // ldr q6, [x2, x10]
+	WORD $0x3ceb6847 // ldr q7, [x2, x11]
+	WORD $0x3cec6848 // ldr q8, [x2, x12]
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	WORD $0x3ce96845 // ldr q5, [x2, x9]
+	WORD $0x3cea6846 // ldr q6, [x2, x10]
+	WORD $0x3ceb6847 // ldr q7, [x2, x11]
+	WORD $0x3cec6848 // ldr q8, [x2, x12]
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	AND $0xffff, R5, R9
+	LSR $16, R5
+	AND $0xffff, R6, R10
+	LSR $16, R6
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	WORD $0x3ce96845 // ldr q5, [x2, x9]
+	WORD $0x3cea6846 // ldr q6, [x2, x10]
+	WORD $0x3ceb6847 // ldr q7, [x2, x11]
+	WORD $0x3cec6848 // ldr q8, [x2, x12]
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	WORD $0x3ce56845 // ldr q5, [x2, x5]
+	WORD $0x3ce66846 // ldr q6, [x2, x6]
+	WORD $0x3ce76847 // ldr q7, [x2, x7]
+	WORD $0x3ce86848 // ldr q8, [x2, x8]
+	VADD V5.H8, V1.H8, V1.H8
+	VADD V6.H8, V2.H8, V2.H8
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
 	WORD $0x0e612825 // xtn v5.4h, v1.4s
 	WORD $0x0f10a4a5 // sshll v5.4s, v5.4h, #0
 	WORD $0x4f300421 // sshr v1.4s, v1.4s, #16
@@ -4174,130 +4192,146 @@ loop1:
 	BNE loop1
 	RET
 
-// func scaleEntriesNEON(wide []int32, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32)
-TEXT ·scaleEntriesNEON(SB), NOSPLIT, $0-128
-	MOVD wide_base+0(FP), R0
-	MOVD weightScales_base+80(FP), R1
-	MOVD inputScales_base+104(FP), R2
-	FMOVQ 0(R2), F0
-	FMOVQ 16(R2), F1
-	MOVD tables_base+24(FP), R3
-	MOVD offsets_base+48(FP), R4
-	MOVD fours+72(FP), R5
+// func scaleEntriesNEON(dst []int32, src []int32, addends int, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32)
+TEXT ·scaleEntriesNEON(SB), NOSPLIT, $0-160
+	MOVD dst_base+0(FP), R0
+	MOVD src_base+24(FP), R1
+	MOVD weightScales_base+112(FP), R2
+	MOVD inputScales_base+136(FP), R3
+	MOVD tables_base+56(FP), R4
+	MOVD offsets_base+80(FP), R5
+	MOVD fours+104(FP), R6
+	MOVD $0x00000000, R16
+	VDUP R16, V2.S4
+	FMOVQ 0(R3), F0
+	FMOVQ 16(R3), F1
+	MOVD addends+48(FP), R3
+	ADD $0, R3
+	CBZ R3, else1
+	MOVD addends+48(FP), R3
+	ADD $-1, R3
+	CBZ R3, else3
 
-loop1:
-	PRFM 1024(R4), PLDL1KEEP
-	MOVWU 0(R4), R10
-	AND $0xffff, R10, R6
+	// With addends = 2.
+
+loop5:
+	PRFM 1024(R5), PLDL1KEEP
+	MOVD 0(R5), R7
+	MOVD 16(R5), R8
+	MOVD 32(R5), R9
+	MOVD 48(R5), R10
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
 	LSR $16, R10
-	MOVWU 16(R4), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
-	MOVWU 32(R4), R12
-	AND $0xffff, R12, R8
-	LSR $16, R12
-	MOVWU 48(R4), R13
-	AND $0xffff, R13, R9
-	LSR $16, R13
-	WORD $0x3ce66862 // ldr q2, [x3, x6]
-	WORD $0x3ce76863 // ldr q3, [x3, x7]
-	WORD $0x3ce86864 // ldr q4, [x3, x8]
-	WORD $0x3ce96865 // ldr q5, [x3, x9]
-	WORD $0x3cea6866 // ldr q6, [x3, x10]
-	WORD $0x3ceb6867 // ldr q7, [x3, x11]
-	WORD $0x3cec6868 // ldr q8, [x3, x12]
-	WORD $0x3ced6869 // ldr q9, [x3, x13]
-	VADD V6.H8, V2.H8, V2.H8
+	WORD $0x3ceb6883 // ldr q3, [x4, x11]
+	WORD $0x3cec6884 // ldr q4, [x4, x12]
+	WORD $0x3ced6885 // ldr q5, [x4, x13]
+	WORD $0x3cee6886 // ldr q6, [x4, x14]
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
 	VADD V7.H8, V3.H8, V3.H8
 	VADD V8.H8, V4.H8, V4.H8
 	VADD V9.H8, V5.H8, V5.H8
-	MOVWU 4(R4), R10
-	AND $0xffff, R10, R6
+	VADD V10.H8, V6.H8, V6.H8
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
 	LSR $16, R10
-	MOVWU 20(R4), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
-	MOVWU 36(R4), R12
-	AND $0xffff, R12, R8
-	LSR $16, R12
-	MOVWU 52(R4), R13
-	AND $0xffff, R13, R9
-	LSR $16, R13
-	WORD $0x3ce66866 // ldr q6, [x3, x6]
-	WORD $0x3ce76867 // ldr q7, [x3, x7]
-	WORD $0x3ce86868 // ldr q8, [x3, x8]
-	WORD $0x3ce96869 // ldr q9, [x3, x9]
-	WORD $0x3cea686a // ldr q10, [x3, x10]
-	WORD $0x3ceb686b // ldr q11, [x3, x11]
-	WORD $0x3cec686c // ldr q12, [x3, x12]
-	WORD $0x3ced686d // ldr q13, [x3, x13]
-	VADD V6.H8, V2.H8, V2.H8
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
 	VADD V7.H8, V3.H8, V3.H8
 	VADD V8.H8, V4.H8, V4.H8
 	VADD V9.H8, V5.H8, V5.H8
-	VADD V10.H8, V2.H8, V2.H8
-	VADD V11.H8, V3.H8, V3.H8
-	VADD V12.H8, V4.H8, V4.H8
-	VADD V13.H8, V5.H8, V5.H8
-	MOVWU 8(R4), R10
-	AND $0xffff, R10, R6
-	LSR $16, R10
-	MOVWU 24(R4), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
-	MOVWU 40(R4), R12
-	AND $0xffff, R12, R8
-	LSR $16, R12
-	MOVWU 56(R4), R13
-	AND $0xffff, R13, R9
-	LSR $16, R13
-	WORD $0x3ce66866 // ldr q6, [x3, x6]
-	WORD $0x3ce76867 // ldr q7, [x3, x7]
-	WORD $0x3ce86868 // ldr q8, [x3, x8]
-	WORD $0x3ce96869 // ldr q9, [x3, x9]
-	WORD $0x3cea686a // ldr q10, [x3, x10]
-	WORD $0x3ceb686b // ldr q11, [x3, x11]
-	WORD $0x3cec686c // ldr q12, [x3, x12]
-	WORD $0x3ced686d // ldr q13, [x3, x13]
-	VADD V6.H8, V2.H8, V2.H8
+	VADD V10.H8, V6.H8, V6.H8
+	WORD $0x3ce76887 // ldr q7, [x4, x7]
+	WORD $0x3ce86888 // ldr q8, [x4, x8]
+	WORD $0x3ce96889 // ldr q9, [x4, x9]
+	WORD $0x3cea688a // ldr q10, [x4, x10]
 	VADD V7.H8, V3.H8, V3.H8
 	VADD V8.H8, V4.H8, V4.H8
 	VADD V9.H8, V5.H8, V5.H8
-	VADD V10.H8, V2.H8, V2.H8
-	VADD V11.H8, V3.H8, V3.H8
-	VADD V12.H8, V4.H8, V4.H8
-	VADD V13.H8, V5.H8, V5.H8
-	MOVWU 12(R4), R10
-	AND $0xffff, R10, R6
+	VADD V10.H8, V6.H8, V6.H8
+	MOVD 8(R5), R7
+	MOVD 24(R5), R8
+	MOVD 40(R5), R9
+	MOVD 56(R5), R10
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
 	LSR $16, R10
-	MOVWU 28(R4), R11
-	AND $0xffff, R11, R7
-	LSR $16, R11
-	MOVWU 44(R4), R12
-	AND $0xffff, R12, R8
-	LSR $16, R12
-	MOVWU 60(R4), R13
-	AND $0xffff, R13, R9
-	LSR $16, R13
-	WORD $0x3ce66866 // ldr q6, [x3, x6]
-	WORD $0x3ce76867 // ldr q7, [x3, x7]
-	WORD $0x3ce86868 // ldr q8, [x3, x8]
-	WORD $0x3ce96869 // ldr q9, [x3, x9]
-	WORD $0x3cea686a // ldr q10, [x3, x10]
-	WORD $0x3ceb686b // ldr q11, [x3, x11]
-	WORD $0x3cec686c // ldr q12, [x3, x12]
-	WORD $0x3ced686d // ldr q13, [x3, x13]
-	VADD V6.H8, V2.H8, V2.H8
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
 	VADD V7.H8, V3.H8, V3.H8
 	VADD V8.H8, V4.H8, V4.H8
 	VADD V9.H8, V5.H8, V5.H8
-	VADD V10.H8, V2.H8, V2.H8
-	VADD V11.H8, V3.H8, V3.H8
-	VADD V12.H8, V4.H8, V4.H8
-	VADD V13.H8, V5.H8, V5.H8
-	WORD $0x0e612846 // xtn v6.4h, v2.4s
-	WORD $0x0f10a4c6 // sshll v6.4s, v6.4h, #0
-	WORD $0x4f300442 // sshr v2.4s, v2.4s, #16
+	VADD V10.H8, V6.H8, V6.H8
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	WORD $0x3ce76887 // ldr q7, [x4, x7]
+	WORD $0x3ce86888 // ldr q8, [x4, x8]
+	WORD $0x3ce96889 // ldr q9, [x4, x9]
+	WORD $0x3cea688a // ldr q10, [x4, x10]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
 	WORD $0x0e612867 // xtn v7.4h, v3.4s
 	WORD $0x0f10a4e7 // sshll v7.4s, v7.4h, #0
 	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
@@ -4307,117 +4341,515 @@ loop1:
 	WORD $0x0e6128a9 // xtn v9.4h, v5.4s
 	WORD $0x0f10a529 // sshll v9.4s, v9.4h, #0
 	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
-	VLD1R (R1), [V11.S4]
-	FMOVS 4(R1), F13
-	VDUP V13.S[0], V13.S4
-	FMOVS 8(R1), F15
-	VDUP V15.S[0], V15.S4
-	FMOVS 12(R1), F17
-	VDUP V17.S[0], V17.S4
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x6e20dd6a // fmul v10.4s, v11.4s, v0.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
+	WORD $0x0e6128ca // xtn v10.4h, v6.4s
+	WORD $0x0f10a54a // sshll v10.4s, v10.4h, #0
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	VLD1R (R2), [V12.S4]
+	FMOVS 4(R2), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS 8(R2), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 12(R2), F18
+	VDUP V18.S[0], V18.S4
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x6e20ddac // fmul v12.4s, v13.4s, v0.4s
+	WORD $0x6e20dd8b // fmul v11.4s, v12.4s, v0.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x6e20ddee // fmul v14.4s, v15.4s, v0.4s
+	WORD $0x6e20ddcd // fmul v13.4s, v14.4s, v0.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x6e21ddef // fmul v15.4s, v15.4s, v1.4s
+	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x6e20de30 // fmul v16.4s, v17.4s, v0.4s
+	WORD $0x6e20de0f // fmul v15.4s, v16.4s, v0.4s
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
-	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
-	WORD $0x6e2ddc63 // fmul v3.4s, v3.4s, v13.4s
-	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
-	WORD $0x6e2fdc84 // fmul v4.4s, v4.4s, v15.4s
-	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
-	FMOVQ 0(R0), F10
-	FMOVQ 16(R0), F11
-	FMOVQ 32(R0), F12
-	FMOVQ 48(R0), F13
-	FMOVQ 64(R0), F14
-	FMOVQ 80(R0), F15
-	FMOVQ 96(R0), F16
-	FMOVQ 112(R0), F17
-	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
-	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
-	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
-	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
-	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
-	FMOVQ F6, 0(R0)
-	FMOVQ F2, 16(R0)
-	FMOVQ F7, 32(R0)
-	FMOVQ F3, 48(R0)
-	FMOVQ F8, 64(R0)
-	FMOVQ F4, 80(R0)
-	FMOVQ F9, 96(R0)
-	FMOVQ F5, 112(R0)
-	ADD $64, R4
-	ADD $16, R1
+	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e20de51 // fmul v17.4s, v18.4s, v0.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
+	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
+	WORD $0x6e2edc84 // fmul v4.4s, v4.4s, v14.4s
+	WORD $0x6e2fdd29 // fmul v9.4s, v9.4s, v15.4s
+	WORD $0x6e30dca5 // fmul v5.4s, v5.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
+	FMOVQ 0(R1), F11
+	FMOVQ 16(R1), F12
+	FMOVQ 32(R1), F13
+	FMOVQ 48(R1), F14
+	FMOVQ 64(R1), F15
+	FMOVQ 80(R1), F16
+	FMOVQ 96(R1), F17
+	FMOVQ 112(R1), F18
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
+	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
+	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
+	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
+	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
+	WORD $0x4e31d54a // fadd v10.4s, v10.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
+	FMOVQ 64(R0), F15
+	FMOVQ 80(R0), F16
+	FMOVQ 96(R0), F17
+	FMOVQ 112(R0), F18
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
+	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
+	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
+	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
+	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
+	WORD $0x4e31d54a // fadd v10.4s, v10.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVQ F7, 0(R0)
+	FMOVQ F3, 16(R0)
+	FMOVQ F8, 32(R0)
+	FMOVQ F4, 48(R0)
+	FMOVQ F9, 64(R0)
+	FMOVQ F5, 80(R0)
+	FMOVQ F10, 96(R0)
+	FMOVQ F6, 112(R0)
+	ADD $64, R5
+	ADD $16, R2
 	ADD $128, R0
-	SUBS $1, R5
-	BNE loop1
+	ADD $128, R1
+	SUBS $1, R6
+	BNE loop5
+	B done4
+
+else3:
+
+	// With addends = 1.
+
+loop6:
+	PRFM 1024(R5), PLDL1KEEP
+	MOVD 0(R5), R7
+	MOVD 16(R5), R8
+	MOVD 32(R5), R9
+	MOVD 48(R5), R10
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6883 // ldr q3, [x4, x11]
+	WORD $0x3cec6884 // ldr q4, [x4, x12]
+	WORD $0x3ced6885 // ldr q5, [x4, x13]
+	WORD $0x3cee6886 // ldr q6, [x4, x14]
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	WORD $0x3ce76887 // ldr q7, [x4, x7]
+	WORD $0x3ce86888 // ldr q8, [x4, x8]
+	WORD $0x3ce96889 // ldr q9, [x4, x9]
+	WORD $0x3cea688a // ldr q10, [x4, x10]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	MOVD 8(R5), R7
+	MOVD 24(R5), R8
+	MOVD 40(R5), R9
+	MOVD 56(R5), R10
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	WORD $0x3ce76887 // ldr q7, [x4, x7]
+	WORD $0x3ce86888 // ldr q8, [x4, x8]
+	WORD $0x3ce96889 // ldr q9, [x4, x9]
+	WORD $0x3cea688a // ldr q10, [x4, x10]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	WORD $0x0e612867 // xtn v7.4h, v3.4s
+	WORD $0x0f10a4e7 // sshll v7.4s, v7.4h, #0
+	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
+	WORD $0x0e612888 // xtn v8.4h, v4.4s
+	WORD $0x0f10a508 // sshll v8.4s, v8.4h, #0
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x0e6128a9 // xtn v9.4h, v5.4s
+	WORD $0x0f10a529 // sshll v9.4s, v9.4h, #0
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128ca // xtn v10.4h, v6.4s
+	WORD $0x0f10a54a // sshll v10.4s, v10.4h, #0
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	VLD1R (R2), [V12.S4]
+	FMOVS 4(R2), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS 8(R2), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 12(R2), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e20dd8b // fmul v11.4s, v12.4s, v0.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e20ddcd // fmul v13.4s, v14.4s, v0.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e20de0f // fmul v15.4s, v16.4s, v0.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e20de51 // fmul v17.4s, v18.4s, v0.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
+	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
+	WORD $0x6e2edc84 // fmul v4.4s, v4.4s, v14.4s
+	WORD $0x6e2fdd29 // fmul v9.4s, v9.4s, v15.4s
+	WORD $0x6e30dca5 // fmul v5.4s, v5.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
+	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
+	FMOVQ 64(R0), F15
+	FMOVQ 80(R0), F16
+	FMOVQ 96(R0), F17
+	FMOVQ 112(R0), F18
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
+	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
+	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
+	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
+	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
+	WORD $0x4e31d54a // fadd v10.4s, v10.4s, v17.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVQ F7, 0(R0)
+	FMOVQ F3, 16(R0)
+	FMOVQ F8, 32(R0)
+	FMOVQ F4, 48(R0)
+	FMOVQ F9, 64(R0)
+	FMOVQ F5, 80(R0)
+	FMOVQ F10, 96(R0)
+	FMOVQ F6, 112(R0)
+	ADD $64, R5
+	ADD $16, R2
+	ADD $128, R0
+	SUBS $1, R6
+	BNE loop6
+
+done4:
+	B done2
+
+else1:
+
+	// With addends = 0.
+
+loop7:
+	PRFM 1024(R5), PLDL1KEEP
+	MOVD 0(R5), R7
+	MOVD 16(R5), R8
+	MOVD 32(R5), R9
+	MOVD 48(R5), R10
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6883 // ldr q3, [x4, x11]
+	WORD $0x3cec6884 // ldr q4, [x4, x12]
+	WORD $0x3ced6885 // ldr q5, [x4, x13]
+	WORD $0x3cee6886 // ldr q6, [x4, x14]
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	WORD $0x3ce76887 // ldr q7, [x4, x7]
+	WORD $0x3ce86888 // ldr q8, [x4, x8]
+	WORD $0x3ce96889 // ldr q9, [x4, x9]
+	WORD $0x3cea688a // ldr q10, [x4, x10]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	MOVD 8(R5), R7
+	MOVD 24(R5), R8
+	MOVD 40(R5), R9
+	MOVD 56(R5), R10
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	AND $0xffff, R7, R11
+	LSR $16, R7
+	AND $0xffff, R8, R12
+	LSR $16, R8
+	AND $0xffff, R9, R13
+	LSR $16, R9
+	AND $0xffff, R10, R14
+	LSR $16, R10
+	WORD $0x3ceb6887 // ldr q7, [x4, x11]
+	WORD $0x3cec6888 // ldr q8, [x4, x12]
+	WORD $0x3ced6889 // ldr q9, [x4, x13]
+	WORD $0x3cee688a // ldr q10, [x4, x14]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	WORD $0x3ce76887 // ldr q7, [x4, x7]
+	WORD $0x3ce86888 // ldr q8, [x4, x8]
+	WORD $0x3ce96889 // ldr q9, [x4, x9]
+	WORD $0x3cea688a // ldr q10, [x4, x10]
+	VADD V7.H8, V3.H8, V3.H8
+	VADD V8.H8, V4.H8, V4.H8
+	VADD V9.H8, V5.H8, V5.H8
+	VADD V10.H8, V6.H8, V6.H8
+	WORD $0x0e612867 // xtn v7.4h, v3.4s
+	WORD $0x0f10a4e7 // sshll v7.4s, v7.4h, #0
+	WORD $0x4f300463 // sshr v3.4s, v3.4s, #16
+	WORD $0x0e612888 // xtn v8.4h, v4.4s
+	WORD $0x0f10a508 // sshll v8.4s, v8.4h, #0
+	WORD $0x4f300484 // sshr v4.4s, v4.4s, #16
+	WORD $0x0e6128a9 // xtn v9.4h, v5.4s
+	WORD $0x0f10a529 // sshll v9.4s, v9.4h, #0
+	WORD $0x4f3004a5 // sshr v5.4s, v5.4s, #16
+	WORD $0x0e6128ca // xtn v10.4h, v6.4s
+	WORD $0x0f10a54a // sshll v10.4s, v10.4h, #0
+	WORD $0x4f3004c6 // sshr v6.4s, v6.4s, #16
+	VLD1R (R2), [V12.S4]
+	FMOVS 4(R2), F14
+	VDUP V14.S[0], V14.S4
+	FMOVS 8(R2), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 12(R2), F18
+	VDUP V18.S[0], V18.S4
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e20dd8b // fmul v11.4s, v12.4s, v0.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e20ddcd // fmul v13.4s, v14.4s, v0.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e20de0f // fmul v15.4s, v16.4s, v0.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e20de51 // fmul v17.4s, v18.4s, v0.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
+	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
+	WORD $0x6e2edc84 // fmul v4.4s, v4.4s, v14.4s
+	WORD $0x6e2fdd29 // fmul v9.4s, v9.4s, v15.4s
+	WORD $0x6e30dca5 // fmul v5.4s, v5.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
+	WORD $0x4e22d4e7 // fadd v7.4s, v7.4s, v2.4s
+	WORD $0x4e22d463 // fadd v3.4s, v3.4s, v2.4s
+	WORD $0x4e22d508 // fadd v8.4s, v8.4s, v2.4s
+	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
+	WORD $0x4e22d529 // fadd v9.4s, v9.4s, v2.4s
+	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
+	WORD $0x4e22d54a // fadd v10.4s, v10.4s, v2.4s
+	WORD $0x4e22d4c6 // fadd v6.4s, v6.4s, v2.4s
+	FMOVQ F7, 0(R0)
+	FMOVQ F3, 16(R0)
+	FMOVQ F8, 32(R0)
+	FMOVQ F4, 48(R0)
+	FMOVQ F9, 64(R0)
+	FMOVQ F5, 80(R0)
+	FMOVQ F10, 96(R0)
+	FMOVQ F6, 112(R0)
+	ADD $64, R5
+	ADD $16, R2
+	ADD $128, R0
+	SUBS $1, R6
+	BNE loop7
+
+done2:
 	RET
 
-// func moveSumsNEON(dst []int32, src []int32, fours int)
-TEXT ·moveSumsNEON(SB), NOSPLIT, $0-56
+// func addSumsNEON(dst []int32, src []int32, fours int)
+TEXT ·addSumsNEON(SB), NOSPLIT, $0-56
 	MOVD dst_base+0(FP), R0
 	MOVD src_base+24(FP), R1
 	MOVD fours+48(FP), R2
-	MOVD $0x00000000, R16
-	VDUP R16, V0.S4
 
 loop1:
-	FMOVQ 0(R1), F1
-	FMOVQ F0, 0(R1)
-	FMOVQ 16(R1), F2
-	FMOVQ F0, 16(R1)
-	FMOVQ 32(R1), F3
-	FMOVQ F0, 32(R1)
-	FMOVQ 48(R1), F4
-	FMOVQ F0, 48(R1)
-	FMOVQ 0(R0), F5
-	FMOVQ 16(R0), F6
-	FMOVQ 32(R0), F7
-	FMOVQ 48(R0), F8
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	FMOVQ F1, 0(R0)
-	FMOVQ F2, 16(R0)
-	FMOVQ F3, 32(R0)
-	FMOVQ F4, 48(R0)
-	FMOVQ 64(R1), F1
-	FMOVQ F0, 64(R1)
-	FMOVQ 80(R1), F2
-	FMOVQ F0, 80(R1)
-	FMOVQ 96(R1), F3
-	FMOVQ F0, 96(R1)
-	FMOVQ 112(R1), F4
-	FMOVQ F0, 112(R1)
-	FMOVQ 64(R0), F5
-	FMOVQ 80(R0), F6
-	FMOVQ 96(R0), F7
-	FMOVQ 112(R0), F8
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	FMOVQ F1, 64(R0)
-	FMOVQ F2, 80(R0)
-	FMOVQ F3, 96(R0)
-	FMOVQ F4, 112(R0)
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 64(R1), F4
+	FMOVQ 80(R1), F5
+	FMOVQ 96(R1), F6
+	FMOVQ 112(R1), F7
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 32(R0), F10
+	FMOVQ 48(R0), F11
+	FMOVQ 64(R0), F12
+	FMOVQ 80(R0), F13
+	FMOVQ 96(R0), F14
+	FMOVQ 112(R0), F15
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	FMOVQ F4, 64(R0)
+	FMOVQ F5, 80(R0)
+	FMOVQ F6, 96(R0)
+	FMOVQ F7, 112(R0)
 	ADD $128, R0
 	ADD $128, R1
 	SUBS $1, R2

@@ -178,21 +178,33 @@ func quantizeBlocks(k cpu.Kernel, codes []int8, scales []float32, x []float32, f
 	}
 }
 
+type scaleEntriesArgs struct {
+	dst          []int32
+	src          []int32
+	addends      int
+	tables       []int8
+	offsets      []int8
+	fours        int
+	weightScales []float32
+	inputScales  []float32
+}
+
 // scaleEntries is addEntries with scale groups. It multiplies the sum of each row's entries
-// by the row's and the vectors' scales, and adds that to wide sums of float32.
+// by the row's and the vectors' scales, and sets wide sums of float32 in dst to that
+// term if addends is 0, to term + dst if it is 1, and to term + src + dst if it is 2.
 //
 //go:noinline
-func scaleEntries(k cpu.Kernel, wide []int32, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32) {
+func scaleEntries(k cpu.Kernel, a *scaleEntriesArgs) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
-// moveSums adds the wide float32 sums of tableRows*fours rows to dst, and clears them.
+// addSums adds the wide float32 sums of tableRows*fours rows in src to those in dst.
 //
 //go:noinline
-func moveSums(k cpu.Kernel, dst []int32, src []int32, fours int) {
+func addSums(k cpu.Kernel, dst []int32, src []int32, fours int) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())

@@ -12,13 +12,13 @@ import (
 const (
 	// A band's rows share the cost of building its tables, which is that of looking up
 	// about 60 rows. Beyond maxTableRows, its sums outgrow the second-level cache.
-	minTableRows, maxTableRows = 128, 1024
+	minTableRows, maxTableRows = 128, 1536
 
 	// rowOffsetsBytes is the size of one row's offsets into one block's tables.
 	rowOffsetsBytes = 2 * tablesPerBlock
 
 	// maxOffsetsBytes bounds the offsets that a worker keeps for its band.
-	maxOffsetsBytes = 4 << 20
+	maxOffsetsBytes = 5 << 20
 
 	// tableRoundVectors is the most vectors in a round. Their input need fit no cache.
 	tableRoundVectors = 128

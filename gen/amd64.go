@@ -89,11 +89,11 @@ func (m *amd64) prefetch(a mem)               { m.avo.PREFETCHT0(m.mem(a)) }
 func (m *amd64) addFromArg(dst gpr, name string) { m.avo.ADDQ(address(m.avo.Param(name)), m.gpr(dst)) }
 func (m *amd64) load32(dst gpr, src mem)         { m.avo.MOVL(m.mem(src), m.gpr(dst).As32()) }
 
-// loadPair16 spends an instruction to save a load, which is scarcer where it is used.
-func (m *amd64) loadPair16(first, second gpr, src mem) {
-	m.load32(second, src)
-	m.avo.MOVWLZX(m.gpr(second).As16(), m.gpr(first).As32())
-	m.avo.SHRL(operand.U8(16), m.gpr(second).As32())
+func (m *amd64) load64(dst gpr, src mem) { m.avo.MOVQ(m.mem(src), m.gpr(dst)) }
+
+func (m *amd64) take16(dst, src gpr) {
+	m.avo.MOVWLZX(m.gpr(src).As16(), m.gpr(dst).As32())
+	m.avo.SHRQ(operand.U8(16), m.gpr(src))
 }
 
 func (m *amd64) divide(dst gpr, powerOfTwo int) {

@@ -91,10 +91,11 @@ func (m *arm64) addFromArg(dst gpr, name string) {
 
 func (m *arm64) load32(dst gpr, src mem) { m.emit("MOVWU %s, R%d", m.mem(src), dst) }
 
-func (m *arm64) loadPair16(first, second gpr, src mem) {
-	m.load32(second, src)
-	m.emit("AND $0xffff, R%d, R%d", second, first)
-	m.emit("LSR $16, R%d", second)
+func (m *arm64) load64(dst gpr, src mem) { m.emit("MOVD %s, R%d", m.mem(src), dst) }
+
+func (m *arm64) take16(dst, src gpr) {
+	m.emit("AND $0xffff, R%d, R%d", src, dst)
+	m.emit("LSR $16, R%d", src)
 }
 
 func (m *arm64) divide(dst gpr, powerOfTwo int) {

@@ -13,42 +13,73 @@ import (
 	"strings"
 )
 
-// estimate prints the vector instructions in each kernel's two inner loops, and
-// the cycles that llvm-mca predicts for them, both per 256 multiply-adds.
-// It is the means of tuning for a processor that is not at hand.
+// A hotLoop is the inner loop that a kind of product spends its time in.
+type hotLoop struct {
+	routine  routine
+	index    int // among the routine's inner loops; cases emits the highest value first
+	products int // multiply-adds in an iteration
+}
+
+// hotLoops returns a loop for each column of the table.
+func hotLoops(k kernel) []hotLoop {
+	named := func(name string, index, products int) hotLoop {
+		all := ternaryRoutines()
+		return hotLoop{all[slices.IndexFunc(all, func(r routine) bool { return r.name == name })], index, products}
+	}
+	pass, lookUps := k.passRows*k.chunkCols(), tableRows*blockCols*k.tableVectors()
+	many, manyGrouped := named("addEntries", 0, lookUps), named("scaleEntries", 1, lookUps)
+	if k.tileRows > 0 {
+		many = named("dotTile", 0, tileUnroll*k.stepBytes()*k.tileVectors)
+		manyGrouped = named("dotGroupedPass", 0, pass*k.groupedVectors())
+	}
+	return []hotLoop{
+		named("dotRows", 0, streams*k.chunkCols()), named("dotPass", k.passVectors()-4, 4*pass), many,
+		named("dotGroupedRows", 0, streams*k.chunkCols()), manyGrouped,
+	}
+}
+
+// estimate prints the cycles that llvm-mca predicts for each kernel's inner loops,
+// and the instructions in them, both per 256 multiply-adds. It is the means of
+// tuning for a processor that is not at hand.
 func estimate(out io.Writer, root string) error {
 	dir, err := os.MkdirTemp("", "estimate")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	fmt.Fprintln(out, "| Kernel | Instructions | Batched | Processor model | Cycles | Batched |\n|---|---|---|---|---|---|")
-	for _, k := range allKernels() {
-		binary := filepath.Join(dir, k.arch)
-		build := exec.Command("go", "build", "-C", root, "-o", binary, "./cmd/tritc")
-		build.Env = append(os.Environ(), "GOOS=linux", "GOARCH="+k.arch)
+	fmt.Fprintln(out, "| Kernel | Processor model | One vector | Four | Many | One, scale groups | Many, scale groups |\n|---|---|---|---|---|---|---|")
+	for _, arch := range []string{"amd64", "arm64"} {
+		binary := filepath.Join(dir, arch)
+		build := exec.Command("go", "test", "-C", root, "-c", "-o", binary, ".")
+		build.Env = append(os.Environ(), "GOOS=linux", "GOARCH="+arch)
 		if _, err := output(build); err != nil {
 			return err
 		}
-		products := [2]int{1, 1}
-		var loops [2][]string
-		var counts [2]float64
-		for i, routine := range []string{"dotRows", "dotTile"} {
-			if loops[i], err = innerLoop(binary, routine+k.id); err != nil {
+		for _, k := range kernelsOf(arch) {
+			if err := estimateKernel(out, binary, k); err != nil {
 				return err
 			}
-			counts[i] = float64(vectorInstructions(loops[i])*256) / float64(products[i])
 		}
-		for _, model := range k.models {
-			var cycles [2]float64
-			for i, loop := range loops {
-				if cycles[i], err = predictCycles(loop, k.arch, model); err != nil {
-					return err
-				}
-				cycles[i] *= 256 / float64(products[i])
+	}
+	return nil
+}
+
+func estimateKernel(out io.Writer, binary string, k kernel) error {
+	for _, model := range k.models {
+		fmt.Fprintf(out, "| `%s` | %s |", strings.ToLower(k.id), model)
+		for _, hot := range hotLoops(k) {
+			loop, err := innerLoop(binary, hot.routine.name+hot.routine.suffix(k), hot.index)
+			if err != nil {
+				return err
 			}
-			fmt.Fprintf(out, "| `%s` | %.0f | %.0f | %s | %.1f | %.1f |\n", strings.ToLower(k.id), counts[0], counts[1], model, cycles[0], cycles[1])
+			cycles, err := predictCycles(loop, k.arch, model)
+			if err != nil {
+				return err
+			}
+			share := 256 / float64(hot.products)
+			fmt.Fprintf(out, " %.1f (%.0f) |", share*cycles, share*float64(len(loop)))
 		}
+		fmt.Fprintln(out)
 	}
 	return nil
 }
@@ -63,8 +94,8 @@ func output(cmd *exec.Cmd) (string, error) {
 	return string(text), nil
 }
 
-// innerLoop returns the instructions that the routine's first backward branch repeats.
-func innerLoop(binary, routine string) ([]string, error) {
+// innerLoop returns the instructions of one of the routine's loops that have none inside them.
+func innerLoop(binary, routine string, index int) ([]string, error) {
 	listing, err := output(exec.Command("llvm-objdump-19", "-d", "--no-show-raw-insn", "--disassemble-symbols=github.com/tritfmt/tritfmt."+routine+".abi0", binary))
 	if err != nil {
 		return nil, err
@@ -73,26 +104,19 @@ func innerLoop(binary, routine string) ([]string, error) {
 	var addresses, instructions []string
 	for _, line := range regexp.MustCompile(`(?m)^ *([0-9a-f]+):\s+(.*)`).FindAllStringSubmatch(listing, -1) {
 		if target := branch.FindStringSubmatch(line[2]); target != nil && slices.Contains(addresses, target[1]) {
-			return instructions[slices.Index(addresses, target[1]):], nil
+			if index--; index < 0 {
+				return instructions[slices.Index(addresses, target[1]):], nil
+			}
+			addresses, instructions = nil, nil // so that no enclosing loop is found
+			continue
 		}
 		addresses, instructions = append(addresses, line[1]), append(instructions, line[2])
 	}
-	return nil, fmt.Errorf("%s has no loop", routine)
-}
-
-// vectorInstructions leaves out plain loads and stores.
-func vectorInstructions(loop []string) (n int) {
-	arithmetic := regexp.MustCompile(`\bvp\w+\s|\sv\d+\.`)
-	for _, instruction := range loop {
-		if arithmetic.MatchString(instruction) {
-			n++
-		}
-	}
-	return n
+	return nil, fmt.Errorf("%s has too few loops", routine)
 }
 
 func predictCycles(loop []string, arch, model string) (float64, error) {
-	const iterations = 200
+	const iterations = 100
 	triple := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[arch]
 	mca := exec.Command("llvm-mca-19", "-mtriple="+triple, "-mcpu="+model, fmt.Sprint("-iterations=", iterations))
 	mca.Stdin = strings.NewReader(strings.Join(loop, "\n"))

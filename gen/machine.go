@@ -89,8 +89,9 @@ type scalarUnit interface {
 	divide(dst gpr, powerOfTwo int)
 	addFromArg(dst gpr, name string)
 	load32(dst gpr, src mem) // unsigned
-	// loadPair16 loads two adjacent uint16s.
-	loadPair16(first, second gpr, src mem)
+	load64(dst gpr, src mem)
+	// take16 moves the lowest 16 bits of src to dst, and shifts the others down.
+	take16(dst, src gpr)
 	prefetch(mem)
 	// loop runs body count times, at least once, and uses up count.
 	loop(count gpr, body func())

@@ -77,14 +77,17 @@ func tableRoutines() []routine {
 		body: quantizeBlocks,
 	}, {
 		name: "scaleEntries",
-		doc:  "is addEntries with scale groups. It multiplies the sum of each row's entries\nby the row's and the vectors' scales, and adds that to wide sums of float32.",
-		sig:  signature{params: "wide []int32, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32"},
-		body: scaleEntries,
+		doc: "is addEntries with scale groups. It multiplies the sum of each row's entries\n" +
+			"by the row's and the vectors' scales, and sets wide sums of float32 in dst to that\n" +
+			"term if addends is 0, to term + dst if it is 1, and to term + src + dst if it is 2.",
+		sig:      signature{params: "dst []int32, src []int32, addends int, tables []int8, offsets []int8, fours int, weightScales []float32, inputScales []float32"},
+		asStruct: true,
+		body:     scaleEntries,
 	}, {
-		name: "moveSums",
-		doc:  "adds the wide float32 sums of tableRows*fours rows to dst, and clears them.",
+		name: "addSums",
+		doc:  "adds the wide float32 sums of tableRows*fours rows in src to those in dst.",
 		sig:  signature{params: "dst []int32, src []int32, fours int"},
-		body: moveSums,
+		body: addSums,
 	}, {
 		name:  "storeSums",
 		doc:   "copies the first four wide sums of tableRows*fours rows to four vectors'\nresults, yStride bytes apart.",
@@ -155,6 +158,7 @@ func indexRows(m machine, k kernel) {
 				each(func(i int) { m.shift(left32, low[i], low[i], bits.TrailingZeros(uint(k.width))) })
 				each(func(i int) { m.op(add16, low[i], low[i], tableStarts) })
 				each(func(i int) { m.store(out.at(i*k.width), low[i]) })
+				m.prefetch(out.at(cacheLine))
 				m.add(out, step)
 			}
 		})
@@ -230,59 +234,74 @@ func buildTables(m machine, k kernel) {
 	})
 }
 
-// eachEntrySum looks up the entries of the routine's rows, and calls finish with
-// the sums of a few rows at a time, from the given one of tableRows on. If narrow
-// is not nil, the sums begin as what it points to. after ends each tableRows rows.
-func eachEntrySum(m machine, k kernel, narrow *gpr, finish func(first int, sums []vreg), after func()) {
-	const offsetsAhead = 1024
-	tables, offsets, fours := arg(m, "tables"), arg(m, "offsets"), arg(m, "fours")
-	// An in-order core takes all the rows together, so that no instruction waits for the one before.
+// An entryReader looks up the entries of the routine's rows.
+type entryReader struct {
+	m                      machine
+	k                      kernel
+	tables, offsets, fours gpr
+	// For each of the rows that are read together: four offsets, and the one in use.
+	// Loads are scarcer here than arithmetic, so the offsets are not loaded singly.
+	packed, offset []gpr
+}
+
+func newEntryReader(m machine, k kernel) entryReader {
 	together := 1
 	if k.inOrder {
 		together = tableRows
 	}
-	indices := newGPRs(m, 2*together)
-	sumEntries := func(first int) []vreg {
-		sums, temps := newVecs(m, together), newVecs(m, 2*together)
-		defer m.release(temps...)
-		for r := 0; r < together && narrow != nil; r++ {
-			m.load(sums[r], narrow.at((first+r)*k.width))
-		}
-		for table := 0; table < tablesPerBlock; table += 2 {
-			var entries []indexed
-			for r := range sums {
-				m.loadPair16(indices[r], indices[together+r], offsets.at((first+r)*rowOffsetsBytes+2*table))
-			}
-			for _, index := range indices {
-				entries = append(entries, indexed{tables, index})
-			}
-			if table == 0 && narrow == nil {
-				for r, sum := range sums {
-					m.copyVec(sum, entries[r])
-				}
-				entries = entries[together:]
-			}
-			for some := range slices.Chunk(operands(m, k, entries, temps), together) {
-				opEach(m, add16, sums, sums, some)
-			}
-		}
-		return sums
+	return entryReader{m, k, arg(m, "tables"), arg(m, "offsets"), arg(m, "fours"), newGPRs(m, together), newGPRs(m, together)}
+}
+
+// sum returns the sums of the entries of some rows, from the given one of tableRows on.
+// If narrow is not nil, they include what it points to.
+func (e entryReader) sum(first int, narrow *gpr) []vreg {
+	m, k := e.m, e.k
+	sums, temps := newVecs(m, len(e.packed)), newVecs(m, len(e.packed))
+	defer m.release(temps...)
+	for r := 0; r < len(sums) && narrow != nil; r++ {
+		m.load(sums[r], narrow.at((first+r)*k.width))
 	}
-	m.loop(fours, func() {
-		m.prefetch(offsets.at(offsetsAhead))
-		for first := 0; first < tableRows; first += together {
-			sums := sumEntries(first)
-			finish(first, sums)
-			m.release(sums...)
+	for table := range tablesPerBlock {
+		for r := 0; r < len(sums) && table%4 == 0; r++ {
+			m.load64(e.packed[r], e.offsets.at((first+r)*rowOffsetsBytes+2*table))
 		}
-		m.addImm(offsets, tableRows*rowOffsetsBytes)
+		var entries []indexed
+		for r, offset := range e.packed { // which is the last offset, once three have been taken
+			if table%4 < 3 {
+				offset = e.offset[r]
+				m.take16(offset, e.packed[r])
+			}
+			entries = append(entries, indexed{e.tables, offset})
+		}
+		if table > 0 || narrow != nil {
+			opEach(m, add16, sums, sums, operands(m, k, entries, temps))
+			continue
+		}
+		for r, sum := range sums {
+			m.copyVec(sum, entries[r])
+		}
+	}
+	return sums
+}
+
+// eachSum calls finish with the sums of all the rows, a few at a time, and after once for each tableRows.
+func (e entryReader) eachSum(narrow *gpr, finish func(first int, sums []vreg), after func()) {
+	const offsetsAhead = 1024
+	e.m.loop(e.fours, func() {
+		e.m.prefetch(e.offsets.at(offsetsAhead))
+		for first := 0; first < tableRows; first += len(e.packed) {
+			sums := e.sum(first, narrow)
+			finish(first, sums)
+			e.m.release(sums...)
+		}
+		e.m.addImm(e.offsets, tableRows*rowOffsetsBytes)
 		after()
 	})
 }
 
 func addEntries(m machine, k kernel) {
 	narrow := arg(m, "narrow")
-	eachEntrySum(m, k, &narrow, func(first int, sums []vreg) {
+	newEntryReader(m, k).eachSum(&narrow, func(first int, sums []vreg) {
 		for r, sum := range sums {
 			m.store(narrow.at((first+r)*k.width), sum)
 		}
@@ -312,21 +331,25 @@ func wideAt(k kernel, wide gpr, row, n int) (halves []mem) {
 	return halves
 }
 
-// addToWide adds the halves to those in memory.
-func addToWide(m machine, k kernel, add binaryOp, halves []vreg, wide []mem) {
+// addWide adds to the halves those of the wide sums, from the given row on.
+func addWide(m machine, k kernel, add binaryOp, halves []vreg, wide gpr, row int) {
 	temps := newVecs(m, len(halves))
 	defer m.release(temps...)
-	opEach(m, add, halves, halves, operands(m, k, wide, temps))
-	for i, half := range halves {
-		m.store(wide[i], half)
+	opEach(m, add, halves, halves, operands(m, k, wideAt(k, wide, row, len(halves)), temps))
+}
+
+func storeWide(m machine, k kernel, halves []vreg, wide gpr, row int) {
+	for i, at := range wideAt(k, wide, row, len(halves)) {
+		m.store(at, halves[i])
 	}
 }
 
 func flushEntries(m machine, k kernel) {
 	narrow, wide, zero, widen := arg(m, "narrow"), arg(m, "wide"), constant(m, 0), widener(m)
-	eachEntrySum(m, k, &narrow, func(first int, sums []vreg) {
+	newEntryReader(m, k).eachSum(&narrow, func(first int, sums []vreg) {
 		halves, evens := widen(sums)
-		addToWide(m, k, add32, halves, wideAt(k, wide, first, len(halves)))
+		addWide(m, k, add32, halves, wide, first)
+		storeWide(m, k, halves, wide, first)
 		m.release(evens...)
 		for r := range sums {
 			m.store(narrow.at((first+r)*k.width), zero)
@@ -338,14 +361,14 @@ func flushEntries(m machine, k kernel) {
 }
 
 func scaleEntries(m machine, k kernel) {
-	wide, weightScales, widen := arg(m, "wide"), arg(m, "weightScales"), widener(m)
-	inputScales, at := newVecs(m, 2), arg(m, "inputScales")
-	m.load(inputScales[0], at.at(0))
-	m.load(inputScales[1], at.at(k.width))
-	eachEntrySum(m, k, nil, func(first int, sums []vreg) {
-		halves, evens := widen(sums)
+	dst, src, weightScales, temp := arg(m, "dst"), arg(m, "src"), arg(m, "weightScales"), arg(m, "inputScales")
+	reader, widen, inputScales, zero := newEntryReader(m, k), widener(m), newVecs(m, 2), constant(m, 0)
+	m.load(inputScales[0], temp.at(0))
+	m.load(inputScales[1], temp.at(k.width))
+	scale := func(halves []vreg, first int) {
 		scales := newVecs(m, len(halves))
-		for r := range sums {
+		defer m.release(scales...)
+		for r := range len(halves) / 2 {
 			m.fillFrom(scales[2*r+1], weightScales.at(4*(first+r)))
 		}
 		for i, half := range halves {
@@ -353,26 +376,37 @@ func scaleEntries(m machine, k kernel) {
 			m.op(mulF32, scales[i], scales[i|1], inputScales[i%2])
 		}
 		opEach(m, mulF32, halves, halves, scales)
-		m.release(scales...)
-		addToWide(m, k, addF32, halves, wideAt(k, wide, first, len(halves)))
-		m.release(evens...)
-	}, func() {
-		m.addImm(weightScales, 4*tableRows)
-		m.addImm(wide, tableRows*2*k.width)
+	}
+	cases(m, temp, "addends", 0, 2, func(addends int) {
+		reader.eachSum(nil, func(first int, sums []vreg) {
+			halves, evens := widen(sums)
+			scale(halves, first)
+			switch addends {
+			case 0: // adding to zero turns -0 into 0
+				opEach(m, addF32, halves, halves, slices.Repeat([]vreg{zero}, len(halves)))
+			case 2:
+				addWide(m, k, addF32, halves, src, first)
+				fallthrough
+			case 1:
+				addWide(m, k, addF32, halves, dst, first)
+			}
+			storeWide(m, k, halves, dst, first)
+			m.release(evens...)
+		}, func() {
+			m.addImm(weightScales, 4*tableRows)
+			advance(m, tableRows*2*k.width, []gpr{dst, src}[:max(1, addends)]...)
+		})
 	})
 }
 
-func moveSums(m machine, k kernel) {
-	dst, src, fours := arg(m, "dst"), arg(m, "src"), arg(m, "fours")
-	zero, halves := constant(m, 0), newVecs(m, tableRows)
+func addSums(m machine, k kernel) {
+	dst, src, fours, halves := arg(m, "dst"), arg(m, "src"), arg(m, "fours"), newVecs(m, 2*tableRows)
 	m.loop(fours, func() {
-		for row := 0; row < tableRows; row += len(halves) / 2 {
-			for i, from := range wideAt(k, src, row, len(halves)) {
-				m.load(halves[i], from)
-				m.store(from, zero)
-			}
-			addToWide(m, k, addF32, halves, wideAt(k, dst, row, len(halves)))
+		for i, at := range wideAt(k, src, 0, len(halves)) {
+			m.load(halves[i], at)
 		}
+		addWide(m, k, addF32, halves, dst, 0)
+		storeWide(m, k, halves, dst, 0)
 		advance(m, tableRows*2*k.width, dst, src)
 	})
 }

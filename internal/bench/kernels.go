@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/pool"
+	"github.com/tritfmt/tritfmt/internal/vec"
 )
 
 // A KernelReport is the speed of every usable kernel on one file's matrices.
@@ -32,10 +34,34 @@ type KernelSpeed struct {
 
 // A kernelRun is a file's matrices, and buffers large enough for a batch of any of them.
 type kernelRun struct {
-	names    []string
-	matrices []*tritfmt.Matrix
-	x        []int8
-	y, want  []int32
+	matrices []matrix
+	codes    []int8
+	x, y     []float32 // exact sums are kept in y as their bits
+}
+
+// A matrix is a ternary tensor, together with its scales if it has scale groups.
+type matrix struct {
+	*tritfmt.Matrix
+	name    string
+	grouped *tritfmt.Grouped // nil for a single scale
+	bytes   int
+}
+
+// openMatrix returns the matrix that the named ternary tensor belongs to.
+func openMatrix(f *tritfmt.File, tensor string) (matrix, error) {
+	name, isPair := strings.CutSuffix(tensor, ".trits")
+	if _, err := f.Dense(name + ".scales"); !isPair || errors.Is(err, tritfmt.ErrNoTensor) {
+		m, err := f.Matrix(tensor)
+		if err != nil {
+			return matrix{}, err
+		}
+		return matrix{m, tensor, nil, len(m.Bytes())}, nil
+	}
+	g, err := f.Grouped(name)
+	if err != nil {
+		return matrix{}, err
+	}
+	return matrix{g.Trits(), name, g, len(g.Trits().Bytes()) + len(g.Scales().Bytes())}, nil
 }
 
 // Kernels verifies f, checks each kernel against the generic one on every matrix,
@@ -80,47 +106,54 @@ func newKernelRun(f *tritfmt.File, report *KernelReport) (*kernelRun, error) {
 		if t.Type != tritfmt.Trit || t.Size == 0 {
 			continue
 		}
-		m, err := f.Matrix(t.Name)
+		m, err := openMatrix(f, t.Name)
 		if err != nil {
 			return nil, err
 		}
-		run.names, run.matrices = append(run.names, t.Name), append(run.matrices, m)
+		run.matrices = append(run.matrices, m)
 		rows, cols = max(rows, m.Rows()), max(cols, m.Cols())
-		report.Bytes += t.Size
+		report.Bytes += int64(m.bytes)
 	}
 	if report.Matrices = len(run.matrices); report.Matrices == 0 {
 		return nil, errors.New("there is no ternary matrix to time")
 	}
 	const wantBatch, maxElements = 64, 8 << 20
 	report.Batch = max(1, min(wantBatch, maxElements/max(rows, cols)))
-	run.x, run.y = make([]int8, report.Batch*cols), make([]int32, report.Batch*rows)
+	run.codes, run.x, run.y = make([]int8, report.Batch*cols), make([]float32, report.Batch*cols), make([]float32, report.Batch*rows)
 	rng := rand.NewPCG(1, 2)
-	for i := range run.x {
-		run.x[i] = int8(rng.Uint64())
+	for i := range run.codes {
+		run.codes[i] = int8(rng.Uint64())
+		run.x[i] = float32(int16(rng.Uint64()))
 	}
 	return run, nil
 }
 
-func (r *kernelRun) multiply(e *tritfmt.Engine, m *tritfmt.Matrix, vectors int) []int32 {
+// multiply returns the bits of the first vector's product.
+func (r *kernelRun) multiply(e *tritfmt.Engine, m matrix, vectors int) []int32 {
 	y := r.y[:vectors*m.Rows()]
-	e.Mul(r.x[:vectors*m.Cols()], tritfmt.Product{W: m, Y: y})
-	return y[:m.Rows()]
+	if m.grouped != nil {
+		e.MulGrouped(r.x[:vectors*m.Cols()], tritfmt.GroupedProduct{W: m.grouped, Y: y})
+	} else {
+		e.Mul(r.codes[:vectors*m.Cols()], tritfmt.Product{W: m.Matrix, Y: vec.AsInts(y)})
+	}
+	return vec.AsInts(y[:m.Rows()])
 }
 
-// check compares the first vector's product, alone and as part of a batch.
+// check compares the first vector's product, alone and as part of a small and a large batch.
 func (r *kernelRun) check(ctx context.Context, engines [][2]*tritfmt.Engine, batch int) error {
-	const enoughToTile = 6
+	const small, large = 3, 16
+	var want []int32
 	generic := len(engines) - 1
-	for i, m := range r.matrices {
+	for _, m := range r.matrices {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		r.want = append(r.want[:0], r.multiply(engines[generic][1], m, 1)...)
+		want = append(want[:0], r.multiply(engines[generic][1], m, 1)...)
 		for k, pair := range engines[:generic] {
-			for _, vectors := range []int{1, min(batch, enoughToTile)} {
+			for _, vectors := range []int{1, min(batch, small), min(batch, large)} {
 				clear(r.y[:m.Rows()])
-				if !slices.Equal(r.multiply(pair[1], m, vectors), r.want) {
-					return fmt.Errorf("tensor %q: kernel %s disagrees with generic", r.names[i], tritfmt.Kernels()[k])
+				if !slices.Equal(r.multiply(pair[1], m, vectors), want) {
+					return fmt.Errorf("tensor %q: kernel %s disagrees with generic", m.name, tritfmt.Kernels()[k])
 				}
 			}
 		}
@@ -135,7 +168,7 @@ func (r *kernelRun) time(ctx context.Context, e *tritfmt.Engine, vectors int, du
 		m := r.matrices[i]
 		r.multiply(e, m, vectors)
 		weights += float64(vectors) * float64(m.Rows()) * float64(m.Cols())
-		bytes += float64(len(m.Bytes()))
+		bytes += float64(m.bytes)
 		if elapsed := time.Since(start); elapsed > duration || ctx.Err() != nil {
 			return Rate(weights, elapsed), Rate(bytes, elapsed)
 		}
