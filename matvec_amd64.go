@@ -14,7 +14,7 @@ func geometryOf(k cpu.Kernel) geometry {
 	}
 	if k == cpu.AVXVNNI {
 		return geometry{
-			width: 32, passRows: 1, passVectors: 5, groupedVectors: 8,
+			width: 32, passRows: 1, passVectors: 4, groupedVectors: 8,
 			tileRows: 4, tileChunks: 24, tileVectors: 3,
 		}
 	}

@@ -112,8 +112,6 @@ TEXT ·dotRowsNEON(SB), NOSPLIT, $0-120
 	VDUP R16, V1.S4
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
-	MOVD $0x0c0c0c0c, R16
-	VDUP R16, V3.S4
 
 loop1:
 	MOVD wApart+56(FP), R5
@@ -125,10 +123,10 @@ loop1:
 	MOVD R8, R9
 	ADD R5, R9
 	MOVD x_base+80(FP), R3
+	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
 	MOVD chunks+112(FP), R4
 
 loop2:
@@ -136,174 +134,178 @@ loop2:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	PRFM 2048(R9), PLDL1KEEP
-	FMOVQ 0(R6), F8
-	FMOVQ 16(R6), F14
-	FMOVQ 0(R7), F9
-	FMOVQ 16(R7), F15
+	FMOVQ 0(R6), F7
+	FMOVQ 16(R6), F13
+	FMOVQ 0(R7), F8
+	FMOVQ 16(R7), F14
+	VZIP1 V13.D2, V7.D2, V9.D2
+	VZIP2 V13.D2, V7.D2, V11.D2
 	VZIP1 V14.D2, V8.D2, V10.D2
 	VZIP2 V14.D2, V8.D2, V12.D2
-	VZIP1 V15.D2, V9.D2, V11.D2
-	VZIP2 V15.D2, V9.D2, V13.D2
+	VAND V0.B16, V9.B16, V7.B16
+	WORD $0x4e6b1c0d // bic v13.16b, v0.16b, v11.16b
+	VAND V1.B16, V9.B16, V9.B16
+	WORD $0x4e6b1c2b // bic v11.16b, v1.16b, v11.16b
 	VAND V0.B16, V10.B16, V8.B16
 	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
 	VAND V1.B16, V10.B16, V10.B16
 	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
-	VAND V0.B16, V11.B16, V9.B16
-	WORD $0x4e6d1c0f // bic v15.16b, v0.16b, v13.16b
-	VAND V1.B16, V11.B16, V11.B16
-	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
+	VADD V13.B16, V7.B16, V7.B16
+	WORD $0x6e2b0529 // uhadd v9.16b, v9.16b, v11.16b
 	VADD V14.B16, V8.B16, V8.B16
 	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
-	VADD V15.B16, V9.B16, V9.B16
-	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
-	FMOVQ 0(R8), F12
-	FMOVQ 16(R8), F18
-	FMOVQ 0(R9), F13
-	FMOVQ 16(R9), F19
+	FMOVQ 0(R8), F11
+	FMOVQ 16(R8), F17
+	FMOVQ 0(R9), F12
+	FMOVQ 16(R9), F18
+	VZIP1 V17.D2, V11.D2, V13.D2
+	VZIP2 V17.D2, V11.D2, V15.D2
 	VZIP1 V18.D2, V12.D2, V14.D2
 	VZIP2 V18.D2, V12.D2, V16.D2
-	VZIP1 V19.D2, V13.D2, V15.D2
-	VZIP2 V19.D2, V13.D2, V17.D2
+	VAND V0.B16, V13.B16, V11.B16
+	WORD $0x4e6f1c11 // bic v17.16b, v0.16b, v15.16b
+	VAND V1.B16, V13.B16, V13.B16
+	WORD $0x4e6f1c2f // bic v15.16b, v1.16b, v15.16b
 	VAND V0.B16, V14.B16, V12.B16
 	WORD $0x4e701c12 // bic v18.16b, v0.16b, v16.16b
 	VAND V1.B16, V14.B16, V14.B16
 	WORD $0x4e701c30 // bic v16.16b, v1.16b, v16.16b
-	VAND V0.B16, V15.B16, V13.B16
-	WORD $0x4e711c13 // bic v19.16b, v0.16b, v17.16b
-	VAND V1.B16, V15.B16, V15.B16
-	WORD $0x4e711c31 // bic v17.16b, v1.16b, v17.16b
+	VADD V17.B16, V11.B16, V11.B16
+	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
 	VADD V18.B16, V12.B16, V12.B16
 	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
-	VADD V19.B16, V13.B16, V13.B16
-	WORD $0x6e3105ef // uhadd v15.16b, v15.16b, v17.16b
-	FMOVQ 0(R3), F24
+	FMOVQ 0(R3), F23
+	VAND V2.B16, V7.B16, V25.B16
 	VAND V2.B16, V8.B16, V26.B16
-	VAND V2.B16, V9.B16, V27.B16
-	VAND V2.B16, V12.B16, V28.B16
-	VAND V2.B16, V13.B16, V29.B16
-	FMOVQ 16(R3), F25
-	WORD $0x0e38c350 // smull v16.8h, v26.8b, v24.8b
-	WORD $0x4e388350 // smlal2 v16.8h, v26.16b, v24.16b
-	WORD $0x0e38c372 // smull v18.8h, v27.8b, v24.8b
-	WORD $0x4e388372 // smlal2 v18.8h, v27.16b, v24.16b
-	WORD $0x0e38c394 // smull v20.8h, v28.8b, v24.8b
-	WORD $0x4e388394 // smlal2 v20.8h, v28.16b, v24.16b
-	WORD $0x0e38c3b6 // smull v22.8h, v29.8b, v24.8b
-	WORD $0x4e3883b6 // smlal2 v22.8h, v29.16b, v24.16b
-	VAND V2.B16, V10.B16, V26.B16
 	VAND V2.B16, V11.B16, V27.B16
-	VAND V2.B16, V14.B16, V28.B16
-	VAND V2.B16, V15.B16, V29.B16
-	FMOVQ 32(R3), F24
-	WORD $0x0e398350 // smlal v16.8h, v26.8b, v25.8b
-	WORD $0x4e398350 // smlal2 v16.8h, v26.16b, v25.16b
-	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
-	WORD $0x4e398372 // smlal2 v18.8h, v27.16b, v25.16b
-	WORD $0x0e398394 // smlal v20.8h, v28.8b, v25.8b
-	WORD $0x4e398394 // smlal2 v20.8h, v28.16b, v25.16b
-	WORD $0x0e3983b6 // smlal v22.8h, v29.8b, v25.8b
-	WORD $0x4e3983b6 // smlal2 v22.8h, v29.16b, v25.16b
-	VAND V3.B16, V8.B16, V26.B16
-	VAND V3.B16, V9.B16, V27.B16
-	VAND V3.B16, V12.B16, V28.B16
-	VAND V3.B16, V13.B16, V29.B16
-	VUSHR $4, V8.B16, V8.B16
-	VUSHR $4, V9.B16, V9.B16
-	VUSHR $4, V12.B16, V12.B16
-	VUSHR $4, V13.B16, V13.B16
-	FMOVQ 48(R3), F25
-	WORD $0x0e38c351 // smull v17.8h, v26.8b, v24.8b
-	WORD $0x4e388351 // smlal2 v17.8h, v26.16b, v24.16b
-	WORD $0x0e38c373 // smull v19.8h, v27.8b, v24.8b
-	WORD $0x4e388373 // smlal2 v19.8h, v27.16b, v24.16b
-	WORD $0x0e38c395 // smull v21.8h, v28.8b, v24.8b
-	WORD $0x4e388395 // smlal2 v21.8h, v28.16b, v24.16b
-	WORD $0x0e38c3b7 // smull v23.8h, v29.8b, v24.8b
-	WORD $0x4e3883b7 // smlal2 v23.8h, v29.16b, v24.16b
-	VAND V3.B16, V10.B16, V26.B16
-	VAND V3.B16, V11.B16, V27.B16
-	VAND V3.B16, V14.B16, V28.B16
-	VAND V3.B16, V15.B16, V29.B16
-	VUSHR $4, V10.B16, V10.B16
-	VUSHR $4, V11.B16, V11.B16
-	VUSHR $4, V14.B16, V14.B16
-	VUSHR $4, V15.B16, V15.B16
-	FMOVQ 64(R3), F24
-	WORD $0x0e398351 // smlal v17.8h, v26.8b, v25.8b
-	WORD $0x4e398351 // smlal2 v17.8h, v26.16b, v25.16b
-	WORD $0x0e398373 // smlal v19.8h, v27.8b, v25.8b
-	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
-	WORD $0x0e398395 // smlal v21.8h, v28.8b, v25.8b
-	WORD $0x4e398395 // smlal2 v21.8h, v28.16b, v25.16b
-	WORD $0x0e3983b7 // smlal v23.8h, v29.8b, v25.8b
-	WORD $0x4e3983b7 // smlal2 v23.8h, v29.16b, v25.16b
-	VAND V2.B16, V8.B16, V26.B16
-	VAND V2.B16, V9.B16, V27.B16
 	VAND V2.B16, V12.B16, V28.B16
-	VAND V2.B16, V13.B16, V29.B16
-	FMOVQ 80(R3), F25
-	WORD $0x0e388350 // smlal v16.8h, v26.8b, v24.8b
-	WORD $0x4e388350 // smlal2 v16.8h, v26.16b, v24.16b
-	WORD $0x0e388372 // smlal v18.8h, v27.8b, v24.8b
-	WORD $0x4e388372 // smlal2 v18.8h, v27.16b, v24.16b
-	WORD $0x0e388394 // smlal v20.8h, v28.8b, v24.8b
-	WORD $0x4e388394 // smlal2 v20.8h, v28.16b, v24.16b
-	WORD $0x0e3883b6 // smlal v22.8h, v29.8b, v24.8b
-	WORD $0x4e3883b6 // smlal2 v22.8h, v29.16b, v24.16b
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 16(R3), F24
+	WORD $0x0e37c32f // smull v15.8h, v25.8b, v23.8b
+	WORD $0x4e37c330 // smull2 v16.8h, v25.16b, v23.16b
+	WORD $0x0e37c351 // smull v17.8h, v26.8b, v23.8b
+	WORD $0x4e37c352 // smull2 v18.8h, v26.16b, v23.16b
+	WORD $0x0e37c373 // smull v19.8h, v27.8b, v23.8b
+	WORD $0x4e37c374 // smull2 v20.8h, v27.16b, v23.16b
+	WORD $0x0e37c395 // smull v21.8h, v28.8b, v23.8b
+	WORD $0x4e37c396 // smull2 v22.8h, v28.16b, v23.16b
+	VAND V2.B16, V9.B16, V25.B16
 	VAND V2.B16, V10.B16, V26.B16
-	VAND V2.B16, V11.B16, V27.B16
+	VAND V2.B16, V13.B16, V27.B16
 	VAND V2.B16, V14.B16, V28.B16
-	VAND V2.B16, V15.B16, V29.B16
-	FMOVQ 96(R3), F24
-	WORD $0x0e398350 // smlal v16.8h, v26.8b, v25.8b
-	WORD $0x4e398350 // smlal2 v16.8h, v26.16b, v25.16b
-	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
-	WORD $0x4e398372 // smlal2 v18.8h, v27.16b, v25.16b
-	WORD $0x0e398394 // smlal v20.8h, v28.8b, v25.8b
-	WORD $0x4e398394 // smlal2 v20.8h, v28.16b, v25.16b
-	WORD $0x0e3983b6 // smlal v22.8h, v29.8b, v25.8b
-	WORD $0x4e3983b6 // smlal2 v22.8h, v29.16b, v25.16b
-	VAND V3.B16, V8.B16, V26.B16
-	VAND V3.B16, V9.B16, V27.B16
-	VAND V3.B16, V12.B16, V28.B16
-	VAND V3.B16, V13.B16, V29.B16
-	FMOVQ 112(R3), F25
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 32(R3), F23
+	WORD $0x0e38832f // smlal v15.8h, v25.8b, v24.8b
+	WORD $0x4e388330 // smlal2 v16.8h, v25.16b, v24.16b
 	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
-	WORD $0x4e388351 // smlal2 v17.8h, v26.16b, v24.16b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
 	WORD $0x0e388373 // smlal v19.8h, v27.8b, v24.8b
-	WORD $0x4e388373 // smlal2 v19.8h, v27.16b, v24.16b
+	WORD $0x4e388374 // smlal2 v20.8h, v27.16b, v24.16b
 	WORD $0x0e388395 // smlal v21.8h, v28.8b, v24.8b
-	WORD $0x4e388395 // smlal2 v21.8h, v28.16b, v24.16b
-	WORD $0x0e3883b7 // smlal v23.8h, v29.8b, v24.8b
-	WORD $0x4e3883b7 // smlal2 v23.8h, v29.16b, v24.16b
-	VAND V3.B16, V10.B16, V26.B16
-	VAND V3.B16, V11.B16, V27.B16
-	VAND V3.B16, V14.B16, V28.B16
-	VAND V3.B16, V15.B16, V29.B16
-	WORD $0x0e398351 // smlal v17.8h, v26.8b, v25.8b
-	WORD $0x4e398351 // smlal2 v17.8h, v26.16b, v25.16b
-	WORD $0x0e398373 // smlal v19.8h, v27.8b, v25.8b
-	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
-	WORD $0x0e398395 // smlal v21.8h, v28.8b, v25.8b
-	WORD $0x4e398395 // smlal2 v21.8h, v28.16b, v25.16b
-	WORD $0x0e3983b7 // smlal v23.8h, v29.8b, v25.8b
-	WORD $0x4e3983b7 // smlal2 v23.8h, v29.16b, v25.16b
-	WORD $0x4f1e0631 // sshr v17.8h, v17.8h, #2
-	VADD V17.H8, V16.H8, V16.H8
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	VADD V16.S4, V4.S4, V4.S4
-	WORD $0x4f1e0673 // sshr v19.8h, v19.8h, #2
-	VADD V19.H8, V18.H8, V18.H8
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	VADD V18.S4, V5.S4, V5.S4
-	WORD $0x4f1e06b5 // sshr v21.8h, v21.8h, #2
-	VADD V21.H8, V20.H8, V20.H8
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	VADD V20.S4, V6.S4, V6.S4
-	WORD $0x4f1e06f7 // sshr v23.8h, v23.8h, #2
-	VADD V23.H8, V22.H8, V22.H8
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	VADD V22.S4, V7.S4, V7.S4
+	WORD $0x4e388396 // smlal2 v22.8h, v28.16b, v24.16b
+	VAND V2.B16, V7.B16, V25.B16
+	VAND V2.B16, V8.B16, V26.B16
+	VAND V2.B16, V11.B16, V27.B16
+	VAND V2.B16, V12.B16, V28.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 48(R3), F24
+	WORD $0x0e37832f // smlal v15.8h, v25.8b, v23.8b
+	WORD $0x4e378330 // smlal2 v16.8h, v25.16b, v23.16b
+	WORD $0x0e378351 // smlal v17.8h, v26.8b, v23.8b
+	WORD $0x4e378352 // smlal2 v18.8h, v26.16b, v23.16b
+	WORD $0x0e378373 // smlal v19.8h, v27.8b, v23.8b
+	WORD $0x4e378374 // smlal2 v20.8h, v27.16b, v23.16b
+	WORD $0x0e378395 // smlal v21.8h, v28.8b, v23.8b
+	WORD $0x4e378396 // smlal2 v22.8h, v28.16b, v23.16b
+	VAND V2.B16, V9.B16, V25.B16
+	VAND V2.B16, V10.B16, V26.B16
+	VAND V2.B16, V13.B16, V27.B16
+	VAND V2.B16, V14.B16, V28.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 64(R3), F23
+	WORD $0x0e38832f // smlal v15.8h, v25.8b, v24.8b
+	WORD $0x4e388330 // smlal2 v16.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	WORD $0x0e388373 // smlal v19.8h, v27.8b, v24.8b
+	WORD $0x4e388374 // smlal2 v20.8h, v27.16b, v24.16b
+	WORD $0x0e388395 // smlal v21.8h, v28.8b, v24.8b
+	WORD $0x4e388396 // smlal2 v22.8h, v28.16b, v24.16b
+	VAND V2.B16, V7.B16, V25.B16
+	VAND V2.B16, V8.B16, V26.B16
+	VAND V2.B16, V11.B16, V27.B16
+	VAND V2.B16, V12.B16, V28.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 80(R3), F24
+	WORD $0x0e37832f // smlal v15.8h, v25.8b, v23.8b
+	WORD $0x4e378330 // smlal2 v16.8h, v25.16b, v23.16b
+	WORD $0x0e378351 // smlal v17.8h, v26.8b, v23.8b
+	WORD $0x4e378352 // smlal2 v18.8h, v26.16b, v23.16b
+	WORD $0x0e378373 // smlal v19.8h, v27.8b, v23.8b
+	WORD $0x4e378374 // smlal2 v20.8h, v27.16b, v23.16b
+	WORD $0x0e378395 // smlal v21.8h, v28.8b, v23.8b
+	WORD $0x4e378396 // smlal2 v22.8h, v28.16b, v23.16b
+	VAND V2.B16, V9.B16, V25.B16
+	VAND V2.B16, V10.B16, V26.B16
+	VAND V2.B16, V13.B16, V27.B16
+	VAND V2.B16, V14.B16, V28.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 96(R3), F23
+	WORD $0x0e38832f // smlal v15.8h, v25.8b, v24.8b
+	WORD $0x4e388330 // smlal2 v16.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	WORD $0x0e388373 // smlal v19.8h, v27.8b, v24.8b
+	WORD $0x4e388374 // smlal2 v20.8h, v27.16b, v24.16b
+	WORD $0x0e388395 // smlal v21.8h, v28.8b, v24.8b
+	WORD $0x4e388396 // smlal2 v22.8h, v28.16b, v24.16b
+	FMOVQ 112(R3), F24
+	WORD $0x0e3780ef // smlal v15.8h, v7.8b, v23.8b
+	WORD $0x4e3780f0 // smlal2 v16.8h, v7.16b, v23.16b
+	WORD $0x0e378111 // smlal v17.8h, v8.8b, v23.8b
+	WORD $0x4e378112 // smlal2 v18.8h, v8.16b, v23.16b
+	WORD $0x0e378173 // smlal v19.8h, v11.8b, v23.8b
+	WORD $0x4e378174 // smlal2 v20.8h, v11.16b, v23.16b
+	WORD $0x0e378195 // smlal v21.8h, v12.8b, v23.8b
+	WORD $0x4e378196 // smlal2 v22.8h, v12.16b, v23.16b
+	WORD $0x0e38812f // smlal v15.8h, v9.8b, v24.8b
+	WORD $0x4e388130 // smlal2 v16.8h, v9.16b, v24.16b
+	WORD $0x0e388151 // smlal v17.8h, v10.8b, v24.8b
+	WORD $0x4e388152 // smlal2 v18.8h, v10.16b, v24.16b
+	WORD $0x0e3881b3 // smlal v19.8h, v13.8b, v24.8b
+	WORD $0x4e3881b4 // smlal2 v20.8h, v13.16b, v24.16b
+	WORD $0x0e3881d5 // smlal v21.8h, v14.8b, v24.8b
+	WORD $0x4e3881d6 // smlal2 v22.8h, v14.16b, v24.16b
+	VADDP V16.H8, V15.H8, V15.H8
+	VADDP V18.H8, V17.H8, V17.H8
+	VADDP V20.H8, V19.H8, V19.H8
+	VADDP V22.H8, V21.H8, V21.H8
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	VADD V15.S4, V3.S4, V3.S4
+	VADD V17.S4, V4.S4, V4.S4
+	VADD V19.S4, V5.S4, V5.S4
+	VADD V21.S4, V6.S4, V6.S4
 	ADD $32, R6
 	ADD $32, R7
 	ADD $32, R8
@@ -322,22 +324,22 @@ loop2:
 	ADD R5, R8
 	MOVD R8, R9
 	ADD R5, R9
-	VADDP V5.S4, V4.S4, V4.S4
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V6.S4, V4.S4, V4.S4
-	VMOV V4.S[0], R16
+	VADDP V4.S4, V3.S4, V3.S4
+	VADDP V6.S4, V5.S4, V5.S4
+	VADDP V5.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
 	MOVWU 0(R6), R17
 	ADDW R16, R17
 	MOVW R17, 0(R6)
-	VMOV V4.S[1], R16
+	VMOV V3.S[1], R16
 	MOVWU 0(R7), R17
 	ADDW R16, R17
 	MOVW R17, 0(R7)
-	VMOV V4.S[2], R16
+	VMOV V3.S[2], R16
 	MOVWU 0(R8), R17
 	ADDW R16, R17
 	MOVW R17, 0(R8)
-	VMOV V4.S[3], R16
+	VMOV V3.S[3], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
@@ -570,43 +572,43 @@ TEXT ·dotPassNEON(SB), NOSPLIT, $0-160
 	MOVD y_base+0(FP), R0
 	MOVD w_base+32(FP), R1
 	MOVD rows+72(FP), R2
-	MOVD ahead+64(FP), R3
-	MOVD scratch_base+136(FP), R4
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
 	VDUP R16, V1.S4
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
+	MOVD ahead+64(FP), R7
+	MOVD scratch_base+136(FP), R8
 	LSR $1, R2
-	MOVD vectors+104(FP), R8
-	ADD $-2, R8
-	CBZ R8, else1
-	MOVD vectors+104(FP), R8
-	ADD $-3, R8
-	CBZ R8, else3
+	MOVD vectors+104(FP), R3
+	ADD $-2, R3
+	CBZ R3, else1
+	MOVD vectors+104(FP), R3
+	ADD $-3, R3
+	CBZ R3, else3
 
 	// With vectors = 4.
 
 loop5:
-	MOVD stride+56(FP), R8
+	MOVD stride+56(FP), R3
 	MOVD R1, R9
 	MOVD R9, R10
-	ADD R8, R10
+	ADD R3, R10
 	MOVD R10, R1
-	ADD R8, R1
-	MOVD x_base+80(FP), R5
-	MOVD firstLap+120(FP), R6
+	ADD R3, R1
+	MOVD x_base+80(FP), R4
 	VMOVI $0, V3.B16
-	FMOVQ F3, 0(R4)
-	FMOVQ F3, 16(R4)
-	FMOVQ F3, 32(R4)
-	FMOVQ F3, 48(R4)
-	FMOVQ F3, 64(R4)
-	FMOVQ F3, 80(R4)
-	FMOVQ F3, 96(R4)
-	FMOVQ F3, 112(R4)
-	MOVD laps+128(FP), R7
+	FMOVQ F3, 0(R8)
+	FMOVQ F3, 16(R8)
+	FMOVQ F3, 32(R8)
+	FMOVQ F3, 48(R8)
+	FMOVQ F3, 64(R8)
+	FMOVQ F3, 80(R8)
+	FMOVQ F3, 96(R8)
+	FMOVQ F3, 112(R8)
+	MOVD firstLap+120(FP), R5
+	MOVD laps+128(FP), R6
 
 loop6:
 	VMOVI $0, V3.B16
@@ -617,11 +619,651 @@ loop6:
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
 
 loop7:
-	ADD R3, R9, R16
+	ADD R7, R9, R16
 	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R10, R16
+	ADD R7, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R9), F19
+	FMOVQ 16(R9), F25
+	FMOVQ 0(R10), F20
+	FMOVQ 16(R10), F26
+	VZIP1 V25.D2, V19.D2, V21.D2
+	VZIP2 V25.D2, V19.D2, V23.D2
+	VZIP1 V26.D2, V20.D2, V22.D2
+	VZIP2 V26.D2, V20.D2, V24.D2
+	VAND V0.B16, V21.B16, V19.B16
+	WORD $0x4e771c19 // bic v25.16b, v0.16b, v23.16b
+	VAND V1.B16, V21.B16, V21.B16
+	WORD $0x4e771c37 // bic v23.16b, v1.16b, v23.16b
+	VAND V0.B16, V22.B16, V20.B16
+	WORD $0x4e781c1a // bic v26.16b, v0.16b, v24.16b
+	VAND V1.B16, V22.B16, V22.B16
+	WORD $0x4e781c38 // bic v24.16b, v1.16b, v24.16b
+	VADD V25.B16, V19.B16, V19.B16
+	WORD $0x6e3706b5 // uhadd v21.16b, v21.16b, v23.16b
+	VADD V26.B16, V20.B16, V20.B16
+	WORD $0x6e3806d6 // uhadd v22.16b, v22.16b, v24.16b
+	FMOVQ 0(R4), F23
+	VAND V2.B16, V19.B16, V25.B16
+	VAND V2.B16, V20.B16, V26.B16
+	VUSHR $2, V19.B16, V19.B16
+	VUSHR $2, V20.B16, V20.B16
+	FMOVQ 128(R4), F24
+	WORD $0x0e378323 // smlal v3.8h, v25.8b, v23.8b
+	WORD $0x4e378324 // smlal2 v4.8h, v25.16b, v23.16b
+	WORD $0x0e37834b // smlal v11.8h, v26.8b, v23.8b
+	WORD $0x4e37834c // smlal2 v12.8h, v26.16b, v23.16b
+	FMOVQ 256(R4), F23
+	WORD $0x0e388325 // smlal v5.8h, v25.8b, v24.8b
+	WORD $0x4e388326 // smlal2 v6.8h, v25.16b, v24.16b
+	WORD $0x0e38834d // smlal v13.8h, v26.8b, v24.8b
+	WORD $0x4e38834e // smlal2 v14.8h, v26.16b, v24.16b
+	FMOVQ 384(R4), F24
+	WORD $0x0e378327 // smlal v7.8h, v25.8b, v23.8b
+	WORD $0x4e378328 // smlal2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37834f // smlal v15.8h, v26.8b, v23.8b
+	WORD $0x4e378350 // smlal2 v16.8h, v26.16b, v23.16b
+	FMOVQ 16(R4), F23
+	WORD $0x0e388329 // smlal v9.8h, v25.8b, v24.8b
+	WORD $0x4e38832a // smlal2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	VAND V2.B16, V21.B16, V25.B16
+	VAND V2.B16, V22.B16, V26.B16
+	VUSHR $2, V21.B16, V21.B16
+	VUSHR $2, V22.B16, V22.B16
+	FMOVQ 144(R4), F24
+	WORD $0x0e378323 // smlal v3.8h, v25.8b, v23.8b
+	WORD $0x4e378324 // smlal2 v4.8h, v25.16b, v23.16b
+	WORD $0x0e37834b // smlal v11.8h, v26.8b, v23.8b
+	WORD $0x4e37834c // smlal2 v12.8h, v26.16b, v23.16b
+	FMOVQ 272(R4), F23
+	WORD $0x0e388325 // smlal v5.8h, v25.8b, v24.8b
+	WORD $0x4e388326 // smlal2 v6.8h, v25.16b, v24.16b
+	WORD $0x0e38834d // smlal v13.8h, v26.8b, v24.8b
+	WORD $0x4e38834e // smlal2 v14.8h, v26.16b, v24.16b
+	FMOVQ 400(R4), F24
+	WORD $0x0e378327 // smlal v7.8h, v25.8b, v23.8b
+	WORD $0x4e378328 // smlal2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37834f // smlal v15.8h, v26.8b, v23.8b
+	WORD $0x4e378350 // smlal2 v16.8h, v26.16b, v23.16b
+	FMOVQ 32(R4), F23
+	WORD $0x0e388329 // smlal v9.8h, v25.8b, v24.8b
+	WORD $0x4e38832a // smlal2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	VAND V2.B16, V19.B16, V25.B16
+	VAND V2.B16, V20.B16, V26.B16
+	VUSHR $2, V19.B16, V19.B16
+	VUSHR $2, V20.B16, V20.B16
+	FMOVQ 160(R4), F24
+	WORD $0x0e378323 // smlal v3.8h, v25.8b, v23.8b
+	WORD $0x4e378324 // smlal2 v4.8h, v25.16b, v23.16b
+	WORD $0x0e37834b // smlal v11.8h, v26.8b, v23.8b
+	WORD $0x4e37834c // smlal2 v12.8h, v26.16b, v23.16b
+	FMOVQ 288(R4), F23
+	WORD $0x0e388325 // smlal v5.8h, v25.8b, v24.8b
+	WORD $0x4e388326 // smlal2 v6.8h, v25.16b, v24.16b
+	WORD $0x0e38834d // smlal v13.8h, v26.8b, v24.8b
+	WORD $0x4e38834e // smlal2 v14.8h, v26.16b, v24.16b
+	FMOVQ 416(R4), F24
+	WORD $0x0e378327 // smlal v7.8h, v25.8b, v23.8b
+	WORD $0x4e378328 // smlal2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37834f // smlal v15.8h, v26.8b, v23.8b
+	WORD $0x4e378350 // smlal2 v16.8h, v26.16b, v23.16b
+	FMOVQ 48(R4), F23
+	WORD $0x0e388329 // smlal v9.8h, v25.8b, v24.8b
+	WORD $0x4e38832a // smlal2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	VAND V2.B16, V21.B16, V25.B16
+	VAND V2.B16, V22.B16, V26.B16
+	VUSHR $2, V21.B16, V21.B16
+	VUSHR $2, V22.B16, V22.B16
+	FMOVQ 176(R4), F24
+	WORD $0x0e378323 // smlal v3.8h, v25.8b, v23.8b
+	WORD $0x4e378324 // smlal2 v4.8h, v25.16b, v23.16b
+	WORD $0x0e37834b // smlal v11.8h, v26.8b, v23.8b
+	WORD $0x4e37834c // smlal2 v12.8h, v26.16b, v23.16b
+	FMOVQ 304(R4), F23
+	WORD $0x0e388325 // smlal v5.8h, v25.8b, v24.8b
+	WORD $0x4e388326 // smlal2 v6.8h, v25.16b, v24.16b
+	WORD $0x0e38834d // smlal v13.8h, v26.8b, v24.8b
+	WORD $0x4e38834e // smlal2 v14.8h, v26.16b, v24.16b
+	FMOVQ 432(R4), F24
+	WORD $0x0e378327 // smlal v7.8h, v25.8b, v23.8b
+	WORD $0x4e378328 // smlal2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37834f // smlal v15.8h, v26.8b, v23.8b
+	WORD $0x4e378350 // smlal2 v16.8h, v26.16b, v23.16b
+	FMOVQ 64(R4), F23
+	WORD $0x0e388329 // smlal v9.8h, v25.8b, v24.8b
+	WORD $0x4e38832a // smlal2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	VAND V2.B16, V19.B16, V25.B16
+	VAND V2.B16, V20.B16, V26.B16
+	VUSHR $2, V19.B16, V19.B16
+	VUSHR $2, V20.B16, V20.B16
+	FMOVQ 192(R4), F24
+	WORD $0x0e378323 // smlal v3.8h, v25.8b, v23.8b
+	WORD $0x4e378324 // smlal2 v4.8h, v25.16b, v23.16b
+	WORD $0x0e37834b // smlal v11.8h, v26.8b, v23.8b
+	WORD $0x4e37834c // smlal2 v12.8h, v26.16b, v23.16b
+	FMOVQ 320(R4), F23
+	WORD $0x0e388325 // smlal v5.8h, v25.8b, v24.8b
+	WORD $0x4e388326 // smlal2 v6.8h, v25.16b, v24.16b
+	WORD $0x0e38834d // smlal v13.8h, v26.8b, v24.8b
+	WORD $0x4e38834e // smlal2 v14.8h, v26.16b, v24.16b
+	FMOVQ 448(R4), F24
+	WORD $0x0e378327 // smlal v7.8h, v25.8b, v23.8b
+	WORD $0x4e378328 // smlal2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37834f // smlal v15.8h, v26.8b, v23.8b
+	WORD $0x4e378350 // smlal2 v16.8h, v26.16b, v23.16b
+	FMOVQ 80(R4), F23
+	WORD $0x0e388329 // smlal v9.8h, v25.8b, v24.8b
+	WORD $0x4e38832a // smlal2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	VAND V2.B16, V21.B16, V25.B16
+	VAND V2.B16, V22.B16, V26.B16
+	VUSHR $2, V21.B16, V21.B16
+	VUSHR $2, V22.B16, V22.B16
+	FMOVQ 208(R4), F24
+	WORD $0x0e378323 // smlal v3.8h, v25.8b, v23.8b
+	WORD $0x4e378324 // smlal2 v4.8h, v25.16b, v23.16b
+	WORD $0x0e37834b // smlal v11.8h, v26.8b, v23.8b
+	WORD $0x4e37834c // smlal2 v12.8h, v26.16b, v23.16b
+	FMOVQ 336(R4), F23
+	WORD $0x0e388325 // smlal v5.8h, v25.8b, v24.8b
+	WORD $0x4e388326 // smlal2 v6.8h, v25.16b, v24.16b
+	WORD $0x0e38834d // smlal v13.8h, v26.8b, v24.8b
+	WORD $0x4e38834e // smlal2 v14.8h, v26.16b, v24.16b
+	FMOVQ 464(R4), F24
+	WORD $0x0e378327 // smlal v7.8h, v25.8b, v23.8b
+	WORD $0x4e378328 // smlal2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37834f // smlal v15.8h, v26.8b, v23.8b
+	WORD $0x4e378350 // smlal2 v16.8h, v26.16b, v23.16b
+	FMOVQ 96(R4), F23
+	WORD $0x0e388329 // smlal v9.8h, v25.8b, v24.8b
+	WORD $0x4e38832a // smlal2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	FMOVQ 224(R4), F24
+	WORD $0x0e378263 // smlal v3.8h, v19.8b, v23.8b
+	WORD $0x4e378264 // smlal2 v4.8h, v19.16b, v23.16b
+	WORD $0x0e37828b // smlal v11.8h, v20.8b, v23.8b
+	WORD $0x4e37828c // smlal2 v12.8h, v20.16b, v23.16b
+	FMOVQ 352(R4), F23
+	WORD $0x0e388265 // smlal v5.8h, v19.8b, v24.8b
+	WORD $0x4e388266 // smlal2 v6.8h, v19.16b, v24.16b
+	WORD $0x0e38828d // smlal v13.8h, v20.8b, v24.8b
+	WORD $0x4e38828e // smlal2 v14.8h, v20.16b, v24.16b
+	FMOVQ 480(R4), F24
+	WORD $0x0e378267 // smlal v7.8h, v19.8b, v23.8b
+	WORD $0x4e378268 // smlal2 v8.8h, v19.16b, v23.16b
+	WORD $0x0e37828f // smlal v15.8h, v20.8b, v23.8b
+	WORD $0x4e378290 // smlal2 v16.8h, v20.16b, v23.16b
+	FMOVQ 112(R4), F23
+	WORD $0x0e388269 // smlal v9.8h, v19.8b, v24.8b
+	WORD $0x4e38826a // smlal2 v10.8h, v19.16b, v24.16b
+	WORD $0x0e388291 // smlal v17.8h, v20.8b, v24.8b
+	WORD $0x4e388292 // smlal2 v18.8h, v20.16b, v24.16b
+	FMOVQ 240(R4), F24
+	WORD $0x0e3782a3 // smlal v3.8h, v21.8b, v23.8b
+	WORD $0x4e3782a4 // smlal2 v4.8h, v21.16b, v23.16b
+	WORD $0x0e3782cb // smlal v11.8h, v22.8b, v23.8b
+	WORD $0x4e3782cc // smlal2 v12.8h, v22.16b, v23.16b
+	FMOVQ 368(R4), F23
+	WORD $0x0e3882a5 // smlal v5.8h, v21.8b, v24.8b
+	WORD $0x4e3882a6 // smlal2 v6.8h, v21.16b, v24.16b
+	WORD $0x0e3882cd // smlal v13.8h, v22.8b, v24.8b
+	WORD $0x4e3882ce // smlal2 v14.8h, v22.16b, v24.16b
+	FMOVQ 496(R4), F24
+	WORD $0x0e3782a7 // smlal v7.8h, v21.8b, v23.8b
+	WORD $0x4e3782a8 // smlal2 v8.8h, v21.16b, v23.16b
+	WORD $0x0e3782cf // smlal v15.8h, v22.8b, v23.8b
+	WORD $0x4e3782d0 // smlal2 v16.8h, v22.16b, v23.16b
+	WORD $0x0e3882a9 // smlal v9.8h, v21.8b, v24.8b
+	WORD $0x4e3882aa // smlal2 v10.8h, v21.16b, v24.16b
+	WORD $0x0e3882d1 // smlal v17.8h, v22.8b, v24.8b
+	WORD $0x4e3882d2 // smlal2 v18.8h, v22.16b, v24.16b
+	ADD $32, R9
+	ADD $32, R10
+	ADD $512, R4
+	SUBS $1, R5
+	BNE loop7
+	VADDP V4.H8, V3.H8, V3.H8
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	FMOVQ 0(R8), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ F3, 0(R8)
+	VADDP V6.H8, V5.H8, V5.H8
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	FMOVQ 16(R8), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ F5, 16(R8)
+	VADDP V8.H8, V7.H8, V7.H8
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	FMOVQ 32(R8), F31
+	VADD V31.S4, V7.S4, V7.S4
+	FMOVQ F7, 32(R8)
+	VADDP V10.H8, V9.H8, V9.H8
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	FMOVQ 48(R8), F31
+	VADD V31.S4, V9.S4, V9.S4
+	FMOVQ F9, 48(R8)
+	VADDP V12.H8, V11.H8, V11.H8
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	FMOVQ 64(R8), F31
+	VADD V31.S4, V11.S4, V11.S4
+	FMOVQ F11, 64(R8)
+	VADDP V14.H8, V13.H8, V13.H8
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	FMOVQ 80(R8), F31
+	VADD V31.S4, V13.S4, V13.S4
+	FMOVQ F13, 80(R8)
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	FMOVQ 96(R8), F31
+	VADD V31.S4, V15.S4, V15.S4
+	FMOVQ F15, 96(R8)
+	VADDP V18.H8, V17.H8, V17.H8
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	FMOVQ 112(R8), F31
+	VADD V31.S4, V17.S4, V17.S4
+	FMOVQ F17, 112(R8)
+	MOVD $8, R5
+	SUBS $1, R6
+	BNE loop6
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R3
+	MOVD R0, R9
+	VADDP V5.S4, V3.S4, V3.S4
+	VADDP V9.S4, V7.S4, V7.S4
+	VADDP V7.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R3, R9
+	VMOV V3.S[1], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R3, R9
+	VMOV V3.S[2], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R3, R9
+	VMOV V3.S[3], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD $4, R0
+	MOVD R0, R9
+	VADDP V13.S4, V11.S4, V11.S4
+	VADDP V17.S4, V15.S4, V15.S4
+	VADDP V15.S4, V11.S4, V11.S4
+	VMOV V11.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R3, R9
+	VMOV V11.S[1], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R3, R9
+	VMOV V11.S[2], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R3, R9
+	VMOV V11.S[3], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop5
+	B done4
+
+else3:
+
+	// With vectors = 3.
+
+loop8:
+	MOVD stride+56(FP), R3
+	MOVD R1, R9
+	MOVD R9, R10
+	ADD R3, R10
+	MOVD R10, R1
+	ADD R3, R1
+	MOVD x_base+80(FP), R4
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R8)
+	FMOVQ F3, 16(R8)
+	FMOVQ F3, 32(R8)
+	FMOVQ F3, 48(R8)
+	FMOVQ F3, 64(R8)
+	FMOVQ F3, 80(R8)
+	MOVD firstLap+120(FP), R5
+	MOVD laps+128(FP), R6
+
+loop9:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+
+loop10:
+	ADD R7, R9, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R10, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R9), F15
+	FMOVQ 16(R9), F21
+	FMOVQ 0(R10), F16
+	FMOVQ 16(R10), F22
+	VZIP1 V21.D2, V15.D2, V17.D2
+	VZIP2 V21.D2, V15.D2, V19.D2
+	VZIP1 V22.D2, V16.D2, V18.D2
+	VZIP2 V22.D2, V16.D2, V20.D2
+	VAND V0.B16, V17.B16, V15.B16
+	WORD $0x4e731c15 // bic v21.16b, v0.16b, v19.16b
+	VAND V1.B16, V17.B16, V17.B16
+	WORD $0x4e731c33 // bic v19.16b, v1.16b, v19.16b
+	VAND V0.B16, V18.B16, V16.B16
+	WORD $0x4e741c16 // bic v22.16b, v0.16b, v20.16b
+	VAND V1.B16, V18.B16, V18.B16
+	WORD $0x4e741c34 // bic v20.16b, v1.16b, v20.16b
+	VADD V21.B16, V15.B16, V15.B16
+	WORD $0x6e330631 // uhadd v17.16b, v17.16b, v19.16b
+	VADD V22.B16, V16.B16, V16.B16
+	WORD $0x6e340652 // uhadd v18.16b, v18.16b, v20.16b
+	FMOVQ 0(R4), F19
+	VAND V2.B16, V15.B16, V21.B16
+	VAND V2.B16, V16.B16, V22.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 128(R4), F20
+	WORD $0x0e3382a3 // smlal v3.8h, v21.8b, v19.8b
+	WORD $0x4e3382a4 // smlal2 v4.8h, v21.16b, v19.16b
+	WORD $0x0e3382c9 // smlal v9.8h, v22.8b, v19.8b
+	WORD $0x4e3382ca // smlal2 v10.8h, v22.16b, v19.16b
+	FMOVQ 256(R4), F19
+	WORD $0x0e3482a5 // smlal v5.8h, v21.8b, v20.8b
+	WORD $0x4e3482a6 // smlal2 v6.8h, v21.16b, v20.16b
+	WORD $0x0e3482cb // smlal v11.8h, v22.8b, v20.8b
+	WORD $0x4e3482cc // smlal2 v12.8h, v22.16b, v20.16b
+	FMOVQ 16(R4), F20
+	WORD $0x0e3382a7 // smlal v7.8h, v21.8b, v19.8b
+	WORD $0x4e3382a8 // smlal2 v8.8h, v21.16b, v19.16b
+	WORD $0x0e3382cd // smlal v13.8h, v22.8b, v19.8b
+	WORD $0x4e3382ce // smlal2 v14.8h, v22.16b, v19.16b
+	VAND V2.B16, V17.B16, V21.B16
+	VAND V2.B16, V18.B16, V22.B16
+	VUSHR $2, V17.B16, V17.B16
+	VUSHR $2, V18.B16, V18.B16
+	FMOVQ 144(R4), F19
+	WORD $0x0e3482a3 // smlal v3.8h, v21.8b, v20.8b
+	WORD $0x4e3482a4 // smlal2 v4.8h, v21.16b, v20.16b
+	WORD $0x0e3482c9 // smlal v9.8h, v22.8b, v20.8b
+	WORD $0x4e3482ca // smlal2 v10.8h, v22.16b, v20.16b
+	FMOVQ 272(R4), F20
+	WORD $0x0e3382a5 // smlal v5.8h, v21.8b, v19.8b
+	WORD $0x4e3382a6 // smlal2 v6.8h, v21.16b, v19.16b
+	WORD $0x0e3382cb // smlal v11.8h, v22.8b, v19.8b
+	WORD $0x4e3382cc // smlal2 v12.8h, v22.16b, v19.16b
+	FMOVQ 32(R4), F19
+	WORD $0x0e3482a7 // smlal v7.8h, v21.8b, v20.8b
+	WORD $0x4e3482a8 // smlal2 v8.8h, v21.16b, v20.16b
+	WORD $0x0e3482cd // smlal v13.8h, v22.8b, v20.8b
+	WORD $0x4e3482ce // smlal2 v14.8h, v22.16b, v20.16b
+	VAND V2.B16, V15.B16, V21.B16
+	VAND V2.B16, V16.B16, V22.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 160(R4), F20
+	WORD $0x0e3382a3 // smlal v3.8h, v21.8b, v19.8b
+	WORD $0x4e3382a4 // smlal2 v4.8h, v21.16b, v19.16b
+	WORD $0x0e3382c9 // smlal v9.8h, v22.8b, v19.8b
+	WORD $0x4e3382ca // smlal2 v10.8h, v22.16b, v19.16b
+	FMOVQ 288(R4), F19
+	WORD $0x0e3482a5 // smlal v5.8h, v21.8b, v20.8b
+	WORD $0x4e3482a6 // smlal2 v6.8h, v21.16b, v20.16b
+	WORD $0x0e3482cb // smlal v11.8h, v22.8b, v20.8b
+	WORD $0x4e3482cc // smlal2 v12.8h, v22.16b, v20.16b
+	FMOVQ 48(R4), F20
+	WORD $0x0e3382a7 // smlal v7.8h, v21.8b, v19.8b
+	WORD $0x4e3382a8 // smlal2 v8.8h, v21.16b, v19.16b
+	WORD $0x0e3382cd // smlal v13.8h, v22.8b, v19.8b
+	WORD $0x4e3382ce // smlal2 v14.8h, v22.16b, v19.16b
+	VAND V2.B16, V17.B16, V21.B16
+	VAND V2.B16, V18.B16, V22.B16
+	VUSHR $2, V17.B16, V17.B16
+	VUSHR $2, V18.B16, V18.B16
+	FMOVQ 176(R4), F19
+	WORD $0x0e3482a3 // smlal v3.8h, v21.8b, v20.8b
+	WORD $0x4e3482a4 // smlal2 v4.8h, v21.16b, v20.16b
+	WORD $0x0e3482c9 // smlal v9.8h, v22.8b, v20.8b
+	WORD $0x4e3482ca // smlal2 v10.8h, v22.16b, v20.16b
+	FMOVQ 304(R4), F20
+	WORD $0x0e3382a5 // smlal v5.8h, v21.8b, v19.8b
+	WORD $0x4e3382a6 // smlal2 v6.8h, v21.16b, v19.16b
+	WORD $0x0e3382cb // smlal v11.8h, v22.8b, v19.8b
+	WORD $0x4e3382cc // smlal2 v12.8h, v22.16b, v19.16b
+	FMOVQ 64(R4), F19
+	WORD $0x0e3482a7 // smlal v7.8h, v21.8b, v20.8b
+	WORD $0x4e3482a8 // smlal2 v8.8h, v21.16b, v20.16b
+	WORD $0x0e3482cd // smlal v13.8h, v22.8b, v20.8b
+	WORD $0x4e3482ce // smlal2 v14.8h, v22.16b, v20.16b
+	VAND V2.B16, V15.B16, V21.B16
+	VAND V2.B16, V16.B16, V22.B16
+	VUSHR $2, V15.B16, V15.B16
+	VUSHR $2, V16.B16, V16.B16
+	FMOVQ 192(R4), F20
+	WORD $0x0e3382a3 // smlal v3.8h, v21.8b, v19.8b
+	WORD $0x4e3382a4 // smlal2 v4.8h, v21.16b, v19.16b
+	WORD $0x0e3382c9 // smlal v9.8h, v22.8b, v19.8b
+	WORD $0x4e3382ca // smlal2 v10.8h, v22.16b, v19.16b
+	FMOVQ 320(R4), F19
+	WORD $0x0e3482a5 // smlal v5.8h, v21.8b, v20.8b
+	WORD $0x4e3482a6 // smlal2 v6.8h, v21.16b, v20.16b
+	WORD $0x0e3482cb // smlal v11.8h, v22.8b, v20.8b
+	WORD $0x4e3482cc // smlal2 v12.8h, v22.16b, v20.16b
+	FMOVQ 80(R4), F20
+	WORD $0x0e3382a7 // smlal v7.8h, v21.8b, v19.8b
+	WORD $0x4e3382a8 // smlal2 v8.8h, v21.16b, v19.16b
+	WORD $0x0e3382cd // smlal v13.8h, v22.8b, v19.8b
+	WORD $0x4e3382ce // smlal2 v14.8h, v22.16b, v19.16b
+	VAND V2.B16, V17.B16, V21.B16
+	VAND V2.B16, V18.B16, V22.B16
+	VUSHR $2, V17.B16, V17.B16
+	VUSHR $2, V18.B16, V18.B16
+	FMOVQ 208(R4), F19
+	WORD $0x0e3482a3 // smlal v3.8h, v21.8b, v20.8b
+	WORD $0x4e3482a4 // smlal2 v4.8h, v21.16b, v20.16b
+	WORD $0x0e3482c9 // smlal v9.8h, v22.8b, v20.8b
+	WORD $0x4e3482ca // smlal2 v10.8h, v22.16b, v20.16b
+	FMOVQ 336(R4), F20
+	WORD $0x0e3382a5 // smlal v5.8h, v21.8b, v19.8b
+	WORD $0x4e3382a6 // smlal2 v6.8h, v21.16b, v19.16b
+	WORD $0x0e3382cb // smlal v11.8h, v22.8b, v19.8b
+	WORD $0x4e3382cc // smlal2 v12.8h, v22.16b, v19.16b
+	FMOVQ 96(R4), F19
+	WORD $0x0e3482a7 // smlal v7.8h, v21.8b, v20.8b
+	WORD $0x4e3482a8 // smlal2 v8.8h, v21.16b, v20.16b
+	WORD $0x0e3482cd // smlal v13.8h, v22.8b, v20.8b
+	WORD $0x4e3482ce // smlal2 v14.8h, v22.16b, v20.16b
+	FMOVQ 224(R4), F20
+	WORD $0x0e3381e3 // smlal v3.8h, v15.8b, v19.8b
+	WORD $0x4e3381e4 // smlal2 v4.8h, v15.16b, v19.16b
+	WORD $0x0e338209 // smlal v9.8h, v16.8b, v19.8b
+	WORD $0x4e33820a // smlal2 v10.8h, v16.16b, v19.16b
+	FMOVQ 352(R4), F19
+	WORD $0x0e3481e5 // smlal v5.8h, v15.8b, v20.8b
+	WORD $0x4e3481e6 // smlal2 v6.8h, v15.16b, v20.16b
+	WORD $0x0e34820b // smlal v11.8h, v16.8b, v20.8b
+	WORD $0x4e34820c // smlal2 v12.8h, v16.16b, v20.16b
+	FMOVQ 112(R4), F20
+	WORD $0x0e3381e7 // smlal v7.8h, v15.8b, v19.8b
+	WORD $0x4e3381e8 // smlal2 v8.8h, v15.16b, v19.16b
+	WORD $0x0e33820d // smlal v13.8h, v16.8b, v19.8b
+	WORD $0x4e33820e // smlal2 v14.8h, v16.16b, v19.16b
+	FMOVQ 240(R4), F19
+	WORD $0x0e348223 // smlal v3.8h, v17.8b, v20.8b
+	WORD $0x4e348224 // smlal2 v4.8h, v17.16b, v20.16b
+	WORD $0x0e348249 // smlal v9.8h, v18.8b, v20.8b
+	WORD $0x4e34824a // smlal2 v10.8h, v18.16b, v20.16b
+	FMOVQ 368(R4), F20
+	WORD $0x0e338225 // smlal v5.8h, v17.8b, v19.8b
+	WORD $0x4e338226 // smlal2 v6.8h, v17.16b, v19.16b
+	WORD $0x0e33824b // smlal v11.8h, v18.8b, v19.8b
+	WORD $0x4e33824c // smlal2 v12.8h, v18.16b, v19.16b
+	WORD $0x0e348227 // smlal v7.8h, v17.8b, v20.8b
+	WORD $0x4e348228 // smlal2 v8.8h, v17.16b, v20.16b
+	WORD $0x0e34824d // smlal v13.8h, v18.8b, v20.8b
+	WORD $0x4e34824e // smlal2 v14.8h, v18.16b, v20.16b
+	ADD $32, R9
+	ADD $32, R10
+	ADD $384, R4
+	SUBS $1, R5
+	BNE loop10
+	VADDP V4.H8, V3.H8, V3.H8
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	FMOVQ 0(R8), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ F3, 0(R8)
+	VADDP V6.H8, V5.H8, V5.H8
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	FMOVQ 16(R8), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ F5, 16(R8)
+	VADDP V8.H8, V7.H8, V7.H8
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	FMOVQ 32(R8), F31
+	VADD V31.S4, V7.S4, V7.S4
+	FMOVQ F7, 32(R8)
+	VADDP V10.H8, V9.H8, V9.H8
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	FMOVQ 48(R8), F31
+	VADD V31.S4, V9.S4, V9.S4
+	FMOVQ F9, 48(R8)
+	VADDP V12.H8, V11.H8, V11.H8
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	FMOVQ 64(R8), F31
+	VADD V31.S4, V11.S4, V11.S4
+	FMOVQ F11, 64(R8)
+	VADDP V14.H8, V13.H8, V13.H8
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	FMOVQ 80(R8), F31
+	VADD V31.S4, V13.S4, V13.S4
+	FMOVQ F13, 80(R8)
+	MOVD $8, R5
+	SUBS $1, R6
+	BNE loop9
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R3
+	MOVD R0, R9
+	VADDP V5.S4, V3.S4, V3.S4
+	VADDP V4.S4, V7.S4, V7.S4
+	VADDP V7.S4, V3.S4, V3.S4
+	VMOV V3.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R3, R9
+	VMOV V3.S[1], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R3, R9
+	VMOV V3.S[2], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD $4, R0
+	MOVD R0, R9
+	VADDP V11.S4, V9.S4, V9.S4
+	VADDP V4.S4, V13.S4, V13.S4
+	VADDP V13.S4, V9.S4, V9.S4
+	VMOV V9.S[0], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R3, R9
+	VMOV V9.S[1], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD R3, R9
+	VMOV V9.S[2], R16
+	MOVWU 0(R9), R17
+	ADDW R16, R17
+	MOVW R17, 0(R9)
+	ADD $4, R0
+	SUBS $1, R2
+	BNE loop8
+
+done4:
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop11:
+	MOVD stride+56(FP), R3
+	MOVD R1, R9
+	MOVD R9, R10
+	ADD R3, R10
+	MOVD R10, R1
+	ADD R3, R1
+	MOVD x_base+80(FP), R4
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R8)
+	FMOVQ F3, 16(R8)
+	FMOVQ F3, 32(R8)
+	FMOVQ F3, 48(R8)
+	MOVD firstLap+120(FP), R5
+	MOVD laps+128(FP), R6
+
+loop12:
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+
+loop13:
+	ADD R7, R9, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R9), F11
 	FMOVQ 16(R9), F17
@@ -643,763 +1285,165 @@ loop7:
 	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
 	VADD V18.B16, V12.B16, V12.B16
 	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
-	FMOVQ 0(R5), F15
+	FMOVQ 0(R4), F15
 	VAND V2.B16, V11.B16, V17.B16
 	VAND V2.B16, V12.B16, V18.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 128(R5), F16
+	FMOVQ 128(R4), F16
 	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
-	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x4e2f8224 // smlal2 v4.8h, v17.16b, v15.16b
 	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
-	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
-	FMOVQ 256(R5), F15
-	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
-	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
-	FMOVQ 384(R5), F16
-	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
-	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
-	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
-	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
-	FMOVQ 16(R5), F15
-	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e2f8248 // smlal2 v8.8h, v18.16b, v15.16b
+	FMOVQ 16(R4), F15
+	WORD $0x0e308225 // smlal v5.8h, v17.8b, v16.8b
 	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
-	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x0e308249 // smlal v9.8h, v18.8b, v16.8b
 	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
 	VAND V2.B16, V13.B16, V17.B16
 	VAND V2.B16, V14.B16, V18.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 144(R5), F16
+	FMOVQ 144(R4), F16
 	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
-	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x4e2f8224 // smlal2 v4.8h, v17.16b, v15.16b
 	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
-	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
-	FMOVQ 272(R5), F15
-	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
-	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
-	FMOVQ 400(R5), F16
-	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
-	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
-	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
-	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
-	FMOVQ 32(R5), F15
-	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e2f8248 // smlal2 v8.8h, v18.16b, v15.16b
+	FMOVQ 32(R4), F15
+	WORD $0x0e308225 // smlal v5.8h, v17.8b, v16.8b
 	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
-	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x0e308249 // smlal v9.8h, v18.8b, v16.8b
 	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
 	VAND V2.B16, V11.B16, V17.B16
 	VAND V2.B16, V12.B16, V18.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 160(R5), F16
+	FMOVQ 160(R4), F16
 	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
-	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x4e2f8224 // smlal2 v4.8h, v17.16b, v15.16b
 	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
-	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
-	FMOVQ 288(R5), F15
-	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
-	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
-	FMOVQ 416(R5), F16
-	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
-	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
-	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
-	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
-	FMOVQ 48(R5), F15
-	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e2f8248 // smlal2 v8.8h, v18.16b, v15.16b
+	FMOVQ 48(R4), F15
+	WORD $0x0e308225 // smlal v5.8h, v17.8b, v16.8b
 	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
-	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x0e308249 // smlal v9.8h, v18.8b, v16.8b
 	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
 	VAND V2.B16, V13.B16, V17.B16
 	VAND V2.B16, V14.B16, V18.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 176(R5), F16
+	FMOVQ 176(R4), F16
 	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
-	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x4e2f8224 // smlal2 v4.8h, v17.16b, v15.16b
 	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
-	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
-	FMOVQ 304(R5), F15
-	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
-	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
-	FMOVQ 432(R5), F16
-	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
-	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
-	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
-	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
-	FMOVQ 64(R5), F15
-	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e2f8248 // smlal2 v8.8h, v18.16b, v15.16b
+	FMOVQ 64(R4), F15
+	WORD $0x0e308225 // smlal v5.8h, v17.8b, v16.8b
 	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
-	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x0e308249 // smlal v9.8h, v18.8b, v16.8b
 	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
 	VAND V2.B16, V11.B16, V17.B16
 	VAND V2.B16, V12.B16, V18.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 192(R5), F16
+	FMOVQ 192(R4), F16
 	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
-	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x4e2f8224 // smlal2 v4.8h, v17.16b, v15.16b
 	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
-	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
-	FMOVQ 320(R5), F15
-	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
-	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
-	FMOVQ 448(R5), F16
-	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
-	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
-	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
-	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
-	FMOVQ 80(R5), F15
-	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e2f8248 // smlal2 v8.8h, v18.16b, v15.16b
+	FMOVQ 80(R4), F15
+	WORD $0x0e308225 // smlal v5.8h, v17.8b, v16.8b
 	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
-	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x0e308249 // smlal v9.8h, v18.8b, v16.8b
 	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
 	VAND V2.B16, V13.B16, V17.B16
 	VAND V2.B16, V14.B16, V18.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 208(R5), F16
+	FMOVQ 208(R4), F16
 	WORD $0x0e2f8223 // smlal v3.8h, v17.8b, v15.8b
-	WORD $0x4e2f8223 // smlal2 v3.8h, v17.16b, v15.16b
+	WORD $0x4e2f8224 // smlal2 v4.8h, v17.16b, v15.16b
 	WORD $0x0e2f8247 // smlal v7.8h, v18.8b, v15.8b
-	WORD $0x4e2f8247 // smlal2 v7.8h, v18.16b, v15.16b
-	FMOVQ 336(R5), F15
-	WORD $0x0e308224 // smlal v4.8h, v17.8b, v16.8b
-	WORD $0x4e308224 // smlal2 v4.8h, v17.16b, v16.16b
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308248 // smlal2 v8.8h, v18.16b, v16.16b
-	FMOVQ 464(R5), F16
-	WORD $0x0e2f8225 // smlal v5.8h, v17.8b, v15.8b
-	WORD $0x4e2f8225 // smlal2 v5.8h, v17.16b, v15.16b
-	WORD $0x0e2f8249 // smlal v9.8h, v18.8b, v15.8b
-	WORD $0x4e2f8249 // smlal2 v9.8h, v18.16b, v15.16b
-	FMOVQ 96(R5), F15
-	WORD $0x0e308226 // smlal v6.8h, v17.8b, v16.8b
+	WORD $0x4e2f8248 // smlal2 v8.8h, v18.16b, v15.16b
+	FMOVQ 96(R4), F15
+	WORD $0x0e308225 // smlal v5.8h, v17.8b, v16.8b
 	WORD $0x4e308226 // smlal2 v6.8h, v17.16b, v16.16b
-	WORD $0x0e30824a // smlal v10.8h, v18.8b, v16.8b
+	WORD $0x0e308249 // smlal v9.8h, v18.8b, v16.8b
 	WORD $0x4e30824a // smlal2 v10.8h, v18.16b, v16.16b
-	FMOVQ 224(R5), F16
+	FMOVQ 224(R4), F16
 	WORD $0x0e2f8163 // smlal v3.8h, v11.8b, v15.8b
-	WORD $0x4e2f8163 // smlal2 v3.8h, v11.16b, v15.16b
+	WORD $0x4e2f8164 // smlal2 v4.8h, v11.16b, v15.16b
 	WORD $0x0e2f8187 // smlal v7.8h, v12.8b, v15.8b
-	WORD $0x4e2f8187 // smlal2 v7.8h, v12.16b, v15.16b
-	FMOVQ 352(R5), F15
-	WORD $0x0e308164 // smlal v4.8h, v11.8b, v16.8b
-	WORD $0x4e308164 // smlal2 v4.8h, v11.16b, v16.16b
-	WORD $0x0e308188 // smlal v8.8h, v12.8b, v16.8b
-	WORD $0x4e308188 // smlal2 v8.8h, v12.16b, v16.16b
-	FMOVQ 480(R5), F16
-	WORD $0x0e2f8165 // smlal v5.8h, v11.8b, v15.8b
-	WORD $0x4e2f8165 // smlal2 v5.8h, v11.16b, v15.16b
-	WORD $0x0e2f8189 // smlal v9.8h, v12.8b, v15.8b
-	WORD $0x4e2f8189 // smlal2 v9.8h, v12.16b, v15.16b
-	FMOVQ 112(R5), F15
-	WORD $0x0e308166 // smlal v6.8h, v11.8b, v16.8b
+	WORD $0x4e2f8188 // smlal2 v8.8h, v12.16b, v15.16b
+	FMOVQ 112(R4), F15
+	WORD $0x0e308165 // smlal v5.8h, v11.8b, v16.8b
 	WORD $0x4e308166 // smlal2 v6.8h, v11.16b, v16.16b
-	WORD $0x0e30818a // smlal v10.8h, v12.8b, v16.8b
+	WORD $0x0e308189 // smlal v9.8h, v12.8b, v16.8b
 	WORD $0x4e30818a // smlal2 v10.8h, v12.16b, v16.16b
-	FMOVQ 240(R5), F16
+	FMOVQ 240(R4), F16
 	WORD $0x0e2f81a3 // smlal v3.8h, v13.8b, v15.8b
-	WORD $0x4e2f81a3 // smlal2 v3.8h, v13.16b, v15.16b
+	WORD $0x4e2f81a4 // smlal2 v4.8h, v13.16b, v15.16b
 	WORD $0x0e2f81c7 // smlal v7.8h, v14.8b, v15.8b
-	WORD $0x4e2f81c7 // smlal2 v7.8h, v14.16b, v15.16b
-	FMOVQ 368(R5), F15
-	WORD $0x0e3081a4 // smlal v4.8h, v13.8b, v16.8b
-	WORD $0x4e3081a4 // smlal2 v4.8h, v13.16b, v16.16b
-	WORD $0x0e3081c8 // smlal v8.8h, v14.8b, v16.8b
-	WORD $0x4e3081c8 // smlal2 v8.8h, v14.16b, v16.16b
-	FMOVQ 496(R5), F16
-	WORD $0x0e2f81a5 // smlal v5.8h, v13.8b, v15.8b
-	WORD $0x4e2f81a5 // smlal2 v5.8h, v13.16b, v15.16b
-	WORD $0x0e2f81c9 // smlal v9.8h, v14.8b, v15.8b
-	WORD $0x4e2f81c9 // smlal2 v9.8h, v14.16b, v15.16b
-	WORD $0x0e3081a6 // smlal v6.8h, v13.8b, v16.8b
+	WORD $0x4e2f81c8 // smlal2 v8.8h, v14.16b, v15.16b
+	WORD $0x0e3081a5 // smlal v5.8h, v13.8b, v16.8b
 	WORD $0x4e3081a6 // smlal2 v6.8h, v13.16b, v16.16b
-	WORD $0x0e3081ca // smlal v10.8h, v14.8b, v16.8b
+	WORD $0x0e3081c9 // smlal v9.8h, v14.8b, v16.8b
 	WORD $0x4e3081ca // smlal2 v10.8h, v14.16b, v16.16b
 	ADD $32, R9
 	ADD $32, R10
-	ADD $512, R5
-	SUBS $1, R6
-	BNE loop7
+	ADD $256, R4
+	SUBS $1, R5
+	BNE loop13
+	VADDP V4.H8, V3.H8, V3.H8
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	FMOVQ 0(R4), F31
+	FMOVQ 0(R8), F31
 	VADD V31.S4, V3.S4, V3.S4
-	FMOVQ F3, 0(R4)
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	FMOVQ 16(R4), F31
-	VADD V31.S4, V4.S4, V4.S4
-	FMOVQ F4, 16(R4)
+	FMOVQ F3, 0(R8)
+	VADDP V6.H8, V5.H8, V5.H8
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	FMOVQ 32(R4), F31
+	FMOVQ 16(R8), F31
 	VADD V31.S4, V5.S4, V5.S4
-	FMOVQ F5, 32(R4)
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	FMOVQ 48(R4), F31
-	VADD V31.S4, V6.S4, V6.S4
-	FMOVQ F6, 48(R4)
+	FMOVQ F5, 16(R8)
+	VADDP V8.H8, V7.H8, V7.H8
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	FMOVQ 64(R4), F31
+	FMOVQ 32(R8), F31
 	VADD V31.S4, V7.S4, V7.S4
-	FMOVQ F7, 64(R4)
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	FMOVQ 80(R4), F31
-	VADD V31.S4, V8.S4, V8.S4
-	FMOVQ F8, 80(R4)
+	FMOVQ F7, 32(R8)
+	VADDP V10.H8, V9.H8, V9.H8
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	FMOVQ 96(R4), F31
+	FMOVQ 48(R8), F31
 	VADD V31.S4, V9.S4, V9.S4
-	FMOVQ F9, 96(R4)
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	FMOVQ 112(R4), F31
-	VADD V31.S4, V10.S4, V10.S4
-	FMOVQ F10, 112(R4)
-	MOVD $8, R6
-	SUBS $1, R7
-	BNE loop6
-	MOVD yStride+24(FP), R8
+	FMOVQ F9, 48(R8)
+	MOVD $8, R5
+	SUBS $1, R6
+	BNE loop12
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R3
 	MOVD R0, R9
-	VADDP V4.S4, V3.S4, V3.S4
-	VADDP V6.S4, V5.S4, V5.S4
 	VADDP V5.S4, V3.S4, V3.S4
+	VADDP V6.S4, V4.S4, V4.S4
+	VADDP V4.S4, V3.S4, V3.S4
 	VMOV V3.S[0], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V3.S[1], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD R8, R9
-	VMOV V3.S[2], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD R8, R9
-	VMOV V3.S[3], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
 	ADD $4, R0
 	MOVD R0, R9
-	VADDP V8.S4, V7.S4, V7.S4
-	VADDP V10.S4, V9.S4, V9.S4
 	VADDP V9.S4, V7.S4, V7.S4
+	VADDP V6.S4, V4.S4, V4.S4
+	VADDP V4.S4, V7.S4, V7.S4
 	VMOV V7.S[0], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V7.S[1], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD R8, R9
-	VMOV V7.S[2], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD R8, R9
-	VMOV V7.S[3], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD $4, R0
-	SUBS $1, R2
-	BNE loop5
-	B done4
-
-else3:
-
-	// With vectors = 3.
-
-loop8:
-	MOVD stride+56(FP), R8
-	MOVD R1, R9
-	MOVD R9, R10
-	ADD R8, R10
-	MOVD R10, R1
-	ADD R8, R1
-	MOVD x_base+80(FP), R5
-	MOVD firstLap+120(FP), R6
-	VMOVI $0, V3.B16
-	FMOVQ F3, 0(R4)
-	FMOVQ F3, 16(R4)
-	FMOVQ F3, 32(R4)
-	FMOVQ F3, 48(R4)
-	FMOVQ F3, 64(R4)
-	FMOVQ F3, 80(R4)
-	MOVD laps+128(FP), R7
-
-loop9:
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
-
-loop10:
-	ADD R3, R9, R16
-	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R9), F9
-	FMOVQ 16(R9), F15
-	FMOVQ 0(R10), F10
-	FMOVQ 16(R10), F16
-	VZIP1 V15.D2, V9.D2, V11.D2
-	VZIP2 V15.D2, V9.D2, V13.D2
-	VZIP1 V16.D2, V10.D2, V12.D2
-	VZIP2 V16.D2, V10.D2, V14.D2
-	VAND V0.B16, V11.B16, V9.B16
-	WORD $0x4e6d1c0f // bic v15.16b, v0.16b, v13.16b
-	VAND V1.B16, V11.B16, V11.B16
-	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
-	VAND V0.B16, V12.B16, V10.B16
-	WORD $0x4e6e1c10 // bic v16.16b, v0.16b, v14.16b
-	VAND V1.B16, V12.B16, V12.B16
-	WORD $0x4e6e1c2e // bic v14.16b, v1.16b, v14.16b
-	VADD V15.B16, V9.B16, V9.B16
-	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
-	VADD V16.B16, V10.B16, V10.B16
-	WORD $0x6e2e058c // uhadd v12.16b, v12.16b, v14.16b
-	FMOVQ 0(R5), F13
-	VAND V2.B16, V9.B16, V15.B16
-	VAND V2.B16, V10.B16, V16.B16
-	VUSHR $2, V9.B16, V9.B16
-	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 128(R5), F14
-	WORD $0x0e2d81e3 // smlal v3.8h, v15.8b, v13.8b
-	WORD $0x4e2d81e3 // smlal2 v3.8h, v15.16b, v13.16b
-	WORD $0x0e2d8206 // smlal v6.8h, v16.8b, v13.8b
-	WORD $0x4e2d8206 // smlal2 v6.8h, v16.16b, v13.16b
-	FMOVQ 256(R5), F13
-	WORD $0x0e2e81e4 // smlal v4.8h, v15.8b, v14.8b
-	WORD $0x4e2e81e4 // smlal2 v4.8h, v15.16b, v14.16b
-	WORD $0x0e2e8207 // smlal v7.8h, v16.8b, v14.8b
-	WORD $0x4e2e8207 // smlal2 v7.8h, v16.16b, v14.16b
-	FMOVQ 16(R5), F14
-	WORD $0x0e2d81e5 // smlal v5.8h, v15.8b, v13.8b
-	WORD $0x4e2d81e5 // smlal2 v5.8h, v15.16b, v13.16b
-	WORD $0x0e2d8208 // smlal v8.8h, v16.8b, v13.8b
-	WORD $0x4e2d8208 // smlal2 v8.8h, v16.16b, v13.16b
-	VAND V2.B16, V11.B16, V15.B16
-	VAND V2.B16, V12.B16, V16.B16
-	VUSHR $2, V11.B16, V11.B16
-	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 144(R5), F13
-	WORD $0x0e2e81e3 // smlal v3.8h, v15.8b, v14.8b
-	WORD $0x4e2e81e3 // smlal2 v3.8h, v15.16b, v14.16b
-	WORD $0x0e2e8206 // smlal v6.8h, v16.8b, v14.8b
-	WORD $0x4e2e8206 // smlal2 v6.8h, v16.16b, v14.16b
-	FMOVQ 272(R5), F14
-	WORD $0x0e2d81e4 // smlal v4.8h, v15.8b, v13.8b
-	WORD $0x4e2d81e4 // smlal2 v4.8h, v15.16b, v13.16b
-	WORD $0x0e2d8207 // smlal v7.8h, v16.8b, v13.8b
-	WORD $0x4e2d8207 // smlal2 v7.8h, v16.16b, v13.16b
-	FMOVQ 32(R5), F13
-	WORD $0x0e2e81e5 // smlal v5.8h, v15.8b, v14.8b
-	WORD $0x4e2e81e5 // smlal2 v5.8h, v15.16b, v14.16b
-	WORD $0x0e2e8208 // smlal v8.8h, v16.8b, v14.8b
-	WORD $0x4e2e8208 // smlal2 v8.8h, v16.16b, v14.16b
-	VAND V2.B16, V9.B16, V15.B16
-	VAND V2.B16, V10.B16, V16.B16
-	VUSHR $2, V9.B16, V9.B16
-	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 160(R5), F14
-	WORD $0x0e2d81e3 // smlal v3.8h, v15.8b, v13.8b
-	WORD $0x4e2d81e3 // smlal2 v3.8h, v15.16b, v13.16b
-	WORD $0x0e2d8206 // smlal v6.8h, v16.8b, v13.8b
-	WORD $0x4e2d8206 // smlal2 v6.8h, v16.16b, v13.16b
-	FMOVQ 288(R5), F13
-	WORD $0x0e2e81e4 // smlal v4.8h, v15.8b, v14.8b
-	WORD $0x4e2e81e4 // smlal2 v4.8h, v15.16b, v14.16b
-	WORD $0x0e2e8207 // smlal v7.8h, v16.8b, v14.8b
-	WORD $0x4e2e8207 // smlal2 v7.8h, v16.16b, v14.16b
-	FMOVQ 48(R5), F14
-	WORD $0x0e2d81e5 // smlal v5.8h, v15.8b, v13.8b
-	WORD $0x4e2d81e5 // smlal2 v5.8h, v15.16b, v13.16b
-	WORD $0x0e2d8208 // smlal v8.8h, v16.8b, v13.8b
-	WORD $0x4e2d8208 // smlal2 v8.8h, v16.16b, v13.16b
-	VAND V2.B16, V11.B16, V15.B16
-	VAND V2.B16, V12.B16, V16.B16
-	VUSHR $2, V11.B16, V11.B16
-	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 176(R5), F13
-	WORD $0x0e2e81e3 // smlal v3.8h, v15.8b, v14.8b
-	WORD $0x4e2e81e3 // smlal2 v3.8h, v15.16b, v14.16b
-	WORD $0x0e2e8206 // smlal v6.8h, v16.8b, v14.8b
-	WORD $0x4e2e8206 // smlal2 v6.8h, v16.16b, v14.16b
-	FMOVQ 304(R5), F14
-	WORD $0x0e2d81e4 // smlal v4.8h, v15.8b, v13.8b
-	WORD $0x4e2d81e4 // smlal2 v4.8h, v15.16b, v13.16b
-	WORD $0x0e2d8207 // smlal v7.8h, v16.8b, v13.8b
-	WORD $0x4e2d8207 // smlal2 v7.8h, v16.16b, v13.16b
-	FMOVQ 64(R5), F13
-	WORD $0x0e2e81e5 // smlal v5.8h, v15.8b, v14.8b
-	WORD $0x4e2e81e5 // smlal2 v5.8h, v15.16b, v14.16b
-	WORD $0x0e2e8208 // smlal v8.8h, v16.8b, v14.8b
-	WORD $0x4e2e8208 // smlal2 v8.8h, v16.16b, v14.16b
-	VAND V2.B16, V9.B16, V15.B16
-	VAND V2.B16, V10.B16, V16.B16
-	VUSHR $2, V9.B16, V9.B16
-	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 192(R5), F14
-	WORD $0x0e2d81e3 // smlal v3.8h, v15.8b, v13.8b
-	WORD $0x4e2d81e3 // smlal2 v3.8h, v15.16b, v13.16b
-	WORD $0x0e2d8206 // smlal v6.8h, v16.8b, v13.8b
-	WORD $0x4e2d8206 // smlal2 v6.8h, v16.16b, v13.16b
-	FMOVQ 320(R5), F13
-	WORD $0x0e2e81e4 // smlal v4.8h, v15.8b, v14.8b
-	WORD $0x4e2e81e4 // smlal2 v4.8h, v15.16b, v14.16b
-	WORD $0x0e2e8207 // smlal v7.8h, v16.8b, v14.8b
-	WORD $0x4e2e8207 // smlal2 v7.8h, v16.16b, v14.16b
-	FMOVQ 80(R5), F14
-	WORD $0x0e2d81e5 // smlal v5.8h, v15.8b, v13.8b
-	WORD $0x4e2d81e5 // smlal2 v5.8h, v15.16b, v13.16b
-	WORD $0x0e2d8208 // smlal v8.8h, v16.8b, v13.8b
-	WORD $0x4e2d8208 // smlal2 v8.8h, v16.16b, v13.16b
-	VAND V2.B16, V11.B16, V15.B16
-	VAND V2.B16, V12.B16, V16.B16
-	VUSHR $2, V11.B16, V11.B16
-	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 208(R5), F13
-	WORD $0x0e2e81e3 // smlal v3.8h, v15.8b, v14.8b
-	WORD $0x4e2e81e3 // smlal2 v3.8h, v15.16b, v14.16b
-	WORD $0x0e2e8206 // smlal v6.8h, v16.8b, v14.8b
-	WORD $0x4e2e8206 // smlal2 v6.8h, v16.16b, v14.16b
-	FMOVQ 336(R5), F14
-	WORD $0x0e2d81e4 // smlal v4.8h, v15.8b, v13.8b
-	WORD $0x4e2d81e4 // smlal2 v4.8h, v15.16b, v13.16b
-	WORD $0x0e2d8207 // smlal v7.8h, v16.8b, v13.8b
-	WORD $0x4e2d8207 // smlal2 v7.8h, v16.16b, v13.16b
-	FMOVQ 96(R5), F13
-	WORD $0x0e2e81e5 // smlal v5.8h, v15.8b, v14.8b
-	WORD $0x4e2e81e5 // smlal2 v5.8h, v15.16b, v14.16b
-	WORD $0x0e2e8208 // smlal v8.8h, v16.8b, v14.8b
-	WORD $0x4e2e8208 // smlal2 v8.8h, v16.16b, v14.16b
-	FMOVQ 224(R5), F14
-	WORD $0x0e2d8123 // smlal v3.8h, v9.8b, v13.8b
-	WORD $0x4e2d8123 // smlal2 v3.8h, v9.16b, v13.16b
-	WORD $0x0e2d8146 // smlal v6.8h, v10.8b, v13.8b
-	WORD $0x4e2d8146 // smlal2 v6.8h, v10.16b, v13.16b
-	FMOVQ 352(R5), F13
-	WORD $0x0e2e8124 // smlal v4.8h, v9.8b, v14.8b
-	WORD $0x4e2e8124 // smlal2 v4.8h, v9.16b, v14.16b
-	WORD $0x0e2e8147 // smlal v7.8h, v10.8b, v14.8b
-	WORD $0x4e2e8147 // smlal2 v7.8h, v10.16b, v14.16b
-	FMOVQ 112(R5), F14
-	WORD $0x0e2d8125 // smlal v5.8h, v9.8b, v13.8b
-	WORD $0x4e2d8125 // smlal2 v5.8h, v9.16b, v13.16b
-	WORD $0x0e2d8148 // smlal v8.8h, v10.8b, v13.8b
-	WORD $0x4e2d8148 // smlal2 v8.8h, v10.16b, v13.16b
-	FMOVQ 240(R5), F13
-	WORD $0x0e2e8163 // smlal v3.8h, v11.8b, v14.8b
-	WORD $0x4e2e8163 // smlal2 v3.8h, v11.16b, v14.16b
-	WORD $0x0e2e8186 // smlal v6.8h, v12.8b, v14.8b
-	WORD $0x4e2e8186 // smlal2 v6.8h, v12.16b, v14.16b
-	FMOVQ 368(R5), F14
-	WORD $0x0e2d8164 // smlal v4.8h, v11.8b, v13.8b
-	WORD $0x4e2d8164 // smlal2 v4.8h, v11.16b, v13.16b
-	WORD $0x0e2d8187 // smlal v7.8h, v12.8b, v13.8b
-	WORD $0x4e2d8187 // smlal2 v7.8h, v12.16b, v13.16b
-	WORD $0x0e2e8165 // smlal v5.8h, v11.8b, v14.8b
-	WORD $0x4e2e8165 // smlal2 v5.8h, v11.16b, v14.16b
-	WORD $0x0e2e8188 // smlal v8.8h, v12.8b, v14.8b
-	WORD $0x4e2e8188 // smlal2 v8.8h, v12.16b, v14.16b
-	ADD $32, R9
-	ADD $32, R10
-	ADD $384, R5
-	SUBS $1, R6
-	BNE loop10
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	FMOVQ 0(R4), F31
-	VADD V31.S4, V3.S4, V3.S4
-	FMOVQ F3, 0(R4)
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	FMOVQ 16(R4), F31
-	VADD V31.S4, V4.S4, V4.S4
-	FMOVQ F4, 16(R4)
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	FMOVQ 32(R4), F31
-	VADD V31.S4, V5.S4, V5.S4
-	FMOVQ F5, 32(R4)
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	FMOVQ 48(R4), F31
-	VADD V31.S4, V6.S4, V6.S4
-	FMOVQ F6, 48(R4)
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	FMOVQ 64(R4), F31
-	VADD V31.S4, V7.S4, V7.S4
-	FMOVQ F7, 64(R4)
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	FMOVQ 80(R4), F31
-	VADD V31.S4, V8.S4, V8.S4
-	FMOVQ F8, 80(R4)
-	MOVD $8, R6
-	SUBS $1, R7
-	BNE loop9
-	MOVD yStride+24(FP), R8
-	MOVD R0, R9
-	VADDP V4.S4, V3.S4, V3.S4
-	VADDP V9.S4, V5.S4, V5.S4
-	VADDP V5.S4, V3.S4, V3.S4
-	VMOV V3.S[0], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD R8, R9
-	VMOV V3.S[1], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD R8, R9
-	VMOV V3.S[2], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD $4, R0
-	MOVD R0, R9
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V9.S4, V8.S4, V8.S4
-	VADDP V8.S4, V6.S4, V6.S4
-	VMOV V6.S[0], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD R8, R9
-	VMOV V6.S[1], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD R8, R9
-	VMOV V6.S[2], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD $4, R0
-	SUBS $1, R2
-	BNE loop8
-
-done4:
-	B done2
-
-else1:
-
-	// With vectors = 2.
-
-loop11:
-	MOVD stride+56(FP), R8
-	MOVD R1, R9
-	MOVD R9, R10
-	ADD R8, R10
-	MOVD R10, R1
-	ADD R8, R1
-	MOVD x_base+80(FP), R5
-	MOVD firstLap+120(FP), R6
-	VMOVI $0, V3.B16
-	FMOVQ F3, 0(R4)
-	FMOVQ F3, 16(R4)
-	FMOVQ F3, 32(R4)
-	FMOVQ F3, 48(R4)
-	MOVD laps+128(FP), R7
-
-loop12:
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-
-loop13:
-	ADD R3, R9, R16
-	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R9), F7
-	FMOVQ 16(R9), F13
-	FMOVQ 0(R10), F8
-	FMOVQ 16(R10), F14
-	VZIP1 V13.D2, V7.D2, V9.D2
-	VZIP2 V13.D2, V7.D2, V11.D2
-	VZIP1 V14.D2, V8.D2, V10.D2
-	VZIP2 V14.D2, V8.D2, V12.D2
-	VAND V0.B16, V9.B16, V7.B16
-	WORD $0x4e6b1c0d // bic v13.16b, v0.16b, v11.16b
-	VAND V1.B16, V9.B16, V9.B16
-	WORD $0x4e6b1c2b // bic v11.16b, v1.16b, v11.16b
-	VAND V0.B16, V10.B16, V8.B16
-	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
-	VAND V1.B16, V10.B16, V10.B16
-	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
-	VADD V13.B16, V7.B16, V7.B16
-	WORD $0x6e2b0529 // uhadd v9.16b, v9.16b, v11.16b
-	VADD V14.B16, V8.B16, V8.B16
-	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
-	FMOVQ 0(R5), F11
-	VAND V2.B16, V7.B16, V13.B16
-	VAND V2.B16, V8.B16, V14.B16
-	VUSHR $2, V7.B16, V7.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 128(R5), F12
-	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
-	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
-	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
-	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
-	FMOVQ 16(R5), F11
-	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
-	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
-	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
-	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
-	VUSHR $2, V9.B16, V9.B16
-	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 144(R5), F12
-	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
-	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
-	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
-	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
-	FMOVQ 32(R5), F11
-	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
-	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
-	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
-	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
-	VAND V2.B16, V8.B16, V14.B16
-	VUSHR $2, V7.B16, V7.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 160(R5), F12
-	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
-	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
-	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
-	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
-	FMOVQ 48(R5), F11
-	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
-	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
-	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
-	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
-	VUSHR $2, V9.B16, V9.B16
-	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 176(R5), F12
-	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
-	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
-	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
-	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
-	FMOVQ 64(R5), F11
-	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
-	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
-	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
-	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
-	VAND V2.B16, V8.B16, V14.B16
-	VUSHR $2, V7.B16, V7.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 192(R5), F12
-	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
-	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
-	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
-	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
-	FMOVQ 80(R5), F11
-	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
-	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
-	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
-	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
-	VUSHR $2, V9.B16, V9.B16
-	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 208(R5), F12
-	WORD $0x0e2b81a3 // smlal v3.8h, v13.8b, v11.8b
-	WORD $0x4e2b81a3 // smlal2 v3.8h, v13.16b, v11.16b
-	WORD $0x0e2b81c5 // smlal v5.8h, v14.8b, v11.8b
-	WORD $0x4e2b81c5 // smlal2 v5.8h, v14.16b, v11.16b
-	FMOVQ 96(R5), F11
-	WORD $0x0e2c81a4 // smlal v4.8h, v13.8b, v12.8b
-	WORD $0x4e2c81a4 // smlal2 v4.8h, v13.16b, v12.16b
-	WORD $0x0e2c81c6 // smlal v6.8h, v14.8b, v12.8b
-	WORD $0x4e2c81c6 // smlal2 v6.8h, v14.16b, v12.16b
-	FMOVQ 224(R5), F12
-	WORD $0x0e2b80e3 // smlal v3.8h, v7.8b, v11.8b
-	WORD $0x4e2b80e3 // smlal2 v3.8h, v7.16b, v11.16b
-	WORD $0x0e2b8105 // smlal v5.8h, v8.8b, v11.8b
-	WORD $0x4e2b8105 // smlal2 v5.8h, v8.16b, v11.16b
-	FMOVQ 112(R5), F11
-	WORD $0x0e2c80e4 // smlal v4.8h, v7.8b, v12.8b
-	WORD $0x4e2c80e4 // smlal2 v4.8h, v7.16b, v12.16b
-	WORD $0x0e2c8106 // smlal v6.8h, v8.8b, v12.8b
-	WORD $0x4e2c8106 // smlal2 v6.8h, v8.16b, v12.16b
-	FMOVQ 240(R5), F12
-	WORD $0x0e2b8123 // smlal v3.8h, v9.8b, v11.8b
-	WORD $0x4e2b8123 // smlal2 v3.8h, v9.16b, v11.16b
-	WORD $0x0e2b8145 // smlal v5.8h, v10.8b, v11.8b
-	WORD $0x4e2b8145 // smlal2 v5.8h, v10.16b, v11.16b
-	WORD $0x0e2c8124 // smlal v4.8h, v9.8b, v12.8b
-	WORD $0x4e2c8124 // smlal2 v4.8h, v9.16b, v12.16b
-	WORD $0x0e2c8146 // smlal v6.8h, v10.8b, v12.8b
-	WORD $0x4e2c8146 // smlal2 v6.8h, v10.16b, v12.16b
-	ADD $32, R9
-	ADD $32, R10
-	ADD $256, R5
-	SUBS $1, R6
-	BNE loop13
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	FMOVQ 0(R4), F31
-	VADD V31.S4, V3.S4, V3.S4
-	FMOVQ F3, 0(R4)
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	FMOVQ 16(R4), F31
-	VADD V31.S4, V4.S4, V4.S4
-	FMOVQ F4, 16(R4)
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	FMOVQ 32(R4), F31
-	VADD V31.S4, V5.S4, V5.S4
-	FMOVQ F5, 32(R4)
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	FMOVQ 48(R4), F31
-	VADD V31.S4, V6.S4, V6.S4
-	FMOVQ F6, 48(R4)
-	MOVD $8, R6
-	SUBS $1, R7
-	BNE loop12
-	MOVD yStride+24(FP), R8
-	MOVD R0, R9
-	VADDP V4.S4, V3.S4, V3.S4
-	VADDP V8.S4, V7.S4, V7.S4
-	VADDP V7.S4, V3.S4, V3.S4
-	VMOV V3.S[0], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD R8, R9
-	VMOV V3.S[1], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD $4, R0
-	MOVD R0, R9
-	VADDP V6.S4, V5.S4, V5.S4
-	VADDP V8.S4, V7.S4, V7.S4
-	VADDP V7.S4, V5.S4, V5.S4
-	VMOV V5.S[0], R16
-	MOVWU 0(R9), R17
-	ADDW R16, R17
-	MOVW R17, 0(R9)
-	ADD R8, R9
-	VMOV V5.S[1], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
@@ -1415,36 +1459,36 @@ TEXT ·dotPassNEONDot(SB), NOSPLIT, $0-160
 	MOVD y_base+0(FP), R0
 	MOVD w_base+32(FP), R1
 	MOVD rows+72(FP), R2
-	MOVD ahead+64(FP), R3
-	MOVD scratch_base+136(FP), R4
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
 	VDUP R16, V1.S4
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
+	MOVD ahead+64(FP), R7
+	MOVD scratch_base+136(FP), R8
 	LSR $1, R2
-	MOVD vectors+104(FP), R8
-	ADD $-2, R8
-	CBZ R8, else1
-	MOVD vectors+104(FP), R8
-	ADD $-3, R8
-	CBZ R8, else3
-	MOVD vectors+104(FP), R8
-	ADD $-4, R8
-	CBZ R8, else5
+	MOVD vectors+104(FP), R3
+	ADD $-2, R3
+	CBZ R3, else1
+	MOVD vectors+104(FP), R3
+	ADD $-3, R3
+	CBZ R3, else3
+	MOVD vectors+104(FP), R3
+	ADD $-4, R3
+	CBZ R3, else5
 
 	// With vectors = 5.
 
 loop7:
-	MOVD stride+56(FP), R8
+	MOVD stride+56(FP), R3
 	MOVD R1, R9
 	MOVD R9, R10
-	ADD R8, R10
+	ADD R3, R10
 	MOVD R10, R1
-	ADD R8, R1
-	MOVD x_base+80(FP), R5
-	MOVD chunks+112(FP), R6
+	ADD R3, R1
+	MOVD x_base+80(FP), R4
+	MOVD chunks+112(FP), R5
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -1457,9 +1501,9 @@ loop7:
 	VMOVI $0, V12.B16
 
 loop8:
-	ADD R3, R9, R16
+	ADD R7, R9, R16
 	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R10, R16
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R9), F13
 	FMOVQ 16(R9), F19
@@ -1481,156 +1525,158 @@ loop8:
 	WORD $0x6e3105ef // uhadd v15.16b, v15.16b, v17.16b
 	VADD V20.B16, V14.B16, V14.B16
 	WORD $0x6e320610 // uhadd v16.16b, v16.16b, v18.16b
-	FMOVQ 0(R5), F17
+	FMOVQ 0(R4), F17
 	VAND V2.B16, V13.B16, V19.B16
 	VAND V2.B16, V14.B16, V20.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 128(R5), F18
+	FMOVQ 128(R4), F18
 	WORD $0x4e919663 // sdot v3.4s, v19.16b, v17.16b
 	WORD $0x4e919688 // sdot v8.4s, v20.16b, v17.16b
-	FMOVQ 256(R5), F17
+	FMOVQ 256(R4), F17
 	WORD $0x4e929664 // sdot v4.4s, v19.16b, v18.16b
 	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
-	FMOVQ 384(R5), F18
+	FMOVQ 384(R4), F18
 	WORD $0x4e919665 // sdot v5.4s, v19.16b, v17.16b
 	WORD $0x4e91968a // sdot v10.4s, v20.16b, v17.16b
-	FMOVQ 512(R5), F17
+	FMOVQ 512(R4), F17
 	WORD $0x4e929666 // sdot v6.4s, v19.16b, v18.16b
 	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
-	FMOVQ 16(R5), F18
+	FMOVQ 16(R4), F18
 	WORD $0x4e919667 // sdot v7.4s, v19.16b, v17.16b
 	WORD $0x4e91968c // sdot v12.4s, v20.16b, v17.16b
 	VAND V2.B16, V15.B16, V19.B16
 	VAND V2.B16, V16.B16, V20.B16
 	VUSHR $2, V15.B16, V15.B16
 	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 144(R5), F17
+	FMOVQ 144(R4), F17
 	WORD $0x4e929663 // sdot v3.4s, v19.16b, v18.16b
 	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
-	FMOVQ 272(R5), F18
+	FMOVQ 272(R4), F18
 	WORD $0x4e919664 // sdot v4.4s, v19.16b, v17.16b
 	WORD $0x4e919689 // sdot v9.4s, v20.16b, v17.16b
-	FMOVQ 400(R5), F17
+	FMOVQ 400(R4), F17
 	WORD $0x4e929665 // sdot v5.4s, v19.16b, v18.16b
 	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
-	FMOVQ 528(R5), F18
+	FMOVQ 528(R4), F18
 	WORD $0x4e919666 // sdot v6.4s, v19.16b, v17.16b
 	WORD $0x4e91968b // sdot v11.4s, v20.16b, v17.16b
-	FMOVQ 32(R5), F17
+	FMOVQ 32(R4), F17
 	WORD $0x4e929667 // sdot v7.4s, v19.16b, v18.16b
 	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
 	VAND V2.B16, V13.B16, V19.B16
 	VAND V2.B16, V14.B16, V20.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 160(R5), F18
+	FMOVQ 160(R4), F18
 	WORD $0x4e919663 // sdot v3.4s, v19.16b, v17.16b
 	WORD $0x4e919688 // sdot v8.4s, v20.16b, v17.16b
-	FMOVQ 288(R5), F17
+	FMOVQ 288(R4), F17
 	WORD $0x4e929664 // sdot v4.4s, v19.16b, v18.16b
 	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
-	FMOVQ 416(R5), F18
+	FMOVQ 416(R4), F18
 	WORD $0x4e919665 // sdot v5.4s, v19.16b, v17.16b
 	WORD $0x4e91968a // sdot v10.4s, v20.16b, v17.16b
-	FMOVQ 544(R5), F17
+	FMOVQ 544(R4), F17
 	WORD $0x4e929666 // sdot v6.4s, v19.16b, v18.16b
 	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
-	FMOVQ 48(R5), F18
+	FMOVQ 48(R4), F18
 	WORD $0x4e919667 // sdot v7.4s, v19.16b, v17.16b
 	WORD $0x4e91968c // sdot v12.4s, v20.16b, v17.16b
 	VAND V2.B16, V15.B16, V19.B16
 	VAND V2.B16, V16.B16, V20.B16
 	VUSHR $2, V15.B16, V15.B16
 	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 176(R5), F17
+	FMOVQ 176(R4), F17
 	WORD $0x4e929663 // sdot v3.4s, v19.16b, v18.16b
 	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
-	FMOVQ 304(R5), F18
+	FMOVQ 304(R4), F18
 	WORD $0x4e919664 // sdot v4.4s, v19.16b, v17.16b
 	WORD $0x4e919689 // sdot v9.4s, v20.16b, v17.16b
-	FMOVQ 432(R5), F17
+	FMOVQ 432(R4), F17
 	WORD $0x4e929665 // sdot v5.4s, v19.16b, v18.16b
 	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
-	FMOVQ 560(R5), F18
+	FMOVQ 560(R4), F18
 	WORD $0x4e919666 // sdot v6.4s, v19.16b, v17.16b
 	WORD $0x4e91968b // sdot v11.4s, v20.16b, v17.16b
-	FMOVQ 64(R5), F17
+	FMOVQ 64(R4), F17
 	WORD $0x4e929667 // sdot v7.4s, v19.16b, v18.16b
 	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
 	VAND V2.B16, V13.B16, V19.B16
 	VAND V2.B16, V14.B16, V20.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 192(R5), F18
+	FMOVQ 192(R4), F18
 	WORD $0x4e919663 // sdot v3.4s, v19.16b, v17.16b
 	WORD $0x4e919688 // sdot v8.4s, v20.16b, v17.16b
-	FMOVQ 320(R5), F17
+	FMOVQ 320(R4), F17
 	WORD $0x4e929664 // sdot v4.4s, v19.16b, v18.16b
 	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
-	FMOVQ 448(R5), F18
+	FMOVQ 448(R4), F18
 	WORD $0x4e919665 // sdot v5.4s, v19.16b, v17.16b
 	WORD $0x4e91968a // sdot v10.4s, v20.16b, v17.16b
-	FMOVQ 576(R5), F17
+	FMOVQ 576(R4), F17
 	WORD $0x4e929666 // sdot v6.4s, v19.16b, v18.16b
 	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
-	FMOVQ 80(R5), F18
+	FMOVQ 80(R4), F18
 	WORD $0x4e919667 // sdot v7.4s, v19.16b, v17.16b
 	WORD $0x4e91968c // sdot v12.4s, v20.16b, v17.16b
 	VAND V2.B16, V15.B16, V19.B16
 	VAND V2.B16, V16.B16, V20.B16
 	VUSHR $2, V15.B16, V15.B16
 	VUSHR $2, V16.B16, V16.B16
-	FMOVQ 208(R5), F17
+	FMOVQ 208(R4), F17
 	WORD $0x4e929663 // sdot v3.4s, v19.16b, v18.16b
 	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
-	FMOVQ 336(R5), F18
+	FMOVQ 336(R4), F18
 	WORD $0x4e919664 // sdot v4.4s, v19.16b, v17.16b
 	WORD $0x4e919689 // sdot v9.4s, v20.16b, v17.16b
-	FMOVQ 464(R5), F17
+	FMOVQ 464(R4), F17
 	WORD $0x4e929665 // sdot v5.4s, v19.16b, v18.16b
 	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
-	FMOVQ 592(R5), F18
+	FMOVQ 592(R4), F18
 	WORD $0x4e919666 // sdot v6.4s, v19.16b, v17.16b
 	WORD $0x4e91968b // sdot v11.4s, v20.16b, v17.16b
-	FMOVQ 96(R5), F17
+	FMOVQ 96(R4), F17
 	WORD $0x4e929667 // sdot v7.4s, v19.16b, v18.16b
 	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
-	FMOVQ 224(R5), F18
+	FMOVQ 224(R4), F18
 	WORD $0x4e9195a3 // sdot v3.4s, v13.16b, v17.16b
 	WORD $0x4e9195c8 // sdot v8.4s, v14.16b, v17.16b
-	FMOVQ 352(R5), F17
+	FMOVQ 352(R4), F17
 	WORD $0x4e9295a4 // sdot v4.4s, v13.16b, v18.16b
 	WORD $0x4e9295c9 // sdot v9.4s, v14.16b, v18.16b
-	FMOVQ 480(R5), F18
+	FMOVQ 480(R4), F18
 	WORD $0x4e9195a5 // sdot v5.4s, v13.16b, v17.16b
 	WORD $0x4e9195ca // sdot v10.4s, v14.16b, v17.16b
-	FMOVQ 608(R5), F17
+	FMOVQ 608(R4), F17
 	WORD $0x4e9295a6 // sdot v6.4s, v13.16b, v18.16b
 	WORD $0x4e9295cb // sdot v11.4s, v14.16b, v18.16b
-	FMOVQ 112(R5), F18
+	FMOVQ 112(R4), F18
 	WORD $0x4e9195a7 // sdot v7.4s, v13.16b, v17.16b
 	WORD $0x4e9195cc // sdot v12.4s, v14.16b, v17.16b
-	FMOVQ 240(R5), F17
+	FMOVQ 240(R4), F17
 	WORD $0x4e9295e3 // sdot v3.4s, v15.16b, v18.16b
 	WORD $0x4e929608 // sdot v8.4s, v16.16b, v18.16b
-	FMOVQ 368(R5), F18
+	FMOVQ 368(R4), F18
 	WORD $0x4e9195e4 // sdot v4.4s, v15.16b, v17.16b
 	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
-	FMOVQ 496(R5), F17
+	FMOVQ 496(R4), F17
 	WORD $0x4e9295e5 // sdot v5.4s, v15.16b, v18.16b
 	WORD $0x4e92960a // sdot v10.4s, v16.16b, v18.16b
-	FMOVQ 624(R5), F18
+	FMOVQ 624(R4), F18
 	WORD $0x4e9195e6 // sdot v6.4s, v15.16b, v17.16b
 	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
 	WORD $0x4e9295e7 // sdot v7.4s, v15.16b, v18.16b
 	WORD $0x4e92960c // sdot v12.4s, v16.16b, v18.16b
 	ADD $32, R9
 	ADD $32, R10
-	ADD $640, R5
-	SUBS $1, R6
+	ADD $640, R4
+	SUBS $1, R5
 	BNE loop8
-	MOVD yStride+24(FP), R8
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R3
 	MOVD R0, R9
 	VADDP V4.S4, V3.S4, V3.S4
 	VADDP V6.S4, V5.S4, V5.S4
@@ -1639,17 +1685,17 @@ loop8:
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V3.S[1], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V3.S[2], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V3.S[3], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
@@ -1657,7 +1703,7 @@ loop8:
 	VADDP V13.S4, V7.S4, V7.S4
 	VADDP V15.S4, V14.S4, V14.S4
 	VADDP V14.S4, V7.S4, V7.S4
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V7.S[0], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
@@ -1671,17 +1717,17 @@ loop8:
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V8.S[1], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V8.S[2], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V8.S[3], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
@@ -1689,7 +1735,7 @@ loop8:
 	VADDP V13.S4, V12.S4, V12.S4
 	VADDP V15.S4, V14.S4, V14.S4
 	VADDP V14.S4, V12.S4, V12.S4
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V12.S[0], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
@@ -1704,14 +1750,14 @@ else5:
 	// With vectors = 4.
 
 loop9:
-	MOVD stride+56(FP), R8
+	MOVD stride+56(FP), R3
 	MOVD R1, R9
 	MOVD R9, R10
-	ADD R8, R10
+	ADD R3, R10
 	MOVD R10, R1
-	ADD R8, R1
-	MOVD x_base+80(FP), R5
-	MOVD chunks+112(FP), R6
+	ADD R3, R1
+	MOVD x_base+80(FP), R4
+	MOVD chunks+112(FP), R5
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -1722,9 +1768,9 @@ loop9:
 	VMOVI $0, V10.B16
 
 loop10:
-	ADD R3, R9, R16
+	ADD R7, R9, R16
 	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R10, R16
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R9), F11
 	FMOVQ 16(R9), F17
@@ -1746,132 +1792,134 @@ loop10:
 	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
 	VADD V18.B16, V12.B16, V12.B16
 	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
-	FMOVQ 0(R5), F15
+	FMOVQ 0(R4), F15
 	VAND V2.B16, V11.B16, V17.B16
 	VAND V2.B16, V12.B16, V18.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 128(R5), F16
+	FMOVQ 128(R4), F16
 	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
 	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
-	FMOVQ 256(R5), F15
+	FMOVQ 256(R4), F15
 	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
 	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	FMOVQ 384(R5), F16
+	FMOVQ 384(R4), F16
 	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
 	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
-	FMOVQ 16(R5), F15
+	FMOVQ 16(R4), F15
 	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
 	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
 	VAND V2.B16, V13.B16, V17.B16
 	VAND V2.B16, V14.B16, V18.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 144(R5), F16
+	FMOVQ 144(R4), F16
 	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
 	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
-	FMOVQ 272(R5), F15
+	FMOVQ 272(R4), F15
 	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
 	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	FMOVQ 400(R5), F16
+	FMOVQ 400(R4), F16
 	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
 	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
-	FMOVQ 32(R5), F15
+	FMOVQ 32(R4), F15
 	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
 	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
 	VAND V2.B16, V11.B16, V17.B16
 	VAND V2.B16, V12.B16, V18.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 160(R5), F16
+	FMOVQ 160(R4), F16
 	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
 	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
-	FMOVQ 288(R5), F15
+	FMOVQ 288(R4), F15
 	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
 	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	FMOVQ 416(R5), F16
+	FMOVQ 416(R4), F16
 	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
 	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
-	FMOVQ 48(R5), F15
+	FMOVQ 48(R4), F15
 	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
 	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
 	VAND V2.B16, V13.B16, V17.B16
 	VAND V2.B16, V14.B16, V18.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 176(R5), F16
+	FMOVQ 176(R4), F16
 	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
 	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
-	FMOVQ 304(R5), F15
+	FMOVQ 304(R4), F15
 	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
 	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	FMOVQ 432(R5), F16
+	FMOVQ 432(R4), F16
 	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
 	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
-	FMOVQ 64(R5), F15
+	FMOVQ 64(R4), F15
 	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
 	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
 	VAND V2.B16, V11.B16, V17.B16
 	VAND V2.B16, V12.B16, V18.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 192(R5), F16
+	FMOVQ 192(R4), F16
 	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
 	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
-	FMOVQ 320(R5), F15
+	FMOVQ 320(R4), F15
 	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
 	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	FMOVQ 448(R5), F16
+	FMOVQ 448(R4), F16
 	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
 	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
-	FMOVQ 80(R5), F15
+	FMOVQ 80(R4), F15
 	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
 	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
 	VAND V2.B16, V13.B16, V17.B16
 	VAND V2.B16, V14.B16, V18.B16
 	VUSHR $2, V13.B16, V13.B16
 	VUSHR $2, V14.B16, V14.B16
-	FMOVQ 208(R5), F16
+	FMOVQ 208(R4), F16
 	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
 	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
-	FMOVQ 336(R5), F15
+	FMOVQ 336(R4), F15
 	WORD $0x4e909624 // sdot v4.4s, v17.16b, v16.16b
 	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	FMOVQ 464(R5), F16
+	FMOVQ 464(R4), F16
 	WORD $0x4e8f9625 // sdot v5.4s, v17.16b, v15.16b
 	WORD $0x4e8f9649 // sdot v9.4s, v18.16b, v15.16b
-	FMOVQ 96(R5), F15
+	FMOVQ 96(R4), F15
 	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
 	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
-	FMOVQ 224(R5), F16
+	FMOVQ 224(R4), F16
 	WORD $0x4e8f9563 // sdot v3.4s, v11.16b, v15.16b
 	WORD $0x4e8f9587 // sdot v7.4s, v12.16b, v15.16b
-	FMOVQ 352(R5), F15
+	FMOVQ 352(R4), F15
 	WORD $0x4e909564 // sdot v4.4s, v11.16b, v16.16b
 	WORD $0x4e909588 // sdot v8.4s, v12.16b, v16.16b
-	FMOVQ 480(R5), F16
+	FMOVQ 480(R4), F16
 	WORD $0x4e8f9565 // sdot v5.4s, v11.16b, v15.16b
 	WORD $0x4e8f9589 // sdot v9.4s, v12.16b, v15.16b
-	FMOVQ 112(R5), F15
+	FMOVQ 112(R4), F15
 	WORD $0x4e909566 // sdot v6.4s, v11.16b, v16.16b
 	WORD $0x4e90958a // sdot v10.4s, v12.16b, v16.16b
-	FMOVQ 240(R5), F16
+	FMOVQ 240(R4), F16
 	WORD $0x4e8f95a3 // sdot v3.4s, v13.16b, v15.16b
 	WORD $0x4e8f95c7 // sdot v7.4s, v14.16b, v15.16b
-	FMOVQ 368(R5), F15
+	FMOVQ 368(R4), F15
 	WORD $0x4e9095a4 // sdot v4.4s, v13.16b, v16.16b
 	WORD $0x4e9095c8 // sdot v8.4s, v14.16b, v16.16b
-	FMOVQ 496(R5), F16
+	FMOVQ 496(R4), F16
 	WORD $0x4e8f95a5 // sdot v5.4s, v13.16b, v15.16b
 	WORD $0x4e8f95c9 // sdot v9.4s, v14.16b, v15.16b
 	WORD $0x4e9095a6 // sdot v6.4s, v13.16b, v16.16b
 	WORD $0x4e9095ca // sdot v10.4s, v14.16b, v16.16b
 	ADD $32, R9
 	ADD $32, R10
-	ADD $512, R5
-	SUBS $1, R6
+	ADD $512, R4
+	SUBS $1, R5
 	BNE loop10
-	MOVD yStride+24(FP), R8
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R3
 	MOVD R0, R9
 	VADDP V4.S4, V3.S4, V3.S4
 	VADDP V6.S4, V5.S4, V5.S4
@@ -1880,17 +1928,17 @@ loop10:
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V3.S[1], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V3.S[2], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V3.S[3], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
@@ -1904,17 +1952,17 @@ loop10:
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V7.S[1], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V7.S[2], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V7.S[3], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
@@ -1931,14 +1979,14 @@ else3:
 	// With vectors = 3.
 
 loop11:
-	MOVD stride+56(FP), R8
+	MOVD stride+56(FP), R3
 	MOVD R1, R9
 	MOVD R9, R10
-	ADD R8, R10
+	ADD R3, R10
 	MOVD R10, R1
-	ADD R8, R1
-	MOVD x_base+80(FP), R5
-	MOVD chunks+112(FP), R6
+	ADD R3, R1
+	MOVD x_base+80(FP), R4
+	MOVD chunks+112(FP), R5
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -1947,9 +1995,9 @@ loop11:
 	VMOVI $0, V8.B16
 
 loop12:
-	ADD R3, R9, R16
+	ADD R7, R9, R16
 	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R10, R16
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R9), F9
 	FMOVQ 16(R9), F15
@@ -1971,108 +2019,110 @@ loop12:
 	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
 	VADD V16.B16, V10.B16, V10.B16
 	WORD $0x6e2e058c // uhadd v12.16b, v12.16b, v14.16b
-	FMOVQ 0(R5), F13
+	FMOVQ 0(R4), F13
 	VAND V2.B16, V9.B16, V15.B16
 	VAND V2.B16, V10.B16, V16.B16
 	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 128(R5), F14
+	FMOVQ 128(R4), F14
 	WORD $0x4e8d95e3 // sdot v3.4s, v15.16b, v13.16b
 	WORD $0x4e8d9606 // sdot v6.4s, v16.16b, v13.16b
-	FMOVQ 256(R5), F13
+	FMOVQ 256(R4), F13
 	WORD $0x4e8e95e4 // sdot v4.4s, v15.16b, v14.16b
 	WORD $0x4e8e9607 // sdot v7.4s, v16.16b, v14.16b
-	FMOVQ 16(R5), F14
+	FMOVQ 16(R4), F14
 	WORD $0x4e8d95e5 // sdot v5.4s, v15.16b, v13.16b
 	WORD $0x4e8d9608 // sdot v8.4s, v16.16b, v13.16b
 	VAND V2.B16, V11.B16, V15.B16
 	VAND V2.B16, V12.B16, V16.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 144(R5), F13
+	FMOVQ 144(R4), F13
 	WORD $0x4e8e95e3 // sdot v3.4s, v15.16b, v14.16b
 	WORD $0x4e8e9606 // sdot v6.4s, v16.16b, v14.16b
-	FMOVQ 272(R5), F14
+	FMOVQ 272(R4), F14
 	WORD $0x4e8d95e4 // sdot v4.4s, v15.16b, v13.16b
 	WORD $0x4e8d9607 // sdot v7.4s, v16.16b, v13.16b
-	FMOVQ 32(R5), F13
+	FMOVQ 32(R4), F13
 	WORD $0x4e8e95e5 // sdot v5.4s, v15.16b, v14.16b
 	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
 	VAND V2.B16, V9.B16, V15.B16
 	VAND V2.B16, V10.B16, V16.B16
 	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 160(R5), F14
+	FMOVQ 160(R4), F14
 	WORD $0x4e8d95e3 // sdot v3.4s, v15.16b, v13.16b
 	WORD $0x4e8d9606 // sdot v6.4s, v16.16b, v13.16b
-	FMOVQ 288(R5), F13
+	FMOVQ 288(R4), F13
 	WORD $0x4e8e95e4 // sdot v4.4s, v15.16b, v14.16b
 	WORD $0x4e8e9607 // sdot v7.4s, v16.16b, v14.16b
-	FMOVQ 48(R5), F14
+	FMOVQ 48(R4), F14
 	WORD $0x4e8d95e5 // sdot v5.4s, v15.16b, v13.16b
 	WORD $0x4e8d9608 // sdot v8.4s, v16.16b, v13.16b
 	VAND V2.B16, V11.B16, V15.B16
 	VAND V2.B16, V12.B16, V16.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 176(R5), F13
+	FMOVQ 176(R4), F13
 	WORD $0x4e8e95e3 // sdot v3.4s, v15.16b, v14.16b
 	WORD $0x4e8e9606 // sdot v6.4s, v16.16b, v14.16b
-	FMOVQ 304(R5), F14
+	FMOVQ 304(R4), F14
 	WORD $0x4e8d95e4 // sdot v4.4s, v15.16b, v13.16b
 	WORD $0x4e8d9607 // sdot v7.4s, v16.16b, v13.16b
-	FMOVQ 64(R5), F13
+	FMOVQ 64(R4), F13
 	WORD $0x4e8e95e5 // sdot v5.4s, v15.16b, v14.16b
 	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
 	VAND V2.B16, V9.B16, V15.B16
 	VAND V2.B16, V10.B16, V16.B16
 	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 192(R5), F14
+	FMOVQ 192(R4), F14
 	WORD $0x4e8d95e3 // sdot v3.4s, v15.16b, v13.16b
 	WORD $0x4e8d9606 // sdot v6.4s, v16.16b, v13.16b
-	FMOVQ 320(R5), F13
+	FMOVQ 320(R4), F13
 	WORD $0x4e8e95e4 // sdot v4.4s, v15.16b, v14.16b
 	WORD $0x4e8e9607 // sdot v7.4s, v16.16b, v14.16b
-	FMOVQ 80(R5), F14
+	FMOVQ 80(R4), F14
 	WORD $0x4e8d95e5 // sdot v5.4s, v15.16b, v13.16b
 	WORD $0x4e8d9608 // sdot v8.4s, v16.16b, v13.16b
 	VAND V2.B16, V11.B16, V15.B16
 	VAND V2.B16, V12.B16, V16.B16
 	VUSHR $2, V11.B16, V11.B16
 	VUSHR $2, V12.B16, V12.B16
-	FMOVQ 208(R5), F13
+	FMOVQ 208(R4), F13
 	WORD $0x4e8e95e3 // sdot v3.4s, v15.16b, v14.16b
 	WORD $0x4e8e9606 // sdot v6.4s, v16.16b, v14.16b
-	FMOVQ 336(R5), F14
+	FMOVQ 336(R4), F14
 	WORD $0x4e8d95e4 // sdot v4.4s, v15.16b, v13.16b
 	WORD $0x4e8d9607 // sdot v7.4s, v16.16b, v13.16b
-	FMOVQ 96(R5), F13
+	FMOVQ 96(R4), F13
 	WORD $0x4e8e95e5 // sdot v5.4s, v15.16b, v14.16b
 	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
-	FMOVQ 224(R5), F14
+	FMOVQ 224(R4), F14
 	WORD $0x4e8d9523 // sdot v3.4s, v9.16b, v13.16b
 	WORD $0x4e8d9546 // sdot v6.4s, v10.16b, v13.16b
-	FMOVQ 352(R5), F13
+	FMOVQ 352(R4), F13
 	WORD $0x4e8e9524 // sdot v4.4s, v9.16b, v14.16b
 	WORD $0x4e8e9547 // sdot v7.4s, v10.16b, v14.16b
-	FMOVQ 112(R5), F14
+	FMOVQ 112(R4), F14
 	WORD $0x4e8d9525 // sdot v5.4s, v9.16b, v13.16b
 	WORD $0x4e8d9548 // sdot v8.4s, v10.16b, v13.16b
-	FMOVQ 240(R5), F13
+	FMOVQ 240(R4), F13
 	WORD $0x4e8e9563 // sdot v3.4s, v11.16b, v14.16b
 	WORD $0x4e8e9586 // sdot v6.4s, v12.16b, v14.16b
-	FMOVQ 368(R5), F14
+	FMOVQ 368(R4), F14
 	WORD $0x4e8d9564 // sdot v4.4s, v11.16b, v13.16b
 	WORD $0x4e8d9587 // sdot v7.4s, v12.16b, v13.16b
 	WORD $0x4e8e9565 // sdot v5.4s, v11.16b, v14.16b
 	WORD $0x4e8e9588 // sdot v8.4s, v12.16b, v14.16b
 	ADD $32, R9
 	ADD $32, R10
-	ADD $384, R5
-	SUBS $1, R6
+	ADD $384, R4
+	SUBS $1, R5
 	BNE loop12
-	MOVD yStride+24(FP), R8
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R3
 	MOVD R0, R9
 	VADDP V4.S4, V3.S4, V3.S4
 	VADDP V9.S4, V5.S4, V5.S4
@@ -2081,12 +2131,12 @@ loop12:
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V3.S[1], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V3.S[2], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
@@ -2100,12 +2150,12 @@ loop12:
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V6.S[1], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V6.S[2], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
@@ -2122,146 +2172,156 @@ else1:
 	// With vectors = 2.
 
 loop13:
-	MOVD stride+56(FP), R8
+	MOVD stride+56(FP), R3
 	MOVD R1, R9
 	MOVD R9, R10
-	ADD R8, R10
+	ADD R3, R10
 	MOVD R10, R1
-	ADD R8, R1
-	MOVD x_base+80(FP), R5
-	MOVD chunks+112(FP), R6
+	ADD R3, R1
+	MOVD x_base+80(FP), R4
+	MOVD chunks+112(FP), R5
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
 
 loop14:
-	ADD R3, R9, R16
+	ADD R7, R9, R16
 	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R10, R16
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R9), F7
-	FMOVQ 16(R9), F13
-	FMOVQ 0(R10), F8
-	FMOVQ 16(R10), F14
-	VZIP1 V13.D2, V7.D2, V9.D2
-	VZIP2 V13.D2, V7.D2, V11.D2
-	VZIP1 V14.D2, V8.D2, V10.D2
-	VZIP2 V14.D2, V8.D2, V12.D2
-	VAND V0.B16, V9.B16, V7.B16
-	WORD $0x4e6b1c0d // bic v13.16b, v0.16b, v11.16b
-	VAND V1.B16, V9.B16, V9.B16
-	WORD $0x4e6b1c2b // bic v11.16b, v1.16b, v11.16b
-	VAND V0.B16, V10.B16, V8.B16
-	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
-	VAND V1.B16, V10.B16, V10.B16
-	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
-	VADD V13.B16, V7.B16, V7.B16
-	WORD $0x6e2b0529 // uhadd v9.16b, v9.16b, v11.16b
-	VADD V14.B16, V8.B16, V8.B16
-	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
-	FMOVQ 0(R5), F11
-	VAND V2.B16, V7.B16, V13.B16
-	VAND V2.B16, V8.B16, V14.B16
-	VUSHR $2, V7.B16, V7.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 128(R5), F12
-	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
-	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
-	FMOVQ 16(R5), F11
-	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
-	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
-	VUSHR $2, V9.B16, V9.B16
-	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 144(R5), F12
-	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
-	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
-	FMOVQ 32(R5), F11
-	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
-	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
-	VAND V2.B16, V8.B16, V14.B16
-	VUSHR $2, V7.B16, V7.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 160(R5), F12
-	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
-	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
-	FMOVQ 48(R5), F11
-	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
-	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
-	VUSHR $2, V9.B16, V9.B16
-	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 176(R5), F12
-	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
-	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
-	FMOVQ 64(R5), F11
-	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
-	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
-	VAND V2.B16, V8.B16, V14.B16
-	VUSHR $2, V7.B16, V7.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 192(R5), F12
-	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
-	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
-	FMOVQ 80(R5), F11
-	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
-	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
-	VAND V2.B16, V9.B16, V13.B16
-	VAND V2.B16, V10.B16, V14.B16
-	VUSHR $2, V9.B16, V9.B16
-	VUSHR $2, V10.B16, V10.B16
-	FMOVQ 208(R5), F12
-	WORD $0x4e8b95a3 // sdot v3.4s, v13.16b, v11.16b
-	WORD $0x4e8b95c5 // sdot v5.4s, v14.16b, v11.16b
-	FMOVQ 96(R5), F11
-	WORD $0x4e8c95a4 // sdot v4.4s, v13.16b, v12.16b
-	WORD $0x4e8c95c6 // sdot v6.4s, v14.16b, v12.16b
-	FMOVQ 224(R5), F12
-	WORD $0x4e8b94e3 // sdot v3.4s, v7.16b, v11.16b
-	WORD $0x4e8b9505 // sdot v5.4s, v8.16b, v11.16b
-	FMOVQ 112(R5), F11
-	WORD $0x4e8c94e4 // sdot v4.4s, v7.16b, v12.16b
-	WORD $0x4e8c9506 // sdot v6.4s, v8.16b, v12.16b
-	FMOVQ 240(R5), F12
-	WORD $0x4e8b9523 // sdot v3.4s, v9.16b, v11.16b
-	WORD $0x4e8b9545 // sdot v5.4s, v10.16b, v11.16b
-	WORD $0x4e8c9524 // sdot v4.4s, v9.16b, v12.16b
-	WORD $0x4e8c9546 // sdot v6.4s, v10.16b, v12.16b
+	FMOVQ 0(R9), F11
+	FMOVQ 16(R9), F17
+	FMOVQ 0(R10), F12
+	FMOVQ 16(R10), F18
+	VZIP1 V17.D2, V11.D2, V13.D2
+	VZIP2 V17.D2, V11.D2, V15.D2
+	VZIP1 V18.D2, V12.D2, V14.D2
+	VZIP2 V18.D2, V12.D2, V16.D2
+	VAND V0.B16, V13.B16, V11.B16
+	WORD $0x4e6f1c11 // bic v17.16b, v0.16b, v15.16b
+	VAND V1.B16, V13.B16, V13.B16
+	WORD $0x4e6f1c2f // bic v15.16b, v1.16b, v15.16b
+	VAND V0.B16, V14.B16, V12.B16
+	WORD $0x4e701c12 // bic v18.16b, v0.16b, v16.16b
+	VAND V1.B16, V14.B16, V14.B16
+	WORD $0x4e701c30 // bic v16.16b, v1.16b, v16.16b
+	VADD V17.B16, V11.B16, V11.B16
+	WORD $0x6e2f05ad // uhadd v13.16b, v13.16b, v15.16b
+	VADD V18.B16, V12.B16, V12.B16
+	WORD $0x6e3005ce // uhadd v14.16b, v14.16b, v16.16b
+	FMOVQ 0(R4), F15
+	VAND V2.B16, V11.B16, V17.B16
+	VAND V2.B16, V12.B16, V18.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 128(R4), F16
+	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
+	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
+	FMOVQ 16(R4), F15
+	WORD $0x4e909625 // sdot v5.4s, v17.16b, v16.16b
+	WORD $0x4e909649 // sdot v9.4s, v18.16b, v16.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 144(R4), F16
+	WORD $0x4e8f9624 // sdot v4.4s, v17.16b, v15.16b
+	WORD $0x4e8f9648 // sdot v8.4s, v18.16b, v15.16b
+	FMOVQ 32(R4), F15
+	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	VAND V2.B16, V11.B16, V17.B16
+	VAND V2.B16, V12.B16, V18.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 160(R4), F16
+	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
+	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
+	FMOVQ 48(R4), F15
+	WORD $0x4e909625 // sdot v5.4s, v17.16b, v16.16b
+	WORD $0x4e909649 // sdot v9.4s, v18.16b, v16.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 176(R4), F16
+	WORD $0x4e8f9624 // sdot v4.4s, v17.16b, v15.16b
+	WORD $0x4e8f9648 // sdot v8.4s, v18.16b, v15.16b
+	FMOVQ 64(R4), F15
+	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	VAND V2.B16, V11.B16, V17.B16
+	VAND V2.B16, V12.B16, V18.B16
+	VUSHR $2, V11.B16, V11.B16
+	VUSHR $2, V12.B16, V12.B16
+	FMOVQ 192(R4), F16
+	WORD $0x4e8f9623 // sdot v3.4s, v17.16b, v15.16b
+	WORD $0x4e8f9647 // sdot v7.4s, v18.16b, v15.16b
+	FMOVQ 80(R4), F15
+	WORD $0x4e909625 // sdot v5.4s, v17.16b, v16.16b
+	WORD $0x4e909649 // sdot v9.4s, v18.16b, v16.16b
+	VAND V2.B16, V13.B16, V17.B16
+	VAND V2.B16, V14.B16, V18.B16
+	VUSHR $2, V13.B16, V13.B16
+	VUSHR $2, V14.B16, V14.B16
+	FMOVQ 208(R4), F16
+	WORD $0x4e8f9624 // sdot v4.4s, v17.16b, v15.16b
+	WORD $0x4e8f9648 // sdot v8.4s, v18.16b, v15.16b
+	FMOVQ 96(R4), F15
+	WORD $0x4e909626 // sdot v6.4s, v17.16b, v16.16b
+	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
+	FMOVQ 224(R4), F16
+	WORD $0x4e8f9563 // sdot v3.4s, v11.16b, v15.16b
+	WORD $0x4e8f9587 // sdot v7.4s, v12.16b, v15.16b
+	FMOVQ 112(R4), F15
+	WORD $0x4e909565 // sdot v5.4s, v11.16b, v16.16b
+	WORD $0x4e909589 // sdot v9.4s, v12.16b, v16.16b
+	FMOVQ 240(R4), F16
+	WORD $0x4e8f95a4 // sdot v4.4s, v13.16b, v15.16b
+	WORD $0x4e8f95c8 // sdot v8.4s, v14.16b, v15.16b
+	WORD $0x4e9095a6 // sdot v6.4s, v13.16b, v16.16b
+	WORD $0x4e9095ca // sdot v10.4s, v14.16b, v16.16b
 	ADD $32, R9
 	ADD $32, R10
-	ADD $256, R5
-	SUBS $1, R6
+	ADD $256, R4
+	SUBS $1, R5
 	BNE loop14
-	MOVD yStride+24(FP), R8
+	VADD V4.S4, V3.S4, V3.S4
+	VADD V6.S4, V5.S4, V5.S4
+	VADD V8.S4, V7.S4, V7.S4
+	VADD V10.S4, V9.S4, V9.S4
+
+	// Total the sums and add them to y.
+	MOVD yStride+24(FP), R3
 	MOVD R0, R9
+	VADDP V5.S4, V3.S4, V3.S4
+	VADDP V6.S4, V4.S4, V4.S4
 	VADDP V4.S4, V3.S4, V3.S4
-	VADDP V8.S4, V7.S4, V7.S4
-	VADDP V7.S4, V3.S4, V3.S4
 	VMOV V3.S[0], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
+	ADD R3, R9
 	VMOV V3.S[1], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
 	ADD $4, R0
 	MOVD R0, R9
-	VADDP V6.S4, V5.S4, V5.S4
-	VADDP V8.S4, V7.S4, V7.S4
-	VADDP V7.S4, V5.S4, V5.S4
-	VMOV V5.S[0], R16
+	VADDP V9.S4, V7.S4, V7.S4
+	VADDP V6.S4, V4.S4, V4.S4
+	VADDP V4.S4, V7.S4, V7.S4
+	VMOV V7.S[0], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)
-	ADD R8, R9
-	VMOV V5.S[1], R16
+	ADD R3, R9
+	VMOV V7.S[1], R16
 	MOVWU 0(R9), R17
 	ADDW R16, R17
 	MOVW R17, 0(R9)

@@ -14,8 +14,8 @@ package main
 //     down without losing the top carry. Each byte now holds four codes.
 //  3. Each code is masked out and multiplied with the activations of its
 //     columns, which reordering has put side by side. That is a step, and a chunk
-//     has eight. A code that is left in place is multiplied by a power of four, its
-//     weight, so it goes to a sum of its own that is shifted back at the end.
+//     has eight. A code that is left in place is multiplied by a power of four,
+//     so each place has a sum of its own that is shifted back at the end.
 //  4. Every code was one too large, so the sum of x is subtracted. Nothing
 //     negates an int8, which keeps -128 exact.
 //
@@ -64,6 +64,15 @@ func (i isa) shifted() [4]field {
 		fields[3].mask = 0
 	}
 	return fields
+}
+
+// fewPlaces suits one vector whose sums end with each chunk. NEON's shifts cost
+// no more than a second place would, and leave it registers for four rows.
+func (i isa) fewPlaces() [4]field {
+	if i.arch == "arm64" {
+		return i.shifted()
+	}
+	return nibbles
 }
 
 // A decoder turns chunks of beats into codes: steps 1 to 3, short of multiplying.
@@ -189,11 +198,11 @@ func (d *decoder) addPlaces(shift shiftOp, add binaryOp, sums []vreg) {
 
 // A term is one multiplication: a step's codes of one row with one vector's activations.
 type term struct {
-	row, vector, place int
-	first              bool // of its row, vector and place in the chunk
-	codes              vreg
-	x                  source
-	temp               vreg // free to use
+	row, vector, step, place int
+	first                    bool // of its row, vector and place in the chunk
+	codes                    vreg
+	x                        source
+	temp                     vreg // free to use
 }
 
 // eachTerm calls use for every term of the packed rows' products with some
@@ -234,11 +243,33 @@ func (d *decoder) eachTerm(packed packedCodes, vectors int, input func(vector, s
 					temp = m.newVec()
 					m.release(temp)
 				}
-				use(term{row, v, place, !started[place], c, inputs[i], temp})
+				use(term{row, v, step, place, !started[place], c, inputs[i], temp})
 			}
 		}
 		started[place] = true
 	})
+}
+
+// narrowSums multiplies the packed rows with some vectors, without dot32. For each
+// row and then each vector, it returns a register of int16 in which each two
+// lanes cover 32 adjacent columns.
+func (d *decoder) narrowSums(packed packedCodes, vectors int, input func(vector, step int) source) (sums []vreg) {
+	m, regs := d.m, d.orderedRegs
+	parts := newGrid(m, len(packed[0])*vectors, len(d.places)*regs)
+	d.eachTerm(packed, vectors, input, func(t term) {
+		m.orderedDot16(parts[t.row*vectors+t.vector][t.place*regs:][:regs], t.first, t.codes, t.temp, t.x)
+	})
+	for _, part := range parts {
+		var places []vreg
+		for sum := range slices.Chunk(part, regs) {
+			m.mergeOrdered(sum)
+			places = append(places, sum[0])
+		}
+		d.addPlaces(rightSigned16, add16, places)
+		m.release(part[1:]...)
+		sums = append(sums, part[0])
+	}
+	return sums
 }
 
 // prefetchChunk requests a chunk's cache lines with prefetch, given their offsets.

@@ -177,9 +177,9 @@ func prepareChunks(m machine, k kernel) {
 // A groupedDot is what the two routines that multiply have in common. Each takes
 // a few rows at a time, and has a set of float lanes for each row and vector.
 type groupedDot struct {
-	m machine
-	k kernel
-	multiplier
+	m       machine
+	k       kernel
+	widen   func(dst, src vreg)
 	decoder *decoder
 
 	y, w, scales, lanes gpr // at the first of the rows
@@ -189,7 +189,7 @@ type groupedDot struct {
 
 func newGroupedDot(m machine, k kernel, fields [4]field) *groupedDot {
 	return &groupedDot{
-		m: m, k: k, multiplier: newMultiplier(m, k), decoder: newDecoder(m, k.isa, fields),
+		m: m, k: k, widen: widenerOf(m, k), decoder: newDecoder(m, k.isa, fields),
 		y: arg(m, "y"), w: arg(m, "w"), scales: arg(m, "scales"), lanes: arg(m, "lanes"),
 		x: m.newGPR(), guide: m.newGPR(), count: m.newGPR(), window: m.newGPR(), chunkLanes: m.newGPR(),
 	}
@@ -235,34 +235,18 @@ func (g *groupedDot) alongRows(sets int, body func(pattern source)) {
 // Without dot32 they are int16 pairs, which still include the sum of x.
 func (g *groupedDot) blockSums(packed packedCodes, vectors int) (sums []vreg) {
 	m, k, d := g.m, g.k, g.decoder
-	regs := k.orderedRegs
-	if k.dot32 {
-		regs = 1
+	input := func(v, step int) source { return g.input(v, step*k.width) }
+	if !k.dot32 {
+		return d.narrowSums(packed, vectors, input)
 	}
-	parts := newGrid(m, len(packed[0])*vectors, len(d.places)*regs)
-	for i := 0; i < len(parts) && k.dot32; i++ {
-		m.load(parts[i][0], g.input(i%vectors, k.inputSumsAt()))
-		zeroAll(m, parts[i][1:])
+	parts := newGrid(m, len(packed[0])*vectors, len(d.places))
+	for i, part := range parts {
+		m.load(part[0], g.input(i%vectors, k.inputSumsAt()))
+		zeroAll(m, part[1:])
 	}
-	d.eachTerm(packed, vectors, func(v, step int) source { return g.input(v, step*k.width) }, func(t term) {
-		if sum := parts[t.row*vectors+t.vector][t.place*regs:][:regs]; k.dot32 {
-			g.add(sum[0], t)
-		} else {
-			m.orderedDot16(sum, t.first, t.codes, t.temp, t.x)
-		}
-	})
-
+	d.eachTerm(packed, vectors, input, func(t term) { m.dot32(parts[t.row*vectors+t.vector][t.place], t.codes, t.x) })
 	for _, part := range parts {
-		if k.dot32 {
-			d.addPlaces(rightSigned32, add32, part)
-		} else {
-			var places []vreg
-			for sum := range slices.Chunk(part, regs) {
-				m.mergeOrdered(sum)
-				places = append(places, sum[0])
-			}
-			d.addPlaces(rightSigned16, add16, places)
-		}
+		d.addPlaces(rightSigned32, add32, part)
 		m.release(part[1:]...)
 		sums = append(sums, part[0])
 	}
@@ -351,11 +335,7 @@ func (g *groupedDot) storeTotals(firstSet, n int, out gpr, apart string) {
 }
 
 func dotGroupedRows(m machine, k kernel) {
-	fields := nibbles
-	if k.inOrder {
-		fields = k.shifted() // which costs NEON no more, and leaves registers for four rows
-	}
-	g, rows, row := newGroupedDot(m, k, fields), arg(m, "rows"), m.newGPR()
+	g, rows, row := newGroupedDot(m, k, k.fewPlaces()), arg(m, "rows"), m.newGPR()
 	pointers := newGPRs(m, k.streamsInStep())
 	m.loop(rows, func() {
 		m.move(row, g.w)

@@ -50,7 +50,7 @@ func allKernels() []kernel {
 		{isa: avx2, id: "AVXVNNI", dot32: true, fields: nibbles, tileRows: 4, tileVectors: 3, models: []string{"alderlake"}},
 		{isa: avx512, id: "AVX512", fields: nibbles, tileRows: 8, tileVectors: 3, models: []string{"skylake-avx512"}},
 		{isa: avx512, id: "AVX512VNNI", dot32: true, fields: inPlace, tileRows: 8, tileVectors: 3, models: []string{"icelake-server", "znver4"}},
-		{isa: neon, id: "NEON", fields: nibbles, models: []string{"cortex-a72", "cortex-a53"}},
+		{isa: neon, id: "NEON", fields: neon.fewPlaces(), models: []string{"cortex-a72", "cortex-a53"}},
 		{isa: neon, id: "NEONDot", dot32: true, fields: belowSign, tileRows: 8, tileVectors: 3, models: []string{"neoverse-n1", "cortex-a55"}},
 		{isa: neon, id: "NEONI8MM", extends: "NEONDot", dot32: true, fields: belowSign, tileRows: 16, tileVectors: 4, tilePairs: true, models: []string{"neoverse-v2", "cortex-a510"}},
 	}

@@ -308,9 +308,9 @@ func addEntries(m machine, k kernel) {
 	}, func() { m.addImm(narrow, tableRows*k.width) })
 }
 
-// widener returns a way to widen int16 sums. For each, it returns a register with
+// halvesWidener returns a way to widen int16 sums. For each, it returns a register with
 // the even lanes and then one with the odd lanes; the caller releases the former.
-func widener(m machine) func(sums []vreg) (halves, evens []vreg) {
+func halvesWidener(m machine) func(sums []vreg) (halves, evens []vreg) {
 	widenEvens := m.evenWidener()
 	return func(sums []vreg) (halves, evens []vreg) {
 		evens = newVecs(m, len(sums))
@@ -345,7 +345,7 @@ func storeWide(m machine, k kernel, halves []vreg, wide gpr, row int) {
 }
 
 func flushEntries(m machine, k kernel) {
-	narrow, wide, zero, widen := arg(m, "narrow"), arg(m, "wide"), constant(m, 0), widener(m)
+	narrow, wide, zero, widen := arg(m, "narrow"), arg(m, "wide"), constant(m, 0), halvesWidener(m)
 	newEntryReader(m, k).eachSum(&narrow, func(first int, sums []vreg) {
 		halves, evens := widen(sums)
 		addWide(m, k, add32, halves, wide, first)
@@ -362,7 +362,7 @@ func flushEntries(m machine, k kernel) {
 
 func scaleEntries(m machine, k kernel) {
 	dst, src, weightScales, temp := arg(m, "dst"), arg(m, "src"), arg(m, "weightScales"), arg(m, "inputScales")
-	reader, widen, inputScales, zero := newEntryReader(m, k), widener(m), newVecs(m, 2), constant(m, 0)
+	reader, widen, inputScales, zero := newEntryReader(m, k), halvesWidener(m), newVecs(m, 2), constant(m, 0)
 	m.load(inputScales[0], temp.at(0))
 	m.load(inputScales[1], temp.at(k.width))
 	scale := func(halves []vreg, first int) {

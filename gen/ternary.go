@@ -26,8 +26,11 @@ func (i isa) streamsInStep() int {
 
 // passVectors is the most vectors in a pass. With more, a tile or a table is faster.
 func (k kernel) passVectors() int {
-	if k.tileRows == 0 {
+	switch {
+	case k.tileRows == 0:
 		return k.tableVectors() / 2
+	case k.registers == 16:
+		return 4
 	}
 	return 5
 }
@@ -144,26 +147,12 @@ func foldLanes(m machine, op binaryOp, v, temp vreg, width int) {
 	}
 }
 
-// A multiplier adds terms to sums: int32 if the kernel has dot32, and otherwise int16.
-type multiplier struct {
-	m     machine
-	dot32 bool
-	widen func(dst, src vreg) // to int32
-}
-
-func newMultiplier(m machine, k kernel) multiplier {
+// widenerOf returns the way to turn the kernel's sums into int32, which with dot32 they already are.
+func widenerOf(m machine, k kernel) func(dst, src vreg) {
 	if k.dot32 {
-		return multiplier{m, true, func(_, _ vreg) {}}
+		return func(_, _ vreg) {}
 	}
-	return multiplier{m, false, m.pairSummer()}
-}
-
-func (mul multiplier) add(sum vreg, t term) {
-	if mul.dot32 {
-		mul.m.dot32(sum, t.codes, t.x)
-	} else {
-		mul.m.addDot16(sum, t.codes, t.temp, t.x)
-	}
+	return m.pairSummer()
 }
 
 // addTotals adds the total of each of up to four int32 sums to memory. place gives
@@ -189,10 +178,10 @@ func dotRows(m machine, k kernel) {
 	y, w, rows := arg(m, "y"), arg(m, "w"), arg(m, "rows")
 	x, chunks, step := m.newGPR(), m.newGPR(), m.newGPR()
 	pointers := newGPRs(m, streams) // into w along a row, then into y
-	d, mul := newDecoder(m, k.isa, k.fields), newMultiplier(m, k)
+	d, widen := newDecoder(m, k.isa, k.fields), widenerOf(m, k)
 
-	// With dot32, a row has a sum for each place. Without, it has one, and the places
-	// have int16 sums that are widened into it before they can overflow.
+	// With dot32, a row has a sum for each place. Without, it has one, into which
+	// each chunk's int16 sums are widened.
 	sums := newGrid(m, streams, 1)
 	for s := range sums {
 		if k.dot32 {
@@ -201,23 +190,16 @@ func dotRows(m machine, k kernel) {
 	}
 	addChunk := func(sums [][]vreg, packed packedCodes, input func(_, step int) source) {
 		if k.dot32 {
-			d.eachTerm(packed, 1, input, func(t term) { mul.add(sums[t.row][t.place], t) })
+			d.eachTerm(packed, 1, input, func(t term) { m.dot32(sums[t.row][t.place], t.codes, t.x) })
 			return
 		}
-		narrow := newGrid(m, len(sums), len(d.places))
-		d.eachTerm(packed, 1, input, func(t term) {
-			if sum := narrow[t.row][t.place]; t.first {
-				m.dot16(sum, t.codes, t.x)
-			} else {
-				mul.add(sum, t)
-			}
-		})
-		for row, places := range narrow {
-			d.addPlaces(rightSigned16, add16, places)
-			mul.widen(places[0], places[0])
-			m.op(add32, sums[row][0], sums[row][0], places[0])
-			m.release(places...)
+		narrow := d.narrowSums(packed, 1, input)
+		for _, sum := range narrow {
+			widen(sum, sum)
 		}
+		totals := slices.Concat(sums...)
+		opEach(m, add32, totals, totals, narrow)
+		m.release(narrow...)
 	}
 
 	m.loop(rows, func() {
@@ -261,79 +243,111 @@ func dotRows(m machine, k kernel) {
 	})
 }
 
-// dotPass decodes each chunk once for all of its vectors. The codes never leave
-// the registers, so memory is read at an even pace.
+// A passDot is dotPass in the making. A pass decodes each chunk once for all of its
+// vectors. The codes never leave the registers, so memory is read at an even pace.
+type passDot struct {
+	m       machine
+	k       kernel
+	decoder *decoder
+	widen   func(dst, src vreg)
+
+	x, chunks, laps, ahead, scratch gpr
+	rows                            []gpr
+}
+
+// addChunks clears the sums and adds the products of some chunks. sums has the
+// registers of each row and then each vector.
+func (p passDot) addChunks(sums [][]vreg, add func(sum []vreg, t term)) {
+	m, k, vectors := p.m, p.k, len(sums)/len(p.rows)
+	zeroAll(m, sums...)
+	m.loop(p.chunks, func() {
+		for _, row := range p.rows {
+			k.prefetchChunk(func(line int) { floats(m).prefetchSum(row.at(line), p.ahead) })
+		}
+		p.decoder.eachTerm(p.decoder.split(chunksAt(p.rows, 0)), vectors,
+			func(v, step int) source { return p.x.at(v*k.chunkCols() + step*k.width) },
+			func(t term) { add(sums[t.row*vectors+t.vector], t) })
+		advance(m, k.chunkBytes(), p.rows...)
+		m.addImm(p.x, vectors*k.chunkCols())
+	})
+}
+
+// sums32 returns the int32 sums of each row and then each vector, with dot32.
+func (p passDot) sums32(n int) (totals []vreg) {
+	// Each dot product waits for the last one into its register, so a few sums take turns with several.
+	const independent = 8
+	sums := newGrid(p.m, n, max(1, independent/n))
+	p.m.loadArg(p.chunks, "chunks")
+	p.addChunks(sums, func(sum []vreg, t term) { p.m.dot32(sum[t.step%len(sum)], t.codes, t.x) })
+	for _, sum := range sums {
+		for _, part := range sum[1:] {
+			p.m.op(add32, sum[0], sum[0], part)
+			p.m.release(part)
+		}
+		totals = append(totals, sum[0])
+	}
+	return totals
+}
+
+// sums16 is sums32 without dot32. A row goes in laps that int16 survives, and the totals wait in scratch.
+func (p passDot) sums16(n int) (totals []vreg) {
+	m, width := p.m, p.k.width
+	sums := newGrid(m, n, p.k.orderedRegs)
+	m.zero(sums[0][0])
+	for i := range sums {
+		m.store(p.scratch.at(i*width), sums[0][0])
+	}
+	m.loadArg(p.chunks, "firstLap")
+	repeatArg(m, p.laps, "laps", func() {
+		p.addChunks(sums, func(sum []vreg, t term) { m.orderedDot16(sum, false, t.codes, t.temp, t.x) })
+		for i, sum := range sums {
+			m.mergeOrdered(sum)
+			p.widen(sum[0], sum[0])
+			m.op(add32, sum[0], sum[0], p.scratch.at(i*width))
+			m.store(p.scratch.at(i*width), sum[0])
+			m.release(sum[1:]...)
+			totals = append(totals, sum[0])
+		}
+		m.set(p.chunks, lapChunks)
+	})
+	return totals
+}
+
 func dotPass(m machine, k kernel) {
-	y, w, rows, ahead, wide := arg(m, "y"), arg(m, "w"), arg(m, "rows"), arg(m, "ahead"), arg(m, "scratch")
-	x, chunks, laps, step := m.newGPR(), m.newGPR(), m.newGPR(), m.newGPR()
-	pointers := newGPRs(m, k.passRows)
-	d, mul := newDecoder(m, k.isa, k.shifted()), newMultiplier(m, k)
-	m.divide(rows, k.passRows)
-
-	addChunks := func(sums [][]vreg) {
-		vectors := len(sums[0])
-		zeroAll(m, sums...)
-		m.loop(chunks, func() {
-			for _, p := range pointers {
-				k.prefetchChunk(func(line int) { floats(m).prefetchSum(p.at(line), ahead) })
-			}
-			d.eachTerm(d.split(chunksAt(pointers, 0)), vectors,
-				func(v, step int) source { return x.at(v*k.chunkCols() + step*k.width) },
-				func(t term) { mul.add(sums[t.row][t.vector], t) })
-			advance(m, k.chunkBytes(), pointers...)
-			m.addImm(x, vectors*k.chunkCols())
-		})
+	y, w, rowsLeft, step := arg(m, "y"), arg(m, "w"), arg(m, "rows"), m.newGPR()
+	p := passDot{
+		m: m, k: k, decoder: newDecoder(m, k.isa, k.shifted()), widen: widenerOf(m, k),
+		x: m.newGPR(), chunks: m.newGPR(), laps: m.newGPR(), ahead: arg(m, "ahead"), scratch: arg(m, "scratch"),
+		rows: newGPRs(m, k.passRows),
 	}
-	// Without dot32, a row goes in laps that int16 survives, and the totals wait in scratch.
-	addInLaps := func(sums [][]vreg) {
-		all := slices.Concat(sums...)
-		m.zero(all[0])
-		for i := range all {
-			m.store(wide.at(i*k.width), all[0])
-		}
-		repeatArg(m, laps, "laps", func() {
-			addChunks(sums)
-			for i, sum := range all {
-				mul.widen(sum, sum)
-				m.op(add32, sum, sum, wide.at(i*k.width))
-				m.store(wide.at(i*k.width), sum)
-			}
-			m.set(chunks, lapChunks)
-		})
+	sumsOf := p.sums16
+	if k.dot32 {
+		sumsOf = p.sums32
 	}
-	addToY := func(sums []vreg) {
-		out := pointers[0]
-		m.move(out, y)
-		for four := range slices.Chunk(sums, 4) {
-			addTotals(m, four, func(i int) mem {
-				if four[i] != sums[0] {
-					m.add(out, step)
-				}
-				return out.at(0)
-			})
-		}
-		m.addImm(y, 4)
-	}
-
+	m.divide(rowsLeft, k.passRows)
 	cases(m, step, "vectors", 2, k.passVectors(), func(vectors int) {
-		sums := newGrid(m, k.passRows, vectors)
-		defer m.release(slices.Concat(sums...)...)
-		m.loop(rows, func() {
+		m.loop(rowsLeft, func() {
 			m.loadArg(step, "stride")
-			spread(m, pointers, w, step)
-			m.move(w, pointers[k.passRows-1])
+			spread(m, p.rows, w, step)
+			m.move(w, p.rows[k.passRows-1])
 			m.add(w, step)
-			m.loadArg(x, "x")
-			if k.dot32 {
-				m.loadArg(chunks, "chunks")
-				addChunks(sums)
-			} else {
-				m.loadArg(chunks, "firstLap")
-				addInLaps(sums)
-			}
+			m.loadArg(p.x, "x")
+			sums, out := sumsOf(k.passRows*vectors), p.rows[0]
+			defer m.release(sums...)
+
+			m.comment("Total the sums and add them to y.")
 			m.loadArg(step, "yStride")
-			for _, row := range sums {
-				addToY(row)
+			for row := range slices.Chunk(sums, vectors) {
+				m.move(out, y)
+				for four := range slices.Chunk(row, 4) {
+					addTotals(m, four, func(i int) mem {
+						if four[i] != row[0] {
+							m.add(out, step)
+						}
+						return out.at(0)
+					})
+				}
+				m.addImm(y, 4)
 			}
 		})
 	})

@@ -117,10 +117,11 @@ func eachLoaded(m machine, registers []vreg, addresses []mem, use func(i int, v 
 
 // rowSums gives each row and vector a register.
 func rowSums(m machine, k kernel, vectors int) tileSums {
-	sums, xs, mul := newGrid(m, vectors, k.tileRows), newVecs(m, vectors), newMultiplier(m, k)
-	var temp vreg
+	sums, xs, widen := newGrid(m, vectors, k.tileRows), newVecs(m, vectors), widenerOf(m, k)
+	multiply := m.dot32
 	if !k.dot32 {
-		temp = m.newVec()
+		temp := m.newVec()
+		multiply = func(sum, codes vreg, x source) { m.addDot16(sum, codes, temp, x) }
 	}
 	return tileSums{
 		all: slices.Concat(sums...),
@@ -136,14 +137,14 @@ func rowSums(m machine, k kernel, vectors int) tileSums {
 			defer m.release(codes...)
 			eachLoaded(m, codes, rows, func(row int, codes vreg) {
 				for v := range xs {
-					mul.add(sums[v][row], term{codes: codes, x: xs[v], temp: temp})
+					multiply(sums[v][row], codes, xs[v])
 				}
 			})
 		},
 		fourRows: func(v, row int, temp vreg) vreg {
 			four := [4]vreg(sums[v][row:])
 			for _, sum := range four {
-				mul.widen(sum, sum)
+				widen(sum, sum)
 			}
 			m.sum4(four, temp)
 			return four[0]
