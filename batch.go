@@ -59,7 +59,8 @@ func growAligned(buffer *[]int8, n int) []int8 {
 // bandRows is the fewest rows in one task of a batch: whole tiles, and whole cache lines of y.
 const bandRows = 32
 
-// bandResults is how many results a band has at least, so that a small batch repays its task.
+// bandResults is how many results a band of a small batch may have. With fewer
+// vectors it takes more rows, to repay the cost of a task.
 const bandResults = 8 * bandRows
 
 // A banding cuts a matrix's rows into bands. The last also takes the rows that are left over.
@@ -110,7 +111,7 @@ const passInputBytes = 24 << 10
 // spans cuts a pass's chunks into runs for one call each.
 func (p pass) spans() evenParts { return partsOfAtMost(p.chunks, passInputBytes/p.step) }
 
-// A taskList numbers the tasks of several products in a row. It holds where each product's end.
+// A taskList numbers the tasks of several products in a row. It holds the end of each product's run.
 type taskList []int
 
 func (t taskList) total() int {

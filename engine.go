@@ -25,6 +25,8 @@ type Options struct {
 // while idle. Its calls allocate nothing once its scratch has grown to fit,
 // and their results do not depend on the options.
 //
+// The scratch is kept until Close; after a large batch it can be 6 MiB for each worker.
+//
 // Goroutines may share an Engine; their calls take turns. If any worker, the
 // caller included, panics or takes a memory fault, the call panics on the
 // caller's goroutine with the same value, and the Engine stays usable.

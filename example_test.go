@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/tritfmt/tritfmt"
 )
@@ -96,6 +97,45 @@ func ExampleFile_Verify() {
 	// Output:
 	// reference hash, 33% zeros
 	// q_proj is bad at row 14, column 222
+}
+
+// Multiply floats with a matrix that has a scale for each 64 columns.
+func ExampleFile_Grouped() {
+	dir, err := os.MkdirTemp("", "example")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	path := filepath.Join(dir, "groups.trit")
+
+	w, err := tritfmt.Create(path, nil, []tritfmt.Tensor{
+		{Name: "up.weight.scales", Type: tritfmt.F32, Shape: []int{1, 2}},
+		{Name: "up.weight.trits", Type: tritfmt.Trit, Shape: []int{1, 128}},
+	})
+	if err != nil {
+		panic(err)
+	}
+	_ = w.Begin("up.weight.scales", 1)
+	_ = w.WriteFloats([]float32{0.5, 2})
+	_ = w.Begin("up.weight.trits", 1)
+	_ = w.WriteTrits(slices.Repeat([]int8{1}, 128))
+	if err := w.Close(); err != nil {
+		panic(err)
+	}
+
+	f, err := tritfmt.OpenVerified(path)
+	if err != nil {
+		panic(err)
+	}
+	defer f.Close()
+	up, err := f.Grouped("up.weight")
+	if err != nil {
+		panic(err)
+	}
+	y := make([]float32, up.Rows())
+	up.Apply(y, slices.Repeat([]float32{1}, up.Cols()))
+	fmt.Printf("groups of %d: %.1f\n", up.GroupCols(), y)
+	// Output: groups of 64: [160.0]
 }
 
 // Two matrices times a batch of two vectors, in one dispatch.

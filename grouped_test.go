@@ -321,3 +321,27 @@ func TestGroupedScalesEndTheFile(t *testing.T) {
 		t.Errorf("got %v, want %v", y, want)
 	}
 }
+
+// Whatever pair opens, valid planes or not, the best kernel multiplies it as the generic one does.
+func FuzzGrouped(f *testing.F) {
+	for _, dtype := range []DType{BF16, F32} {
+		scales, trits := pair("w", 5, 192, 3, dtype)
+		f.Add(must(os.ReadFile(writeFile(f, "", scales, trits))))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		file, err := Parse(data)
+		if err != nil {
+			return
+		}
+		g, err := file.Grouped("w")
+		if err != nil || g.Rows() == 0 {
+			return
+		}
+		x, y, want := testkit.Floats(seeded(1), g.Cols()), make([]float32, g.Rows()), make([]float32, g.Rows())
+		g.apply(cpu.Generic, want, x)
+		if g.Apply(y, x); !testkit.SameBits(y, want) {
+			t.Errorf("got %v, want %v", y, want)
+		}
+		_ = g.Row(x, g.Rows()-1)
+	})
+}

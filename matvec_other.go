@@ -116,8 +116,8 @@ func dotTileSingly(k cpu.Kernel, y []int32, yStride int, tile []int8, chunks int
 	}
 }
 
-// indexRows writes the table offsets for rows that are stride bytes apart, tableRows rows
-// fours times over. Those of each block begin blockBytes after the last one's.
+// indexRows writes the table offsets for tableRows*fours rows that are stride bytes apart.
+// Those of each block begin blockBytes after the last one's.
 //
 //go:noinline
 func indexRows(k cpu.Kernel, offsets []int8, blockBytes int, w []byte, stride int, fours int, beats int, constants []byte) {

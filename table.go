@@ -11,7 +11,7 @@ import (
 
 const (
 	// A band's rows share the cost of building its tables, which is that of looking up
-	// about 60 rows. Beyond maxTableRows, its sums outgrow the second-level cache.
+	// about 100 rows. Beyond maxTableRows, its sums outgrow the second-level cache.
 	minTableRows, maxTableRows = 128, 1536
 
 	// rowOffsetsBytes is the size of one row's offsets into one block's tables.
@@ -140,7 +140,7 @@ func (t *tabler) index(w []byte, stride int) {
 	var constants [3 * 16]byte
 	for nibble := range 16 {
 		digits := byte(nibble&1 + 3*(nibble>>1&1) + 9*(nibble>>2&1) + 27*(nibble>>3))
-		constants[nibble], constants[16+nibble] = digits, tableEntries/2-digits
+		constants[nibble], constants[16+nibble] = digits, tableEntries/2-digits // for pos, and for ^neg
 	}
 	for table := range tablesPerBlock {
 		binary.LittleEndian.PutUint16(constants[32+2*table:], uint16(table*tableEntries*k.width))

@@ -5,9 +5,9 @@
 // beat of 16 bytes: a word that marks the +1 weights, then a word that marks
 // the -1 weights. The kernels read those bytes where they are mapped.
 //
-// [Open] maps a file and [File.Verify] checks its payload. [File.Matrix] and
-// [File.Dense] lend views that multiply on the calling goroutine, and an
-// [Engine] multiplies batches on several. A [Writer] makes files.
+// [Open] maps a file and [File.Verify] checks its payload. [File.Matrix],
+// [File.Grouped] and [File.Dense] lend views that multiply on the calling
+// goroutine, and an [Engine] multiplies batches on several. A [Writer] makes files.
 //
 // Every result, integer or float, is the same on every CPU, with every kernel
 // and for any number of workers.

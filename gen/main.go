@@ -4,7 +4,10 @@
 // end builds it with avo; avo has no arm64, so that back end prints text.
 //
 //	kernels.go                   the kernels, and what each is tuned to
-//	ternary.go, batch.go         ternary products
+//	decode.go, reorder.go        bit planes to codes, and activations to match
+//	ternary.go, pass.go          exact products with one vector, and with a few
+//	tile.go, table*.go           large batches
+//	grouped.go, quantize.go      products with scale groups
 //	dense*.go, mix.go            float32 products
 //	elementwise.go               float32 routines that walk slices once
 //	delta.go, hadamard.go        the other layers of Qwen3.5
