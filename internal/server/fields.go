@@ -59,6 +59,23 @@ func (f fields) decode(name string, value json.RawMessage, target any) {
 	}
 }
 
+// maxItems bounds a list of messages, parts, prompts or texts, whose items take far more memory than JSON.
+const maxItems = 2048
+
+func (f fields) decodeList(name string, value json.RawMessage, target any) {
+	count := 0
+	if value[0] == '[' {
+		for range pyjson.Items(value) {
+			count++
+		}
+	}
+	if count > maxItems {
+		f.fail(name, "%d items are over the limit of %d", count, maxItems)
+		return
+	}
+	f.decode(name, value, target)
+}
+
 // take reads a member into target, and reports whether it was there.
 func (f fields) take(name string, target any) bool {
 	value, present := f.members[name]

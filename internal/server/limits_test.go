@@ -44,7 +44,7 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 			`"echo": true`: "echo", `"suffix": "x"`: "suffix", `"best_of": 2`: "best_of", `"logprobs": true`: "logprobs",
 			`"prompt": null`: "prompt", `"prompt": []`: "prompt", `"prompt": [[]]`: "prompt", `"prompt": [1, "a"]`: "prompt", `"prompt": [99999]`: "prompt",
 			`"prompt": ["a", "` + long + `"]`:                          "prompt",
-			`"prompt": [` + strings.Repeat(`"a",`, maxInputs) + `"a"]`: "prompt",
+			`"prompt": [` + strings.Repeat(`"a",`, maxItems) + `"a"]`: "prompt",
 		},
 		embedPath: {`"input": ""`: "input", `"input": {}`: "input", `"input": [-1]`: "input", `"dimensions": 8`: "dimensions", `"encoding_format": "int8"`: "encoding_format"},
 	} {
@@ -156,7 +156,7 @@ func TestBodyLimit(t *testing.T) {
 }
 
 // endless is an answer of gigabytes, which no test waits for.
-var endless = `{"stream": true, "ignore_eos": true, "logprobs": 20, "prompt": [` + strings.Repeat(`"a",`, maxInputs-1) + `"a"]}`
+var endless = `{"stream": true, "ignore_eos": true, "logprobs": 20, "prompt": [` + strings.Repeat(`"a",`, maxItems-1) + `"a"]}`
 
 func TestPlacesAreLimitedAndFreed(t *testing.T) {
 	s := start(t, demoModel(t, llm.Options{}), Options{MaxRequests: 3, Patience: time.Hour})

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -13,10 +14,7 @@ import (
 	"github.com/tritfmt/tritfmt/llm"
 )
 
-const (
-	maxTopLogprobs = 20   // as OpenAI's
-	maxInputs      = 2048 // prompts or texts to embed, in one request
-)
+const maxTopLogprobs = 20 // as at OpenAI
 
 // A generation is what a request to either kind of completion asks for, but for its prompt.
 type generation struct {
@@ -143,26 +141,22 @@ func takeInputs(f fields, name string) (inputs []input) {
 		f.fail(name, "this is required")
 		return nil
 	}
-	if inside := strings.TrimLeft(string(value[1:min(len(value), 1<<10)]), " \t\r\n"); value[0] != '[' || strings.IndexAny(inside, `"[`) != 0 {
+	if inside := bytes.TrimSpace(value[1:]); value[0] != '[' || inside[0] != '"' && inside[0] != '[' {
 		inputs = make([]input, 1)
 		f.decode(name, value, &inputs[0])
 		return inputs
 	}
-	count := 0
-	for range pyjson.Items(value) {
-		count++
-	}
-	if count > maxInputs {
-		f.fail(name, "%d items are over the limit of %d", count, maxInputs)
-		return nil
-	}
-	f.decode(name, value, &inputs)
+	f.decodeList(name, value, &inputs)
 	return inputs
 }
 
 func takeMessages(f fields) (messages []llm.Message) {
+	var value json.RawMessage
 	var list []json.RawMessage
-	if f.take("messages", &list); len(list) == 0 {
+	if f.take("messages", &value) {
+		f.decodeList("messages", value, &list)
+	}
+	if len(list) == 0 {
 		f.fail("messages", "at least one is required")
 	}
 	for i := 0; i < len(list) && f.firstError() == nil; i++ {
@@ -200,7 +194,7 @@ func readMessage(f fields) (m llm.Message) {
 func joinParts(message fields, list json.RawMessage) string {
 	var parts []json.RawMessage
 	var joined strings.Builder
-	message.decode("content", list, &parts)
+	message.decodeList("content", list, &parts)
 	for i := 0; i < len(parts) && message.firstError() == nil; i++ {
 		f := message.object(fmt.Sprintf("content[%d]", i), parts[i])
 		var kind, text string

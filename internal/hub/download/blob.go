@@ -196,9 +196,15 @@ func link(stored, path string) error {
 }
 
 // create opens a file for writing without emptying it, and makes its folder.
+// A cache may be shared, so a link in the file's place is not written through.
 func create(path string) (*os.File, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, err
+	}
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		if err := os.Remove(path); err != nil {
+			return nil, err
+		}
 	}
 	return os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
 }

@@ -257,6 +257,19 @@ func TestBadLeftovers(t *testing.T) {
 	}
 }
 
+func TestLeftoverLinkIsNotWrittenThrough(t *testing.T) {
+	h := hubtest.New(t, plainModel())
+	blobs, outside := filepath.Join(h.Cache, "models--org--model", "blobs"), t.TempDir()
+	testkit.Check(t, os.MkdirAll(blobs, 0o777))
+	if os.Symlink(filepath.Join(outside, "x"), filepath.Join(blobs, hubtest.Hash(".gguf", weights)+".incomplete")) != nil {
+		t.Skip("there are no symbolic links here")
+	}
+	path, err := pull(t, "main")
+	if wantWeights(t, path, err); len(tree(outside)) > 0 {
+		t.Errorf("wrote %q", tree(outside))
+	}
+}
+
 func TestGivesUp(t *testing.T) {
 	for want, answer := range map[string]http.HandlerFunc{
 		"did not have the hash": func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, len(weights))) },
