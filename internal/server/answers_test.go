@@ -3,6 +3,7 @@ package server
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -206,6 +207,34 @@ func TestEmbeddings(t *testing.T) {
 		if got := s.call(t, 200, embedPath, `{"input": `+input+`}`).Data; !reflect.DeepEqual(got, floats.Data[:1]) {
 			t.Errorf("%s has another embedding", input)
 		}
+	}
+}
+
+func TestRandomModelWritesValidJSON(t *testing.T) {
+	s := start(t, chatModel(t), Options{})
+	withSchema := func(schema string) string {
+		return `{"type": "json_schema", "json_schema": {"name": "x", "strict": true, "schema": ` + schema + `}}`
+	}
+	place := withSchema(`{"type": "object", "required": ["kind", "size"], "additionalProperties": false,
+		"properties": {"kind": {"enum": ["river", "garden"]}, "size": {"type": "array", "items": {"type": "boolean"}, "minItems": 2}}}`)
+	for seed := range 4 {
+		settings := fmt.Sprintf(`{"temperature": 1, "max_tokens": 60, "seed": %d, "response_format": `, seed)
+		var got struct {
+			Kind string
+			Size []bool
+		}
+		text := s.both(t, chatPath, settings+place+`, `+hello+`}`).Choices[0].Message.Content
+		if err := json.Unmarshal([]byte(text), &got); err != nil || got.Kind != "river" && got.Kind != "garden" || len(got.Size) < 2 {
+			t.Errorf("%q does not fit the schema: %v", text, err)
+		}
+		text = s.both(t, completePath, settings+`{"type": "json_object"}, "prompt": "a"}`).Choices[0].Text
+		if err := json.Unmarshal([]byte(text), new(map[string]json.RawMessage)); err != nil {
+			t.Errorf("%q is not an object: %v", text, err)
+		}
+	}
+	for schema, why := range map[string]string{`{"not": {}}`: "not", `{"title": "` + strings.Repeat("a", 1<<20) + `"}`: "limit"} {
+		e := s.call(t, 400, chatPath, `{"stream": true, "response_format": `+withSchema(schema)+`, `+hello+`}`).Error
+		testkit.WantError(t, errors.New(e.Message), "schema", why)
 	}
 }
 
