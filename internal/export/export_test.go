@@ -55,14 +55,14 @@ func (v variant) convert(t *testing.T) *tritfmt.File {
 			files["config.json"] = testkit.Must(json.Marshal(config))
 		}
 		if v.renames != nil || v.extra != nil {
-			files["model.safetensors"] = v.edit(t, files["model.safetensors"])
+			files["model.safetensors"] = v.edit(files["model.safetensors"])
 		}
 		input = ct.Folder(t, files)
 	}
 	return converted(t, input, v.dense...)
 }
 
-func (v variant) edit(t *testing.T, file []byte) []byte {
+func (v variant) edit(file []byte) []byte {
 	var tensors []ct.Tensor
 	for _, tensor := range testkit.Must(safetensors.Read(checkpoint.FromBytes("m", file))) {
 		name := tensor.Name

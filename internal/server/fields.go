@@ -88,7 +88,7 @@ func (f fields) take(name string, target any) bool {
 // takeWithin is take for a number in a range.
 func takeWithin[T int | float64](f fields, name string, target *T, low, high T) bool {
 	present := f.take(name, target)
-	if present && !(*target >= low && *target <= high) {
+	if present && (*target < low || *target > high) {
 		f.fail(name, "%v is not from %v to %v", *target, low, high)
 	}
 	return present

@@ -43,7 +43,7 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 		completePath: {
 			`"echo": true`: "echo", `"suffix": "x"`: "suffix", `"best_of": 2`: "best_of", `"logprobs": true`: "logprobs",
 			`"prompt": null`: "prompt", `"prompt": []`: "prompt", `"prompt": [[]]`: "prompt", `"prompt": [1, "a"]`: "prompt", `"prompt": [99999]`: "prompt",
-			`"prompt": ["a", "` + long + `"]`:                          "prompt",
+			`"prompt": ["a", "` + long + `"]`:                         "prompt",
 			`"prompt": [` + strings.Repeat(`"a",`, maxItems) + `"a"]`: "prompt",
 		},
 		embedPath: {`"input": ""`: "input", `"input": {}`: "input", `"input": [-1]`: "input", `"dimensions": 8`: "dimensions", `"encoding_format": "int8"`: "encoding_format"},
