@@ -88,7 +88,7 @@ func (c *call) global() Value {
 		if len(c.args) == 1 {
 			args[0], args[1] = 0, args[0]
 		}
-		return view(c.count(toInt(args[0]), toInt(args[1]), toInt(or(args[2], 1))))
+		return span(c.count(toInt(args[0]), toInt(args[1]), toInt(or(args[2], 1))))
 	}
 	return unsupported("the function", c.name)
 }
@@ -179,7 +179,10 @@ func (c *call) test(v Value) bool {
 	case "callable":
 		return is[*function](v) || is[undefined](v) || is[loop](v)
 	case "sequence", "iterable":
-		return isSequence || is[Text](v) || is[*Dict](v) || is[undefined](v) || c.name == "iterable" && (is[loop](v) || is[*iterator](v))
+		if is[view](v) || is[loop](v) || is[*iterator](v) {
+			return c.name == "iterable"
+		}
+		return isSequence || is[Text](v) || is[*Dict](v) || is[undefined](v)
 	}
 	unsupported("the test", c.name)
 	return false

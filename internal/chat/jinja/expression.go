@@ -164,7 +164,8 @@ func (p *parser) test(subject expression) expression {
 func (p *parser) signed() expression {
 	defer p.nest()()
 	if p.accept("-") {
-		return binary("-", constant(0), p.signed())
+		operand := p.signed()
+		return func(s *scope) Value { return arithmetic("*", -1, s.eval(operand)) }
 	}
 	if p.accept("+") {
 		return binary("+", constant(0), p.signed())

@@ -21,7 +21,15 @@ func (c *call) filter(v Value) Value {
 	case "tojson":
 		return c.toJSON(v)
 	case "int", "float":
-		return c.toNumber(v, c.bind("default=")[0])
+		args, given := c.match([]string{"default"})
+		n, ok := c.toNumber(v)
+		switch {
+		case !ok && given[0]:
+			return args[0]
+		case c.name == "int":
+			return whole(math.Trunc(n))
+		}
+		return finite(n)
 	case "trim":
 		c.name = "strip"
 		fallthrough
@@ -82,29 +90,18 @@ func (c *call) plainFilter(v Value) Value {
 	return &iterator{items}
 }
 
-func (c *call) toNumber(v, fallback Value) Value {
-	var n float64
-	if text, ok := v.(Text); ok {
-		c.charge(len(text.s))
-		var err error
-		if n, err = strconv.ParseFloat(strings.TrimFunc(text.s, isSpace), 64); err != nil || strings.ContainsAny(text.s, "xX") {
-			v = nil
-		}
-	} else if isNumber(v) || is[undefined](v) {
-		n = toFloat(v)
-	} else {
-		v = nil
+// toNumber reads a number or a string, and gives 0 for anything else that is defined.
+func (r *run) toNumber(v Value) (n float64, ok bool) {
+	if isNumber(v) || is[undefined](v) {
+		return toFloat(v), true
 	}
-	switch {
-	case v == nil && fallback != nil:
-		return fallback
-	case v == nil:
-		n = 0
+	text, _ := v.(Text)
+	r.charge(len(text.s))
+	n, err := strconv.ParseFloat(strings.TrimFunc(text.s, isSpace), 64)
+	if err != nil || strings.ContainsAny(text.s, "xX") {
+		return 0, false
 	}
-	if c.name == "int" {
-		return whole(math.Trunc(n))
-	}
-	return finite(n)
+	return n, true
 }
 
 // title starts a word after white space, a hyphen or an opening bracket, unlike the method of that name.
@@ -163,11 +160,14 @@ func (c *call) summary(v Value) Value {
 	items := c.copyItems(v)
 	switch c.name {
 	case "join":
-		args := c.bind("d=", "attribute=")
+		args, given := c.match([]string{"d", "attribute"})
+		if !given[0] {
+			args[0] = Text{}
+		}
 		for i, item := range items {
 			items[i] = c.dig(item, args[1])
 		}
-		return c.join(items, c.toText(or(args[0], Text{})))
+		return c.join(items, c.toText(args[0]))
 	case "sum":
 		args := c.bind("attribute=", "start=")
 		sum := or(args[1], 0)

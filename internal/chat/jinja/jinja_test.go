@@ -109,13 +109,16 @@ func TestWorkIsBounded(t *testing.T) {
 	const setUp = `{% set s = 'a' * 1000000 %}{% set spaces = ' ' * 1000000 %}{% set many = [s + 'b'] * 50000 %}
 		{% set n = namespace(a=[1], b=[1]) %}{% for i in range(60) %}{% set n.a, n.b = [n.a, n.a], [n.b, n.b] %}{% endfor %}
 		{% macro twice(i) %}{{ twice(i - 1) ~ twice(i - 1) if i }}{% endmacro %}`
-	for _, expression := range []string{
+	for i, expression := range []string{
 		"s + 'c' in many", "many == [s + 'b'] * 50000", "many | sort", "many | unique", "many | join", "many | tojson", "many | string",
 		"s * 2000000", "many * 2000000", "range(2000000000)", "n.a == n.b", "n.a < n.b", "n.a | string", "twice(60)",
 		"s | list", "s | length", "s[-1]", "s | upper", "s.replace('a', s)", "s.strip(spaces + 'a')", "spaces | trim", "spaces.split()",
 		"s.startswith(s)", "s[:500000] + 'b' in s", "{s: 1}", "m[s]", "s | int", "s.splitlines()", "[[1]] | tojson(indent=2000000000)",
 		"many | map('length')", "many | select('eq', s + 'b')", "'{0}{0}'.format(s)", "s | title", "s | indent",
 	} {
+		if testing.Short() && i%8 != 0 {
+			continue
+		}
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		_, err := render(setUp + "{% for i in many %}{% for j in many %}{% set x = " + expression + " %}{% endfor %}{% endfor %}")

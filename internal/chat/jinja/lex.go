@@ -159,7 +159,7 @@ func unescape(s string) string {
 		case letter == '\'' || letter == '"':
 			out.WriteByte(letter)
 			s = rest[1:]
-		case letter < utf8.RuneSelf && !strings.Contains(`\abfnrtvxuUN01234567`, rest[:1]):
+		case letter < utf8.RuneSelf && strings.IndexByte(`\abfnrtvxuUN01234567`, letter) < 0:
 			out.WriteByte('\\')
 			s = rest
 		default:

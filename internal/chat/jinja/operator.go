@@ -31,7 +31,7 @@ func (r *run) equal(a, b Value) bool {
 			other, ok := r.get(b, key)
 			return ok && r.equal(v, other)
 		})
-	case view, loop:
+	case view, span, loop:
 		fail("comparing %s is not supported", kind(a))
 	}
 	return a == b // none, or something that is equal only to itself
@@ -159,6 +159,9 @@ func arithmetic(operator string, left, right Value) Value {
 	case "%", "//":
 		if n = math.Mod(a, b); n != 0 && (n < 0) != (b < 0) {
 			n += b // Python's remainder has the sign of b
+		}
+		if n == 0 {
+			n = math.Copysign(0, b)
 		}
 		if operator == "//" {
 			n = math.Round((a - n) / b)

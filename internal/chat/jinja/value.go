@@ -24,7 +24,8 @@ type Dict struct {
 type (
 	undefined struct{ name string }
 	tuple     List
-	view      List                // a range, or the keys, values or items of a dict
+	view      List                // the keys, values or items of a dict, which have no indices
+	span      List                // a range
 	iterator  struct{ rest List } // what filters such as map return: it is always true, and is used up by reading
 	namespace struct{ fields *Dict }
 	function  struct{ call func(c *call) Value }
@@ -158,7 +159,7 @@ func whole(n float64) int {
 	return int(n)
 }
 
-// sequence returns the items of a list, a tuple or a view.
+// sequence returns the items of a list, a tuple, a view or a range.
 func sequence(v Value) (List, bool) {
 	switch v := v.(type) {
 	case List:
@@ -166,6 +167,8 @@ func sequence(v Value) (List, bool) {
 	case tuple:
 		return List(v), true
 	case view:
+		return List(v), true
+	case span:
 		return List(v), true
 	}
 	return nil, false
@@ -254,7 +257,7 @@ func (r *run) item(object, key Value) Value {
 	if method := methodOf(object, name.s); named && method != nil {
 		return method
 	}
-	if !is[int](key) && !is[bool](key) {
+	if !is[int](key) && !is[bool](key) || is[view](object) {
 		return undefined{name.s}
 	}
 	i := toInt(key)
@@ -307,7 +310,7 @@ func (r *run) slice(object, start, stop, step Value) Value {
 		}
 	}
 	text, isText := object.(Text)
-	if _, ok := sequence(object); !ok && !isText {
+	if _, ok := sequence(object); !ok && !isText || is[view](object) {
 		fail("%s cannot be sliced", kind(object))
 	}
 	from, to := sliceBounds(r.length(object), start, stop, stride)
@@ -334,6 +337,8 @@ func (r *run) slice(object, start, stop, step Value) Value {
 		return r.join(picked, Text{})
 	case is[tuple](object):
 		return tuple(picked)
+	case is[span](object):
+		return span(picked)
 	}
 	return picked
 }

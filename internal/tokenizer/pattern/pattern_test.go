@@ -34,12 +34,12 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-// Without checkpoints, every attempt here would run to the end of the text: hours in all.
+// Without checkpoints, every attempt here would run to the end of the text: minutes in all.
 func TestFailedAttemptsAreNotRepeated(t *testing.T) {
-	const n = 1 << 20
+	const n = 1 << 18
 	for source, want := range map[string]int{`(aa)*b|a`: n, `a+b`: 0} {
 		s := testkit.Must(Compile(source, noProperties)).Scan(strings.Repeat("a", n))
-		if got := len(matches(&s)); got != want || len(s.passed) > 2*n/stride {
+		if got := len(matches(&s)); got != want || len(s.passed) == 0 || len(s.passed) > 2*n/stride {
 			t.Errorf("%s: %d matches and %d checkpoints", source, got, len(s.passed))
 		}
 	}

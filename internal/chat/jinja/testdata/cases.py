@@ -42,6 +42,7 @@ SOURCES = r"""
 {{ '<' + ('<' | safe) + '"' }} {{ '<' ~ ('<' | safe) }} {{ '<&' | e | e }} {{ '{}-{}{{}}{a}'.format(1, [2], a='b') }} {{ '{1}{0}'.format(1, 2) }}
 {{ ' a  b c '.split() }} {{ ' a  b c '.split(none, 1) }} {{ 'a,b,c'.split(',', 1) }} {{ 'a, b, c'.rsplit(', ', 1) }} {{ 'a\r\nb\n'.splitlines() }} {{ 'aaa'.replace('a', 'b', 2) }}
 {{ '\xe9ab'.find('b') }} {{ 'a'.find('b') }} {{ 'aaa'.count('aa') }} {{ '-'.join(['a', 'b']) }} {{ 'ab'.startswith(('x', 'a')) }} {{ 'ab'.removeprefix('a') }} {{ 'ab'.removesuffix('b') }}
+{{ -0.0 }} {{ 0 % -1.5 }} {{ '' | int(none) }} {{ [1, 2] | join(none) }} {{ m.items() is sequence }} {{ m.keys()[0] }} {{ range(3)[1:] | list }}
 {{ 6 is divisibleby 3 }} {{ 1 is in [1] }} {{ 1 is sameas true }} {{ true is integer }} {{ true is number }} {{ 1.0 is float }} {{ m is sequence }} {{ 1 is sequence }} {{ range is callable }} {{ 2 is even }} {{ dict(a=1) }}
 """.strip().split("\n")
 rng = random.Random(1)
