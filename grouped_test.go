@@ -227,6 +227,7 @@ func TestKernelGrouped(t *testing.T) {
 
 func TestKernelGroupedTables(t *testing.T) {
 	eachRig(t, func(r *rig) {
+		r.needTables()
 		for i, cols := range []int{1, 33, 255, 257, 810} {
 			r.compareGrouped(minTableRows+i, cols, 1, BF16, 13+i)
 		}

@@ -56,11 +56,14 @@ func (r *rig) compareRandom(rows, cols, vectors int) {
 	r.compare(randomTrits(rng, rows*cols), cols, randomCodes(rng, vectors*cols))
 }
 
+// enoughRows fills a tile and every stream, with one row left over.
+func (r *rig) enoughRows() int { return max(streams, r.engine.kernel.tileRows) + 1 }
+
 func TestKernelEveryWidth(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		// Narrow rows are read furthest past their end, so it takes more of them to fill a tile.
 		for cols := 1; cols <= 1100; cols++ {
-			r.compareRandom(17+cols%3+1000/(cols+64), cols, 2+cols%5)
+			r.compareRandom(r.enoughRows()+cols%3+1000/(cols+64), cols, 2+cols%5)
 		}
 	})
 }
@@ -77,9 +80,17 @@ func TestKernelEveryRowCountAndBatch(t *testing.T) {
 	})
 }
 
+// needTables spares an emulator the shapes that matter only to tables.
+func (r *rig) needTables() {
+	if testing.Short() && (r.kernel == cpu.Generic || r.engine.kernel.tileRows > 0) {
+		r.Skip("this kernel has no tables")
+	}
+}
+
 // Tables take only tall matrices and batches that nearly fill an entry.
 func TestKernelTables(t *testing.T) {
 	eachRig(t, func(r *rig) {
+		r.needTables()
 		for i, cols := range []int{1, 31, 33, 64, 223, 225, 257, 449} {
 			r.compareRandom(minTableRows+i, cols, 13+i%4)
 		}
@@ -117,7 +128,7 @@ func TestKernelLargeShapes(t *testing.T) {
 func TestKernelWorstCases(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		for _, cols := range []int{1024, 2048, 3072, 6144, 6912, spanCols, 100_000} {
-			r.compare(extremes(17, cols, 7))
+			r.compare(extremes(r.enoughRows(), cols, 6))
 			r.compare(extremes(5, cols, 2))
 		}
 	})
