@@ -3,6 +3,7 @@ package llm_test
 import (
 	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -89,10 +90,29 @@ func TestPublishedModelMatchesTransformers(t *testing.T) {
 	}
 }
 
-// SmolLM2's projections are rounded to a scale times a trit for each 64 columns. That ruins it as
-// a model, but its activations keep their outliers, which is what small blocks have to cope with.
+// Some of SmolLM2's projections are rounded to a scale times a trit for each 64 columns, and the
+// file is compared with the same weights kept dense. Rounding all of them leaves no working model,
+// and one that magnifies any error: PyTorch, with the same blocks of activations, is as far from its floats.
 func TestScaleGroupsOnTrainedWeights(t *testing.T) {
-	f := testkit.Must(tritfmt.Parse(smolLM2(t)))
+	f, bare := testkit.Must(tritfmt.Parse(smolLM2(t))), llm.Options{NoTokenizer: true}
+	ids := testkit.ReadJSON[[]expectation](t, "../internal/model/testdata/smollm2.json")[2].PromptIDs
+	for layers, limit := range map[string]float64{`\d*[48]`: 0.01, `\d+`: 0.05} {
+		rounded := regexp.MustCompile(`layers\.` + layers + `\..*_proj\.weight$`)
+		checkpoint, kept := roundedCheckpoint(t, f, rounded)
+		opts := convert.Options{Input: checkpoint, EmbedType: tritfmt.BF16, KeepDense: kept, Verify: true}
+		ternary := modeltest.Converted(t, opts)
+		testkit.Must(testkit.Must(tritfmt.Parse(ternary)).Dense("model.layers.4.mlp.up_proj.weight.scales"))
+		opts.KeepDense = []string{"*"}
+		dense := modeltest.Converted(t, opts)
+		s := testkit.Must(eval.Score(t.Context(), loaded(t, ternary, nil, bare), loaded(t, dense, nil, bare), eval.Text{IDs: ids, Window: len(ids)}))
+		if t.Logf("layers %s, over %d tokens: %+v", layers, len(ids), s); !(s.Divergence > 0 && s.Divergence < limit) {
+			t.Fail()
+		}
+	}
+}
+
+// roundedCheckpoint returns the folder of a dense model with some tensors rounded, and the names of the others.
+func roundedCheckpoint(t *testing.T, f *tritfmt.File, rounded *regexp.Regexp) (dir string, kept []string) {
 	var tensors []ct.Tensor
 	for _, tensor := range f.Tensors() {
 		if strings.HasPrefix(tensor.Name, "tokenizer/") {
@@ -103,41 +123,24 @@ func TestScaleGroupsOnTrainedWeights(t *testing.T) {
 		for r := range d.Rows() {
 			d.Row(values[r*d.Cols():][:d.Cols()], r)
 		}
-		if strings.HasSuffix(tensor.Name, "_proj.weight") {
+		if rounded.MatchString(tensor.Name) {
 			for group := range slices.Chunk(values, 64) {
-				roundToTrits(group)
+				roundByAbsmean(group)
 			}
+		} else {
+			kept = append(kept, tensor.Name)
 		}
 		tensors = append(tensors, ct.BF16(tensor.Name, tensor.Shape, values...))
 	}
-	opts := convert.Options{Input: ct.Folder(t, ct.Files{"config.json": f.Config(), "model.safetensors": ct.Safetensors(tensors...)}), EmbedType: tritfmt.BF16, Verify: true}
-	ternary := modeltest.Converted(t, opts)
-	testkit.Must(testkit.Must(tritfmt.Parse(ternary)).Grouped("model.layers.0.mlp.up_proj.weight"))
-	opts.KeepDense = []string{"*"}
-	bare := llm.Options{NoTokenizer: true}
-	ids := testkit.ReadJSON[[]expectation](t, "../internal/model/testdata/smollm2.json")[2].PromptIDs
-	s := testkit.Must(eval.Score(t.Context(), loaded(t, ternary, nil, bare), loaded(t, modeltest.Converted(t, opts), nil, bare), eval.Text{IDs: ids, Window: len(ids)}))
-	if t.Logf("over %d tokens: %+v", len(ids), s); !(s.Divergence > 0 && s.Divergence < 0.01) {
-		t.Fail()
-	}
+	return ct.Folder(t, ct.Files{"config.json": f.Config(), "model.safetensors": ct.Safetensors(tensors...)}), kept
 }
 
-// roundToTrits keeps the values above 0.7 of the mean magnitude, and gives them all their own mean.
-func roundToTrits(group []float32) {
-	var mean, kept, count float64
+func roundByAbsmean(group []float32) {
+	var scale float64
 	for _, v := range group {
-		mean += math.Abs(float64(v)) / float64(len(group))
+		scale += math.Abs(float64(v)) / float64(len(group))
 	}
 	for i, v := range group {
-		if magnitude := math.Abs(float64(v)); magnitude > 0.7*mean {
-			kept, count = kept+magnitude, count+1
-		} else {
-			group[i] = 0
-		}
-	}
-	for i, v := range group {
-		if v != 0 {
-			group[i] = float32(math.Copysign(kept/count, float64(v)))
-		}
+		group[i] = float32(scale * max(-1, min(1, math.Round(float64(v)/scale))))
 	}
 }
