@@ -223,6 +223,7 @@ func TestOutliers(t *testing.T) {
 
 // A random vector is far inside the bound, so these point along what some planes leave
 // out of one row. That row's logit is then at the bound's edge, and it is made the last one wanted.
+// For every other row, what rounding the vector leaves out points along the row too.
 func TestVectorsThatReachTheBound(t *testing.T) {
 	const rows, cols = 400, 128
 	eachKernel(t, func(t *testing.T, k cpu.Kernel) {
@@ -233,7 +234,15 @@ func TestVectorsThatReachTheBound(t *testing.T) {
 			step := float64(r.steps[row]) * r.fraction(row%len(planeBits))
 			for c, w := range x {
 				steps := float64((w-r.mean[c])*r.gain[c]) / step
-				x[c] = float32(steps-math.Floor(steps)-0.5) * r.gain[c]
+				z := 250 * (steps - math.Floor(steps) - 0.5)
+				switch {
+				case row%2 == 0:
+				case c%quadBytes == 0: // so that z is rounded to integers
+					z = math.Copysign(math.MaxInt8, z)
+				default:
+					z = math.Round(z) + math.Copysign(0.45, steps)
+				}
+				x[c] = float32(z/256) * r.gain[c]
 			}
 			r.engine.MulDense(full, r.head, x)
 			q := r.query(x, 1)
