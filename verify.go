@@ -7,8 +7,6 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/fnv"
 	"github.com/tritfmt/tritfmt/internal/mmap"
 	"github.com/tritfmt/tritfmt/internal/progress"
 )
@@ -55,31 +53,42 @@ func (f *File) Verify(ctx context.Context) (Report, error) {
 	if err := ctx.Err(); err != nil {
 		return Report{}, f.named(err)
 	}
-	// Each block of the hash needs the one before, so the planes are checked beside it.
-	hashCtx, stopHash := context.WithCancel(ctx)
-	defer stopHash()
 	var report Report
-	planesDone := make(chan error, 1)
-	go func() {
-		err := mmap.Guard(func() error { return f.verifyPlanes(ctx, &report) })
-		if err != nil {
-			stopHash()
-		}
-		planesDone <- err
-	}()
-	var hash HashKind
-	hashErr := mmap.Guard(func() (err error) {
-		hash, err = f.verifyHash(hashCtx)
-		return err
-	})
-	if err := <-planesDone; err != nil {
+	if err := f.verify(ctx, &report); err != nil {
 		return Report{}, f.named(err)
 	}
-	if hashErr != nil {
-		return Report{}, f.named(hashErr)
-	}
-	report.Tensors, report.Hash = len(f.header.records), hash
+	report.Tensors = len(f.header.records)
 	return report, nil
+}
+
+func (f *File) verify(ctx context.Context, report *Report) error {
+	checkPlanes := func() error { return f.verifyPlanes(ctx, report) }
+	stored, tell := f.header.hash, progress.From(ctx)
+	if stored == 0 {
+		report.Hash = HashAbsent
+		return mmap.Guard(func() error {
+			// Nothing else would notice a mapping that has lost its end.
+			runtime.KeepAlive(f.data[len(f.data)-1])
+			return checkPlanes()
+		})
+	}
+	reference := newHashCheck(f.payload(), referenceMultiplier, stored)
+	if ok, err := reference.run(ctx, tell, checkPlanes); ok || err != nil {
+		report.Hash = HashReference
+		return err
+	}
+	// Few files store the other kind, so only they, and damaged ones, pay for a second pass.
+	standard := newHashCheck(f.payload(), standardMultiplier, stored)
+	if ok, err := standard.run(ctx, func(_, total int64) { tell(total, total) }, nil); ok || err != nil {
+		report.Hash = HashStandard
+		return err
+	}
+	return mmap.Guard(func() error {
+		if err := reference.finish(ctx); err != nil {
+			return err
+		}
+		return fmt.Errorf("%w: the header says 0x%016x, the payload gives 0x%016x", ErrHashMismatch, stored, reference.forward.Sum())
+	})
 }
 
 func (f *File) verifyPlanes(ctx context.Context, report *Report) error {
@@ -111,40 +120,4 @@ func (f *File) verifyPlanes(ctx context.Context, report *Report) error {
 		}
 	}
 	return nil
-}
-
-func (f *File) verifyHash(ctx context.Context) (HashKind, error) {
-	stored, payload := f.header.hash, f.payload()
-	if stored == 0 {
-		// Nothing else would notice a mapping that has lost its end.
-		runtime.KeepAlive(f.data[len(f.data)-1])
-		return HashAbsent, nil
-	}
-	tell := progress.From(ctx)
-	reference, err := hashPayload(ctx, payload, referenceMultiplier, tell)
-	if err != nil || reference == stored {
-		return HashReference, err
-	}
-	// Few files store the other kind, so only they, and damaged ones, pay for a second pass.
-	standard, err := hashPayload(ctx, payload, standardMultiplier, func(_, total int64) { tell(total, total) })
-	if err != nil || standard == stored {
-		return HashStandard, err
-	}
-	return "", fmt.Errorf("%w: the header says 0x%016x, the payload gives 0x%016x", ErrHashMismatch, stored, reference)
-}
-
-// The format's first writer has one zero more in its multiplier than FNV does.
-const referenceMultiplier, standardMultiplier = 1<<44 + 0x1b3, 1<<40 + 0x1b3
-
-func hashPayload(ctx context.Context, payload []byte, multiplier uint64, tell func(done, total int64)) (uint64, error) {
-	hash, done := fnv.New(cpu.Best(), multiplier), int64(0)
-	for chunk := range slices.Chunk(payload, verifyStep) {
-		if err := ctx.Err(); err != nil {
-			return 0, err
-		}
-		hash.Add(chunk)
-		done += int64(len(chunk))
-		tell(done, int64(len(payload)))
-	}
-	return hash.Sum(), nil
 }

@@ -3,7 +3,9 @@ package tritfmt
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -52,6 +54,42 @@ func TestVerifyAcrossSteps(t *testing.T) {
 	must(f.Matrix("w")).data[8765*48+32] |= 1 << 2
 	_, err := f.Verify(context.Background())
 	wantError(t, err, `tensor "w": row 8765, beat 2, column 130`, "P2")
+}
+
+// However the two ends share the payload, they must find damage anywhere in it, and either kind of hash.
+func TestVerifyHashesEveryStep(t *testing.T) {
+	f := must(Parse(must(os.ReadFile(writeFile(t, "", dense("d", F32, verifyStep+5))))))
+	payload := f.payload()
+	serially := func(multiplier uint64) uint64 {
+		hash := uint64(0xcbf29ce484222325)
+		for _, b := range payload {
+			hash = (hash ^ uint64(b)) * multiplier
+		}
+		return hash
+	}
+	for kind, multiplier := range map[HashKind]uint64{HashReference: 0x1000000001b3, HashStandard: 0x100000001b3} {
+		f.header.hash = serially(multiplier)
+		if report, err := f.Verify(context.Background()); report.Hash != kind || err != nil {
+			t.Errorf("got %q and %v, want %q", report.Hash, err, kind)
+		}
+	}
+	for _, at := range []int{0, 2*verifyStep + 9, len(payload) - 1} {
+		payload[at] ^= 0x80
+		_, err := f.Verify(context.Background())
+		wantError(t, err, fmt.Sprintf("the payload gives 0x%016x", serially(0x1000000001b3)))
+		payload[at] ^= 0x80
+	}
+
+	// The second goroutine takes nearly all of it if the first is held up.
+	c := newHashCheck(payload, referenceMultiplier, serially(referenceMultiplier))
+	ok, err := c.run(context.Background(), func(_, _ int64) {
+		for c.unclaimed.Load() > 0 {
+			runtime.Gosched()
+		}
+	}, nil)
+	if !ok || err != nil || c.hashed != verifyStep {
+		t.Errorf("got %v and %v, after meeting at byte %d", ok, err, c.hashed)
+	}
 }
 
 func TestVerifyStopsWhenCancelled(t *testing.T) {

@@ -7,13 +7,14 @@
 // The low byte of h evolves on its own, and no bit of it depends on a higher one.
 // So a block is cut into segments, which are run side by side from guessed starts. If the
 // guesses are right below bit k, then each segment changes bit k just as it would from its
-// true start, and a running XOR of those changes gives bit k of every start. Eight
-// tries find all of the starts, and one more run gives every d. The low nibble goes first and
+// true start, and a running XOR of those changes gives bit k of every start. A try
+// for each bit finds all of the starts, and one more run gives every d. The low nibble goes first and
 // then the high one, because that makes the multiplication a table of 16 bytes.
 package fnv
 
 import (
 	"encoding/binary"
+	"unsafe"
 
 	"github.com/tritfmt/tritfmt/internal/cpu"
 )
@@ -24,6 +25,7 @@ const (
 
 	// A bundle is the segments whose sums the assembly adds up, as one run of bytes.
 	bundleSegments = 8
+	bundlePairs    = segments / bundleSegments / 2
 	bundleBytes    = bundleSegments * steps
 )
 
@@ -33,6 +35,7 @@ type Hash struct {
 	sheets  [3 * blockBytes]byte                  // nibbles of a block, transposed
 	pending [blockBytes]byte                      // the start of a block
 	powers  [steps * limbs * bundleSegments]int16 // what a d is worth at the end of its bundle
+	sums    [2][limbs][bundlePairs][4]int32       // see weighSheets
 	tables  [32]byte                              // a nibble times the multiplier: low nibbles, then high
 
 	kernel                  cpu.Kernel
@@ -100,7 +103,10 @@ func (h *Hash) addBlock(block, next []byte) {
 
 	var low, high, ends [segments]byte
 	for bit := range 4 {
-		tryLow(k, ends[:], low[:], sheets, tables, next[bit*blockBytes/8:])
+		// A wrong bit 0 flips bit 1 at every step or at none, so the first try serves both.
+		if bit != 1 {
+			tryLow(k, ends[:], low[:], sheets, tables, next[bit*blockBytes/8:])
+		}
 		findBit(&low, &ends, bit, h.sum)
 	}
 	settleLow(k, low[:], sheets, tables)
@@ -110,19 +116,19 @@ func (h *Hash) addBlock(block, next []byte) {
 	}
 	settleHigh(k, high[:], sheets, tables)
 
-	var sums [2 * limbs * segments / 4]int32
-	weighSheets(k, sums[:], sheets, h.powers[:])
+	weighSheets(k, unsafe.Slice(&h.sums[0][0][0][0], 2*limbs*bundlePairs*4), sheets, h.powers[:])
 	sum := h.sum
-	for bundle := range segments / bundleSegments {
-		var added int64
-		for limb := limbs - 1; limb >= 0; limb-- {
-			s := sums[(bundle&1*limbs+limb)*(segments/4)+bundle>>1*4:][:4]
-			added = added<<16 + (int64(s[0]) + int64(s[1]) + int64(s[2]) + int64(s[3]))
+	for pair := range bundlePairs {
+		for i := range h.sums {
+			s := &h.sums[i]
+			added := total(&s[0][pair]) + total(&s[1][pair])<<16 + total(&s[2][pair])<<32 + total(&s[3][pair])<<48
+			sum = sum*h.bundlePower + added
 		}
-		sum = sum*h.bundlePower + uint64(added)
 	}
 	h.sum = sum
 }
+
+func total(s *[4]int32) uint64 { return uint64(s[0]) + uint64(s[1]) + uint64(s[2]) + uint64(s[3]) }
 
 // findBit fills in one bit of every segment's start, given the first segment's start
 // and where each segment ends if that bit begins as 0.

@@ -53,6 +53,26 @@ func TestAnyOddMultiplier(t *testing.T) {
 	})
 }
 
+func TestRewinderRetracesAHash(t *testing.T) {
+	data := randomBytes(3*blockBytes + 77)
+	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
+		sumOf := func(n int) uint64 {
+			h := fnv.New64a()
+			_, _ = h.Write(data[:n])
+			return h.Sum64()
+		}
+		for _, piece := range []int{len(data), blockBytes + 33, 5000} {
+			r := NewRewinder(k, standard, sumOf(len(data)))
+			for end := len(data); end > 0; end -= piece {
+				start := max(0, end-piece)
+				if r.Remove(data[start:end]); r.Sum() != sumOf(start) {
+					t.Fatalf("back to byte %d in pieces of %d: got %#x, want %#x", start, piece, r.Sum(), sumOf(start))
+				}
+			}
+		}
+	})
+}
+
 func BenchmarkHash(b *testing.B) {
 	data := randomBytes(256 << 10)
 	for _, k := range cpu.Usable() {
