@@ -20,6 +20,7 @@ import time
 import zlib
 from pathlib import Path
 
+import numpy
 import torch
 import torch.nn.functional as F
 from safetensors.torch import save_file
@@ -31,8 +32,10 @@ HEAD_DIM = HIDDEN // HEADS
 EPS, THETA = 3e-5, 10000.0  # EPS is no library's default, so a loader that ignores it is caught
 BOS, EOS = 0, 1
 
-STEPS, BATCH = 3000, 16
+STEPS, BATCH = 2650, 16
 MUON_RATE, ADAM_RATE, WEIGHT_DECAY = 0.012, 0.008, 0.1
+# The share of those rates at these steps, with straight lines between: warm up, hold, then fall to zero.
+SCHEDULE = {0: 0, 40: 1, 901: 1, 2400: 601 / 2100, STEPS + 1: 0}
 
 
 # The text.
@@ -255,7 +258,7 @@ def train(model, encoded, held_out, state_file):
             part.load_state_dict(state)
     compiled = torch.compile(model)
     for step in range(done + 1, STEPS + 1):
-        share = min(step / 40, 1, (STEPS + 1 - step) / (0.7 * STEPS))  # warm up, hold, then fall to zero
+        share = float(numpy.interp(step, list(SCHEDULE), list(SCHEDULE.values())))
         for optimiser, rate in (muon, MUON_RATE), (adam, ADAM_RATE):
             for group in optimiser.param_groups:
                 group["lr"] = rate * share
@@ -267,7 +270,7 @@ def train(model, encoded, held_out, state_file):
         adam.step()
         if step % 20 == 0:
             print(f"step {step}: loss {loss.item():.3f}, {time.process_time():.0f} s of CPU", flush=True)
-        if step % 100 == 0:
+        if step % 50 == 0:
             torch.save((step, [part.state_dict() for part in parts]), state_file.with_suffix(".new"))
             state_file.with_suffix(".new").replace(state_file)
         if step % 500 == 0:
