@@ -92,10 +92,15 @@ func (s *Screen) refine(band int) {
 			continue
 		}
 		logits := p.Logits[first:min(len(p.Logits), first+bandRows)]
-		for i, estimate := range logits {
-			list[i], estimates[i], logits[i] = int32(first+i), estimate, float32(math.Inf(-1))
+		// The band too is listed as streams, for when most of it survives.
+		n, perStream := 0, ceilDiv(len(logits), streams)
+		for start := range perStream {
+			for i := start; i < len(logits); i += perStream {
+				list[n], estimates[n], logits[i] = int32(first+i), logits[i], float32(math.Inf(-1))
+				n++
+			}
 		}
-		rows := s.sift(p, 0, list[:len(logits)], estimates[:])
+		rows := s.sift(p, 0, list[:n], estimates[:])
 		for i := 1; i < len(s.planes) && len(rows) > 0; i++ {
 			s.planes[i].dot(s.kernel, sums[:], rows, len(rows), p.rounded[i].x, 1)
 			t := s.term(p, i)
