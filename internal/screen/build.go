@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/sysmem"
 	"github.com/tritfmt/tritfmt/internal/vec"
 )
 
@@ -21,8 +22,7 @@ func (s *Screen) Build(ctx context.Context) error {
 	}
 	s.measureColumns()
 	for i := range s.planes {
-		s.planes[i].codes = make([]byte, rows*s.planes[i].stride+lineBytes) // the last row is read in whole lines too
-		preferLargePages(s.planes[i].codes)
+		s.planes[i].codes = sysmem.Large[byte](int64(rows*s.planes[i].stride + lineBytes)) // the last row is read in whole lines too
 	}
 	s.steps, s.norms = make([]float32, rows), make([]rowNorms, rows)
 	s.outliers = outliers{

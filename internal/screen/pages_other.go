@@ -1,5 +1,0 @@
-//go:build !linux
-
-package screen
-
-func preferLargePages([]byte) {}
