@@ -69,8 +69,8 @@ func newFile(data []byte, path string) (*File, error) {
 	return f, nil
 }
 
-// Close releases the mapping. It ends the life of every [Matrix] and [Dense]
-// from the file, and of the slices that they lent. Closing again does nothing.
+// Close releases the mapping. It ends the life of every [Matrix], [Grouped] and
+// [Dense] from the file, and of the slices that they lent. Closing again does nothing.
 func (f *File) Close() error {
 	if f.closed.Swap(true) || f.path == "" {
 		return nil

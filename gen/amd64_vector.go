@@ -207,11 +207,6 @@ func (m *amd64) addLaneTo(dst mem, src vreg, lane int) {
 	m.avo.ADDL(reg.EAX, m.mem(dst))
 }
 
-func (m *amd64) loadBF16(dst vreg, src mem) {
-	m.avo.VPMOVZXWD(m.mem(src), m.vec(dst))
-	m.shift(left32, dst, dst, 16)
-}
-
 func (m *amd64) storeRounded(dst mem, src, temp vreg) {
 	m.avo.VCVTPS2DQ(m.vec(src), m.vec(src)) // Go leaves MXCSR at round to nearest even
 	if m.evex() {

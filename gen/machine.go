@@ -139,7 +139,6 @@ type vectorUnit interface {
 	load4(dst vreg, src mem)               // the first four lanes
 	store4(dst mem, src vreg)
 
-	loadBF16(dst vreg, src mem) // half a vector's bytes, widened
 	intToFloat(dst, src vreg)
 	// storeRounded stores floats in [-128, 127] as int8, ties to even. It destroys src.
 	storeRounded(dst mem, src, temp vreg)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/convert"
@@ -109,18 +110,26 @@ func TestAFileThatChangesIsAnError(t *testing.T) {
 	}
 	testkit.NeedFaultAddresses(t)
 	other := modeltest.Edited(t, demo.Model, func(p modeltest.Parts) { p.Tensors["model.norm.weight"].Data[0] ^= 1 })
-	for name, change := range map[string]func(path string) error{
+	overwrite := func(contents []byte, at int64) func(path string) error {
+		return func(path string) error {
+			before, f := testkit.Must(os.Stat(path)), testkit.Must(os.OpenFile(path, os.O_WRONLY, 0))
+			time.Sleep(20 * time.Millisecond) // a tick of the file system's clock
+			_, err := f.WriteAt(contents, at)
+			return errors.Join(err, f.Close(), os.Chtimes(path, before.ModTime(), before.ModTime()))
+		}
+	}
+	changes := map[string]func(path string) error{
 		"cut to nothing": func(path string) error { return os.Truncate(path, 0) },
 		"cut by a byte":  func(path string) error { return os.Truncate(path, int64(len(demo.Model)-1)) },
 		"moved, then cut": func(path string) error {
 			return errors.Join(os.Rename(path, path+".old"), os.Truncate(path+".old", 5000))
 		},
-		"overwritten, with its old time": func(path string) error {
-			before, f := testkit.Must(os.Stat(path)), testkit.Must(os.OpenFile(path, os.O_WRONLY, 0))
-			_, err := f.Write(other[:min(len(other), len(demo.Model))])
-			return errors.Join(err, f.Close(), os.Chtimes(path, before.ModTime(), before.ModTime()))
-		},
-	} {
+		"overwritten, with its old time": overwrite(other[:min(len(other), len(demo.Model))], 0),
+	}
+	if runtime.GOOS == "linux" {
+		changes["patched, with its old time"] = overwrite([]byte("oops"), 100_000)
+	}
+	for name, change := range changes {
 		path := modeltest.Saved(t, demo.Model)
 		m := testkit.Must(llm.Open(path, llm.Options{}))
 		got, err := m.Generate(t.Context(), endless(), func(llm.Token) error {
@@ -149,6 +158,14 @@ func TestAFileMayBeReplacedByRename(t *testing.T) {
 		t.Errorf("got %q, want %q", got.Text, want.Text)
 	}
 	testkit.Check(t, m.Close())
+}
+
+func TestALinkFindsItsTargetsTokenizer(t *testing.T) {
+	link := filepath.Join(t.TempDir(), "link.trit")
+	if err := os.Symlink(testkit.Must(filepath.Abs("../testdata/promised/v1/packed.trit")), link); err != nil {
+		t.Skip(err)
+	}
+	testkit.Check(t, testkit.Must(llm.Open(link, llm.Options{})).Close())
 }
 
 func TestOpenFailures(t *testing.T) {

@@ -28,7 +28,7 @@ func Example() {
 	})
 	fmt.Printf("\nstop: %s, error: %v\n", result.Stop, err)
 	// Output:
-	// I dare say you will not be a good deal of the
+	// the two families were to be in the country
 	// stop: max_tokens, error: <nil>
 }
 

@@ -21,7 +21,7 @@ func (m *Model) Generate(ctx context.Context, r Request, emit func(Token) error)
 	} else if len(r.Stop) > 0 || r.Schema != nil {
 		return Result{}, errNoTokenizer
 	}
-	if err := cmp.Or(r.check(), m.checkHead()); err != nil {
+	if err := m.checkHead(); err != nil {
 		return Result{}, err
 	}
 	prompt, err := m.Prompt(r)

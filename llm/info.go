@@ -5,18 +5,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tritfmt/tritfmt/internal/kv"
 	"github.com/tritfmt/tritfmt/internal/sysmem"
 )
 
 // Info describes a loaded model.
 type Info struct {
-	Vocab      int // token ids, and so the length of the logits
-	Context    int // the most tokens in a prompt and its continuation
-	Width      int // the length of an embedding
-	Kernel     string
-	Workers    int
-	CacheBytes int64    // the cache's budget
-	Warnings   []string // what a person should know; they may hold untrusted text
+	Vocab       int // token ids, and so the length of the logits
+	Context     int // the most tokens in a prompt and its continuation
+	Width       int // the length of an embedding
+	Kernel      string
+	Workers     int
+	CacheBytes  int64    // the cache's budget
+	CacheTokens int      // the longest sequence that fits that budget, up to Context
+	Warnings    []string // what a person should know; they may hold untrusted text
 }
 
 // Info describes the model, as it was loaded.
@@ -26,9 +28,12 @@ func (m *Model) Info() Info {
 	return info
 }
 
-func (m *Model) describe(workers int, budget int64) {
+func (m *Model) describe(workers int, cache *kv.Cache) {
 	w := m.weights
-	m.info = Info{Vocab: w.Vocab, Context: w.Context, Width: w.Hidden, Kernel: m.kernel.String(), Workers: workers, CacheBytes: budget}
+	m.info = Info{
+		Vocab: w.Vocab, Context: w.Context, Width: w.Hidden, Kernel: m.kernel.String(), Workers: workers,
+		CacheBytes: cache.Budget(), CacheTokens: cache.Fits(w.Context),
+	}
 	warnf := func(format string, args ...any) {
 		m.info.Warnings = append(m.info.Warnings, fmt.Sprintf(format, args...))
 	}

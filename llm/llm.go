@@ -132,8 +132,8 @@ func (m *Model) start(o Options) error {
 		return err
 	}
 	m.kernel = runner.Kernel()
-	m.describe(runner.Workers(), budget)
 	cache := kv.New(layout, budget, m.weights.Context)
+	m.describe(runner.Workers(), cache)
 	m.scheduler = scheduler.New(m.weights, runner, cache, scheduler.Options{NoDrafts: o.NoDrafts, NoScreen: o.NoScreen})
 	return nil
 }

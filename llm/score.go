@@ -10,9 +10,6 @@ import (
 	"github.com/tritfmt/tritfmt/internal/vec"
 )
 
-// scoreAhead is how many positions Logits may compute that its caller has not taken yet.
-const scoreAhead = 64
-
 // Logits calls each for every position of ids in order, with the logits for the token after it.
 // They are valid until each returns. An error from each ends the call, and is returned.
 func (m *Model) Logits(ctx context.Context, ids []int, each func(position int, logits []float32) error) error {
@@ -22,8 +19,8 @@ func (m *Model) Logits(ctx context.Context, ids []int, each func(position int, l
 	if err := cmp.Or(m.checkIDs(ids), m.checkHead()); err != nil {
 		return err
 	}
-	c, position := newCopier(scoreAhead), 0
-	_, err := follow(ctx, m, scheduler.Request{Tokens: ids, Outputs: len(ids), Client: c}, c.queue, func(logits []float32) (bool, error) {
+	c, position := newCopier(m.weights.MaxOutputs()), 0
+	_, err := follow(ctx, m, scheduler.Request{Tokens: ids, Outputs: len(ids), Once: true, Client: c}, c.queue, func(logits []float32) (bool, error) {
 		err := each(position, logits)
 		position++
 		c.free <- logits
@@ -32,7 +29,7 @@ func (m *Model) Logits(ctx context.Context, ids []int, each func(position int, l
 	return err
 }
 
-// A copier passes copies of a job's outputs to the caller, who gives their memory back.
+// A copier passes copies of a job's outputs to the caller, who gives their memory back. It may be some outputs ahead.
 type copier struct {
 	queue[[]float32]
 	free chan []float32

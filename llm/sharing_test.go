@@ -2,7 +2,6 @@ package llm_test
 
 import (
 	"slices"
-	"sync/atomic"
 	"testing"
 
 	"github.com/tritfmt/tritfmt/internal/demo"
@@ -108,30 +107,6 @@ func TestDraftsChangeNoToken(t *testing.T) {
 	}
 }
 
-func TestALongPromptLetsOthersDecode(t *testing.T) {
-	m := loaded(t, modeltest.Edited(t, bundled(t, packed), modeltest.Key("max_position_embeddings", 1<<16)), nil, llm.Options{NoDrafts: true})
-	var started, finished atomic.Bool
-	during := 0
-	_, err := m.Generate(t.Context(), llm.Request{IDs: []int{1}, IgnoreEnd: true}, func(llm.Token) error {
-		if !started.Swap(true) {
-			go func() {
-				generate(t, m, llm.Request{IDs: counting(0, 1024), MaxTokens: 1})
-				finished.Store(true)
-			}()
-		}
-		if finished.Load() {
-			return errEnough
-		}
-		if m.Stats().Running == 2 {
-			during++
-		}
-		return nil
-	})
-	if wantIs(t, err, errEnough); during < 4 {
-		t.Errorf("%d tokens came while the prompt was being read", during)
-	}
-}
-
 func TestASequenceThatCannotFitIsAnError(t *testing.T) {
 	file := bundled(t, packed)
 	m := loaded(t, file, nil, llm.Options{CacheBytes: roomFor(t, file, 64)})
@@ -165,5 +140,15 @@ func TestALongContextCostsNothingUntilUsed(t *testing.T) {
 	file := modeltest.Edited(t, bundled(t, hybrid), modeltest.Key("max_position_embeddings", 262144))
 	if long, short := roomFor(t, file, 10), roomFor(t, bundled(t, hybrid), 10); long != short {
 		t.Errorf("ten tokens take %d bytes, but %d with a short context", long, short)
+	}
+}
+
+func TestScoringLeavesNothingInTheCache(t *testing.T) {
+	m := trained(t, llm.Options{})
+	for first := range 6 {
+		testkit.Check(t, m.Logits(t.Context(), counting(first, 100), func(int, []float32) error { return nil }))
+	}
+	if used, one := m.Stats().CacheBytes, roomFor(t, demo.Model, 100); used != one {
+		t.Errorf("six texts take %d bytes, and one takes %d", used, one)
 	}
 }

@@ -1,11 +1,13 @@
 package llm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tritfmt/tritfmt"
@@ -21,6 +23,11 @@ type source struct {
 	file    *os.File // nil if there is nothing to watch; unlike the path, it survives a rename
 	start   header
 	changed atomic.Bool
+
+	// The mapping is hashed again when the file's change time moves, which a rename or a chmod does too.
+	mu      sync.Mutex
+	mapping *tritfmt.File // nil once closed
+	trusted atomic.Int64  // the latest change time that was harmless
 }
 
 // A header is the start of a .trit file, up to the end of its hash.
@@ -39,13 +46,16 @@ func watch(f *tritfmt.File) *source {
 		_ = file.Close() // the path has been given to another file
 		return s
 	}
-	s.file = file
+	s.file, s.mapping = file, f
+	s.trusted.Store(changeTime(s.opened))
 	_, _ = file.ReadAt(s.start[:], 0) // check finds a file that is too short
 	return s
 }
 
 func (s *source) close() {
-	if s.file != nil {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mapping = nil; s.file != nil {
 		_ = s.file.Close()
 	}
 }
@@ -63,13 +73,29 @@ func (s *source) check() error {
 
 func (s *source) differs() bool {
 	now, err := s.file.Stat()
-	if err == nil && (now.Size() != s.opened.Size() || !now.ModTime().Equal(s.opened.ModTime())) {
+	if err != nil {
+		return false // the model has been closed
+	}
+	if now.Size() != s.opened.Size() || !now.ModTime().Equal(s.opened.ModTime()) {
 		return true
 	}
 	// A copy may keep the old time, but another model has another hash.
 	var start header
 	_, err = s.file.ReadAt(start[:], 0)
-	return err == nil && start != s.start
+	return err == nil && start != s.start || changeTime(now) != s.trusted.Load() && !s.intactAt(changeTime(now))
+}
+
+func (s *source) intactAt(time int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mapping == nil || time == s.trusted.Load() {
+		return true
+	}
+	if _, err := s.mapping.Verify(context.Background()); err != nil {
+		return false
+	}
+	s.trusted.Store(time)
+	return true
 }
 
 // explain blames a failure on a change of the file, if there was one.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -59,6 +60,11 @@ func loadBeside(f *tritfmt.File) (*tokenizer.Tokenizer, error) {
 		return nil, fmt.Errorf("the model has no bundled tokenizer (%w); convert it with --bundle", fs.ErrNotExist)
 	}
 	files, err := bundle.Beside(path)
+	if target, linkErr := filepath.EvalSymlinks(path); errors.Is(err, fs.ErrNotExist) && linkErr == nil && target != path {
+		if beside, targetErr := bundle.Beside(target); !errors.Is(targetErr, fs.ErrNotExist) {
+			files, err = beside, targetErr
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -106,8 +112,11 @@ type Prompt struct {
 	stops []string // and the text that does, for a template that has no token for that
 }
 
-// Prompt encodes a request's Prompt, Messages or IDs as Generate would, and checks that they fit the context.
+// Prompt encodes a request's Prompt, Messages or IDs as Generate would, and checks the request.
 func (m *Model) Prompt(r Request) (p Prompt, err error) {
+	if err := r.check(); err != nil {
+		return p, err
+	}
 	t := m.text.tokenizer
 	switch {
 	case len(r.IDs) > 0 && r.Prompt != "", len(r.Messages) > 0 && (len(r.IDs) > 0 || r.Prompt != ""):

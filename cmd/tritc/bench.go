@@ -19,7 +19,7 @@ func benchCommand() command {
 		name:     "bench",
 		synopsis: "[--model FILE] [--prompt-tokens P] [--max-tokens G] [--sequences N] [--depth D] [flags]",
 		summary:  "Check and time the kernels, or time a whole model",
-		details: "Without a file, it makes one layer of BitNet 2B4T's shape. With any of the four flags above, it\n" +
+		details: "Without a file, it makes one layer of BitNet 2B4T's shape. With a flag for tokens, sequences or depth, it\n" +
 			"times the file's model instead of its matrices, choosing tokens as run does, without drafts.",
 		example: "tritc bench --model bitnet.trit --threads 2 --prompt-tokens 128 --max-tokens 64",
 		define: func(flags *flag.FlagSet) action {
@@ -55,7 +55,8 @@ func benchCommand() command {
 	}
 }
 
-const maxBenchSequences = 1024
+// maxBenchSequences is as many as are sure to share a pass.
+const maxBenchSequences = 56
 
 // A workload is what to time a whole model on.
 type workload struct{ promptTokens, decodeTokens, sequences, depth int }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/tritfmt/tritfmt/internal/convert"
 	"github.com/tritfmt/tritfmt/internal/model/modeltest"
@@ -91,10 +92,12 @@ func roomyModel(t *testing.T, endless bool) string {
 
 func TestATerminalGivesWholeMessages(t *testing.T) {
 	model, lines := roomyModel(t, false), "the river\nthe stone"
+	const docstring = `"""Stones.""" import os`
 	long := strings.Repeat("the river carries the stone ", 150) + "to the garden"
 	s := sitDown(t, model, "--max-tokens", "6")
 	for keys, message := range map[string]string{
 		long: long, "\x1b[200~the river\rthe stone\x1b[201~": lines, `"""` + "\rthe river\rthe stone" + `"""`: lines, "river\x01the ": "the river",
+		"\x1b[200~" + docstring + "\x1b[201~": docstring,
 	} {
 		var want strings.Builder
 		testkit.Must(controlEscaper{&want}.Write([]byte(decode[runOutput](t, "run", model, "--chat", "--prompt", message, "--temperature", "0", "--max-tokens", "6").Text)))
@@ -112,6 +115,40 @@ func TestATerminalChatGoesOn(t *testing.T) {
 	s.enter(strings.Repeat(strings.Repeat("x ", 30)+"\r", 4), "the oldest turns are forgotten")
 	s.enter("/quit\r", "VmHWM")
 	testkit.Check(t, s.process.Wait())
+}
+
+func TestASmallCacheDropsTurnsToo(t *testing.T) {
+	s := sitDown(t, roomyModel(t, true), "--max-tokens", "10", "--cache-size", "300kB")
+	if shown := s.enter(strings.Repeat("the river\r", 30)+"/quit\r", "VmHWM"); !strings.Contains(shown, "forgotten") || strings.Contains(shown, "left out") {
+		t.Errorf("the screen has %q", shown)
+	}
+	testkit.Check(t, s.process.Wait())
+}
+
+func TestCtrlCEndsAChatWhoseOutputIsStuck(t *testing.T) {
+	keys, terminal := testkit.Terminal(t)
+	cmd := childCommand(t, "chat", roomyModel(t, true), "--temperature", "0", "--max-tokens", "60000")
+	cmd.Stdin, cmd.Stderr = terminal, terminal
+	out := smallPipe(cmd)
+	launch(t, cmd)
+	testkit.Must(keys.WriteString("the river\n"))
+	for unread := int32(0); unread < pipeBytes; time.Sleep(10 * time.Millisecond) {
+		_, _, _ = syscall.Syscall(syscall.SYS_IOCTL, out.Fd(), syscall.TIOCINQ, uintptr(unsafe.Pointer(&unread)))
+	}
+	testkit.Check(t, cmd.Process.Signal(os.Interrupt))
+	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != exitFailed {
+		t.Error(err)
+	}
+}
+
+const pipeBytes = 4096
+
+// smallPipe gives a command a standard output that is soon full.
+func smallPipe(cmd *exec.Cmd) *os.File {
+	const setPipeSize = 1031
+	out := testkit.Must(cmd.StdoutPipe()).(*os.File)
+	_, _, _ = syscall.Syscall(syscall.SYS_FCNTL, out.Fd(), setPipeSize, pipeBytes)
+	return out
 }
 
 func TestCtrlCStopsTheAnswerNotTheChat(t *testing.T) {
@@ -139,9 +176,7 @@ func TestSignalsEndAStuckCommand(t *testing.T) {
 		"a run that nobody reads":     {syscall.SIGTERM, []string{"run", model, "--prompt", "x", "--max-tokens", "3000", "--ignore-eos", "--json"}},
 	} {
 		cmd := childCommand(t, c.args...)
-		in, out := testkit.Must(cmd.StdinPipe()), testkit.Must(cmd.StdoutPipe())
-		const setPipeSize, page = 1031, 4096 // the result does not fit
-		_, _, _ = syscall.Syscall(syscall.SYS_FCNTL, out.(*os.File).Fd(), setPipeSize, page)
+		in, out := testkit.Must(cmd.StdinPipe()), smallPipe(cmd)
 		launch(t, cmd)
 		testkit.Must(io.WriteString(in, "the river\n"))
 		testkit.Must(out.Read(make([]byte, 1)))

@@ -17,9 +17,9 @@ import (
 func chatOnTerminal(c *console, withConversation func(use func(*conversation) error) error) error {
 	read, restore := c.terminalLines()
 	defer restore()
-	ctx, interrupts := c.abortOn(terminations(), restore), catchInterrupts()
+	ctx, interrupts := c.abortOn(terminations(), restore), catchInterrupts(restore)
 	defer interrupts.stop()
-	interrupts.set(func() { restore(); os.Exit(exitFailed) })
+	interrupts.set(interrupts.exit)
 	return withConversation(func(talk *conversation) error {
 		interrupts.set(nil)
 		return takeTurns(ctx, c, talk, read, interrupts)
@@ -30,7 +30,7 @@ func takeTurns(ctx context.Context, c *console, talk *conversation, read lineRea
 	for {
 		line, err := unblocked(ctx, func() (string, error) { return read("> ") })
 		command := strings.TrimSpace(line)
-		if strings.HasPrefix(command, fence) && err == nil {
+		if opensBlock(command) && err == nil {
 			line, err = unblocked(ctx, func() (string, error) { return readBlock(read, line) })
 		}
 		switch {
@@ -69,13 +69,19 @@ func answerOnTerminal(ctx context.Context, c *console, talk *conversation, messa
 		err = answer(ctx, c, talk, message)
 	}
 	if errors.Is(err, llm.ErrRequest) || errors.Is(err, llm.ErrCacheFull) {
-		c.notef("%v; the message is left out", err)
+		c.notef("%v; the message is left out, and /clear starts over", err)
 		return nil
 	}
 	return err
 }
 
 const fence = `"""`
+
+// opensBlock is false of a pasted text that merely starts with a quoted part, as a Python file may.
+func opensBlock(text string) bool {
+	rest, fenced := strings.CutPrefix(text, fence)
+	return fenced && !strings.Contains(strings.TrimSuffix(rest, fence), fence)
+}
 
 // readBlock returns the text from the fence that first starts with, up to the next line that ends with one.
 func readBlock(read lineReader, first string) (string, error) {

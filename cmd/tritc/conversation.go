@@ -42,7 +42,7 @@ func (c *conversation) asking(message string, forgotten int) llm.Request {
 // makeRoom forgets the fewest turns that let a message and a fair answer fit the context, and returns how many.
 // If the message would not fit anyway, it forgets nothing.
 func (c *conversation) makeRoom(message string) (forgotten int, err error) {
-	context, turns := c.model.Info().Context, (len(c.request.Messages)-c.opening)/2
+	context, turns := c.model.Info().CacheTokens, (len(c.request.Messages)-c.opening)/2
 	for ; ; forgotten++ {
 		r := c.asking(message, forgotten)
 		p, err := c.model.Prompt(r)

@@ -30,8 +30,8 @@ func diffCommand() command {
 				// Two tables of a million tensors fit 1 GiB only if the heap may not double.
 				defer debug.SetGCPercent(debug.SetGCPercent(25))
 				p := diffPrinter{out: bufio.NewWriter(c.stdout), pathA: args[0], pathB: args[1], asJSON: *asJSON}
-				return withFile(p.pathA, func(a *tritfmt.File) error {
-					return withFile(p.pathB, func(b *tritfmt.File) error { return p.compare(a, b) })
+				return withFile(modelPath(p.pathA), func(a *tritfmt.File) error {
+					return withFile(modelPath(p.pathB), func(b *tritfmt.File) error { return p.compare(a, b) })
 				})
 			}
 		},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -12,11 +13,13 @@ import (
 	"github.com/tritfmt/tritfmt/internal/bench"
 	"github.com/tritfmt/tritfmt/internal/eval"
 	"github.com/tritfmt/tritfmt/internal/progress"
+	"github.com/tritfmt/tritfmt/internal/sysmem"
 	"github.com/tritfmt/tritfmt/llm"
 )
 
 const (
 	maxEvalBytes  = 256 << 20
+	bytesToEncode = 64 // of memory for each byte of text, at worst
 	defaultWindow = 8192
 )
 
@@ -50,10 +53,11 @@ func (e *evaluation) run(c *console, args []string) error {
 	}
 	ctx := c.abortable()
 	return e.model.with(c, args, func(m *llm.Model) error {
-		text, err := c.readText(ctx, e.file, maxEvalBytes)
+		text, err := c.readText(ctx, e.file, min(maxEvalBytes, cmp.Or(sysmem.Limit()/bytesToEncode, maxEvalBytes)))
 		if err != nil {
 			return err
 		}
+		text = withPlainLineEnds(text)
 		if e.against == "" {
 			return e.score(ctx, c, text, m, nil)
 		}

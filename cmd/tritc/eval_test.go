@@ -63,6 +63,14 @@ func TestEval(t *testing.T) {
 		t.Errorf("in windows of 2 the loss is %v, want %v", pairs.Loss, loss)
 	}
 
+	lines := func(ending string) float64 {
+		testkit.Check(t, os.WriteFile(file, []byte("One line,"+ending+"and another."+ending), 0o666))
+		return eval().Loss
+	}
+	if lines("\r\n") != lines("\n") || lines("\r") != lines("\n") {
+		t.Error("the line ends change the loss")
+	}
+
 	for words, args := range map[string][]string{
 		"nothing to predict": {"--file", "-"},
 		"context length":     {"--file", file, "--window", "9999"},

@@ -81,10 +81,8 @@ func modelAction(flags *flag.FlagSet, use func(c *console, path string, f *tritf
 
 func withFile(path string, use func(*tritfmt.File) error) error {
 	f, err := tritfmt.Open(path)
-	if _, notName := hub.ParseName(path); errors.Is(err, fs.ErrNotExist) && notName == nil && strings.Contains(path, "/") && filepath.Ext(path) != ".trit" {
-		return fmt.Errorf("%w; if that is a model's name, run 'tritc pull %s' first", err, path)
-	} else if err != nil {
-		return err
+	if err != nil {
+		return advise(path, err)
 	}
 	return cmp.Or(use(f), f.Close())
 }
@@ -115,4 +113,17 @@ func inFile(path string, err error) error {
 		return err
 	}
 	return fmt.Errorf("%s: %w", path, err)
+}
+
+// advise adds what to do if a path that did not open is a checkpoint, or a model's name.
+func advise(path string, err error) error {
+	_, notName := hub.ParseName(path)
+	_, noConfig := os.Stat(filepath.Join(path, "config.json"))
+	switch ext := filepath.Ext(path); {
+	case noConfig == nil, errors.Is(err, tritfmt.ErrFormat) && (ext == ".gguf" || ext == ".safetensors"):
+		return fmt.Errorf("%w; make a .trit file from it with 'tritc convert'", err)
+	case errors.Is(err, fs.ErrNotExist) && notName == nil && strings.Contains(path, "/") && ext != ".trit":
+		return fmt.Errorf("%w; if that is a model's name, run 'tritc pull %s' first", err, path)
+	}
+	return err
 }

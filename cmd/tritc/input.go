@@ -64,6 +64,11 @@ func (c *console) readText(ctx context.Context, path string, limit int64) (strin
 // withoutMark drops the byte order mark that some editors and shells put before a text.
 func withoutMark(text string) string { return strings.TrimPrefix(text, "\ufeff") }
 
+// withPlainLineEnds reads a document as Python reads a text file, whichever system it was saved on.
+func withPlainLineEnds(text string) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+}
+
 func checkUTF8(text string) error {
 	switch {
 	case utf8.ValidString(text):

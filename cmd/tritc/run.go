@@ -81,8 +81,11 @@ func (f *runFlags) addInput(ctx context.Context, c *console, r *llm.Request) (er
 		if text, err = c.readText(ctx, source, maxTextBytes); err != nil {
 			return err
 		}
+		if f.file != "" {
+			text = withPlainLineEnds(text)
+		}
 		if f.prompt != "" {
-			text = strings.TrimRight(text, "\r\n") + "\n\n" + f.prompt
+			text = strings.TrimRight(text, "\n") + "\n\n" + f.prompt
 		} else if f.chat { // as chat reads a line
 			text = strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")
 		}

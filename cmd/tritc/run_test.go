@@ -75,6 +75,9 @@ func TestRunSampling(t *testing.T) {
 	if !slices.Equal(seeded, sample("--seed", "0", "--threads", "1")) || slices.Equal(seeded, sample("--seed", "1")) || slices.Equal(sample(), sample()) {
 		t.Error("the seed, and nothing else, should decide the tokens")
 	}
+	if !slices.Equal(sample("--seed", "-1"), sample("--seed", "18446744073709551615")) {
+		t.Error("a negative seed should be its bits")
+	}
 	if !slices.Equal(greedy, sample("--top-k", "1")) || !slices.Equal(greedy, sample("--top-p", "0")) {
 		t.Error("a choice of one token should be greedy")
 	}
@@ -98,6 +101,8 @@ func TestRunFailures(t *testing.T) {
 	}{
 		{exitFailed, "x", "hash mismatch", append(withTokenizer, "--verify")},
 		{exitFailed, "x", "--tokenizer", []string{bare}},
+		{exitFailed, "x", "tritc convert", []string{testdata + "gguf/i2s.gguf"}},
+		{exitFailed, "x", "tritc convert", []string{testdata + "models/packed"}},
 		{exitFailed, "x", exampleFile + ": config: model_type", []string{exampleFile}},
 		{exitFailed, strings.Repeat("x ", 300), "context length of 256", []string{promisedModel}},
 		{exitFailed, "\xff", "UTF-8", []string{promisedModel}},
@@ -236,6 +241,8 @@ func TestBenchModel(t *testing.T) {
 	wantText(t, stderr, "context length")
 	tritc(t, exitUsage, "bench", "--max-tokens", "1")
 
+	_, stderr = tritc(t, exitFailed, "bench", promisedModel, "--sequences", "4", "--depth", "190", "--prompt-tokens", "0", "--cache-size", "600kB")
+	wantText(t, stderr, "computed again")
 	bare := modeltest.Saved(t, testkit.Must(os.ReadFile(promisedModel))) // it needs no tokenizer
 	got = decode[map[string]any](t, "bench", bare, "--sequences", "3", "--depth", "100", "--prompt-tokens", "0", "--kv", "f16")
 	if wantPositive(t, got, "decode_tokens_per_second"); got["sequences"] != 3.0 || got["depth"] != 100.0 || got["prefill_tokens_per_second"] != 0.0 {

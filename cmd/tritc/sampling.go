@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"math"
 	"math/rand/v2"
+	"strconv"
 
 	"github.com/tritfmt/tritfmt/llm"
 )
@@ -29,7 +31,7 @@ func declareSamplingFlags(flags *flag.FlagSet, maxTokens int) *samplingFlags {
 	flags.Float64Var(&r.TopP, "top-p", r.TopP, "choose among the fewest tokens that have probability `P`")
 	flags.Float64Var(&r.MinP, "min-p", 0, "choose among the tokens that are at least `P` times as likely as the likeliest")
 	flags.Float64Var(&r.RepeatPenalty, "repeat-penalty", 0, "weaken tokens that have occurred by `FACTOR`; 1 is off (default: the model's own)")
-	flags.Uint64Var(&r.Seed, "seed", 0, "seed the choices with `N`; without it they differ each time")
+	flags.Var((*seed)(&r.Seed), "seed", "seed the choices with `N`; without it they differ each time")
 	flags.Func("stop", "end just before `TEXT`; may be repeated, and \"\" is none (default: the model's own)", func(text string) error {
 		if r.Stop == nil {
 			r.Stop = []string{}
@@ -43,6 +45,23 @@ func declareSamplingFlags(flags *flag.FlagSet, maxTokens int) *samplingFlags {
 	return s
 }
 
+// A seed is a flag for any 64 bits. A negative number has the same ones as it has for the server.
+type seed uint64
+
+func (s *seed) String() string { return strconv.FormatUint(uint64(*s), 10) }
+
+func (s *seed) Set(text string) error {
+	if n, err := strconv.ParseInt(text, 0, 64); err == nil {
+		*s = seed(n)
+		return nil
+	}
+	n, err := strconv.ParseUint(text, 0, 64)
+	if *s = seed(n); err != nil {
+		return errors.New("want a whole number of at most 64 bits")
+	}
+	return nil
+}
+
 // request checks the flags, and returns a request that lacks only its prompt. Use it with generate.
 func (s *samplingFlags) request() (llm.Request, error) {
 	r := s.settings
@@ -53,8 +72,8 @@ func (s *samplingFlags) request() (llm.Request, error) {
 		return r, usagef("--top-p must be from 0 to 1")
 	case !(r.MinP >= 0 && r.MinP <= 1):
 		return r, usagef("--min-p must be from 0 to 1")
-	case !(r.RepeatPenalty >= 0 && r.RepeatPenalty <= 1e6):
-		return r, usagef("--repeat-penalty must be from 0 to 1000000")
+	case r.RepeatPenalty != 0 && !(r.RepeatPenalty >= 1e-6 && r.RepeatPenalty <= 1e6):
+		return r, usagef("--repeat-penalty must be from 0.000001 to 1000000")
 	}
 	r.TopP = max(r.TopP, math.SmallestNonzeroFloat64) // here 0 keeps one token, but in llm it keeps all
 	if r.RepeatPenalty == 0 && wasSet(s.flags, "repeat-penalty") {

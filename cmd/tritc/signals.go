@@ -35,29 +35,36 @@ func (c *console) abortable() context.Context {
 // abortOn is abortable for a choice of signals, and with a last thing to do before an exit.
 func (c *console) abortOn(signals []os.Signal, beforeExit func()) context.Context {
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
-	returned := make(chan struct{})
-	c.atReturn(func() { close(returned); stop() })
+	returned := exitIfStuck(ctx, beforeExit)
+	c.atReturn(func() { returned(); stop() })
+	return ctx
+}
+
+// exitIfStuck ends the process, unless done is called before ctx ends or soon after.
+func exitIfStuck(ctx context.Context, beforeExit func()) (done func()) {
+	finished := make(chan struct{})
 	context.AfterFunc(ctx, func() {
 		select {
-		case <-returned:
+		case <-finished:
 		case <-time.After(abortGrace):
 			beforeExit()
 			os.Exit(exitFailed)
 		}
 	})
-	return ctx
+	return func() { close(finished) }
 }
 
 // An interrupter turns Ctrl-C into the end of the answer in progress. It stays
 // in place between answers, so that a late Ctrl-C does not lose the conversation.
 type interrupter struct {
-	signals chan os.Signal
-	mu      sync.Mutex
-	cancel  context.CancelFunc // nil between answers
+	signals    chan os.Signal
+	beforeExit func()
+	mu         sync.Mutex
+	cancel     context.CancelFunc // nil between answers
 }
 
-func catchInterrupts() *interrupter {
-	i := &interrupter{signals: make(chan os.Signal, 1)}
+func catchInterrupts(beforeExit func()) *interrupter {
+	i := &interrupter{signals: make(chan os.Signal, 1), beforeExit: beforeExit}
 	signal.Notify(i.signals, os.Interrupt)
 	go func() {
 		for range i.signals {
@@ -75,7 +82,13 @@ func catchInterrupts() *interrupter {
 func (i *interrupter) during(parent context.Context) (ctx context.Context, done func()) {
 	ctx, cancel := context.WithCancel(parent)
 	i.set(cancel)
-	return ctx, func() { i.set(nil); cancel() }
+	returned := exitIfStuck(ctx, i.beforeExit)
+	return ctx, func() { i.set(nil); returned(); cancel() }
+}
+
+func (i *interrupter) exit() {
+	i.beforeExit()
+	os.Exit(exitFailed)
 }
 
 // set says what Ctrl-C does from now on; nil is nothing.

@@ -62,7 +62,7 @@ func Canonical(name string) string {
 	for {
 		first, rest, _ := strings.Cut(bare, ".")
 		switch first {
-		case "model", "language_model", "_orig_mod", "module":
+		case "model", "language_model", "base_model", "_orig_mod", "module":
 			bare = rest
 		case "embed_tokens", "layers", "norm":
 			return "model." + bare

@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -109,8 +110,13 @@ func (r *Run) time(ctx context.Context, contexts [][]int, madeUp, outputs int) (
 	for _, n := range tokens {
 		total += n
 	}
+	if err := cmp.Or(errs...); err != nil {
+		return Phase{}, err
+	} else if after.Tokens-before.Tokens > int64(total) {
+		return Phase{}, errors.New("the cache cannot keep these sequences, so some were computed again; use fewer or shorter ones, or a larger --cache-size")
+	}
 	return Phase{
 		Rate(float64(total), elapsed), after.Projections - before.Projections, after.Attention - before.Attention,
 		after.Head - before.Head, after.Other - before.Other,
-	}, cmp.Or(errs...)
+	}, nil
 }

@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -22,12 +23,16 @@ func Folder(modelPath string) string {
 // StampName is the file in a tokenizer folder that says which model it was written for.
 const StampName = ".model-hash"
 
-// Stamp returns the contents of that file for a model: the payload hash in its header.
+// Stamp returns the contents of that file for a model: a digest of its start, which has the payload's hash and the config.
 func Stamp(model io.ReaderAt) ([]byte, error) {
-	const hashOffset = 12
-	var hash [8]byte
-	_, err := model.ReadAt(hash[:], hashOffset)
-	return fmt.Appendf(nil, "0x%016x\n", binary.LittleEndian.Uint64(hash[:])), err
+	const configSizeAt, configAt, maxConfigSize = 20, 24, 16 << 20
+	var size [4]byte
+	if _, err := model.ReadAt(size[:], configSizeAt); err != nil {
+		return nil, err
+	}
+	digest := sha256.New()
+	_, err := io.Copy(digest, io.NewSectionReader(model, 0, configAt+int64(min(binary.LittleEndian.Uint32(size[:]), maxConfigSize))))
+	return fmt.Appendf(nil, "%x\n", digest.Sum(nil)), err
 }
 
 // Beside returns the files in a model's tokenizer folder. If there is no folder,

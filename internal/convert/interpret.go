@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tritfmt/tritfmt/internal/arch"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	"github.com/tritfmt/tritfmt/internal/safetensors"
 )
@@ -29,7 +30,7 @@ func (fam family) interpret(model *checkpoint.Model, opts *Options) error {
 		return err
 	}
 	mixed := slices.ContainsFunc(model.Tensors, func(t checkpoint.Tensor) bool { return storedAsTrits(&t) })
-	unused := slices.Clone(opts.KeepDense)
+	unused, unrounded := slices.Clone(opts.KeepDense), false
 	for i := range model.Tensors {
 		t := &model.Tensors[i]
 		if len(t.Shape) == 0 {
@@ -40,13 +41,14 @@ func (fam family) interpret(model *checkpoint.Model, opts *Options) error {
 		projection, listed := projectionName.MatchString(t.Name), false
 		optional := len(t.Shape) == 2 && t.Shape[1] >= beatCols && optionalName.MatchString(t.Name)
 		if projection || optional {
-			if listed, err = fam.dense.covers(strings.TrimSuffix(t.Name, ".weight")); err != nil {
+			if listed, err = fam.leavesDense(t.Name); err != nil {
 				return t.Errorf("%w", err)
 			}
 		}
 		switch {
 		case len(t.Shape) != 2 || t.Len() == 0 || slices.ContainsFunc(opts.KeepDense, matches):
 			t.Form = checkpoint.Dense
+			unrounded = unrounded || projection && !listed && fam.floats == checkpoint.Master && t.Len() > 0 && len(t.Shape) == 2
 		case t.Form == checkpoint.Trits || listed:
 		case optional:
 			t.Form = checkpoint.ScaledOrDense
@@ -63,10 +65,22 @@ func (fam family) interpret(model *checkpoint.Model, opts *Options) error {
 			t.Form = fam.floats
 		}
 	}
+	if unrounded {
+		model.Warnf("--keep-dense leaves master weights as they are, but the model was trained to run with them rounded, so it will be harmed")
+	}
 	for _, pattern := range unused {
 		model.Warnf("--keep-dense %q matches no tensor", pattern)
 	}
 	return nil
+}
+
+// leavesDense reports whether modules_to_not_convert covers a tensor, under its own name or the one that transformers loads it by.
+func (fam family) leavesDense(name string) (bool, error) {
+	listed, err := fam.dense.covers(strings.TrimSuffix(name, ".weight"))
+	if canonical := arch.Canonical(name); !listed && err == nil && canonical != name {
+		return fam.dense.covers(strings.TrimSuffix(canonical, ".weight"))
+	}
+	return listed, err
 }
 
 func storedAsTrits(t *checkpoint.Tensor) bool { return t.Values.Storage().Encoding.Ternary }

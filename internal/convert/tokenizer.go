@@ -1,10 +1,12 @@
 package convert
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"path/filepath"
 
 	"github.com/tritfmt/tritfmt/internal/bundle"
@@ -33,6 +35,10 @@ func readTokenizer(files *checkpoint.Files, dir string) (map[string][]byte, erro
 			if err := pyjson.Unmarshal(contents, new(struct{})); err != nil {
 				return nil, fmt.Errorf("%s: %w", path, err)
 			}
+		}
+		if text := bytes.ToLower(bytes.TrimSpace(contents)); filepath.Ext(name) == ".jinja" &&
+			(len(text) == 0 || bytes.HasPrefix(text, []byte("<!doctype html")) || bytes.HasPrefix(text, []byte("<html"))) {
+			return nil, fmt.Errorf("%s: this is an empty file or a web page, not a template; download it again, or delete it", path)
 		}
 		found[name] = contents
 	}
@@ -64,8 +70,14 @@ func checkTokenizer(model *checkpoint.Model, label string, opts *Options) error 
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, fs.ErrNotExist) {
 		model.Warnf("tritc cannot run this model with its own tokenizer: %v", err)
 		return nil
-	} else if err != nil || t.ChatTemplate() == "" {
+	} else if err != nil {
 		return err
+	}
+	if penalty := t.Generation().RepetitionPenalty; !(penalty >= 0 && penalty <= math.MaxFloat32) {
+		return fmt.Errorf("%s: repetition_penalty is %v", filepath.Join(label, "generation_config.json"), penalty)
+	}
+	if t.ChatTemplate() == "" {
+		return nil
 	}
 	// A template that tritc cannot parse may be valid, unless it is cut off.
 	if _, err := chat.New(t); errors.Is(err, io.ErrUnexpectedEOF) {

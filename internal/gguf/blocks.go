@@ -54,7 +54,7 @@ func encodingOf(typeID uint64) (*checkpoint.Encoding, error) {
 	if name, ok := otherTypes[typeID]; ok {
 		what = fmt.Sprintf("unsupported GGUF type %s (%d)", name, typeID)
 	}
-	return nil, fmt.Errorf("%s; use a file of the model with ternary types, floats, or Q2_K to Q8_0", what)
+	return nil, fmt.Errorf("%s; use a file of the model with ternary types, floats, Q2_K to Q6_K, or Q8_0", what)
 }
 
 // blockwise returns the encoding that applies decode to one block after another.

@@ -63,6 +63,12 @@ func (c *Cache) Bytes() int64 {
 // Needs returns the least budget in which a sequence of that many tokens fits.
 func (c *Cache) Needs(tokens int) int64 { return c.layout.Bytes(tokens) }
 
+// Fits returns the most tokens that one sequence can have within the budget, up to a limit.
+func (c *Cache) Fits(limit int) int {
+	pages := max(0, c.budget-c.layout.stateBytes()) / c.layout.pageBytes()
+	return int(min(int64(limit), pages*PageTokens))
+}
+
 func (c *Cache) hasRoom(bytes int64) bool { return bytes <= c.budget-c.held }
 
 func (c *Cache) tick() uint64 {
@@ -87,7 +93,7 @@ func (c *Cache) claim(bytes int64) (recycled Panel) {
 	return recycled
 }
 
-// evict forgets an idle page that has no children.
+// evict forgets the first idle page, from which no other of use descends.
 func (c *Cache) evict(p *page) Panel {
 	c.idle.Remove(p.idle)
 	p.parent.children = slices.DeleteFunc(p.parent.children, func(sibling *page) bool { return sibling == p })
@@ -98,9 +104,11 @@ func (c *Cache) evict(p *page) Panel {
 // newPage returns a page with one user. Its memory may hold anything.
 func (c *Cache) newPage(parent *page, depth, variant int) *page {
 	p := &page{tokens: make([]int, 0, PageTokens), parent: parent, depth: depth, variant: variant, users: 1}
-	p.data = c.claim(c.layout.pageBytes())
-	if c.idle.Len() >= c.maxIdle {
-		p.data = c.evict(c.idle.Front().Value.(*page))
+	if first := c.idle.Front(); first != nil && (c.idle.Len() >= c.maxIdle || len(first.Value.(*page).tokens) == 0) {
+		p.data = c.evict(first.Value.(*page))
+		c.claim(c.layout.pageBytes())
+	} else {
+		p.data = c.claim(c.layout.pageBytes())
 	}
 	if p.data.floats == nil && p.data.halves == nil {
 		p.data = c.layout.newPageData()

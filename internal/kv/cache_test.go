@@ -74,7 +74,11 @@ func TestSequencesNeverSeeOneAnother(t *testing.T) {
 			case rng.IntN(3) == 0:
 				history = append(history, live[i].tokens)
 				wantContents(t, live[i].Sequence, live[i].tokens)
-				live[i].Close()
+				if rng.IntN(4) == 0 {
+					live[i].Discard()
+				} else {
+					live[i].Close()
+				}
 				live = slices.Delete(live, i, i+1)
 			default:
 				s, right := live[i], more(live[i].tokens, 1)
@@ -131,8 +135,13 @@ func TestIdleMemoryIsBoundedWhateverTheBudget(t *testing.T) {
 	if c.Bytes() != 0 {
 		t.Errorf("an unused cache takes %d bytes", c.Bytes())
 	}
+	var together []*Sequence
 	for id := range 2 * minIdlePages {
 		run(c, []int{id})
+		together = append(together, c.Open([]int{id}, 0, 0))
+	}
+	for _, s := range together {
+		s.Close()
 	}
 	if limit := minIdlePages*layout.pageBytes() + (maxSnapshots+1)*layout.stateBytes(); c.Bytes() > limit {
 		t.Errorf("%d bytes, want at most %d", c.Bytes(), limit)

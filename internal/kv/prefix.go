@@ -56,6 +56,12 @@ func commonLength(a, b []int) (n int) {
 	return n
 }
 
+// Has returns how many of the first tokens a sequence that was opened now would not have to compute.
+func (c *Cache) Has(tokens []int, variant int) int {
+	found, _ := c.find(tokens, variant)
+	return found.length
+}
+
 // Open starts a sequence with room for all the tokens, or returns nil if the sequences
 // that are open leave too little. It already has those of the first reusable tokens that
 // the cache can supply. Sequences share only if their variants are equal.

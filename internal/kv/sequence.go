@@ -121,5 +121,20 @@ func (s *Sequence) Close() {
 	for _, p := range slices.Backward(s.pages) {
 		c.release(p)
 	}
+	for c.idle.Len() > c.maxIdle {
+		c.evict(c.idle.Front().Value.(*page))
+	}
 	*s = Sequence{}
+}
+
+// Discard is Close for a sequence that is not worth keeping. The next pages that are needed take its memory.
+func (s *Sequence) Discard() {
+	for _, p := range slices.Backward(s.pages) {
+		if p.users > 1 || len(p.children) > 1 { // from here back, others have a use for them
+			break
+		}
+		p.tokens = p.tokens[:0]
+	}
+	s.length = 0
+	s.Close()
 }

@@ -62,6 +62,9 @@ func (m *Model) CacheLayout(half bool) kv.Layout {
 	}
 }
 
+// MaxOutputs returns the most outputs that should have logits at one time, since those take far more memory than the rest of a pass.
+func (m *Model) MaxOutputs() int { return max(1, min(64, 16<<20/m.Vocab)) }
+
 // HasHead reports whether the model can give logits.
 func (m *Model) HasHead() bool { return m.head != nil }
 

@@ -26,6 +26,7 @@ type Request struct {
 	Client  Client
 
 	Hidden bool // deliver what would go into the head, instead of logits
+	Once   bool // nobody is expected to reuse the sequence
 
 	// If Top is not 0, only some logits need be exact; see sample.Settings.Needs.
 	Top       int
@@ -56,6 +57,7 @@ type Job struct {
 	request     Request
 	prompt      int          // how many tokens the request came with
 	sequence    *kv.Sequence // nil while it waits for room in the cache
+	cached      int          // how many of them the cache had when it came
 	started     bool         // it has had a sequence
 	sharedUpTo  int          // where a recurrent sequence should leave a snapshot for its like
 	pausedSince time.Time    // when its client ran out of room
@@ -98,6 +100,14 @@ func (j *Job) pending() []int {
 		return j.request.Tokens
 	}
 	return j.request.Tokens[j.sequence.Len():]
+}
+
+// work returns about how many tokens stand between the job and its next output.
+func (j *Job) work() int {
+	if j.started {
+		return len(j.pending())
+	}
+	return j.prompt - j.cached
 }
 
 // decoding reports whether the job has chosen a token, and needs only a few computed to choose another.

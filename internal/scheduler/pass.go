@@ -9,7 +9,7 @@ import (
 // A pass is one trip through the weights.
 type pass struct {
 	steps                   []step
-	maxTokens               int
+	maxTokens, maxOutputs   int
 	tokensLeft, outputsLeft int
 	onlyDecodes             bool
 	shortOfRoom             bool // a job was left out because the cache is full
@@ -39,7 +39,7 @@ func (p *pass) reset() {
 	clear(p.steps)
 	clear(p.outputs)
 	p.steps, p.spans, p.outputs = p.steps[:0], p.spans[:0], p.outputs[:0]
-	p.tokensLeft, p.outputsLeft, p.shortOfRoom = p.maxTokens, maxOutputs, false
+	p.tokensLeft, p.outputsLeft, p.shortOfRoom = p.maxTokens, p.maxOutputs, false
 }
 
 func (s *Scheduler) runPass() error {

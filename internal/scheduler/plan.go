@@ -9,9 +9,6 @@ import (
 )
 
 const (
-	// maxOutputs bounds the logits of a pass, which take far more memory than anything else in it.
-	maxOutputs = 64
-
 	// promptSlice is how many tokens of prompts join a pass in which others are decoding.
 	promptSlice = 32
 
@@ -29,11 +26,7 @@ const (
 func (s *Scheduler) plan() {
 	p := &s.pass
 	p.reset()
-	for _, j := range s.jobs {
-		if j.decoding() && s.ready(j) && s.makeRoom(j) {
-			s.addStep(j)
-		}
-	}
+	s.addDecoders()
 	decoders := len(p.steps)
 	if decoders > 0 {
 		p.tokensLeft = min(p.tokensLeft, promptSlice)
@@ -52,6 +45,22 @@ func (s *Scheduler) plan() {
 	}
 }
 
+// addDecoders leaves an eighth of the pass to prompts. If there are more decoders than fit in the rest, they take turns.
+func (s *Scheduler) addDecoders() {
+	p, first := &s.pass, s.turn
+	s.turn = 0
+	for i := range s.jobs {
+		at := (first + i) % len(s.jobs)
+		if p.outputsLeft <= p.maxOutputs/8 || p.tokensLeft <= p.maxTokens/8 {
+			s.turn = at
+			return
+		}
+		if j := s.jobs[at]; j.decoding() && s.ready(j) && s.makeRoom(j) {
+			s.addStep(j)
+		}
+	}
+}
+
 // ready reports whether both the pass and the job's client have room for more.
 func (s *Scheduler) ready(j *Job) bool {
 	if j.request.Client.Room() == 0 {
@@ -66,7 +75,7 @@ func (s *Scheduler) ready(j *Job) bool {
 
 func (s *Scheduler) shortestPrompt() (shortest *Job) {
 	for _, j := range s.jobs {
-		if !j.decoding() && s.ready(j) && (shortest == nil || len(j.pending()) < len(shortest.pending())) {
+		if !j.decoding() && s.ready(j) && (shortest == nil || j.work() < shortest.work()) {
 			shortest = j
 		}
 	}

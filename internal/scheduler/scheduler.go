@@ -58,6 +58,7 @@ type Scheduler struct {
 	jobs     []*Job // oldest first
 	pass     pass
 	starved  *Job // the oldest job that has found no room in the cache
+	turn     int  // where the next pass starts to look for decoders
 	counts   Stats
 }
 
@@ -66,7 +67,7 @@ func New(m *model.Model, runner *model.Runner, cache *kv.Cache, o Options) *Sche
 	s := &Scheduler{wake: make(chan struct{}, 1), stopped: make(chan struct{}), options: o, model: m, runner: runner, cache: cache}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.head = newHead(m, runner, !o.NoScreen)
-	s.pass.maxTokens, s.pass.deliverTask = runner.MaxTokens(), s.deliver
+	s.pass.maxTokens, s.pass.maxOutputs, s.pass.deliverTask = runner.MaxTokens(), m.MaxOutputs(), s.deliver
 	go s.run()
 	return s
 }
@@ -159,12 +160,19 @@ func (s *Scheduler) serve() error {
 // turnOver lets new jobs in, and those that are over out.
 func (s *Scheduler) turnOver() {
 	s.mu.Lock()
-	s.jobs = append(s.jobs, s.arrivals...)
-	s.arrivals = nil
+	arrivals := s.arrivals
+	s.jobs, s.arrivals = append(s.jobs, arrivals...), nil
 	s.mu.Unlock()
+	for _, j := range arrivals {
+		j.cached = s.cache.Has(j.request.Tokens[:j.request.From], s.model.Variant(j.prompt))
+	}
 	s.jobs = slices.DeleteFunc(s.jobs, func(j *Job) bool {
 		if !j.finished && !j.cancelled.Load() {
 			return false
+		}
+		if j.request.Once && j.sequence != nil {
+			j.sequence.Discard()
+			j.sequence = nil
 		}
 		if j.leaveCache(); s.starved == j {
 			s.starved = nil
