@@ -109,12 +109,10 @@ func (s *source) explain(err error) error {
 	return err
 }
 
-func (s *source) named(err error) error { return inFile(s.path, err) }
-
-// inFile puts a path, if there is one, before an error that does not name it yet.
-func inFile(path string, err error) error {
-	if path == "" || strings.HasPrefix(err.Error(), path+": ") {
+// named puts the path, if there is one, before an error that does not name it yet.
+func (s *source) named(err error) error {
+	if s.path == "" || strings.HasPrefix(err.Error(), s.path+": ") {
 		return err
 	}
-	return fmt.Errorf("%s: %w", path, err)
+	return fmt.Errorf("%s: %w", s.path, err)
 }

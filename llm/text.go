@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -37,42 +35,16 @@ func (t *text) load(f *tritfmt.File, files fs.FS, o Options, vocab int) (err err
 	case o.Tokenizer != "":
 		files, err = tokenizer.FS(o.Tokenizer)
 	default:
-		files, err = bundle.Inside(f)
-		if path, _ := f.Source(); err != nil {
-			return inFile(path, err)
-		}
+		files, err = bundle.Find(f)
 	}
-	if files != nil && err == nil {
-		t.tokenizer, err = tokenizer.LoadFS(files)
-	} else if err == nil {
-		t.tokenizer, err = loadBeside(f)
+	if err != nil {
+		return err
 	}
+	t.tokenizer, err = tokenizer.LoadFS(files)
 	// A template that cannot be used is no reason to refuse a plain prompt.
 	t.format = sync.OnceValues(func() (*chat.Format, error) { return chat.New(t.tokenizer) })
 	t.vocabulary = sync.OnceValue(func() *schema.Vocabulary { return schema.NewVocabulary(t.tokenizer, vocab) })
 	return err
-}
-
-// loadBeside loads the tokenizer in the folder beside a model's file.
-func loadBeside(f *tritfmt.File) (*tokenizer.Tokenizer, error) {
-	path, opened := f.Source()
-	if opened == nil {
-		return nil, fmt.Errorf("the model has no bundled tokenizer (%w); convert it with --bundle", fs.ErrNotExist)
-	}
-	files, err := bundle.Beside(path)
-	if target, linkErr := filepath.EvalSymlinks(path); errors.Is(err, fs.ErrNotExist) && linkErr == nil && target != path {
-		if beside, targetErr := bundle.Beside(target); !errors.Is(targetErr, fs.ErrNotExist) {
-			files, err = beside, targetErr
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	t, err := tokenizer.LoadFS(files)
-	if now, statErr := os.Stat(path); statErr != nil || !os.SameFile(opened, now) {
-		return nil, fmt.Errorf("%s was replaced after it was opened, so the tokenizer beside it may be another model's; try again", path)
-	}
-	return t, err
 }
 
 // Encode returns the ids of a text, with BOS if the tokenizer adds one. Special tokens

@@ -40,7 +40,7 @@ func benchCommand() command {
 					model.options.NoTokenizer, model.options.NoDrafts = true, true
 					return model.with(c, args, func(m *llm.Model) error { return b.model(ctx, m, work) })
 				}
-				ctx, stop := interruptible()
+				ctx, stop := c.interruptible()
 				defer stop()
 				if len(args) == 0 && !isSet("model") {
 					return b.oneLayer(ctx)

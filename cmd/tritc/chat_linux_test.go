@@ -141,6 +141,21 @@ func TestCtrlCEndsAChatWhoseOutputIsStuck(t *testing.T) {
 	}
 }
 
+func TestASignalEndsAConversionThatCannotReport(t *testing.T) {
+	output := filepath.Join(t.TempDir(), "m.trit")
+	cmd := childCommand(t, "convert", "--input", testdata+"models/packed", "--output", output, "--bundle")
+	smallPipe(cmd)
+	testkit.Must(cmd.Stdout.Write(make([]byte, pipeBytes)))
+	launch(t, cmd)
+	for _, err := os.Stat(output); err != nil; _, err = os.Stat(output) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	testkit.Check(t, cmd.Process.Signal(syscall.SIGTERM))
+	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != exitFailed {
+		t.Error(err)
+	}
+}
+
 const pipeBytes = 4096
 
 // smallPipe gives a command a standard output that is soon full.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"unicode"
 	"unicode/utf16"
 
@@ -17,6 +18,7 @@ import (
 type console struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	writing        atomic.Int32 // results and messages that are on their way out
 	cleanUps       []func()
 }
 
@@ -31,6 +33,8 @@ func (c *console) finish() {
 
 // notef prints a message, which may hold text from an untrusted file.
 func (c *console) notef(format string, args ...any) {
+	c.writing.Add(1)
+	defer c.writing.Add(-1)
 	fmt.Fprintf(c.stderr, "tritc: %s\n", printable(fmt.Sprintf(format, args...)))
 }
 
@@ -42,11 +46,14 @@ func (c *console) warnZeroMatrices(names []string) {
 
 // A checkedWriter remembers its first error.
 type checkedWriter struct {
-	w   io.Writer
-	err error
+	w       io.Writer
+	err     error
+	writing *atomic.Int32
 }
 
 func (c *checkedWriter) Write(p []byte) (n int, err error) {
+	c.writing.Add(1)
+	defer c.writing.Add(-1)
 	if c.err == nil {
 		n, c.err = c.w.Write(p)
 	}

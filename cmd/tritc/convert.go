@@ -109,7 +109,7 @@ func writeAction(opts *convert.Options, job func(context.Context, *console, *con
 		if err := noArguments(args); err != nil {
 			return err
 		}
-		ctx, stop := interruptible()
+		ctx, stop := c.interruptible()
 		defer stop()
 		return job(ctx, c, opts)
 	}

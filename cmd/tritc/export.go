@@ -31,7 +31,7 @@ func exportCommand() command {
 				if *bare {
 					return c.export(path, f, nil, *output)
 				}
-				files, err := tokenizerFiles(path, f, *named)
+				files, err := tokenizerFiles(f, *named)
 				if errors.Is(err, fs.ErrNotExist) && *named == "" {
 					c.notef("warning: the model has no tokenizer, so the export has none; --tokenizer can name one")
 				} else if err != nil {
@@ -55,14 +55,11 @@ func exportCommand() command {
 	}
 }
 
-func tokenizerFiles(path string, f *tritfmt.File, named string) (fs.FS, error) {
+func tokenizerFiles(f *tritfmt.File, named string) (fs.FS, error) {
 	if named != "" {
 		return tokenizer.FS(named)
 	}
-	if files, err := bundle.Inside(f); files != nil || err != nil {
-		return files, inFile(path, err)
-	}
-	return bundle.Beside(path)
+	return bundle.Find(f)
 }
 
 func (c *console) export(path string, f *tritfmt.File, tokenizerFiles fs.FS, output string) error {
@@ -78,7 +75,7 @@ func (c *console) export(path string, f *tritfmt.File, tokenizerFiles fs.FS, out
 	if strings.EqualFold(filepath.Ext(output), ".gguf") {
 		write = export.GGUF
 	}
-	ctx, stop := interruptible()
+	ctx, stop := c.interruptible()
 	defer stop()
 	ctx, bar := c.withBar(ctx)
 	bar.begin("writing")

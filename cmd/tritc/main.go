@@ -70,8 +70,9 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		printOverview(stderr)
 		return exitUsage
 	}
-	results := &checkedWriter{w: stdout}
-	c := &console{stdin: stdin, stdout: results, stderr: stderr}
+	c := &console{stdin: stdin, stderr: stderr}
+	results := &checkedWriter{w: stdout, writing: &c.writing}
+	c.stdout = results
 	defer c.finish()
 	cmd, err := findCommand(args[0])
 	if err == nil {

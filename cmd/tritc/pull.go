@@ -46,7 +46,7 @@ func pullCommand() command {
 }
 
 func (c *console) pull(name hub.Name, file string, opts *convert.Options) (err error) {
-	ctx, stop := interruptible()
+	ctx, stop := c.interruptible()
 	defer stop()
 	if opts.Input, err = c.download(ctx, name, file); err != nil {
 		return err

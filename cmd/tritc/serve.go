@@ -46,7 +46,7 @@ func serveCommand() command {
 				} else if err != nil {
 					return usagef("--listen: %w", err)
 				}
-				ctx, stop := interruptible()
+				ctx, stop := c.interruptible()
 				defer stop()
 				context.AfterFunc(ctx, stop) // a second signal ends the process at once
 				return model.with(c, args, func(m *llm.Model) error {

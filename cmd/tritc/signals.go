@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -18,9 +19,28 @@ func terminations() []os.Signal {
 }
 
 // interruptible returns a context that ends on Ctrl-C or a request to
-// terminate, for commands that must clean up. Other commands simply die.
-func interruptible() (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(context.Background(), append(terminations(), os.Interrupt)...)
+// terminate, for commands that must clean up. They may take their time over that,
+// but one that stays in a write to its output exits. Other commands simply die.
+func (c *console) interruptible() (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(context.Background(), append(terminations(), os.Interrupt)...)
+	var returned atomic.Bool
+	c.atReturn(func() { returned.Store(true) })
+	forget := context.AfterFunc(ctx, func() {
+		const looks = 10
+		for stuck := 0; !returned.Load(); time.Sleep(abortGrace / looks) {
+			if stuck++; c.writing.Load() == 0 {
+				stuck = 0
+			} else if stuck > looks {
+				os.Exit(exitFailed)
+			}
+		}
+	})
+	return ctx, func() {
+		if ctx.Err() == nil { // no signal has come, and from here on one kills
+			forget()
+		}
+		stop()
+	}
 }
 
 // abortGrace is how long a command that has nothing to clean up gets to end by itself.

@@ -26,7 +26,7 @@ func vectorsCommand() command {
 				if err != nil {
 					return err
 				}
-				ctx, stop := interruptible()
+				ctx, stop := c.interruptible()
 				defer stop()
 				if err := set.Write(ctx, *output); err != nil {
 					return err
