@@ -39,6 +39,14 @@ func newCopier(ahead int) copier {
 	return copier{make(queue[[]float32], ahead), make(chan []float32, ahead+2)} // and one that each side has in hand
 }
 
+// Room waits for the caller to take everything, since small passes are slow ones.
+func (c copier) Room() int {
+	if len(c.queue) > 0 {
+		return 0
+	}
+	return cap(c.queue)
+}
+
 // Take implements scheduler.Client.
 func (c copier) Take(output []float32) (next int, more bool) {
 	var buffer []float32

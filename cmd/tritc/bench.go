@@ -55,7 +55,7 @@ func benchCommand() command {
 	}
 }
 
-// maxBenchSequences is as many as are sure to share a pass.
+// maxBenchSequences is as many as share a pass with a vocabulary of a quarter of a million.
 const maxBenchSequences = 56
 
 // A workload is what to time a whole model on.

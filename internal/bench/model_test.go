@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/tritfmt/tritfmt/internal/eval"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/llm"
 )
@@ -18,6 +19,12 @@ func BenchmarkModel(b *testing.B) {
 	defer func() { testkit.Check(b, m.Close()) }()
 	run := Run{Model: m, Choice: llm.Request{Temperature: 0.7, TopK: 40, TopP: 0.95}}
 	testkit.Check(b, run.WarmUp(b.Context(), 1))
+	b.Run("scoring", func(b *testing.B) {
+		text := eval.Text{IDs: run.invent(129), Window: 128}
+		for b.Loop() {
+			testkit.Must(eval.Score(b.Context(), m, nil, text))
+		}
+	})
 	for _, c := range []struct {
 		name      string
 		sequences int

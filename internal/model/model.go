@@ -63,7 +63,14 @@ func (m *Model) CacheLayout(half bool) kv.Layout {
 }
 
 // MaxOutputs returns the most outputs that should have logits at one time, since those take far more memory than the rest of a pass.
-func (m *Model) MaxOutputs() int { return max(1, min(64, 16<<20/m.Vocab)) }
+func (m *Model) MaxOutputs() int {
+	const maxLogits, fastestMultiple = 16 << 20, 16
+	n := min(maxPassTokens, maxLogits/m.Vocab)
+	if n > fastestMultiple {
+		n -= n % fastestMultiple
+	}
+	return n
+}
 
 // HasHead reports whether the model can give logits.
 func (m *Model) HasHead() bool { return m.head != nil }

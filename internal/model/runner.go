@@ -119,12 +119,14 @@ func (r *Runner) Kernel() cpu.Kernel { return r.kernel }
 // Workers returns how many threads a pass uses.
 func (r *Runner) Workers() int { return r.workers }
 
+const maxPassTokens = 128
+
 // MaxTokens returns the most tokens that a pass should have. More would add memory, and hardly any speed.
 func (r *Runner) MaxTokens() int {
-	const maxTokens, maxFloats = 128, 16 << 20
+	const maxFloats = 16 << 20
 	perRow := int64(0)
 	new(scratch).eachMatrix(r.model, func(_ *matrix, cols int) { perRow += int64(cols) })
-	return int(max(1, min(maxTokens, maxFloats/perRow)))
+	return int(max(1, min(maxPassTokens, maxFloats/perRow)))
 }
 
 // eachMatrix visits the matrices that the model needs, with their widths.

@@ -58,7 +58,7 @@ func TestACachedPromptPassesALongOne(t *testing.T) {
 }
 
 func TestManyDecodersTakeTurns(t *testing.T) {
-	for i, passes := range newRace(t).run(slices.Repeat([]entrant{{1, 1, 12}}, 80)...) {
+	for i, passes := range newRace(t).run(slices.Repeat([]entrant{{1, 1, 12}}, 160)...) {
 		if passes[0] > 4 || passes[11]-passes[0] > 22 {
 			t.Errorf("job %d had passes %v", i, passes)
 		}
