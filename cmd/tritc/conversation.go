@@ -65,7 +65,7 @@ func (c *conversation) say(ctx context.Context, message string, emit func(llm.To
 		c.request.SeedOffset++
 	}
 	if err == nil || errors.Is(err, context.Canceled) && result.Text != "" {
-		c.request.Messages = append(r.Messages, llm.Message{Role: "assistant", Content: result.Text})
+		c.request.Messages = slices.Concat(r.Messages, []llm.Message{{Role: "assistant", Content: result.Text}})
 	}
 	return result, err
 }

@@ -17,17 +17,24 @@ const (
 	MixerNorm = "input_layernorm"
 	FFNNorm   = "post_attention_layernorm"
 
-	Query, Key, Value  = "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"
-	Output             = "self_attn.o_proj"
-	QueryNorm, KeyNorm = "self_attn.q_norm", "self_attn.k_norm"
+	Query     = "self_attn.q_proj"
+	Key       = "self_attn.k_proj"
+	Value     = "self_attn.v_proj"
+	Output    = "self_attn.o_proj"
+	QueryNorm = "self_attn.q_norm"
+	KeyNorm   = "self_attn.k_norm"
 
-	Gate, Up, Down = "mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"
+	Gate = "mlp.gate_proj"
+	Up   = "mlp.up_proj"
+	Down = "mlp.down_proj"
 
-	DeltaQKV, DeltaGate   = "linear_attn.in_proj_qkv", "linear_attn.in_proj_z"
-	DeltaAlpha, DeltaBeta = "linear_attn.in_proj_a", "linear_attn.in_proj_b"
-	DeltaConvolution      = "linear_attn.conv1d"
-	DeltaNorm             = "linear_attn.norm"
-	DeltaOutput           = "linear_attn.out_proj"
+	DeltaQKV         = "linear_attn.in_proj_qkv"
+	DeltaGate        = "linear_attn.in_proj_z"
+	DeltaAlpha       = "linear_attn.in_proj_a"
+	DeltaBeta        = "linear_attn.in_proj_b"
+	DeltaConvolution = "linear_attn.conv1d"
+	DeltaNorm        = "linear_attn.norm"
+	DeltaOutput      = "linear_attn.out_proj"
 )
 
 // DeltaNet's tensors that belong to no module. A GGUF file has the rate, -exp(A_log), in place of A_log.
@@ -44,7 +51,10 @@ const (
 )
 
 // The two tensors of a weight with scale groups, after the weight's name.
-const TritsOf, ScalesOf = ".trits", ".scales"
+const (
+	TritsOf  = ".trits"
+	ScalesOf = ".scales"
+)
 
 // Layer returns the start of the names in a layer.
 func Layer(i int) string { return "model.layers." + strconv.Itoa(i) + "." }

@@ -175,7 +175,7 @@ func (r *Rope) Frequencies(dst []float32, reach int) {
 
 // slow applies the type's scaling to the frequency f of pair j.
 func (r *Rope) slow(f float64, j, reach int) float64 {
-	kept := 1.0
+	var kept float64 // the share of it that is not slowed
 	switch turns := r.OriginalContext * f / (2 * math.Pi); {
 	case r.Type == "longrope" && reach > 0:
 		return f / float64(r.LongFactors[j])

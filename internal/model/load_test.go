@@ -7,7 +7,7 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/convert"
-	. "github.com/tritfmt/tritfmt/internal/model/modeltest" //nolint:revive,staticcheck // it makes the tables readable
+	. "github.com/tritfmt/tritfmt/internal/model/modeltest" //nolint:revive // it makes the tables readable
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
