@@ -91,7 +91,8 @@ func TestARecurrentModelResumesFromSnapshots(t *testing.T) {
 func TestDraftsChangeNoToken(t *testing.T) {
 	for name, file := range map[string][]byte{"random": bundled(t, packed), "recurrent": bundled(t, hybrid)} {
 		var drafted, wasted int
-		for seed := range uint64(6) {
+		// On a busy machine drafts soon turn themselves off, and it takes more seeds to see both kinds.
+		for seed := uint64(0); seed < 6 || seed < 100 && (drafted == 0 || wasted == 0); seed++ {
 			// A penalty under 1 favours what has occurred, so that the text repeats itself, though not always.
 			r := llm.Request{IDs: counting(int(seed), 4), MaxTokens: 40, IgnoreEnd: true, RepeatPenalty: 0.3, Temperature: float64(seed), TopK: 3, Seed: seed}
 			m := loaded(t, file, nil, llm.Options{})
