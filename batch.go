@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 )
 
 // An input is one vector in the form that the kernel multiplies.

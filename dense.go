@@ -1,8 +1,8 @@
 package tritfmt
 
 import (
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/vec"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
 // A Dense is an F32 or BF16 tensor seen as a matrix: its last dimension is the

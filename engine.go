@@ -5,8 +5,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/pool"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/pool"
 )
 
 // Options configures an [Engine]. The zero value is a good choice.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/tritfmt/tritfmt/internal/bf16"
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/mmap"
+	"github.com/tritfmt/tritfmt/internal/kernel/bf16"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 )
 
 // A Grouped is a ternary matrix whose rows are cut into equal groups of

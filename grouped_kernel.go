@@ -5,7 +5,7 @@ package tritfmt
 import (
 	"encoding/binary"
 
-	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 )
 
 const (

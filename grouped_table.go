@@ -5,7 +5,7 @@ package tritfmt
 import (
 	"slices"
 
-	"github.com/tritfmt/tritfmt/internal/vec"
+	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
 // tableBeatBytes is what a beat's worth of one vector takes in a pass: an int16

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/fnv"
-	"github.com/tritfmt/tritfmt/internal/mmap"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/fnv"
+	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 )
 
 // The format's first writer has one zero more in its multiplier than FNV does.

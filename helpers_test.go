@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 

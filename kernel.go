@@ -1,8 +1,8 @@
 package tritfmt
 
 import (
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/vec"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
 // Kernels returns the names of the kernels that this CPU can run, best first.

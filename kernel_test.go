@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 

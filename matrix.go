@@ -3,9 +3,9 @@ package tritfmt
 import (
 	"fmt"
 
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/mmap"
-	"github.com/tritfmt/tritfmt/internal/vec"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/vec"
+	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 )
 
 // A Matrix is a ternary matrix in its stored layout. It never changes, so

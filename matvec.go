@@ -3,7 +3,7 @@ package tritfmt
 // Exact products through the assembly. The routines multiply with each weight
 // plus one and add to y, so y starts as minus the sum of x.
 
-import "github.com/tritfmt/tritfmt/internal/cpu"
+import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 
 // spanCols is the most columns that one assembly call covers. It keeps the
 // kernels' sums far from overflow, and a reordered x small enough for the stack.

@@ -4,7 +4,7 @@
 
 package tritfmt
 
-import "github.com/tritfmt/tritfmt/internal/cpu"
+import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 
 func geometryOf(k cpu.Kernel) geometry {
 	if k == cpu.AVX2 {

@@ -3,7 +3,7 @@ package tritfmt
 import (
 	"slices"
 
-	"github.com/tritfmt/tritfmt/internal/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 )
 
 // A method is a way to multiply a round.

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/mmap"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 

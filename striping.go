@@ -1,6 +1,6 @@
 package tritfmt
 
-import "github.com/tritfmt/tritfmt/internal/vec"
+import "github.com/tritfmt/tritfmt/internal/kernel/vec"
 
 // A striping deals a matrix's rows into streams, equal runs that the assembly
 // reads side by side, and cuts the streams across into slices. The last slice

@@ -7,8 +7,8 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/tritfmt/tritfmt/internal/mmap"
-	"github.com/tritfmt/tritfmt/internal/progress"
+	"github.com/tritfmt/tritfmt/internal/sys/mmap"
+	"github.com/tritfmt/tritfmt/internal/sys/progress"
 )
 
 // A HashKind says which hash of the payload a file stores.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tritfmt/tritfmt/internal/progress"
+	"github.com/tritfmt/tritfmt/internal/sys/progress"
 )
 
 // Each bit of a matrix's last row is set in turn, at every remainder of 64.

@@ -12,10 +12,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tritfmt/tritfmt/internal/atomicfile"
-	"github.com/tritfmt/tritfmt/internal/bf16"
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/fnv"
+	"github.com/tritfmt/tritfmt/internal/kernel/bf16"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/fnv"
+	"github.com/tritfmt/tritfmt/internal/sys/atomicfile"
 )
 
 // A Writer streams tensors into a .trit file; its memory does not grow with

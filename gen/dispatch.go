@@ -93,7 +93,7 @@ const noRoutine = `"no assembly for kernel " + k.String()`
 func (u unit) dispatch(constraint string, kernels []kernel) ([]byte, error) {
 	var b bytes.Buffer
 	fmt.Fprintf(&b, "%s\n//go:build %s\n\npackage %s\n\n", generatedNotice, constraint, u.pkg)
-	fmt.Fprintf(&b, "import %q\n\n%s\n", "github.com/tritfmt/tritfmt/internal/cpu", u.extra(kernels))
+	fmt.Fprintf(&b, "import %q\n\n%s\n", "github.com/tritfmt/tritfmt/internal/kernel/cpu", u.extra(kernels))
 	for _, r := range u.routines {
 		params, prefix := r.sig.params, ""
 		if r.asStruct {

@@ -1,7 +1,7 @@
 package main
 
 // Float32 routines that walk slices once. Each mirrors a Go loop in
-// internal/vec operation for operation, under the rules in dense.go.
+// internal/kernel/vec operation for operation, under the rules in dense.go.
 
 import (
 	"fmt"
@@ -19,7 +19,7 @@ const (
 	ln2Low     = math.Ln2 - ln2High
 )
 
-// floatConstants gives internal/vec the numbers that its assembly was built with.
+// floatConstants gives internal/kernel/vec the numbers that its assembly was built with.
 func floatConstants(kernels []kernel) string {
 	var b strings.Builder
 	b.WriteString("const (\n")

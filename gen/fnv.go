@@ -1,6 +1,6 @@
 package main
 
-// The routines of internal/fnv, whose comment has the method.
+// The routines of internal/kernel/fnv, whose comment has the method.
 //
 // A block is hashSegments segments of hashSteps bytes, and each byte lane of a register
 // follows one segment. So everything here works on sheets, which are [step][segment].

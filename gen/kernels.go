@@ -23,7 +23,7 @@ type isa struct {
 // A kernel is one row of the table that everything is generated from.
 type kernel struct {
 	isa
-	id      string // its constant in internal/cpu
+	id      string // its constant in internal/kernel/cpu
 	extends string // the kernel whose routines it shares, tiles aside
 
 	// dot32 says that one instruction adds four byte products to an int32.

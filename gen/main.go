@@ -38,9 +38,9 @@ type unit struct {
 func units() []unit {
 	return []unit{
 		{"tritfmt", "matvec", ternaryRoutines(), geometryTable},
-		{"vec", "internal/vec/vec", floatRoutines(), floatConstants},
-		{"screen", "internal/screen/codes", screenRoutines(), screenConstants},
-		{"fnv", "internal/fnv/block", fnvRoutines(), fnvConstants},
+		{"vec", "internal/kernel/vec/vec", floatRoutines(), floatConstants},
+		{"screen", "internal/runtime/screen/codes", screenRoutines(), screenConstants},
+		{"fnv", "internal/kernel/fnv/block", fnvRoutines(), fnvConstants},
 	}
 }
 
@@ -76,7 +76,7 @@ func main() {
 
 func generate() (files map[string][]byte, err error) {
 	files = map[string][]byte{}
-	if files["internal/cpu/cpuid_amd64.s"], err = cpuidRoutines(); err != nil {
+	if files["internal/kernel/cpu/cpuid_amd64.s"], err = cpuidRoutines(); err != nil {
 		return nil, err
 	}
 	for _, u := range units() {

@@ -1,6 +1,6 @@
 package main
 
-// The routines of internal/screen, which estimates a head's logits from codes of a few bits.
+// The routines of internal/runtime/screen, which estimates a head's logits from codes of a few bits.
 //
 // A byte of a plane holds 8/bits codes, its fields. For each cache line of a row, a query
 // has a line of int8s for each field, and then a line of int16 scales, which are equal

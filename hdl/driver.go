@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/mmap"
+	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 )
 
 // alignment keeps the driver's buffers on cache lines of their own.

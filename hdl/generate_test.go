@@ -7,8 +7,8 @@ import (
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/hdl"
 	"github.com/tritfmt/tritfmt/internal/demo"
-	"github.com/tritfmt/tritfmt/internal/kv"
-	"github.com/tritfmt/tritfmt/internal/model"
+	"github.com/tritfmt/tritfmt/internal/runtime/kv"
+	"github.com/tritfmt/tritfmt/internal/runtime/model"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/llm"
 )

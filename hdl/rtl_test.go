@@ -56,11 +56,16 @@ func TestVerilator(t *testing.T) {
 func convert(t *testing.T, checkpoint string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "model.trit")
-	cmd := exec.CommandContext(t.Context(), "go", "run", "../cmd/tritc", "convert", "--bundle", "--input", checkpoint, "--output", path)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("tritc convert: %v\n%s", err, out)
-	}
+	tritc(t, "convert", "--bundle", "--input", checkpoint, "--output", path)
 	return path
+}
+
+func tritc(t *testing.T, args ...string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"run", "../cmd/tritc"}, args...)...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("tritc %s: %v\n%s", args[0], err, out)
+	}
 }
 
 // job sends the matrix's bytes as they lie in the mapping.

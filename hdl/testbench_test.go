@@ -6,15 +6,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/tritfmt/tritfmt/internal/testkit"
-	"github.com/tritfmt/tritfmt/internal/vectors"
 )
 
 // withVectors returns a design whose folder has what tritc vectors writes for a random matrix.
 func withVectors(t *testing.T) *design {
 	d := newDesign(t, defaultCols, 0)
-	d.must(testkit.Must(vectors.New(groupedFile(t, 120, 160, 1), "w", 1)).Write(t.Context(), d.dir))
+	model, _ := groupedFile(t, 120, 160, 1).Source()
+	tritc(t, "vectors", "--model", model, "--tensor", "w", "--output", d.dir)
 	return d
 }
 

@@ -3,7 +3,7 @@ package llm
 import (
 	"context"
 
-	"github.com/tritfmt/tritfmt/internal/scheduler"
+	"github.com/tritfmt/tritfmt/internal/runtime/scheduler"
 )
 
 // A queue carries a job's results from the scheduler, which never waits, to the caller.

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/sample"
-	"github.com/tritfmt/tritfmt/internal/schema"
-	"github.com/tritfmt/tritfmt/internal/tokenizer"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/runtime/sample"
+	"github.com/tritfmt/tritfmt/internal/text/schema"
+	"github.com/tritfmt/tritfmt/internal/text/tokenizer"
 )
 
 // runAhead is how many tokens a request may choose that its caller has not taken yet.

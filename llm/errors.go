@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tritfmt/tritfmt/internal/scheduler"
+	"github.com/tritfmt/tritfmt/internal/runtime/scheduler"
 )
 
 // Errors to test for with [errors.Is]. A cancelled call returns its context's error,

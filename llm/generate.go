@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tritfmt/tritfmt/internal/scheduler"
+	"github.com/tritfmt/tritfmt/internal/runtime/scheduler"
 )
 
 // Generate continues a prompt, and calls emit, unless that is nil, for each token as it comes.

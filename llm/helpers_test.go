@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/convert"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
 	"github.com/tritfmt/tritfmt/internal/demo"
-	"github.com/tritfmt/tritfmt/internal/model/modeltest"
+	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/llm"
 )

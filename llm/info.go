@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tritfmt/tritfmt/internal/kv"
-	"github.com/tritfmt/tritfmt/internal/sysmem"
+	"github.com/tritfmt/tritfmt/internal/runtime/kv"
+	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
 )
 
 // Info describes a loaded model.

@@ -18,12 +18,12 @@ import (
 	"sync"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/kv"
-	"github.com/tritfmt/tritfmt/internal/mmap"
-	"github.com/tritfmt/tritfmt/internal/model"
-	"github.com/tritfmt/tritfmt/internal/scheduler"
-	"github.com/tritfmt/tritfmt/internal/sysmem"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/runtime/kv"
+	"github.com/tritfmt/tritfmt/internal/runtime/model"
+	"github.com/tritfmt/tritfmt/internal/runtime/scheduler"
+	"github.com/tritfmt/tritfmt/internal/sys/mmap"
+	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
 )
 
 // Options configure a [Model]. The zero value is a good choice.

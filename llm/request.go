@@ -6,7 +6,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/tritfmt/tritfmt/internal/sample"
+	"github.com/tritfmt/tritfmt/internal/runtime/sample"
 )
 
 // A Request asks for a continuation. Its zero values are useful: a Prompt alone gives the

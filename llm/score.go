@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tritfmt/tritfmt/internal/scheduler"
-	"github.com/tritfmt/tritfmt/internal/vec"
+	"github.com/tritfmt/tritfmt/internal/kernel/vec"
+	"github.com/tritfmt/tritfmt/internal/runtime/scheduler"
 )
 
 // Logits calls each for every position of ids in order, with the logits for the token after it.

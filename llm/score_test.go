@@ -10,9 +10,9 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
-	"github.com/tritfmt/tritfmt/internal/convert"
-	"github.com/tritfmt/tritfmt/internal/eval"
-	"github.com/tritfmt/tritfmt/internal/model/modeltest"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
+	"github.com/tritfmt/tritfmt/internal/measure/eval"
+	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/llm"
 )
@@ -50,7 +50,7 @@ func TestLogitsComeInOrderAndEqualThoseOfGenerate(t *testing.T) {
 }
 
 func TestEmbedPoolsTheEndToken(t *testing.T) {
-	const dir = "../internal/model/testdata/embedder"
+	const dir = "../internal/runtime/model/testdata/embedder"
 	want := testkit.ReadJSON[struct {
 		IDs   []int
 		After map[int][]float64 `json:"logits_after"` // for this model, the last layer's output
@@ -81,7 +81,7 @@ func smolLM2(t *testing.T) []byte {
 
 func TestPublishedModelMatchesTransformers(t *testing.T) {
 	m := loaded(t, smolLM2(t), nil, llm.Options{})
-	for _, want := range testkit.ReadJSON[[]expectation](t, "../internal/model/testdata/smollm2.json") {
+	for _, want := range testkit.ReadJSON[[]expectation](t, "../internal/runtime/model/testdata/smollm2.json") {
 		got := generate(t, m, llm.Request{Prompt: want.Prompt, MaxTokens: len(want.GreedyIDs), IgnoreEnd: true})
 		if !slices.Equal(got.PromptIDs, want.PromptIDs) || !slices.Equal(got.IDs, want.GreedyIDs) || got.Text != want.GreedyText {
 			t.Errorf("after %d tokens: %q, want %q", len(got.PromptIDs), got.Text, want.GreedyText)
@@ -95,7 +95,7 @@ func TestPublishedModelMatchesTransformers(t *testing.T) {
 // and one that magnifies any error: PyTorch, with the same blocks of activations, is as far from its floats.
 func TestScaleGroupsOnTrainedWeights(t *testing.T) {
 	f, bare := testkit.Must(tritfmt.Parse(smolLM2(t))), llm.Options{NoTokenizer: true}
-	ids := testkit.ReadJSON[[]expectation](t, "../internal/model/testdata/smollm2.json")[2].PromptIDs
+	ids := testkit.ReadJSON[[]expectation](t, "../internal/runtime/model/testdata/smollm2.json")[2].PromptIDs
 	for layers, limit := range map[string]float64{`\d*[48]`: 0.01, `\d+`: 0.05} {
 		rounded := regexp.MustCompile(`layers\.` + layers + `\..*_proj\.weight$`)
 		checkpoint, kept := roundedCheckpoint(t, f, rounded)

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/mmap"
-	"github.com/tritfmt/tritfmt/internal/regular"
+	"github.com/tritfmt/tritfmt/internal/sys/mmap"
+	"github.com/tritfmt/tritfmt/internal/sys/regular"
 )
 
 // A source watches the file behind a mapping. Writing to a file changes the mapping

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/tritfmt/tritfmt/internal/tokenizer"
+	"github.com/tritfmt/tritfmt/internal/text/tokenizer"
 )
 
 // A stream is the half of Generate that runs on the caller's goroutine: it turns choices into text.

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/bundle"
-	"github.com/tritfmt/tritfmt/internal/chat"
-	"github.com/tritfmt/tritfmt/internal/schema"
-	"github.com/tritfmt/tritfmt/internal/tokenizer"
+	"github.com/tritfmt/tritfmt/internal/text/bundle"
+	"github.com/tritfmt/tritfmt/internal/text/chat"
+	"github.com/tritfmt/tritfmt/internal/text/schema"
+	"github.com/tritfmt/tritfmt/internal/text/tokenizer"
 )
 
 // text is what turns a model's text into tokens and back.

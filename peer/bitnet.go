@@ -7,7 +7,7 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/arch"
-	"github.com/tritfmt/tritfmt/internal/bench"
+	"github.com/tritfmt/tritfmt/internal/measure/bench"
 )
 
 // A TQ2_0 block is 256 two-bit codes and a half-precision scale.

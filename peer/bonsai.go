@@ -7,9 +7,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/tritfmt/tritfmt/internal/bench"
-	"github.com/tritfmt/tritfmt/internal/bf16"
-	"github.com/tritfmt/tritfmt/internal/convert"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
+	"github.com/tritfmt/tritfmt/internal/kernel/bf16"
+	"github.com/tritfmt/tritfmt/internal/measure/bench"
 )
 
 // A bonsai is the shape of a model whose every matrix is Q2_0, with a scale for each 128 columns.

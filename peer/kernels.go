@@ -10,10 +10,10 @@ import (
 	"slices"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/bench"
-	"github.com/tritfmt/tritfmt/internal/cpu"
-	"github.com/tritfmt/tritfmt/internal/mmap"
-	"github.com/tritfmt/tritfmt/internal/vec"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/vec"
+	"github.com/tritfmt/tritfmt/internal/measure/bench"
+	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 )
 
 const (

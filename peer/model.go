@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/bench"
-	"github.com/tritfmt/tritfmt/internal/mmap"
+	"github.com/tritfmt/tritfmt/internal/measure/bench"
+	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 	"github.com/tritfmt/tritfmt/llm"
 )
 

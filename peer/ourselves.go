@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/bench"
-	"github.com/tritfmt/tritfmt/internal/convert"
-	"github.com/tritfmt/tritfmt/internal/eval"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
+	"github.com/tritfmt/tritfmt/internal/measure/bench"
+	"github.com/tritfmt/tritfmt/internal/measure/eval"
 	"github.com/tritfmt/tritfmt/llm"
 )
 

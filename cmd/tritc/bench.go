@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/bench"
+	"github.com/tritfmt/tritfmt/internal/measure/bench"
 	"github.com/tritfmt/tritfmt/llm"
 )
 

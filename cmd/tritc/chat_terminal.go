@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/tritfmt/tritfmt/internal/lineedit"
+	"github.com/tritfmt/tritfmt/cmd/tritc/internal/lineedit"
 	"github.com/tritfmt/tritfmt/llm"
 )
 

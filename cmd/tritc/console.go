@@ -10,7 +10,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/tritfmt/tritfmt/internal/sysmem"
+	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
 )
 
 // A console is a command's streams. Results go to stdout and messages to stderr.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	v0 "github.com/tritfmt/tritfmt/cmd/tritc/internal/v0"
-	"github.com/tritfmt/tritfmt/internal/convert"
-	"github.com/tritfmt/tritfmt/internal/model"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
+	"github.com/tritfmt/tritfmt/internal/runtime/model"
 )
 
 func convertCommand() command {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/diff"
+	"github.com/tritfmt/tritfmt/cmd/tritc/internal/diff"
 )
 
 func diffCommand() command {

@@ -3,7 +3,7 @@ package main
 import (
 	"flag"
 
-	"github.com/tritfmt/tritfmt/internal/dump"
+	"github.com/tritfmt/tritfmt/cmd/tritc/internal/dump"
 )
 
 func dumpCommand() command {

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/bench"
-	"github.com/tritfmt/tritfmt/internal/eval"
-	"github.com/tritfmt/tritfmt/internal/progress"
-	"github.com/tritfmt/tritfmt/internal/sysmem"
+	"github.com/tritfmt/tritfmt/internal/measure/bench"
+	"github.com/tritfmt/tritfmt/internal/measure/eval"
+	"github.com/tritfmt/tritfmt/internal/sys/progress"
+	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
 	"github.com/tritfmt/tritfmt/llm"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/tritfmt/tritfmt/internal/demo"
-	"github.com/tritfmt/tritfmt/internal/model/modeltest"
+	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/llm"
 )

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/bundle"
-	"github.com/tritfmt/tritfmt/internal/export"
-	"github.com/tritfmt/tritfmt/internal/tokenizer"
+	"github.com/tritfmt/tritfmt/cmd/tritc/internal/export"
+	"github.com/tritfmt/tritfmt/internal/text/bundle"
+	"github.com/tritfmt/tritfmt/internal/text/tokenizer"
 )
 
 func exportCommand() command {

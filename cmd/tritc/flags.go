@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/hub"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/hub"
 )
 
 // parseAnywhere parses flags before and after the plain arguments, which it

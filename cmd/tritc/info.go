@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/cmd/tritc/internal/stats"
 	"github.com/tritfmt/tritfmt/internal/arch"
-	"github.com/tritfmt/tritfmt/internal/bundle"
-	"github.com/tritfmt/tritfmt/internal/pyjson"
-	"github.com/tritfmt/tritfmt/internal/stats"
+	"github.com/tritfmt/tritfmt/internal/text/bundle"
+	"github.com/tritfmt/tritfmt/internal/text/pyjson"
 )
 
 func infoCommand() command {

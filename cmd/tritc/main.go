@@ -10,7 +10,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/tritfmt/tritfmt/internal/mmap"
+	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tritfmt/tritfmt/internal/progress"
+	"github.com/tritfmt/tritfmt/internal/sys/progress"
 )
 
 const (

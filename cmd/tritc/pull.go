@@ -6,9 +6,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/tritfmt/tritfmt/internal/convert"
-	"github.com/tritfmt/tritfmt/internal/hub"
-	"github.com/tritfmt/tritfmt/internal/hub/download"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/hub"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/hub/download"
 )
 
 func pullCommand() command {

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/tritfmt/tritfmt/internal/hub"
-	"github.com/tritfmt/tritfmt/internal/hub/hubtest"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/hub"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/hub/hubtest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 

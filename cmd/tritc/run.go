@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tritfmt/tritfmt/internal/bench"
 	"github.com/tritfmt/tritfmt/internal/demo"
+	"github.com/tritfmt/tritfmt/internal/measure/bench"
 	"github.com/tritfmt/tritfmt/llm"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/model/modeltest"
+	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 

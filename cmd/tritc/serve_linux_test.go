@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tritfmt/tritfmt/internal/hub/hubtest"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/hub/hubtest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/atomicfile"
-	"github.com/tritfmt/tritfmt/internal/stats"
+	"github.com/tritfmt/tritfmt/cmd/tritc/internal/stats"
+	"github.com/tritfmt/tritfmt/internal/sys/atomicfile"
 )
 
 // measure reads every matrix under a progress bar, and draws the result into plotPath unless that is empty.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/vectors"
+	"github.com/tritfmt/tritfmt/cmd/tritc/internal/vectors"
 )
 
 func vectorsCommand() command {

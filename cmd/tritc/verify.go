@@ -7,7 +7,7 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/arch"
-	"github.com/tritfmt/tritfmt/internal/bundle"
+	"github.com/tritfmt/tritfmt/internal/text/bundle"
 )
 
 func verifyCommand() command {

@@ -20,7 +20,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tritfmt/tritfmt/internal/pyjson"
+	"github.com/tritfmt/tritfmt/internal/text/pyjson"
 )
 
 // An Activation is the function that gates a feed-forward block.

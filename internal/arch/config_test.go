@@ -102,7 +102,7 @@ func TestHeadOrders(t *testing.T) {
 }
 
 func FuzzConfig(f *testing.F) {
-	for _, pattern := range []string{"../../testdata/models/*/config.json", "../model/testdata/*/config.json"} {
+	for _, pattern := range []string{"../../testdata/models/*/config.json", "../runtime/model/testdata/*/config.json"} {
 		for _, path := range testkit.Must(filepath.Glob(pattern)) {
 			f.Add(testkit.Must(os.ReadFile(path)))
 		}

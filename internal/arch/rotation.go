@@ -8,7 +8,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/tritfmt/tritfmt/internal/pyjson"
+	"github.com/tritfmt/tritfmt/internal/text/pyjson"
 )
 
 // A Rotation is the signed Hadamard transform that a model's matrices were made ternary in.

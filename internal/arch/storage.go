@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/tritfmt/tritfmt/internal/pyjson"
+	"github.com/tritfmt/tritfmt/internal/text/pyjson"
 )
 
 // Storage is the part of a config that says how the weights are stored. It can

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/tritfmt/tritfmt"
-	"github.com/tritfmt/tritfmt/internal/vec"
+	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
 // Encoding is a way to store values: BlockLen of them in every BlockSize bytes.

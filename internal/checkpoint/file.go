@@ -8,7 +8,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/tritfmt/tritfmt/internal/regular"
+	"github.com/tritfmt/tritfmt/internal/sys/regular"
 )
 
 // ErrTruncated is the cause given for a file that ends too early.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/tritfmt/tritfmt/internal/pyjson"
+	"github.com/tritfmt/tritfmt/internal/text/pyjson"
 )
 
 // Members calls visit for each member of the JSON object in text, in order and

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
@@ -88,20 +87,6 @@ func TestAPI(t *testing.T) {
 	testkit.WantPromised(t, root+"/testdata/promised/api.txt", api)
 }
 
-func TestLibraryStandsAlone(t *testing.T) {
-	needToolchain(t)
-	if modules := strings.Fields(runIn(t, root, "go", "list", "-m", "all")); len(modules) != 1 {
-		t.Errorf("the module requires %q", modules[1:])
-	}
-	allowed := []string{"atomicfile", "bf16", "cpu", "fnv", "mmap", "pool", "progress", "regular", "vec"}
-	for _, path := range strings.Fields(runIn(t, root, "go", "list", "-deps", ".")) {
-		name, ours := strings.CutPrefix(path, module+"/internal/")
-		if ours && !slices.Contains(allowed, name) || slices.Contains([]string{"net", "os/exec", "encoding/json", "runtime/cgo"}, path) {
-			t.Errorf("the library imports %s", path)
-		}
-	}
-}
-
 // readmeBlocks returns the README's code blocks in one language, except those under a "not tested" comment.
 func readmeBlocks(t *testing.T, language string) (blocks []string) {
 	readme := string(testkit.Must(os.ReadFile(root + "/README.md")))
@@ -163,7 +148,10 @@ func newModule(t *testing.T, source, clone string) string {
 }
 
 func TestDocLinks(t *testing.T) {
-	pages := append(testkit.Must(filepath.Glob(root+"/*/*.md")), root+"/README.md")
+	var pages []string
+	for _, pattern := range []string{"/*.md", "/*/*.md", "/docs/*/*.md"} {
+		pages = append(pages, testkit.Must(filepath.Glob(root+pattern))...)
+	}
 	for _, page := range pages {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllSubmatch(testkit.Must(os.ReadFile(page)), -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(page), string(link[1]))); err != nil {

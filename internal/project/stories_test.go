@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tritfmt/tritfmt/internal/convert"
-	"github.com/tritfmt/tritfmt/internal/model/modeltest"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
+	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tritfmt/tritfmt/internal/pyjson"
+	"github.com/tritfmt/tritfmt/internal/text/pyjson"
 )
 
 // fields is a JSON object of a request. Each member is taken out as it is read,

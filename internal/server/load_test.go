@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tritfmt/tritfmt/internal/bench"
+	"github.com/tritfmt/tritfmt/internal/measure/bench"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/llm"
 )

@@ -1,0 +1,114 @@
+package model
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/runtime/kv"
+	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
+	"github.com/tritfmt/tritfmt/internal/testkit"
+)
+
+// The checksums are not a reference for the values; the other tests are. They pin the
+// bits, so that every kernel, architecture and release is held to the same ones.
+func TestLogitsAreTheSameBitsEverywhere(t *testing.T) {
+	for _, c := range []struct {
+		opts     convert.Options
+		tokens   int
+		half     bool
+		checksum uint32
+	}{
+		{convert.Options{Input: ternaryModels + "master", KeepDense: []string{"*.k_proj.weight"}}, 270, false, 0x539f817e},
+		{convert.Options{Input: ternaryModels + "llama-packed", EmbedType: tritfmt.BF16}, 270, false, 0xc8a484f8},
+		{convert.Options{Input: ternaryModels + "qwen3-binary/q1_0.gguf"}, 20, true, 0xdd584935},
+		{convert.Options{Input: ternaryModels + "qwen35-hadamard/q2_0.gguf"}, 10, false, 0x342c25de},
+	} {
+		ids := madeUp(c.tokens, 509)
+		file := modeltest.Edited(t, modeltest.Converted(t, c.opts), modeltest.Key("max_position_embeddings", 2048))
+		testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
+			for workers, batch := range map[int]int{1: 1, 2: len(ids), 3: len(ids)/5 - 1} {
+				r := testkit.Must(load(t, file, Options{}, tritfmt.Options{Workers: workers, Kernel: k.String()}))
+				r.cache = kv.New(r.model.CacheLayout(c.half), 1<<30, len(ids))
+				logits := r.feed(r.open(ids), ids, batch)
+				if got := crc32.ChecksumIEEE(testkit.Must(binary.Append(nil, binary.LittleEndian, logits))); got != c.checksum || r.Kernel() != k {
+					t.Errorf("%s in batches of %d on %v: checksum %#x, want %#x", c.opts.Input, batch, r.Kernel(), got, c.checksum)
+				}
+			}
+		})
+	}
+}
+
+// Several sequences go through passes of random sizes, with wrong guesses after some spans.
+func TestMixedPassesGiveEachSequenceItsOwnBits(t *testing.T) {
+	for _, name := range []string{"llama3-rope", "qwen35-tied", "dynamic-rope"} {
+		r, rng := rigOf(t, dense(t, name)), rand.New(rand.NewPCG(1, 2))
+		var texts [][]int
+		var want [][][]float32
+		var sequences []*kv.Sequence
+		for i, length := range []int{290, 70, 9} {
+			text, alone := madeUp(length, 47-i), r.open([]int{0})
+			texts, want, sequences = append(texts, text), append(want, nil), append(sequences, r.open([]int{0}))
+			for _, id := range text {
+				want[i] = append(want[i], r.feed(alone, []int{id}, 1))
+			}
+		}
+		for sequences[0].Len() < len(texts[0]) {
+			var spans []Span
+			var right []int
+			var expected [][]float32 // nil for a guess
+			for i, s := range sequences {
+				n := min(len(texts[i])-s.Len(), rng.IntN(20))
+				if n == 0 {
+					continue
+				}
+				span := Span{s, slices.Clone(texts[i][s.Len():][:n]), rng.IntN(n + 1)}
+				expected = append(expected, want[i][s.Len()+n-span.Outputs:s.Len()+n]...)
+				if rng.IntN(2) == 0 && s.AllowRetreat(s.Len()+n) {
+					span.Tokens, span.Outputs, expected = append(span.Tokens, 48, 49), span.Outputs+2, append(expected, nil, nil)
+				}
+				s.Reserve(s.Len() + len(span.Tokens))
+				spans, right = append(spans, span), append(right, n)
+			}
+			logits := r.Logits(testkit.Must(r.Forward(t.Context(), spans)))
+			for i, want := range expected {
+				if got := logits[i*r.model.Vocab:][:r.model.Vocab]; want != nil && !slices.Equal(got, want) {
+					t.Fatalf("%s: output %d of a pass differs from the same token alone", name, i)
+				}
+			}
+			for i, span := range spans {
+				span.Sequence.Commit(span.Tokens, right[i])
+			}
+		}
+	}
+}
+
+func TestAnEndedContextStopsAPass(t *testing.T) {
+	r := rigOf(t, dense(t, "biases"))
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := r.Forward(ctx, []Span{{r.open([]int{1}), []int{1}, 1}}); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDecodingAllocatesOnlyPages(t *testing.T) {
+	for _, input := range []string{"packed", "qwen35-hadamard/q2_0.gguf"} {
+		r, token := rigOf(t, modeltest.Converted(t, convert.Options{Input: ternaryModels + input})), []int{7}
+		spans := []Span{{r.open(token), token, 1}}
+		decode := func() {
+			r.Logits(testkit.Must(r.Forward(t.Context(), spans)))
+			spans[0].Sequence.Commit(token, 1)
+		}
+		if n := testing.AllocsPerRun(kv.PageTokens/4, decode); n != 0 {
+			t.Errorf("%s: %v allocations a token", input, n)
+		}
+	}
+}

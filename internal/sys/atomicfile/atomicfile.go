@@ -1,0 +1,91 @@
+// Package atomicfile writes a file or a folder under a temporary name and renames
+// it into place, so that the destination is either untouched or complete.
+package atomicfile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+
+	"github.com/tritfmt/tritfmt/internal/sys/regular"
+)
+
+// A File is an open temporary file beside its destination.
+// Finish it with Commit or Discard.
+type File struct {
+	*os.File
+	path     string
+	finished bool
+}
+
+// Create starts a file that Commit will put at path. If path is a link, the
+// link is replaced and its target kept. A file that is replaced passes on its
+// permissions.
+func Create(path string) (*File, error) {
+	old, err := os.Stat(path)
+	if err == nil {
+		// A rename would replace a device or a pipe without complaint.
+		if err := regular.Check(old.Mode()); err != nil {
+			return nil, &fs.PathError{Op: "create", Path: path, Err: err}
+		}
+	}
+	f, err := createLike(temporaryName(path), old)
+	if err != nil {
+		return nil, &fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)}
+	}
+	return &File{File: f, path: path}, nil
+}
+
+func temporaryName(beside string) string {
+	return filepath.Join(filepath.Dir(beside), fmt.Sprintf(".trit-%016x.tmp", rand.Uint64()))
+}
+
+// createLike creates a file with the permissions of old, which may be nil.
+func createLike(path string, old fs.FileInfo) (*os.File, error) {
+	const flags = os.O_RDWR | os.O_CREATE | os.O_EXCL
+	if old == nil || !old.Mode().IsRegular() {
+		return os.OpenFile(path, flags, 0o666)
+	}
+	f, err := os.OpenFile(path, flags, old.Mode().Perm())
+	if err == nil {
+		_ = f.Chmod(old.Mode().Perm()) // restores what the umask took, where the file system has modes
+	}
+	return f, err
+}
+
+// syncFolder makes renames durable where the system can sync a folder.
+func syncFolder(path string) {
+	if dir, err := os.Open(path); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
+	}
+}
+
+// Commit syncs the file and renames it into place, or discards it on failure.
+func (f *File) Commit() error {
+	defer f.Discard()
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	if err := f.Close(); err != nil {
+		return err
+	}
+	if err := os.Rename(f.Name(), f.path); err != nil {
+		return err
+	}
+	f.finished = true
+	syncFolder(filepath.Dir(f.path))
+	return nil
+}
+
+// Discard removes the temporary file. It does nothing after Commit, so it can be deferred.
+func (f *File) Discard() {
+	if !f.finished {
+		f.finished = true
+		_ = f.Close()
+		_ = os.Remove(f.Name())
+	}
+}

@@ -1,0 +1,321 @@
+package schema
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/tritfmt/tritfmt/internal/testkit"
+	"github.com/tritfmt/tritfmt/internal/text/tokenizer"
+)
+
+// testVocabulary has each byte as the token of that id, and then some that span several parts of a value.
+func testVocabulary() *Vocabulary {
+	var texts [][]byte
+	for b := range 256 {
+		texts = append(texts, []byte{byte(b)})
+	}
+	for _, text := range []string{`{"`, `":`, `","`, `":"`, `"}`, `"}]`, `[[`, `]]`, `},{"`, "\n  ", "name", "name", "null", "true", "12", "é", "\xa9\"", `\u`, `\ud83d`, `"`} {
+		texts = append(texts, []byte(text))
+	}
+	return vocabularyOf(texts)
+}
+
+func allowed(m *Matcher, tokensLeft int) (ids []int) {
+	logits := make([]float32, len(m.vocabulary.texts)+3)
+	m.Mask(logits, tokensLeft)
+	for id, logit := range logits {
+		if logit == 0 {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// accepts feeds text to a matcher byte by byte, through its masks.
+func accepts(s *Schema, v *Vocabulary, text string) bool {
+	m := s.Start(v)
+	for i := range len(text) {
+		if !slices.Contains(allowed(m, math.MaxInt), int(text[i])) {
+			return false
+		}
+		m.Accept(int(text[i]))
+	}
+	return m.Complete()
+}
+
+// generate plays a random model, which has at most limit tokens.
+func generate(s *Schema, v *Vocabulary, rng *rand.Rand, limit int) (text []byte, complete bool) {
+	m := s.Start(v)
+	for left := limit; left > 0 && !m.Done() && (!m.Complete() || rng.IntN(8) > 0); left-- {
+		ids := allowed(m, left)
+		if len(ids) == 0 {
+			break
+		}
+		id := ids[rng.IntN(len(ids))]
+		if punctuation := int(`",\]}`[rng.IntN(5)]); rng.IntN(2) == 0 && slices.Contains(ids, punctuation) {
+			id = punctuation // or else nearly all of the text would be one string
+		}
+		m.Accept(id)
+		text = append(text, v.texts[id]...)
+	}
+	return text, m.Complete()
+}
+
+type recording struct {
+	Schema         json.RawMessage
+	Valid, Invalid []string
+}
+
+// TRIT_SCHEMA_CASES names a larger output of testdata/cases.py.
+func recordings(t testing.TB) (list []recording) {
+	for line := range bytes.Lines(testkit.Must(os.ReadFile(cmp.Or(os.Getenv("TRIT_SCHEMA_CASES"), "testdata/cases.jsonl")))) {
+		var r recording
+		testkit.Check(t, json.Unmarshal(line, &r))
+		list = append(list, r)
+	}
+	return list
+}
+
+func TestAgainstRecordedVerdicts(t *testing.T) {
+	v := testVocabulary()
+	for _, r := range recordings(t) {
+		s, err := Compile(r.Schema)
+		if err != nil {
+			if len(r.Valid) > 0 || !strings.Contains(err.Error(), "no value") {
+				t.Errorf("%s: %v", r.Schema, err)
+			}
+			continue
+		}
+		for i, text := range slices.Concat(r.Valid, r.Invalid) {
+			if want := i < len(r.Valid); accepts(s, v, text) != want {
+				t.Errorf("%s: %s should give %t", r.Schema, text, want)
+			}
+		}
+	}
+}
+
+func TestARandomModelWritesValidValues(t *testing.T) {
+	vocabularies := []*Vocabulary{testVocabulary()}
+	for _, path := range []string{"../../../testdata/models/packed", "../tokenizer/testdata/pieces/llama.model"} {
+		tok := testkit.Must(tokenizer.LoadFS(testkit.Must(tokenizer.FS(path))))
+		vocabularies = append(vocabularies, NewVocabulary(tok, tok.Size()+5))
+	}
+	rng := rand.New(rand.NewPCG(1, 1))
+	var written bytes.Buffer
+	for _, r := range recordings(t) {
+		s, err := Compile(r.Schema)
+		for i := 0; i < 9 && err == nil; i++ {
+			limit := int(s.root.shortest) + []int{0, 10, 150}[i/3]
+			text, complete := generate(s, vocabularies[i%3], rng, limit)
+			if !complete || !json.Valid(text) || !utf8.Valid(text) {
+				t.Fatalf("%s in %d tokens: %q", r.Schema, limit, text)
+			}
+			testkit.Check(t, json.NewEncoder(&written).Encode([]any{r.Schema, string(text)}))
+		}
+	}
+	t.Run("jsonschema", func(t *testing.T) {
+		python := os.Getenv("TRIT_JSONSCHEMA_PYTHON")
+		if python == "" {
+			t.Skip("set TRIT_JSONSCHEMA_PYTHON to a Python that has jsonschema, or run .ci/suites")
+		}
+		validate := exec.Command(python, "testdata/validate.py")
+		validate.Stdin = &written
+		out, err := validate.CombinedOutput()
+		t.Logf("%s", out)
+		testkit.Check(t, err)
+	})
+}
+
+func TestSyntax(t *testing.T) {
+	s, v := testkit.Must(Compile([]byte("\uFEFF{}"))), testVocabulary()
+	for want, texts := range map[bool][]string{
+		true: {
+			" {\n  \"a\": [1, -0.5e+10],\n\t\"\": { }\n}", `"\ud83d\ude00\u00E9\/"`, "\"\U0010FFFF\x7f\"", strings.Repeat("9", 18),
+			strings.Repeat("[", maxNesting) + strings.Repeat("]", maxNesting),
+		},
+		false: {
+			"", "01", "1.", "1e100", "[1,]", "{} ", "[  ]", "[\n" + strings.Repeat(" ", maxIndent+1) + "]", strings.Repeat("9", 19),
+			`"\ud83d"`, `"\ude00"`, `"\x"`, "\"\n\"", "\"\xc0\x80\"", "\"\xed\xa0\x80\"", "\"\xf4\x90\x80\x80\"", "\"\xc3\"",
+			strings.Repeat("[", maxNesting+1) + strings.Repeat("]", maxNesting+1),
+		},
+	} {
+		for _, text := range texts {
+			if accepts(s, v, text) != want {
+				t.Errorf("%q should give %t", text, want)
+			}
+		}
+	}
+	extra := testkit.Must(Compile([]byte(`{"properties": {"ab": {"type": "null"}}, "additionalProperties": true}`)))
+	for text, want := range map[string]bool{`{"a":1,"abc":1,"é":1}`: true, `{"ab":1}`: false, `{"a\u0062":1}`: false, `{"a":1,"ab":1}`: false, `1`: false} {
+		if accepts(extra, v, text) != want {
+			t.Errorf("%s should give %t", text, want)
+		}
+	}
+}
+
+func TestSteeringCountsTokensNotBytes(t *testing.T) {
+	s, v := testkit.Must(Compile([]byte(`{"properties": {"name": {"type": "string"}}, "required": ["name"]}`))), testVocabulary()
+	rng := rand.New(rand.NewPCG(2, 2))
+	for limit, want := range map[int]string{4: `{"name":""}`, 3: `{"name":"`} {
+		if text, _ := generate(s, v, rng, limit); string(text) != want {
+			t.Errorf("in %d tokens: %s", limit, text)
+		}
+	}
+}
+
+func TestACompleteValueIsNotSpoiledByTheLastToken(t *testing.T) {
+	m := testkit.Must(Compile([]byte(`{"enum": [1, 1.5]}`))).Start(testVocabulary())
+	if m.Accept('1'); len(allowed(m, 1)) != 0 || len(allowed(m, 2)) != 1 {
+		t.Errorf("allowed %v with one token left, and %v with two", allowed(m, 1), allowed(m, 2))
+	}
+}
+
+func TestAChoiceThatCannotBeSpelledIsAvoided(t *testing.T) {
+	s := testkit.Must(Compile([]byte(`{"enum": ["ax", "b"]}`)))
+	m := s.Start(vocabularyOf([][]byte{[]byte(`"`), []byte("a"), []byte("b")}))
+	if m.Accept(0); !slices.Equal(allowed(m, math.MaxInt), []int{2}) {
+		t.Errorf("allowed %v", allowed(m, math.MaxInt))
+	}
+}
+
+func TestCompleteAndDone(t *testing.T) {
+	tok := testkit.Must(tokenizer.LoadFS(testkit.Must(tokenizer.FS("../../../testdata/models/packed"))))
+	v := NewVocabulary(tok, tok.Size())
+	for text, want := range map[string][2]bool{"": {}, "1": {true, false}, `"a`: {}, `"a"`: {true, true}, "x": {false, true}, `"<|eot_id|>`: {false, true}} {
+		m := testkit.Must(Compile([]byte("true"))).Start(v)
+		for _, id := range testkit.Must(tok.EncodeBare(text, nil)) {
+			m.Accept(id)
+		}
+		ids := allowed(m, 99)
+		if got := [2]bool{m.Complete(), m.Done()}; got != want || m.Done() != (len(ids) == 0) || slices.ContainsFunc(ids, tok.IsSpecial) {
+			t.Errorf("after %q: complete and done are %v, and %d tokens allowed", text, got, len(ids))
+		}
+	}
+}
+
+// Each level doubles the ways to read the text so far.
+func TestAmbiguityDoesNotMultiply(t *testing.T) {
+	branch := `{"type": "array", "prefixItems": [{"$ref": "#"}, {"const": %d}], "items": false}`
+	s := testkit.Must(Compile(fmt.Appendf(nil, `{"anyOf": [`+branch+`,`+branch+`, {"type": "string"}]}`, 1, 2)))
+	if !accepts(s, testVocabulary(), strings.Repeat("[", 30)+`"a"`+strings.Repeat(",1],2]", 15)) {
+		t.Error("refused")
+	}
+}
+
+func TestALongTextTakesBoundedMemory(t *testing.T) {
+	m := testkit.Must(Compile([]byte(`{"maxLength": 99999}`))).Start(testVocabulary())
+	m.Accept('"')
+	for range 2 * maxMasks {
+		allowed(m, math.MaxInt)
+		m.Accept('a')
+	}
+	if m.Accept('"'); !m.Complete() || m.masks > maxMasks+1 {
+		t.Errorf("complete: %t, with %d masks", m.Complete(), m.masks)
+	}
+}
+
+var refusals = map[string]string{
+	`{"properties": {"a": {"pattern": "x"}}}`:         `at "#/properties/a": the keyword "pattern" is not supported`,
+	`{"items": {"uniqueItems": true}}`:                `"uniqueItems"`,
+	`{"format": "email"}`:                             `format "email"`,
+	`{"format": "date", "maxLength": 3}`:              "beside",
+	`{"minLength": 1, "enum": ["a"]}`:                 `"minLength" beside "enum"`,
+	`{"allOf": [{}, {}]}`:                             "allOf",
+	`{"oneOf": [{"type": "number"}, {"minimum": 0}]}`: "oneOf",
+	`{"items": [{}]}`:                                 "prefixItems",
+	`{"$ref": "other.json"}`:                          "does not start with #",
+	`{"$ref": "#/$defs/a"}`:                           "points to nothing",
+	`{"anyOf": [{"$ref": "#"}]}`:                      "refers to itself",
+	`{"type": "int"}`:                                 `no type "int"`,
+	`{"required": "a"}`:                               "must be a list",
+	`{"minimum": "1"}`:                                "must be a number",
+	`{"maxItems": -1}`:                                "whole number",
+	`{"minLength": 99999999999}`:                      "shortest value",
+	`{"const": NaN}`:                                  "not JSON",
+	`{"type": "integer", "minimum": 1e30}`:            "no value",
+	`{"type": "object", "required": ["a"], "additionalProperties": {"$ref": "#"}}`: "no value",
+	`[]`: "must be an object",
+	`{`:  "ends early",
+	`{"$defs": {"a": {"type": "object", "required": ["k"], "properties": {"k": {"const": "a"}}}}, "oneOf": [{"$ref": "#/$defs/a"}, {"$ref": "#/$defs/a"}]}`: "oneOf",
+}
+
+func TestRefusals(t *testing.T) {
+	var names []string
+	for i := range 9000 {
+		names = append(names, fmt.Sprintf(`"%d": {"$ref": "#"}`, i))
+	}
+	large := map[string]string{
+		strings.Repeat(" ", MaxBytes) + "{}":                        "over the limit",
+		`{"anyOf": [` + strings.Repeat("{},", maxRivals+1) + `{}]}`: "alternatives",
+		`{"properties": {` + strings.Join(names, ",") + `}}`:        "too complex",
+	}
+	for _, cases := range []map[string]string{refusals, large} {
+		for text, want := range cases {
+			if _, err := Compile([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%.80s: error %v, want %s", text, err, want)
+			}
+		}
+	}
+}
+
+func FuzzCompile(f *testing.F) {
+	for text := range refusals {
+		f.Add([]byte(text), uint64(0))
+	}
+	for _, r := range recordings(f)[:20] {
+		f.Add([]byte(r.Schema), uint64(1))
+	}
+	v := testVocabulary()
+	f.Fuzz(func(t *testing.T, schema []byte, seed uint64) {
+		s, err := Compile(schema)
+		if err != nil || s.root.shortest > 200 {
+			return
+		}
+		text, complete := generate(s, v, rand.New(rand.NewPCG(seed, 0)), int(s.root.shortest)+int(seed%32))
+		if !complete || !json.Valid(text) || !utf8.Valid(text) {
+			t.Errorf("wrote %q", text)
+		}
+	})
+}
+
+// BenchmarkMask follows one answer with a new Matcher. TRIT_CHECKPOINT names the tokenizer's folder.
+func BenchmarkMask(b *testing.B) {
+	tok := testkit.Must(tokenizer.LoadFS(testkit.Must(tokenizer.FS(cmp.Or(os.Getenv("TRIT_CHECKPOINT"), "../../../testdata/models/packed")))))
+	v := NewVocabulary(tok, tok.Size())
+	b.Run("vocabulary", func(b *testing.B) {
+		for b.Loop() {
+			NewVocabulary(tok, tok.Size())
+		}
+	})
+	ids := testkit.Must(tok.EncodeBare(`{"name": "The Rhône", "length": 814, "notes": ["It rises in a glacier in the Swiss Alps and flows west into Lake Geneva.",
+  "At Arles it divides into two branches, which enclose the marshes of the Camargue."]}`, nil))
+	const fields = `{"properties": {"name": %s, "length": {"type": "integer"}, "notes": {"items": %[1]s}}, "required": ["name", "length", "notes"]}`
+	for _, c := range [][2]string{
+		{"object", `{"type": "object"}`}, {"fields", fmt.Sprintf(fields, `{"type": "string"}`)}, {"maxLength", fmt.Sprintf(fields, `{"maxLength": 200}`)},
+	} {
+		s, logits := testkit.Must(Compile([]byte(c[1]))), make([]float32, tok.Size())
+		b.Run(c[0], func(b *testing.B) {
+			for b.Loop() {
+				m := s.Start(v)
+				for _, id := range ids {
+					m.Mask(logits, 1000)
+					m.Accept(id)
+				}
+				if !m.Complete() {
+					b.Fatal("the answer is refused")
+				}
+			}
+			b.ReportMetric(b.Elapsed().Seconds()*1e3/float64(b.N*len(ids)), "ms/token")
+		})
+	}
+}
