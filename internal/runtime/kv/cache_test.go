@@ -18,11 +18,12 @@ func hashes(tokens []int, variant int) (all []float32) {
 	return all
 }
 
-// compute is a pass over tokens[s.Len():].
+// compute is a forward pass over tokens[s.Len():].
 func compute(s *Sequence, tokens []int) {
 	all := hashes(tokens, s.Variant())
 	for at := s.Len(); at < len(tokens); at++ {
-		if s.Store(cpu.Generic, 0, 0, at, all[at:at+1], all[at:at+1]); s.Recurrent() {
+		s.Store(cpu.Generic, 0, 0, at, all[at:at+1], all[at:at+1])
+		if s.Recurrent() {
 			s.State()[0] = all[at]
 			copy(s.Saved(at+1), s.State())
 		}
@@ -40,7 +41,8 @@ func wantContents(t *testing.T, s *Sequence, tokens []int) {
 			t.Fatalf("position %d of %d holds another sequence's key or value", at, s.Len())
 		}
 	}
-	if want = append([]float32{0}, want...); s.Recurrent() && s.State()[0] != want[s.Len()] {
+	states := append([]float32{0}, want...)
+	if s.Recurrent() && s.State()[0] != states[s.Len()] {
 		t.Fatalf("the state is not that after %d tokens", s.Len())
 	}
 }
@@ -119,7 +121,8 @@ func run(c *Cache, tokens []int) (reused int) {
 
 func TestTheLeastRecentlyUsedGoesFirst(t *testing.T) {
 	layout := Layout{Layers: 1, Heads: 1, HeadDim: 1}
-	c, text := New(layout, layout.Bytes(4*PageTokens), 1000), func(id int) []int { return slices.Repeat([]int{id}, PageTokens+1) }
+	c := New(layout, layout.Bytes(4*PageTokens), 1000)
+	text := func(id int) []int { return slices.Repeat([]int{id}, PageTokens+1) }
 	var reused []int
 	for _, id := range []int{1, 2, 1, 3, 1, 2} {
 		reused = append(reused, run(c, text(id)))

@@ -2,101 +2,11 @@ package kv
 
 import (
 	"container/list"
-
-	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
-	"github.com/tritfmt/tritfmt/internal/kernel/vec"
-	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
+	"slices"
 )
 
-// PageTokens is how many positions a page holds: the width of the panels that vec.Mix reads.
-const PageTokens = vec.PanelCols
-
-// A Layout is what a model remembers of a sequence.
-type Layout struct {
-	Layers, Heads, HeadDim int   // of attention; Heads counts key and value heads
-	Half                   bool  // keys and values are stored as F16
-	StateFloats            int64 // of all recurrent layers together; 0 if there are none
-}
-
-// ValueCols returns HeadDim in whole panels.
-func (l Layout) ValueCols() int { return pagesFor(l.HeadDim) * PageTokens }
-
-func (l Layout) headElements() int { return PageTokens * (l.HeadDim + l.ValueCols()) }
-
-func (l Layout) pageElements() int64 {
-	return int64(l.Layers) * int64(l.Heads) * int64(l.headElements())
-}
-
-func (l Layout) pageBytes() int64 {
-	const bookkeeping = 1 << 10 // the tokens and links, so that no page is free
-	if l.Half {
-		return 2*l.pageElements() + bookkeeping
-	}
-	return 4*l.pageElements() + bookkeeping
-}
-
-func (l Layout) stateBytes() int64 { return 4 * l.StateFloats }
-
-// Bytes returns the least budget in which a sequence of that many tokens fits.
-func (l Layout) Bytes(tokens int) int64 {
-	return int64(pagesFor(tokens))*l.pageBytes() + l.stateBytes()
-}
-
-func pagesFor(tokens int) int { return (tokens + PageTokens - 1) / PageTokens }
-
-// A Panel is rows of PageTokens elements, in one precision or the other.
-type Panel struct {
-	floats []float32
-	halves []uint16
-}
-
-func (p Panel) slice(from, to int) Panel {
-	if p.halves != nil {
-		return Panel{halves: p.halves[from:to]}
-	}
-	return Panel{floats: p.floats[from:to]}
-}
-
-// Rows returns the rows from first up to end.
-func (p Panel) Rows(first, end int) Panel { return p.slice(first*PageTokens, end*PageTokens) }
-
-// Mix is vec.Mix with this panel.
-func (p Panel) Mix(k cpu.Kernel, out []float32, outStride int, weights []float32, weightStride, n int) {
-	if p.halves != nil {
-		vec.MixHalves(k, out, outStride, weights, weightStride, p.halves, n)
-	} else {
-		vec.Mix(k, out, outStride, weights, weightStride, p.floats, n)
-	}
-}
-
-// put writes x to the elements from at on, step apart.
-func (p Panel) put(k cpu.Kernel, at, step int, x []float32) {
-	if p.halves == nil {
-		scatter(p.floats[at:], step, x)
-		return
-	}
-	var halves [PageTokens]uint16
-	vec.ToHalves(k, halves[:len(x)], x)
-	scatter(p.halves[at:], step, halves[:len(x)])
-}
-
-func scatter[T any](dst []T, step int, x []T) {
-	if step == 1 {
-		copy(dst, x)
-		return
-	}
-	for i, element := range x {
-		dst[i*step] = element
-	}
-}
-
-// A page holds the keys and values of up to PageTokens positions. For each
-// layer and head, in the order that attention reads them, it has:
-//
-//	keys    [HeadDim][PageTokens]                          a row is one element of every key
-//	values  [ValueCols/PageTokens][PageTokens][PageTokens]  a row is part of one value
-//
-// Pages form a tree in which a path from a root spells a sequence's tokens.
+// A page holds the keys and values of up to PageTokens positions.
+// Pages form a tree in which a path from the root spells a sequence's tokens.
 type page struct {
 	data   Panel
 	tokens []int // those whose keys and values are final
@@ -111,36 +21,75 @@ type page struct {
 	lastUsed uint64
 }
 
-func (l Layout) newPageData() Panel {
-	if l.Half {
-		return Panel{halves: sysmem.Large[uint16](l.pageElements())}
+// empty reports whether only the page's memory is of use.
+func (p *page) empty() bool { return len(p.tokens) == 0 }
+
+// newPage returns a page with one user. Its memory may hold anything.
+func (c *Cache) newPage(parent *page, depth, variant int) *page {
+	p := &page{
+		data:    c.claimPageData(),
+		tokens:  make([]int, 0, PageTokens),
+		parent:  parent,
+		depth:   depth,
+		variant: variant,
+		users:   1,
 	}
-	return Panel{floats: sysmem.Large[float32](l.pageElements())}
+	parent.children = append(parent.children, p)
+	return p
 }
 
-func (s *Sequence) head(layer, head, page int) Panel {
-	l := &s.cache.layout
-	start := (layer*l.Heads + head) * l.headElements()
-	return s.pages[page].data.slice(start, start+l.headElements())
-}
-
-// Keys returns one head's keys in one page, transposed: HeadDim rows.
-func (s *Sequence) Keys(layer, head, page int) Panel {
-	return s.head(layer, head, page).Rows(0, s.cache.layout.HeadDim)
-}
-
-// Values returns PageTokens columns, from col on, of one head's values in one page: a row for each position.
-func (s *Sequence) Values(layer, head, page, col int) Panel {
-	first := s.cache.layout.HeadDim + col
-	return s.head(layer, head, page).Rows(first, first+PageTokens)
-}
-
-// Store records one head's key and value at a position that has been reserved.
-func (s *Sequence) Store(k cpu.Kernel, layer, head, position int, key, value []float32) {
-	page, at := position/PageTokens, position%PageTokens
-	for col := 0; col < len(key); col += PageTokens {
-		end := min(col+PageTokens, len(key))
-		s.Keys(layer, head, page).put(k, col*PageTokens+at, PageTokens, key[col:end])
-		s.Values(layer, head, page, col).put(k, at*PageTokens, 1, value[col:end])
+// claimPageData returns held memory for a page. If a page has to go anyway, it is that one's.
+func (c *Cache) claimPageData() Panel {
+	oldest := c.oldestPage()
+	dispensable := oldest != nil && (oldest.empty() || c.idle.Len() >= c.maxIdle)
+	if dispensable {
+		data := c.evictOldestPage()
+		c.claim(c.layout.pageBytes())
+		return data
 	}
+	if recycled := c.claim(c.layout.pageBytes()); recycled.allocated() {
+		return recycled
+	}
+	return c.layout.newPageData()
+}
+
+// acquire adds a user to a page.
+func (c *Cache) acquire(p *page) {
+	if p.users == 0 {
+		c.idle.Remove(p.idle)
+		c.held += c.layout.pageBytes()
+	}
+	p.users++
+}
+
+// release takes a user from a page. Without one, the page is idle.
+func (c *Cache) release(p *page) {
+	p.users--
+	if p.users > 0 {
+		return
+	}
+	c.held -= c.layout.pageBytes()
+	p.lastUsed = c.tick()
+	if p.empty() {
+		p.idle = c.idle.PushFront(p)
+	} else {
+		p.idle = c.idle.PushBack(p)
+	}
+}
+
+// oldestPage returns the idle page that is the next to go, or nil. No other page of use descends from it.
+func (c *Cache) oldestPage() *page {
+	if c.idle.Len() == 0 {
+		return nil
+	}
+	return c.idle.Front().Value.(*page)
+}
+
+// evictOldestPage forgets that page and the snapshots that end in it, and returns its memory.
+func (c *Cache) evictOldestPage() Panel {
+	p := c.oldestPage()
+	c.idle.Remove(p.idle)
+	p.parent.children = slices.DeleteFunc(p.parent.children, func(sibling *page) bool { return sibling == p })
+	c.snapshots = slices.DeleteFunc(c.snapshots, func(s snapshot) bool { return s.page == p })
+	return p.data
 }

@@ -1,7 +1,5 @@
 package kv
 
-import "slices"
-
 // A prefix is the start of a sequence that the cache has already.
 type prefix struct {
 	length   int
@@ -13,7 +11,8 @@ type prefix struct {
 // longest that the pages have. They differ where a recurrent model lacks a snapshot.
 func (c *Cache) find(tokens []int, variant int) (best prefix, common int) {
 	// Sequences that ran side by side can leave equal pages, so several paths may match.
-	for matched := []*page{&c.root}; len(matched) > 0; {
+	matched := []*page{&c.root}
+	for len(matched) > 0 {
 		var next []*page
 		for _, parent := range matched {
 			for _, p := range parent.children {
@@ -38,12 +37,13 @@ func (c *Cache) find(tokens []int, variant int) (best prefix, common int) {
 
 // resumable returns the longest prefix of at most length tokens that ends in p.
 func (c *Cache) resumable(p *page, length int) (best prefix) {
-	if c.layout.StateFloats == 0 {
+	if !c.layout.recurrent() {
 		return prefix{length: length, last: p}
 	}
 	for i, s := range c.snapshots {
-		if s.page == p && s.length <= length && s.length > best.length {
-			best = prefix{s.length, p, i}
+		usable := s.page == p && s.length <= length
+		if usable && s.length > best.length {
+			best = prefix{length: s.length, last: p, snapshot: i}
 		}
 	}
 	return best
@@ -80,25 +80,22 @@ func (c *Cache) Open(tokens []int, reusable, variant int) *Sequence {
 
 	// What is to be copied is noted first, since making room may evict it. Its memory stays intact.
 	var state []float32
-	if found.length > 0 && c.layout.StateFloats > 0 {
-		used := c.snapshots[found.snapshot]
-		state, used.lastUsed = used.state, c.tick()
-		c.snapshots = append(slices.Delete(c.snapshots, found.snapshot, found.snapshot+1), used)
+	if found.length > 0 && c.layout.recurrent() {
+		state = c.useSnapshot(found.snapshot)
 	}
 	s := &Sequence{cache: c, pages: shared, length: found.length, common: common, variant: variant}
 	for _, p := range shared {
 		c.acquire(p)
 	}
 	if partial != nil {
-		source := partial.data
 		own := s.addPage()
 		own.tokens = append(own.tokens, partial.tokens[:found.length%PageTokens]...)
-		copy(own.data.floats, source.floats)
-		copy(own.data.halves, source.halves)
+		own.data.copyFrom(partial.data)
 	}
-	if c.layout.StateFloats > 0 {
+	if c.layout.recurrent() {
 		s.state = c.newState()
-		clear(s.state[copy(s.state, state):])
+		copied := copy(s.state, state)
+		clear(s.state[copied:])
 	}
 	s.Reserve(len(tokens))
 	return s
@@ -114,7 +111,10 @@ func (p prefix) pages() (shared []*page, partial *page) {
 	for at := p.last; at.parent != nil; at = at.parent {
 		shared[at.depth] = at
 	}
-	if tail := p.length % PageTokens; tail == 0 || tail == len(p.last.tokens) && p.last.users == 0 {
+	tail := p.length % PageTokens
+	fillsPage := tail == 0
+	canAppend := tail == len(p.last.tokens) && p.last.users == 0
+	if fillsPage || canAppend {
 		return shared, nil
 	}
 	return shared[:p.last.depth], p.last

@@ -4,8 +4,8 @@ import "slices"
 
 // A Sequence is a table of pages, and the state of the recurrent layers.
 //
-// A pass writes beyond the sequence's length, into room from Reserve, and Commit then
-// says how much of that to keep. The length never goes down, so nothing stale comes back.
+// A forward pass writes beyond the sequence's length, into room from Reserve, and Commit
+// then says how much of that to keep. The length never goes down, so nothing stale comes back.
 type Sequence struct {
 	cache   *Cache
 	pages   []*page
@@ -14,10 +14,14 @@ type Sequence struct {
 	variant int
 	state   []float32
 
-	// The next pass copies the state into saved when it has seen savedAt tokens.
-	saved     []float32
-	savedAt   int
-	published bool
+	saved savedState
+}
+
+// A savedState is where the next forward pass copies the state, once that has seen length tokens.
+type savedState struct {
+	state    []float32 // nil if no copy is wanted
+	length   int
+	bookmark bool // it is to become a snapshot; otherwise it is for a retreat
 }
 
 // Len returns how many tokens the sequence has.
@@ -33,15 +37,15 @@ func (s *Sequence) Variant() int { return s.variant }
 // Recurrent reports whether the sequence has a state.
 func (s *Sequence) Recurrent() bool { return s.state != nil }
 
-// State lends the recurrent state, for a pass to advance.
+// State lends the recurrent state, for a forward pass to advance.
 func (s *Sequence) State() []float32 { return s.state }
 
-// Saved returns where a pass must copy the state once that has seen length tokens, or nil.
+// Saved returns where a forward pass must copy the state once that has seen length tokens, or nil.
 func (s *Sequence) Saved(length int) []float32 {
-	if length != s.savedAt {
+	if length != s.saved.length {
 		return nil
 	}
-	return s.saved
+	return s.saved.state
 }
 
 // Reserve makes room for length tokens in all, unless other sequences leave too little.
@@ -66,63 +70,70 @@ func (s *Sequence) addPage() *page {
 	return p
 }
 
-// AllowRetreat lets the next Commit keep fewer tokens than the pass computed, though no
+// lastPage returns the page that holds the last of the first length tokens.
+func (s *Sequence) lastPage(length int) *page { return s.pages[(length-1)/PageTokens] }
+
+// AllowRetreat lets the next Commit keep fewer tokens than the forward pass computed, though no
 // fewer than make length. It fails if that takes a copy of the state, and there is no room.
-func (s *Sequence) AllowRetreat(length int) bool { return !s.Recurrent() || s.save(length, false) }
-
-// Bookmark has the next pass leave a snapshot after length tokens, if there is room,
-// so that later sequences can resume there. The pass must reach that length.
-func (s *Sequence) Bookmark(length int) {
-	if s.Recurrent() {
-		s.save(length, true)
+func (s *Sequence) AllowRetreat(length int) bool {
+	if !s.Recurrent() {
+		return true
 	}
-}
-
-func (s *Sequence) save(length int, publish bool) bool {
-	if s.saved != nil || !s.cache.hasRoom(s.cache.layout.stateBytes()) {
+	if !s.canSave() {
 		return false
 	}
-	s.saved, s.savedAt, s.published = s.cache.newState(), length, publish
+	s.saved = savedState{state: s.cache.newState(), length: length}
 	return true
 }
 
-// Commit ends a pass that computed the given tokens, of which the first right are to be kept.
+// Bookmark has the next forward pass leave a snapshot after length tokens, if there is room,
+// so that later sequences can resume there. The forward pass must reach that length.
+func (s *Sequence) Bookmark(length int) {
+	if s.Recurrent() && s.canSave() {
+		s.saved = savedState{state: s.cache.newState(), length: length, bookmark: true}
+	}
+}
+
+func (s *Sequence) canSave() bool {
+	return s.saved.state == nil && s.cache.hasRoom(s.cache.layout.stateBytes())
+}
+
+// Commit ends a forward pass that computed the given tokens, of which the first keep are right.
 // If that is not all, a recurrent sequence goes back further, to where AllowRetreat said.
-func (s *Sequence) Commit(tokens []int, right int) {
-	if right < len(tokens) && s.Recurrent() {
-		s.state, s.saved, right = s.saved, s.state, s.savedAt-s.length
+func (s *Sequence) Commit(tokens []int, keep int) {
+	if keep < len(tokens) && s.Recurrent() {
+		s.state, s.saved.state = s.saved.state, s.state
+		keep = s.saved.length - s.length
 	}
-	for _, id := range tokens[:right] {
-		p := s.pages[s.length/PageTokens]
-		p.tokens = append(p.tokens, id)
+	for _, id := range tokens[:keep] {
 		s.length++
+		last := s.lastPage(s.length)
+		last.tokens = append(last.tokens, id)
 	}
-	switch {
-	case s.saved == nil:
-	case s.published:
-		s.cache.keepState(s.saved, s.pages[(s.savedAt-1)/PageTokens], s.savedAt)
-	default:
-		s.cache.dropState(s.saved)
+	if s.saved.bookmark {
+		s.cache.keepState(s.saved.state, s.lastPage(s.saved.length), s.saved.length)
+	} else if s.saved.state != nil {
+		s.cache.dropState(s.saved.state)
 	}
-	s.saved = nil
+	s.saved = savedState{}
 }
 
 // Close leaves the sequence's pages and state for others to reuse or evict.
-// It must not come between a pass and its Commit.
+// It must not come between a forward pass and its Commit.
 func (s *Sequence) Close() {
 	c := s.cache
-	switch {
-	case !s.Recurrent():
-	case s.length > 0:
-		c.keepState(s.state, s.pages[(s.length-1)/PageTokens], s.length)
-	default:
-		c.dropState(s.state)
+	if s.Recurrent() {
+		if s.length > 0 {
+			c.keepState(s.state, s.lastPage(s.length), s.length)
+		} else {
+			c.dropState(s.state)
+		}
 	}
 	for _, p := range slices.Backward(s.pages) {
 		c.release(p)
 	}
 	for c.idle.Len() > c.maxIdle {
-		c.evict(c.idle.Front().Value.(*page))
+		c.evictOldestPage()
 	}
 	*s = Sequence{}
 }
@@ -130,8 +141,9 @@ func (s *Sequence) Close() {
 // Discard is Close for a sequence that is not worth keeping. The next pages that are needed take its memory.
 func (s *Sequence) Discard() {
 	for _, p := range slices.Backward(s.pages) {
-		if p.users > 1 || len(p.children) > 1 { // from here back, others have a use for them
-			break
+		othersNeedIt := p.users > 1 || len(p.children) > 1
+		if othersNeedIt {
+			break // and so they need the pages before it
 		}
 		p.tokens = p.tokens[:0]
 	}
