@@ -1,6 +1,7 @@
 package hdl_test
 
 import (
+	"context"
 	"slices"
 	"testing"
 
@@ -16,9 +17,9 @@ import (
 // A decoder takes tokens, and returns the logits that follow them.
 type decoder func(ids []int) []float32
 
-// newDecoder computes the projections with multiply, or on the CPU if that is nil.
-func newDecoder(t *testing.T, m *model.Model, multiply func([]int8, ...tritfmt.Product)) decoder {
-	runner := testkit.Must(model.NewRunner(m, model.RunnerOptions{Multiply: multiply}))
+// newDecoder computes the projections on the accelerator, or on the CPU if that is nil.
+func newDecoder(t *testing.T, m *model.Model, accelerator model.Multiplier) decoder {
+	runner := testkit.Must(model.NewRunner(m, model.RunnerOptions{Accelerator: accelerator}))
 	t.Cleanup(runner.Close)
 	sequence := kv.New(m.CacheLayout(false), 1<<30, m.Context).Open(nil, 0, 0)
 	return func(ids []int) []float32 {
@@ -29,6 +30,19 @@ func newDecoder(t *testing.T, m *model.Model, multiply func([]int8, ...tritfmt.P
 		sequence.Commit(ids, len(ids))
 		return runner.Logits(outputs)
 	}
+}
+
+// A watchedDriver shows each matrix to a function before it multiplies.
+type watchedDriver struct {
+	driver model.Multiplier
+	before func(w *tritfmt.Matrix, vectors int)
+}
+
+func (d watchedDriver) Mul(ctx context.Context, x []int8, out ...tritfmt.Product) error {
+	for _, p := range out {
+		d.before(p.W, len(x)/p.W.Cols())
+	}
+	return d.driver.Mul(ctx, x, out...)
 }
 
 func TestGenerationOnTheModel(t *testing.T) { testGeneration(t, newModel, demo.Model, 4) }
@@ -51,13 +65,11 @@ func testGeneration(t *testing.T, newDevice maker, image []byte, tokens int) {
 	}
 	var beats int
 	m := testkit.Must(model.Load(f, model.Options{}))
-	onCPU, onDevice := newDecoder(t, m, nil), newDecoder(t, m, func(x []int8, out ...tritfmt.Product) {
-		for _, p := range out {
-			driver.Attach(p.W, fileAddress+uint64(offsets[&p.W.Bytes()[0]]))
-			beats += len(x) / p.W.Cols() * len(p.W.Bytes()) / 16
-		}
-		testkit.Check(t, driver.Mul(t.Context(), x, out...))
-	})
+	onCPU := newDecoder(t, m, nil)
+	onDevice := newDecoder(t, m, watchedDriver{driver, func(w *tritfmt.Matrix, vectors int) {
+		driver.Attach(w, fileAddress+uint64(offsets[&w.Bytes()[0]]))
+		beats += vectors * len(w.Bytes()) / 16
+	}})
 
 	text := testkit.Must(llm.New(f, nil, llm.Options{}))
 	defer func() { testkit.Check(t, text.Close()) }()

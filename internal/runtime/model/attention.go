@@ -7,84 +7,122 @@ import (
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
-// An attention is a mixer that looks at the keys and values of every earlier token.
+// An attention is a mixer that looks at the keys and values of earlier tokens:
+//
+//	output(norm(softmax(q . k / sqrt(d)) . v))     q and k rotated by RoPE
 type attention struct {
-	index              int // among the attention layers, and so in a page
-	qkv                [3]linear
+	attentionShape
+	gated bool // each query comes with a gate for its result
+
+	qkv                linears
 	queryNorm, keyNorm norm
 	subNorm            norm
 	output             linear
+	scratch            *attentionScratch
 }
 
-func (l *loader) attention(prefix string) *attention {
-	queries, keys := l.Heads*l.HeadDim, l.KVHeads*l.HeadDim
-	project := func(module string, rows, cols int) linear {
-		return l.projection(prefix+module, rows, cols, l.AttentionBias)
+// An attentionShape says where a layer's keys and values are in the cache, and which queries read them.
+type attentionShape struct {
+	layer          int // among the attention layers, and so in a page
+	heads, kvHeads int
+	headDim        int
+}
+
+type attentionScratch struct {
+	queries, keys, values  buffer
+	gates, queriesAndGates buffer
+	result                 buffer
+	attender               attender
+}
+
+func loadAttention(l *loader, prefix string, _ int) mixer {
+	a := &attention{
+		attentionShape: attentionShape{layer: l.cache.Layers, heads: l.Heads, kvHeads: l.KVHeads, headDim: l.HeadDim},
+		gated:          l.GatedOutput,
+		scratch:        sharedScratch[attentionScratch](l),
 	}
-	queryRows := queries
-	if l.GatedOutput {
+	l.cache.Layers++
+
+	queryCols, keyCols := l.Heads*l.HeadDim, l.KVHeads*l.HeadDim
+	queryRows := queryCols
+	if a.gated {
 		queryRows *= 2
 	}
-	a := &attention{
-		index:  l.attentionLayers,
-		qkv:    [3]linear{project(arch.Query, queryRows, l.Hidden), project(arch.Key, keys, l.Hidden), project(arch.Value, keys, l.Hidden)},
-		output: project(arch.Output, l.Hidden, queries),
+	a.qkv = linears{
+		l.projection(prefix+arch.Query, queryRows, l.Hidden, l.AttentionBias),
+		l.projection(prefix+arch.Key, keyCols, l.Hidden, l.AttentionBias),
+		l.projection(prefix+arch.Value, keyCols, l.Hidden, l.AttentionBias),
 	}
+	a.output = l.projection(prefix+arch.Output, l.Hidden, queryCols, l.AttentionBias)
 	if l.QKNorm {
-		a.queryNorm, a.keyNorm = l.norm(prefix+arch.QueryNorm, l.HeadDim), l.norm(prefix+arch.KeyNorm, l.HeadDim)
+		a.queryNorm = l.norm(prefix+arch.QueryNorm, l.HeadDim)
+		a.keyNorm = l.norm(prefix+arch.KeyNorm, l.HeadDim)
 	}
 	if l.AttentionSubNorm != "" {
-		a.subNorm = l.norm(prefix+l.AttentionSubNorm, queries)
+		a.subNorm = l.norm(prefix+l.AttentionSubNorm, queryCols)
 	}
-	l.attentionLayers++
 	return a
 }
 
-// mix is output(norm(softmax(q . k / sqrt(d)) . v)), where q and k have been turned by RoPE.
-func (a *attention) mix(r *Runner, h matrix) matrix {
-	q, k, v, gate := r.queries, r.keys, r.values, r.outputGate
-	if r.model.GatedOutput {
-		r.project(h, a.qkv[:], r.queriesAndGates, k, v)
-		r.eachRow(operands{}, splitQueriesAndGates)
-	} else {
-		r.project(h, a.qkv[:], q, k, v)
-	}
-	r.normalise(q, q, a.queryNorm)
-	r.normalise(k, k, a.keyNorm)
-	r.eachRow(operands{}, turnQueryAndKey)
-	r.each(r.model.KVHeads, operands{attention: a}, storeHead)
-	r.dropUnwanted(q, gate)
+func (a *attention) forward(w *workers, x matrix, b batch) matrix {
+	q, k, v, gates := a.project(w, x)
+	a.queryNorm.apply(w, q, q)
+	a.keyNorm.apply(w, k, k)
+	b.angles.rotate(w, q, k, a.headDim)
+	parallel(w, a.kvHeads, storeStep{a.attentionShape, b.tokens, k, v})
 
-	mixed := r.attend(a)
-	if r.model.GatedOutput {
-		r.eachRow(operands{dst: mixed, a: gate}, func(r *Runner, o *operands, t int) {
-			vec.GateSigmoid(r.kernel, o.dst.row(t), o.a.row(t))
-		})
+	q = q.keep(b.needed)
+	q.scale(w, float32(1/math.Sqrt(float64(a.headDim))))
+	mixed := a.scratch.attender.attend(w, a.attentionShape, b.needed, q)
+	if a.gated {
+		gating(vec.GateSigmoid).apply(w, mixed, gates.keep(b.needed))
 	}
-	return r.projectOne(r.normalise(mixed, mixed, a.subNorm), &a.output)
+	a.subNorm.apply(w, mixed, mixed)
+	return a.output.apply(w, mixed, &a.scratch.result)
 }
 
-// splitQueriesAndGates parts the two halves of each head.
-func splitQueriesAndGates(r *Runner, _ *operands, t int) {
-	both, d := r.queriesAndGates.row(t), r.model.HeadDim
-	for at := 0; at < r.queries.cols; at += d {
-		copy(r.queries.row(t)[at:], both[2*at:][:d])
-		copy(r.outputGate.row(t)[at:], both[2*at+d:][:d])
+// project returns the queries, keys and values of x, and the gates if there are any.
+func (a *attention) project(w *workers, x matrix) (q, k, v, gates matrix) {
+	s := a.scratch
+	q = s.queries.matrix(x.rows, a.heads*a.headDim)
+	k = s.keys.matrix(x.rows, a.kvHeads*a.headDim)
+	v = s.values.like(k)
+	if !a.gated {
+		a.qkv.apply(w, x, q, k, v)
+		return q, k, v, matrix{}
+	}
+	both := s.queriesAndGates.matrix(x.rows, 2*q.cols)
+	gates = s.gates.like(q)
+	a.qkv.apply(w, x, both, k, v)
+	parallel(w, x.rows, splitHeadsStep{both, q, gates, a.headDim})
+	return q, k, v, gates
+}
+
+// A splitHeadsStep parts heads that are a query followed by its gate.
+type splitHeadsStep struct {
+	both, queries, gates matrix
+	headDim              int
+}
+
+func (s splitHeadsStep) run(_ worker, row int) {
+	both := s.both.row(row)
+	for at := 0; at < s.queries.cols; at += s.headDim {
+		copy(s.queries.row(row)[at:], both[2*at:][:s.headDim])
+		copy(s.gates.row(row)[at:], both[2*at+s.headDim:][:s.headDim])
 	}
 }
 
-// turnQueryAndKey also gives the query the factor of its scores.
-func turnQueryAndKey(r *Runner, _ *operands, t int) {
-	q := r.queries.row(t)
-	r.turn(q, t)
-	r.turn(r.keys.row(t), t)
-	vec.Scale(r.kernel, q, q, float32(1/math.Sqrt(float64(r.model.HeadDim))))
+// A storeStep puts keys and values in the cache. Neighbouring tokens' keys
+// share cache lines, so a task is one head of every token.
+type storeStep struct {
+	attentionShape
+	tokens       []token
+	keys, values matrix
 }
 
-// storeHead puts one head of every row in the cache. Neighbouring tokens' keys share cache lines, so one worker has them all.
-func storeHead(r *Runner, o *operands, head int) {
-	from, to := head*r.model.HeadDim, (head+1)*r.model.HeadDim
-	for t, row := range r.rows {
-		row.sequence.Store(r.kernel, o.attention.index, head, row.position, r.keys.row(t)[from:to], r.values.row(t)[from:to])
+func (s storeStep) run(w worker, head int) {
+	from, to := head*s.headDim, (head+1)*s.headDim
+	for row, t := range s.tokens {
+		t.sequence.Store(w.kernel, s.layer, head, t.position, s.keys.row(row)[from:to], s.values.row(row)[from:to])
 	}
 }

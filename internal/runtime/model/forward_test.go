@@ -99,6 +99,19 @@ func TestAnEndedContextStopsAPass(t *testing.T) {
 	}
 }
 
+type unplugged struct{}
+
+func (unplugged) Mul(context.Context, []int8, ...tritfmt.Product) error { return errors.ErrUnsupported }
+
+func TestAnAcceleratorsErrorEndsTheForwardPass(t *testing.T) {
+	r := rigOf(t, modeltest.Converted(t, convert.Options{Input: ternaryModels + "packed"}))
+	accelerated := testkit.Must(NewRunner(r.model, RunnerOptions{Accelerator: unplugged{}}))
+	defer accelerated.Close()
+	if _, err := accelerated.Forward(t.Context(), []Span{{r.open([]int{1}), []int{1}, 1}}); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestDecodingAllocatesOnlyPages(t *testing.T) {
 	for _, input := range []string{"packed", "qwen35-hadamard/q2_0.gguf"} {
 		r, token := rigOf(t, modeltest.Converted(t, convert.Options{Input: ternaryModels + input})), []int{7}

@@ -7,7 +7,7 @@ import (
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
-// A linear is y = W rotate(norm(x)) + bias. Only W is always there.
+// A linear is y = W hadamard(norm(x)) + bias. Only W is always there.
 type linear struct {
 	rows, cols int
 
@@ -16,122 +16,157 @@ type linear struct {
 	grouped *tritfmt.Grouped
 	dense   *tritfmt.Dense
 
-	norm norm
-	rotation
-	bias []float32
+	norm     norm
+	hadamard hadamard
+	bias     []float32
+	scratch  *linearScratch
 }
 
-// A rotation is the signs and the block of arch.Rotation. Without a block, there is none.
-type rotation struct {
-	block int
-	signs []float32 // nil if all are +1
+type linearScratch struct {
+	prepared buffer
+	codes    []int8    // the input, rounded
+	steps    []float32 // what one code is worth, for each row
+	products []tritfmt.Product
+	grouped  []tritfmt.GroupedProduct
 }
 
-// sharesInput reports whether two linears of one width can be served by one prepared input and one product.
-func (p *linear) sharesInput(q *linear) bool {
-	return p.norm.gain == nil && q.norm.gain == nil && p.block == q.block &&
-		(p.ternary == nil) == (q.ternary == nil) && (p.grouped == nil) == (q.grouped == nil)
+// apply returns the linear of x, in the given buffer.
+func (p *linear) apply(w *workers, x matrix, result *buffer) matrix {
+	y := result.matrix(x.rows, p.rows)
+	linears{*p}.apply(w, x, y)
+	return y
 }
 
-// project sets each output to its linear of x.
-func (r *Runner) project(x matrix, linears []linear, outputs ...matrix) {
-	for len(linears) > 0 {
+// linears have one input. Multiplying them together saves rounding it again, and waking the workers.
+type linears []linear
+
+// apply sets each output to its linear of x.
+func (ps linears) apply(w *workers, x matrix, outputs ...matrix) {
+	defer charge(&w.profile.Projections, time.Now())
+	for len(ps) > 0 {
 		n := 1
-		for n < len(linears) && linears[0].sharesInput(&linears[n]) {
+		for n < len(ps) && ps[0].sharesProduct(&ps[n]) {
 			n++
 		}
-		r.multiply(r.prepare(x, &linears[0]), linears[:n], outputs[:n], &r.Profile.Projections)
-		linears, outputs = linears[n:], outputs[n:]
+		ps[:n].multiply(w, x, outputs[:n])
+		ps, outputs = ps[n:], outputs[n:]
 	}
 }
 
-// projectOne returns the linear of x, which must have the width of the residual.
-func (r *Runner) projectOne(x matrix, p *linear) matrix {
-	r.project(x, []linear{*p}, r.update)
-	return r.update
+// sharesProduct reports whether two linears can be served by one prepared input and one product.
+func (p *linear) sharesProduct(q *linear) bool {
+	sameInput := p.norm.gain == nil && q.norm.gain == nil && p.hadamard.block == q.hadamard.block
+	sameStorage := (p.ternary == nil) == (q.ternary == nil) && (p.grouped == nil) == (q.grouped == nil)
+	return sameInput && sameStorage
 }
 
-// prepare returns x after p's norm and rotation, and leaves x as it is.
-func (r *Runner) prepare(x matrix, p *linear) matrix {
-	prepared := matrix{r.prepared, x.cols}
-	if p.norm.gain != nil {
-		x = r.normalise(prepared, x, p.norm)
-	}
-	if p.block == 0 {
-		return x
-	}
-	r.eachRow(operands{dst: prepared, a: x, vector: p.signs, size: p.block}, func(r *Runner, o *operands, t int) {
-		if dst := o.dst.row(t); o.vector == nil {
-			copy(dst, o.a.row(t))
-		} else {
-			vec.Multiply(r.kernel, dst, o.a.row(t), o.vector)
-		}
-		vec.Hadamard(r.kernel, o.dst.row(t), o.size)
-	})
-	return prepared
-}
-
-// multiply finishes linears that share the prepared input x, and charges the product's time to an account.
-func (r *Runner) multiply(x matrix, linears []linear, outputs []matrix, account *time.Duration) {
-	n := len(r.rows)
+// multiply is apply for linears that share a product.
+func (ps linears) multiply(w *workers, x matrix, outputs []matrix) {
+	x = ps[0].prepare(w, x)
 	switch {
-	case linears[0].ternary != nil:
-		r.multiplyTernary(x, linears, outputs, account)
-	case linears[0].grouped != nil:
-		r.grouped = r.grouped[:0]
-		for i := range linears {
-			r.grouped = append(r.grouped, tritfmt.GroupedProduct{W: linears[i].grouped, Y: outputs[i].first(n)})
-		}
-		r.engine.MulGrouped(x.first(n), r.grouped...)
-		r.charge(account)
+	case ps[0].ternary != nil:
+		ps.multiplyTernary(w, x, outputs)
+	case ps[0].grouped != nil:
+		ps.multiplyGrouped(w, x, outputs)
 	default:
-		for i := range linears {
-			r.engine.MulDense(outputs[i].first(n), linears[i].dense, x.first(n))
-		}
-		r.charge(account)
-	}
-	for i := range linears {
-		if linears[i].bias != nil {
-			r.eachRow(operands{dst: outputs[i], vector: linears[i].bias}, func(r *Runner, o *operands, t int) {
-				vec.Blend(r.kernel, o.dst.row(t), o.vector, 1, 1)
-			})
+		for i := range ps {
+			w.engine.MulDense(outputs[i].data, ps[i].dense, x.data)
 		}
 	}
+	for i := range ps {
+		if ps[i].bias != nil {
+			parallel(w, x.rows, biasStep{outputs[i], ps[i].bias})
+		}
+	}
+}
+
+// prepare returns x after the norm and the Hadamard transform, and leaves x as it is.
+func (p *linear) prepare(w *workers, x matrix) matrix {
+	if p.norm.gain != nil {
+		x = p.norm.apply(w, p.scratch.prepared.like(x), x)
+	}
+	if p.hadamard.block != 0 {
+		x = p.hadamard.apply(w, p.scratch.prepared.like(x), x)
+	}
+	return x
+}
+
+func (ps linears) multiplyGrouped(w *workers, x matrix, outputs []matrix) {
+	s := ps[0].scratch
+	s.grouped = s.grouped[:0]
+	for i := range ps {
+		s.grouped = append(s.grouped, tritfmt.GroupedProduct{W: ps[i].grouped, Y: outputs[i].data})
+	}
+	w.engine.MulGrouped(x.data, s.grouped...)
 }
 
 // multiplyTernary is BitNet's layer: round each token to int8, take exact sums, and multiply by both scales.
-func (r *Runner) multiplyTernary(x matrix, linears []linear, outputs []matrix, account *time.Duration) {
-	n := len(r.rows)
-	r.eachRow(operands{a: x}, func(r *Runner, o *operands, t int) {
-		r.steps[t] = vec.Quantize(r.kernel, r.codes[t*o.a.cols:][:o.a.cols], o.a.row(t))
-	})
-	r.products = r.products[:0]
-	for i := range linears {
-		// The sums borrow the outputs' memory until the end of this function.
-		r.products = append(r.products, tritfmt.Product{W: linears[i].ternary, Y: vec.AsInts(outputs[i].first(n))})
+func (ps linears) multiplyTernary(w *workers, x matrix, outputs []matrix) {
+	s := ps[0].scratch
+	s.codes = resize(s.codes, len(x.data))
+	s.steps = resize(s.steps, x.rows)
+	parallel(w, x.rows, quantizeStep{s.codes, s.steps, x})
+
+	s.products = s.products[:0]
+	for i := range ps {
+		// The sums borrow the outputs' memory until they are scaled.
+		s.products = append(s.products, tritfmt.Product{W: ps[i].ternary, Y: vec.AsInts(outputs[i].data)})
 	}
-	r.mul(r.codes[:n*x.cols], r.products...)
-	r.charge(account)
-	for i := range linears {
-		r.eachRow(operands{dst: outputs[i], factor: linears[i].ternary.Scale()}, func(r *Runner, o *operands, t int) {
-			y := o.dst.row(t)
-			vec.ScaleInts(r.kernel, y, vec.AsInts(y), o.factor*r.steps[t])
-		})
+	if w.err == nil {
+		w.err = w.multiplier.Mul(w.ctx, s.codes, s.products...)
+	}
+	for i := range ps {
+		parallel(w, x.rows, scaleSumsStep{outputs[i], ps[i].ternary.Scale(), s.steps})
 	}
 }
 
-// lookUp sets dst to row id of the embeddings.
-func (r *Runner) lookUp(dst []float32, id int) {
-	e := &r.model.embeddings
-	if e.dense != nil {
-		e.dense.Row(dst, id)
-	} else if err := e.grouped.Row(dst, id); err != nil {
+type quantizeStep struct {
+	codes []int8
+	steps []float32
+	x     matrix
+}
+
+func (s quantizeStep) run(w worker, row int) {
+	codes := s.codes[row*s.x.cols:][:s.x.cols]
+	s.steps[row] = vec.Quantize(w.kernel, codes, s.x.row(row))
+}
+
+// A scaleSumsStep turns integer sums into floats, in place.
+type scaleSumsStep struct {
+	y           matrix
+	weightScale float32
+	steps       []float32
+}
+
+func (s scaleSumsStep) run(w worker, row int) {
+	y := s.y.row(row)
+	vec.ScaleInts(w.kernel, y, vec.AsInts(y), s.weightScale*s.steps[row])
+}
+
+type biasStep struct {
+	y    matrix
+	bias []float32
+}
+
+func (s biasStep) run(w worker, row int) { vec.Blend(w.kernel, s.y.row(row), s.bias, 1, 1) }
+
+// lookUp sets each row of x to its token's row of W, as embeddings are used.
+func (p *linear) lookUp(w *workers, x matrix, tokens []token) {
+	parallel(w, x.rows, lookUpStep{p, x, tokens})
+}
+
+type lookUpStep struct {
+	embeddings *linear
+	x          matrix
+	tokens     []token
+}
+
+func (s lookUpStep) run(w worker, row int) {
+	dst, id := s.x.row(row), s.tokens[row].id
+	if s.embeddings.dense != nil {
+		s.embeddings.dense.Row(dst, id)
+	} else if err := s.embeddings.grouped.Row(dst, id); err != nil {
 		panic(err) // the planes were valid when the runner was made
 	}
-	if e.block != 0 {
-		vec.Hadamard(r.kernel, dst, e.block)
-	}
-	if e.signs != nil {
-		vec.Multiply(r.kernel, dst, dst, e.signs)
-	}
+	s.embeddings.hadamard.undo(w.kernel, dst)
 }

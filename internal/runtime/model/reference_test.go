@@ -55,7 +55,12 @@ type longExpectation struct {
 }
 
 func TestEveryGraphMatchesTransformers(t *testing.T) {
-	for _, path := range testkit.Must(filepath.Glob("testdata/*/expected.json")) {
+	const graphs = 13
+	paths := testkit.Must(filepath.Glob("testdata/*/expected.json"))
+	if len(paths) < graphs {
+		t.Fatalf("found only %q", paths)
+	}
+	for _, path := range paths {
 		name := filepath.Base(filepath.Dir(path))
 		t.Run(name, func(t *testing.T) {
 			want, r := testkit.ReadJSON[longExpectation](t, path), rigOf(t, dense(t, name))

@@ -2,46 +2,81 @@ package model
 
 import (
 	"math"
-	"slices"
 
+	"github.com/tritfmt/tritfmt/internal/arch"
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
 // Variant returns what a sequence that starts with a prompt of that length must be
-// opened with. Some kinds of RoPE turn every key of a long prompt by other angles than
+// opened with. Some kinds of RoPE rotate every key of a long prompt by other angles than
 // those of a short one, as transformers does, and such sequences cannot share pages.
 func (m *Model) Variant(promptTokens int) int { return m.Rope.Reach(promptTokens) }
 
-// angles keeps the frequencies that were last worked out, since they seldom change.
-type angles struct {
+// A rope works out the angles of the rotary position embedding.
+type rope struct {
+	*arch.Rope
+
+	// The frequencies that were last worked out, since they seldom change.
 	reach       int
 	frequencies []float32
+
+	cos, sin buffer
 }
 
-// setAngles fills in the cosine and the sine of each pair, for each row.
-func (r *Runner) setAngles() {
-	rope, known := &r.model.Rope, &r.angles
-	for t, row := range r.rows {
-		reach := max(row.sequence.Variant(), rope.Reach(row.position+1))
-		if known.frequencies == nil || reach != known.reach {
-			known.reach, known.frequencies = reach, slices.Grow(known.frequencies[:0], r.cos.cols)[:r.cos.cols]
-			rope.Frequencies(known.frequencies, reach)
+// angles have a row for each token, and a column for each pair of a head's elements.
+// Pair j is elements j and j + cols.
+type angles struct{ cos, sin matrix }
+
+// angles returns the tokens' angles, which are valid until the next call.
+func (r *rope) angles(w *workers, tokens []token) angles {
+	pairs := r.Dims / 2
+	a := angles{r.cos.matrix(len(tokens), pairs), r.sin.matrix(len(tokens), pairs)}
+	for row, t := range tokens {
+		reach := max(t.sequence.Variant(), r.Reach(t.position+1))
+		if r.frequencies == nil || reach != r.reach {
+			r.reach = reach
+			r.frequencies = resize(r.frequencies, pairs)
+			r.Frequencies(r.frequencies, reach)
 		}
-		vec.Scale(r.kernel, r.cos.row(t), known.frequencies, float32(row.position))
+		vec.Scale(w.kernel, a.cos.row(row), r.frequencies, float32(t.position))
 	}
-	r.eachRow(operands{factor: float32(rope.Magnitude)}, func(r *Runner, o *operands, t int) {
-		sin, cos := r.sin.row(t), r.cos.row(t)
-		for j, angle := range cos {
-			s, c := sincos(angle)
-			sin[j], cos[j] = s*o.factor, c*o.factor
-		}
-	})
+	parallel(w, len(tokens), sincosStep{a, float32(r.Magnitude)})
+	return a
 }
 
-// turn applies row t's angles to each head: pair j is elements j and j + Dims/2.
-func (r *Runner) turn(heads []float32, t int) {
-	for half := r.cos.cols; len(heads) > 0; heads = heads[r.model.HeadDim:] {
-		vec.Rotate(r.kernel, heads[:half], heads[half:], r.cos.row(t), r.sin.row(t))
+// A sincosStep finds radians in cos, and leaves their cosines and sines, times a magnitude.
+type sincosStep struct {
+	angles
+	magnitude float32
+}
+
+func (s sincosStep) run(_ worker, row int) {
+	sines, cosines := s.sin.row(row), s.cos.row(row)
+	for j, radians := range cosines {
+		sin, cos := sincos(radians)
+		sines[j] = sin * s.magnitude
+		cosines[j] = cos * s.magnitude
+	}
+}
+
+// rotate rotates the pairs of each head of the queries and the keys.
+func (a angles) rotate(w *workers, queries, keys matrix, headDim int) {
+	parallel(w, queries.rows, rotateStep{a, queries, keys, headDim})
+}
+
+type rotateStep struct {
+	angles
+	queries, keys matrix
+	headDim       int
+}
+
+func (s rotateStep) run(w worker, row int) {
+	pairs := s.cos.cols
+	for _, heads := range [...][]float32{s.queries.row(row), s.keys.row(row)} {
+		for at := 0; at < len(heads); at += s.headDim {
+			head := heads[at:]
+			vec.Rotate(w.kernel, head[:pairs], head[pairs:], s.cos.row(row), s.sin.row(row))
+		}
 	}
 }
 
@@ -50,7 +85,8 @@ func (r *Runner) turn(heads []float32, t int) {
 func sincos(angle float32) (sin, cos float32) {
 	x := float64(angle)
 	x -= float64(math.Round(x/(2*math.Pi)) * (2 * math.Pi))
-	square, s, c := float64(x*x), 1.0, 1.0
+	square := float64(x * x)
+	s, c := 1.0, 1.0
 	for n := 24.0; n > 0; n -= 2 {
 		s = 1 - float64(s*(square/(n*(n+1))))
 		c = 1 - float64(c*(square/(n*(n-1))))

@@ -1,0 +1,193 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/arch"
+	"github.com/tritfmt/tritfmt/internal/text/bundle"
+)
+
+// A loader hands out each tensor once, by its canonical name, and keeps its first error.
+type loader struct {
+	*Model
+	file             *tritfmt.File
+	unused           map[string]tritfmt.Tensor
+	rotated          map[string]bool // the matrices that have been given the rotation
+	blockActivations bool
+	scratch          []any
+	err              error
+}
+
+// sharedScratch returns the model's one value of a type. Blocks run one after another, so those of
+// a kind can share their scratch, which then stays in the CPU's caches.
+func sharedScratch[Scratch any](l *loader) *Scratch {
+	for _, candidate := range l.scratch {
+		if scratch, ok := candidate.(*Scratch); ok {
+			return scratch
+		}
+	}
+	scratch := new(Scratch)
+	l.scratch = append(l.scratch, scratch)
+	return scratch
+}
+
+func (l *loader) failf(format string, args ...any) {
+	if l.err == nil {
+		l.err = fmt.Errorf(format, args...)
+	}
+}
+
+func (l *loader) index() error {
+	l.unused = map[string]tritfmt.Tensor{}
+	for _, t := range l.file.Tensors() {
+		name := arch.Canonical(t.Name)
+		if other, twice := l.unused[name]; twice {
+			return fmt.Errorf("tensors %q and %q are two names for one weight", other.Name, t.Name)
+		}
+		if !arch.Unused(name) && !strings.HasPrefix(name, bundle.Prefix) {
+			l.unused[name] = t
+		}
+	}
+	return nil
+}
+
+func (l *loader) has(name string) bool {
+	_, ok := l.unused[name]
+	return ok
+}
+
+func (l *loader) hasMatrix(module string) bool {
+	return l.has(arch.Weight(module)) || l.has(arch.Weight(module)+arch.TritsOf)
+}
+
+// take returns the stored name of a tensor that has the given shape, or "" after any error.
+func (l *loader) take(name string, shape ...int) string {
+	t, ok := l.unused[name]
+	delete(l.unused, name)
+	switch {
+	case !ok:
+		l.failf("tensor %q is missing", name)
+	case !slices.Equal(t.Shape, shape):
+		l.failf("tensor %q has shape %v, but the config calls for %v", t.Name, t.Shape, shape)
+	}
+	if l.err != nil {
+		return ""
+	}
+	return t.Name
+}
+
+// floats returns a copy of a dense tensor.
+func (l *loader) floats(name string, shape ...int) []float32 {
+	stored := l.take(name, shape...)
+	if stored == "" {
+		return nil
+	}
+	d, err := l.file.Dense(stored)
+	if err != nil {
+		l.err = err
+		return nil
+	}
+	values := make([]float32, d.Rows()*d.Cols())
+	for r := range d.Rows() {
+		d.Row(values[r*d.Cols():][:d.Cols()], r)
+	}
+	return values
+}
+
+func (l *loader) norm(module string, size int) norm {
+	gain := l.floats(arch.Weight(module), size)
+	if l.GainOffset != 0 {
+		for i := range gain {
+			gain[i] += l.GainOffset
+		}
+	}
+	return norm{gain, l.Eps}
+}
+
+// matrix returns a module's weight, however that is stored.
+func (l *loader) matrix(module string, rows, cols int, blockActivations bool) linear {
+	p := linear{rows: rows, cols: cols, scratch: sharedScratch[linearScratch](l)}
+	name := arch.Weight(module)
+	grouped := !l.has(name) && l.has(name+arch.TritsOf)
+	if grouped {
+		delete(l.unused, name+arch.ScalesOf) // the view checks them
+		name += arch.TritsOf
+	}
+	ternary := l.unused[name].Type == tritfmt.Trit
+	stored := l.take(name, rows, cols)
+	switch {
+	case stored == "":
+	case grouped || ternary && blockActivations:
+		p.grouped, l.err = l.file.Grouped(strings.TrimSuffix(stored, arch.TritsOf))
+		if l.err == nil {
+			l.matrices = append(l.matrices, p.grouped.Trits())
+		}
+	case ternary:
+		p.ternary, l.err = l.file.Matrix(stored)
+		l.matrices = append(l.matrices, p.ternary)
+	default:
+		p.dense, l.err = l.file.Dense(stored)
+	}
+	return p
+}
+
+// projection returns a matrix of a layer, with the norm, the rotation and the bias that belong to it.
+func (l *loader) projection(module string, rows, cols int, mayHaveBias bool) linear {
+	p := l.matrix(module, rows, cols, l.blockActivations)
+	l.widest = max(l.widest, rows, cols)
+	l.rotateIfListed(&p, module)
+	// A projection that transformers left unquantised has no norm, and one that we kept dense has.
+	switch name := arch.Weight(module + arch.InputNorm); {
+	case l.Embedder:
+		p.norm = l.norm(module+arch.EmbedderInputNorm, cols)
+	case l.Quantization.Norms && (p.dense == nil || l.has(name)):
+		p.norm = norm{l.floats(name, cols), l.Quantization.NormEpsilon()}
+	}
+	if mayHaveBias && l.has(arch.Bias(module)) {
+		p.bias = l.floats(arch.Bias(module), rows)
+	}
+	if p.bias != nil && p.dense == nil && l.ScalesBias() {
+		for i := range p.bias {
+			p.bias[i] *= l.matrices[len(l.matrices)-1].Scale()
+		}
+	}
+	return p
+}
+
+func (l *loader) rotateIfListed(p *linear, module string) {
+	if name := arch.Weight(module); l.Rotation != nil && l.Rotation.Matrices[name] {
+		l.rotate(p, module)
+		l.rotated[name] = true
+	}
+}
+
+func (l *loader) rotate(p *linear, module string) {
+	signs, err := l.Rotation.Signs(p.cols)
+	if err != nil {
+		l.failf("tensor %q: %w", arch.Weight(module), err)
+	}
+	p.hadamard = hadamard{l.Rotation.Block, signs}
+}
+
+// checkNoneLeft refuses a tensor that the graph has no place for: running without it would be another model.
+func (l *loader) checkNoneLeft() error {
+	if len(l.unused) > 0 {
+		name := l.unused[slices.Min(slices.Collect(maps.Keys(l.unused)))].Name
+		if strings.HasSuffix(name, arch.Bias("")) {
+			return fmt.Errorf("tensor %q is a bias, but the config's attention_bias and mlp_bias do not call for it", name)
+		}
+		return fmt.Errorf("tensor %q has no place in the graph that the config describes", name)
+	}
+	if l.Rotation != nil {
+		for _, name := range slices.Sorted(maps.Keys(l.Rotation.Matrices)) {
+			if !l.rotated[name] && !arch.Unused(name) {
+				return fmt.Errorf("hadamard: weight_names has %q, which is not one of the model's projections", name)
+			}
+		}
+	}
+	return nil
+}
