@@ -3,7 +3,6 @@ package checkpoint_test
 import (
 	"encoding/json"
 	"errors"
-	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -11,26 +10,6 @@ import (
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
-
-func TestHalfFollowsIEEE754(t *testing.T) {
-	for h := range 1 << 16 {
-		exponent, fraction := h>>10&31, float64(h&1023)
-		want := math.Ldexp(1024+fraction, exponent-25)
-		switch {
-		case exponent == 0:
-			want = math.Ldexp(fraction, -24)
-		case exponent == 31 && fraction == 0:
-			want = math.Inf(1)
-		case exponent == 31:
-			want = math.NaN()
-		}
-		want = math.Copysign(want, float64(0x7fff-h))
-		got := float64(checkpoint.Half(uint16(h)))
-		if math.Float64bits(got) != math.Float64bits(want) && (!math.IsNaN(got) || !math.IsNaN(want)) {
-			t.Fatalf("Half(%#04x) = %v, want %v", h, got, want)
-		}
-	}
-}
 
 func TestEveryRangeOfRearrangedBlocks(t *testing.T) {
 	triples := &checkpoint.Encoding{BlockLen: 3, BlockSize: 1, Decode: func(dst []float32, src []byte) {

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/kernel/f16"
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
@@ -69,18 +70,8 @@ func decodeBF16(dst []float32, src []byte) { vec.Widen(dst, src, 2) }
 
 func decodeF16(dst []float32, src []byte) {
 	for i := range dst {
-		dst[i] = Half(binary.LittleEndian.Uint16(src[2*i : 2*i+2]))
+		dst[i] = f16.ToFloat32(binary.LittleEndian.Uint16(src[2*i : 2*i+2]))
 	}
-}
-
-// Half returns the value of an IEEE 754 half-precision number.
-func Half(h uint16) float32 {
-	sign, rest := uint32(h&0x8000)<<16, uint32(h&0x7fff)<<13
-	if h&0x7c00 == 0x7c00 {
-		return math.Float32frombits(sign | 0x7f800000 | rest)
-	}
-	// The exponent biases differ by 112. Multiplying also normalises subnormals.
-	return math.Float32frombits(sign|rest) * 0x1p112
 }
 
 // TritCodes returns the value of each two-bit code where the code is trit+1.

@@ -2,9 +2,11 @@
 package checkpointtest
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"os"
@@ -14,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
@@ -66,50 +69,32 @@ func Entry(t Tensor, begin, end int64) string {
 // Header returns the start of a safetensors file.
 func Header(text string) []byte { return append(le.AppendUint64(nil, uint64(len(text))), text...) }
 
-// Raw is a GGUF metadata value as it is stored, after and including its type.
-type Raw []byte
-
-// GGUF returns a GGUF file. A value is a bool, an int, an []int, a float64, a string, a []string or Raw.
+// GGUF returns a GGUF file. A tensor's data need not fit its shape, nor its type be one that exists.
 func GGUF(metadata map[string]any, tensors ...Tensor) []byte {
-	types := map[string]uint32{"F32": 0, "IQ1_S": 19, "TQ1_0": 34, "TQ2_0": 35, "I2_S": 36, "Q1_0": 41, "Q2_0": 42, "unknown": 99}
-	text := func(b []byte, s string) []byte { return append(le.AppendUint64(b, uint64(len(s))), s...) }
-	pad := func(b []byte) []byte { return append(b, make([]byte, -len(b)&31)...) }
-	b := le.AppendUint64(le.AppendUint64([]byte("GGUF\x03\x00\x00\x00"), uint64(len(tensors))), uint64(len(metadata)))
-	for _, key := range slices.Sorted(maps.Keys(metadata)) {
-		b = text(b, key)
-		switch v := metadata[key].(type) {
-		case int:
-			b = le.AppendUint32(le.AppendUint32(b, 5), uint32(v))
-		case bool:
-			b, _ = binary.Append(le.AppendUint32(b, 7), le, v)
-		case []int:
-			b = le.AppendUint64(le.AppendUint32(le.AppendUint32(b, 9), 5), uint64(len(v)))
-			for _, n := range v {
-				b = le.AppendUint32(b, uint32(n))
-			}
-		case float64:
-			b = le.AppendUint64(le.AppendUint32(b, 12), math.Float64bits(v))
-		case string:
-			b = text(le.AppendUint32(b, 8), v)
-		case []string:
-			b = le.AppendUint64(le.AppendUint32(le.AppendUint32(b, 9), 8), uint64(len(v)))
-			for _, s := range v {
-				b = text(b, s)
-			}
-		case Raw:
-			b = append(b, v...)
+	stored := make([]ggml.Tensor, len(tensors))
+	for i, t := range tensors {
+		stored[i] = ggml.Tensor{Name: t.Name, Shape: t.Shape, Type: typeNamed(t.Type), Size: int64(len(t.Data))}
+		stored[i].Write = func(w io.Writer) error {
+			_, err := w.Write(t.Data)
+			return err
 		}
 	}
-	var data []byte
-	for _, t := range tensors {
-		b, data = le.AppendUint32(text(b, t.Name), uint32(len(t.Shape))), pad(data)
-		for _, d := range slices.Backward(t.Shape) {
-			b = le.AppendUint64(b, uint64(d))
-		}
-		b = le.AppendUint64(le.AppendUint32(b, types[t.Type]), uint64(len(data)))
-		data = append(data, t.Data...)
+	var file bytes.Buffer
+	_ = ggml.Write(&file, ggml.NewMetadata(metadata), stored) // a buffer takes everything
+	if len(tensors) > 0 {                                     // without the last padding, so that cutting any byte off damages the file
+		file.Truncate(file.Len() - -len(tensors[len(tensors)-1].Data)&(ggml.DefaultAlignment-1))
 	}
-	return append(pad(b), data...)
+	return file.Bytes()
+}
+
+// typeNamed returns the type with a name, or else 99, which is no type.
+func typeNamed(name string) ggml.Type {
+	for t := range ggml.PTQ1 + 1 {
+		if t.Name() == name {
+			return t
+		}
+	}
+	return 99
 }
 
 // Files are the contents of a folder, by slash-separated path.

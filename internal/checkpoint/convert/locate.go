@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
-	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 	"github.com/tritfmt/tritfmt/internal/checkpoint/hub"
 	"github.com/tritfmt/tritfmt/internal/sys/regular"
 	"github.com/tritfmt/tritfmt/internal/text/pyjson"
@@ -90,7 +90,7 @@ func weightsIn(dir string) (string, error) {
 		// Some other programs' files have these endings too, GGUF among them.
 		var files checkpoint.Files
 		f, err := files.Open(filepath.Join(dir, name))
-		isGGUF, pickled := err == nil && f.HasPrefix(gguf.Magic), err == nil && isPickle(f)
+		isGGUF, pickled := err == nil && f.HasPrefix(ggml.Magic), err == nil && isPickle(f)
 		if files.Close(); isGGUF {
 			return f.Name, nil
 		} else if pickled || strings.HasPrefix(name, "pytorch_model") {
@@ -123,7 +123,7 @@ func namedWeights(dir string) (string, error) {
 // oneOfEachSplit drops all but the first part of each split GGUF model, and a
 // vision encoder that comes with a model.
 func oneOfEachSplit(names []string) []string {
-	names = slices.CompactFunc(names, func(a, b string) bool { return gguf.FirstPart(a) == gguf.FirstPart(b) })
+	names = slices.CompactFunc(names, func(a, b string) bool { return checkpoint.FirstPart(a) == checkpoint.FirstPart(b) })
 	models := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.Contains(name, "mmproj") })
 	if len(models) == 0 {
 		return names

@@ -10,6 +10,7 @@ import (
 	"github.com/tritfmt/tritfmt/internal/arch"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 	"github.com/tritfmt/tritfmt/internal/checkpoint/safetensors"
 )
 
@@ -23,7 +24,7 @@ func load(files *checkpoint.Files, path string) (*checkpoint.Model, family, erro
 	switch ext := filepath.Ext(path); {
 	case strings.HasSuffix(path, indexSuffix):
 		tensors, err = safetensors.ReadSharded(files, path)
-	case f.HasPrefix(gguf.Magic) || ext == ".gguf":
+	case f.HasPrefix(ggml.Magic) || ext == ".gguf":
 		model, err := gguf.ReadParts(files, f)
 		return model, ggufFamily(), err
 	case f.HasPrefix("TRIT"):

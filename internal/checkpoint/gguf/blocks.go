@@ -5,62 +5,54 @@ import (
 	"fmt"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
+	"github.com/tritfmt/tritfmt/internal/kernel/f16"
 )
 
-// The tensor types that need more than a row of encodings.
-const (
-	typeI2S = 36
-	typeQ2  = 42
-	typePQ2 = 142
-)
+// encodings holds the tensor types that can be decoded.
+var encodings = map[ggml.Type]*checkpoint.Encoding{
+	ggml.F32:  checkpoint.F32,
+	ggml.F16:  checkpoint.F16,
+	ggml.BF16: checkpoint.BF16,
 
-// encodings holds the tensor types that can be decoded, by their numbers.
-var encodings = map[uint64]*checkpoint.Encoding{
-	0: checkpoint.F32, 1: checkpoint.F16, 30: checkpoint.BF16,
+	ggml.Q4:         blockwise(ggml.Q4, decodeQ4),
+	ggml.Q4Minimums: blockwise(ggml.Q4Minimums, decodeQ4WithMinimum),
+	ggml.Q5:         blockwise(ggml.Q5, decodeQ5),
+	ggml.Q5Minimums: blockwise(ggml.Q5Minimums, decodeQ5WithMinimum),
+	ggml.Q8:         blockwise(ggml.Q8, decodeQ8),
+	ggml.Q2K:        blockwise(ggml.Q2K, decodeQ2K),
+	ggml.Q3K:        blockwise(ggml.Q3K, decodeQ3K),
+	ggml.Q4K:        blockwise(ggml.Q4K, decodeQ4K),
+	ggml.Q5K:        blockwise(ggml.Q5K, decodeQ5K),
+	ggml.Q6K:        blockwise(ggml.Q6K, decodeQ6K),
+	ggml.IQ4NL:      blockwise(ggml.IQ4NL, decodeIQ4NL),
+	ggml.IQ4XS:      blockwise(ggml.IQ4XS, decodeIQ4XS),
 
-	2:  blockwise("Q4_0", 32, 18, decodeQ4),
-	3:  blockwise("Q4_1", 32, 20, decodeQ4WithMinimum),
-	6:  blockwise("Q5_0", 32, 22, decodeQ5),
-	7:  blockwise("Q5_1", 32, 24, decodeQ5WithMinimum),
-	8:  blockwise("Q8_0", 32, 34, decodeQ8),
-	10: blockwise("Q2_K", 256, 84, decodeQ2K),
-	11: blockwise("Q3_K", 256, 110, decodeQ3K),
-	12: blockwise("Q4_K", 256, 144, decodeQ4K),
-	13: blockwise("Q5_K", 256, 176, decodeQ5K),
-	14: blockwise("Q6_K", 256, 210, decodeQ6K),
-	20: blockwise("IQ4_NL", 32, 18, decodeIQ4NL),
-	23: blockwise("IQ4_XS", 256, 136, decodeIQ4XS),
-
-	34:      ternary("TQ1_0", 256, 54, decodeTQ1),
-	35:      ternary("TQ2_0", 256, 66, decodeTQ2),
-	typeI2S: encodingI2S(1),
-	41:      withBeats(ternary("Q1_0", 128, 18, decodeQ1), beatQ1),
-	typeQ2:  withBeats(ternary("Q2_0", 64, 18, decodeQ2), beatQ2),
-	typePQ2: withBeats(ternary("PQ2_0", 128, 34, decodeQ2), beatQ2),
-	143:     ternary("PTQ1_0", 128, 28, decodePTQ1),
+	ggml.TQ1:  ternary(ggml.TQ1, decodeTQ1),
+	ggml.TQ2:  ternary(ggml.TQ2, decodeTQ2),
+	ggml.I2S:  encodingI2S(1),
+	ggml.Q1:   withBeats(ternary(ggml.Q1, decodeQ1), beatQ1),
+	ggml.Q2:   withBeats(ternary(ggml.Q2, decodeQ2), beatQ2),
+	ggml.PQ2:  withBeats(ternary(ggml.PQ2, decodeQ2), beatQ2),
+	ggml.PTQ1: ternary(ggml.PTQ1, decodePTQ1),
 }
 
-// otherTypes names the remaining types, for the message that refuses them.
-var otherTypes = map[uint64]string{
-	9: "Q8_1", 15: "Q8_K", 16: "IQ2_XXS", 17: "IQ2_XS", 18: "IQ3_XXS", 19: "IQ1_S", 21: "IQ3_S", 22: "IQ2_S",
-	24: "I8", 25: "I16", 26: "I32", 27: "I64", 28: "F64", 29: "IQ1_M", 39: "MXFP4", 40: "NVFP4",
-}
-
-func encodingOf(typeID uint64) (*checkpoint.Encoding, error) {
-	if encoding, ok := encodings[typeID]; ok {
+func encodingOf(t ggml.Type) (*checkpoint.Encoding, error) {
+	if encoding, ok := encodings[t]; ok {
 		return encoding, nil
 	}
-	what := fmt.Sprintf("unknown GGUF type %d", typeID)
-	if name, ok := otherTypes[typeID]; ok {
-		what = fmt.Sprintf("unsupported GGUF type %s (%d)", name, typeID)
+	what := fmt.Sprintf("unknown GGUF type %d", t)
+	if t.Name() != "" {
+		what = fmt.Sprintf("unsupported GGUF type %s (%d)", t.Name(), t)
 	}
 	return nil, fmt.Errorf("%s; use a file of the model with ternary types, floats, Q2_K to Q6_K, or Q8_0", what)
 }
 
 // blockwise returns the encoding that applies decode to one block after another.
-func blockwise(name string, blockLen, blockSize int, decode func(dst []float32, block []byte)) *checkpoint.Encoding {
+func blockwise(t ggml.Type, decode func(dst []float32, block []byte)) *checkpoint.Encoding {
+	blockLen, blockSize := t.BlockLen(), t.BlockSize()
 	return &checkpoint.Encoding{
-		Name: name, BlockLen: blockLen, BlockSize: blockSize,
+		Name: t.Name(), BlockLen: blockLen, BlockSize: blockSize,
 		Decode: func(dst []float32, src []byte) {
 			for ; len(src) > 0; dst, src = dst[blockLen:], src[blockSize:] {
 				decode(dst[:blockLen], src[:blockSize])
@@ -70,9 +62,10 @@ func blockwise(name string, blockLen, blockSize int, decode func(dst []float32, 
 }
 
 // ternary is blockwise for blocks of trits and a scale.
-func ternary(name string, blockLen, blockSize int, decode func(dst []float32, block []byte)) *checkpoint.Encoding {
-	encoding := blockwise(name, blockLen, blockSize, decode)
-	encoding.Ternary, encoding.Illegal = true, name+" code 3"
+func ternary(t ggml.Type, decode func(dst []float32, block []byte)) *checkpoint.Encoding {
+	encoding := blockwise(t, decode)
+	encoding.Ternary = true
+	encoding.Illegal = t.Name() + " code 3"
 	return encoding
 }
 
@@ -89,4 +82,4 @@ func withBeats(e *checkpoint.Encoding, decode func(block []byte, beat int) check
 	return e
 }
 
-func half(b []byte) float32 { return checkpoint.Half(binary.LittleEndian.Uint16(b)) }
+func half(b []byte) float32 { return f16.ToFloat32(binary.LittleEndian.Uint16(b)) }

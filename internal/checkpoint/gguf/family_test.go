@@ -13,6 +13,7 @@ import (
 	"github.com/tritfmt/tritfmt/internal/arch"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
@@ -142,7 +143,7 @@ func TestStackedTensorsAreCutApart(t *testing.T) {
 	}
 	wantJSON(t, model.Config, `{"model_type": "qwen3_5_text", "num_hidden_layers": 2, "layer_types": ["linear_attention", "full_attention"], "linear_out_head_order": "tiled"}`)
 
-	listed := with(hybridKeys(), object{"qwen35.attention.recurrent_layers": ct.Raw("\x09\x00\x00\x00\x07\x00\x00\x00\x03\x00\x00\x00\x00\x00\x00\x00\x00\x01\x00")})
+	listed := with(hybridKeys(), object{"qwen35.attention.recurrent_layers": ggml.Raw("\x09\x00\x00\x00\x07\x00\x00\x00\x03\x00\x00\x00\x00\x00\x00\x00\x00\x01\x00")})
 	wantJSON(t, testkit.Must(Read(small("qwen35", listed, counting("blk.1.ssm_a", 2)))).Config, `{"layer_types": ["full_attention", "linear_attention"]}`)
 
 	// The rows of q and k are restored after the cut.
@@ -158,7 +159,7 @@ func rotationKeys() object {
 	keys := object{}
 	for key, value := range (object{
 		"version": 1, "block_size": 2, "transform": "normalized-sylvester-walsh-hadamard", "axis": "input-last-dimension",
-		"sign_mode": "explicit", "sign_widths": []int{2}, "sign_values": []int{1, -1}, "weight_names": []string{"blk.0.ffn_up.weight"},
+		"sign_mode": "explicit", "sign_widths": []int{2}, "sign_values": []int32{1, -1}, "weight_names": []string{"blk.0.ffn_up.weight"},
 	}) {
 		keys["prism.hadamard."+key] = value
 	}

@@ -7,10 +7,8 @@ import (
 	"math/bits"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 )
-
-// Magic starts every GGUF file.
-const Magic = "GGUF"
 
 const (
 	maxHeaderSize = 64 << 20 // a vocabulary of 128,000 takes 8 MiB
@@ -42,13 +40,13 @@ func importModel(f checkpoint.File, meta *metadata, tensors []checkpoint.Tensor)
 type tensorInfo struct {
 	name   string
 	dims   []uint64 // innermost first
-	typeID uint64
+	typeID ggml.Type
 	offset uint64
 }
 
 func readHeader(f checkpoint.File) (*metadata, []checkpoint.Tensor, error) {
 	c := checkpoint.NewCursor(f, maxHeaderSize)
-	if string(c.Bytes(4)) != Magic {
+	if string(c.Bytes(4)) != ggml.Magic {
 		c.Failf("bad magic: not a GGUF file")
 	}
 	if version := c.Uint(4); version != 2 && version != 3 {
@@ -60,7 +58,7 @@ func readHeader(f checkpoint.File) (*metadata, []checkpoint.Tensor, error) {
 	}
 	meta := readMetadata(c)
 	infos := readInfos(c, tensorCount)
-	alignment := meta.integer("general.alignment", 32)
+	alignment := meta.integer(ggml.AlignmentKey, ggml.DefaultAlignment)
 	if bits.OnesCount64(uint64(alignment)) != 1 {
 		c.Failf("general.alignment is %d, not a power of two", alignment)
 	}
@@ -93,7 +91,7 @@ func readInfos(c *checkpoint.Cursor, count uint64) []tensorInfo {
 		if rank > maxRank {
 			c.Failf("tensor %q has %d dimensions, over the limit of %d", name, rank, maxRank)
 		}
-		infos[i] = tensorInfo{name: name, dims: c.Uints(rank, 8), typeID: c.Uint(4), offset: c.Uint(8)}
+		infos[i] = tensorInfo{name: name, dims: c.Uints(rank, 8), typeID: ggml.Type(c.Uint(4)), offset: c.Uint(8)}
 	}
 	return infos
 }
@@ -105,7 +103,7 @@ func (info tensorInfo) tensor(layout *checkpoint.Layout) (checkpoint.Tensor, err
 	if t.Shape, stored.Encoding, err = info.describe(); err != nil {
 		return t, t.Errorf("%w", err)
 	}
-	if info.typeID == typeI2S {
+	if info.typeID == ggml.I2S {
 		return t, claimI2S(layout, &t, info.offset)
 	}
 	stored.Offset, err = layout.Claim(info.name, info.offset, t.StoredSize())
@@ -127,7 +125,7 @@ func (info tensorInfo) describe() ([]int, *checkpoint.Encoding, error) {
 	}
 	// I2_S blocks run on across rows. Every other type fills each row with whole blocks.
 	run := count
-	if info.typeID != typeI2S && len(shape) > 0 {
+	if info.typeID != ggml.I2S && len(shape) > 0 {
 		run = int64(shape[len(shape)-1])
 	}
 	if run%int64(encoding.BlockLen) != 0 {

@@ -16,6 +16,7 @@ import (
 	"github.com/tritfmt/tritfmt/internal/arch"
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
@@ -114,10 +115,10 @@ func TestReadRefuses(t *testing.T) {
 		"little-endian":                    raw("GGUF\x00\x00\x00\x03"),
 		"tensors are over the limit":       raw("GGUF\x03\x00\x00\x00" + huge),
 		"keys are over the limit":          raw("GGUF\x03\x00\x00\x00" + one + huge),
-		"nesting":                          key("a", ct.Raw(array+strings.Repeat(array+one, 100))),
-		"strings is over the limit":        key("a", ct.Raw(array+"\x08\x00\x00\x00"+huge)),
-		"truncated":                        key("a", ct.Raw(array+"\x0c\x00\x00\x00"+huge)),
-		"value type 13":                    key("a", ct.Raw("\x0d\x00\x00\x00")),
+		"nesting":                          key("a", ggml.Raw(array+strings.Repeat(array+one, 100))),
+		"strings is over the limit":        key("a", ggml.Raw(array+"\x08\x00\x00\x00"+huge)),
+		"truncated":                        key("a", ggml.Raw(array+"\x0c\x00\x00\x00"+huge)),
+		"value type 13":                    key("a", ggml.Raw("\x0d\x00\x00\x00")),
 		"not a power of two":               key("general.alignment", 0),
 		`architecture "gemma"`:             key("general.architecture", "gemma"),
 		"one part of a split model":        key("split.count", 2),

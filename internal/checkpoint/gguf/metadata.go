@@ -6,29 +6,13 @@ import (
 	"math"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 )
 
 const (
 	maxKeys       = 1 << 16
 	maxArrayDepth = 8
 	maxStrings    = 1 << 21 // in one array
-)
-
-// The types of a metadata value.
-const (
-	valueU8 = iota
-	valueI8
-	valueU16
-	valueI16
-	valueU32
-	valueI32
-	valueF32
-	valueBool
-	valueString
-	valueArray
-	valueU64
-	valueI64
-	valueF64
 )
 
 // metadata holds a file's keys. A value is a bool, int64, float64, string,
@@ -67,9 +51,9 @@ func readString(c *checkpoint.Cursor) string { return string(c.Bytes(c.Uint(8)))
 
 func readValue(c *checkpoint.Cursor, valueType uint64) any {
 	switch valueType {
-	case valueString:
+	case ggml.ValueString:
 		return readString(c)
-	case valueArray:
+	case ggml.ValueArray:
 		return readArray(c, 1)
 	}
 	if one := readNumbers(c, valueType, 1); c.Err() == nil {
@@ -81,7 +65,7 @@ func readValue(c *checkpoint.Cursor, valueType uint64) any {
 func readArray(c *checkpoint.Cursor, depth int) any {
 	valueType, count := c.Uint(4), c.Uint(8)
 	switch valueType {
-	case valueString:
+	case ggml.ValueString:
 		if count > maxStrings {
 			c.Failf("an array of %d strings is over the limit of %d", count, maxStrings)
 		}
@@ -93,7 +77,7 @@ func readArray(c *checkpoint.Cursor, depth int) any {
 			texts[i] = readString(c)
 		}
 		return texts
-	case valueArray:
+	case ggml.ValueArray:
 		if depth == maxArrayDepth {
 			c.Failf("the nesting of arrays is over the limit of %d levels", maxArrayDepth)
 		}
@@ -118,13 +102,13 @@ func readNumbers(c *checkpoint.Cursor, valueType, count uint64) numbers {
 // valueSize returns the size of a fixed-size type, and 0 for any other.
 func valueSize(valueType uint64) int {
 	switch valueType {
-	case valueU8, valueI8, valueBool:
+	case ggml.ValueU8, ggml.ValueI8, ggml.ValueBool:
 		return 1
-	case valueU16, valueI16:
+	case ggml.ValueU16, ggml.ValueI16:
 		return 2
-	case valueU32, valueI32, valueF32:
+	case ggml.ValueU32, ggml.ValueI32, ggml.ValueF32:
 		return 4
-	case valueU64, valueI64, valueF64:
+	case ggml.ValueU64, ggml.ValueI64, ggml.ValueF64:
 		return 8
 	}
 	return 0
@@ -139,13 +123,13 @@ func (n numbers) at(i int) any {
 	copy(wide[:], n.raw[i*size:][:size])
 	bits := binary.LittleEndian.Uint64(wide[:])
 	switch n.valueType {
-	case valueBool:
+	case ggml.ValueBool:
 		return bits != 0
-	case valueF32:
+	case ggml.ValueF32:
 		return float64(math.Float32frombits(uint32(bits)))
-	case valueF64:
+	case ggml.ValueF64:
 		return math.Float64frombits(bits)
-	case valueI8, valueI16, valueI32:
+	case ggml.ValueI8, ggml.ValueI16, ggml.ValueI32:
 		unused := 64 - 8*size
 		return int64(bits<<unused) >> unused
 	}

@@ -2,27 +2,14 @@ package gguf
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
-	"regexp"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 )
 
-// partName matches the end of the name that llama-gguf-split gives to a part.
-var partName = regexp.MustCompile(`-\d{5}(-of-\d{5}\.gguf)$`)
-
-// FirstPart returns the path of the first part of a split model, given that of
-// any part. Other paths stay as they are.
-func FirstPart(path string) string { return partPath(path, 0) }
-
-func partPath(path string, index int) string {
-	return partName.ReplaceAllString(path, fmt.Sprintf("-%05d$1", index+1))
-}
-
 // ReadParts is Read for a file that may be any part of a split model.
 func ReadParts(files *checkpoint.Files, f checkpoint.File) (*checkpoint.Model, error) {
-	if !partName.MatchString(f.Name) {
+	if _, isPart := checkpoint.PartCount(f.Name); !isPart {
 		return Read(f)
 	}
 	given, tensors, err := readHeader(f)
@@ -38,9 +25,9 @@ func ReadParts(files *checkpoint.Files, f checkpoint.File) (*checkpoint.Model, e
 	var all []checkpoint.Tensor
 	partOf := make(map[string]string)
 	for i := range count {
-		part, err := files.Open(partPath(f.Name, i))
+		part, err := files.Open(checkpoint.Part(f.Name, i))
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil, f.Errorf("part %d of %d, %s, is missing; download it into the same folder", i+1, count, partPath(f.Name, i))
+			return nil, f.Errorf("part %d of %d, %s, is missing; download it into the same folder", i+1, count, checkpoint.Part(f.Name, i))
 		} else if err != nil {
 			return nil, err
 		}

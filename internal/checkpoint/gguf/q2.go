@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 )
 
 // resolveQ2 decides which of two layouts a file means by type 42: llama.cpp's
@@ -13,7 +14,7 @@ import (
 // PQ2_0. No key says, but only one of them puts every tensor where the header
 // has it, and ends where the file does. In the second case, the type is changed.
 func resolveQ2(infos []tensorInfo, dataSize, alignment int64) error {
-	first := slices.IndexFunc(infos, func(info tensorInfo) bool { return info.typeID == typeQ2 })
+	first := slices.IndexFunc(infos, func(info tensorInfo) bool { return info.typeID == ggml.Q2 })
 	if first < 0 {
 		return nil
 	}
@@ -23,8 +24,8 @@ func resolveQ2(infos []tensorInfo, dataSize, alignment int64) error {
 		}
 	}
 	pad := func(n int64) int64 { return (n + alignment - 1) &^ (alignment - 1) }
-	shortEnd, shortErr := tile(infos, typeQ2, pad)
-	longEnd, longErr := tile(infos, typePQ2, pad)
+	shortEnd, shortErr := tile(infos, ggml.Q2, pad)
+	longEnd, longErr := tile(infos, ggml.PQ2, pad)
 	ends := func(end int64) bool { return end <= dataSize && dataSize <= pad(end) }
 	shortTiles, longTiles := shortErr == nil, longErr == nil
 	switch {
@@ -40,8 +41,8 @@ func resolveQ2(infos []tensorInfo, dataSize, alignment int64) error {
 		return fmt.Errorf("tensor %q: Q2_0 (type 42) fits neither block size, 64 or 128: %w", infos[first].name, cause)
 	}
 	for i := range infos {
-		if infos[i].typeID == typeQ2 {
-			infos[i].typeID = typePQ2
+		if infos[i].typeID == ggml.Q2 {
+			infos[i].typeID = ggml.PQ2
 		}
 	}
 	return nil
@@ -49,11 +50,11 @@ func resolveQ2(infos []tensorInfo, dataSize, alignment int64) error {
 
 // tile lays the tensors end to end, reading type 42 as the given type. It returns
 // where the last one ends, or else the first one that is not at its offset.
-func tile(infos []tensorInfo, reading uint64, pad func(int64) int64) (end int64, err error) {
+func tile(infos []tensorInfo, reading ggml.Type, pad func(int64) int64) (end int64, err error) {
 	byOffset := slices.Clone(infos)
 	slices.SortStableFunc(byOffset, func(a, b tensorInfo) int { return cmp.Compare(a.offset, b.offset) })
 	for _, info := range byOffset {
-		if info.typeID == typeQ2 {
+		if info.typeID == ggml.Q2 {
 			info.typeID = reading
 		}
 		shape, encoding, err := info.describe()
@@ -63,7 +64,7 @@ func tile(infos []tensorInfo, reading uint64, pad func(int64) int64) (end int64,
 		if end = pad(end); info.offset != uint64(end) || end > 1<<60 {
 			return 0, fmt.Errorf("%q would start at %d and not at %d", info.name, end, info.offset)
 		}
-		if end += encoding.Size((&checkpoint.Tensor{Shape: shape}).Len()); info.typeID == typeI2S {
+		if end += encoding.Size((&checkpoint.Tensor{Shape: shape}).Len()); info.typeID == ggml.I2S {
 			end += i2sTrailerSize
 		}
 	}

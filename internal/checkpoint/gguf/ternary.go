@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 )
 
 const i2sTrailerSize = 32
@@ -30,7 +31,7 @@ func claimI2S(layout *checkpoint.Layout, t *checkpoint.Tensor, offset uint64) (e
 // encodingI2S has four runs of 32 weights in 32 bytes, the first in the high bits.
 func encodingI2S(scale float32) *checkpoint.Encoding {
 	codes := checkpoint.TritCodes(scale)
-	return ternary("I2_S", 128, 32, func(dst []float32, block []byte) {
+	return ternary(ggml.I2S, func(dst []float32, block []byte) {
 		for run := range 4 {
 			checkpoint.DecodeField(dst[32*run:], block, 6-2*run, &codes)
 		}

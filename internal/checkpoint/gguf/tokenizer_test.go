@@ -12,6 +12,7 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/internal/text/tokenizer"
 )
@@ -21,7 +22,7 @@ func tokenizerKeys() object {
 	return object{
 		"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.pre": "gpt-2", "tokenizer.ggml.eos_token_id": 0, "tokenizer.ggml.padding_token_id": 1,
 		"tokenizer.ggml.tokens":     []string{"<s>", "a", "aa", endOfTurn, "[PAD4]"},
-		"tokenizer.ggml.token_type": ct.Raw("\x09\x00\x00\x00" + "\x00\x00\x00\x00" + "\x05\x00\x00\x00\x00\x00\x00\x00" + "\x03\x01\x01\x03\x05"),
+		"tokenizer.ggml.token_type": ggml.Raw("\x09\x00\x00\x00" + "\x00\x00\x00\x00" + "\x05\x00\x00\x00\x00\x00\x00\x00" + "\x03\x01\x01\x03\x05"),
 		"tokenizer.ggml.merges":     []string{"a a"},
 	}
 }
@@ -148,8 +149,8 @@ func TestSentencePiece(t *testing.T) {
 	meta := &metadata{values: object{
 		"tokenizer.ggml.model": "llama", "tokenizer.ggml.bos_token_id": int64(1), "tokenizer.ggml.eos_token_id": int64(2),
 		"tokenizer.ggml.tokens":     []string{"<unk>", "<s>", "</s>", "<0x0A>", "▁", "a", "b", "ba", "ab", "▁a", "<u>", "[PAD]"},
-		"tokenizer.ggml.token_type": numbers{valueU8, []byte{2, 3, 3, 6, 1, 1, 1, 1, 1, 1, 4, 2}},
-		"tokenizer.ggml.scores":     numbers{valueF32, slices.Concat(make([]byte, 4*9), []byte{0, 0, 0x80, 0xBF}, make([]byte, 4*2))},
+		"tokenizer.ggml.token_type": numbers{ggml.ValueU8, []byte{2, 3, 3, 6, 1, 1, 1, 1, 1, 1, 4, 2}},
+		"tokenizer.ggml.scores":     numbers{ggml.ValueF32, slices.Concat(make([]byte, 4*9), []byte{0, 0, 0x80, 0xBF}, make([]byte, 4*2))},
 	}}
 	// "ab" and "ba" tie, so the leftmost wins, and both beat "▁a".
 	tok, _ := rebuild(t, meta)

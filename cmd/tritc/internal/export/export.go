@@ -4,7 +4,6 @@
 package export
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -66,7 +65,7 @@ func (o output) rows() int {
 }
 
 func (o output) size() int64 {
-	return int64(o.rows()) * int64(o.cols()/o.format.blockLen) * int64(o.format.blockSize)
+	return int64(o.rows()) * int64(o.format.rowSize(o.cols()))
 }
 
 // reordered returns o with its rows (axis 0) or columns (axis 1) in another order:
@@ -109,37 +108,37 @@ func vector(name string, f format, values ...float32) output {
 	}}
 }
 
-func padding(size int64, alignment int) int { return int(-size & int64(alignment-1)) }
+// An encoder writes outputs one after another, and reports its progress through them.
+type encoder struct {
+	ctx         context.Context
+	done, total int64
+}
 
-// writeTensors writes a header, and then each tensor, all padded to an alignment.
-func writeTensors(ctx context.Context, file io.Writer, header []byte, outputs []output, alignment int) (Result, error) {
-	done := int64(len(header) + padding(int64(len(header)), alignment))
-	total := done
+func newEncoder(ctx context.Context, outputs []output) *encoder {
+	e := &encoder{ctx: ctx}
 	for _, o := range outputs {
-		total += o.size() + int64(padding(o.size(), alignment))
+		e.total += o.size()
 	}
-	// A bufio.Writer keeps its first error, so checking each row's write is enough.
-	w, zeros, report := bufio.NewWriterSize(file, 1<<20), make([]byte, alignment), progress.From(ctx)
-	_, _ = w.Write(header)
-	_, _ = w.Write(zeros[:int(done)-len(header)])
-	for _, o := range outputs {
-		values, encoded := make([]float32, o.cols()), make([]byte, o.cols()/o.format.blockLen*o.format.blockSize)
-		for r := range o.rows() {
-			if err := ctx.Err(); err != nil {
-				return Result{}, err
-			}
-			if err := o.row(values, r); err != nil {
-				return Result{}, fmt.Errorf("tensor %q: %w", o.name, err)
-			}
-			o.format.encodeRow(encoded, values)
-			if _, err := w.Write(encoded); err != nil {
-				return Result{}, err
-			}
-			done += int64(len(encoded))
-			report(done, total)
+	return e
+}
+
+func (e *encoder) write(w io.Writer, o output) error {
+	report := progress.From(e.ctx)
+	values := make([]float32, o.cols())
+	var encoded []byte
+	for r := range o.rows() {
+		if err := e.ctx.Err(); err != nil {
+			return err
 		}
-		n, _ := w.Write(zeros[:padding(o.size(), alignment)])
-		done += int64(n)
+		if err := o.row(values, r); err != nil {
+			return fmt.Errorf("tensor %q: %w", o.name, err)
+		}
+		encoded = o.format.appendRow(encoded[:0], values)
+		if _, err := w.Write(encoded); err != nil {
+			return err
+		}
+		e.done += int64(len(encoded))
+		report(e.done, e.total)
 	}
-	return Result{Tensors: len(outputs), Size: total}, w.Flush()
+	return nil
 }

@@ -384,16 +384,3 @@ func TestOutputIsWholeOrAbsent(t *testing.T) {
 		t.Errorf("%d bytes are reported as %d", size, result.Size)
 	}
 }
-
-func TestHalfPrecision(t *testing.T) {
-	for h := range uint16(0x7bff) {
-		low, high := checkpoint.Half(h), checkpoint.Half(h+1)
-		tie := (low + high) / 2
-		if toHalf(low) != h || toHalf(-low) != h|0x8000 || toHalf(tie) != h+h&1 || toHalf(math.Nextafter32(tie, 0)) != h || toHalf(math.Nextafter32(tie, high)) != h+1 {
-			t.Fatalf("rounding is wrong between %v and %v", low, high)
-		}
-	}
-	if toHalf(65519) != 0x7bff || toHalf(65520) != 0x7c00 {
-		t.Error("rounding is wrong at the top")
-	}
-}

@@ -1,11 +1,14 @@
 package export
 
 import (
+	"bufio"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"math/rand/v2"
@@ -60,7 +63,7 @@ func (s *source) writeFolder(ctx context.Context, dir string) (Result, error) {
 			}
 		}
 		return writeSynced(filepath.Join(temp, "model.safetensors"), func(f *os.File) (err error) {
-			result, err = writeTensors(ctx, f, safetensorsHeader(p.outputs), p.outputs, 1)
+			result, err = writeSafetensors(ctx, f, p.outputs)
 			return err
 		})
 	})
@@ -90,7 +93,7 @@ func (s *source) planFolder() (*folderPlan, error) {
 	}
 	s.noteRounding("the reciprocals that bitlinear layers store")
 	// Wider types go first, which keeps every tensor aligned.
-	slices.SortStableFunc(p.outputs, func(a, b output) int { return b.format.blockSize - a.format.blockSize })
+	slices.SortStableFunc(p.outputs, func(a, b output) int { return b.format.rowSize(1) - a.format.rowSize(1) })
 	return p, nil
 }
 
@@ -216,9 +219,9 @@ func (p *folderPlan) configJSON() ([]byte, error) {
 	for _, key := range []string{"quantization_config", "torch_dtype", "auto_map", "weight_bits", "input_bits"} {
 		delete(keys, key)
 	}
-	keys["dtype"] = p.floats.torchName
-	if slices.ContainsFunc(p.outputs, func(o output) bool { return o.format.name == formatF32.name }) {
-		keys["dtype"] = formatF32.torchName
+	keys["dtype"] = p.floats.torchName()
+	if slices.ContainsFunc(p.outputs, func(o output) bool { return o.format == formatF32 }) {
+		keys["dtype"] = formatF32.torchName()
 	}
 	if c.Tied && p.find(arch.Weight(arch.Head)) != nil { // the stored head is the one in use
 		keys["tie_word_embeddings"] = false
@@ -262,15 +265,28 @@ func (s *source) companions() (map[string][]byte, error) {
 	return files, nil
 }
 
+func writeSafetensors(ctx context.Context, file io.Writer, outputs []output) (Result, error) {
+	w := bufio.NewWriterSize(file, 1<<20)
+	header := safetensorsHeader(outputs)
+	_, _ = w.Write(header) // the writer keeps its first error
+	e := newEncoder(ctx, outputs)
+	for _, o := range outputs {
+		if err := e.write(w, o); err != nil {
+			return Result{}, err
+		}
+	}
+	return Result{Tensors: len(outputs), Size: int64(len(header)) + e.total}, w.Flush()
+}
+
 func safetensorsHeader(outputs []output) []byte {
 	entries, offset := map[string]any{"__metadata__": map[string]string{"format": "pt"}}, int64(0)
 	for _, o := range outputs {
-		entries[o.name] = map[string]any{"dtype": o.format.name, "shape": o.shape, "data_offsets": []int64{offset, offset + o.size()}}
+		entries[o.name] = map[string]any{"dtype": o.format.name(), "shape": o.shape, "data_offsets": []int64{offset, offset + o.size()}}
 		offset += o.size()
 	}
 	text, _ := json.Marshal(entries) // strings and integers always encode
-	text = append(text, strings.Repeat(" ", padding(int64(len(text)), 8))...)
-	return append(le.AppendUint64(nil, uint64(len(text))), text...)
+	text = append(text, strings.Repeat(" ", -len(text)&7)...)
+	return append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)
 }
 
 // fillFolder has fill write into a temporary folder, which then becomes dir.

@@ -4,20 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/tritfmt/tritfmt/internal/arch"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 	"github.com/tritfmt/tritfmt/internal/sys/atomicfile"
 )
 
 // A ggufPlan is how a model will be written for llama.cpp.
 type ggufPlan struct {
 	*source
-	metadata
-	dialect arch.Dialect
-	outputs []output
+	metadata ggml.Metadata
+	dialect  arch.Dialect
+	outputs  []output
 
 	asFloats int // ternary matrices that no ternary type can hold
 }
@@ -37,12 +39,23 @@ func (s *source) writeGGUF(ctx context.Context, path string) (Result, error) {
 		return Result{}, err
 	}
 	defer f.Discard()
-	result, err := writeTensors(ctx, f, p.header(p.outputs), p.outputs, ggufAlignment)
+	e := newEncoder(ctx, p.outputs)
+	tensors := make([]ggml.Tensor, len(p.outputs))
+	for i, o := range p.outputs {
+		write := func(w io.Writer) error { return e.write(w, o) }
+		tensors[i] = ggml.Tensor{Name: o.name, Shape: o.shape, Type: o.format.Type, Size: o.size(), Write: write}
+	}
+	if err := ggml.Write(f, &p.metadata, tensors); err != nil {
+		return Result{}, err
+	}
+	size, err := f.Seek(0, io.SeekCurrent)
 	if err != nil {
 		return Result{}, err
 	}
-	return result, f.Commit()
+	return Result{Tensors: len(tensors), Size: size}, f.Commit()
 }
+
+func (p *ggufPlan) set(key string, value any) { p.metadata.Set(key, value) }
 
 // setOwn adds a key of the architecture's own.
 func (p *ggufPlan) setOwn(key string, value any) { p.set(p.dialect.Name+"."+key, value) }
@@ -160,7 +173,7 @@ func (p *ggufPlan) addTensors() error {
 	}
 	// The file's type, which only labels it, is that of its last projection.
 	last, _ := p.dialect.ToGGUF(arch.Weight(arch.Layer(p.config.Layers-1) + arch.Up))
-	p.set("general.file_type", int(p.outputs[slices.IndexFunc(p.outputs, func(o output) bool { return o.name == last })].format.ggufFileType))
+	p.set("general.file_type", p.outputs[slices.IndexFunc(p.outputs, func(o output) bool { return o.name == last })].format.FileType())
 	p.set("general.quantization_version", 2)
 	return nil
 }
@@ -203,17 +216,17 @@ func (p *ggufPlan) ternaryFormat(t *tensor, sharing int) format {
 		if scale != 0 {
 			worst = max(worst, math.Abs(float64(roundToHalf(scale))/float64(scale)-1))
 		}
-		return worst <= 0x1p-11 // half a unit in the last place
+		return scale < halfOverflow && worst <= 0x1p-11 // half a unit in the last place
 	})
-	if !inRange || sharing%formatQ2.blockLen != 0 {
+	if !inRange || sharing%formatQ2.BlockLen() != 0 {
 		p.asFloats++
 		return narrowest(t)
 	}
 	p.rounded.add(t.name, worst)
 	switch {
-	case sharing%formatQ1.blockLen == 0 && isBinary(t):
+	case sharing%formatQ1.BlockLen() == 0 && isBinary(t):
 		return formatQ1
-	case sharing%formatTQ2.blockLen == 0:
+	case sharing%formatTQ2.BlockLen() == 0:
 		return formatTQ2
 	}
 	return formatQ2
@@ -226,7 +239,7 @@ func isBinary(t *tensor) bool {
 		if t.row(row, r) != nil {
 			return false // writing it will say why
 		}
-		for block := range slices.Chunk(row, formatQ1.blockLen) {
+		for block := range slices.Chunk(row, formatQ1.BlockLen()) {
 			if slices.ContainsFunc(block, func(w float32) bool { return (w == 0) != (block[0] == 0) }) {
 				return false
 			}

@@ -147,7 +147,7 @@ func (t *tensor) allMagnitudes(ok func(float32) bool) bool {
 	for r := range values.Rows() {
 		values.Row(row, r)
 		for _, v := range row {
-			if !ok(math.Float32frombits(math.Float32bits(v) &^ signBit)) {
+			if !ok(float32(math.Abs(float64(v)))) {
 				return false
 			}
 		}

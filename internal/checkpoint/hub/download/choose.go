@@ -8,9 +8,9 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	"github.com/tritfmt/tritfmt/internal/text/bundle"
 	"github.com/tritfmt/tritfmt/internal/text/pyjson"
 )
@@ -21,10 +21,7 @@ const indexSuffix = ".safetensors.index.json"
 // are exact and small; floats are exact; anything else has been rounded.
 var preferredTypes = []string{"tq2_0", "tq1_0", "i2_s", "pq2_0", "ptq1_0", "q2_0", "q2_g64", "q1_0", "bf16", "f16", "fp16", "f32", "fp32", "q8_0"}
 
-var (
-	part     = regexp.MustCompile(`-(\d{5})-of-(\d{5})\.(gguf|safetensors)$`)
-	notModel = regexp.MustCompile(`(?i)mmproj|imatrix[^/]*\.gguf$`)
-)
+var notModel = regexp.MustCompile(`(?i)mmproj|imatrix[^/]*\.gguf$`)
 
 // chooseWeights returns the file that holds, starts or indexes the weights.
 // files is sorted.
@@ -35,7 +32,7 @@ func chooseWeights(files []string, asked string, note func(string)) (string, err
 	matching := func(pattern string) []string {
 		return filter(files, func(file string) bool {
 			matches, _ := path.Match(pattern, file) // the patterns are valid
-			return matches && !part.MatchString(file)
+			return matches && !isPart(file)
 		})
 	}
 	if slices.Contains(files, "config.json") {
@@ -49,7 +46,7 @@ func chooseWeights(files []string, asked string, note func(string)) (string, err
 		}
 	}
 	ggufs := filter(files, func(file string) bool {
-		return strings.HasSuffix(file, ".gguf") && file == firstPart(file) && !notModel.MatchString(file)
+		return strings.HasSuffix(file, ".gguf") && file == checkpoint.FirstPart(file) && !notModel.MatchString(file)
 	})
 	if len(ggufs) == 0 {
 		return "", noWeights(files)
@@ -73,10 +70,10 @@ func checkAsked(files []string, asked string) (string, error) {
 		return "", noWeights(files)
 	case !slices.Contains(choices, asked):
 		return "", fmt.Errorf("--file %s is not among its weights: %s", asked, some(choices))
-	case strings.HasSuffix(asked, ".safetensors") && part.MatchString(asked):
-		return part.ReplaceAllString(asked, indexSuffix), nil
+	case strings.HasSuffix(asked, ".safetensors") && isPart(asked):
+		return checkpoint.Unsplit(asked) + indexSuffix, nil
 	}
-	return firstPart(asked), nil
+	return checkpoint.FirstPart(asked), nil
 }
 
 func noWeights(files []string) error {
@@ -102,15 +99,16 @@ func typeRank(file string) int {
 	return len(preferredTypes)
 }
 
-func firstPart(file string) string { return part.ReplaceAllString(file, "-00001-of-$2.$3") }
+func isPart(file string) bool {
+	_, is := checkpoint.PartCount(file)
+	return is
+}
 
 // laterParts returns the rest of a split GGUF file, given its first part.
 func laterParts(first string) (parts []string) {
-	if m := part.FindStringSubmatch(first); m != nil {
-		count, _ := strconv.Atoi(m[2]) // five digits
-		for i := 2; i <= count; i++ {
-			parts = append(parts, part.ReplaceAllString(first, fmt.Sprintf("-%05d-of-$2.$3", i)))
-		}
+	count, _ := checkpoint.PartCount(first)
+	for i := 1; i < count; i++ {
+		parts = append(parts, checkpoint.Part(first, i))
 	}
 	return parts
 }
