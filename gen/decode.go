@@ -21,7 +21,7 @@ package main
 //
 // No routine has a tail. x is padded with zeros to whole chunks, so whatever
 // follows a row in memory is multiplied by zero; the caller makes sure that it
-// can be read. docs/kernels.md derives the bounds on the sums.
+// can be read. docs/internals/kernels.md derives the bounds on the sums.
 
 import "slices"
 

@@ -97,9 +97,11 @@ func writeModel(t *testing.T, config string, rows ...row) string {
 
 func TestEveryCommandHasHelpAndIsDocumented(t *testing.T) {
 	overview, _ := tritc(t, exitOK, "--help")
-	synopses, manual := oneLine(string(ct.ReadFile(t, "../../docs/tritc.md"))), ""
-	for _, page := range append(testkit.Must(filepath.Glob("../../docs/*.md")), "../../hdl/README.md") {
-		manual += string(ct.ReadFile(t, page))
+	synopses, manual := oneLine(string(ct.ReadFile(t, "../../docs/commands.md"))), ""
+	for _, pattern := range []string{"docs/*.md", "docs/reference/*.md", "hdl/README.md"} {
+		for _, page := range testkit.Must(filepath.Glob("../../" + pattern)) {
+			manual += string(ct.ReadFile(t, page))
+		}
 	}
 	for _, cmd := range commands() {
 		wantText(t, overview, cmd.name, cmd.summary)
@@ -109,7 +111,7 @@ func TestEveryCommandHasHelpAndIsDocumented(t *testing.T) {
 			t.Errorf("help %s differs from --help", cmd.name)
 		}
 		if synopsis := oneLine("tritc " + cmd.name + " " + cmd.synopsis); !strings.Contains(synopses, synopsis) {
-			t.Errorf("docs/tritc.md lacks %q", synopsis)
+			t.Errorf("docs/commands.md lacks %q", synopsis)
 		}
 		flags := flag.NewFlagSet("", flag.ContinueOnError)
 		cmd.define(flags)

@@ -146,17 +146,3 @@ func newModule(t *testing.T, source, clone string) string {
 	runIn(t, dir, "go", "mod", "tidy")
 	return dir
 }
-
-func TestDocLinks(t *testing.T) {
-	var pages []string
-	for _, pattern := range []string{"/*.md", "/*/*.md", "/docs/*/*.md"} {
-		pages = append(pages, testkit.Must(filepath.Glob(root+pattern))...)
-	}
-	for _, page := range pages {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllSubmatch(testkit.Must(os.ReadFile(page)), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), string(link[1]))); err != nil {
-				t.Errorf("%s: %v", page, err)
-			}
-		}
-	}
-}

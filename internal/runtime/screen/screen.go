@@ -3,7 +3,7 @@
 // It keeps a copy of the head at seven bits a weight, in planes of four, two and one.
 // The first plane gives every row an estimate with a proven bound. A row that the bound
 // cannot rule out goes on to the next plane, and after the last to the head itself.
-// docs/screening.md has the proof, in the names that this package uses.
+// docs/internals/screening.md has the proof, in the names that this package uses.
 package screen
 
 import (

@@ -1,4 +1,5 @@
-// Package schema constrains generated tokens to JSON that a JSON Schema accepts. docs/json.md states the subset.
+// Package schema constrains generated tokens to JSON that a JSON Schema accepts.
+// docs/reference/schemas.md states the subset.
 //
 // With its nesting bounded, a schema is a regular expression over bytes: a term. A Matcher holds the term for the rest
 // of the text, and finds the tokens that may come next by walking a trie of the vocabulary. The term need not match
