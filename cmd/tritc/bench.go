@@ -24,11 +24,11 @@ func benchCommand() command {
 		example: "tritc bench --model bitnet.trit --threads 2 --prompt-tokens 128 --max-tokens 64",
 		define: func(flags *flag.FlagSet) action {
 			model, asJSON := declareRuntimeFlags(flags), jsonFlag(flags)
-			work := workload{promptTokens: 128, decodeTokens: 64, sequences: 1}
+			work := workload{promptTokens: defaultPromptTokens, decodeTokens: 64, sequences: 1}
 			flags.Var((*count)(&work.promptTokens), "prompt-tokens", "time a prompt of `P` tokens")
 			flags.Var((*count)(&work.decodeTokens), "max-tokens", "time decoding `G` tokens")
 			flags.Var((*count)(&work.sequences), "sequences", "decode `N` sequences together, and report their total")
-			flags.Var((*count)(&work.depth), "depth", "start each sequence with `D` tokens in its context")
+			flags.Var((*count)(&work.depth), "depth", "start the prompt, and each sequence that decodes, with `D` tokens in its context")
 			return func(c *console, args []string) error {
 				b := benchmark{c, model.options.Workers, *asJSON}
 				if work.sequences < 1 || work.sequences > maxBenchSequences {
@@ -57,6 +57,9 @@ func benchCommand() command {
 
 // maxBenchSequences is as many as share a pass with a vocabulary of a quarter of a million.
 const maxBenchSequences = 56
+
+// defaultPromptTokens is too few to slow the decoding of a token that follows them.
+const defaultPromptTokens = 128
 
 // A workload is what to time a whole model on.
 type workload struct{ promptTokens, decodeTokens, sequences, depth int }
@@ -136,14 +139,17 @@ func (b benchmark) model(ctx context.Context, m *llm.Model, w workload) error {
 		}))
 		return nil
 	}
-	fmt.Fprintf(b.stdout, "kernel %s, %d threads, %d decoding together, from depth %d\n\n", kernel, threads, w.sequences, w.depth)
-	fmt.Fprintf(b.stdout, "%-8s %7s %9s %12s %10s %6s %6s\n", "", "tokens", "tokens/s", "projections", "attention", "head", "other")
+	fmt.Fprintf(b.stdout, "kernel %s, %d threads, %d decoding together\n\n", kernel, threads, w.sequences)
+	fmt.Fprintf(b.stdout, "%-8s %7s %11s %9s %12s %10s %6s %6s\n", "", "tokens", "from depth", "tokens/s", "projections", "attention", "head", "other")
 	row := func(name string, tokens int, p bench.Phase) {
 		percent := 100 / float64(max(1, p.Projections+p.Attention+p.Head+p.Other))
-		fmt.Fprintf(b.stdout, "%-8s %7d %9.1f %11.0f%% %9.0f%% %5.0f%% %5.0f%%\n", name, tokens, p.TokensPerSecond,
+		fmt.Fprintf(b.stdout, "%-8s %7d %11d %9.1f %11.0f%% %9.0f%% %5.0f%% %5.0f%%\n", name, tokens, w.depth, p.TokensPerSecond,
 			percent*float64(p.Projections), percent*float64(p.Attention), percent*float64(p.Head), percent*float64(p.Other))
 	}
 	row("prefill", w.promptTokens, prefill)
 	row("decode", w.sequences*w.decodeTokens, decode)
+	if w.promptTokens > defaultPromptTokens && w.decodeTokens > 0 {
+		fmt.Fprintf(b.stdout, "\nDecoding started at depth %d, not after the prompt. --depth %d times it there.\n", w.depth, w.depth+w.promptTokens)
+	}
 	return nil
 }

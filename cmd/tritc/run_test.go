@@ -236,7 +236,7 @@ func TestBenchModel(t *testing.T) {
 		}
 	}
 	stdout, _ := tritc(t, exitOK, args...)
-	wantText(t, stdout, "prefill", "decode", "attention")
+	wantText(t, stdout, "prefill", "decode", "attention", "started at depth 0", "--depth 200")
 	_, stderr := tritc(t, exitFailed, "bench", promisedModel, "--prompt-tokens", "257")
 	wantText(t, stderr, "context length")
 	tritc(t, exitUsage, "bench", "--max-tokens", "1")

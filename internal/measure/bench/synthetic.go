@@ -10,8 +10,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/kernel/bf16"
 )
 
 // A Shape is the sizes of a BitNet model, under their config keys.
@@ -109,9 +111,9 @@ func appendRandomRow(row []byte, dtype tritfmt.DType, cols int, rng rand.Source)
 			row = le.AppendUint64(le.AppendUint64(row, a&^b), b&^a)
 		}
 	case tritfmt.BF16:
-		const signsAndFractions, sixteenths = 0x807f807f807f807f, 0x3d803d803d803d80
-		for range cols / 4 {
-			row = le.AppendUint64(row, rng.Uint64()&signsAndFractions|sixteenths)
+		weights := normalWeights()
+		for range cols {
+			row = le.AppendUint16(row, weights[uint16(rng.Uint64())])
 		}
 	default:
 		for range cols {
@@ -120,3 +122,15 @@ func appendRandomRow(row []byte, dtype tritfmt.DType, cols int, rng rand.Source)
 	}
 	return row
 }
+
+// normalWeights returns evenly spaced quantiles of a normal distribution, as BF16. Drawing from
+// them is quick, and gives a head the tails that decide how much of it the screen must read.
+var normalWeights = sync.OnceValue(func() *[1 << 16]uint16 {
+	const spread = 0.02
+	var weights [1 << 16]uint16
+	for i := range weights {
+		share := (float64(i) + 0.5) / float64(len(weights))
+		weights[i] = bf16.FromFloat32(float32(spread * math.Sqrt2 * math.Erfinv(2*share-1)))
+	}
+	return &weights
+})
