@@ -7,7 +7,7 @@ import (
 )
 
 // A queue carries a job's results from the scheduler, which never waits, to the caller.
-// While it is full the job sits passes out.
+// While it is full the job sits forward passes out.
 type queue[T any] chan T
 
 // Room implements half of scheduler.Client.
@@ -31,10 +31,8 @@ func follow[T any](ctx context.Context, m *Model, r scheduler.Request, q queue[T
 		case <-ctx.Done():
 			return job, ctx.Err()
 		case <-job.Done():
-			if len(q) == 0 && job.Err() == nil {
-				return job, nil
-			} else if len(q) == 0 {
-				return job, m.source.explain(job.Err())
+			if len(q) == 0 {
+				return job, m.failure(job)
 			}
 			item = <-q
 		}
@@ -42,10 +40,19 @@ func follow[T any](ctx context.Context, m *Model, r scheduler.Request, q queue[T
 		if err := m.usable(ctx); err != nil {
 			return job, err
 		}
-		if more, err := use(item); !more || err != nil {
+		more, err := use(item)
+		if !more || err != nil {
 			return job, err
 		}
 	}
+}
+
+// failure returns why a job that is done failed, or nil.
+func (m *Model) failure(job *scheduler.Job) error {
+	if job.Err() == nil {
+		return nil
+	}
+	return m.source.explain(job.Err())
 }
 
 // usable returns nil if a call may go on, and may trust what has been computed so far.

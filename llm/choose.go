@@ -27,7 +27,7 @@ type choice struct {
 
 const none = -1
 
-// A chooser is the half of Generate that runs inside a pass, so that the next pass need not wait for the caller.
+// A chooser is the half of Generate that runs inside a forward pass, so that the next need not wait for the caller.
 type chooser struct {
 	queue[choice]
 	kernel  cpu.Kernel
@@ -45,8 +45,14 @@ type chooser struct {
 
 func (m *Model) newChooser(r *Request, prompt Prompt, limit int, atLimit StopReason) (*chooser, error) {
 	c := &chooser{
-		queue: make(queue[choice], runAhead), kernel: m.kernel, sampler: sample.New(r.sampling(), m.kernel, prompt.IDs),
-		left: limit, atLimit: atLimit, keepLogits: r.KeepLogits, topLogprobs: -1, tokenizer: m.text.tokenizer,
+		queue:       make(queue[choice], runAhead),
+		kernel:      m.kernel,
+		sampler:     sample.New(r.sampling(), m.kernel, prompt.IDs),
+		left:        limit,
+		atLimit:     atLimit,
+		keepLogits:  r.KeepLogits,
+		topLogprobs: -1,
+		tokenizer:   m.text.tokenizer,
 	}
 	if !r.IgnoreEnd {
 		c.ends = prompt.ends
@@ -68,7 +74,8 @@ func (m *Model) newChooser(r *Request, prompt Prompt, limit int, atLimit StopRea
 func (c *chooser) Take(logits []float32) (next int, more bool) {
 	result := choice{id: none, stop: c.atLimit}
 	if c.keepLogits {
-		result.logits, c.keepLogits = slices.Clone(logits), false
+		result.logits = slices.Clone(logits)
+		c.keepLogits = false
 	}
 	if c.left > 0 && !c.choose(&result, logits) {
 		return none, false
@@ -91,11 +98,14 @@ func (c *chooser) choose(result *choice, logits []float32) bool {
 		result.stop = StopEnd
 		return id != none || c.matcher != nil && c.matcher.Complete()
 	}
-	if result.id, c.left = id, c.left-1; c.left > 0 {
+	result.id = id
+	c.left--
+	if c.left > 0 {
 		result.stop = ""
 	}
 	if c.matcher != nil {
-		if c.matcher.Accept(id); c.matcher.Done() {
+		c.matcher.Accept(id)
+		if c.matcher.Done() {
 			result.stop = StopEnd
 		}
 	}

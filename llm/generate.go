@@ -13,13 +13,8 @@ import (
 // If ctx ends or emit returns an error, Generate returns what it has, with that error.
 func (m *Model) Generate(ctx context.Context, r Request, emit func(Token) error) (Result, error) {
 	start := time.Now()
-	if t := m.text.tokenizer; t != nil {
-		defaults := t.Generation()
-		if r.RepeatPenalty = cmp.Or(r.RepeatPenalty, defaults.RepetitionPenalty); r.Stop == nil && r.Schema == nil {
-			r.Stop = slices.DeleteFunc(slices.Clone(defaults.StopStrings), func(s string) bool { return s == "" })
-		}
-	} else if len(r.Stop) > 0 || r.Schema != nil {
-		return Result{}, errNoTokenizer
+	if err := m.addDefaults(&r); err != nil {
+		return Result{}, err
 	}
 	if err := m.checkHead(); err != nil {
 		return Result{}, err
@@ -31,10 +26,7 @@ func (m *Model) Generate(ctx context.Context, r Request, emit func(Token) error)
 	if !r.IgnoreEnd && r.Schema == nil {
 		r.Stop = slices.Concat(r.Stop, prompt.stops)
 	}
-	limit, atLimit := r.MaxTokens, StopMaxTokens
-	if room := m.weights.Context - len(prompt.IDs); limit == 0 || room < limit {
-		limit, atLimit = room, StopContext
-	}
+	limit, atLimit := m.limit(r.MaxTokens, len(prompt.IDs))
 	chooser, err := m.newChooser(&r, prompt, limit, atLimit)
 	if err != nil {
 		return Result{}, err
@@ -45,7 +37,9 @@ func (m *Model) Generate(ctx context.Context, r Request, emit func(Token) error)
 	var first time.Time
 	job, err := follow(ctx, m, chooser.request(prompt.IDs), chooser.queue, func(c choice) (bool, error) {
 		if first.IsZero() {
-			first, result.Prefill, result.Logits = c.at, c.at.Sub(start), c.logits
+			first = c.at
+			result.Prefill = c.at.Sub(start)
+			result.Logits = c.logits
 		}
 		result.Decode = c.at.Sub(first)
 		stop, err := out.add(c)
@@ -54,14 +48,41 @@ func (m *Model) Generate(ctx context.Context, r Request, emit func(Token) error)
 		}
 		return stop == "", err
 	})
-	result.IDs, result.Text = append(result.IDs, out.ids...), out.text.String()
+	result.IDs = append(result.IDs, out.ids...)
+	result.Text = out.text.String()
 	if job != nil {
-		result.Reused, result.Drafted = job.Reused(), min(job.Drafted(), len(result.IDs))
+		result.Reused = job.Reused()
+		result.Drafted = min(job.Drafted(), len(result.IDs))
 	}
 	if err == nil && result.Stop == "" {
 		err = badRequest("the vocabulary has no token that the schema allows after %.200q", result.Text)
 	}
 	return result, err
+}
+
+// addDefaults fills in what the request leaves to the model's generation_config.json.
+func (m *Model) addDefaults(r *Request) error {
+	if m.text.tokenizer == nil {
+		if len(r.Stop) > 0 || r.Schema != nil {
+			return errNoTokenizer
+		}
+		return nil
+	}
+	defaults := m.text.tokenizer.Generation()
+	r.RepeatPenalty = cmp.Or(r.RepeatPenalty, defaults.RepetitionPenalty)
+	if r.Stop == nil && r.Schema == nil {
+		r.Stop = slices.DeleteFunc(defaults.StopStrings, func(s string) bool { return s == "" })
+	}
+	return nil
+}
+
+// limit returns the most tokens that may follow a prompt, and the reason to give when there are that many.
+func (m *Model) limit(maxTokens, promptTokens int) (int, StopReason) {
+	room := m.weights.Context - promptTokens
+	if maxTokens == 0 || room < maxTokens {
+		return room, StopContext
+	}
+	return maxTokens, StopMaxTokens
 }
 
 func (m *Model) checkHead() error {

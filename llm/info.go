@@ -3,7 +3,6 @@ package llm
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/tritfmt/tritfmt/internal/runtime/kv"
 	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
@@ -31,44 +30,28 @@ func (m *Model) Info() Info {
 func (m *Model) describe(workers int, cache *kv.Cache) {
 	w := m.weights
 	m.info = Info{
-		Vocab: w.Vocab, Context: w.Context, Width: w.Hidden, Kernel: m.kernel.String(), Workers: workers,
-		CacheBytes: cache.Budget(), CacheTokens: cache.Fits(w.Context),
+		Vocab:       w.Vocab,
+		Context:     w.Context,
+		Width:       w.Hidden,
+		Kernel:      m.kernel.String(),
+		Workers:     workers,
+		CacheBytes:  cache.Budget(),
+		CacheTokens: cache.Fits(w.Context),
 	}
 	warnf := func(format string, args ...any) {
 		m.info.Warnings = append(m.info.Warnings, fmt.Sprintf(format, args...))
 	}
-	// Embeddings are often padded to a round number, but not by this much.
-	const padding = 128
-	if t := m.text.tokenizer; t != nil && (t.Size() < w.Vocab*3/4-padding || t.Size() > w.Vocab+padding) {
+	if t := m.text.tokenizer; t != nil && !sizesAgree(t.Size(), w.Vocab) {
 		warnf("the tokenizer has %d tokens and the model has %d; is this its tokenizer?", t.Size(), w.Vocab)
 	}
-	if file, memory := m.source.opened, sysmem.Limit(); file != nil && memory > 0 && file.Size() > memory {
+	memory := sysmem.Limit()
+	if file := m.source.opened; file != nil && memory > 0 && file.Size() > memory {
 		warnf("the model takes %s, but there are only %s of memory, so it may run at the speed of the disk", sysmem.Text(file.Size()), sysmem.Text(memory))
 	}
 }
 
-// Stats describes a model's work, as it stood after a recent pass over the weights.
-type Stats struct {
-	Running    int   // calls that have room in the cache
-	Waiting    int   // calls that do not, or have not begun
-	CacheBytes int64 // in use, by calls and by finished sequences that may be reused
-	Preparing  bool  // the head's screen is being built, on a thread of its own
-
-	// The rest add up from the start.
-	Passes   int64
-	Tokens   int64 // that went through a pass, wrong drafts included
-	Screened int64 // positions whose logits did not take the full head
-
-	// Where the passes spent their time. Attention includes recurrent layers.
-	Projections, Attention, Head, Other time.Duration
-}
-
-// Stats returns the model's figures. It does not wait for a pass.
-func (m *Model) Stats() Stats {
-	s := m.scheduler.Stats()
-	return Stats{
-		Running: s.Running, Waiting: s.Waiting, CacheBytes: s.CacheBytes, Preparing: s.Preparing,
-		Passes: s.Passes, Tokens: s.Tokens, Screened: s.Screened,
-		Projections: s.Profile.Projections, Attention: s.Profile.Attention, Head: s.Profile.Head, Other: s.Profile.Other,
-	}
+// sizesAgree reports whether a tokenizer can be a model's. Embeddings are often padded to a round number.
+func sizesAgree(tokens, vocab int) bool {
+	const padding = 128
+	return tokens >= vocab*3/4-padding && tokens <= vocab+padding
 }

@@ -1,7 +1,7 @@
 // Package llm runs a language model from a .trit file: it continues prompts, chats,
 // scores text and embeds it.
 //
-// Goroutines share a [Model], and their calls share its passes over the weights. A
+// Goroutines share a [Model], and their calls share its forward passes. A
 // call's result depends on that call alone: never on its neighbours, on what is in the
 // cache, on the number of threads or on the CPU.
 //
@@ -23,42 +23,9 @@ import (
 	"github.com/tritfmt/tritfmt/internal/runtime/model"
 	"github.com/tritfmt/tritfmt/internal/runtime/scheduler"
 	"github.com/tritfmt/tritfmt/internal/sys/mmap"
+	"github.com/tritfmt/tritfmt/internal/sys/regular"
 	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
 )
-
-// Options configure a [Model]. The zero value is a good choice.
-type Options struct {
-	// Workers is the most threads that compute. 0 is one for each CPU.
-	Workers int
-
-	// Kernel is a name from [tritfmt.Kernels]. "" is the best.
-	Kernel string
-
-	// Tokenizer is the path of a tokenizer's folder or file, to use in place of the model's own.
-	Tokenizer string
-
-	// NoTokenizer loads none. Requests must then give IDs, and results have no text.
-	NoTokenizer bool
-
-	// CacheBytes is the most memory for what the model remembers of all sequences. It is taken
-	// as they grow. Past it, finished sequences are forgotten first, and then requests wait.
-	// 0 is 2 GiB, or one full context if that is more, but at most half of the machine's memory.
-	CacheBytes int64
-
-	// HalfCache stores attention's keys and values as F16. That halves their memory and
-	// speeds up long contexts, and it changes the logits slightly.
-	HalfCache bool
-
-	// BlockActivations rounds the input of a matrix that has one scale with a scale for each
-	// 32 values, not one for the token. It suits a model that was trained with float
-	// activations, such as TriLM, and it changes the logits.
-	BlockActivations bool
-
-	// NoScreen and NoDrafts turn off two ways to decode faster, neither of which changes a token.
-	// The screen is a copy of a dense head, in under half of its size as BF16, that rules out most
-	// tokens. Drafts are guesses from the sequence's own repetitions, checked several at a time.
-	NoScreen, NoDrafts bool
-}
 
 // A Model is a loaded model and its tokenizer. Goroutines may share it.
 type Model struct {
@@ -99,11 +66,13 @@ func New(f *tritfmt.File, tokenizer fs.FS, o Options) (*Model, error) {
 
 func load(f *tritfmt.File, tokenizer fs.FS, o Options, closeFile func() error) (*Model, error) {
 	m := &Model{source: watch(f)}
-	err := mmap.Guard(func() (err error) {
-		if m.weights, err = model.Load(f, model.Options{BlockActivations: o.BlockActivations}); err != nil {
-			return m.source.named(err)
+	err := mmap.Guard(func() error {
+		weights, err := model.Load(f, model.Options{BlockActivations: o.BlockActivations})
+		if err != nil {
+			return regular.InFile(m.source.path, err)
 		}
-		if err := m.text.load(f, tokenizer, o, m.weights.Vocab); err != nil {
+		m.weights = weights
+		if err := m.text.load(f, tokenizer, o, weights.Vocab); err != nil {
 			return err
 		}
 		return m.start(o)
@@ -127,7 +96,8 @@ func (m *Model) start(o Options) error {
 	if err != nil {
 		return err
 	}
-	runner, err := model.NewRunner(m.weights, model.RunnerOptions{Engine: tritfmt.Options{Workers: o.Workers, Kernel: o.Kernel}})
+	engine := tritfmt.Options{Workers: o.Workers, Kernel: o.Kernel}
+	runner, err := model.NewRunner(m.weights, model.RunnerOptions{Engine: engine})
 	if err != nil {
 		return err
 	}

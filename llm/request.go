@@ -3,7 +3,6 @@ package llm
 import (
 	"math"
 	"slices"
-	"time"
 	"unicode/utf8"
 
 	"github.com/tritfmt/tritfmt/internal/runtime/sample"
@@ -61,50 +60,11 @@ type Message struct {
 	Content string
 }
 
-// A Token is one step of a continuation. The Texts of a call's tokens add up to its Result.Text.
-type Token struct {
-	ID   int
-	Text string // whole characters; what may be the start of a character or a stop string comes with a later token
-}
-
-// A Candidate is a token and the natural logarithm of its probability.
-type Candidate struct {
-	ID      int
-	Logprob float64
-	Bytes   []byte // its spelling, which may be part of a character
-}
-
-// A StopReason says why a continuation ended.
-type StopReason string
-
-// The reasons to stop. A call that returns an error has none.
 const (
-	StopEnd       StopReason = "end"        // the model chose an end token, or completed the Schema's value
-	StopString    StopReason = "stop"       // the text reached one of Request.Stop
-	StopMaxTokens StopReason = "max_tokens" // there are Request.MaxTokens tokens
-	StopContext   StopReason = "context"    // the context is full
-)
-
-// A Result is a continuation, or as much of one as was emitted before an error.
-type Result struct {
-	Text string
-	IDs  []int // without an end token, but with those that make up a stop string
-	Stop StopReason
-
-	PromptIDs []int
-	Logits    []float32 // after the prompt's last token, with Request.KeepLogits
-
-	// The rest describe how it was computed, and so do depend on other calls.
-	Reused  int           // tokens of the prompt that were found in the cache
-	Drafted int           // tokens that came from drafts, and so took no pass of their own
-	Prefill time.Duration // from the call until the first token was chosen
-	Decode  time.Duration // from then until the last was
-}
-
-const (
-	maxStops, maxStopBytes = 256, 1 << 10
-	maxTopLogprobs         = 100
-	maxSeedOffset          = 1 << 26
+	maxStops       = 256
+	maxStopBytes   = 1 << 10
+	maxTopLogprobs = 100
+	maxSeedOffset  = 1 << 26
 )
 
 func (r *Request) check() error {
@@ -128,7 +88,7 @@ func (r *Request) check() error {
 		return badRequest("TopLogprobs must be from 0 to %d", maxTopLogprobs)
 	case len(r.Stop) > maxStops:
 		return badRequest("%d stop strings are over the limit of %d", len(r.Stop), maxStops)
-	case slices.ContainsFunc(r.Stop, func(s string) bool { return s == "" || len(s) > maxStopBytes || !utf8.ValidString(s) }):
+	case slices.ContainsFunc(r.Stop, badStop):
 		return badRequest("a stop string must be 1 to %d bytes of UTF-8", maxStopBytes)
 	}
 	return nil
@@ -136,7 +96,14 @@ func (r *Request) check() error {
 
 func (r *Request) sampling() sample.Settings {
 	return sample.Settings{
-		RepeatPenalty: r.RepeatPenalty, Temperature: r.Temperature, TopK: r.TopK, TopP: r.TopP, MinP: r.MinP,
-		Seed: r.Seed, Skip: r.SeedOffset,
+		RepeatPenalty: r.RepeatPenalty,
+		Temperature:   r.Temperature,
+		TopK:          r.TopK,
+		TopP:          r.TopP,
+		MinP:          r.MinP,
+		Seed:          r.Seed,
+		Skip:          r.SeedOffset,
 	}
 }
+
+func badStop(s string) bool { return s == "" || len(s) > maxStopBytes || !utf8.ValidString(s) }

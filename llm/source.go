@@ -3,10 +3,8 @@ package llm
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -35,7 +33,8 @@ type header [20]byte
 
 func watch(f *tritfmt.File) *source {
 	s := new(source)
-	if s.path, s.opened = f.Source(); s.opened == nil {
+	s.path, s.opened = f.Source()
+	if s.opened == nil {
 		return s
 	}
 	file, _, err := regular.Open(s.path)
@@ -46,7 +45,8 @@ func watch(f *tritfmt.File) *source {
 		_ = file.Close() // the path has been given to another file
 		return s
 	}
-	s.file, s.mapping = file, f
+	s.file = file
+	s.mapping = f
 	s.trusted.Store(changeTime(s.opened))
 	_, _ = file.ReadAt(s.start[:], 0) // check finds a file that is too short
 	return s
@@ -55,7 +55,8 @@ func watch(f *tritfmt.File) *source {
 func (s *source) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.mapping = nil; s.file != nil {
+	s.mapping = nil
+	if s.file != nil {
 		_ = s.file.Close()
 	}
 }
@@ -66,7 +67,7 @@ func (s *source) check() error {
 		s.changed.Store(true)
 	}
 	if s.changed.Load() {
-		return s.named(ErrFileChanged)
+		return regular.InFile(s.path, ErrFileChanged)
 	}
 	return nil
 }
@@ -82,7 +83,11 @@ func (s *source) differs() bool {
 	// A copy may keep the old time, but another model has another hash.
 	var start header
 	_, err = s.file.ReadAt(start[:], 0)
-	return err == nil && start != s.start || changeTime(now) != s.trusted.Load() && !s.intactAt(changeTime(now))
+	if err == nil && start != s.start {
+		return true
+	}
+	touched := changeTime(now)
+	return touched != s.trusted.Load() && !s.intactAt(touched)
 }
 
 func (s *source) intactAt(time int64) bool {
@@ -107,12 +112,4 @@ func (s *source) explain(err error) error {
 		return changed
 	}
 	return err
-}
-
-// named puts the path, if there is one, before an error that does not name it yet.
-func (s *source) named(err error) error {
-	if s.path == "" || strings.HasPrefix(err.Error(), s.path+": ") {
-		return err
-	}
-	return fmt.Errorf("%s: %w", s.path, err)
 }

@@ -51,7 +51,8 @@ func (s *stream) add(c choice) (StopReason, error) {
 	}
 	incomplete := false
 	if s.decoder != nil {
-		if s.held = s.decoder.Append(s.held, c.id); c.stop != "" {
+		s.held = s.decoder.Append(s.held, c.id)
+		if c.stop != "" {
 			s.held = s.decoder.Flush(s.held)
 		}
 		probe := *s.decoder
@@ -79,7 +80,8 @@ func (s *stream) beforeStop() (n int, found bool) {
 	n = len(s.held)
 	for _, stop := range s.stops {
 		if at := bytes.Index(s.held, stop); at >= 0 {
-			n, found = min(n, at), true
+			n = min(n, at)
+			found = true
 		}
 	}
 	for at := 0; at < n && !found; at++ {
@@ -94,11 +96,13 @@ func (s *stream) beforeStop() (n int, found bool) {
 
 // flush emits the waiting token, if there is one.
 func (s *stream) flush() error {
-	c, text := s.waiting, s.released
+	c := s.waiting
+	text := s.released
 	if c.id == none {
 		return nil
 	}
-	s.waiting, s.released = choice{id: none}, ""
+	s.waiting = choice{id: none}
+	s.released = ""
 	s.ids = append(s.ids, c.id)
 	s.text.WriteString(text)
 	if s.logprobs != nil {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 )
 
 var (
@@ -62,4 +63,12 @@ func ReadFile(path string, limit int) ([]byte, error) {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: err}
 	}
 	return data, nil
+}
+
+// InFile puts path, if there is one, before an error that does not name it yet.
+func InFile(path string, err error) error {
+	if err == nil || path == "" || strings.HasPrefix(err.Error(), path+": ") {
+		return err
+	}
+	return fmt.Errorf("%s: %w", path, err)
 }

@@ -30,8 +30,9 @@ func Stamp(model io.ReaderAt) ([]byte, error) {
 	if _, err := model.ReadAt(size[:], configSizeAt); err != nil {
 		return nil, err
 	}
+	configSize := min(binary.LittleEndian.Uint32(size[:]), maxConfigSize)
 	digest := sha256.New()
-	_, err := io.Copy(digest, io.NewSectionReader(model, 0, configAt+int64(min(binary.LittleEndian.Uint32(size[:]), maxConfigSize))))
+	_, err := io.Copy(digest, io.NewSectionReader(model, 0, configAt+int64(configSize)))
 	return fmt.Appendf(nil, "%x\n", digest.Sum(nil)), err
 }
 
@@ -40,9 +41,11 @@ func Stamp(model io.ReaderAt) ([]byte, error) {
 // is refused, and one without a stamp is taken on trust.
 func Beside(modelPath string) (fs.FS, error) {
 	dir := Folder(modelPath)
-	if info, err := os.Stat(dir); err != nil {
+	info, err := os.Stat(dir)
+	if err != nil {
 		return nil, err
-	} else if !info.IsDir() {
+	}
+	if !info.IsDir() {
 		return nil, fmt.Errorf("%s: not a folder", dir)
 	}
 	stamp, err := readStamp(dir)
@@ -60,7 +63,7 @@ func Beside(modelPath string) (fs.FS, error) {
 				dir, modelPath, filepath.Join(dir, StampName))
 		}
 	}
-	return stampedDir{Dir(dir), stamp}, nil
+	return stampedDir{regular.Dir(dir), stamp}, nil
 }
 
 // readStamp returns a folder's stamp without its line end, or nil if it has none.
@@ -74,7 +77,7 @@ func readStamp(dir string) ([]byte, error) {
 
 // A stampedDir notices if a conversion replaces the folder between two of its files.
 type stampedDir struct {
-	Dir
+	regular.Dir
 	stamp []byte
 }
 
@@ -87,23 +90,4 @@ func (d stampedDir) Open(name string) (fs.File, error) {
 		_ = f.Close()
 	}
 	return nil, fmt.Errorf("%s was replaced while it was being read; try again", d)
-}
-
-// A Dir is the file system of the regular files in a folder. Unlike os.DirFS,
-// it refuses a pipe instead of waiting on it.
-type Dir string
-
-func (d Dir) String() string { return string(d) }
-
-// Open implements fs.FS.
-func (d Dir) Open(name string) (fs.File, error) {
-	local, err := filepath.Localize(name)
-	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrInvalid}
-	}
-	f, _, err := regular.Open(filepath.Join(string(d), local))
-	if err != nil {
-		return nil, err
-	}
-	return f, nil
 }

@@ -169,7 +169,9 @@ func (c *config) extend(tokens []Added) []Added {
 func pointerTo[T any](v T) *T { return &v }
 
 func (t *Tokenizer) configure(c *config) {
-	t.template, t.chatControls, t.splitSpecial = string(c.Template), c.ChatControls, c.SplitSpecial
+	t.template = string(c.Template)
+	t.chatControls = c.ChatControls
+	t.splitSpecial = c.SplitSpecial
 	t.generation = Generation{c.generation.StopStrings, c.generation.RepetitionPenalty}
 	t.named = make(map[string]string)
 	for key, token := range c.named {

@@ -33,26 +33,31 @@ func FS(path string) (fs.FS, error) {
 	case err != nil:
 		return nil, err
 	case info.IsDir():
-		return directory{dir: path}, nil
+		return regular.Dir(path), nil
 	}
-	return directory{filepath.Dir(path), filepath.Base(path)}, nil
+	return chosenFile{regular.Dir(filepath.Dir(path)), filepath.Base(path)}, nil
 }
 
-type directory struct {
-	dir   string
-	named string // the vocabulary's file, if the user chose one
+// A chosenFile is a folder in which one file stands for the vocabulary, whatever others it has.
+type chosenFile struct {
+	regular.Dir
+	vocabulary string
 }
 
-func (f directory) String() string { return f.dir }
+func holdsVocabulary(name string) bool { return name == jsonName || name == modelName }
 
-func (f directory) Open(name string) (fs.File, error) {
-	if !fs.ValidPath(name) {
-		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrInvalid}
+func (f chosenFile) Open(name string) (fs.File, error) {
+	if !holdsVocabulary(name) {
+		return f.Dir.Open(name)
 	}
-	if f.named != "" && (name == jsonName || name == modelName) && (name == modelName) != (filepath.Ext(f.named) == ".model") {
+	appearsAs := jsonName
+	if filepath.Ext(f.vocabulary) == ".model" {
+		appearsAs = modelName
+	}
+	if name != appearsAs {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 	}
-	file, _, err := regular.Open(pathOf(f, name))
+	file, _, err := regular.Open(pathOf(f, name)) // Dir would refuse a name that is not UTF-8
 	if err != nil {
 		return nil, err
 	}
@@ -61,8 +66,8 @@ func (f directory) Open(name string) (fs.File, error) {
 
 // pathOf is what messages call a file.
 func pathOf(fsys fs.FS, name string) string {
-	if f, ok := fsys.(directory); ok && f.named != "" && (name == jsonName || name == modelName) {
-		name = f.named
+	if f, ok := fsys.(chosenFile); ok && holdsVocabulary(name) {
+		name = f.vocabulary
 	}
 	if dir, ok := fsys.(fmt.Stringer); ok {
 		return filepath.Join(dir.String(), name)

@@ -1,0 +1,35 @@
+package llm
+
+// Options configure a [Model]. The zero value is a good choice.
+type Options struct {
+	// Workers is the most threads that compute. 0 is one for each CPU.
+	Workers int
+
+	// Kernel is a name from [tritfmt.Kernels]. "" is the best.
+	Kernel string
+
+	// Tokenizer is the path of a tokenizer's folder or file, to use in place of the model's own.
+	Tokenizer string
+
+	// NoTokenizer loads none. Requests must then give IDs, and results have no text.
+	NoTokenizer bool
+
+	// CacheBytes is the most memory for what the model remembers of all sequences. It is taken
+	// as they grow. Past it, finished sequences are forgotten first, and then requests wait.
+	// 0 is 2 GiB, or one full context if that is more, but at most half of the machine's memory.
+	CacheBytes int64
+
+	// HalfCache stores attention's keys and values as F16. That halves their memory and
+	// speeds up long contexts, and it changes the logits slightly.
+	HalfCache bool
+
+	// BlockActivations rounds the input of a matrix that has one scale with a scale for each
+	// 32 values, not one for the token. It suits a model that was trained with float
+	// activations, such as TriLM, and it changes the logits.
+	BlockActivations bool
+
+	// NoScreen and NoDrafts turn off two ways to decode faster, neither of which changes a token.
+	// The screen is a copy of a dense head, in under half of its size as BF16, that rules out most
+	// tokens. Drafts are guesses from the sequence's own repetitions, checked several at a time.
+	NoScreen, NoDrafts bool
+}
