@@ -2,7 +2,6 @@
 package sample
 
 import (
-	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -46,48 +45,53 @@ func (s Settings) slack(magnitude float64) float64 { return 1e-6*magnitude + 1e-
 
 // A Sampler makes the choices for one sequence.
 type Sampler struct {
-	Settings
-	kernel     cpu.Kernel
-	rng        *rand.Rand
-	occurred   map[int]struct{}
-	candidates []candidate
+	settings Settings
+	kernel   cpu.Kernel
+	rng      *rand.Rand
+	occurred map[int]struct{} // nil without a penalty
 
-	// Scratch for contenders.
-	peaks, ranked []float32
-	ids           []int
-}
-
-type candidate struct {
-	id     int32
-	weight float32
+	// Scratch.
+	candidates   []candidate
+	blockMaxes   []float32
+	sortedMaxes  []float32
+	contenderIDs []int
 }
 
 // New returns a Sampler for what follows a prompt.
-func New(s Settings, k cpu.Kernel, prompt []int) *Sampler {
-	sampler := &Sampler{Settings: s, kernel: k, rng: rand.New(rand.NewPCG(s.Seed, 0))}
-	for range s.Skip {
-		sampler.rng.Float64()
+func New(settings Settings, k cpu.Kernel, prompt []int) *Sampler {
+	s := &Sampler{settings: settings, kernel: k, rng: rand.New(rand.NewPCG(settings.Seed, 0))}
+	for range settings.Skip {
+		s.rng.Float64()
 	}
-	if s.penalises() {
-		sampler.occurred = map[int]struct{}{}
+	if settings.penalises() {
+		s.occurred = map[int]struct{}{}
 		for _, id := range prompt {
-			sampler.occurred[id] = struct{}{}
+			s.occurred[id] = struct{}{}
 		}
 	}
-	return sampler
+	return s
 }
+
+// Needs is [Settings.Needs].
+func (s *Sampler) Needs() (top int, slack float32, penalised bool) { return s.settings.Needs() }
 
 // Choose returns the next token, or -1 if every logit is -Inf. It overwrites the logits.
 func (s *Sampler) Choose(logits []float32) int {
 	for id := range s.occurred {
-		logits[id] = penalise(logits[id], float32(s.RepeatPenalty))
+		logits[id] = penalise(logits[id], float32(s.settings.RepeatPenalty))
 	}
-	peak := vec.Max(s.kernel, logits)
-	id := slices.Index(logits, peak)
-	if id >= 0 && !s.greedy() {
-		id = s.draw(logits, peak, id)
+	maxLogit := vec.Max(s.kernel, logits)
+	id := slices.Index(logits, maxLogit)
+	if id < 0 {
+		return -1
 	}
-	if s.occurred != nil && id >= 0 {
+	if !s.settings.greedy() {
+		s.shortlist(logits, maxLogit)
+		if place := draw(s.candidates, s.rng.Float64()); place >= 0 {
+			id = s.candidates[place].id
+		}
+	}
+	if s.occurred != nil {
 		s.occurred[id] = struct{}{}
 	}
 	return id
@@ -103,102 +107,15 @@ func penalise(logit, penalty float32) float32 {
 	return min(logit/penalty, math.MaxFloat32)
 }
 
-func (s *Sampler) draw(logits []float32, peak float32, likeliest int) int {
-	coldness, limited := float32(1/s.Temperature), s.TopK > 0 && s.TopK < len(logits)
-	if s.ids = s.ids[:0]; limited {
-		logits = s.contenders(logits)
-	}
-	weights := logits
-	vec.Scale(s.kernel, weights, logits, coldness)
-	s.shortlist(weights, vec.ExpSum(s.kernel, weights, peak*coldness), limited)
-
-	left := s.rng.Float64() * totalWeight(s.candidates)
-	for _, c := range s.candidates {
-		if left -= float64(c.weight); left < 0 {
-			return s.idAt(int(c.id))
+// draw lays the candidates' weights end to end, and returns the place of the one that lies
+// a given share of the way along. It returns -1 if rounding has left a sliver at the end.
+func draw(candidates []candidate, share float64) int {
+	left := share * totalWeight(candidates)
+	for place, c := range candidates {
+		left -= float64(c.weight)
+		if left < 0 {
+			return place
 		}
 	}
-	return likeliest // rounding left a sliver
-}
-
-// contenders moves the logits that could be among the top k to the front, in order, and returns them.
-// The k-th largest of the blocks' peaks is no larger than the k-th largest logit, so most blocks need one look.
-func (s *Sampler) contenders(logits []float32) []float32 {
-	const block = 256
-	if len(logits)/(2*block) < s.TopK {
-		return logits
-	}
-	s.peaks = s.peaks[:0]
-	for part := range slices.Chunk(logits, block) {
-		s.peaks = append(s.peaks, vec.Max(s.kernel, part))
-	}
-	s.ranked = append(s.ranked[:0], s.peaks...)
-	slices.Sort(s.ranked)
-	kth, peak := float64(s.ranked[len(s.ranked)-s.TopK]), float64(s.ranked[len(s.ranked)-1])
-	floor := float32(max(kth-s.slack(math.Abs(kth)+math.Abs(peak)), -math.MaxFloat32))
-	for i, peak := range s.peaks {
-		for id := i * block; peak >= floor && id < min(len(logits), (i+1)*block); id++ {
-			if logits[id] >= floor {
-				logits[len(s.ids)], s.ids = logits[id], append(s.ids, id)
-			}
-		}
-	}
-	return logits[:len(s.ids)]
-}
-
-// idAt returns the token whose logit has a place among the contenders.
-func (s *Sampler) idAt(place int) int {
-	if len(s.ids) == 0 {
-		return place
-	}
-	return s.ids[place]
-}
-
-// shortlist applies top-k, top-p and min-p, sorting as few of the weights as it can. The largest weight is 1.
-func (s *Sampler) shortlist(weights []float32, total float32, limited bool) {
-	floor := vec.Exp(-math.MaxFloat32) // what -Inf becomes
-	topP := cmp.Or(s.TopP, 1)
-	if !limited {
-		// Tokens this light add up to less than top-p leaves out.
-		floor = max(floor, float32(1-topP)*total/float32(2*len(weights)))
-	}
-	kept := s.candidates[:0]
-	for id, weight := range weights {
-		if !(weight > floor) {
-			continue
-		}
-		if kept = append(kept, candidate{int32(id), weight}); limited && len(kept) == 2*s.TopK {
-			kept = heaviestFirst(kept)[:s.TopK]
-			floor = kept[s.TopK-1].weight
-		}
-	}
-	mass := float64(total)
-	if limited {
-		kept = heaviestFirst(kept)[:min(len(kept), s.TopK)]
-		mass = totalWeight(kept)
-	}
-	if topP < 1 {
-		left := float64(topP * mass)
-		for i, c := range heaviestFirst(kept) {
-			if left -= float64(c.weight); left <= 0 {
-				kept = kept[:i+1]
-				break
-			}
-		}
-	}
-	s.candidates = slices.DeleteFunc(kept, func(c candidate) bool { return float64(c.weight) < s.MinP })
-}
-
-func heaviestFirst(candidates []candidate) []candidate {
-	slices.SortFunc(candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.id, b.id))
-	})
-	return candidates
-}
-
-func totalWeight(candidates []candidate) (total float64) {
-	for _, c := range candidates {
-		total += float64(c.weight)
-	}
-	return total
+	return -1
 }

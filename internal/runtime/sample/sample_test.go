@@ -51,7 +51,7 @@ func TestTopKOfManyTokens(t *testing.T) {
 	s.Choose(slices.Clone(logits))
 	ascending := slices.Sorted(slices.Values(logits))
 	for i := range 40 {
-		if len(s.candidates) != 40 || logits[s.idAt(int(s.candidates[i].id))] != ascending[len(logits)-1-i] {
+		if len(s.candidates) != 40 || logits[s.candidates[i].id] != ascending[len(logits)-1-i] {
 			t.Fatalf("candidate %d of %d is not the next likeliest", i, len(s.candidates))
 		}
 	}
@@ -88,18 +88,23 @@ func TestRepeatPenaltyAppliesOnceToEachToken(t *testing.T) {
 func chooseSlowly(settings Settings, prompt []int, logits []float32) int {
 	s := New(settings, cpu.Generic, prompt)
 	for id := range s.occurred {
-		logits[id] = penalise(logits[id], float32(s.RepeatPenalty))
+		logits[id] = penalise(logits[id], float32(settings.RepeatPenalty))
 	}
-	peak, coldness := slices.Max(logits), float32(1/s.Temperature)
-	if s.greedy() {
-		return slices.Index(logits, peak)
+	maxLogit, coldness := slices.Max(logits), float32(1/settings.Temperature)
+	if settings.greedy() {
+		return slices.Index(logits, maxLogit)
 	}
 	for id, logit := range logits {
-		logits[id] = vec.Exp(float32(logit*coldness) - float32(peak*coldness))
+		logits[id] = vec.Exp(float32(logit*coldness) - float32(maxLogit*coldness))
 	}
-	s.shortlist(logits, 0, true)
-	left := s.rng.Float64() * totalWeight(s.candidates)
-	return int(s.candidates[slices.IndexFunc(s.candidates, func(c candidate) bool { left -= float64(c.weight); return left < 0 })].id)
+	var all []candidate
+	for id, weight := range logits {
+		all = append(all, candidate{id, weight})
+	}
+	sortHeaviestFirst(all)
+	kept := all[:settings.TopK]
+	kept = settings.applyTopP(kept, totalWeight(kept))
+	return kept[draw(kept, s.rng.Float64())].id
 }
 
 func TestOnlyTheLogitsThatItNeedsMatter(t *testing.T) {

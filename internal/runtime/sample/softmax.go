@@ -10,22 +10,26 @@ import (
 
 // A Softmax turns logits into probabilities. The zero value is ready, and reuses its memory.
 type Softmax struct {
-	logits, weights []float32
-	peak, total     float64
+	logits  []float32
+	weights []float32 // exp(logit - max)
+	max     float64
+	total   float64 // of the weights
 }
 
 // Set takes a copy of the logits.
 func (s *Softmax) Set(k cpu.Kernel, logits []float32) {
-	s.logits, s.weights = append(s.logits[:0], logits...), append(s.weights[:0], logits...)
-	peak := vec.Max(k, logits)
-	s.peak, s.total = float64(peak), 0
+	s.logits = append(s.logits[:0], logits...)
+	s.weights = append(s.weights[:0], logits...)
+	maxLogit := vec.Max(k, logits)
+	s.max = float64(maxLogit)
+	s.total = 0
 	for part := range slices.Chunk(s.weights, 1024) { // a longer sum in float32 would lose the light tokens
-		s.total += float64(vec.ExpSum(k, part, peak))
+		s.total += float64(vec.ExpSum(k, part, maxLogit))
 	}
 }
 
 // Log returns the natural logarithm of a token's probability.
-func (s *Softmax) Log(id int) float64 { return float64(s.logits[id]) - s.peak - math.Log(s.total) }
+func (s *Softmax) Log(id int) float64 { return float64(s.logits[id]) - s.max - math.Log(s.total) }
 
 // Likeliest returns the n likeliest tokens in order, the lower id first on a tie.
 func (s *Softmax) Likeliest(n int) []int {
@@ -47,7 +51,9 @@ func (s *Softmax) Likeliest(n int) []int {
 func (s *Softmax) Divergence(other *Softmax) float64 {
 	var gap float64
 	for id, weight := range s.weights {
-		gap += float64(weight) * (float64(s.logits[id]) - s.peak - (float64(other.logits[id]) - other.peak))
+		ours := float64(s.logits[id]) - s.max
+		theirs := float64(other.logits[id]) - other.max
+		gap += float64(weight) * (ours - theirs)
 	}
 	return max(0, gap/s.total+math.Log(other.total/s.total))
 }

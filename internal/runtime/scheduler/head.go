@@ -2,11 +2,9 @@ package scheduler
 
 import (
 	"context"
-	"math"
 	"slices"
 	"time"
 
-	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 	"github.com/tritfmt/tritfmt/internal/runtime/model"
 	"github.com/tritfmt/tritfmt/internal/runtime/screen"
 	"github.com/tritfmt/tritfmt/internal/sys/mmap"
@@ -17,50 +15,57 @@ const (
 	// A smaller head stays in the processor's cache, where reading less of it gains nothing.
 	minScreenedBytes = 1 << 20
 
-	// With more outputs than this, the full head's batch tile is about as fast.
+	// With more outputs than this, the full head's tile is about as fast.
 	maxScreenedOutputs = 32
 )
 
-// A head turns the outputs of a pass into logits: through the screen where
-// only the largest are needed, and otherwise through the full matrix.
+// A head turns the outputs of a forward pass into logits: through the screen
+// where only the largest are needed, and otherwise through the full matrix.
 type head struct {
-	model  *model.Model
 	runner *model.Runner
+	vocab  int
 
-	screen *screen.Screen // nil if there is to be none
-	built  chan struct{}  // nil until the screen's build starts, and closed when that ends
+	screen    *screen.Screen // nil if there is to be none
+	built     chan struct{}  // nil until the screen's build starts, and closed when that ends
+	stopBuild context.CancelFunc
 
 	queries        []screen.Query
-	logits, inputs []float32
+	screenedLogits []float32
+	fullInputs     []float32
 }
 
-func newHead(m *model.Model, runner *model.Runner, screened bool) head {
-	h := head{model: m, runner: runner}
-	if dense := m.DenseHead(); screened && dense != nil && len(dense.Bytes()) >= minScreenedBytes {
-		s := screen.New(dense, runner.Kernel())
-		if memory := sysmem.Limit(); memory == 0 || s.Bytes() <= memory/4 {
-			h.screen = s
-		}
+func newHead(m *model.Model, runner *model.Runner, wantScreen bool) *head {
+	h := &head{runner: runner, vocab: m.Vocab}
+	dense := m.DenseHead()
+	if !wantScreen || dense == nil || len(dense.Bytes()) < minScreenedBytes {
+		return h
+	}
+	unbuilt := screen.New(dense, runner.Kernel())
+	memory := sysmem.Limit()
+	affordable := memory == 0 || unbuilt.Bytes() <= memory/4
+	if affordable {
+		h.screen = unbuilt
 	}
 	return h
 }
 
-// prepare starts to build the screen, beside the passes, unless that has been done.
-func (h *head) prepare(ctx context.Context, whenBuilt func()) {
+// startBuild starts to build the screen on a goroutine of its own, unless that has been done.
+func (h *head) startBuild(whenBuilt func()) {
 	if h.screen == nil || h.built != nil {
 		return
 	}
-	s, built := h.screen, make(chan struct{})
-	h.built = built
+	ctx, stop := context.WithCancel(context.Background())
+	h.stopBuild = stop
+	h.built = make(chan struct{})
 	go func() {
 		// If this fails the screen is never ready, and the full head meets the same fault.
-		_ = mmap.Guard(func() error { return s.Build(ctx) })
-		close(built)
+		_ = mmap.Guard(func() error { return h.screen.Build(ctx) })
+		close(h.built)
 		whenBuilt()
 	}()
 }
 
-func (h *head) preparing() bool {
+func (h *head) building() bool {
 	select {
 	case <-h.built:
 		return false
@@ -69,56 +74,58 @@ func (h *head) preparing() bool {
 	}
 }
 
-// wait returns when the screen's build, whose context must have ended, no longer reads the weights.
-func (h *head) wait() {
+// close returns when the screen's build no longer reads the weights.
+func (h *head) close() {
 	if h.built != nil {
+		h.stopBuild()
 		<-h.built
 	}
 }
 
 // apply gives logits to the outputs that want them, and returns how many it screened.
 func (h *head) apply(outputs []output) (screened int) {
-	if h.screen != nil && h.screen.Ready() {
+	if h.worthScreening(outputs) {
 		screened = h.applyScreen(outputs)
 	}
-	wantsFull := func(o *output) bool { return !o.job.request.Hidden && !o.screened }
-	h.inputs = h.inputs[:0]
-	for i := range outputs {
-		if wantsFull(&outputs[i]) {
-			h.inputs = append(h.inputs, outputs[i].values...)
-		}
-	}
-	if len(h.inputs) == 0 {
-		return screened
-	}
-	logits := h.runner.Logits(h.inputs)
-	for i := range outputs {
-		if o := &outputs[i]; wantsFull(o) {
-			o.values, logits = logits[:h.model.Vocab], logits[h.model.Vocab:]
-		}
-	}
+	h.applyFull(outputs)
 	return screened
 }
 
-func (h *head) applyScreen(outputs []output) (screened int) {
-	// If any output takes the full head, the others can share that read for less than a screening.
-	needsAll := func(o output) bool { return o.job.request.Top == 0 }
-	if len(outputs) == 0 || len(outputs) > maxScreenedOutputs || slices.ContainsFunc(outputs, needsAll) {
-		return 0
+func (h *head) worthScreening(outputs []output) bool {
+	if h.screen == nil || !h.screen.Ready() {
+		return false
 	}
-	start, vocab := time.Now(), h.model.Vocab
-	h.queries, h.logits = h.queries[:0], slices.Grow(h.logits[:0], len(outputs)*vocab)[:len(outputs)*vocab]
-	for i, o := range outputs {
-		if i == 0 || o.job != outputs[i-1].job {
-			o.job.listPenalised()
+	if len(outputs) == 0 || len(outputs) > maxScreenedOutputs {
+		return false
+	}
+	// If any output takes the full head, the others can share that read for less than a screening.
+	needsAll := func(out output) bool { return out.job.request.Top == 0 }
+	return !slices.ContainsFunc(outputs, needsAll)
+}
+
+func (h *head) applyScreen(outputs []output) (screened int) {
+	start := time.Now()
+	h.screenedLogits = slices.Grow(h.screenedLogits[:0], len(outputs)*h.vocab)
+	h.queries = h.queries[:0]
+	for i, out := range outputs {
+		j := out.job
+		firstOfJob := i == 0 || j != outputs[i-1].job
+		if firstOfJob {
+			j.listPenalised()
 		}
-		r := &o.job.request
-		h.queries = append(h.queries, screen.Query{X: o.values, Logits: h.logits[i*vocab:][:vocab], Top: r.Top, Slack: r.Slack, Always: o.job.penalised})
+		h.queries = append(h.queries, screen.Query{
+			X:      out.values,
+			Logits: h.screenedLogits[i*h.vocab : (i+1)*h.vocab],
+			Top:    j.request.Top,
+			Slack:  j.request.Slack,
+			Always: j.penalised,
+		})
 	}
 	h.screen.Score(h.runner.Engine(), h.queries)
-	for i, q := range h.queries {
-		if q.Screened {
-			outputs[i].values, outputs[i].screened = q.Logits, true
+	for i, query := range h.queries {
+		if query.Screened {
+			outputs[i].values = query.Logits
+			outputs[i].screened = true
 			screened++
 		}
 	}
@@ -126,7 +133,23 @@ func (h *head) applyScreen(outputs []output) (screened int) {
 	return screened
 }
 
-// finite keeps broken weights from passing for a model that talks nonsense.
-func (h *head) finite(values []float32) bool {
-	return !math.IsNaN(float64(vec.Multiplier(h.runner.Kernel(), values)))
+// applyFull serves the outputs that still lack their logits.
+func (h *head) applyFull(outputs []output) {
+	lacksLogits := func(out output) bool { return !out.job.request.Hidden && !out.screened }
+	h.fullInputs = h.fullInputs[:0]
+	for _, out := range outputs {
+		if lacksLogits(out) {
+			h.fullInputs = append(h.fullInputs, out.values...)
+		}
+	}
+	if len(h.fullInputs) == 0 {
+		return
+	}
+	logits := h.runner.Logits(h.fullInputs)
+	for i, out := range outputs {
+		if lacksLogits(out) {
+			outputs[i].values = logits[:h.vocab]
+			logits = logits[h.vocab:]
+		}
+	}
 }

@@ -34,7 +34,7 @@ type Request struct {
 	Penalised bool
 }
 
-// A Client receives a job's outputs. Its methods run inside a pass, one at a time, and must not wait.
+// A Client receives a job's outputs. Its methods run on the scheduler's workers, one at a time, and must not wait.
 type Client interface {
 	// Room returns how many more outputs it can take. Only Take may lower that.
 	// After it has gone up, call Job.Wake.
@@ -47,30 +47,43 @@ type Client interface {
 
 // A Job is a request on its way through the scheduler.
 type Job struct {
-	scheduler       *Scheduler
-	done            chan struct{}
-	err             error
-	cancelled       atomic.Bool
-	reused, drafted atomic.Int64
+	scheduler *Scheduler
+	done      chan struct{}
+	err       error
+	cancelled atomic.Bool
+	reused    atomic.Int64
+	drafted   atomic.Int64
 
-	// The rest belongs to the scheduler's goroutine. Tokens grows, From rises, and Outputs falls.
+	// The rest belongs to the scheduler's goroutine.
 	request     Request
-	prompt      int          // how many tokens the request came with
-	sequence    *kv.Sequence // nil while it waits for room in the cache
-	cached      int          // how many of them the cache had when it came
-	started     bool         // it has had a sequence
-	sharedUpTo  int          // where a recurrent sequence should leave a snapshot for its like
-	pausedSince time.Time    // when its client ran out of room
-	inPass      bool
+	variant     int   // see model.Model.Variant
+	tokens      []int // the prompt, and then those that the client has chosen
+	nextOutput  int   // the position whose output the client gets next
+	outputsLeft int
 	finished    bool
-	guesser     draft.Guesser
-	span        []int   // the tokens of this pass, drafts included
-	penalised   []int32 // the tokens whose logits the client may change
+
+	sequence        *kv.Sequence // nil while the job waits for room in the cache
+	started         bool         // it has had a sequence
+	cachedAtArrival int          // how many of the prompt's tokens the cache had then
+	sharedPrefix    int          // where a recurrent sequence should leave a snapshot for prompts like its own
+	pausedSince     time.Time    // when the client ran out of room; zero while it has some
+
+	inBatch   bool
+	span      []int // the job's tokens in the batch, drafts included
+	guesser   draft.Guesser
+	penalised []int32 // the tokens whose logits the client may change
 }
 
 func newJob(s *Scheduler, r Request) *Job {
-	r.Tokens = slices.Clone(r.Tokens) // the caller may leave before the job does
-	return &Job{scheduler: s, done: make(chan struct{}), request: r, prompt: len(r.Tokens)}
+	return &Job{
+		scheduler:   s,
+		done:        make(chan struct{}),
+		request:     r,
+		variant:     s.model.Variant(len(r.Tokens)),
+		tokens:      slices.Clone(r.Tokens), // the caller may leave before the job does
+		nextOutput:  r.From,
+		outputsLeft: r.Outputs,
+	}
 }
 
 // Done is closed when the client will get no more outputs.
@@ -79,7 +92,7 @@ func (j *Job) Done() <-chan struct{} { return j.done }
 // Err returns why the job failed, once it is done.
 func (j *Job) Err() error { return j.err }
 
-// Cancel gives the job up, without waiting. The client may still get the outputs of the present pass.
+// Cancel gives the job up, without waiting. The client may still get the outputs of the present batch.
 func (j *Job) Cancel() {
 	j.cancelled.Store(true)
 	j.Wake()
@@ -94,43 +107,81 @@ func (j *Job) Reused() int { return int(j.reused.Load()) }
 // Drafted returns how many outputs have come from drafts that were right.
 func (j *Job) Drafted() int { return int(j.drafted.Load()) }
 
-// pending returns the known tokens that have yet to go through a pass.
-func (j *Job) pending() []int {
-	if j.sequence == nil {
-		return j.request.Tokens
-	}
-	return j.request.Tokens[j.sequence.Len():]
+func (j *Job) fail(err error) {
+	j.err = err
+	j.finished = true
 }
 
-// work returns about how many tokens stand between the job and its next output.
-func (j *Job) work() int {
-	if j.started {
-		return len(j.pending())
+func (j *Job) promptLength() int { return len(j.request.Tokens) }
+
+// running reports whether the job has room in the cache.
+func (j *Job) running() bool { return j.sequence != nil }
+
+// pending returns how many known tokens have yet to go through the model.
+// Until the job has started, that is an estimate.
+func (j *Job) pending() int {
+	switch {
+	case j.running():
+		return len(j.tokens) - j.sequence.Len()
+	case j.started:
+		return len(j.tokens)
 	}
-	return j.prompt - j.cached
+	return len(j.tokens) - j.cachedAtArrival
 }
 
 // decoding reports whether the job has chosen a token, and needs only a few computed to choose another.
+// It can be more than one, because a recurrent sequence computes the right part of a wrong draft again.
 func (j *Job) decoding() bool {
-	return j.sequence != nil && len(j.request.Tokens) > j.prompt && len(j.pending()) <= 4*draft.MaxTokens
+	const few = 4 * draft.MaxTokens
+	hasChosen := len(j.tokens) > j.promptLength()
+	return j.running() && hasChosen && j.pending() <= few
 }
 
-// listPenalised notes every token that may have occurred by the end of this pass.
+// paused reports whether the client can take nothing now, and notes since when.
+func (j *Job) paused() bool {
+	if j.request.Client.Room() > 0 {
+		j.pausedSince = time.Time{}
+		return false
+	}
+	if j.pausedSince.IsZero() {
+		j.pausedSince = time.Now()
+	}
+	return true
+}
+
+// stalled reports whether the job has been paused for so long that others may take its room.
+func (j *Job) stalled() bool {
+	return !j.pausedSince.IsZero() && time.Since(j.pausedSince) > patience
+}
+
+// outputsWanted returns the most outputs that the job can use now.
+func (j *Job) outputsWanted() int { return min(j.request.Client.Room(), j.outputsLeft) }
+
+// listPenalised notes every token that may have occurred by the end of this batch.
 func (j *Job) listPenalised() {
-	if j.penalised = j.penalised[:0]; !j.request.Penalised {
+	j.penalised = j.penalised[:0]
+	if !j.request.Penalised {
 		return
 	}
-	for _, ids := range [][]int{j.request.Tokens, j.span} {
+	for _, ids := range [][]int{j.tokens, j.span} {
 		for _, id := range ids {
 			j.penalised = append(j.penalised, int32(id))
 		}
 	}
 }
 
-// leaveCache gives up the job's room. What it computed stays there for as long as nobody needs the room.
-func (j *Job) leaveCache() {
-	if j.sequence != nil {
+// closeSequence gives up the job's room. What it computed stays in the cache for as long as nobody needs the room.
+func (j *Job) closeSequence() {
+	if j.running() {
 		j.sequence.Close()
+		j.sequence = nil
+	}
+}
+
+// discardSequence gives up the job's room, and what it computed.
+func (j *Job) discardSequence() {
+	if j.running() {
+		j.sequence.Discard()
 		j.sequence = nil
 	}
 }

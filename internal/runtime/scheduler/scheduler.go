@@ -1,8 +1,11 @@
-// Package scheduler lets many callers share each pass over a model's weights.
+// Package scheduler lets many callers share each forward pass of a model.
 //
-// One goroutine owns the runner and the cache. Between passes it lets jobs join and
-// leave, and deals their next tokens into the next pass (plan.go). It then runs that
-// pass and hands out its outputs (pass.go). It never waits for a caller.
+// One goroutine owns the runner and the cache, and never waits for a caller. It repeats these steps:
+//
+//  1. Let new jobs in, and those that are over out (this file).
+//  2. Deal the jobs' next tokens into a batch (plan.go), finding them room in the cache (room.go).
+//  3. Run the forward pass (batch.go) and the head (head.go).
+//  4. Hand each output to its job's client, which chooses the next token (batch.go).
 package scheduler
 
 import (
@@ -22,17 +25,22 @@ import (
 
 // Options turn off what changes only the speed.
 type Options struct {
-	NoDrafts, NoScreen bool
+	NoDrafts bool
+	NoScreen bool
 }
 
-// Stats describes a scheduler as it was between two passes.
+// Stats describes a scheduler as it was between two forward passes.
 type Stats struct {
-	Running, Waiting int // jobs with room in the cache, and without
-	CacheBytes       int64
-	Preparing        bool // the screen is being built
-	Passes, Tokens   int64
-	Screened         int64 // outputs that did not take the full head
-	Profile          model.Profile
+	Running    int // jobs with room in the cache
+	Waiting    int // jobs without
+	CacheBytes int64
+	Preparing  bool // the screen is being built
+
+	// The rest add up from the start.
+	Passes   int64
+	Tokens   int64
+	Screened int64 // outputs that did not take the full head
+	Profile  model.Profile
 }
 
 // A Scheduler runs jobs. Goroutines may share it.
@@ -42,32 +50,42 @@ type Scheduler struct {
 	wake    chan struct{}
 	stopped chan struct{}
 
-	mu       sync.Mutex
-	arrivals []*Job
-	failure  error // once set, no job is taken
-	stats    Stats
+	mu        sync.Mutex
+	arrivals  []*Job
+	failure   error // once set, no job is taken
+	published Stats
 
 	// The rest belongs to the scheduler's goroutine.
-	options  Options
-	model    *model.Model
-	runner   *model.Runner
-	cache    *kv.Cache
-	head     head
-	building context.Context // ends when the screen is no longer wanted
-	meter    draft.Meter
-	jobs     []*Job // oldest first
-	pass     pass
-	starved  *Job // the oldest job that has found no room in the cache
-	turn     int  // where the next pass starts to look for decoders
-	counts   Stats
+	options Options
+	model   *model.Model
+	runner  *model.Runner
+	cache   *kv.Cache
+	head    *head
+	meter   draft.Meter
+	batch   batch
+	stats   Stats
+
+	jobs        []*Job // oldest first
+	starved     *Job   // the oldest job that has found no room in the cache
+	nextDecoder int    // where in jobs the next batch starts to look for decoders
+
+	deliverTask func(step int) // bound once, because making a method value allocates
 }
 
 // New starts a scheduler, which takes over the runner and the cache.
 func New(m *model.Model, runner *model.Runner, cache *kv.Cache, o Options) *Scheduler {
-	s := &Scheduler{wake: make(chan struct{}, 1), stopped: make(chan struct{}), options: o, model: m, runner: runner, cache: cache}
+	s := &Scheduler{
+		wake:    make(chan struct{}, 1),
+		stopped: make(chan struct{}),
+		options: o,
+		model:   m,
+		runner:  runner,
+		cache:   cache,
+		head:    newHead(m, runner, !o.NoScreen),
+		batch:   batch{maxTokens: runner.MaxTokens(), maxOutputs: m.MaxOutputs()},
+	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.head = newHead(m, runner, !o.NoScreen)
-	s.pass.maxTokens, s.pass.maxOutputs, s.pass.deliverTask = runner.MaxTokens(), m.MaxOutputs(), s.deliver
+	s.deliverTask = s.deliver
 	go s.run()
 	return s
 }
@@ -85,11 +103,11 @@ func (s *Scheduler) Submit(r Request) (*Job, error) {
 	return j, nil
 }
 
-// Stats returns the figures after the last pass.
+// Stats returns the figures after the last forward pass.
 func (s *Scheduler) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.stats
+	return s.published
 }
 
 // Closing is closed once Close has been called.
@@ -101,6 +119,7 @@ func (s *Scheduler) Close() {
 	<-s.stopped
 }
 
+// signal ends the scheduler's sleep, or its next one.
 func (s *Scheduler) signal() {
 	select {
 	case s.wake <- struct{}{}:
@@ -108,48 +127,49 @@ func (s *Scheduler) signal() {
 	}
 }
 
+// run is the scheduler's goroutine.
 func (s *Scheduler) run() {
 	defer close(s.stopped)
-	var stopBuilding context.CancelFunc
-	s.building, stopBuilding = context.WithCancel(s.ctx)
-	err := s.guarded()
+	err := s.serveGuarded()
 	if s.ctx.Err() != nil {
 		err = ErrClosed
 	}
-	stopBuilding()
-	s.head.wait()
+	s.head.close()
 	s.runner.Close()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, j := range append(s.jobs, s.arrivals...) {
-		j.err = err
-		close(j.done)
-	}
-	s.failure, s.arrivals, s.jobs = err, nil, nil
-	s.runner, s.cache, s.head, s.pass = nil, nil, head{}, pass{} // a closed model may be kept, but not its memory
-	s.stats.Running, s.stats.Waiting, s.stats.CacheBytes = 0, 0, 0
+	s.failAll(err)
+
+	// A closed model may be kept, but not its memory.
+	s.runner = nil
+	s.cache = nil
+	s.head = nil
+	s.batch = batch{}
 }
 
-// guarded turns whatever goes wrong in a pass into an error, since no caller could recover from a
-// panic on this goroutine. The cache cannot be trusted afterwards, so that error is final.
-func (s *Scheduler) guarded() (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("internal error: %v\n%s", r, debug.Stack())
-		}
-	}()
+// serveGuarded turns a panic or a fault into an error, since no caller could recover from one
+// on this goroutine. The cache cannot be trusted afterwards, so that error is final.
+func (s *Scheduler) serveGuarded() (err error) {
+	defer catchPanic(&err)
 	return mmap.Guard(s.serve)
+}
+
+// catchPanic, when deferred, stores a panic in err.
+func catchPanic(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
+	}
 }
 
 func (s *Scheduler) serve() error {
 	for s.ctx.Err() == nil {
-		s.turnOver()
-		if s.plan(); len(s.pass.steps) == 0 {
-			s.turnOver()
+		s.takeArrivals()
+		s.retireJobs()
+		s.plan()
+		if len(s.batch.steps) == 0 {
+			s.retireJobs() // planning may have failed some
 			s.sleep()
 			continue
 		}
-		if err := s.runPass(); err != nil {
+		if err := s.runBatch(); err != nil {
 			return err
 		}
 		runtime.Gosched() // the workers may have every processor, and callers have tokens to take
@@ -157,50 +177,80 @@ func (s *Scheduler) serve() error {
 	return ErrClosed
 }
 
-// turnOver lets new jobs in, and those that are over out.
-func (s *Scheduler) turnOver() {
+func (s *Scheduler) takeArrivals() {
 	s.mu.Lock()
 	arrivals := s.arrivals
-	s.jobs, s.arrivals = append(s.jobs, arrivals...), nil
+	s.arrivals = nil
 	s.mu.Unlock()
+
 	for _, j := range arrivals {
-		j.cached = s.cache.Has(j.request.Tokens[:j.request.From], s.model.Variant(j.prompt))
+		j.cachedAtArrival = s.cache.Has(j.tokens[:j.nextOutput], j.variant)
 	}
-	s.jobs = slices.DeleteFunc(s.jobs, func(j *Job) bool {
-		if !j.finished && !j.cancelled.Load() {
-			return false
-		}
-		if j.request.Once && j.sequence != nil {
-			j.sequence.Discard()
-			j.sequence = nil
-		}
-		if j.leaveCache(); s.starved == j {
-			s.starved = nil
-		}
-		close(j.done)
-		s.signal() // its room may let another start
-		return true
-	})
-	s.publish()
+	s.jobs = append(s.jobs, arrivals...)
 }
 
-func (s *Scheduler) publish() {
+// retireJobs lets go of the jobs that are finished or cancelled.
+func (s *Scheduler) retireJobs() {
+	s.jobs = slices.DeleteFunc(s.jobs, func(j *Job) bool {
+		over := j.finished || j.cancelled.Load()
+		if over {
+			s.retire(j)
+		}
+		return over
+	})
+	s.publishStats()
+}
+
+func (s *Scheduler) retire(j *Job) {
+	if j.request.Once {
+		j.discardSequence()
+	} else {
+		j.closeSequence()
+	}
+	if s.starved == j {
+		s.starved = nil
+	}
+	close(j.done)
+	s.signal() // its room may let another start
+}
+
+// failAll ends every job with an error, and every later one too.
+func (s *Scheduler) failAll(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.stats = s.counts
-	s.stats.CacheBytes, s.stats.Preparing, s.stats.Profile = s.cache.Bytes(), s.head.preparing(), s.runner.Profile
+	s.failure = err
+	for _, j := range slices.Concat(s.jobs, s.arrivals) {
+		j.err = err
+		close(j.done)
+	}
+	s.jobs = nil
+	s.arrivals = nil
+	s.published.Running = 0
+	s.published.Waiting = 0
+	s.published.CacheBytes = 0
+}
+
+func (s *Scheduler) publishStats() {
+	s.stats.Running = 0
 	for _, j := range s.jobs {
-		if j.sequence != nil {
+		if j.running() {
 			s.stats.Running++
 		}
 	}
 	s.stats.Waiting = len(s.jobs) - s.stats.Running
+	s.stats.CacheBytes = s.cache.Bytes()
+	s.stats.Preparing = s.head.building()
+	s.stats.Profile = s.runner.Profile
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.published = s.stats
 }
 
-// sleep waits for news, or for a stalled job to have kept its room long enough.
+// sleep waits for news, or for a paused job to have kept its room long enough.
 func (s *Scheduler) sleep() {
 	var retry <-chan time.Time
-	if s.pass.shortOfRoom {
+	if s.batch.shortOfRoom {
 		retry = time.After(patience / 4)
 	}
 	select {
