@@ -94,6 +94,28 @@ func TestServeFinishesAnswersOnSIGTERM(t *testing.T) {
 	testkit.Check(t, s.Wait())
 }
 
+func TestServeStopsInTime(t *testing.T) {
+	s := startServing(t, "../../internal/demo/demo.trit", "--shutdown-timeout", "50ms", "--client-timeout", "1h")
+	endless := fmt.Sprintf(`{"stream": true, "ignore_eos": true, "logprobs": 20, "prompt": [%s"a"]}`, strings.Repeat(`"a",`, 2000))
+	s.post(t, "/completions", "", endless) // and never reads
+	answer := s.post(t, "/completions", "", endless)
+	testkit.Check(t, s.Process.Signal(syscall.SIGTERM))
+	wantText(t, string(testkit.Must(io.ReadAll(answer.Body))), "the server is stopping")
+	testkit.Check(t, s.Wait())
+}
+
+// Nothing is bound or dialled here.
+func TestOnlyLoopbackGoesWithoutAKey(t *testing.T) {
+	for address, allowed := range map[string]bool{
+		"127.0.0.1:80": true, "127.1.2.3:0": true, "[::1]:80": true, ":80": false, "0.0.0.0:80": false, "[::]:80": false, "192.0.2.1:80": false,
+	} {
+		if _, err := allowedAddress(address, ""); allowed != (err == nil) {
+			t.Errorf("%s: %v", address, err)
+		}
+		testkit.Must(allowedAddress(address, "key"))
+	}
+}
+
 // No model is named, so not even a broken check could get as far as listening.
 func TestServeUsage(t *testing.T) {
 	t.Setenv(apiKeyVariable, " ")

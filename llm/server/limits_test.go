@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -90,13 +91,31 @@ func TestRoutes(t *testing.T) {
 	s.await(t, `tritc_requests_total{path="other",status="404"}`, 1)
 }
 
-// Nothing is bound or dialled here.
-func TestOnlyLoopbackGoesWithoutAKey(t *testing.T) {
-	for address, open := range map[string]bool{"127.0.0.1:80": true, "127.1.2.3:0": true, "[::1]:80": true, ":80": false, "0.0.0.0:80": false, "[::]:80": false, "192.0.2.1:80": false} {
-		if _, err := Resolve(address, ""); open != (err == nil) || !open && !errors.Is(err, ErrNeedsKey) {
-			t.Errorf("%s: %v", address, err)
-		}
-		testkit.Must(Resolve(address, "key"))
+func TestBadOptions(t *testing.T) {
+	m := demoModel(t, llm.Options{})
+	for want, o := range map[string]Options{
+		"MaxBody": {MaxBody: -1}, "APIKey": {APIKey: "secret\n"}, "prompt": {Defaults: llm.Request{Prompt: "a"}}, "TopP": {Defaults: llm.Request{TopP: 2}},
+	} {
+		_, err := New(m, o)
+		testkit.WantError(t, err, want)
+	}
+	_, err := New(nil, Options{})
+	testkit.WantError(t, err, "model")
+}
+
+// A program's middleware often wraps the ResponseWriter, which hides its flushing and its deadlines.
+func TestMountedBehindMiddleware(t *testing.T) {
+	api := http.StripPrefix("/llm", testkit.Must(New(demoModel(t, llm.Options{}), Options{Guarded: true})))
+	s := listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		api.ServeHTTP(struct{ http.ResponseWriter }{w}, r)
+	}))
+	if got := s.both(t, "/llm"+completePath, `{"prompt": "She", "max_tokens": 5}`); got.Usage.Completion != 5 {
+		t.Errorf("%+v", got.Usage)
+	}
+	response := testkit.Must(s.send(t.Context(), "/llm/v1/models", "", "Host", "site.test", "Origin", "https://other.test"))
+	testkit.Check(t, response.Body.Close())
+	if response.StatusCode != 200 || response.Header.Get("Access-Control-Allow-Origin") != "" {
+		t.Errorf("who may ask is the program's business, but the answer is %+v", response)
 	}
 }
 
@@ -142,7 +161,7 @@ func wantStatus(t *testing.T, c net.Conn, status int) *http.Response {
 }
 
 func TestBodyLimit(t *testing.T) {
-	s := start(t, demoModel(t, llm.Options{}), Options{MaxBody: 100, Patience: time.Hour})
+	s := start(t, demoModel(t, llm.Options{}), Options{MaxBody: 100, ClientTimeout: time.Hour})
 	fits := `{"input": "a"}` + strings.Repeat(" ", 86)
 	s.call(t, 200, embedPath, fits)
 	s.call(t, 413, embedPath, fits+" ")
@@ -159,7 +178,7 @@ func TestBodyLimit(t *testing.T) {
 var endless = `{"stream": true, "ignore_eos": true, "logprobs": 20, "prompt": [` + strings.Repeat(`"a",`, maxItems-1) + `"a"]}`
 
 func TestPlacesAreLimitedAndFreed(t *testing.T) {
-	s := start(t, demoModel(t, llm.Options{}), Options{MaxRequests: 3, Patience: time.Hour})
+	s := start(t, demoModel(t, llm.Options{}), Options{MaxRequests: 3, ClientTimeout: time.Hour})
 	quiet := strings.Replace(endless, `"stream": true`, `"stream": false`, 1)
 	clients := []net.Conn{s.dial(t, completePath, endless, len(endless)), s.dial(t, completePath, quiet, len(quiet)), s.dial(t, completePath, "{", 2)}
 	s.await(t, inProgress, 3)
@@ -177,7 +196,7 @@ func TestPlacesAreLimitedAndFreed(t *testing.T) {
 }
 
 func TestStalledClientsAreDropped(t *testing.T) {
-	s := start(t, demoModel(t, llm.Options{}), Options{Patience: 300 * time.Millisecond})
+	s := start(t, demoModel(t, llm.Options{}), Options{ClientTimeout: 300 * time.Millisecond})
 	s.dial(t, completePath, endless, len(endless)) // and never reads
 	_ = wantStatus(t, s.dial(t, completePath, "{", 2), 408)
 	s.await(t, `tritc_requests_total{path="/v1/completions",status="499"}`, 1)
@@ -186,8 +205,8 @@ func TestStalledClientsAreDropped(t *testing.T) {
 }
 
 // The limit on reading the request must not cut short an answer that takes longer.
-func TestAnswerOutlastsPatience(t *testing.T) {
-	s := start(t, demoModel(t, llm.Options{}), Options{Patience: 300 * time.Millisecond})
+func TestAnswerOutlastsClientTimeout(t *testing.T) {
+	s := start(t, demoModel(t, llm.Options{}), Options{ClientTimeout: 300 * time.Millisecond})
 	quiet := strings.Replace(endless, `"stream": true`, `"stream": false`, 1)
 	s.dial(t, completePath, quiet, len(quiet))
 	s.await(t, inProgress, 1)
@@ -195,30 +214,21 @@ func TestAnswerOutlastsPatience(t *testing.T) {
 	s.await(t, inProgress, 1)
 }
 
-func TestStoppingLetsAnswersFinish(t *testing.T) {
-	s := start(t, demoModel(t, llm.Options{}), Options{Grace: time.Hour})
-	const body = `{"prompt": "a", "stream": true, "max_tokens": 50}`
-	c := s.dial(t, completePath, body[:1], len(body))
-	s.await(t, inProgress, 1)
-	s.stop()
-	select {
-	case <-s.stopped:
-		t.Fatal("the server has left a request behind")
-	case <-time.After(100 * time.Millisecond):
-	}
-	testkit.Must(io.WriteString(c, body[1:]))
-	testkit.Check(t, readEvents(wantStatus(t, c, 200).Body, func(answer) {}))
-	testkit.Check(t, <-s.stopped)
+func TestClosingTheModelEndsAnswers(t *testing.T) {
+	m := demoModel(t, llm.Options{})
+	s := start(t, m, Options{ClientTimeout: time.Hour})
+	reader := wantStatus(t, s.dial(t, completePath, endless, len(endless)), 200)
+	testkit.Check(t, m.Close())
+	testkit.WantError(t, readEvents(reader.Body, func(answer) {}), "the server is stopping")
+	s.call(t, 503, embedPath, `{"input": "a"}`)
 }
 
-func TestStoppingIsBounded(t *testing.T) {
-	s := start(t, demoModel(t, llm.Options{}), Options{Grace: 50 * time.Millisecond, Patience: time.Hour})
-	s.dial(t, completePath, endless, len(endless)) // and never reads
-	reader := wantStatus(t, s.dial(t, completePath, endless, len(endless)), 200)
-	s.await(t, inProgress, 2)
-	s.stop()
-	testkit.WantError(t, readEvents(reader.Body, func(answer) {}), "the server is stopping")
-	testkit.Check(t, <-s.stopped)
+// logLines is a log that a test can wait on.
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
 }
 
 func TestChangedModel(t *testing.T) {
@@ -226,8 +236,8 @@ func TestChangedModel(t *testing.T) {
 		t.Skip("a mapped file cannot be cut")
 	}
 	path := convertFolder(t, fixtures+"packed")
-	logged := make(chan string, 9)
-	s := start(t, openModel(t, path), Options{Log: func(message string) { logged <- message }})
+	logged := make(logLines, 9)
+	s := start(t, openModel(t, path), Options{Logger: slog.New(slog.NewTextHandler(logged, &slog.HandlerOptions{Level: slog.LevelError}))})
 	s.call(t, 200, chatPath, `{"max_tokens": 1, `+hello+`}`)
 	testkit.Check(t, os.Truncate(path, testkit.Must(os.Stat(path)).Size()-3))
 	if e := s.call(t, 500, chatPath, `{"max_tokens": 1, "stream": true, `+hello+`}`).Error; e.Code != "model_changed" || e.Type != "server_error" || len(logged) != 1 {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -50,31 +51,27 @@ func chatModel(t testing.TB) *llm.Model { return openModel(t, convertFolder(t, f
 
 // A running server is on a loopback port of its own.
 type running struct {
-	*Server
 	address string
 	client  *http.Client
-	stop    context.CancelFunc
-	stopped chan error
 }
 
 func start(t testing.TB, m *llm.Model, o Options) *running {
+	o.Name = "tiny"
+	return listen(t, testkit.Must(New(m, o)))
+}
+
+func listen(t testing.TB, handler http.Handler) *running {
 	if runtime.GOOS == "js" {
 		t.Skip("there are no sockets")
 	}
-	o.Name = "tiny"
-	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	ctx, stop := context.WithCancel(context.Background())
-	s := &running{New(m, o), listener.Addr().String(), &http.Client{Transport: new(http.Transport)}, stop, make(chan error, 1)}
-	go func() {
-		s.stopped <- s.Serve(ctx, smallBuffers{listener})
-		close(s.stopped)
-	}()
+	s := httptest.NewUnstartedServer(handler)
+	s.Listener = smallBuffers{s.Listener}
+	s.Start()
 	t.Cleanup(func() {
-		s.client.CloseIdleConnections()
-		stop()
-		testkit.Check(t, <-s.stopped)
+		s.CloseClientConnections()
+		s.Close()
 	})
-	return s
+	return &running{s.Listener.Addr().String(), s.Client()}
 }
 
 // smallBuffers lets a short answer fill a connection, as a long one would otherwise have to.

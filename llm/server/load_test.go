@@ -48,7 +48,7 @@ func TestLoad(t *testing.T) {
 	testkit.Check(t, alone.Close())
 
 	const budget = 8 << 20
-	s := start(t, demoModel(t, llm.Options{CacheBytes: budget}), Options{Patience: time.Hour})
+	s := start(t, demoModel(t, llm.Options{CacheBytes: budget}), Options{ClientTimeout: time.Hour})
 	var heap, goroutines []int
 	for wave := range waves {
 		together(clients, func(i int) {

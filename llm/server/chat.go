@@ -7,12 +7,13 @@ import (
 	"github.com/tritfmt/tritfmt/llm"
 )
 
-func readChat(f fields, defaults llm.Request) (generation, error) {
+func readChat(f fields, defaults llm.Request) (settings, error) {
 	defaults.MaxTokens = 0
-	g := readGeneration(f, defaults)
+	g := takeCompletionSettings(f, defaults)
 	takeWithin(f, "max_completion_tokens", &g.MaxTokens, 1, math.MaxInt32)
 	f.take("logprobs", &g.logprobs)
-	if takeWithin(f, "top_logprobs", &g.TopLogprobs, 0, maxTopLogprobs); g.TopLogprobs > 0 && !g.logprobs {
+	takeWithin(f, "top_logprobs", &g.TopLogprobs, 0, maxTopLogprobs)
+	if g.TopLogprobs > 0 && !g.logprobs {
 		f.fail("top_logprobs", "this needs logprobs to be true")
 	}
 	f.only("tools", "[]")
@@ -21,9 +22,9 @@ func readChat(f fields, defaults llm.Request) (generation, error) {
 	f.only("function_call", `"none"`, `"auto"`)
 	f.only("modalities", `["text"]`)
 	f.ignore("parallel_tool_calls", "prediction") // a prediction only hints at the answer, for speed
-	g.Thinking, g.Messages = takeThinking(f), takeMessages(f)
-	f.finish()
-	return g, f.firstError()
+	g.Thinking = takeThinking(f)
+	g.Messages = takeMessages(f)
+	return g, f.finish()
 }
 
 func (s *Server) chat(x *exchange, f fields) error {
@@ -33,7 +34,7 @@ func (s *Server) chat(x *exchange, f fields) error {
 	}
 	prompt, err := s.model.Prompt(g.Request)
 	if err != nil {
-		return s.inField(x, "messages", err)
+		return inField("messages", err)
 	}
 	thoughts := newThoughts(prompt)
 	if g.stream {
@@ -46,7 +47,8 @@ func (c *completion) wholeChat(thoughts *thoughts) error {
 	var text strings.Builder
 	var steps []step
 	reason, err := c.run(c.Request, func(s step) error {
-		if text.WriteString(s.Text); c.logprobs {
+		text.WriteString(s.text)
+		if c.logprobs {
 			steps = append(steps, s)
 		}
 		return nil
@@ -86,7 +88,7 @@ func (c *completion) streamChat(thoughts *thoughts) error {
 		}
 		return chunk(delta, c.chatLogprobs(steps...), nil)
 	}
-	reason, err := c.run(c.Request, func(s step) error { return send(s.Text, false, s) })
+	reason, err := c.run(c.Request, func(s step) error { return send(s.text, false, s) })
 	if err == nil {
 		err = send("", true)
 	}
@@ -104,21 +106,65 @@ func (c *completion) chatLogprobs(steps ...step) any {
 	if !c.logprobs {
 		return nil
 	}
-	describe := func(candidate llm.Candidate) object {
-		numbers := make([]int, len(candidate.Bytes)) // bytes would be written in base64
-		for i, b := range candidate.Bytes {
-			numbers[i] = int(b)
-		}
-		return object{"token": tokenText(candidate.Bytes), "logprob": finite(candidate.Logprob), "bytes": numbers}
+	return chatLogprobs(steps)
+}
+
+func takeMessages(f fields) (messages []llm.Message) {
+	for message := range f.takeObjects("messages") {
+		messages = append(messages, readMessage(message))
 	}
-	content := []object{}
-	for _, s := range steps {
-		entry, top := describe(s.chosen), []object{}
-		for _, candidate := range s.top {
-			top = append(top, describe(candidate))
-		}
-		entry["top_logprobs"] = top
-		content = append(content, entry)
+	if len(messages) == 0 {
+		f.fail("messages", "at least one is required")
 	}
-	return object{"content": content, "refusal": nil}
+	return messages
+}
+
+func readMessage(f fields) llm.Message {
+	role := f.takeString("role")
+	switch role {
+	case "system", "user", "assistant":
+	case "developer":
+		role = "system"
+	default:
+		f.fail("role", "%.80q is not implemented; system, developer, user and assistant are", role)
+	}
+	// A client may send back an answer as it came. Chat templates leave out earlier thinking, and names.
+	f.ignore("name", "reasoning_content", "reasoning", "refusal", "annotations", "parsed")
+	f.only("tool_calls", "[]")
+	if role != "assistant" {
+		f.require("content")
+	}
+	content := takeText(f, "content")
+	f.refuseRest()
+	return llm.Message{Role: role, Content: content}
+}
+
+// takeText reads a string, or a list of text parts.
+func takeText(f fields, name string) string {
+	if !f.isList(name) {
+		return f.takeString(name)
+	}
+	var joined strings.Builder
+	for part := range f.takeObjects(name) {
+		if kind := part.takeString("type"); kind != "text" {
+			part.fail("type", "%.80q is not implemented; text is", kind)
+		}
+		part.require("text")
+		joined.WriteString(part.takeString("text"))
+		part.ignore("cache_control")
+		part.refuseRest()
+	}
+	return joined.String()
+}
+
+// takeThinking reads the switch for thinking, under either of its names. nil leaves it to the template.
+func takeThinking(f fields) (thinking *bool) {
+	if f.has("reasoning_effort") {
+		f.only("reasoning_effort", `"none"`)
+		thinking = new(bool)
+	}
+	variables := f.takeObject("chat_template_kwargs")
+	variables.take("enable_thinking", &thinking)
+	variables.refuseRest()
+	return thinking
 }

@@ -13,10 +13,33 @@ import (
 
 // metrics is what the server counts. Package llm counts the rest.
 type metrics struct {
-	mu                        sync.Mutex
-	requests                  map[string]int64 // by their labels, which no client chooses
-	prompt, cached, generated int64
-	firstToken, duration      histogram
+	mu         sync.Mutex
+	requests   map[string]int64 // by their labels, which no client chooses
+	prompt     int64
+	cached     int64
+	generated  int64
+	firstToken histogram
+	duration   histogram
+}
+
+// count adds a finished request.
+func (m *metrics) count(x *exchange) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.requests == nil {
+		m.requests = map[string]int64{}
+	}
+	m.requests[fmt.Sprintf(`{path="%s",status="%d"}`, x.route.path, x.status)]++
+	m.prompt += int64(x.usage.prompt)
+	m.cached += int64(x.usage.cached)
+	m.generated += int64(x.usage.generated)
+	if x.firstToken == 0 {
+		return
+	}
+	m.firstToken.observe(x.firstToken)
+	if x.status == http.StatusOK {
+		m.duration.observe(time.Since(x.began))
+	}
 }
 
 // bucketLimits are in seconds.
@@ -28,40 +51,22 @@ type histogram struct {
 	sum    float64
 }
 
-func (m *metrics) observe(h *histogram, since time.Time) {
-	seconds := time.Since(since).Seconds()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	h.count, h.sum = h.count+1, h.sum+seconds
+func (h *histogram) observe(d time.Duration) {
+	h.count++
+	h.sum += d.Seconds()
 	for i, limit := range bucketLimits {
-		if seconds <= limit {
+		if d.Seconds() <= limit {
 			h.atMost[i]++
 		}
 	}
-}
-
-func (m *metrics) countRequest(path string, status int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.requests == nil {
-		m.requests = map[string]int64{}
-	}
-	m.requests[fmt.Sprintf(`{path="%s",status="%d"}`, path, status)]++
-}
-
-func (m *metrics) countTokens(u usage) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.prompt += int64(u.prompt)
-	m.cached += int64(u.cached)
-	m.generated += int64(u.generated)
 }
 
 // An exposition is Prometheus's text format.
 type exposition struct{ bytes.Buffer }
 
 func (e *exposition) declare(name, kind, help string) {
-	fmt.Fprintf(e, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, help, kind)
+	fmt.Fprintf(e, "# HELP %s %s\n", name, help)
+	fmt.Fprintf(e, "# TYPE %s %s\n", name, kind)
 }
 
 func (e *exposition) single(name, kind, help string, value int64) {
@@ -74,7 +79,9 @@ func (e *exposition) histogram(name, help string, h *histogram) {
 	for i, limit := range bucketLimits {
 		fmt.Fprintf(e, "%s_bucket{le=\"%v\"} %d\n", name, limit, h.atMost[i])
 	}
-	fmt.Fprintf(e, "%s_bucket{le=\"+Inf\"} %d\n%[1]s_sum %[3]v\n%[1]s_count %[2]d\n", name, h.count, h.sum)
+	fmt.Fprintf(e, "%s_bucket{le=\"+Inf\"} %d\n", name, h.count)
+	fmt.Fprintf(e, "%s_sum %v\n", name, h.sum)
+	fmt.Fprintf(e, "%s_count %d\n", name, h.count)
 }
 
 func (m *metrics) expose(e *exposition) {
@@ -103,7 +110,7 @@ func (s *Server) writeMetrics(x *exchange) error {
 	e.single("tritc_sequences_waiting", "gauge", "Sequences that wait for room.", int64(stats.Waiting))
 	e.single("tritc_cache_bytes", "gauge", "The cache in use, finished sequences included.", stats.CacheBytes)
 	e.single("tritc_cache_limit_bytes", "gauge", "The cache's budget.", s.model.Info().CacheBytes)
-	e.single("tritc_passes_total", "counter", "Passes over the weights.", stats.Passes)
+	e.single("tritc_passes_total", "counter", "Forward passes.", stats.Passes)
 	e.single("go_memstats_heap_inuse_bytes", "gauge", "The Go heap in use.", int64(memory.HeapInuse))
 	e.single("go_goroutines", "gauge", "Goroutines.", int64(runtime.NumGoroutine()))
 	x.start(http.StatusOK, "text/plain; version=0.0.4; charset=utf-8")
