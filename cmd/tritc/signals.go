@@ -21,30 +21,19 @@ func terminations() []os.Signal {
 // interruptible returns a context that ends on Ctrl-C or a request to
 // terminate, for commands that must clean up. They may take their time over that,
 // but one that stays in a write to its output exits. Other commands simply die.
-func (c *console) interruptible() (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(context.Background(), append(terminations(), os.Interrupt)...)
-	var returned atomic.Bool
-	c.atReturn(func() { returned.Store(true) })
-	forget := context.AfterFunc(ctx, func() {
-		const looks = 10
-		for stuck := 0; !returned.Load(); time.Sleep(abortGrace / looks) {
-			if stuck++; c.writing.Load() == 0 {
-				stuck = 0
-			} else if stuck > looks {
-				os.Exit(exitFailed)
-			}
-		}
-	})
+// After stop, a signal kills.
+func (c *console) interruptible() (ctx context.Context, stop context.CancelFunc) {
+	ctx, release := signal.NotifyContext(context.Background(), append(terminations(), os.Interrupt)...)
+	isWriting := func() bool { return c.writing.Load() > 0 }
+	dismiss := watchdog(ctx, isWriting, func() {})
+	c.atReturn(dismiss)
 	return ctx, func() {
-		if ctx.Err() == nil { // no signal has come, and from here on one kills
-			forget()
+		if ctx.Err() == nil { // no signal has come, so a slow write is no reason to exit
+			dismiss()
 		}
-		stop()
+		release()
 	}
 }
-
-// abortGrace is how long a command that has nothing to clean up gets to end by itself.
-const abortGrace = 1200 * time.Millisecond
 
 // abortable returns a context that ends on Ctrl-C or a request to terminate. If the command
 // has not returned soon after, it is stuck in a write or a long step, and the process exits.
@@ -54,25 +43,35 @@ func (c *console) abortable() context.Context {
 
 // abortOn is abortable for a choice of signals, and with a last thing to do before an exit.
 func (c *console) abortOn(signals []os.Signal, beforeExit func()) context.Context {
-	ctx, stop := signal.NotifyContext(context.Background(), signals...)
-	returned := exitIfStuck(ctx, beforeExit)
-	c.atReturn(func() { returned(); stop() })
+	ctx, release := signal.NotifyContext(context.Background(), signals...)
+	c.atReturn(watchdog(ctx, always, beforeExit))
+	c.atReturn(release)
 	return ctx
 }
 
-// exitIfStuck ends the process, unless done is called before ctx ends or soon after.
-func exitIfStuck(ctx context.Context, beforeExit func()) (done func()) {
-	finished := make(chan struct{})
+const (
+	abortGrace   = 1200 * time.Millisecond // how long a command may look stuck after a signal
+	lookInterval = abortGrace / 10
+)
+
+// watchdog ends the process if, once ctx has ended, looksStuck holds for the whole of abortGrace.
+// It keeps watch until dismiss is called.
+func watchdog(ctx context.Context, looksStuck func() bool, beforeExit func()) (dismiss func()) {
+	var dismissed atomic.Bool
 	context.AfterFunc(ctx, func() {
-		select {
-		case <-finished:
-		case <-time.After(abortGrace):
-			beforeExit()
-			os.Exit(exitFailed)
+		for lastProgress := time.Now(); !dismissed.Load(); time.Sleep(lookInterval) {
+			if !looksStuck() {
+				lastProgress = time.Now()
+			} else if time.Since(lastProgress) >= abortGrace {
+				beforeExit()
+				os.Exit(exitFailed)
+			}
 		}
 	})
-	return func() { close(finished) }
+	return func() { dismissed.Store(true) }
 }
+
+func always() bool { return true }
 
 // An interrupter turns Ctrl-C into the end of the answer in progress. It stays
 // in place between answers, so that a late Ctrl-C does not lose the conversation.
@@ -102,8 +101,12 @@ func catchInterrupts(beforeExit func()) *interrupter {
 func (i *interrupter) during(parent context.Context) (ctx context.Context, done func()) {
 	ctx, cancel := context.WithCancel(parent)
 	i.set(cancel)
-	returned := exitIfStuck(ctx, i.beforeExit)
-	return ctx, func() { i.set(nil); returned(); cancel() }
+	dismiss := watchdog(ctx, always, i.beforeExit)
+	return ctx, func() {
+		i.set(nil)
+		dismiss()
+		cancel()
+	}
 }
 
 func (i *interrupter) exit() {
