@@ -55,6 +55,18 @@ func (c *Cache) Bytes() int64 {
 	return c.held + pageBytes + stateBytes
 }
 
+// Spare returns how many bytes new sequences can take before the cache has to forget anything.
+func (c *Cache) Spare() int64 {
+	spare := c.budget - c.Bytes()
+	if c.spareState != nil {
+		spare += c.layout.stateBytes()
+	}
+	for at := c.idle.Front(); at != nil && at.Value.(*page).empty(); at = at.Next() {
+		spare += c.layout.pageBytes()
+	}
+	return spare
+}
+
 // Needs returns the least budget in which a sequence of that many tokens fits.
 func (c *Cache) Needs(tokens int) int64 { return c.layout.Bytes(tokens) }
 
@@ -94,5 +106,8 @@ func (c *Cache) oldestIsSnapshot() bool {
 		return false
 	}
 	oldest := c.oldestPage()
-	return oldest == nil || c.snapshots[0].lastUsed < oldest.lastUsed
+	if oldest == nil {
+		return true
+	}
+	return !oldest.empty() && c.snapshots[0].lastUsed < oldest.lastUsed
 }

@@ -72,6 +72,7 @@ func TestSequencesNeverSeeOneAnother(t *testing.T) {
 				} else {
 					live, reused = append(live, open{s, tokens}), reused+s.Len()
 					wantContents(t, s, tokens)
+					s.Refresh(tokens[:rng.IntN(s.Len()+1)])
 				}
 			case rng.IntN(3) == 0:
 				history = append(history, live[i].tokens)
@@ -93,8 +94,13 @@ func TestSequencesNeverSeeOneAnother(t *testing.T) {
 				} else if !s.AllowRetreat(len(right)) {
 					continue
 				}
+				start := s.Len()
+				if rng.IntN(2) == 0 {
+					compute(s.Sequence, right)
+					s.Advance(len(right) - start)
+				}
 				compute(s.Sequence, guessed)
-				s.Commit(guessed[s.Len():], len(right)-s.Len())
+				s.Commit(guessed[start:], len(right)-start)
 				live[i].tokens = right
 			}
 			if c.Bytes() > c.Budget() {
@@ -129,6 +135,24 @@ func TestTheLeastRecentlyUsedGoesFirst(t *testing.T) {
 	}
 	if want := []int{0, 0, PageTokens, 0, PageTokens, 0}; !slices.Equal(reused, want) {
 		t.Errorf("reused %v, want %v", reused, want)
+	}
+}
+
+func TestDiscardKeepsWhatTheSequenceFound(t *testing.T) {
+	for _, stateFloats := range []int64{0, 10} {
+		c := New(Layout{Layers: 1, Heads: 1, HeadDim: 1, StateFloats: stateFloats}, 1<<30, 1000)
+		chat := slices.Repeat([]int{1}, PageTokens+10)
+		run(c, chat)
+		spare := c.Spare()
+
+		longer := append(slices.Clone(chat), slices.Repeat([]int{2}, 2*PageTokens)...)
+		s := c.Open(longer, len(longer)-1, 0)
+		compute(s, longer)
+		s.Commit(longer[len(chat):], 2*PageTokens)
+		s.Discard()
+		if has := c.Has(longer, 0); has != len(chat) || c.Spare() != spare {
+			t.Errorf("the cache has %d tokens and %d spare bytes, want %d and %d", has, c.Spare(), len(chat), spare)
+		}
 	}
 }
 

@@ -83,7 +83,7 @@ func (c *Cache) Open(tokens []int, reusable, variant int) *Sequence {
 	if found.length > 0 && c.layout.recurrent() {
 		state = c.useSnapshot(found.snapshot)
 	}
-	s := &Sequence{cache: c, pages: shared, length: found.length, common: common, variant: variant}
+	s := &Sequence{cache: c, pages: shared, length: found.length, reused: found.length, common: common, variant: variant}
 	for _, p := range shared {
 		c.acquire(p)
 	}

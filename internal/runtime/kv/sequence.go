@@ -9,7 +9,9 @@ import "slices"
 type Sequence struct {
 	cache   *Cache
 	pages   []*page
-	length  int
+	length  int // of the committed tokens
+	ahead   int // tokens after those that Advance has counted
+	reused  int // its length when it was opened
 	common  int
 	variant int
 	state   []float32
@@ -25,7 +27,11 @@ type savedState struct {
 }
 
 // Len returns how many tokens the sequence has.
-func (s *Sequence) Len() int { return s.length }
+func (s *Sequence) Len() int { return s.length + s.ahead }
+
+// Advance counts tokens that a forward pass has computed, so that another can follow them.
+// One Commit then ends all those forward passes as if they had been one.
+func (s *Sequence) Advance(tokens int) { s.ahead += tokens }
 
 // Common returns how many of its first tokens were in the cache's pages when it was opened.
 // It can be more than a recurrent model could resume from.
@@ -94,6 +100,19 @@ func (s *Sequence) Bookmark(length int) {
 	}
 }
 
+// Refresh counts as a use of the latest snapshot within a prefix of the sequence's tokens, if there
+// is one. That snapshot moves to the sequence's own page, since the one it was made in may be a stale copy.
+func (s *Sequence) Refresh(prefix []int) {
+	if !s.Recurrent() {
+		return
+	}
+	found, _ := s.cache.find(prefix, s.variant)
+	if found.length > 0 {
+		s.cache.snapshots[found.snapshot].page = s.lastPage(found.length)
+		s.cache.useSnapshot(found.snapshot)
+	}
+}
+
 func (s *Sequence) canSave() bool {
 	return s.saved.state == nil && s.cache.hasRoom(s.cache.layout.stateBytes())
 }
@@ -101,6 +120,7 @@ func (s *Sequence) canSave() bool {
 // Commit ends a forward pass that computed the given tokens, of which the first keep are right.
 // If that is not all, a recurrent sequence goes back further, to where AllowRetreat said.
 func (s *Sequence) Commit(tokens []int, keep int) {
+	s.ahead = 0
 	if keep < len(tokens) && s.Recurrent() {
 		s.state, s.saved.state = s.saved.state, s.state
 		keep = s.saved.length - s.length
@@ -138,14 +158,20 @@ func (s *Sequence) Close() {
 	*s = Sequence{}
 }
 
-// Discard is Close for a sequence that is not worth keeping. The next pages that are needed take its memory.
+// Discard is Close for a sequence whose own tokens are not worth keeping. The next
+// pages that are needed take their memory. What it found in the cache stays there.
 func (s *Sequence) Discard() {
+	inUse := func(p *page) bool { return !p.empty() }
 	for _, p := range slices.Backward(s.pages) {
-		othersNeedIt := p.users > 1 || len(p.children) > 1
+		othersNeedIt := p.users > 1 || slices.ContainsFunc(p.children, inUse)
 		if othersNeedIt {
 			break // and so they need the pages before it
 		}
-		p.tokens = p.tokens[:0]
+		found := max(0, s.reused-p.depth*PageTokens)
+		p.tokens = p.tokens[:min(found, len(p.tokens))]
+		s.cache.snapshots = slices.DeleteFunc(s.cache.snapshots, func(old snapshot) bool {
+			return old.page == p && old.length > s.reused
+		})
 	}
 	s.length = 0
 	s.Close()
