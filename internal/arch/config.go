@@ -9,6 +9,7 @@
 //	linear_value_head_order   "grouped" (the default) or "tiled"; see HeadOrder
 //	linear_out_head_order     the same, for the columns of linear_attn.out_proj
 //	embedding_scale, residual_scale, logit_scale   MiniCPM's factors, worked out
+//	swiglu_clamp              the experts' clamp in each layer, where it is not the graph's; see Experts
 //	hadamard                  the rotation, under a model_type of its own; see Rotation
 package arch
 
@@ -47,10 +48,13 @@ type Config struct {
 	EndTokens                  []int
 	Rope                       Rope
 	Delta                      Delta     // zero unless the graph is a hybrid
+	Experts                    Experts   // zero unless the feed-forward blocks are mixtures
 	Rotation                   *Rotation // nil for none
 
 	// The embeddings and each branch are multiplied by the first two. The logits are divided by the third.
 	EmbeddingScale, ResidualScale, LogitScale float32
+
+	windows []int // by layer; nil if no layer has one
 }
 
 // FloatInputs reports whether the model was trained without rounding its activations.
@@ -83,6 +87,8 @@ type configJSON struct {
 
 	Text     json.RawMessage `json:"text_config"`
 	Hadamard json.RawMessage `json:"hadamard"`
+
+	text []byte // for the keys that only some graphs read, and others may have with another meaning
 }
 
 // An idList is written as one id or as a list of them.
@@ -119,7 +125,10 @@ func Parse(text []byte) (*Config, error) {
 		GainOffset: *cmp.Or(raw.GainOffset, &g.gainOffset), Tied: *cmp.Or(raw.Tied, &g.tiedByDefault),
 		AttentionBias: raw.AttentionBias, MLPBias: raw.MLPBias, EndTokens: raw.EndTokens,
 	}
-	for _, step := range []func(*configJSON) error{c.checkSizes, c.setActivation, c.setScales, c.setRope, c.setRotation, c.setLayers} {
+	raw.text = text
+	for _, step := range []func(*configJSON) error{
+		c.setActivation, c.setExperts, c.checkSizes, c.setScales, c.setRope, c.setRotation, c.setWindows, c.setLayers,
+	} {
 		if err := step(raw); err != nil {
 			return nil, err
 		}

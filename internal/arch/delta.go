@@ -68,7 +68,7 @@ func (d *Delta) Place(valueHead int) (keyHead, outHead int) {
 
 // setLayers decides the kind of each layer.
 func (c *Config) setLayers(raw *configJSON) error {
-	if !c.QKNorm { // only Qwen's graphs read these keys
+	if !c.QKNorm || c.windowed { // only Qwen's graphs read these keys
 		return nil
 	}
 	if raw.SlidingWindow && raw.LayerTypes == nil {
@@ -76,10 +76,10 @@ func (c *Config) setLayers(raw *configJSON) error {
 	}
 	var recurrent []bool
 	for _, kind := range raw.LayerTypes {
-		if kind != "full_attention" && (kind != "linear_attention" || !c.hybrid) {
+		if kind != FullAttention && (kind != LinearAttention || !c.hybrid) {
 			return fmt.Errorf("layer_types has %q, which is not implemented for %s", kind, c.Name)
 		}
-		recurrent = append(recurrent, kind == "linear_attention")
+		recurrent = append(recurrent, kind == LinearAttention)
 	}
 	if !c.hybrid {
 		return nil

@@ -17,6 +17,7 @@ type Dialect struct {
 
 	InterleavedQK bool // q and k rows are ordered to rotate adjacent pairs
 	AlwaysTied    bool // the head is the embeddings, whatever else the file holds
+	HasExperts    bool
 
 	ownModules map[string]string // those of a layer that not every dialect has
 	ownTensors map[string]string // likewise, but they belong to no module
@@ -30,6 +31,10 @@ func Dialects() []Dialect {
 		"ssm_conv1d": DeltaConvolution, "ssm_norm": DeltaNorm, "ssm_out": DeltaOutput,
 	}
 	maps.Copy(qwen35, qwen3)
+	experts := map[string]string{
+		"ffn_gate_inp": Router, "ffn_gate_exps": allExperts + ExpertGate, "ffn_up_exps": allExperts + ExpertUp, "ffn_down_exps": allExperts + ExpertDown,
+	}
+	maps.Copy(experts, qwen3)
 	for short, module := range ggufProjections { // BitNet-embedding
 		qwen3[short+"_norm_in"] = module + EmbedderInputNorm
 	}
@@ -40,6 +45,8 @@ func Dialects() []Dialect {
 		{Name: "bitnet-25", ModelType: "bitnet", Class: "BitNetForCausalLM", Activation: ReLU2},
 		{Name: "qwen3", ModelType: "qwen3", Class: "Qwen3ForCausalLM", Activation: SiLU, ownModules: qwen3},
 		{Name: "qwen35", ModelType: "qwen3_5_text", Class: "Qwen3_5ForCausalLM", Activation: SiLU, ownModules: qwen35, ownTensors: map[string]string{"ssm_a": DeltaRate, "ssm_dt.bias": DeltaStepBias}},
+		{Name: "qwen3moe", ModelType: "qwen3_moe", Class: "Qwen3MoeForCausalLM", Activation: SiLU, HasExperts: true, ownModules: experts},
+		{Name: "maple", ModelType: "maple", Class: "MapleForCausalLM", Activation: SiLU, HasExperts: true, ownModules: experts},
 		{Name: "minicpm", ModelType: "minicpm", Class: "MiniCPMForCausalLM", Activation: SiLU, InterleavedQK: true},
 	}
 }
@@ -90,6 +97,7 @@ var (
 )
 
 // FromGGUF returns the Hugging Face name of a tensor, and reports whether the dialect has such a tensor.
+// A stack of experts gets the name that [StackOf] gives to each of them.
 func (d Dialect) FromGGUF(name string) (string, bool) {
 	return d.translate(name, "blk.", "model.layers.", func(names map[string]string, key string) string { return names[key] })
 }

@@ -20,13 +20,17 @@ type Graph struct {
 	QKNorm        bool // each head of the queries and keys is normalised before RoPE
 	GatedOutput   bool // q_proj also gives a gate for attention's output
 	hybrid        bool // some layers are Gated DeltaNet
+	sparse        bool // the feed-forward blocks are mixtures of experts
+	renormalizes  bool // the default of norm_topk_prob
+	windowed      bool // some layers see a window, and only those have RoPE
 	scaled        bool // embeddings, branches and logits have MiniCPM's three factors
 	floatInputs   bool // trained with float activations, unless the config says BitNet
 	gainOffset    float32
+	clamp         float32 // of the experts; 0: none
 	activation    Activation
 	theta, eps    float64
 	headDim       int     // 0: hidden_size / num_attention_heads
-	rotaryShare   float64 // 0: the whole head
+	rotaryShare   float64 // 0: the whole head, and no config may choose a part
 	context       int     // 0: 2048
 	tiedByDefault bool
 }
@@ -52,6 +56,14 @@ func graphs() []Graph {
 		architectures: []string{"Qwen3_5ForCausalLM", "Qwen3_5ForConditionalGeneration", "Qwen3_5TextModel", "Qwen3_5Model"},
 		QKNorm:        true, GatedOutput: true, hybrid: true, floatInputs: true, gainOffset: 1,
 		activation: SiLU, theta: 10000, eps: 1e-6, headDim: 256, rotaryShare: 0.25, context: 32768,
+	}, {
+		Name: "qwen3_moe", rotatedType: "prism_hadamard_qwen3_moe", architectures: []string{"Qwen3MoeForCausalLM", "Qwen3MoeModel"},
+		QKNorm: true, sparse: true, floatInputs: true,
+		activation: SiLU, theta: 10000, eps: 1e-6, context: 32768,
+	}, {
+		Name: "maple", architectures: []string{"MapleForCausalLM", "MapleModel"},
+		QKNorm: true, sparse: true, renormalizes: true, windowed: true, floatInputs: true, clamp: MapleClamp,
+		activation: SiLU, theta: 10000, eps: 1e-6, headDim: 128, rotaryShare: 0.5, context: 131072,
 	}, {
 		Name: "minicpm", architectures: []string{"MiniCPMForCausalLM"},
 		scaled: true, floatInputs: true, tiedByDefault: true,

@@ -10,6 +10,8 @@ const (
 	Embeddings = "model.embed_tokens"
 	FinalNorm  = "model.norm"
 	Head       = "lm_head"
+
+	MapleEmbeddings = "model.word_embeddings" // [Canonical] turns it into Embeddings
 )
 
 // The modules of a layer, whose names follow [Layer].
@@ -67,6 +69,7 @@ func Bias(module string) string { return module + ".bias" }
 
 // Canonical undoes the prefixes that a tensor's name gains when a model is saved from
 // inside a wrapper, and restores the one that it loses when saved without its head.
+// It also gives the embeddings one name in every graph.
 func Canonical(name string) string {
 	bare := name
 	for {
@@ -76,6 +79,8 @@ func Canonical(name string) string {
 			bare = rest
 		case "embed_tokens", "layers", "norm":
 			return "model." + bare
+		case "word_embeddings":
+			return Embeddings + "." + rest
 		case Head, "mtp", "visual", "vision_tower":
 			return bare
 		default:

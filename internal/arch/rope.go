@@ -58,7 +58,7 @@ func (c *Config) setRope(raw *configJSON) error {
 	defaultShare := cmp.Or(c.rotaryShare, 1)
 	share := *cmp.Or(r.RotaryShare, keys.RotaryShare, &defaultShare)
 	switch {
-	case share != 1 && !c.hybrid:
+	case share != 1 && c.rotaryShare == 0:
 		return fmt.Errorf("partial_rotary_factor %v is not implemented for %s", share, c.Name)
 	case !(share > 0 && share <= 1):
 		return fmt.Errorf("partial_rotary_factor is out of range (%v)", share)

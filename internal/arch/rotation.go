@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/tritfmt/tritfmt/internal/text/pyjson"
 )
@@ -100,6 +101,9 @@ func ParseRotation(text []byte) (*Rotation, error) {
 		TiedHead: raw.TiedOutput, GroupedValues: raw.GroupedValues,
 	}
 	for _, name := range raw.Names {
+		if strings.HasSuffix(name, "."+Weight(Router)) {
+			return nil, fmt.Errorf("weight_names has %q, but a router cannot be rotated", name)
+		}
 		r.Matrices[Canonical(name)] = true
 	}
 	var err error

@@ -93,6 +93,9 @@ func Convert(ctx context.Context, opts Options) (Result, error) {
 	if err := fam.interpret(model, &opts); err != nil {
 		return Result{}, err
 	}
+	if err := checkExperts(model, path); err != nil {
+		return Result{}, err
+	}
 	return publish(ctx, model, &files, &opts)
 }
 

@@ -18,7 +18,7 @@ var (
 	// A projection of a ternary model has to be ternary.
 	projectionName = regexp.MustCompile(`\.((q|k|v|o|gate|up|down)_proj|linear_attn\.(in_proj_qkv|in_proj_z|out_proj))\.weight$`)
 	// These matrices are ternary in some such models, and dense in others.
-	optionalName = regexp.MustCompile(`(^|\.)(embed_tokens|lm_head|linear_attn\.in_proj_[ab])\.weight$`)
+	optionalName = regexp.MustCompile(`(^|\.)(embed_tokens|model\.word_embeddings|lm_head|linear_attn\.in_proj_[ab])\.weight$`)
 )
 
 // interpret sorts a model's tensors, folds each weight_scale into its matrix,

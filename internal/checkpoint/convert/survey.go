@@ -82,7 +82,7 @@ func (e *encoder) settle(out *entry, opts *Options) (err error) {
 	case t.Form != checkpoint.Dense:
 	case len(t.Shape) != 2:
 		out.dtype = tritfmt.F32
-	case opts.EmbedType != tritfmt.BF16 && opts.NarrowIfExact:
+	case opts.EmbedType != tritfmt.BF16 && opts.NarrowIfExact, opts.EmbedType == tritfmt.BF16 && isRouter(t.Name):
 		exact, err := e.fitsBF16(t)
 		out.dtype = narrowest(exact)
 		return err

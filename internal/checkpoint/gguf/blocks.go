@@ -29,7 +29,7 @@ var encodings = map[ggml.Type]*checkpoint.Encoding{
 	ggml.IQ4XS:      blockwise(ggml.IQ4XS, decodeIQ4XS),
 
 	ggml.TQ1:  ternary(ggml.TQ1, decodeTQ1),
-	ggml.TQ2:  ternary(ggml.TQ2, decodeTQ2),
+	ggml.TQ2:  withBeats(ternary(ggml.TQ2, decodeTQ2), beatTQ2),
 	ggml.I2S:  encodingI2S(1),
 	ggml.Q1:   withBeats(ternary(ggml.Q1, decodeQ1), beatQ1),
 	ggml.Q2:   withBeats(ternary(ggml.Q2, decodeQ2), beatQ2),

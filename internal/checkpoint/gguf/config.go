@@ -22,7 +22,7 @@ func (m *importer) buildConfig() error {
 	if m.meta.has(m.prefix + "attention.head_count") {
 		_, m.config["num_key_value_heads"] = m.heads()
 	}
-	if size := m.headSize(); size > 0 && strings.HasPrefix(m.arch.Name, "qwen") {
+	if size := m.headSize(); size > 0 && (strings.HasPrefix(m.arch.Name, "qwen") || m.arch.Name == "maple") {
 		m.config["head_dim"] = size // these graphs have a default that does not follow from the other sizes
 	}
 	if i := m.index("token_embd.weight"); i >= 0 && len(m.Tensors[i].Shape) == 2 {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"slices"
@@ -148,6 +149,8 @@ func TestReadRefuses(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	f.Add(ct.ReadFile(f, testdata+"gguf/types.gguf"))
+	experts := mixture(nil, ct.F32("blk.0.ffn_up_exps.weight", []int{2, 1, 2}, 0, 1, 2, 3))
+	f.Add(testkit.Must(io.ReadAll(io.NewSectionReader(experts.Data, 0, experts.Size))))
 	for _, dialect := range arch.Dialects() {
 		arch := dialect.Name
 		meta := tokenizerKeys()

@@ -56,12 +56,12 @@ func (m *importer) layerKinds(layers int) ([]string, error) {
 	kinds := make([]string, layers)
 	for i := range layers {
 		if list.len() > 0 {
-			m.recurrent[i] = list.at(i) != false && list.at(i) != int64(0)
+			m.recurrent[i] = list.isSet(i)
 		} else {
 			m.recurrent[i] = (i+1)%interval != 0
 		}
-		if kinds[i] = "full_attention"; m.recurrent[i] {
-			kinds[i] = "linear_attention"
+		if kinds[i] = arch.FullAttention; m.recurrent[i] {
+			kinds[i] = arch.LinearAttention
 		}
 	}
 	return kinds, nil

@@ -136,6 +136,9 @@ func (n numbers) at(i int) any {
 	return int64(bits)
 }
 
+// isSet reads a flag, which may be stored as a number.
+func (n numbers) isSet(i int) bool { return n.at(i) != false && n.at(i) != int64(0) }
+
 func (m *metadata) has(key string) bool {
 	_, ok := m.values[key]
 	return ok

@@ -48,8 +48,8 @@ func (m *importer) run() error {
 	}
 	m.prefix = name + "."
 	for _, step := range []func() error{
-		m.buildConfig, m.chooseActivation, m.describeHybrid, m.describeScales, m.describeRope, m.tieHead,
-		m.unstack, m.restoreTensors, m.describeRotation, m.describeQuantization, m.buildTokenizer,
+		m.buildConfig, m.chooseActivation, m.describeHybrid, m.describeExperts, m.describeMaple, m.describeScales, m.describeRope, m.tieHead,
+		m.unstack, m.restoreTensors, m.unstackExperts, m.describeRotation, m.describeQuantization, m.buildTokenizer,
 	} {
 		if err := step(); m.meta.err != nil {
 			return m.meta.err

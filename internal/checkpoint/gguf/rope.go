@@ -67,7 +67,7 @@ func (m *importer) ropeScaling(theta float32) (object, error) {
 	return llama3, nil
 }
 
-// turnedElements returns how many of a head's elements turn. Only in a hybrid may that be a part.
+// turnedElements returns how many of a head's elements turn. Only in a hybrid or in Maple may that be a part.
 func (m *importer) turnedElements() (int, error) {
 	size := m.headSize()
 	turned := m.meta.integer(m.prefix+"rope.dimension_count", size)
@@ -75,7 +75,7 @@ func (m *importer) turnedElements() (int, error) {
 	case size == 0:
 	case values != size:
 		return 0, fmt.Errorf("%sattention.value_length is %d, but a head has %d elements", m.prefix, values, size)
-	case m.recurrent != nil && turned <= size:
+	case (m.recurrent != nil || m.arch.Name == "maple") && turned <= size:
 		share := float64(turned) / float64(size)
 		if int(float64(size)*share) < turned { // readers round the product down
 			share = math.Nextafter(share, 1)

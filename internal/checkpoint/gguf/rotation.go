@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tritfmt/tritfmt/internal/arch"
+	"github.com/tritfmt/tritfmt/internal/checkpoint"
 )
 
 // describeRotation carries the prism.hadamard keys into the config. A loader
@@ -70,7 +71,16 @@ func (m *importer) matrixNames(listed []string) ([]string, error) {
 		}
 		for _, part := range m.renamed[original] {
 			name, _ := m.arch.FromGGUF(part) // every tensor has passed this already
-			names = append(names, name)
+			if !arch.IsStack(name) {
+				names = append(names, name)
+				continue
+			}
+			for expert := range m.meta.integer(m.prefix+"expert_count", 0) {
+				names = append(names, arch.InStack(name, expert))
+			}
+			if len(names) > checkpoint.MaxTensors {
+				return nil, fmt.Errorf("it is over the limit of %d tensors", checkpoint.MaxTensors)
+			}
 		}
 	}
 	return names, nil

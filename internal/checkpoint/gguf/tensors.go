@@ -117,6 +117,9 @@ func (m *importer) restoreTensors() error {
 				return err
 			}
 		}
+		if m.arch.Name == "maple" && name == arch.Weight(arch.Embeddings) {
+			name = arch.Weight(arch.MapleEmbeddings)
+		}
 		t.Name = name
 	}
 	return nil

@@ -47,6 +47,21 @@ func decodeTQ2(dst []float32, block []byte) {
 	}
 }
 
+func beatTQ2(block []byte, beat int) checkpoint.Beat {
+	codes := block[beat/2*32:][:32]
+	var low, high uint64
+	for word := range 4 {
+		// Each byte has a code of the beat's first run, and above it one of its second.
+		eight := binary.LittleEndian.Uint64(codes[8*word:]) >> (beat % 2 * 4)
+		low |= (lowBits(eight) | lowBits(eight>>2)<<32) << (8 * word)
+		high |= (lowBits(eight>>1) | lowBits(eight>>3)<<32) << (8 * word)
+	}
+	return beatOfCodes(low, high, half(block[64:]))
+}
+
+// lowBits gathers the lowest bit of each byte. The multiplication moves bit 8i to 56+i.
+func lowBits(x uint64) uint64 { return x & 0x0101_0101_0101_0101 * 0x0102_0408_1020_4080 >> 56 }
+
 // decodeTQ1 reads 52 bytes of base-3 digits, then the scale.
 func decodeTQ1(dst []float32, block []byte) { decodeBase3(dst, block, 32) }
 
@@ -79,10 +94,15 @@ func beatQ2(block []byte, beat int) checkpoint.Beat {
 	codes := block[2+16*beat:]
 	first, second := binary.LittleEndian.Uint64(codes), binary.LittleEndian.Uint64(codes[8:])
 	low, high := evenBits(first)|evenBits(second)<<32, evenBits(first>>1)|evenBits(second>>1)<<32
+	return beatOfCodes(low, high, half(block))
+}
+
+// beatOfCodes takes the low and the high bit of each weight's trit plus one.
+func beatOfCodes(low, high uint64, scale float32) checkpoint.Beat {
 	if low&high != 0 { // code 3
 		return checkpoint.Beat{Scale: float32(math.NaN())}
 	}
-	return checkpoint.NewBeat(high, ^(low | high), half(block))
+	return checkpoint.NewBeat(high, ^(low | high), scale)
 }
 
 // evenBits gathers bits 0, 2, 4 and so on into the low half, closing gaps of 1, 2, 4, 8 and 16 in turn.
