@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/ternary"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
@@ -87,8 +88,8 @@ func BenchmarkGrouped(b *testing.B) {
 		b.Run(fmt.Sprintf("%dx%d", rows, cols), func(b *testing.B) {
 			var matrices []*Grouped
 			for _, m := range copies(rows, cols, ternaryBytes2B4T) {
-				scales := slices.Repeat([]byte{0, 0, 0x80, 0x3c}, rows*cols/groupCols+scaleWindowBytes)
-				matrices = append(matrices, newGrouped(m, nil, scaleRows{scales, 4, 4 * cols / groupCols}, groupCols))
+				scales := slices.Repeat([]byte{0, 0, 0x80, 0x3c}, rows*cols/groupCols+ternary.ScaleWindowBytes)
+				matrices = append(matrices, newGrouped(m, nil, ternary.Scales{Data: scales, Size: 4, Stride: 4 * cols / groupCols}, groupCols))
 			}
 			next := 0
 			eachBatch(b, rows*cols, func(e *Engine, vectors int) func() {
@@ -153,7 +154,7 @@ func BenchmarkQuantize(b *testing.B) {
 }
 
 func BenchmarkVerify(b *testing.B) {
-	f := openFile(b, writeFile(b, "", ternary("w", 6912, 2560)))
+	f := openFile(b, writeFile(b, "", tritTensor("w", 6912, 2560)))
 	m := must(f.Matrix("w"))
 	b.Run("file", func(b *testing.B) {
 		for b.Loop() {

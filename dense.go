@@ -1,7 +1,11 @@
 package tritfmt
 
 import (
+	"encoding/binary"
+	"unsafe"
+
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/split"
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
@@ -42,6 +46,21 @@ func (d *Dense) Floats() ([]float32, bool) {
 	return asFloat32s(data)
 }
 
+// asFloat32s views little-endian bytes as floats, if the host's byte order and
+// the bytes' alignment allow it.
+func asFloat32s(b []byte) ([]float32, bool) {
+	if len(b) == 0 {
+		return nil, true
+	}
+	p := unsafe.Pointer(unsafe.SliceData(b))
+	aligned := uintptr(p)%4 == 0
+	littleEndian := binary.NativeEndian.Uint16([]byte{1, 0}) == 1
+	if !aligned || !littleEndian {
+		return nil, false
+	}
+	return unsafe.Slice((*float32)(p), len(b)/4), true
+}
+
 // Row copies row r into dst, which must have length Cols. BF16 widens exactly.
 func (d *Dense) Row(dst []float32, r int) {
 	checkLen("dst", len(dst), d.cols)
@@ -51,15 +70,19 @@ func (d *Dense) Row(dst []float32, r int) {
 
 func (d *Dense) stride() int { return d.cols * d.dtype.elementBytes() }
 
+func (d *Dense) floats() vec.Matrix {
+	return vec.Matrix{Data: d.data, Rows: d.rows, Cols: d.cols, ElementBytes: d.dtype.elementBytes()}
+}
+
 // MatVec sets y to the product with x, in float32. x must have length Cols and y
 // length Rows, and they must not overlap. It runs on the calling goroutine and
 // allocates nothing. Every CPU rounds in the same order, and so gets the same bits.
 func (d *Dense) MatVec(y, x []float32) {
 	d.checkVectors(len(x), len(y))
-	j := denseJob{kernel: cpu.Best()}
-	j.plan(y, d, x, 1, 1)
-	for i := range j.slices() {
-		j.multiply(i)
+	var product vec.Product
+	product.Plan(cpu.Best(), y, d.floats(), x, 1, 1)
+	for task := range product.Tasks() {
+		product.Multiply(task)
 	}
 }
 
@@ -70,79 +93,20 @@ func (e *Engine) MulDense(y []float32, w *Dense, x []float32) {
 	defer e.mu.Unlock()
 	w.checkOpen()
 	vectors := w.checkBatch(len(x), len(y))
-	j := &e.dense
-	j.kernel = e.kernel.id
-	defer j.forget()
+	if e.denseTask == nil {
+		e.denseTask = func(_, task int) { e.dense.Multiply(task) }
+	}
+	defer e.dense.Forget()
+
 	// A long batch goes in equal rounds, which bounds the copy of its vectors.
-	const denseRoundFloats, enoughForStrips = 1 << 18, 64
-	rounds := ceilDiv(vectors, max(enoughForStrips, denseRoundFloats/max(1, w.cols)))
-	for first := 0; first < vectors; rounds-- {
-		n := ceilDiv(vectors-first, rounds)
-		j.plan(y[first*w.rows:][:n*w.rows], w, x[first*w.cols:][:n*w.cols], n, e.pool.Workers())
-		e.run(j.slices(), int64(len(w.data))*int64(n), e.denseTask)
-		first += n
-	}
-}
-
-// A denseJob is one round of a dense product, cut into slices, and the scratch that rounds reuse.
-type denseJob struct {
-	kernel  cpu.Kernel
-	w       *Dense
-	y, x    []float32
-	vectors int
-
-	// A slice is a band of consecutive rows if x is in batch, and otherwise comes from striping.
-	bandRows int
-	batch    vec.Batch
-	striping striping
-}
-
-func (j *denseJob) plan(y []float32, w *Dense, x []float32, vectors, workers int) {
-	j.w, j.y, j.x, j.vectors, j.bandRows = w, y, x, vectors, 0
-	sliceBytes := sliceBytesFor(int64(len(w.data)), workers)
-	if vec.CanBatch(j.kernel, w.cols, vectors) && w.rows >= vec.BatchRows {
-		j.bandRows = max(1, sliceBytes/w.stride()/vec.BatchRows) * vec.BatchRows
-		j.batch.Set(j.kernel, x, w.cols)
-		return
-	}
-	j.striping = stripe(w.rows, w.rows, w.stride(), sliceBytes)
-}
-
-// forget drops the references to the caller's memory.
-func (j *denseJob) forget() { j.w, j.y, j.x = nil, nil, nil }
-
-func (j *denseJob) slices() int {
-	if j.bandRows > 0 {
-		return ceilDiv(j.w.rows/vec.BatchRows*vec.BatchRows, j.bandRows)
-	}
-	return j.striping.slices()
-}
-
-func (j *denseJob) multiply(slice int) {
-	if j.bandRows > 0 {
-		j.multiplyBand(slice)
-		return
-	}
-	d, elementBytes := j.w, j.w.dtype.elementBytes()
-	first, count, leftover := j.striping.slice(slice)
-	for v := range j.vectors {
-		y, x := j.y[v*d.rows:][:d.rows], j.x[v*d.cols:][:d.cols]
-		if count > 0 {
-			vec.DotRows(j.kernel, y[first:], d.data[first*d.stride():], elementBytes, x, count, j.striping.perStream)
-		}
-		for r := leftover; r < d.rows; r++ {
-			vec.DotRows(j.kernel, y[r:], d.data[r*d.stride():], elementBytes, x, 1, 0)
-		}
-	}
-}
-
-func (j *denseJob) multiplyBand(band int) {
-	d, first := j.w, band*j.bandRows
-	multiply := func(first, rows int) {
-		j.batch.DotRows(j.y[first:], d.rows, d.data[first*d.stride():], d.dtype.elementBytes(), rows)
-	}
-	multiply(first, min(j.bandRows, (d.rows-first)/vec.BatchRows*vec.BatchRows))
-	if band == j.slices()-1 && d.rows%vec.BatchRows != 0 {
-		multiply(d.rows-vec.BatchRows, vec.BatchRows) // the rows left over, and some of this band's again
+	const (
+		roundFloats     = 1 << 18
+		enoughForStrips = 64
+	)
+	rounds := split.AtMost(vectors, max(enoughForStrips, roundFloats/max(1, w.cols)))
+	for i := range rounds.Parts {
+		first, n := rounds.Part(i)
+		e.dense.Plan(e.kernel, y[first*w.rows:][:n*w.rows], w.floats(), x[first*w.cols:][:n*w.cols], n, e.pool.Workers())
+		e.run(e.dense.Tasks(), int64(len(w.data))*int64(n), e.denseTask)
 	}
 }

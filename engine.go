@@ -7,6 +7,8 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/kernel/pool"
+	"github.com/tritfmt/tritfmt/internal/kernel/ternary"
+	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
 // Options configures an [Engine]. The zero value is a good choice.
@@ -31,16 +33,18 @@ type Options struct {
 // caller included, panics or takes a memory fault, the call panics on the
 // caller's goroutine with the same value, and the Engine stays usable.
 type Engine struct {
-	mu      sync.Mutex
-	pool    *pool.Pool // nil after Close
-	mul     mulJob
-	grouped groupedJob
-	dense   denseJob
-	each    func(int)
-	kernel  kernel
+	mu     sync.Mutex
+	pool   *pool.Pool // nil after Close
+	kernel cpu.Kernel
 
-	// Tasks are bound once, because making a method value allocates.
-	prepareTask, mulTask, prepareGroupedTask, mulGroupedTask, denseTask, eachTask func(worker, index int)
+	// Each kind of product is set up by its first call, so that a program links only those that it uses.
+	exact   *ternary.ExactJob
+	grouped *ternary.GroupedJob
+	dense   vec.Product
+	each    func(int)
+
+	// Tasks are bound once, because making a closure allocates.
+	denseTask, eachTask func(worker, index int)
 }
 
 // A Product is one matrix of a call to [Engine.Mul], and the place for its results.
@@ -62,13 +66,14 @@ func NewEngine(opts Options) (*Engine, error) {
 	return newEngine(id, pool.Size(opts.Workers)), nil
 }
 
+// poolLent guards pool.Of. An init function would link the Engine into programs that have none.
+var poolLent sync.Once
+
+func poolOf(engine any) *pool.Pool { return engine.(*Engine).pool }
+
 func newEngine(id cpu.Kernel, workers int) *Engine {
-	e := &Engine{pool: pool.New(workers), kernel: newKernel(id)}
-	e.mul = mulJob{round: round{kernel: &e.kernel, workers: workers}}
-	e.grouped = groupedJob{round: round{kernel: &e.kernel, workers: workers}}
-	e.prepareTask, e.mulTask = e.mul.prepare, e.mul.multiply
-	e.prepareGroupedTask, e.mulGroupedTask = e.grouped.prepare, e.grouped.multiply
-	e.denseTask = func(_, i int) { e.dense.multiply(i) }
+	poolLent.Do(func() { pool.Of = poolOf })
+	e := &Engine{pool: pool.New(workers), kernel: id}
 	e.eachTask = func(_, i int) { e.each(i) }
 	return e
 }
@@ -86,36 +91,30 @@ func (e *Engine) Mul(x []int8, out ...Product) {
 	if len(out) == 0 {
 		return
 	}
-	vectors := checkProducts(x, out)
-	j := &e.mul
-	defer j.forget()
-	for first := 0; first < vectors; first += j.vectors {
-		j.plan(x, out, first)
-		e.run(j.batch.passes.parts, int64(len(j.x)), e.prepareTask)
-		e.run(j.tasks.total(), j.weightBytes*int64(j.vectors), e.mulTask)
-	}
-}
-
-// checkProducts returns the number of vectors in x.
-func checkProducts(x []int8, out []Product) (vectors int) {
 	for i, p := range out {
 		if p.W == nil {
 			panicNoMatrix(i)
 		}
-		vectors = checkProduct(i, p.W, out[0].W.cols, len(x), len(p.Y))
+		checkProduct(i, p.W, out[0].W.cols, len(x), len(p.Y))
 	}
-	return vectors
+	if e.exact == nil {
+		e.exact = ternary.NewExactJob(ternary.NewKernel(e.kernel), e.pool.Workers(), e.run, setSlice)
+	}
+	for _, p := range out {
+		e.exact.Add(p.W.beats(), p.Y)
+	}
+	e.exact.Run(x)
 }
 
 func panicNoMatrix(product int) { panic(fmt.Sprintf("tritfmt: product %d has no matrix", product)) }
 
-// checkProduct returns the number of vectors, given the first product's width and the lengths of x and Y.
-func checkProduct(product int, m *Matrix, cols, x, y int) (vectors int) {
+// checkProduct panics unless a product fits, given the first product's width and the lengths of x and Y.
+func checkProduct(product int, m *Matrix, cols, x, y int) {
 	m.checkOpen()
 	if m.cols != cols {
 		panic(fmt.Sprintf("tritfmt: product %d has %d columns, but product 0 has %d", product, m.cols, cols))
 	}
-	return m.checkBatch(x, y)
+	m.checkBatch(x, y)
 }
 
 // Each calls task once for each index below n, on all workers, and returns when
@@ -138,14 +137,19 @@ func (e *Engine) Each(n int, task func(index int)) {
 func (e *Engine) Close() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.pool != nil {
-		e.pool.Close()
-		e.pool, e.mul, e.grouped, e.dense = nil, mulJob{}, groupedJob{}, denseJob{}
+	if e.pool == nil {
+		return
 	}
+	e.pool.Close()
+	e.pool = nil
+	e.exact = nil
+	e.grouped = nil
+	e.dense = vec.Product{}
 }
 
 func (e *Engine) lock() {
-	if e.mu.Lock(); e.pool == nil {
+	e.mu.Lock()
+	if e.pool == nil {
 		e.mu.Unlock()
 		panic("tritfmt: Engine used after Close")
 	}

@@ -133,7 +133,7 @@ func TestEngineOptionsAndClose(t *testing.T) {
 
 func TestNoAllocations(t *testing.T) {
 	const rows, cols, vectors = 300, 2000, 5
-	f := openFile(t, writeFile(t, "", dense("d", BF16, 40, cols), ternary("w", rows, cols)))
+	f := openFile(t, writeFile(t, "", dense("d", BF16, 40, cols), tritTensor("w", rows, cols)))
 	m, d, e := must(f.Matrix("w")), must(f.Dense("d")), testEngine(t, cpu.Best(), 2)
 	codes, sums, more := make([]int8, vectors*cols), make([]int32, vectors*rows), make([]int32, rows)
 	x, y, task := make([]float32, cols), make([]float32, rows), func(int) {}

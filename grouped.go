@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/tritfmt/tritfmt/internal/kernel/bf16"
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/ternary"
 	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 )
 
@@ -18,15 +18,16 @@ import (
 // Its products take floats, and round them to int8 with one scale for each 32
 // columns. That suits models trained with float activations.
 type Grouped struct {
-	trits     *Matrix
-	stored    *Dense // nil for a single scale
-	scales    scaleRows
-	groupCols int
-	guides    map[int][]int8 // for the assembly, by register width
+	trits   *Matrix
+	stored  *Dense // nil for a single scale
+	weights ternary.Grouped
 }
 
 // The two tensors of a matrix with scale groups are named for it, with these endings.
-const tritsSuffix, scalesSuffix = ".trits", ".scales"
+const (
+	tritsSuffix  = ".trits"
+	scalesSuffix = ".scales"
+)
 
 // Grouped returns a view of the matrix that is stored as name+".trits" and
 // name+".scales", valid until Close. It reads the scales, and refuses any that
@@ -35,16 +36,18 @@ const tritsSuffix, scalesSuffix = ".trits", ".scales"
 // name may also be a plain ternary tensor. Each row is then one group, with the
 // tensor's scale. The error matches [ErrNoTensor] only if none of the three exists.
 func (f *File) Grouped(name string) (*Grouped, error) {
-	has := func(suffix string) bool { return f.header.byName[name+suffix] != nil }
+	hasPlain := f.header.byName[name] != nil
+	hasTrits := f.header.byName[name+tritsSuffix] != nil
+	hasScales := f.header.byName[name+scalesSuffix] != nil
 	var problem error
 	switch {
-	case !has(tritsSuffix) && (has("") || !has(scalesSuffix)):
+	case !hasTrits && (hasPlain || !hasScales):
 		return f.singleScale(name)
-	case has(""):
+	case hasPlain:
 		problem = fmt.Errorf("is stored twice, also as %q", name+tritsSuffix)
-	case !has(tritsSuffix):
+	case !hasTrits:
 		problem = fmt.Errorf("has scales, but %q is missing", name+tritsSuffix)
-	case !has(scalesSuffix):
+	case !hasScales:
 		problem = fmt.Errorf("has trits, but %q is missing", name+scalesSuffix)
 	default:
 		return f.scaleGroups(name)
@@ -57,8 +60,8 @@ func (f *File) singleScale(name string) (*Grouped, error) {
 	if err != nil {
 		return nil, err
 	}
-	one := binary.LittleEndian.AppendUint32(make([]byte, 0, 4+scaleWindowBytes), math.Float32bits(m.scale))
-	return newGrouped(m, nil, scaleRows{data: one, size: len(one)}, m.cols), nil
+	one := binary.LittleEndian.AppendUint32(make([]byte, 0, 4+ternary.ScaleWindowBytes), math.Float32bits(m.scale))
+	return newGrouped(m, nil, ternary.Scales{Data: one, Size: len(one)}, m.cols), nil
 }
 
 func (f *File) scaleGroups(name string) (*Grouped, error) {
@@ -73,21 +76,29 @@ func (f *File) scaleGroups(name string) (*Grouped, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, size := f.header.byName[d.name], d.dtype.elementBytes()
-	scales := scaleRows{data: f.payload()[r.offset:][:r.size], size: size, stride: d.cols * size}
-	if err = checkScalesShape(r.shape(), m); err == nil {
-		err = mmap.Guard(func() error {
-			// The trits follow in a sorted file, so only an unusual one needs a copy.
-			if uint64(len(f.payload()))-r.offset-r.size < scaleWindowBytes {
-				scales.data = append(make([]byte, 0, len(d.data)+scaleWindowBytes), d.data...)
-			}
-			return scales.check()
-		})
-	}
+	scales, err := f.checkedScales(d, m)
 	if err != nil {
 		return nil, f.named(inTensor(d.name, err))
 	}
 	return newGrouped(m, d, scales, m.cols/d.cols), nil
+}
+
+// checkedScales returns the scales that d stores for m, if they are valid.
+func (f *File) checkedScales(d *Dense, m *Matrix) (ternary.Scales, error) {
+	r := f.header.byName[d.name]
+	if err := checkScalesShape(r.shape(), m); err != nil {
+		return ternary.Scales{}, err
+	}
+	scales := ternary.Scales{Data: f.payload()[r.offset:][:r.size], Size: d.dtype.elementBytes(), Stride: d.stride()}
+	bytesAfter := uint64(len(f.payload())) - r.offset - r.size
+	err := mmap.Guard(func() error {
+		// The trits follow in a sorted file, so only an unusual one needs a copy.
+		if bytesAfter < ternary.ScaleWindowBytes {
+			scales.Data = append(make([]byte, 0, len(d.data)+ternary.ScaleWindowBytes), d.data...)
+		}
+		return scales.Check()
+	})
+	return scales, err
 }
 
 func checkScalesShape(shape []int, m *Matrix) error {
@@ -103,14 +114,8 @@ func checkScalesShape(shape []int, m *Matrix) error {
 	return nil
 }
 
-func newGrouped(trits *Matrix, stored *Dense, scales scaleRows, groupCols int) *Grouped {
-	g := &Grouped{trits: trits, stored: stored, scales: scales, groupCols: groupCols, guides: map[int][]int8{}}
-	for _, id := range cpu.Usable() {
-		if k := newKernel(id); id != cpu.Generic && trits.rows > 0 && g.guides[k.width] == nil {
-			g.guides[k.width] = k.newGuide(g)
-		}
-	}
-	return g
+func newGrouped(trits *Matrix, stored *Dense, scales ternary.Scales, groupCols int) *Grouped {
+	return &Grouped{trits: trits, stored: stored, weights: ternary.NewGrouped(trits.beats(), scales, groupCols)}
 }
 
 // Rows returns the number of rows, which is the length of a product.
@@ -120,7 +125,7 @@ func (g *Grouped) Rows() int { return g.trits.rows }
 func (g *Grouped) Cols() int { return g.trits.cols }
 
 // GroupCols returns how many columns share a scale: Cols, or a multiple of 64 that divides it.
-func (g *Grouped) GroupCols() int { return g.groupCols }
+func (g *Grouped) GroupCols() int { return g.weights.GroupCols() }
 
 // Trits returns the matrix without its groups' scales.
 func (g *Grouped) Trits() *Matrix { return g.trits }
@@ -139,8 +144,9 @@ func (g *Grouped) Row(dst []float32, r int) error {
 	}
 	for col := 0; col < len(dst); col += beatCols {
 		var buf [beatCols]int8
-		trits, scale := buf[:min(beatCols, len(dst)-col)], g.scales.at(r, col/g.groupCols)
-		unpackRow(trits, beats[col/colsPerByte:])
+		trits := buf[:min(beatCols, len(dst)-col)]
+		scale := g.weights.Scale(r, col)
+		ternary.Unpack(trits, beats[col/colsPerByte:])
 		for i, trit := range trits {
 			dst[col+i] = float32(trit) * scale
 		}
@@ -158,74 +164,36 @@ func (g *Grouped) Apply(y, x []float32) {
 
 func (g *Grouped) apply(id cpu.Kernel, y, x []float32) {
 	g.trits.checkVectors(len(x), len(y))
-	const stackCols = 32768
-	var stack [stackCols/beatCols*preparedBeatBytes + cacheLine]int8
-	k, buffer := newKernel(id), stack[:]
-	chunks, chunkBytes := k.preparedChunks(len(x))
-	if len(x) > stackCols {
-		buffer = make([]int8, chunks*chunkBytes+cacheLine)
-	}
-	in := input{alignLine(buffer, chunks*chunkBytes), chunkBytes, chunks}
-	k.prepare(in, x)
-	if id == cpu.Generic {
-		g.setRowsGeneric(y, 0, in.x)
+	g.weights.Apply(id, y, x)
+}
+
+// A GroupedProduct is one matrix of a call to [Engine.MulGrouped], and the place
+// for its results. Goroutines may share W, but not Y.
+type GroupedProduct struct {
+	W *Grouped
+	Y []float32
+}
+
+// MulGrouped is [Grouped.Apply] on all workers, for one or more matrices of the
+// same width and a batch laid out as in [Engine.Mul]. x is quantized once for
+// all of them. A vector's results do not depend on the rest of the batch.
+func (e *Engine) MulGrouped(x []float32, out ...GroupedProduct) {
+	e.lock()
+	defer e.mu.Unlock()
+	if len(out) == 0 {
 		return
 	}
-	s := k.stripe(g.trits, maxSliceBytes)
-	for i := range s.slices() {
-		k.setGroupedSlice(y, g, in, s, i)
-	}
-}
-
-// scaleRows is a matrix's scales as they are stored.
-type scaleRows struct {
-	data   []byte // its capacity has scaleWindowBytes more, which may be read
-	size   int    // of one scale: 2 for BF16, 4 for F32
-	stride int    // from row to row; 0 if the rows share one scale
-}
-
-func (s scaleRows) at(row, group int) float32 {
-	b := s.data[row*s.stride+group*s.size:]
-	if s.size == 2 {
-		return bf16.ToFloat32(binary.LittleEndian.Uint16(b))
-	}
-	return math.Float32frombits(binary.LittleEndian.Uint32(b))
-}
-
-// column sets dst to the scales of one group, for the rows from first on.
-func (s scaleRows) column(dst []float32, first, group int) {
-	data, stride := s.data[first*s.stride+group*s.size:], s.stride
-	if s.size == 2 {
-		for r := range dst {
-			dst[r] = bf16.ToFloat32(binary.LittleEndian.Uint16(data[r*stride : r*stride+2]))
+	for i, p := range out {
+		if p.W == nil {
+			panicNoMatrix(i)
 		}
-		return
+		checkProduct(i, p.W.trits, out[0].W.Cols(), len(x), len(p.Y))
 	}
-	for r := range dst {
-		dst[r] = math.Float32frombits(binary.LittleEndian.Uint32(data[r*stride : r*stride+4]))
+	if e.grouped == nil {
+		e.grouped = ternary.NewGroupedJob(ternary.NewKernel(e.kernel), e.pool.Workers(), e.run)
 	}
-}
-
-// check returns an error for the first scale that is negative or not finite.
-func (s scaleRows) check() error {
-	// Adding one to an exponent of all ones carries into the sign, so a look at
-	// the signs clears eight bytes at once.
-	signs, exponentOnes := uint64(0x80000000_80000000), uint64(0x00800000_00800000)
-	if s.size == 2 {
-		signs, exponentOnes = signs|signs>>16, exponentOnes|exponentOnes>>16
+	for _, p := range out {
+		e.grouped.Add(&p.W.weights, p.Y)
 	}
-	for start := 0; start < len(s.data); start += 8 {
-		if rest := s.data[start:]; len(rest) >= 8 {
-			if word := binary.LittleEndian.Uint64(rest); (word|(word+exponentOnes))&signs == 0 {
-				continue
-			}
-		}
-		for i := start; i < min(start+8, len(s.data)); i += s.size {
-			row, group := i/s.stride, i%s.stride/s.size
-			if scale := s.at(row, group); !(scale >= 0 && scale <= math.MaxFloat32) {
-				return fmt.Errorf("row %d, group %d: the scale is %v, but must be finite and not negative", row, group, scale)
-			}
-		}
-	}
-	return nil
+	e.grouped.Run(x)
 }

@@ -2,7 +2,6 @@ package tritfmt
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"math"
 	"os"
@@ -10,12 +9,13 @@ import (
 	"testing"
 
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/ternary"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 // pair returns the two tensors of a matrix with scale groups. One scale in eight is 0.
 func pair(name string, rows, cols, groups int, dtype DType) (scales, trits filled) {
-	scales, trits = dense(name+".scales", dtype, rows, groups), ternary(name+".trits", rows, cols)
+	scales, trits = dense(name+".scales", dtype, rows, groups), tritTensor(name+".trits", rows, cols)
 	for i, v := range scales.floats {
 		scales.floats[i] = max(v, -v) * float32(min(1, (i+1)%8))
 	}
@@ -31,7 +31,7 @@ func openGrouped(t testing.TB, rows, cols, groups int, dtype DType) *Grouped {
 func TestGroupedView(t *testing.T) {
 	const rows, cols, groups = 5, 384, 3
 	scales, trits := pair("w", rows, cols, groups, F32)
-	plain := ternary("plain", rows, 100)
+	plain := tritTensor("plain", rows, 100)
 	f := openFile(t, writeFile(t, "", plain, scales, trits))
 	g, single := must(f.Grouped("w")), must(f.Grouped("plain"))
 	if g.Rows() != rows || g.Cols() != cols || g.GroupCols() != 128 || g.Scales().Cols() != groups || g.Trits().Cols() != cols {
@@ -65,11 +65,11 @@ func TestGroupedRefusals(t *testing.T) {
 	for words, tensors := range map[string][]filled{
 		`"w.scales" is missing`:             {trits},
 		`"w.trits" is missing`:              {scales},
-		"stored twice":                      {ternary("w", 3, 384), scales, trits},
+		"stored twice":                      {tritTensor("w", 3, 384), scales, trits},
 		"is f32, not ternary":               {dense("w", F32, 3, 384)},
 		"is bf16, not ternary":              {scales, dense("w.trits", BF16, 3, 384)},
-		"not dense":                         {ternary("w.scales", 3, 3), trits},
-		"must be 1":                         {scales, ternary("w.trits", 3, 384)},
+		"not dense":                         {tritTensor("w.scales", 3, 3), trits},
+		"must be 1":                         {scales, tritTensor("w.trits", 3, 384)},
 		"shape [3], want [3, groups]":       {dense("w.scales", F32, 3), trits},
 		"shape [4 3]":                       {dense("w.scales", F32, 4, 3), trits},
 		"shape [1 3 3]":                     {dense("w.scales", F32, 1, 3, 3), trits},
@@ -118,7 +118,7 @@ func TestGroupedMisuse(t *testing.T) {
 func TestGroupedAgainstFloat64(t *testing.T) {
 	for _, g := range []*Grouped{
 		openGrouped(t, 9, 2048, 16, F32), openGrouped(t, 9, 576, 3, BF16), openGrouped(t, 9, 1001, 1, BF16),
-		must(openFile(t, writeFile(t, "", ternary("w", 9, 333))).Grouped("w")),
+		must(openFile(t, writeFile(t, "", tritTensor("w", 9, 333))).Grouped("w")),
 	} {
 		x, y, row := testkit.Floats(seeded(1), g.Cols()), make([]float32, g.Rows()), make([]float32, g.Cols())
 		x[40] *= 1e4 // an outlier must cost only its own block its precision
@@ -146,7 +146,7 @@ func TestGroupedAgainstFloat64(t *testing.T) {
 }
 
 func TestKernelGroupedNonFiniteInput(t *testing.T) {
-	const rows, cols = minTableRows, 300
+	const rows, cols = ternary.MinTableRows, 300
 	g := openGrouped(t, rows, cols, 1, F32)
 	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
 		e := testEngine(t, k, 1)
@@ -170,15 +170,16 @@ func TestKernelGroupedNonFiniteInput(t *testing.T) {
 func (r *rig) compareGrouped(rows, cols, groups int, dtype DType, vectors int) {
 	r.Helper()
 	rng, size := seeded(rows*cols+vectors), dtype.elementBytes()
-	scales := make([]byte, rows*groups*size, rows*groups*size+scaleWindowBytes)
+	scales := make([]byte, rows*groups*size, rows*groups*size+ternary.ScaleWindowBytes)
 	for i := range scales {
 		if scales[i] = byte(rng.Uint32()); i%size == size-1 {
 			scales[i] = 0x3c + scales[i]%3
 		}
 	}
-	scales = append(scales, slices.Repeat([]byte{0xff}, scaleWindowBytes)...) // NaNs, which must not be picked
+	scales = append(scales, slices.Repeat([]byte{0xff}, ternary.ScaleWindowBytes)...) // NaNs, which must not be picked
 	m := must(Pack(randomTrits(rng, rows*cols), rows, cols, 1))
-	g := newGrouped(m, nil, scaleRows{scales, size, groups * size}, cols/groups)
+	layout := ternary.Scales{Data: scales, Size: size, Stride: groups * size}
+	g := newGrouped(m, nil, layout, cols/groups)
 	x, want := testkit.Floats(rng, vectors*cols), make([]float32, vectors*rows)
 	for v := range vectors {
 		x[v*cols+rng.IntN(cols)] *= 100
@@ -186,7 +187,9 @@ func (r *rig) compareGrouped(rows, cols, groups int, dtype DType, vectors int) {
 	}
 	stale := slices.Repeat([]float32{-1}, len(want))
 	for _, atEnd := range []bool{true, false} {
-		m.data, g.scales.data = testkit.Place(r.w, slices.Clone(m.data), atEnd), testkit.Place(r.scales, scales, atEnd)
+		m.data = testkit.Place(r.w, slices.Clone(m.data), atEnd)
+		layout.Data = testkit.Place(r.scales, scales, atEnd)
+		g = newGrouped(m, nil, layout, cols/groups)
 		try := func(path string, vectors int, multiply func(y, x []float32)) {
 			r.Helper()
 			y := testkit.Place(r.y, stale[:vectors*rows], atEnd)
@@ -229,10 +232,10 @@ func TestKernelGroupedTables(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		r.needTables()
 		for i, cols := range []int{1, 33, 255, 257, 810} {
-			r.compareGrouped(minTableRows+i, cols, 1, BF16, 13+i)
+			r.compareGrouped(ternary.MinTableRows+i, cols, 1, BF16, 13+i)
 		}
-		r.compareGrouped(minTableRows+1, 1408, 11, F32, 31)
-		r.compareGrouped(maxTableRows+7, 128, 2, BF16, 18)
+		r.compareGrouped(ternary.MinTableRows+1, 1408, 11, F32, 31)
+		r.compareGrouped(ternary.MaxTableRows+7, 128, 2, BF16, 18)
 	})
 }
 
@@ -243,7 +246,7 @@ func TestKernelGroupedOddInputs(t *testing.T) {
 	for _, value := range []float32{0, 1e-44, 1e-30, 0x1p-64, 1e-12, 1, 1e34} {
 		x, want := make([]float32, cols), make([]float32, rows)
 		for c := range x {
-			if x[c] = value * (float32(c%251) - 125.5); c%blockCols == 0 {
+			if x[c] = value * (float32(c%251) - 125.5); c%32 == 0 {
 				x[c] = -127 * value
 			}
 		}
@@ -255,34 +258,6 @@ func TestKernelGroupedOddInputs(t *testing.T) {
 			}
 		})
 	}
-}
-
-// Quantizing never gives -128, so it is put into the prepared input by hand.
-func TestKernelGroupedMinus128(t *testing.T) {
-	const rows, cols = 8, 1024
-	trits, _, _ := extremes(rows, cols, 0)
-	w := ternary("w", rows, cols)
-	w.trits = trits
-	g := must(openFile(t, writeFile(t, "", w)).Grouped("w"))
-	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
-		for _, vectors := range []int{1, 3} {
-			j, y := &testEngine(t, k, 1).grouped, make([]float32, vectors*rows)
-			j.plan(make([]float32, vectors*cols), []GroupedProduct{{g, y}}, 0)
-			for chunk := range slices.Chunk(asBytes(j.batch.x), j.batch.chunkBytes) {
-				blocks := len(chunk) / preparedBeatBytes * 2
-				codes := slices.Repeat([]byte{0x80}, blocks*blockCols)
-				minusSums := slices.Repeat(binary.LittleEndian.AppendUint32(nil, 128*blockCols), blocks)
-				scales := slices.Repeat(binary.LittleEndian.AppendUint32(nil, math.Float32bits(1)), blocks)
-				copy(chunk, slices.Concat(codes, minusSums, scales))
-			}
-			j.multiply(0, 0)
-			for i, got := range y {
-				if want := float32(trits[i%rows*cols]) * -128 * cols * w.Scale; got != want {
-					t.Errorf("%d vectors: element %d = %v, want %v", vectors, i, got, want)
-				}
-			}
-		}
-	})
 }
 
 func TestGroupedSharedInputAndWorkers(t *testing.T) {

@@ -12,7 +12,10 @@ import (
 )
 
 // The format's first writer has one zero more in its multiplier than FNV does.
-const referenceMultiplier, standardMultiplier = 1<<44 + 0x1b3, 1<<40 + 0x1b3
+const (
+	referenceMultiplier = 1<<44 + 0x1b3
+	standardMultiplier  = 1<<40 + 0x1b3
+)
 
 // A hashCheck compares a payload with a stored hash. A hash is one serial chain, but its steps
 // can be undone. So one goroutine hashes from the start, another rewinds the stored hash
@@ -26,12 +29,17 @@ type hashCheck struct {
 }
 
 func newHashCheck(payload []byte, multiplier, stored uint64) *hashCheck {
-	return &hashCheck{payload: payload, forward: fnv.New(cpu.Best(), multiplier), backward: fnv.NewRewinder(cpu.Best(), multiplier, stored)}
+	return &hashCheck{
+		payload:  payload,
+		forward:  fnv.New(cpu.Best(), multiplier),
+		backward: fnv.NewRewinder(cpu.Best(), multiplier, stored),
+	}
 }
 
 // claim returns how many more bytes the caller is to take, which is 0 once the two have met.
 func (c *hashCheck) claim() int {
-	return int(max(0, min(verifyStep, c.unclaimed.Add(-verifyStep)+verifyStep)))
+	before := c.unclaimed.Add(-verifyStep) + verifyStep
+	return int(max(0, min(verifyStep, before)))
 }
 
 // run reports whether the hash is right. The second goroutine begins with

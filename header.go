@@ -90,7 +90,9 @@ func (h *header) indexNames() error {
 	h.byName = make(map[string]*record, len(h.records))
 	for i := range h.records {
 		r := &h.records[i]
-		if h.byName[r.name] = r; len(h.byName) <= i {
+		h.byName[r.name] = r
+		isDuplicate := len(h.byName) <= i // without a second look-up
+		if isDuplicate {
 			return formatErrorf("duplicate tensor name %q", r.name)
 		}
 	}
@@ -113,7 +115,8 @@ func (h *header) checkExtents(payloadBytes uint64) error {
 	}
 	slices.SortFunc(occupied, func(a, b *record) int { return cmp.Compare(a.offset, b.offset) })
 	for i := 1; i < len(occupied); i++ {
-		if a, b := occupied[i-1], occupied[i]; a.offset+a.size > b.offset {
+		a, b := occupied[i-1], occupied[i]
+		if a.offset+a.size > b.offset {
 			return formatErrorf("tensors %q and %q overlap", a.name, b.name)
 		}
 	}
@@ -166,7 +169,8 @@ type cursor struct {
 }
 
 func (c *cursor) bytes(n int) []byte {
-	if c.short = c.short || n > len(c.data)-c.pos; c.short {
+	if c.short || n > len(c.data)-c.pos {
+		c.short = true
 		return nil
 	}
 	c.pos += n

@@ -70,7 +70,7 @@ type filled struct {
 	floats []float32
 }
 
-func ternary(name string, rows, cols int) filled {
+func tritTensor(name string, rows, cols int) filled {
 	return filled{Tensor: Tensor{Name: name, Type: Trit, Shape: []int{rows, cols}, Scale: 0.5}, trits: randomTrits(seeded(cols), rows*cols)}
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/ternary"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
@@ -56,14 +57,14 @@ func (r *rig) compareRandom(rows, cols, vectors int) {
 	r.compare(randomTrits(rng, rows*cols), cols, randomCodes(rng, vectors*cols))
 }
 
-// enoughRows fills a tile and every stream, with one row left over.
-func (r *rig) enoughRows() int { return max(streams, r.engine.kernel.tileRows) + 1 }
+// enoughRows fills any kernel's tile and every stream, with one row left over.
+const enoughRows = 17
 
 func TestKernelEveryWidth(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		// Narrow rows are read furthest past their end, so it takes more of them to fill a tile.
 		for cols := 1; cols <= 1100; cols++ {
-			r.compareRandom(r.enoughRows()+cols%3+1000/(cols+64), cols, 2+cols%5)
+			r.compareRandom(enoughRows+cols%3+1000/(cols+64), cols, 2+cols%5)
 		}
 	})
 }
@@ -82,7 +83,8 @@ func TestKernelEveryRowCountAndBatch(t *testing.T) {
 
 // needTables spares an emulator the shapes that matter only to tables.
 func (r *rig) needTables() {
-	if testing.Short() && (r.kernel == cpu.Generic || r.engine.kernel.tileRows > 0) {
+	k := ternary.NewKernel(r.kernel)
+	if testing.Short() && !k.HasTables() {
 		r.Skip("this kernel has no tables")
 	}
 }
@@ -92,13 +94,13 @@ func TestKernelTables(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		r.needTables()
 		for i, cols := range []int{1, 31, 33, 64, 223, 225, 257, 449} {
-			r.compareRandom(minTableRows+i, cols, 13+i%4)
+			r.compareRandom(ternary.MinTableRows+i, cols, 13+i%4)
 		}
-		for _, vectors := range []int{7, 12, 17, 24, 29, 32, 47, tableRoundVectors + 13} {
-			r.compareRandom(minTableRows+3, 70, vectors)
+		for _, vectors := range []int{7, 12, 17, 24, 29, 32, 47, ternary.TableRoundVectors + 13} {
+			r.compareRandom(ternary.MinTableRows+3, 70, vectors)
 		}
-		r.compareRandom(2*maxTableRows+5, 100, 29)
-		r.compare(extremes(minTableRows, 480, 16))
+		r.compareRandom(2*ternary.MaxTableRows+5, 100, 29)
+		r.compare(extremes(ternary.MinTableRows, 480, 16))
 	})
 }
 
@@ -118,7 +120,7 @@ func TestKernelLargeShapes(t *testing.T) {
 		r.compareRandom(451, 2560, 7) // more than one slice
 		r.compareRandom(83, 6912, 7)
 		r.compareRandom(13, 100_000, 9) // several spans, and more than one round
-		r.compareRandom(9, spanCols+1, 4)
+		r.compareRandom(9, ternary.SpanCols+1, 4)
 		r.compareRandom(9, 70, 1030)
 		r.compareRandom(9001, 3, 4)
 	})
@@ -127,8 +129,8 @@ func TestKernelLargeShapes(t *testing.T) {
 // Each width fills some kernel's tile or span.
 func TestKernelWorstCases(t *testing.T) {
 	eachRig(t, func(r *rig) {
-		for _, cols := range []int{1024, 2048, 3072, 6144, 6912, spanCols, 100_000} {
-			r.compare(extremes(r.enoughRows(), cols, 6))
+		for _, cols := range []int{1024, 2048, 3072, 6144, 6912, ternary.SpanCols, 100_000} {
+			r.compare(extremes(enoughRows, cols, 6))
 			r.compare(extremes(5, cols, 2))
 		}
 	})
@@ -175,7 +177,7 @@ func TestKernelUnalignedWeights(t *testing.T) {
 func TestKernelInvalidPlanes(t *testing.T) {
 	const rows, cols = 21, 333
 	rng := seeded(2)
-	m := &Matrix{view: view{data: asBytes(randomCodes(rng, rows*rowBytes(cols))), rows: rows, cols: cols}}
+	m := &Matrix{view: view{data: ternary.AsBytes(randomCodes(rng, rows*ternary.RowBytes(cols))), rows: rows, cols: cols}}
 	x, want := randomCodes(rng, 4*cols), make([]int32, 4*rows)
 	testEngine(t, cpu.Generic, 1).Mul(x, Product{m, want})
 	eachRig(t, func(r *rig) {
@@ -244,8 +246,8 @@ func TestKernelNames(t *testing.T) {
 	}
 	for _, name := range names {
 		e := must(NewEngine(Options{Kernel: name}))
-		if e.Close(); e.kernel.id.String() != name {
-			t.Errorf("asked for %s, got %v", name, e.kernel.id)
+		if e.Close(); e.kernel.String() != name {
+			t.Errorf("asked for %s, got %v", name, e.kernel)
 		}
 	}
 	_, err := NewEngine(Options{Kernel: "sse9"})

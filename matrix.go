@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/ternary"
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 )
@@ -29,11 +30,12 @@ func Pack(trits []int8, rows, cols int, scale float32) (*Matrix, error) {
 	if err := checkScale(scale); err != nil {
 		return nil, err
 	}
-	size := rows * rowBytes(cols)
-	data := asBytes(alignLine(make([]int8, size+cacheLine), size))[:0]
+	size := rows * ternary.RowBytes(cols)
+	data := ternary.AsBytes(ternary.AlignLine(make([]int8, size+ternary.CacheLine), size))[:0]
 	for r := range rows {
 		var err error
-		if data, err = appendRow(data, trits[r*cols:][:cols], r); err != nil {
+		data, err = appendRow(data, trits[r*cols:][:cols], r)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -60,21 +62,26 @@ func (m *Matrix) Bytes() []byte {
 	return m.data
 }
 
+func (m *Matrix) beats() ternary.Matrix {
+	return ternary.Matrix{Data: m.data, Rows: m.rows, Cols: m.cols}
+}
+
 // Row decodes row r into dst, which must have length Cols.
 // It returns a [*PlaneError] if the row is not valid.
 func (m *Matrix) Row(dst []int8, r int) error {
 	checkLen("dst", len(dst), m.cols)
 	beats, err := m.checkedRow(r)
-	if err == nil {
-		unpackRow(dst, beats)
+	if err != nil {
+		return err
 	}
-	return err
+	ternary.Unpack(dst, beats)
+	return nil
 }
 
 // checkedRow returns the beats of row r, if they are valid.
 func (m *Matrix) checkedRow(r int) ([]byte, error) {
 	checkRow(r, m.rows)
-	stride := rowBytes(m.cols)
+	stride := ternary.RowBytes(m.cols)
 	beats := m.Bytes()[r*stride:][:stride]
 	return beats, m.file.named(checkBeats(m.name, m.cols, uint64(r*stride/beatBytes), beats))
 }
@@ -98,10 +105,9 @@ func (m *Matrix) MatVec(y []int32, x []int8) {
 
 func (m *Matrix) matVec(id cpu.Kernel, y []int32, x []int8) {
 	m.checkVectors(len(x), len(y))
-	k := newKernel(id)
 	clear(y)
-	for col := 0; col < m.cols; col += spanCols {
-		k.addProduct(y, m, col, x[col:min(m.cols, col+spanCols)])
+	for col := 0; col < m.cols; col += ternary.SpanCols {
+		addProduct(id, y, m.beats(), col, x[col:min(m.cols, col+ternary.SpanCols)])
 	}
 }
 
@@ -110,14 +116,15 @@ func (m *Matrix) matVec(id cpu.Kernel, y []int32, x []int8) {
 // not overlap. It allocates nothing.
 func (m *Matrix) Apply(y, x []float32) {
 	m.checkVectors(len(x), len(y))
-	k := newKernel(cpu.Best())
-	multiplier, sums := vec.Multiplier(k.id, x), vec.AsInts(y)
+	id := cpu.Best()
+	multiplier := vec.Multiplier(id, x)
+	sums := vec.AsInts(y)
 	clear(sums)
-	var buf [spanCols]int8
-	for col := 0; col < m.cols; col += spanCols {
-		codes := buf[:min(spanCols, m.cols-col)]
-		vec.Round(k.id, codes, x[col:], multiplier)
-		k.addProduct(sums, m, col, codes)
+	var buf [ternary.SpanCols]int8
+	for col := 0; col < m.cols; col += ternary.SpanCols {
+		codes := buf[:min(ternary.SpanCols, m.cols-col)]
+		vec.Round(id, codes, x[col:], multiplier)
+		addProduct(id, sums, m.beats(), col, codes)
 	}
-	vec.ScaleInts(k.id, y, sums, m.scale*(1/multiplier))
+	vec.ScaleInts(id, y, sums, m.scale*(1/multiplier))
 }

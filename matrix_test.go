@@ -53,7 +53,7 @@ func TestQuantizeAsTransformersDoes(t *testing.T) {
 }
 
 func TestApplyIsItsThreeSteps(t *testing.T) {
-	for _, cols := range []int{1, 100, 2560, 2*blockCols + 5} {
+	for _, cols := range []int{1, 100, 2560, 69} {
 		const rows = 37
 		trits, x := randomTrits(seeded(cols), rows*cols), testkit.Floats(seeded(cols), cols)
 		m, codes, y := must(Pack(trits, rows, cols, 0.3)), make([]int8, cols), make([]float32, rows)
@@ -72,7 +72,7 @@ func TestApplyIsItsThreeSteps(t *testing.T) {
 }
 
 func TestWrongLengthsPanic(t *testing.T) {
-	f := openFile(t, writeFile(t, "", dense("d", F32, 2, 3), ternary("v", 2, 4), ternary("w", 2, 3)))
+	f := openFile(t, writeFile(t, "", dense("d", F32, 2, 3), tritTensor("v", 2, 4), tritTensor("w", 2, 3)))
 	d, v, w, e := must(f.Dense("d")), must(f.Matrix("v")), must(f.Matrix("w")), must(NewEngine(Options{}))
 	defer e.Close()
 	i8, i32, f32 := make([]int8, 12), make([]int32, 12), make([]float32, 12)

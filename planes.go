@@ -4,13 +4,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
-)
 
-// planes returns the two words of the beat at the start of b.
-func planes(b []byte) (pos, neg uint64) {
-	_ = b[beatBytes-1]
-	return binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint64(b[8:])
-}
+	"github.com/tritfmt/tritfmt/internal/kernel/split"
+	"github.com/tritfmt/tritfmt/internal/kernel/ternary"
+)
 
 // paddingMask marks the bits of a row's last beat that are past its last column.
 func paddingMask(cols int) uint64 {
@@ -20,13 +17,14 @@ func paddingMask(cols int) uint64 {
 // checkBeats checks P1 and P2 on a run of whole beats of the named tensor,
 // which begins with beat number first. It returns the earliest *PlaneError.
 func checkBeats(name string, cols int, first uint64, beats []byte) error {
-	perRow, padding := uint64(ceilDiv(cols, beatCols)), paddingMask(cols)
+	perRow := uint64(split.CeilDiv(cols, beatCols))
+	padding := paddingMask(cols)
 
 	// Nearly every run is clean, so first find out only whether this one is.
 	stray := overlap(beats)
 	if padding != 0 {
 		for i := perRow - 1 - first%perRow; i < uint64(len(beats)/beatBytes); i += perRow {
-			pos, neg := planes(beats[i*beatBytes:])
+			pos, neg := ternary.Planes(beats[i*beatBytes:])
 			stray |= (pos | neg) & padding
 		}
 	}
@@ -35,8 +33,9 @@ func checkBeats(name string, cols int, first uint64, beats []byte) error {
 	}
 
 	for i := first; len(beats) > 0; i, beats = i+1, beats[beatBytes:] {
-		pos, neg := planes(beats)
-		beat, bad := i%perRow, pos&neg
+		pos, neg := ternary.Planes(beats)
+		beat := i % perRow
+		bad := pos & neg
 		inPadding := bad == 0 && beat == perRow-1
 		if inPadding {
 			bad = (pos | neg) & padding
@@ -60,7 +59,7 @@ func overlap(beats []byte) (both uint64) {
 			le.Uint64(b[32:])&le.Uint64(b[40:]) | le.Uint64(b[48:])&le.Uint64(b[56:])
 	}
 	for ; len(beats) > 0; beats = beats[beatBytes:] {
-		pos, neg := planes(beats)
+		pos, neg := ternary.Planes(beats)
 		both |= pos & neg
 	}
 	return both
@@ -69,15 +68,12 @@ func overlap(beats []byte) (both uint64) {
 // countSigns counts the +1 and -1 weights of whole beats.
 func countSigns(beats []byte) (plus, minus int64) {
 	for ; len(beats) >= beatBytes; beats = beats[beatBytes:] {
-		pos, neg := planes(beats)
+		pos, neg := ternary.Planes(beats)
 		plus += int64(bits.OnesCount64(pos))
 		minus += int64(bits.OnesCount64(neg))
 	}
 	return plus, minus
 }
-
-// lowBits has the lowest bit of each byte set.
-const lowBits = 0x0101010101010101
 
 // appendRow packs a row of trits onto dst. Its index is for the error message.
 func appendRow(dst []byte, row []int8, index int) ([]byte, error) {
@@ -86,12 +82,12 @@ func appendRow(dst []byte, row []int8, index int) ([]byte, error) {
 	le := binary.LittleEndian
 	for start := 0; start < len(row); start += beatCols {
 		var trits [beatCols]byte
-		copy(trits[:], asBytes(row[start:]))
+		copy(trits[:], ternary.AsBytes(row[start:]))
 		var pos, neg uint64
 		for k := 0; k < beatCols; k += 8 {
 			word := le.Uint64(trits[k:])
-			minus := word >> 7 & lowBits
-			plus := word & lowBits &^ minus
+			minus := word >> 7 & ternary.LowBits
+			plus := word & ternary.LowBits &^ minus
 			if wrong := word ^ (plus | minus*0xff); wrong != 0 {
 				col := start + k + bits.TrailingZeros64(wrong)/8
 				return nil, fmt.Errorf("row %d, column %d: %d is not -1, 0 or +1", index, col, row[col])
@@ -103,25 +99,3 @@ func appendRow(dst []byte, row []int8, index int) ([]byte, error) {
 	}
 	return dst, nil
 }
-
-// unpackRow decodes a row of beats into len(row) trits.
-func unpackRow(row []int8, beats []byte) {
-	for start := 0; start < len(row); start += beatCols {
-		beat := (*[beatBytes]byte)(beats[start/beatCols*beatBytes:])
-		var trits [beatCols]byte
-		for k := range 8 {
-			binary.LittleEndian.PutUint64(trits[8*k:], byteMasks[beat[k]]&lowBits|byteMasks[beat[8+k]])
-		}
-		copy(asBytes(row[start:]), trits[:])
-	}
-}
-
-// byteMasks[b] has byte k all ones if bit k of b is set. It is never written again.
-var byteMasks = func() (masks [256]uint64) {
-	for b := range masks {
-		for k := range 8 {
-			masks[b] |= uint64(b>>k&1) * 0xff << (8 * k)
-		}
-	}
-	return masks
-}()

@@ -38,7 +38,7 @@ func TestExampleFile(t *testing.T) {
 
 func TestViewsBorrow(t *testing.T) {
 	gains := dense("g", F32, 2, 3, 5)
-	data := must(os.ReadFile(writeFile(t, "", dense("b", BF16, 4), gains, ternary("w", 2, 70))))
+	data := must(os.ReadFile(writeFile(t, "", dense("b", BF16, 4), gains, tritTensor("w", 2, 70))))
 	f := must(Parse(data))
 	table, d := f.Tensors(), must(f.Dense("g"))
 	if &must(f.Matrix("w")).Bytes()[0] != &data[table[2].Offset] || &d.Bytes()[0] != &data[table[1].Offset] {
@@ -83,7 +83,7 @@ func TestLookupErrors(t *testing.T) {
 }
 
 func TestUseAfterClose(t *testing.T) {
-	f := openFile(t, writeFile(t, "{}", dense("d", F32, 1, 1), ternary("w", 1, 1)))
+	f := openFile(t, writeFile(t, "{}", dense("d", F32, 1, 1), tritTensor("w", 1, 1)))
 	m, d, e := must(f.Matrix("w")), must(f.Dense("d")), must(NewEngine(Options{}))
 	defer e.Close()
 	check(t, f.Close())

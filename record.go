@@ -6,6 +6,8 @@ import (
 	"math/bits"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/tritfmt/tritfmt/internal/kernel/split"
 )
 
 const (
@@ -63,7 +65,7 @@ func (r *record) sizeOfShape() (uint64, error) {
 		if r.dims[1] == 0 {
 			return 0, formatErrorf("a ternary tensor must have at least one column")
 		}
-		return uint64(r.dims[0]) * ceilDiv(uint64(r.dims[1]), beatCols) * beatBytes, nil
+		return uint64(r.dims[0]) * split.CeilDiv(uint64(r.dims[1]), beatCols) * beatBytes, nil
 	}
 	size := uint64(1)
 	factors := [maxRank + 1]uint32{}
@@ -71,7 +73,8 @@ func (r *record) sizeOfShape() (uint64, error) {
 	factors[r.rank] = uint32(r.dtype.elementBytes())
 	for _, factor := range factors[:r.rank+1] {
 		var overflow uint64
-		if overflow, size = bits.Mul64(size, uint64(factor)); overflow != 0 {
+		overflow, size = bits.Mul64(size, uint64(factor))
+		if overflow != 0 {
 			return 0, formatErrorf("the product of shape %v overflows", r.dims[:r.rank])
 		}
 	}
@@ -102,7 +105,8 @@ func (r *record) decode(c *cursor) error {
 }
 
 func (r *record) decodeFields(c *cursor) error {
-	r.dtype, r.rank = DType(c.uint8()), c.uint8()
+	r.dtype = DType(c.uint8())
+	r.rank = c.uint8()
 	reserved := c.uint16()
 	if c.short {
 		return c.truncated()
@@ -115,7 +119,8 @@ func (r *record) decodeFields(c *cursor) error {
 	}
 	r.scale = math.Float32frombits(c.uint32())
 	flags := c.uint32()
-	r.offset, r.size = c.uint64(), c.uint64()
+	r.offset = c.uint64()
+	r.size = c.uint64()
 
 	want, err := r.sizeOfShape()
 	switch {

@@ -22,7 +22,7 @@ import (
 
 func TestTruncatedWhileMapped(t *testing.T) {
 	const rows, cols = 600, 2560
-	path := writeFile(t, "", ternary("a", rows, cols), dense("b", BF16, 64, cols), ternary("c", 8, cols))
+	path := writeFile(t, "", tritTensor("a", rows, cols), dense("b", BF16, 64, cols), tritTensor("c", 8, cols))
 	unhashed := sparseFile(t, nil, []Tensor{{Name: "d", Type: F32, Shape: []int{1 << 20}}})
 	f, g := openFile(t, path), openFile(t, unhashed)
 	m, grouped, d, small := must(f.Matrix("a")), must(f.Grouped("a")), must(f.Dense("b")), must(f.Matrix("c"))

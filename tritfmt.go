@@ -20,7 +20,11 @@ package tritfmt
 
 //go:generate go run -C gen . -root ..
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/tritfmt/tritfmt/internal/kernel/ternary"
+)
 
 // A DType is the way a tensor's elements are stored.
 type DType uint8
@@ -65,21 +69,10 @@ type Tensor struct {
 }
 
 const (
-	beatCols  = 64
-	beatBytes = 16
+	beatCols    = ternary.BeatCols  // 64
+	beatBytes   = ternary.BeatBytes // 16
+	colsPerByte = ternary.ColsPerByte
 
 	// maxCols is the widest row whose sum always fits an int32: 2^24 * 128 does not.
 	maxCols = 1<<24 - 1
 )
-
-func ceilDiv[T int | uint64](n, d T) T {
-	if n == 0 {
-		return 0
-	}
-	return (n-1)/d + 1
-}
-
-func roundUp[T int | uint64](n, multiple T) T { return ceilDiv(n, multiple) * multiple }
-
-// rowBytes is the size of a ternary row.
-func rowBytes(cols int) int { return ceilDiv(cols, beatCols) * beatBytes }

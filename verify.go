@@ -63,7 +63,8 @@ func (f *File) Verify(ctx context.Context) (Report, error) {
 
 func (f *File) verify(ctx context.Context, report *Report) error {
 	checkPlanes := func() error { return f.verifyPlanes(ctx, report) }
-	stored, tell := f.header.hash, progress.From(ctx)
+	stored := f.header.hash
+	tell := progress.From(ctx)
 	if stored == 0 {
 		report.Hash = HashAbsent
 		return mmap.Guard(func() error {
@@ -73,13 +74,15 @@ func (f *File) verify(ctx context.Context, report *Report) error {
 		})
 	}
 	reference := newHashCheck(f.payload(), referenceMultiplier, stored)
-	if ok, err := reference.run(ctx, tell, checkPlanes); ok || err != nil {
+	matches, err := reference.run(ctx, tell, checkPlanes)
+	if matches || err != nil {
 		report.Hash = HashReference
 		return err
 	}
 	// Few files store the other kind, so only they, and damaged ones, pay for a second pass.
 	standard := newHashCheck(f.payload(), standardMultiplier, stored)
-	if ok, err := standard.run(ctx, func(_, total int64) { tell(total, total) }, nil); ok || err != nil {
+	matches, err = standard.run(ctx, func(_, total int64) { tell(total, total) }, nil)
+	if matches || err != nil {
 		report.Hash = HashStandard
 		return err
 	}
@@ -99,7 +102,8 @@ func (f *File) verifyPlanes(ctx context.Context, report *Report) error {
 		}
 		m := f.matrix(r)
 		weights := int64(m.rows) * int64(m.cols)
-		zeros, beat := weights, uint64(0)
+		zeros := weights
+		beat := uint64(0)
 		for beats := range slices.Chunk(m.data, verifyStep) {
 			if err := ctx.Err(); err != nil {
 				return err

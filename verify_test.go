@@ -36,10 +36,10 @@ func TestVerifyFindsEveryBadBit(t *testing.T) {
 
 func TestVerifyAcrossSteps(t *testing.T) {
 	const rows, cols = 9000, 130 // rows straddle the steps
-	zeros := ternary("zeros", 2, 5)
+	zeros := tritTensor("zeros", 2, 5)
 	clear(zeros.trits)
-	w := ternary("w", rows, cols)
-	data := must(os.ReadFile(writeFile(t, "", ternary("empty", 0, 5), w, zeros)))
+	w := tritTensor("w", rows, cols)
+	data := must(os.ReadFile(writeFile(t, "", tritTensor("empty", 0, 5), w, zeros)))
 	f := must(Parse(data))
 
 	counts := map[int8]int64{0: 10}

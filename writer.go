@@ -15,6 +15,8 @@ import (
 	"github.com/tritfmt/tritfmt/internal/kernel/bf16"
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/kernel/fnv"
+	"github.com/tritfmt/tritfmt/internal/kernel/split"
+	"github.com/tritfmt/tritfmt/internal/kernel/ternary"
 	"github.com/tritfmt/tritfmt/internal/sys/atomicfile"
 )
 
@@ -65,9 +67,11 @@ func NewWriter(dst io.WriteSeeker, config []byte, tensors []Tensor) (*Writer, er
 	if err := w.header.layOut(config, tensors); err != nil {
 		return nil, err
 	}
-	if size, err := dst.Seek(0, io.SeekEnd); err != nil {
+	size, err := dst.Seek(0, io.SeekEnd)
+	if err != nil {
 		return nil, err
-	} else if size != 0 {
+	}
+	if size != 0 {
 		return nil, fmt.Errorf("the destination already holds %d bytes", size)
 	}
 	if _, err := w.out.Write(make([]byte, w.header.size)); err != nil {
@@ -96,7 +100,7 @@ func (h *header) layOut(config []byte, tensors []Tensor) error {
 	var end uint64
 	for i := range h.records {
 		r := &h.records[i]
-		r.offset = roundUp(end, alignment)
+		r.offset = split.RoundUp(end, alignment)
 		if r.size > 1<<62-r.offset {
 			return inTensor(r.name, formatErrorf("the payload is too large"))
 		}
@@ -110,7 +114,9 @@ func (r *record) describe(t Tensor) (err error) {
 	if err := checkTypeAndRank(t.Type, len(t.Shape)); err != nil {
 		return err
 	}
-	r.name, r.dtype, r.rank = t.Name, t.Type, uint8(len(t.Shape))
+	r.name = t.Name
+	r.dtype = t.Type
+	r.rank = uint8(len(t.Shape))
 	for i, dim := range t.Shape {
 		if dim < 0 || uint64(dim) > math.MaxUint32 {
 			return formatErrorf("dimension %d is out of range", dim)
@@ -165,10 +171,12 @@ func (w *Writer) Write(p []byte) (int, error) {
 }
 
 func (w *Writer) checkPlanes(r *record, p []byte) error {
-	cols, beat := int(r.dims[1]), (w.written-r.offset)/beatBytes
+	cols := int(r.dims[1])
+	beat := (w.written - r.offset) / beatBytes
 	if len(w.partial) > 0 {
 		n := min(len(p), beatBytes-len(w.partial))
-		w.partial, p = append(w.partial, p[:n]...), p[n:]
+		w.partial = append(w.partial, p[:n]...)
+		p = p[n:]
 		if len(w.partial) < beatBytes {
 			return nil
 		}
@@ -192,12 +200,14 @@ func (w *Writer) WriteTrits(trits []int8) error {
 	if r.dtype != Trit {
 		return w.fail(inTensor(r.name, fmt.Errorf("is %v, so it takes no trits", r.dtype)))
 	}
-	stride := uint64(rowBytes(cols))
+	stride := uint64(ternary.RowBytes(cols))
 	if len(trits)%cols != 0 || (w.written-r.offset)%stride != 0 {
 		return w.fail(inTensor(r.name, fmt.Errorf("trits must be written as whole rows of %d", cols)))
 	}
 	for row := range slices.Chunk(trits, cols) {
-		if w.encoded, err = appendRow(w.encoded[:0], row, int((w.written-r.offset)/stride)); err != nil {
+		index := int((w.written - r.offset) / stride)
+		w.encoded, err = appendRow(w.encoded[:0], row, index)
+		if err != nil {
 			return w.fail(inTensor(r.name, err))
 		}
 		if _, err := w.Write(w.encoded); err != nil {
@@ -300,12 +310,14 @@ func (w *Writer) current(n uint64) (*record, error) {
 
 // checkFull fails unless the tensor being written, if any, has all its bytes.
 func (w *Writer) checkFull() error {
-	if w.err == nil && w.begun > 0 {
-		if r := &w.header.records[w.begun-1]; w.written < r.offset+r.size {
-			return w.fail(inTensor(r.name, fmt.Errorf("only %d of its %d bytes were written", w.written-r.offset, r.size)))
-		}
+	if w.err != nil || w.begun == 0 {
+		return w.err
 	}
-	return w.err
+	r := &w.header.records[w.begun-1]
+	if w.written < r.offset+r.size {
+		return w.fail(inTensor(r.name, fmt.Errorf("only %d of its %d bytes were written", w.written-r.offset, r.size)))
+	}
+	return nil
 }
 
 func (w *Writer) emit(p []byte) error {

@@ -94,7 +94,7 @@ func TestWriterRoundTrip(t *testing.T) {
 	halves.floats = []float32{1 + 0x1p-8, 1 + 0x3p-8, 1 + 0x1.01p-8, math.MaxFloat32, -2, math.Float32frombits(0x7f800001)}
 	tensors := []filled{halves}
 	for cols := 1; cols < 200; cols += 7 {
-		tensors = append(tensors, ternary("w"+strings.Repeat("x", cols), cols%4, cols))
+		tensors = append(tensors, tritTensor("w"+strings.Repeat("x", cols), cols%4, cols))
 	}
 	f := openFile(t, writeFile(t, "not JSON", append(tensors, dense("z", F32, 0))...))
 	must(f.Verify(context.Background()))

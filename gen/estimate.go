@@ -23,7 +23,7 @@ type hotLoop struct {
 // hotLoops returns a loop for each column of the table.
 func hotLoops(k kernel) []hotLoop {
 	named := func(name string, index, products int) hotLoop {
-		all := ternaryRoutines()
+		all := slices.Concat(matVecRoutines(), passRoutines(), tileRoutines(), tableRoutines(), groupedRoutines())
 		return hotLoop{all[slices.IndexFunc(all, func(r routine) bool { return r.name == name })], index, products}
 	}
 	pass, lookUps := k.passRows*k.chunkCols(), tableRows*blockCols*k.tableVectors()
@@ -96,7 +96,9 @@ func output(cmd *exec.Cmd) (string, error) {
 
 // innerLoop returns the instructions of one of the routine's loops that have none inside them.
 func innerLoop(binary, routine string, index int) ([]string, error) {
-	listing, err := output(exec.Command("llvm-objdump-19", "-d", "--no-show-raw-insn", "--disassemble-symbols=github.com/tritfmt/tritfmt."+routine+".abi0", binary))
+	const module = "github.com/tritfmt/tritfmt"
+	symbols := module + "." + routine + ".abi0," + module + "/internal/kernel/ternary." + routine + ".abi0" // it is in one of them
+	listing, err := output(exec.Command("llvm-objdump-19", "-d", "--no-show-raw-insn", "--disassemble-symbols="+symbols, binary))
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,6 @@
 package main
 
-// Products with scale groups. grouped_generic.go in the root package defines their bits.
+// Products with scale groups. internal/kernel/ternary/grouped_generic.go defines their bits.
 //
 // Each 32-bit lane of P covers one block of 32 columns, so a chunk's steps leave
 // each block's exact sum in a lane of its own. That is converted, multiplied by the

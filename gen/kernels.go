@@ -69,9 +69,7 @@ func kernelsOf(arch string) (kernels []kernel) {
 func geometryTable(kernels []kernel) string {
 	var b strings.Builder
 	b.WriteString("func geometryOf(k cpu.Kernel) geometry {\n")
-	scratchBytes := 0
 	for _, k := range kernels {
-		scratchBytes = max(scratchBytes, k.passRows*k.passVectors()*k.width)
 		fmt.Fprintf(&b, "if k == cpu.%s {\nreturn geometry{\n", k.id)
 		fmt.Fprintf(&b, "width: %d, passRows: %d, passVectors: %d, groupedVectors: %d,\n", k.width, k.passRows, k.passVectors(), k.groupedVectors())
 		if k.tileRows > 0 {
@@ -80,11 +78,5 @@ func geometryTable(kernels []kernel) string {
 		b.WriteString("}\n}\n")
 	}
 	fmt.Fprintf(&b, "panic(%s)\n}\n\n", noRoutine)
-	fmt.Fprintf(&b, "const (\nstreams = %d // rows that dotRows reads side by side\n", streams)
-	fmt.Fprintf(&b, "tileBytes = %d // the most that decodeTile writes\n", tileBytes)
-	fmt.Fprintf(&b, "lapChunks = %d // the most whose products fit an int16\n", lapChunks)
-	fmt.Fprintf(&b, "passScratchBytes = %d // the most that dotPass needs\n", scratchBytes)
-	fmt.Fprintf(&b, "tableEntries = %d\ntablesPerBlock = %d\n", tableEntries, tablesPerBlock)
-	fmt.Fprintf(&b, "tableRows = %d // rows to one step of the table routines\n)\n", tableRows)
 	return b.String()
 }

@@ -5,7 +5,7 @@
 //
 //	kernels.go                   the kernels, and what each is tuned to
 //	decode.go, reorder.go        bit planes to codes, and activations to match
-//	ternary.go, pass.go          exact products with one vector, and with a few
+//	matvec.go, pass.go           exact products with one vector, and with a few
 //	tile.go, table*.go           large batches
 //	grouped.go, quantize.go      products with scale groups
 //	dense*.go, mix.go            float32 products
@@ -37,12 +37,19 @@ type unit struct {
 
 func units() []unit {
 	return []unit{
-		{"tritfmt", "matvec", ternaryRoutines(), geometryTable},
+		{"tritfmt", "matvec", matVecRoutines(), matVecConstants},
+		{"ternary", "internal/kernel/ternary/reorder", reorderRoutines(), geometryTable},
+		{"ternary", "internal/kernel/ternary/pass", passRoutines(), passConstants},
+		{"ternary", "internal/kernel/ternary/tile", tileRoutines(), tileConstants},
+		{"ternary", "internal/kernel/ternary/table", tableRoutines(), tableConstants},
+		{"ternary", "internal/kernel/ternary/grouped", groupedRoutines(), noConstants},
 		{"vec", "internal/kernel/vec/vec", floatRoutines(), floatConstants},
 		{"screen", "internal/runtime/screen/codes", screenRoutines(), screenConstants},
 		{"fnv", "internal/kernel/fnv/block", fnvRoutines(), fnvConstants},
 	}
 }
+
+func noConstants([]kernel) string { return "" }
 
 // An assembler collects the routines of one file for one architecture.
 type assembler interface {

@@ -2,7 +2,48 @@ package main
 
 // Exact products with a few vectors.
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
+
+// passVectors is the most vectors in a pass. With more, a tile or a table is faster.
+func (k kernel) passVectors() int {
+	switch {
+	case k.tileRows == 0:
+		return k.tableVectors() / 2
+	case k.registers == 16:
+		return 4
+	}
+	return 5
+}
+
+func passRoutines() []routine {
+	return []routine{{
+		name: "dotPass",
+		doc: "multiplies the first chunks of rows, a multiple of passRows, with two or more\n" +
+			"vectors whose chunks alternate in x. It adds each vector's products to y, yStride\n" +
+			"bytes after the last one's, and prefetches the same columns ahead bytes further on.\n" +
+			"The chunks are also given as laps, of which all but the first have lapChunks.\n" +
+			"scratch has a register for each row and vector.",
+		sig: signature{params: "y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, " +
+			"chunks int, firstLap int, laps int, scratch []int8"},
+		perKernel: true,
+		asStruct:  true,
+		body:      dotPass,
+	}}
+}
+
+func passConstants(kernels []kernel) string {
+	scratchBytes := 0
+	for _, k := range kernels {
+		scratchBytes = max(scratchBytes, k.passRows*k.passVectors()*k.width)
+	}
+	return fmt.Sprintf(`const (
+		lapChunks = %d // the most whose products fit an int16
+		passScratchBytes = %d // the most that dotPass needs
+	)`, lapChunks, scratchBytes)
+}
 
 // A passDot holds the registers of dotPass. A pass decodes each chunk once for all of its
 // vectors. The codes never leave the registers, so memory is read at an even pace.

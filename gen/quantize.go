@@ -1,6 +1,6 @@
 package main
 
-// Rounding floats to int8 with a scale for each block, as quantizeBlock in the root package does.
+// Rounding floats to int8 with a scale for each block, as quantizeBlock in package ternary does.
 
 import "math"
 

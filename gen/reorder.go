@@ -2,6 +2,17 @@ package main
 
 // Putting activations in the order in which decoding produces the codes.
 
+func reorderRoutines() []routine {
+	return []routine{{
+		name: "reorderChunks",
+		doc: "copies whole chunks of x to dst, dstStep bytes apart, in the order that the\n" +
+			"kernel multiplies them, and returns their sum.",
+		sig:   signature{"dst []int8, dstStep int, x []int8, chunks int", "int32"},
+		width: 16,
+		body:  reorderChunks,
+	}}
+}
+
 // zipRounds takes eight registers as one array of 128 bytes for each of their
 // quads. Each round rotates the 7-bit index of a byte left by one place, so
 // several of them transpose. It releases or reuses the registers that it is given.

@@ -25,7 +25,10 @@ package main
 // Lane 2i of a narrow sum belongs to vector i, and the odd lanes to the second half
 // of the vectors. Widening the even lanes and then the odd ones restores the order.
 
-import "math/bits"
+import (
+	"fmt"
+	"math/bits"
+)
 
 const (
 	blockCols      = 32
@@ -101,6 +104,14 @@ func tableRoutines() []routine {
 		}
 	}
 	return routines
+}
+
+func tableConstants([]kernel) string {
+	return fmt.Sprintf(`const (
+		tableEntries = %d
+		tablesPerBlock = %d
+		tableRows = %d // rows to one step of the table routines
+	)`, tableEntries, tablesPerBlock, tableRows)
 }
 
 // indexRows gives each quad of a register the same beat of a different row. An

@@ -11,7 +11,10 @@ package main
 // tilePairs, two rows share two registers instead: the low halves of both, and
 // then the high halves.
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 const (
 	tileBytes  = 24 << 10
@@ -57,6 +60,10 @@ func tileRoutines() []routine {
 		copyFor: ifTiled,
 		body:    func(m machine, k kernel) { dotTile(m, k, 1) },
 	}}
+}
+
+func tileConstants([]kernel) string {
+	return fmt.Sprintf("const tileBytes = %d // the most that decodeTile writes\n", tileBytes)
 }
 
 func decodeTile(m machine, k kernel) {

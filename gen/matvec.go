@@ -1,9 +1,12 @@
 package main
 
-// Exact products of a ternary matrix with one vector, and the list of routines.
+// Exact products of a ternary matrix with one vector.
 // decode.go has the method.
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 const (
 	// streams is how many rows are read side by side. They come from distant parts
@@ -25,30 +28,8 @@ func (i isa) streamsInStep() int {
 	return 1
 }
 
-// passVectors is the most vectors in a pass. With more, a tile or a table is faster.
-func (k kernel) passVectors() int {
-	switch {
-	case k.tileRows == 0:
-		return k.tableVectors() / 2
-	case k.registers == 16:
-		return 4
-	}
-	return 5
-}
-
-func ternaryRoutines() []routine {
-	return slices.Concat(directRoutines(), tileRoutines(), tableRoutines(), groupedRoutines())
-}
-
-func directRoutines() []routine {
+func matVecRoutines() []routine {
 	return []routine{{
-		name: "reorderChunks",
-		doc: "copies whole chunks of x to dst, dstStep bytes apart, in the order that the\n" +
-			"kernel multiplies them, and returns their sum.",
-		sig:   signature{"dst []int8, dstStep int, x []int8, chunks int", "int32"},
-		width: 16,
-		body:  reorderChunks,
-	}, {
 		name: "dotRows",
 		doc: "multiplies the first chunks of rows with those of x, which are xStep bytes\n" +
 			"apart. For each r below rows and each stream s, it takes the row at byte\n" +
@@ -57,19 +38,11 @@ func directRoutines() []routine {
 		perKernel: true,
 		asStruct:  true,
 		body:      dotRows,
-	}, {
-		name: "dotPass",
-		doc: "multiplies the first chunks of rows, a multiple of passRows, with two or more\n" +
-			"vectors whose chunks alternate in x. It adds each vector's products to y, yStride\n" +
-			"bytes after the last one's, and prefetches the same columns ahead bytes further on.\n" +
-			"The chunks are also given as laps, of which all but the first have lapChunks.\n" +
-			"scratch has a register for each row and vector.",
-		sig: signature{params: "y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, " +
-			"chunks int, firstLap int, laps int, scratch []int8"},
-		perKernel: true,
-		asStruct:  true,
-		body:      dotPass,
 	}}
+}
+
+func matVecConstants([]kernel) string {
+	return fmt.Sprintf("const streams = %d // rows that dotRows reads side by side\n", streams)
 }
 
 // widenerOf returns the way to turn the kernel's sums into int32, which with dot32 they already are.

@@ -1,25 +1,26 @@
-package tritfmt
+package ternary
 
 // Large batches with scale groups, through tables.
 
 import (
 	"slices"
 
+	"github.com/tritfmt/tritfmt/internal/kernel/split"
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
 // tableBeatBytes is what a beat's worth of one vector takes in a pass: an int16
 // for each column, and a scale for each block.
-const tableBeatBytes = 2*beatCols + 4*beatCols/blockCols
+const tableBeatBytes = 2*BeatCols + 4*BeatCols/blockCols
 
 // splitTableInput returns the two parts of a pass: a register for each column, and
 // for each block the scales of all the vectors.
-func (k *kernel) splitTableInput(prepared []int8, cols int) (columns []int8, scales []float32) {
+func (k *Kernel) splitTableInput(prepared []int8, cols int) (columns []int8, scales []float32) {
 	return prepared[:tableCols(cols)*k.width], viewAs[float32](prepared[tableCols(cols)*k.width:])
 }
 
 // prepareForTables quantizes and transposes at most tableVectors vectors.
-func (k *kernel) prepareForTables(prepared []int8, x []float32, cols int) {
+func (k *Kernel) prepareForTables(prepared []int8, x []float32, cols int) {
 	columns, scales := k.splitTableInput(prepared, cols)
 	clear(scales)
 	var codes paddedInput
@@ -32,8 +33,8 @@ func (k *kernel) prepareForTables(prepared []int8, x []float32, cols int) {
 				part = last[:]
 			}
 			var partScales [paddedCols / blockCols]float32
-			quantizeBlocks(k.id, codes[v*paddedCols:][:paddedCols], partScales[:], part[:paddedCols], len(partScales)/4)
-			for i, scale := range partScales[:min(len(partScales), ceilDiv(cols-col, blockCols))] {
+			quantizeBlocks(k.ID, codes[v*paddedCols:][:paddedCols], partScales[:], part[:paddedCols], len(partScales)/4)
+			for i, scale := range partScales[:min(len(partScales), split.CeilDiv(cols-col, blockCols))] {
 				scales[(col/blockCols+i)*k.tableVectors()+v] = scale
 			}
 		}
@@ -43,12 +44,13 @@ func (k *kernel) prepareForTables(prepared []int8, x []float32, cols int) {
 
 // gatherScales copies the band's scales, so that those of one group are adjacent.
 func (t *tabler) gatherScales(g *Grouped) {
-	groups, height, s := g.Cols()/g.groupCols, t.fours*tableRows, g.scales
+	groups := g.trits.Cols / g.groupCols
+	height := t.fours * tableRows
 	t.scales = slices.Grow(t.scales[:0], groups*height)[:groups*height]
 	// A few rows at a time stay in cache while their groups go by.
 	for first := 0; first < t.rows; first += bandRows {
 		for group := range groups {
-			s.column(t.scales[group*height+first:][:min(bandRows, t.rows-first)], t.first+first, group)
+			g.scales.column(t.scales[group*height+first:][:min(bandRows, t.rows-first)], t.first+first, group)
 		}
 	}
 }
@@ -68,8 +70,8 @@ type laneTree struct {
 // multiplyGrouped sets the band's part of y, the results of one prepared pass.
 func (t *tabler) multiplyGrouped(y []float32, groupCols int, prepared []int8) {
 	const depth = 5 // of the tree
-	tree := laneTree{tabler: t, groupCols: groupCols, blocks: ceilDiv(t.matrix.cols, blockCols)}
-	tree.columns, tree.inputScales = t.kernel.splitTableInput(prepared, t.matrix.cols)
+	tree := laneTree{tabler: t, groupCols: groupCols, blocks: split.CeilDiv(t.matrix.Cols, blockCols)}
+	tree.columns, tree.inputScales = t.kernel.splitTableInput(prepared, t.matrix.Cols)
 	sets := viewAs[int32](growAligned(&t.sumsBuffer, depth*4*t.sumsPerSet()))
 	tree.total(sets, 0, 1)
 	t.store(vec.AsInts(y), sets)
@@ -95,13 +97,13 @@ func (t *laneTree) total(sets []int32, lane, step int) {
 		t.addBlock(block, 2, sets, next)
 	default:
 		t.total(next, lane, 2*step)
-		addSums(t.kernel.id, sets, next[:t.sumsPerSet()], t.fours)
+		addSums(t.kernel.ID, sets, next[:t.sumsPerSet()], t.fours)
 	}
 }
 
 func (t *laneTree) addBlock(block, addends int, dst, src []int32) {
 	k, height := t.kernel, t.fours*tableRows
-	scaleEntries(k.id, &scaleEntriesArgs{
+	scaleEntries(k.ID, &scaleEntriesArgs{
 		dst: dst[:t.sumsPerSet()], src: src, addends: addends,
 		tables: t.tables, offsets: t.build(t.columns, block), fours: t.fours,
 		weightScales: t.scales[block*blockCols/t.groupCols*height:][:height],

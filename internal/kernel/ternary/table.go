@@ -1,4 +1,4 @@
-package tritfmt
+package ternary
 
 // Large batches through tables of sums, for kernels that have no tiles.
 // gen/table.go explains the method.
@@ -7,12 +7,16 @@ import (
 	"encoding/binary"
 
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/split"
 )
 
 const (
-	// A band's rows share the cost of building its tables, which is that of looking up
-	// about 100 rows. Beyond maxTableRows, its sums outgrow the second-level cache.
-	minTableRows, maxTableRows = 128, 1536
+	// MinTableRows is the fewest rows of a band. They share the cost of building
+	// its tables, which is that of looking up about 100 rows.
+	MinTableRows = 128
+
+	// MaxTableRows is the most. Beyond that, a band's sums outgrow the second-level cache.
+	MaxTableRows = 1536
 
 	// rowOffsetsBytes is the size of one row's offsets into one block's tables.
 	rowOffsetsBytes = 2 * tablesPerBlock
@@ -20,43 +24,49 @@ const (
 	// maxOffsetsBytes bounds the offsets that a worker keeps for its band.
 	maxOffsetsBytes = 5 << 20
 
-	// tableRoundVectors is the most vectors in a round. Their input need fit no cache.
-	tableRoundVectors = 128
+	// TableRoundVectors is the most vectors in a round. Their input need fit no cache.
+	TableRoundVectors = 128
 
 	// narrowBlocks is the most blocks whose sum fits an int16. Eight could reach 32,768.
 	narrowBlocks = 7
 )
 
+// HasTables reports whether large batches go through tables.
+func (k *Kernel) HasTables() bool { return k.ID != cpu.Generic && k.tileRows == 0 }
+
 // tableVectors is the number of vectors that share an entry.
 func (g *geometry) tableVectors() int { return g.width / 2 }
 
 // tableCols is the width of a row with its padding, all of which the tables cover.
-func tableCols(cols int) int { return roundUp(cols, beatCols) }
+func tableCols(cols int) int { return split.RoundUp(cols, BeatCols) }
 
 // tableBandLimit returns the most rows that a band of this width may have.
 func tableBandLimit(cols int) int {
-	return min(maxTableRows, maxOffsetsBytes/(tableCols(cols)/blockCols*rowOffsetsBytes))
+	return min(MaxTableRows, maxOffsetsBytes/(tableCols(cols)/blockCols*rowOffsetsBytes))
 }
 
 // tableBands cuts a matrix into bands, each of which makes a task with each pass.
 // If there are few tasks, it tries for a number that the workers can share equally.
-func tableBands(m *Matrix, passes, workers int) evenParts {
+func tableBands(m *Matrix, passes, workers int) split.Even {
 	const enoughToBalance = 8
-	bands := partsOfAtMost(m.rows, tableBandLimit(m.cols))
-	for bands.parts*passes%workers != 0 && bands.parts*passes < enoughToBalance*workers && m.rows/(bands.parts+1) >= 2*minTableRows {
-		bands.parts++
+	bands := split.AtMost(m.Rows, tableBandLimit(m.Cols))
+	for ; m.Rows/(bands.Parts+1) >= 2*MinTableRows; bands.Parts++ {
+		tasks := bands.Parts * passes
+		if tasks%workers == 0 || tasks >= enoughToBalance*workers {
+			break
+		}
 	}
 	return bands
 }
 
 // tableRound returns how many of the remaining vectors should go through tables in
 // the next round, given the tallest of its matrices. That may be none.
-func (k *kernel) tableRound(remaining, rows, cols int) int {
-	if k.id == cpu.Generic || k.tileRows > 0 || rows < minTableRows || tableBandLimit(cols) < minTableRows {
+func (k *Kernel) tableRound(remaining, rows, cols int) int {
+	if !k.HasTables() || rows < MinTableRows || tableBandLimit(cols) < MinTableRows {
 		return 0
 	}
 	// A table costs the same however few vectors it has, so a short rest is left to passes.
-	vectors := min(remaining, tableRoundVectors)
+	vectors := min(remaining, TableRoundVectors)
 	if rest := vectors % k.tableVectors(); 4*rest <= 3*k.tableVectors() {
 		vectors -= rest
 	}
@@ -66,21 +76,24 @@ func (k *kernel) tableRound(remaining, rows, cols int) int {
 // A paddedInput holds a few columns of every vector of a pass, where they cannot be read in place.
 type paddedInput [maxTableVectors * paddedCols]int8
 
-const maxTableVectors, paddedCols = 16, 4 * beatCols
+const (
+	maxTableVectors = 16
+	paddedCols      = 4 * BeatCols
+)
 
 // transposePadded writes a register for each of the padded columns, the first of which is col.
-func (k *kernel) transposePadded(columns []int8, padded *paddedInput, col, cols int) {
+func (k *Kernel) transposePadded(columns []int8, padded *paddedInput, col, cols int) {
 	n := min(paddedCols, tableCols(cols)-col)
-	transposeInputs(k.id, columns[col*k.width:][:n*k.width], padded[:k.tableVectors()*paddedCols], paddedCols, n/16)
+	transposeInputs(k.ID, columns[col*k.width:][:n*k.width], padded[:k.tableVectors()*paddedCols], paddedCols, n/16)
 }
 
 // transpose writes a register for each column of at most tableVectors vectors.
 // Missing vectors and padding columns are zero.
-func (k *kernel) transpose(columns, x []int8, cols int) {
+func (k *Kernel) transpose(columns, x []int8, cols int) {
 	vectors, col := len(x)/cols, 0
-	if vectors == k.tableVectors() && cols >= beatCols {
-		col = cols / beatCols * beatCols
-		transposeInputs(k.id, columns[:col*k.width], x, cols, col/16)
+	if vectors == k.tableVectors() && cols >= BeatCols {
+		col = cols / BeatCols * BeatCols
+		transposeInputs(k.ID, columns[:col*k.width], x, cols, col/16)
 	}
 	for ; col < cols; col += paddedCols {
 		var padded paddedInput
@@ -93,7 +106,7 @@ func (k *kernel) transpose(columns, x []int8, cols int) {
 
 // A tabler is one worker's scratch, and the band that it is working on.
 type tabler struct {
-	kernel      *kernel
+	kernel      *Kernel
 	matrix      *Matrix // nil at the start of a round
 	first, rows int
 	fours       int // of rows, rounded up
@@ -118,13 +131,16 @@ func (all tablers) forget() {
 
 // begin returns the worker's tabler for a task, and the index of the task's pass.
 // A worker's tasks in a row mostly have the same band, and it reports whether this is a new one.
-func (all tablers) begin(k *kernel, worker int, m *Matrix, task, passes int) (t *tabler, pass int, isNew bool) {
+func (all tablers) begin(k *Kernel, worker int, m *Matrix, task, passes int) (t *tabler, pass int, isNew bool) {
 	t = &all[worker]
-	first, rows := tableBands(m, passes, len(all)).part(task / passes)
-	if isNew = t.matrix != m || t.first != first; isNew {
-		t.kernel, t.first, t.rows, t.fours = k, first, rows, ceilDiv(rows, tableRows)
+	first, rows := tableBands(m, passes, len(all)).Part(task / passes)
+	isNew = t.matrix != m || t.first != first
+	if isNew {
+		t.kernel = k
+		t.first, t.rows = first, rows
+		t.fours = split.CeilDiv(rows, tableRows)
 		t.tables = growAligned(&t.tablesBuffer, tablesPerBlock*tableEntries*k.width)
-		t.index(m.data[first*rowBytes(m.cols):][:rows*rowBytes(m.cols)], rowBytes(m.cols))
+		t.index(m.Data[first*m.Stride():][:rows*m.Stride()], m.Stride())
 		t.matrix = m
 	}
 	return t, task % passes, isNew
@@ -132,9 +148,11 @@ func (all tablers) begin(k *kernel, worker int, m *Matrix, task, passes int) (t 
 
 // index sets the offsets for the rows in w.
 func (t *tabler) index(w []byte, stride int) {
-	k, rows, beats := t.kernel, t.rows, stride/beatBytes
+	k := t.kernel
+	rows := t.rows
+	beats := stride / BeatBytes
 	// The extra line spreads the blocks over the cache's sets, and takes the last row's copies.
-	t.blockBytes = roundUp(rows*rowOffsetsBytes, 2*cacheLine) + cacheLine
+	t.blockBytes = split.RoundUp(rows*rowOffsetsBytes, 2*CacheLine) + CacheLine
 	t.offsets = growAligned(&t.offsetsBuffer, 2*beats*t.blockBytes)
 
 	var constants [3 * 16]byte
@@ -149,17 +167,17 @@ func (t *tabler) index(w []byte, stride int) {
 	whole := rows / tableRows * tableRows
 	for r := 0; r < whole; r += bandRows {
 		n := min(bandRows, whole-r)
-		indexRows(k.id, t.offsets[r*rowOffsetsBytes:], t.blockBytes, w[r*stride:][:n*stride], stride, n/tableRows, beats, constants[:])
+		indexRows(k.ID, t.offsets[r*rowOffsetsBytes:], t.blockBytes, w[r*stride:][:n*stride], stride, n/tableRows, beats, constants[:])
 	}
 	for r := whole; r < rows; r++ { // with a stride of 0, which writes one row several times
-		indexRows(k.id, t.offsets[r*rowOffsetsBytes:], t.blockBytes, w[r*stride:][:stride], 0, 1, beats, constants[:])
+		indexRows(k.ID, t.offsets[r*rowOffsetsBytes:], t.blockBytes, w[r*stride:][:stride], 0, 1, beats, constants[:])
 	}
 }
 
 // build sets the tables for a block of the columns, and returns the band's offsets into them.
 func (t *tabler) build(columns []int8, block int) (offsets []int8) {
 	k := t.kernel
-	buildTables(k.id, t.tables, columns[block*blockCols*k.width:][:blockCols*k.width])
+	buildTables(k.ID, t.tables, columns[block*blockCols*k.width:][:blockCols*k.width])
 	return t.offsets[block*t.blockBytes:][:t.fours*tableRows*rowOffsetsBytes]
 }
 
@@ -172,11 +190,12 @@ func (t *tabler) multiply(y []int32, columns []int8) {
 	sums := growAligned(&t.sumsBuffer, 2*n+4*n)
 	clear(sums)
 	narrow, wide := sums[:2*n], viewAs[int32](sums[2*n:])
-	for block, blocks := 0, ceilDiv(t.matrix.cols, blockCols); block < blocks; block++ {
-		if offsets := t.build(columns, block); (blocks-1-block)%narrowBlocks == 0 {
-			flushEntries(k.id, narrow, t.tables, offsets, t.fours, wide)
+	for block, blocks := 0, split.CeilDiv(t.matrix.Cols, blockCols); block < blocks; block++ {
+		offsets := t.build(columns, block)
+		if (blocks-1-block)%narrowBlocks == 0 {
+			flushEntries(k.ID, narrow, t.tables, offsets, t.fours, wide)
 		} else {
-			addEntries(k.id, narrow, t.tables, offsets, t.fours)
+			addEntries(k.ID, narrow, t.tables, offsets, t.fours)
 		}
 	}
 	t.store(y, wide)
@@ -184,12 +203,12 @@ func (t *tabler) multiply(y []int32, columns []int8) {
 
 // store copies the wide sums to the band's part of y.
 func (t *tabler) store(y, wide []int32) {
-	k, height := t.kernel, t.matrix.rows
+	k, height := t.kernel, t.matrix.Rows
 	vectors := len(y) / height
 	// The assembly takes squares of four rows and four vectors.
 	wholeRows, wholeVectors := t.rows/tableRows*tableRows, vectors/4*4
 	for v := 0; v < wholeVectors && wholeRows > 0; v += 4 {
-		storeSums(k.id, y[v*height+t.first:][:3*height+wholeRows], 4*height, wide[v:], wholeRows/tableRows)
+		storeSums(k.ID, y[v*height+t.first:][:3*height+wholeRows], 4*height, wide[v:], wholeRows/tableRows)
 	}
 	for v := range vectors {
 		r := 0

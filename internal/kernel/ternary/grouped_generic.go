@@ -1,4 +1,4 @@
-package tritfmt
+package ternary
 
 // The portable kernel for scale groups, which defines the result for all others.
 
@@ -19,8 +19,8 @@ const (
 
 	// A beat's worth of prepared input is 64 int8s, then an int32 for each of its
 	// two blocks that only assembly uses, then a float32 scale for each.
-	preparedBeatBytes = beatCols + 2*4 + 2*4
-	preparedScalesAt  = beatCols + 2*4
+	preparedBeatBytes = BeatCols + 2*4 + 2*4
+	preparedScalesAt  = BeatCols + 2*4
 )
 
 // prepareGeneric quantizes x into whole beats of dst.
@@ -30,7 +30,7 @@ func prepareGeneric(dst []int8, x []float32) {
 			var block [blockCols]float32
 			x = x[copy(block[:], x):]
 			scale := quantizeBlock(dst[half*blockCols:], &block)
-			binary.LittleEndian.PutUint32(asBytes(dst[preparedScalesAt+4*half:]), math.Float32bits(scale))
+			binary.LittleEndian.PutUint32(AsBytes(dst[preparedScalesAt+4*half:]), math.Float32bits(scale))
 		}
 	}
 }
@@ -64,16 +64,16 @@ func (g *Grouped) setRowsGeneric(y []float32, first int, x []int8) {
 
 // dotGeneric returns the product of row r with a prepared vector.
 func (g *Grouped) dotGeneric(r int, x []int8) float32 {
-	stride := rowBytes(g.Cols())
-	row := g.trits.data[r*stride:][:stride]
+	stride := g.trits.Stride()
+	row := g.trits.Data[r*stride:][:stride]
 	var lanes [floatLanes]float32
 	var weightScale float32
-	for beat, group := 0, 0; beat*beatBytes < len(row); beat++ {
-		if beat*beatCols == group*g.groupCols {
+	for beat, group := 0, 0; beat*BeatBytes < len(row); beat++ {
+		if beat*BeatCols == group*g.groupCols {
 			weightScale, group = g.scales.at(r, group), group+1
 		}
-		in := (*[preparedBeatBytes]byte)(asBytes(x[beat*preparedBeatBytes:]))
-		low, high := dotBlocks(row[beat*beatBytes:], (*[beatCols]byte)(in[:]))
+		in := (*[preparedBeatBytes]byte)(AsBytes(x[beat*preparedBeatBytes:]))
+		low, high := DotHalves(row[beat*BeatBytes:], (*[BeatCols]byte)(in[:]))
 		for half, sum := range [2]int32{low, high} {
 			inputScale := math.Float32frombits(binary.LittleEndian.Uint32(in[preparedScalesAt+4*half:]))
 			lanes[(2*beat+half)%floatLanes] += float32(float32(sum) * float32(weightScale*inputScale))
