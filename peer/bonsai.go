@@ -2,13 +2,15 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
-	"github.com/tritfmt/tritfmt/internal/kernel/bf16"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
+	"github.com/tritfmt/tritfmt/internal/kernel/f16"
 	"github.com/tritfmt/tritfmt/internal/measure/bench"
 )
 
@@ -63,11 +65,11 @@ func (b bonsai) layer(w *weights, recurrent bool) {
 	if channels := 2*deltaKeyHeads*deltaSize + values; recurrent {
 		w.ternary("attn_qkv", channels, b.Hidden)
 		w.ternary("attn_gate", values, b.Hidden)
-		w.floats("ssm_alpha.weight", ggmlBF16, 0, 0.02, b.valueHeads, b.Hidden)
-		w.floats("ssm_beta.weight", ggmlBF16, 0, 0.02, b.valueHeads, b.Hidden)
-		w.floats("ssm_conv1d.weight", ggmlF32, 0, 0.5, channels, deltaTaps)
-		w.floats("ssm_a", ggmlF32, -0.2, 0.03, b.valueHeads)
-		w.floats("ssm_dt.bias", ggmlF32, 0, 1, b.valueHeads)
+		w.floats("ssm_alpha.weight", ggml.BF16, 0, 0.02, b.valueHeads, b.Hidden)
+		w.floats("ssm_beta.weight", ggml.BF16, 0, 0.02, b.valueHeads, b.Hidden)
+		w.floats("ssm_conv1d.weight", ggml.F32, 0, 0.5, channels, deltaTaps)
+		w.floats("ssm_a", ggml.F32, -0.2, 0.03, b.valueHeads)
+		w.floats("ssm_dt.bias", ggml.F32, 0, 1, b.valueHeads)
 		w.gain("ssm_norm", deltaSize)
 		w.ternary("ssm_out", b.Hidden, values)
 	} else {
@@ -85,8 +87,8 @@ func (b bonsai) layer(w *weights, recurrent bool) {
 }
 
 func (b bonsai) metadata(w *weights) map[string]any {
-	name, theta := "qwen3", 1e6
-	own := map[string]any{"rope.scaling.type": "yarn", "rope.scaling.factor": 4.0, "rope.scaling.original_context_length": b.Context / 4}
+	name, theta := "qwen3", float32(1e6)
+	own := map[string]any{"rope.scaling.type": "yarn", "rope.scaling.factor": float32(4), "rope.scaling.original_context_length": b.Context / 4}
 	if b.valueHeads > 0 {
 		name, theta, own = "qwen35", 1e7, map[string]any{
 			"rope.dimension_count": b.headSize / 4, "rope.dimension_sections": []int32{11, 11, 10, 0}, "full_attention_interval": attentionInterval,
@@ -111,12 +113,12 @@ func (b bonsai) rotation(w *weights) map[string]any {
 	var names []string
 	var widths, signs []int32
 	for _, t := range w.tensors[1:] { // all but the embeddings
-		if t.stored != ggmlQ2 {
+		if t.Type != ggml.Q2 {
 			continue
 		}
-		if names = append(names, t.name); !slices.Contains(widths, int32(t.shape[1])) {
-			widths = append(widths, int32(t.shape[1]))
-			for range t.shape[1] {
+		if names = append(names, t.Name); !slices.Contains(widths, int32(t.Shape[1])) {
+			widths = append(widths, int32(t.Shape[1]))
+			for range t.Shape[1] {
 				signs = append(signs, 1-2*w.rng.Int32N(2))
 			}
 		}
@@ -124,7 +126,7 @@ func (b bonsai) rotation(w *weights) map[string]any {
 	keys := map[string]any{
 		"version": 1, "block_size": hadamardBlock, "transform": "normalized-sylvester-walsh-hadamard", "axis": "input-last-dimension",
 		"sign_mode": "explicit", "sign_widths": widths, "sign_values": signs, "gdn_v_grouped": true,
-		"weight_names": names, "inverse_weight_names": []string{w.tensors[0].name},
+		"weight_names": names, "inverse_weight_names": []string{w.tensors[0].Name},
 	}
 	if !b.ownHead {
 		keys["version"], keys["tied_output"] = 2, true
@@ -136,37 +138,35 @@ func (b bonsai) rotation(w *weights) map[string]any {
 type weights struct {
 	rng     *rand.Rand
 	prefix  string
-	tensors []ggufTensor
+	tensors []ggml.Tensor
 }
 
 func (w *weights) ternary(module string, rows, cols int) {
-	w.tensors = append(w.tensors, ggufTensor{w.prefix + module + ".weight", []int{rows, cols}, ggmlQ2, func(dst []byte, _ int) []byte {
+	blocksPerScale := 128 / ggml.Q2.BlockLen()
+	w.tensors = append(w.tensors, ggml.ByRows(w.prefix+module+".weight", []int{rows, cols}, ggml.Q2, func(dst []byte, _ int) []byte {
 		for range cols / 128 {
-			scale := half((0.5 + w.rng.Float32()) / float32(math.Sqrt(float64(cols))))
-			for range 128 / ggmlQ2.weights {
-				dst = le.AppendUint16(dst, scale)
+			scale := f16.FromFloat32((0.5 + w.rng.Float32()) / float32(math.Sqrt(float64(cols))))
+			for range blocksPerScale {
+				dst = binary.LittleEndian.AppendUint16(dst, scale)
 				for range 2 {
 					const lowBits = 0x5555555555555555
 					bits := w.rng.Uint64()
-					dst = le.AppendUint64(dst, bits&lowBits+bits>>1&lowBits) // codes 0, 1 and 2
+					dst = binary.LittleEndian.AppendUint64(dst, bits&lowBits+bits>>1&lowBits) // codes 0, 1 and 2
 				}
 			}
 		}
 		return dst
-	}})
+	}))
 }
 
-func (w *weights) gain(module string, size int) { w.floats(module+".weight", ggmlF32, 1, 0.05, size) }
+func (w *weights) gain(module string, size int) { w.floats(module+".weight", ggml.F32, 1, 0.05, size) }
 
-func (w *weights) floats(name string, stored ggmlType, mean, spread float64, shape ...int) {
-	w.tensors = append(w.tensors, ggufTensor{w.prefix + name, shape, stored, func(dst []byte, _ int) []byte {
-		for range shape[len(shape)-1] {
-			if v := float32(mean + spread*w.rng.NormFloat64()); stored == ggmlBF16 {
-				dst = le.AppendUint16(dst, bf16.FromFloat32(v))
-			} else {
-				dst = le.AppendUint32(dst, math.Float32bits(v))
-			}
+func (w *weights) floats(name string, stored ggml.Type, mean, spread float64, shape ...int) {
+	row := make([]float32, shape[len(shape)-1])
+	w.tensors = append(w.tensors, ggml.ByRows(w.prefix+name, shape, stored, func(dst []byte, _ int) []byte {
+		for i := range row {
+			row[i] = float32(mean + spread*w.rng.NormFloat64())
 		}
-		return dst
-	}})
+		return stored.Append(dst, row)
+	}))
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/tritfmt/tritfmt"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 	"github.com/tritfmt/tritfmt/internal/measure/bench"
@@ -61,7 +62,7 @@ func compareKernels(opts options) (results []result, err error) {
 	// Whole numbers that reach 127 in every block quantize alike on both sides.
 	for i, rng := 0, rand.New(rand.NewPCG(1, 2)); i < len(a.codes); i++ {
 		a.x = append(a.x, float32(rng.IntN(255)-127))
-		a.x[i/tq2Weights*tq2Weights] = 127
+		a.x[i-i%ggml.TQ2.BlockLen()] = 127
 	}
 
 	for _, c := range []struct {
@@ -150,7 +151,7 @@ func (a *arena) makeWeights(dir string) error {
 		return err
 	}
 	for i := range pairs {
-		size := pairs[i].ours.Rows() * cols / tq2Weights * tq2Bytes
+		size := pairs[i].ours.Rows() * ggml.TQ2.RowSize(cols)
 		pairs[i].theirs, data = data[:size], data[size:]
 	}
 	a.short, a.tall = pairs[0], pairs[1:]

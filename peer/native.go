@@ -17,6 +17,8 @@ import (
 	"slices"
 	"strings"
 	"unsafe"
+
+	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 )
 
 // A library is a shared object that stays loaded. Its first missing symbol is kept in err.
@@ -99,7 +101,7 @@ type ggmlKernel struct {
 
 func (b backend) ternaryKernel(cols int) (*ggmlKernel, error) {
 	const q8KBytes = 292
-	return b.kernel("quantize_row_q8_K", "ggml_vec_dot_tq2_0_q8_K", cols, cols/tq2Weights*tq2Bytes, cols/tq2Weights*q8KBytes)
+	return b.kernel("quantize_row_q8_K", "ggml_vec_dot_tq2_0_q8_K", cols, ggml.TQ2.RowSize(cols), cols/ggml.TQ2.BlockLen()*q8KBytes)
 }
 
 func (b backend) bf16Kernel(cols int) (*ggmlKernel, error) {
@@ -121,11 +123,11 @@ func readMemory(data []byte, streams, prefetchBytes int) {
 }
 
 // quantizer returns one of ggml's functions that turn a row of floats into blocks.
-func (b backend) quantizer(symbol string, to ggmlType) (func(dst []byte, row []float32) []byte, error) {
+func (b backend) quantizer(symbol string, to ggml.Type) (func(dst []byte, row []float32) []byte, error) {
 	function := b.need(symbol)
 	return func(dst []byte, row []float32) []byte {
 		start := len(dst)
-		dst = append(dst, make([]byte, len(row)/to.weights*to.bytes)...)
+		dst = append(dst, make([]byte, to.RowSize(len(row)))...)
 		C.quantize(function, (*C.float)(&row[0]), unsafe.Pointer(&dst[start]), C.int64_t(len(row)))
 		return dst
 	}, b.err
