@@ -113,6 +113,7 @@ func elementwiseRoutines() []routine {
 		mapping("scaleIntBlocks", "sets dst to x*factor.", "dst []float32, x []int32, factor float32", scaleIntStep),
 		mapping("scaleByBlocks", "sets dst to x*factor*gain.", "dst []float32, x []float32, gain []float32, factor float32", scaleByStep),
 		mapping("blendBlocks", "sets dst to dst*keep + x*factor.", "dst []float32, x []float32, keep float32, factor float32", blendStep),
+		mapping("clampBlocks", "limits x to the range from low to high.", "x []float32, low float32, high float32", clampStep),
 		mapping("rotateBlocks", "turns each point (a, b) by its angle.", "a []float32, b []float32, cos []float32, sin []float32", rotateStep),
 		mapping("expBlocks", "sets x to exp(x - shift).", "x []float32, shift float32", expStep),
 		mapping("gateReLU2Blocks", "sets gate to max(gate, 0)^2 * up.", "gate []float32, up []float32", gateReLU2Step),
@@ -184,6 +185,15 @@ func rotateStep(m machine, v vreg) func([]mem) {
 		m.load(b, at[1])
 		turn(at[0], a, subF32, b)
 		turn(at[1], b, addF32, a)
+	}
+}
+
+func clampStep(m machine, v vreg) func([]mem) {
+	low, high := argVec(m, "low"), argVec(m, "high")
+	return func(at []mem) {
+		m.op(maxF32, v, low, at[0])
+		m.op(minF32, v, high, v)
+		m.store(at[0], v)
 	}
 }
 

@@ -32,6 +32,17 @@ func Rotate(k cpu.Kernel, a, b, cos, sin []float32) {
 	}
 }
 
+// Clamp limits x to the range from low to high, neither of which may be 0. A NaN stays a NaN.
+func Clamp(k cpu.Kernel, x []float32, low, high float32) {
+	n := simd(k, len(x))
+	if n > 0 {
+		clampBlocks(k, x[:n], low, high)
+	}
+	for i := n; i < len(x); i++ {
+		x[i] = min(max(x[i], low), high)
+	}
+}
+
 // GateReLU2 sets gate to max(gate, 0)^2 * up.
 func GateReLU2(k cpu.Kernel, gate, up []float32) {
 	up = up[:len(gate)]

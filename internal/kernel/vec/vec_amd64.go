@@ -495,6 +495,26 @@ func blendBlocksAVX2(dst []float32, x []float32, keep float32, factor float32)
 //go:noescape
 func blendBlocksAVX512(dst []float32, x []float32, keep float32, factor float32)
 
+// clampBlocks limits x to the range from low to high.
+//
+//go:noinline
+func clampBlocks(k cpu.Kernel, x []float32, low float32, high float32) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		clampBlocksAVX2(x, low, high)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		clampBlocksAVX512(x, low, high)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func clampBlocksAVX2(x []float32, low float32, high float32)
+
+//go:noescape
+func clampBlocksAVX512(x []float32, low float32, high float32)
+
 // rotateBlocks turns each point (a, b) by its angle.
 //
 //go:noinline

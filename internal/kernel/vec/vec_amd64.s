@@ -8705,6 +8705,47 @@ loop1:
 	VZEROUPPER
 	RET
 
+// func clampBlocksAVX2(x []float32, low float32, high float32)
+// Requires: AVX
+TEXT ·clampBlocksAVX2(SB), NOSPLIT, $0-32
+	VBROADCASTSS low+24(FP), Y1
+	VBROADCASTSS high+28(FP), Y2
+	MOVQ         x_base+0(FP), BX
+	MOVQ         x_len+8(FP), CX
+	SHRQ         $0x04, CX
+
+loop1:
+	VMAXPS  (BX), Y1, Y0
+	VMINPS  Y0, Y2, Y0
+	VMOVUPS Y0, (BX)
+	VMAXPS  32(BX), Y1, Y0
+	VMINPS  Y0, Y2, Y0
+	VMOVUPS Y0, 32(BX)
+	ADDQ    $+64, BX
+	DECQ    CX
+	JNZ     loop1
+	VZEROUPPER
+	RET
+
+// func clampBlocksAVX512(x []float32, low float32, high float32)
+// Requires: AVX, AVX512F
+TEXT ·clampBlocksAVX512(SB), NOSPLIT, $0-32
+	VBROADCASTSS low+24(FP), Z1
+	VBROADCASTSS high+28(FP), Z2
+	MOVQ         x_base+0(FP), BX
+	MOVQ         x_len+8(FP), CX
+	SHRQ         $0x04, CX
+
+loop1:
+	VMAXPS  (BX), Z1, Z0
+	VMINPS  Z0, Z2, Z0
+	VMOVUPS Z0, (BX)
+	ADDQ    $+64, BX
+	DECQ    CX
+	JNZ     loop1
+	VZEROUPPER
+	RET
+
 // func rotateBlocksAVX2(a []float32, b []float32, cos []float32, sin []float32)
 // Requires: AVX
 TEXT ·rotateBlocksAVX2(SB), NOSPLIT, $0-96

@@ -382,6 +382,21 @@ func blendBlocks(k cpu.Kernel, dst []float32, x []float32, keep float32, factor 
 //go:noescape
 func blendBlocksNEON(dst []float32, x []float32, keep float32, factor float32)
 
+// clampBlocks limits x to the range from low to high.
+//
+//go:noinline
+func clampBlocks(k cpu.Kernel, x []float32, low float32, high float32) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
+		clampBlocksNEON(x, low, high)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func clampBlocksNEON(x []float32, low float32, high float32)
+
 // rotateBlocks turns each point (a, b) by its angle.
 //
 //go:noinline

@@ -6682,6 +6682,38 @@ loop1:
 	BNE loop1
 	RET
 
+// func clampBlocksNEON(x []float32, low float32, high float32)
+TEXT ·clampBlocksNEON(SB), NOSPLIT, $0-32
+	FMOVS low+24(FP), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS high+28(FP), F2
+	VDUP V2.S[0], V2.S4
+	MOVD x_base+0(FP), R0
+	MOVD x_len+8(FP), R1
+	LSR $4, R1
+
+loop1:
+	FMOVQ 0(R0), F31
+	WORD $0x4e3ff420 // fmax v0.4s, v1.4s, v31.4s
+	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
+	FMOVQ F0, 0(R0)
+	FMOVQ 16(R0), F31
+	WORD $0x4e3ff420 // fmax v0.4s, v1.4s, v31.4s
+	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
+	FMOVQ F0, 16(R0)
+	FMOVQ 32(R0), F31
+	WORD $0x4e3ff420 // fmax v0.4s, v1.4s, v31.4s
+	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
+	FMOVQ F0, 32(R0)
+	FMOVQ 48(R0), F31
+	WORD $0x4e3ff420 // fmax v0.4s, v1.4s, v31.4s
+	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
+	FMOVQ F0, 48(R0)
+	ADD $64, R0
+	SUBS $1, R1
+	BNE loop1
+	RET
+
 // func rotateBlocksNEON(a []float32, b []float32, cos []float32, sin []float32)
 TEXT ·rotateBlocksNEON(SB), NOSPLIT, $0-96
 	MOVD a_base+0(FP), R0

@@ -263,6 +263,16 @@ func blendBlocks(k cpu.Kernel, dst []float32, x []float32, keep float32, factor 
 	}
 }
 
+// clampBlocks limits x to the range from low to high.
+//
+//go:noinline
+func clampBlocks(k cpu.Kernel, x []float32, low float32, high float32) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
 // rotateBlocks turns each point (a, b) by its angle.
 //
 //go:noinline

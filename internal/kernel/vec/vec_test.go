@@ -19,6 +19,10 @@ var operations = map[string]struct {
 		func(k cpu.Kernel, in [4][]float32) { Blend(k, in[0], in[1], 0.3, -1.7) },
 		func(in [4][]float64, i int) float64 { return 0.3*in[0][i] - 1.7*in[1][i] },
 	},
+	"Clamp": {
+		func(k cpu.Kernel, in [4][]float32) { Clamp(k, in[0], -0.5, 0.25) },
+		func(in [4][]float64, i int) float64 { return min(max(in[0][i], -0.5), 0.25) },
+	},
 	"RMSNorm": {
 		func(k cpu.Kernel, in [4][]float32) { RMSNorm(k, in[0], in[1], in[2], 0.5) },
 		func(in [4][]float64, i int) float64 {

@@ -32,6 +32,7 @@ var (
 		{anyLayer, loadAttention},
 	}
 	feedForwards = []kind[feedForward]{
+		{hasExperts, loadMixture},
 		{anyLayer, loadMLP},
 	}
 )

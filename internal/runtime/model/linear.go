@@ -9,20 +9,14 @@ import (
 
 // A linear is y = W hadamard(norm(x)) + bias. Only W is always there.
 type linear struct {
-	rows, cols int
-
-	// One of these is W.
-	ternary *tritfmt.Matrix // its input is rounded with one scale for each token
-	grouped *tritfmt.Grouped
-	dense   *tritfmt.Dense
-
+	weight
 	norm     norm
 	hadamard hadamard
 	bias     []float32
-	scratch  *linearScratch
 }
 
-type linearScratch struct {
+// A productScratch holds the input and the description of one product at a time.
+type productScratch struct {
 	prepared buffer
 	codes    []int8    // the input, rounded
 	steps    []float32 // what one code is worth, for each row
@@ -56,19 +50,18 @@ func (ps linears) apply(w *workers, x matrix, outputs ...matrix) {
 // sharesProduct reports whether two linears can be served by one prepared input and one product.
 func (p *linear) sharesProduct(q *linear) bool {
 	sameInput := p.norm.gain == nil && q.norm.gain == nil && p.hadamard.block == q.hadamard.block
-	sameStorage := (p.ternary == nil) == (q.ternary == nil) && (p.grouped == nil) == (q.grouped == nil)
-	return sameInput && sameStorage
+	return sameInput && p.storage == q.storage
 }
 
 // multiply is apply for linears that share a product.
 func (ps linears) multiply(w *workers, x matrix, outputs []matrix) {
 	x = ps[0].prepare(w, x)
-	switch {
-	case ps[0].ternary != nil:
+	switch ps[0].storage {
+	case oneScale:
 		ps.multiplyTernary(w, x, outputs)
-	case ps[0].grouped != nil:
+	case scaleGroups:
 		ps.multiplyGrouped(w, x, outputs)
-	default:
+	case floats:
 		for i := range ps {
 			w.engine.MulDense(outputs[i].data, ps[i].dense, x.data)
 		}
@@ -83,16 +76,16 @@ func (ps linears) multiply(w *workers, x matrix, outputs []matrix) {
 // prepare returns x after the norm and the Hadamard transform, and leaves x as it is.
 func (p *linear) prepare(w *workers, x matrix) matrix {
 	if p.norm.gain != nil {
-		x = p.norm.apply(w, p.scratch.prepared.like(x), x)
+		x = p.norm.apply(w, w.product.prepared.like(x), x)
 	}
 	if p.hadamard.block != 0 {
-		x = p.hadamard.apply(w, p.scratch.prepared.like(x), x)
+		x = p.hadamard.apply(w, w.product.prepared.like(x), x)
 	}
 	return x
 }
 
 func (ps linears) multiplyGrouped(w *workers, x matrix, outputs []matrix) {
-	s := ps[0].scratch
+	s := &w.product
 	s.grouped = s.grouped[:0]
 	for i := range ps {
 		s.grouped = append(s.grouped, tritfmt.GroupedProduct{W: ps[i].grouped, Y: outputs[i].data})
@@ -102,7 +95,7 @@ func (ps linears) multiplyGrouped(w *workers, x matrix, outputs []matrix) {
 
 // multiplyTernary is BitNet's layer: round each token to int8, take exact sums, and multiply by both scales.
 func (ps linears) multiplyTernary(w *workers, x matrix, outputs []matrix) {
-	s := ps[0].scratch
+	s := &w.product
 	s.codes = resize(s.codes, len(x.data))
 	s.steps = resize(s.steps, x.rows)
 	parallel(w, x.rows, quantizeStep{s.codes, s.steps, x})
@@ -112,9 +105,7 @@ func (ps linears) multiplyTernary(w *workers, x matrix, outputs []matrix) {
 		// The sums borrow the outputs' memory until they are scaled.
 		s.products = append(s.products, tritfmt.Product{W: ps[i].ternary, Y: vec.AsInts(outputs[i].data)})
 	}
-	if w.err == nil {
-		w.err = w.multiplier.Mul(w.ctx, s.codes, s.products...)
-	}
+	w.fail(w.multiplier.Mul(w.ctx, s.codes, s.products...))
 	for i := range ps {
 		parallel(w, x.rows, scaleSumsStep{outputs[i], ps[i].ternary.Scale(), s.steps})
 	}

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -23,11 +24,15 @@ func Load(f *tritfmt.File, o Options) (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("config: %w", err)
 	}
+	if c.Window(0) > 0 || !c.HasRope(0) {
+		return nil, errors.New("config: attention with a window is not implemented")
+	}
 	m := &Model{
-		Config: c,
-		rope:   rope{Rope: &c.Rope},
-		cache:  kv.Layout{Heads: c.KVHeads, HeadDim: c.HeadDim},
-		widest: c.Hidden,
+		Config:      c,
+		rope:        rope{Rope: &c.Rope},
+		cache:       kv.Layout{Heads: c.KVHeads, HeadDim: c.HeadDim},
+		widest:      c.Hidden,
+		batchTokens: usualBatchTokens,
 	}
 	l := &loader{Model: m, file: f, rotated: map[string]bool{}}
 	if err := l.index(); err != nil {
@@ -53,7 +58,7 @@ func (l *loader) loadEmbeddings() {
 	if l.Tied && !l.hasMatrix(module) && l.hasMatrix(arch.Head) { // tied weights are saved under either name
 		module = arch.Head
 	}
-	l.embeddings = l.matrix(module, l.Vocab, l.Hidden, true)
+	l.embeddings = l.matrix(module, l.Vocab, l.Hidden)
 	if l.Rotation != nil && l.Rotation.Embeddings {
 		l.rotate(&l.embeddings, module)
 	}
@@ -64,7 +69,7 @@ func (l *loader) loadHead() {
 	headless := l.Embedder || len(l.Architectures) > 0 && strings.HasSuffix(l.Architectures[0], "Model")
 	switch {
 	case l.hasMatrix(arch.Head) || !l.Tied && !headless:
-		head := l.matrix(arch.Head, l.Vocab, l.Hidden, true)
+		head := l.matrix(arch.Head, l.Vocab, l.Hidden)
 		l.rotateIfListed(&head, arch.Head)
 		l.head = &head
 	case !l.Tied: // an embedder needs none

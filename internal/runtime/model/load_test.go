@@ -23,6 +23,15 @@ func wantErrors(t *testing.T, file []byte, cases map[string]func(Parts)) {
 
 func without(name string) func(Parts) { return func(p Parts) { delete(p.Tensors, name) } }
 
+func withBothPlanesSet(file []byte, name string) []byte {
+	for _, tensor := range testkit.Must(tritfmt.Parse(file)).Tensors() {
+		if tensor.Name == name {
+			file[tensor.Offset], file[tensor.Offset+8] = 1, 1
+		}
+	}
+	return file
+}
+
 func TestModelErrors(t *testing.T) {
 	file := Converted(t, convert.Options{Input: ternaryModels + "packed"})
 	extra := func(name string) func(Parts) {
@@ -42,11 +51,7 @@ func TestModelErrors(t *testing.T) {
 		`config: hidden_act "gelu"`:                             Key("hidden_act", "gelu"),
 	})
 
-	for _, tensor := range testkit.Must(tritfmt.Parse(file)).Tensors() {
-		if tensor.Name == "model.layers.1.self_attn.v_proj.weight" {
-			file[tensor.Offset], file[tensor.Offset+8] = 1, 1
-		}
-	}
+	file = withBothPlanesSet(file, "model.layers.1.self_attn.v_proj.weight")
 	if _, err := load(t, file, Options{}, tritfmt.Options{}); !errors.As(err, new(*tritfmt.PlaneError)) {
 		t.Errorf("both planes set: got %v", err)
 	}

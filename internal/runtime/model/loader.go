@@ -108,51 +108,71 @@ func (l *loader) norm(module string, size int) norm {
 	return norm{gain, l.Eps}
 }
 
-// matrix returns a module's weight, however that is stored.
-func (l *loader) matrix(module string, rows, cols int, blockActivations bool) linear {
-	p := linear{rows: rows, cols: cols, scratch: sharedScratch[linearScratch](l)}
+// find returns a module's weight, however that is stored, and reads none of it.
+func (l *loader) find(module string, rows, cols int, blockActivations bool) weight {
 	name := arch.Weight(module)
-	grouped := !l.has(name) && l.has(name+arch.TritsOf)
-	if grouped {
+	storage := floats
+	switch {
+	case !l.has(name) && l.has(name+arch.TritsOf):
+		storage = scaleGroups
+		if !l.has(name + arch.ScalesOf) {
+			l.failf("tensor %q is missing", name+arch.ScalesOf)
+		}
 		delete(l.unused, name+arch.ScalesOf) // the view checks them
 		name += arch.TritsOf
-	}
-	ternary := l.unused[name].Type == tritfmt.Trit
-	stored := l.take(name, rows, cols)
-	switch {
-	case stored == "":
-	case grouped || ternary && blockActivations:
-		p.grouped, l.err = l.file.Grouped(strings.TrimSuffix(stored, arch.TritsOf))
-		if l.err == nil {
-			l.matrices = append(l.matrices, p.grouped.Trits())
-		}
-	case ternary:
-		p.ternary, l.err = l.file.Matrix(stored)
-		l.matrices = append(l.matrices, p.ternary)
+	case l.unused[name].Type != tritfmt.Trit:
+	case blockActivations:
+		storage = scaleGroups
 	default:
-		p.dense, l.err = l.file.Dense(stored)
+		storage = oneScale
 	}
+	stored := strings.TrimSuffix(l.take(name, rows, cols), arch.TritsOf)
+	return weight{name: stored, rows: rows, cols: cols, storage: storage}
+}
+
+// open opens a weight, and leaves its planes for the runner to check.
+func (l *loader) open(w *weight) {
+	if l.err != nil {
+		return
+	}
+	l.err = w.open(l.file)
+	if l.err == nil && w.storage != floats {
+		l.matrices = append(l.matrices, w.trits())
+	}
+}
+
+// matrix returns a linear that is nothing but a module's weight.
+func (l *loader) matrix(module string, rows, cols int) linear {
+	p := linear{weight: l.find(module, rows, cols, true)}
+	l.open(&p.weight)
 	return p
 }
 
-// projection returns a matrix of a layer, with the norm, the rotation and the bias that belong to it.
-func (l *loader) projection(module string, rows, cols int, mayHaveBias bool) linear {
-	p := l.matrix(module, rows, cols, l.blockActivations)
+// findProjection returns a matrix of a layer, unopened, with the norm and the rotation that belong to it.
+func (l *loader) findProjection(module string, rows, cols int) linear {
+	p := linear{weight: l.find(module, rows, cols, l.blockActivations)}
 	l.widest = max(l.widest, rows, cols)
 	l.rotateIfListed(&p, module)
 	// A projection that transformers left unquantised has no norm, and one that we kept dense has.
 	switch name := arch.Weight(module + arch.InputNorm); {
 	case l.Embedder:
 		p.norm = l.norm(module+arch.EmbedderInputNorm, cols)
-	case l.Quantization.Norms && (p.dense == nil || l.has(name)):
+	case l.Quantization.Norms && (p.storage != floats || l.has(name)):
 		p.norm = norm{l.floats(name, cols), l.Quantization.NormEpsilon()}
 	}
+	return p
+}
+
+// projection returns a matrix of a layer, ready for use.
+func (l *loader) projection(module string, rows, cols int, mayHaveBias bool) linear {
+	p := l.findProjection(module, rows, cols)
+	l.open(&p.weight)
 	if mayHaveBias && l.has(arch.Bias(module)) {
 		p.bias = l.floats(arch.Bias(module), rows)
 	}
-	if p.bias != nil && p.dense == nil && l.ScalesBias() {
+	if p.storage != floats && l.ScalesBias() {
 		for i := range p.bias {
-			p.bias[i] *= l.matrices[len(l.matrices)-1].Scale()
+			p.bias[i] *= p.trits().Scale()
 		}
 	}
 	return p

@@ -35,10 +35,15 @@ func loadMLP(l *loader, prefix string, _ int) feedForward {
 }
 
 func (m *mlp) forward(w *workers, x matrix) matrix {
-	gate := m.scratch.gate.matrix(x.rows, m.down.cols)
-	up := m.scratch.up.like(gate)
+	return m.forwardIn(w, x, m.scratch)
+}
+
+// forwardIn is forward with other scratch than the block's own.
+func (m *mlp) forwardIn(w *workers, x matrix, scratch *mlpScratch) matrix {
+	gate := scratch.gate.matrix(x.rows, m.down.cols)
+	up := scratch.up.like(gate)
 	m.gateAndUp.apply(w, x, gate, up)
 	m.activation.apply(w, gate, up)
 	m.subNorm.apply(w, gate, gate)
-	return m.down.apply(w, gate, &m.scratch.result)
+	return m.down.apply(w, gate, &scratch.result)
 }

@@ -32,9 +32,10 @@ type Model struct {
 	finalNorm  norm
 	head       *linear // nil if an embedder has none
 
-	cache    kv.Layout // each mixer has added what it remembers
-	widest   int       // of any layer's activations
-	matrices []*tritfmt.Matrix
+	cache       kv.Layout // each mixer has added what it remembers
+	widest      int       // of any layer's activations
+	batchTokens int       // from which more would add memory, and hardly any speed
+	matrices    []*tritfmt.Matrix
 }
 
 // CacheLayout describes what the model remembers of a sequence.
@@ -48,7 +49,7 @@ func (m *Model) CacheLayout(half bool) kv.Layout {
 // since those take far more memory than the rest of a forward pass.
 func (m *Model) MaxOutputs() int {
 	const maxLogits, fastestMultiple = 16 << 20, 16
-	n := min(maxBatchTokens, maxLogits/m.Vocab)
+	n := min(usualBatchTokens, maxLogits/m.Vocab)
 	if n > fastestMultiple {
 		n -= n % fastestMultiple
 	}
@@ -66,7 +67,7 @@ func (m *Model) DenseHead() *tritfmt.Dense {
 	return m.head.dense
 }
 
-// checkPlanes makes sure that every ternary weight is valid, since the kernels do not look.
+// checkPlanes makes sure that the ternary weights which have been opened are valid, since the kernels do not look.
 func (m *Model) checkPlanes(engine *tritfmt.Engine) error {
 	errs := make([]error, len(m.matrices))
 	engine.Each(len(errs), func(i int) { errs[i] = m.matrices[i].Verify() })

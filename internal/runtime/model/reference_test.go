@@ -37,7 +37,8 @@ func TestImportedGGUFMatchesTransformers(t *testing.T) {
 // The reference has float activations. Each fault in these graphs scores below 0.98.
 func TestScaleGroupsMatchTransformers(t *testing.T) {
 	inputs := testkit.Must(filepath.Glob(ternaryModels + "qwen3*/*.gguf"))
-	if inputs = append(inputs, ternaryModels+"qwen3-grouped/model.safetensors"); len(inputs) != 7 {
+	inputs = append(inputs, ternaryModels+"qwen3-grouped/model.safetensors")
+	if len(inputs) != 8 {
 		t.Fatalf("found %q", inputs)
 	}
 	for _, input := range inputs {

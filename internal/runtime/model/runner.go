@@ -25,7 +25,7 @@ type Runner struct {
 	residual, logits buffer
 }
 
-// NewRunner starts the workers, and with them checks the planes of every matrix.
+// NewRunner starts the workers, and with them checks the planes of every matrix but the experts'.
 func NewRunner(m *Model, o RunnerOptions) (*Runner, error) {
 	r := &Runner{model: m}
 	var err error
@@ -52,12 +52,12 @@ func (r *Runner) Kernel() cpu.Kernel { return r.workers.kernel }
 // Workers returns how many threads a forward pass uses.
 func (r *Runner) Workers() int { return r.workers.count() }
 
-const maxBatchTokens = 128
+const usualBatchTokens = 128
 
-// MaxTokens returns the most tokens that a batch should have. More would add memory, and hardly any speed.
+// MaxTokens returns the most tokens that a batch should have.
 func (r *Runner) MaxTokens() int {
 	// All blocks' scratch together comes to about this many times the widest activation.
 	const maxScratchFloats, widestPerToken = 16 << 20, 4
 	fit := maxScratchFloats / widestPerToken / r.model.widest
-	return max(1, min(maxBatchTokens, fit))
+	return max(1, min(r.model.batchTokens, fit))
 }

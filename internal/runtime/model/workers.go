@@ -18,7 +18,8 @@ type workers struct {
 
 	multiplier Multiplier
 	ctx        context.Context // of the forward pass, for the multiplier
-	err        error           // the multiplier's first in this forward pass
+	err        error           // the forward pass's first; it ends after that layer
+	product    productScratch
 
 	// A step waits here while it runs, in a place that is kept for its type.
 	// A closure would allocate each time.
@@ -57,6 +58,21 @@ func newWorkers(o RunnerOptions, profile *Profile) (*workers, error) {
 	}
 	w.task = func(id, index int) { w.current.run(worker{id, w.kernel}, index) }
 	return w, nil
+}
+
+// newSolo returns workers that are only their caller, for a task that is a whole block.
+func newSolo(k cpu.Kernel) *workers {
+	solo, err := newWorkers(RunnerOptions{Engine: tritfmt.Options{Workers: 1, Kernel: k.String()}}, new(Profile))
+	if err != nil {
+		panic(err) // the kernel is in use
+	}
+	return solo
+}
+
+func (w *workers) fail(err error) {
+	if w.err == nil {
+		w.err = err
+	}
 }
 
 func (w *workers) count() int { return w.pool.Workers() }
