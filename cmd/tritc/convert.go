@@ -137,6 +137,9 @@ func printResult(c *console, opts *convert.Options, result convert.Result) {
 	for _, note := range result.Notes {
 		c.notef("note: %s", note)
 	}
+	if result.DraftMatrices > 0 {
+		c.notef("note: %d matrices of the draft block were rounded to nine levels, which changes no token; --keep-dense 'mtp.*' keeps them exact", result.DraftMatrices)
+	}
 	if result.Widened > 0 {
 		c.notef("note: BF16 embeddings were widened to F32; --embed-dtype bf16 would halve them without loss, saving %s", byteCount(result.Widened))
 	}
@@ -151,7 +154,7 @@ func printResult(c *console, opts *convert.Options, result convert.Result) {
 		total, worst := r.Errors()
 		fmt.Fprintf(c.stdout, "rounded %d matrices: relative RMS error %.1f%%, at worst %.1f%% in %s\n", r.Matrices, 100*total, 100*worst, printable(r.Worst))
 	}
-	if opts.Verify && result.Rounding.Matrices > 0 {
+	if opts.Verify && result.Rounding.Matrices+result.DraftMatrices > 0 {
 		fmt.Fprintln(c.stdout, "verified: every tensor matches the source, once that is rounded")
 	} else if opts.Verify {
 		fmt.Fprintln(c.stdout, "verified: every tensor matches the source")

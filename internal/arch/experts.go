@@ -27,6 +27,11 @@ type Experts struct {
 // Clamp returns the limit on gate and up in a layer's experts, or 0 if there is none.
 func (e *Experts) Clamp(layer int) float32 { return e.clamps[min(layer, len(e.clamps)-1)] }
 
+// HasClamps reports whether any layer has one.
+func (e *Experts) HasClamps() bool {
+	return slices.ContainsFunc(e.clamps, func(limit float32) bool { return limit > 0 })
+}
+
 // MapleClamp is a constant in Maple's own code, so its configs do not have it.
 const MapleClamp = 7
 

@@ -56,6 +56,10 @@ const (
 	ScaledOrMaster
 	// ScaledOrDense values are Scaled if they can be, else Dense.
 	ScaledOrDense
+	// ScaledOrRounded values are Scaled if they can be, else Rounded.
+	ScaledOrRounded
+	// Rounded values are a draft block's, which become the sum of two ternary matrices.
+	Rounded
 )
 
 // Tensor is one tensor of a checkpoint. Its weights are Scale times Values.

@@ -51,17 +51,18 @@ func (o *Options) begin(stage string) {
 
 // Result describes the files that a conversion wrote.
 type Result struct {
-	Tensors      int
-	Matrices     int // how many of the tensors are ternary
-	Grouped      int // how many of those have scale groups
-	Bundled      int // how many of the tensors are tokenizer files
-	Size         int64
-	TokenizerDir string   // empty if no folder was written
-	ZeroMatrices []string // ternary tensors that are all zeros
-	Widened      int64    // bytes that EmbedType BF16 would have saved without loss
-	Rounding     Rounding
-	Warnings     []string
-	Notes        []string
+	Tensors       int
+	Matrices      int // how many of the tensors are ternary
+	Grouped       int // how many of those have scale groups
+	DraftMatrices int // how many of a draft block's matrices were rounded, each to two ternary ones
+	Bundled       int // how many of the tensors are tokenizer files
+	Size          int64
+	TokenizerDir  string   // empty if no folder was written
+	ZeroMatrices  []string // ternary tensors that are all zeros
+	Widened       int64    // bytes that EmbedType BF16 would have saved without loss
+	Rounding      Rounding
+	Warnings      []string
+	Notes         []string
 }
 
 // Convert writes opts.Output and the source's tokenizer files.
@@ -90,6 +91,7 @@ func Convert(ctx context.Context, opts Options) (Result, error) {
 	if err := checkTokenizer(model, tokenizerHome, &opts); err != nil {
 		return Result{}, err
 	}
+	checkDraft(model)
 	if err := fam.interpret(model, &opts); err != nil {
 		return Result{}, err
 	}

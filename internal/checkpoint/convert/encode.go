@@ -83,12 +83,17 @@ func (e *encoder) readFinite(t *checkpoint.Tensor, s span) ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
+	return values, checkFinite(t, s.start, values)
+}
+
+// checkFinite refuses a NaN or an infinity among a tensor's values from index start on.
+func checkFinite(t *checkpoint.Tensor, start int64, values []float32) error {
 	for i, v := range values {
 		if math.Float32bits(v)&magnitudeMask >= infinityBits {
-			return nil, t.Invalid(s.start+int64(i), v)
+			return t.Invalid(start+int64(i), v)
 		}
 	}
-	return values, nil
+	return nil
 }
 
 // appendTernary appends the beats of a span. Values of any form but Trits were

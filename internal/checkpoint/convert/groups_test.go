@@ -346,7 +346,7 @@ func TestQwen35FromSafetensors(t *testing.T) {
 		ct.F32(layer+"out_proj.weight", []int{1, 128}, trits...), ct.F32(layer+"in_proj_a.weight", []int{1, 2}, 1, 2),
 		ct.F32(layer+"conv1d.weight", []int{1, 1, 2}, 1, 2),
 		ct.F32("mtp.layers.0.mlp.up_proj.weight", []int{1, 2}, 1, 2), ct.F32("model.visual.patch_embed.proj.weight", []int{1, 1, 1, 1, 1}, 1)))})
-	if result.Grouped != 3 || result.Tensors != 8 || string(f.Config()) != config || !strings.Contains(fmt.Sprint(result.Notes), "2 draft and vision") {
+	if result.Grouped != 3 || result.Tensors != 8 || string(f.Config()) != config || !strings.Contains(fmt.Sprint(result.Notes), "1 vision") || !warns(result, "draft block is left out") {
 		t.Errorf("the result is %+v, with config %s", result, f.Config())
 	}
 }

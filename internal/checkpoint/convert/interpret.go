@@ -49,7 +49,7 @@ func (fam family) interpret(model *checkpoint.Model, opts *Options) error {
 		case len(t.Shape) != 2 || t.Len() == 0 || slices.ContainsFunc(opts.KeepDense, matches):
 			t.Form = checkpoint.Dense
 			unrounded = unrounded || projection && !listed && fam.floats == checkpoint.Master && t.Len() > 0 && len(t.Shape) == 2
-		case t.Form == checkpoint.Trits || listed:
+		case t.Form == checkpoint.Trits || t.Form == checkpoint.ScaledOrRounded || listed:
 		case optional:
 			t.Form = checkpoint.ScaledOrDense
 		case !projection:

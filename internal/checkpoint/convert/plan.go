@@ -33,6 +33,13 @@ func plan(ctx context.Context, model *checkpoint.Model, opts *Options) ([]entry,
 		return nil, err
 	}
 	for i := range entries {
+		if t := entries[i].source; t.Form == checkpoint.Rounded {
+			coarse, fine := roundedEntries(t)
+			entries[i] = coarse
+			entries = append(entries, fine)
+		}
+	}
+	for i := range entries {
 		if e := entries[i]; e.scales.groupCols > 0 {
 			entries[i].name = e.name + arch.TritsOf
 			entries = append(entries, scalesEntry(e))

@@ -71,8 +71,10 @@ func loadCompanions(files *checkpoint.Files, dir string, model *checkpoint.Model
 	if fam, err = familyOf(storage, model.Tensors); err != nil {
 		return fam, fmt.Errorf("%s: %w", configPath, err)
 	}
+	var draft []checkpoint.Tensor // set aside, since MLX may have it in a form that cannot be joined
 	if isQwen35(storage) {
-		model.Skip("draft and vision", func(name string) bool { return arch.Unused(arch.Canonical(name)) })
+		draft = takeDraft(model)
+		model.Skip("vision", func(name string) bool { return arch.Unused(arch.Canonical(name)) })
 	}
 	if model.Tensors, err = safetensors.JoinMLX(model.Tensors); err != nil {
 		return fam, err
@@ -80,6 +82,7 @@ func loadCompanions(files *checkpoint.Files, dir string, model *checkpoint.Model
 	if err := completeMLXConfig(files, dir, storage, model); err != nil {
 		return fam, err
 	}
+	model.Tensors = append(model.Tensors, draft...)
 	model.Tokenizer, err = readTokenizer(files, dir)
 	return fam, err
 }

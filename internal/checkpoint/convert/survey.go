@@ -62,13 +62,15 @@ func survey(ctx context.Context, model *checkpoint.Model, entries []entry, opts 
 
 func (e *encoder) settle(out *entry, opts *Options) (err error) {
 	t := out.source
-	if t.Form == checkpoint.Scaled || t.Form == checkpoint.ScaledOrMaster || t.Form == checkpoint.ScaledOrDense {
+	if t.Form == checkpoint.Scaled || t.Form == checkpoint.ScaledOrMaster || t.Form == checkpoint.ScaledOrDense || t.Form == checkpoint.ScaledOrRounded {
 		out.scales, err = e.findScaling(t)
 		inexact := errors.Is(err, errNotTernary) || errors.Is(err, errNarrowGroups)
 		// Zeros are no sign of a ternary model: untrained embeddings may be all zero.
 		blank := err == nil && out.scales.single == 0 && out.scales.groupCols == 0 && !projectionName.MatchString(t.Name)
 		switch {
-		case t.Form == checkpoint.ScaledOrDense && (inexact || blank):
+		case t.Form == checkpoint.ScaledOrRounded && inexact && t.Shape[1]%beatCols == 0:
+			t.Form = checkpoint.Rounded
+		case t.Form == checkpoint.ScaledOrRounded && inexact, t.Form == checkpoint.ScaledOrDense && (inexact || blank):
 			t.Form = checkpoint.Dense
 		case t.Form == checkpoint.ScaledOrMaster && errors.Is(err, errNotTernary):
 			t.Form = checkpoint.Master

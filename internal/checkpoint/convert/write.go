@@ -91,6 +91,9 @@ func describe(entries []entry) ([]tritfmt.Tensor, Result) {
 		case e.dtype == tritfmt.Trit:
 			result.Matrices++
 			result.Grouped += min(e.scales.groupCols, 1)
+			if term, isTerm := t.Values.(roundedTerm); isTerm && term.isFine {
+				result.DraftMatrices++
+			}
 		case strings.HasPrefix(e.name, bundle.Prefix):
 			result.Bundled++
 		case e.dtype == tritfmt.F32 && len(t.Shape) == 2 && t.Values.Storage().Encoding == checkpoint.BF16:

@@ -132,13 +132,14 @@ func hybridKeys() object {
 }
 
 func TestStackedTensorsAreCutApart(t *testing.T) {
-	model, err := Read(small("qwen35", hybridKeys(), counting("blk.0.attn_qkv_gate.weight", 6), counting("blk.0.ssm_beta_alpha.weight", 4),
-		counting("blk.0.ssm_a", 2), counting("blk.1.attn_qkv.weight", 8), counting("blk.2.nextn.eh_proj.weight", 1), counting("blk.2.attn_q.weight", 1)))
+	twoDrafts := with(hybridKeys(), object{"qwen35.block_count": 4, "qwen35.nextn_predict_layers": 2})
+	model, err := Read(small("qwen35", twoDrafts, counting("blk.0.attn_qkv_gate.weight", 6), counting("blk.0.ssm_beta_alpha.weight", 4),
+		counting("blk.0.ssm_a", 2), counting("blk.1.attn_qkv.weight", 8), counting("blk.3.nextn.eh_proj.weight", 1)))
 	testkit.Check(t, err)
 	want := "map[0.linear_attn.A:[0 1] 0.linear_attn.in_proj_a.weight:[2 3] 0.linear_attn.in_proj_b.weight:[0 1] " +
 		"0.linear_attn.in_proj_qkv.weight:[0 1 2 3] 0.linear_attn.in_proj_z.weight:[4 5] " +
 		"1.self_attn.k_proj.weight:[4 5] 1.self_attn.q_proj.weight:[0 1 2 3] 1.self_attn.v_proj.weight:[6 7]]"
-	if got := contents(t, model); got != want || !strings.Contains(fmt.Sprint(model.Notes), "2 draft") {
+	if got := contents(t, model); got != want || !strings.Contains(fmt.Sprint(model.Notes), "1 further draft") {
 		t.Errorf("got %s with notes %q", got, model.Notes)
 	}
 	wantJSON(t, model.Config, `{"model_type": "qwen3_5_text", "num_hidden_layers": 2, "layer_types": ["linear_attention", "full_attention"], "linear_out_head_order": "tiled"}`)

@@ -32,9 +32,10 @@ func (m *importer) describeHybrid() error {
 	if err != nil {
 		return err
 	}
-	m.Skip("draft", func(name string) bool {
+	m.hasDraft = blocks > layers
+	m.Skip("further draft", func(name string) bool {
 		layer, _ := inLayer(name)
-		return layer >= layers && layer < blocks
+		return layer > layers && layer < blocks
 	})
 	maps.Copy(m.config, object{
 		"num_hidden_layers": layers, "layer_types": kinds, "linear_conv_kernel_dim": size("ssm.conv_kernel"),

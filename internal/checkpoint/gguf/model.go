@@ -30,6 +30,7 @@ type importer struct {
 	config object
 
 	recurrent []bool              // by layer, in a hybrid
+	hasDraft  bool                // the layer after those is a draft block
 	renamed   map[string][]string // what became of each tensor, by its name in the file
 }
 

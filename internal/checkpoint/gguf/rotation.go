@@ -59,18 +59,18 @@ func (m *importer) rotationSettings() (object, error) {
 	return settings, nil
 }
 
-// matrixNames returns the Hugging Face names of a file's tensors, leaving out those of draft layers.
+// matrixNames returns the Hugging Face names of a file's tensors, leaving out those of draft layers that it lacks.
 func (m *importer) matrixNames(listed []string) ([]string, error) {
 	names := []string{}
 	for _, original := range listed {
-		if layer, _ := inLayer(original); m.recurrent != nil && layer >= len(m.recurrent) {
+		if layer, _ := inLayer(original); m.recurrent != nil && layer >= len(m.recurrent) && m.renamed[original] == nil {
 			continue
 		}
 		if m.renamed[original] == nil {
 			return nil, fmt.Errorf("the file has no tensor %q", original)
 		}
 		for _, part := range m.renamed[original] {
-			name, _ := m.arch.FromGGUF(part) // every tensor has passed this already
+			name, _ := m.originalName(part) // every tensor has passed this already
 			if !arch.IsStack(name) {
 				names = append(names, name)
 				continue

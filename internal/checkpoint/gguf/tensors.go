@@ -93,13 +93,21 @@ func cutRows(t checkpoint.Tensor, bands []band) (parts []checkpoint.Tensor, fits
 	return parts, left == 0
 }
 
+// originalName returns a tensor's Hugging Face name, and reports whether it has one.
+func (m *importer) originalName(name string) (string, bool) {
+	if layer, rest := inLayer(name); m.hasDraft && layer == len(m.recurrent) {
+		return m.arch.DraftFromGGUF(rest), true
+	}
+	return m.arch.FromGGUF(name)
+}
+
 // restoreTensors gives each tensor its Hugging Face name and row order. One
 // that has no such name is part of another graph, so the file is refused.
 func (m *importer) restoreTensors() error {
 	taken := make(map[string]bool, len(m.Tensors))
 	for i := range m.Tensors {
 		t := &m.Tensors[i]
-		name, known := m.arch.FromGGUF(t.Name)
+		name, known := m.originalName(t.Name)
 		if !known {
 			return fmt.Errorf("tensor %q has no place in a %s model, so the result would not be the same model", t.Name, m.arch.ModelType)
 		}
@@ -108,7 +116,7 @@ func (m *importer) restoreTensors() error {
 		}
 		taken[name] = true
 		module, isBias := strings.CutSuffix(name, ".bias")
-		if isBias {
+		if isBias && !arch.IsDraft(name) {
 			m.noteBias(module)
 		}
 		module = strings.TrimSuffix(module, ".weight")

@@ -119,6 +119,7 @@ func exported(t *testing.T, f *tritfmt.File, name string) (path, notes string, e
 func TestTensorsHaveLlamaCppsBytes(t *testing.T) {
 	for from, want := range map[string]string{
 		"qwen3-grouped": "qwen3-grouped/q2_0-g64.gguf", "qwen3-binary/q1_0.gguf": "qwen3-binary/q1_0.gguf", "qwen35-hadamard/q2_0.gguf": "qwen35-hadamard/q2_0.gguf",
+		"moe-qwen3/q2_0.gguf": "moe-qwen3/q2_0.gguf",
 	} {
 		path, notes, err := exported(t, variant{fixture: from}.convert(t), "m.gguf")
 		testkit.Check(t, err)
@@ -200,6 +201,9 @@ func TestConvertingBack(t *testing.T) {
 		"scale groups":    {variant{fixture: "qwen3-grouped"}, "", ""},
 		"one bit":         {variant{fixture: "qwen3-binary/q1_0.gguf"}, "", ""},
 		"Bonsai 2":        {variant{fixture: "qwen35-hadamard/q2_0.gguf"}, "", "refused: Hadamard"},
+		"Qwen3's experts": {variant{fixture: "moe-qwen3/q2_0.gguf"}, "", ""},
+		"a dense stack":   {variant{fixture: "moe-qwen3/q2_0.gguf", dense: []string{"*.1.mlp.experts.*.up_proj"}}, "", ""},
+		"a draft block":   {variant{fixture: "qwen35-mtp/q2_0.gguf", dense: []string{"mtp.*"}}, "", "refused: Hadamard"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := test.convert(t)
@@ -238,6 +242,29 @@ func wantSameModel(t *testing.T, f, back *tritfmt.File, scalesRounded bool) {
 		}
 	}
 	wantSameResults(t, f, back, !scalesRounded)
+}
+
+func TestDraftBlockGoesBackAsQ4(t *testing.T) {
+	for stored, dense := range map[string][]string{"Q4_0": nil, "F32": {"mtp.*"}} {
+		f := variant{fixture: "qwen35-mtp/q2_0.gguf", dense: dense}.convert(t)
+		path, _, err := exported(t, f, "m.gguf")
+		testkit.Check(t, err)
+		back := testkit.Must(gguf.Read(checkpoint.FromBytes("m", ct.ReadFile(t, path)))).Tensors
+		block := testkit.Must(open(f, nil)).draft
+		if len(block) != 15 {
+			t.Fatalf("the block has %d tensors", len(block))
+		}
+		for _, ours := range block {
+			theirs := back[slices.IndexFunc(back, func(t checkpoint.Tensor) bool { return t.Name == ours.name })]
+			want := make([]float32, theirs.Len())
+			for r, row := range slices.Collect(slices.Chunk(want, ours.shape[len(ours.shape)-1])) {
+				testkit.Check(t, ours.row(row, r))
+			}
+			if got := theirs.Values.Storage().Encoding.Name; !slices.Equal(ct.Values(t, theirs), want) || len(ours.shape) == 2 && got != stored {
+				t.Errorf("%s comes back as %s, or with other values", ours.name, got)
+			}
+		}
+	}
 }
 
 // wantSameResults compares the ids of a prompt and of a chat, and the logits.

@@ -77,6 +77,10 @@ func (s *source) planFolder() (*folderPlan, error) {
 		return nil, errors.New("it lacks the Hadamard rotation")
 	case c.Name == "minicpm":
 		return nil, errors.New("it runs MiniCPM only with the Python code in the model's own repository")
+	case c.Name == "maple":
+		return nil, errors.New("it runs Maple only with the Python code in the model's own repository; export a .gguf file instead")
+	case c.Experts.HasClamps():
+		return nil, errors.New("it has no swiglu_clamp")
 	case c.Delta.ValueHeads > 0 && (c.GainOffset != 1 || c.Delta.ValueOrder != arch.Grouped || c.Delta.OutOrder != arch.Grouped):
 		return nil, errors.New("this Qwen3.5 model came from GGUF, and its gains and decay rates have no exact form in transformers")
 	}
@@ -90,6 +94,9 @@ func (s *source) planFolder() (*folderPlan, error) {
 		if err := p.add(t); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", t.name, err)
 		}
+	}
+	if s.draft != nil {
+		s.notef("the draft block is left out, since transformers does not run it")
 	}
 	s.noteRounding("the reciprocals that bitlinear layers store")
 	// Wider types go first, which keeps every tensor aligned.

@@ -18,6 +18,7 @@ var (
 	formatF32  = format{Type: ggml.F32}
 	formatF16  = format{Type: ggml.F16}
 	formatBF16 = format{Type: ggml.BF16}
+	formatQ4   = format{Type: ggml.Q4}
 	formatTQ2  = format{Type: ggml.TQ2}
 	formatQ2   = format{Type: ggml.Q2}
 	formatQ1   = format{Type: ggml.Q1}

@@ -26,7 +26,7 @@ type ggufPlan struct {
 
 func (s *source) writeGGUF(ctx context.Context, path string) (Result, error) {
 	p := &ggufPlan{source: s}
-	for _, step := range []func() error{p.chooseDialect, p.describeSizes, p.describeRope, p.describeHybrid, p.describeRotation, p.addTensors} {
+	for _, step := range []func() error{p.chooseDialect, p.describeSizes, p.describeRope, p.describeHybrid, p.describeExperts, p.describeRotation, p.addTensors} {
 		if err := step(); err != nil {
 			return Result{}, refusal{"llama.cpp", err}
 		}
@@ -82,6 +82,8 @@ func (p *ggufPlan) chooseDialect() error {
 		name = "llama"
 	case c.Delta.ValueHeads > 0:
 		name = "qwen35"
+	case name == "qwen3_moe":
+		name = "qwen3moe"
 	}
 	var known bool
 	if p.dialect, known = arch.FindDialect(name); !known {
@@ -102,7 +104,12 @@ func (p *ggufPlan) describeSizes() error {
 	p.setOwn("context_length", context)
 	p.setOwn("embedding_length", c.Hidden)
 	p.setOwn("feed_forward_length", c.FFN)
-	p.setOwn("block_count", c.Layers)
+	if p.draft == nil {
+		p.setOwn("block_count", c.Layers)
+	} else {
+		p.setOwn("block_count", c.Layers+1)
+		p.setOwn("nextn_predict_layers", 1)
+	}
 	p.setOwn("attention.head_count", c.Heads)
 	p.setOwn("attention.head_count_kv", c.KVHeads)
 	p.setOwn("attention.key_length", c.HeadDim)
@@ -162,7 +169,7 @@ func (p *ggufPlan) describeRope() error {
 }
 
 func (p *ggufPlan) addTensors() error {
-	for _, t := range p.tensors {
+	for _, t := range slices.Concat(p.stacked(), p.draft) {
 		if err := p.add(t); err != nil {
 			return err
 		}
@@ -172,18 +179,15 @@ func (p *ggufPlan) addTensors() error {
 		p.notef("%d ternary matrices are stored as floats, which is exact but larger: the ternary types need a width that is a multiple of 64, and scales in the range of F16", p.asFloats)
 	}
 	// The file's type, which only labels it, is that of its last projection.
-	last, _ := p.dialect.ToGGUF(arch.Weight(arch.Layer(p.config.Layers-1) + arch.Up))
-	p.set("general.file_type", p.outputs[slices.IndexFunc(p.outputs, func(o output) bool { return o.name == last })].format.FileType())
+	last := fmt.Sprintf("blk.%d.ffn_up", p.config.Layers-1)
+	p.set("general.file_type", p.outputs[slices.IndexFunc(p.outputs, func(o output) bool { return strings.HasPrefix(o.name, last) })].format.FileType())
 	p.set("general.quantization_version", 2)
 	return nil
 }
 
 func (p *ggufPlan) add(t *tensor) error {
 	o := output{t.name, t.shape, formatF32, t.row}
-	sharing := 0 // how many columns in a row have one scale
-	if t.ternary != nil {
-		sharing = t.ternary.GroupCols()
-	}
+	sharing := t.sharing()
 	if p.config.Delta.ValueHeads > 0 {
 		var err error
 		if o, sharing, err = p.hybridTensor(o, sharing); err != nil {
@@ -195,18 +199,30 @@ func (p *ggufPlan) add(t *tensor) error {
 		half := p.config.HeadDim / 2 // RoPE pairs j with j+half here, and 2j with 2j+1 there
 		o = o.reordered(0, func(i int) int { return i - i%(2*half) + i%2*half + i%(2*half)/2 })
 	}
-	name, known := p.dialect.ToGGUF(o.name)
+	name, known := p.ggufName(o.name)
 	if !known || strings.HasSuffix(t.name, arch.Bias("")) && !p.isLlama() {
 		return fmt.Errorf("its %s graph has no place for tensor %q", p.dialect.Name, t.name)
 	}
-	switch o.name = name; {
-	case t.ternary != nil:
+	o.name = name
+	wantsF32 := len(t.shape) == 1 || strings.HasSuffix(module, arch.DeltaConvolution) || strings.HasSuffix(module, arch.Router)
+	switch {
+	case t.fine != nil: // its nine levels are among Q4_0's sixteen
+		o.format = formatQ4
+	case t.sharing() > 0:
 		o.format = p.ternaryFormat(t, sharing)
-	case len(t.shape) == 2 && !strings.HasSuffix(module, arch.DeltaConvolution): // llama.cpp wants anything else in F32
+	case !wantsF32:
 		o.format = narrowest(t)
 	}
 	p.outputs = append(p.outputs, o)
 	return p.checkBias(t)
+}
+
+func (p *ggufPlan) ggufName(name string) (string, bool) {
+	if arch.IsDraft(name) {
+		own, known := p.dialect.DraftToGGUF(name, p.config.Layers)
+		return own, known && p.draft != nil
+	}
+	return p.dialect.ToGGUF(name)
 }
 
 // ternaryFormat returns the smallest type whose blocks each have one scale.
@@ -234,8 +250,9 @@ func (p *ggufPlan) ternaryFormat(t *tensor, sharing int) format {
 
 // isBinary reports whether each block of Q1_0 would have either no zero or nothing else.
 func isBinary(t *tensor) bool {
-	row := make([]float32, t.ternary.Cols())
-	for r := range t.ternary.Rows() {
+	whole := output{shape: t.shape}
+	row := make([]float32, whole.cols())
+	for r := range whole.rows() {
 		if t.row(row, r) != nil {
 			return false // writing it will say why
 		}

@@ -3,6 +3,7 @@ package export
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -25,6 +26,9 @@ func (p *ggufPlan) describeHybrid() error {
 	for i := range recurrent {
 		recurrent[i] = d.Recurrent(i)
 	}
+	if p.draft != nil {
+		recurrent = append(recurrent, false)
+	}
 	p.setOwn("attention.recurrent_layers", recurrent)
 	p.setOwn("ssm.conv_kernel", d.Taps)
 	p.setOwn("ssm.state_size", d.KeyDim)
@@ -42,6 +46,7 @@ func (p *ggufPlan) describeHybrid() error {
 func (p *ggufPlan) hybridTensor(o output, sharing int) (output, int, error) {
 	c, d := p.config, &p.config.Delta
 	is := func(suffix string) bool { return strings.HasSuffix(o.name, suffix) }
+	isGain := is("norm.weight") && !is(arch.Weight(arch.DeltaNorm)) || is(arch.Weight(arch.DraftEmbeddingNorm)) || is(arch.Weight(arch.DraftStateNorm))
 	// tiled reorders the value heads, which have size elements each and follow skip others.
 	tiled := func(skip, size int) func(int) int {
 		return func(i int) int {
@@ -58,7 +63,7 @@ func (p *ggufPlan) hybridTensor(o output, sharing int) (output, int, error) {
 		o = o.mapped(func(x float32) float32 { return -float32(math.Exp(float64(x))) })
 	case is(arch.Weight(arch.DeltaConvolution)):
 		o.shape = []int{d.Channels(), d.Taps}
-	case is("norm.weight") && !is(arch.Weight(arch.DeltaNorm)) && c.GainOffset != 0:
+	case isGain && c.GainOffset != 0:
 		o = o.mapped(func(x float32) float32 { return x + c.GainOffset })
 	case is(arch.Weight(arch.DeltaOutput)) && d.OutOrder == arch.Grouped && d.ValueHeads != d.KeyHeads:
 		if c.Rotation != nil && c.Rotation.Matrices[o.name] {
@@ -111,12 +116,20 @@ func (p *ggufPlan) describeRotation() error {
 		return err
 	}
 	var names []string
-	for name := range r.Matrices {
-		if own, known := p.dialect.ToGGUF(name); known { // the rest draft tokens, and are left out
+	for _, matrix := range slices.Sorted(maps.Keys(r.Matrices)) {
+		name, err := p.rotatedStack(matrix)
+		if err != nil {
+			return err
+		}
+		if name == arch.Weight(arch.DraftJoin) && p.draft != nil {
+			return fmt.Errorf("it cannot rotate %q", name)
+		}
+		if own, known := p.ggufName(name); known { // the rest belong to a draft block that is left out
 			names = append(names, own)
 		}
 	}
 	slices.Sort(names)
+	names = slices.Compact(names)
 	s, set := config.Settings, func(key string, value any) { p.set(arch.GGUFRotationPrefix+key, value) }
 	set("version", s.Version)
 	set("tied_output", r.TiedHead)

@@ -23,6 +23,7 @@ type source struct {
 	file           *tritfmt.File
 	config         *arch.Config
 	tensors        []*tensor // in the order of their names
+	draft          []*tensor // those of the draft block
 	tokenizerFiles fs.FS
 
 	notes   []string
@@ -31,10 +32,15 @@ type source struct {
 
 // A tensor is a weight under its canonical name, with its scales if it has any.
 type tensor struct {
-	name    string
-	shape   []int
-	dense   *tritfmt.Dense // or else
+	name  string
+	shape []int
+
+	// One of these has its values.
+	dense   *tritfmt.Dense
 	ternary *tritfmt.Grouped
+	experts []*tensor // one after another
+
+	fine *tritfmt.Grouped // in a draft block, what is added to ternary
 }
 
 // A refusal says why a target cannot run a model.
@@ -57,7 +63,7 @@ func open(f *tritfmt.File, tokenizerFiles fs.FS) (*source, error) {
 		name := strings.TrimSuffix(stored.Name, arch.TritsOf)
 		t := &tensor{name: arch.Canonical(name), shape: stored.Shape}
 		switch {
-		case strings.HasPrefix(name, bundle.Prefix), strings.HasSuffix(name, arch.ScalesOf), arch.Unused(t.name):
+		case strings.HasPrefix(name, bundle.Prefix), strings.HasSuffix(name, arch.ScalesOf), arch.Unused(t.name) && !arch.IsDraft(t.name):
 			continue
 		case stored.Type == tritfmt.Trit:
 			t.ternary, err = f.Grouped(name)
@@ -74,7 +80,27 @@ func open(f *tritfmt.File, tokenizerFiles fs.FS) (*source, error) {
 		s.tensors[slices.IndexFunc(s.tensors, func(t *tensor) bool { return t.name == arch.Weight(arch.Head) })].name = arch.Weight(arch.Embeddings)
 	}
 	slices.SortFunc(s.tensors, func(a, b *tensor) int { return cmp.Compare(a.name, b.name) })
+	s.separateDraft()
 	return s, nil
+}
+
+// separateDraft takes the draft block out of the tensors, and keeps it if it is whole.
+func (s *source) separateDraft() {
+	for _, module := range s.config.DraftModules() {
+		t := s.find(arch.Weight(module.Name))
+		if t == nil && module.Optional {
+			continue
+		}
+		if t == nil || !s.config.MayDraft() || !slices.Equal(t.shape, module.Shape) {
+			s.draft = nil
+			break
+		}
+		if fine := s.find(arch.Weight(module.Name + arch.Fine)); fine != nil && slices.Equal(fine.shape, t.shape) {
+			t.fine = fine.ternary
+		}
+		s.draft = append(s.draft, t)
+	}
+	s.tensors = slices.DeleteFunc(s.tensors, func(t *tensor) bool { return arch.IsDraft(t.name) })
 }
 
 // find returns the tensor with a canonical name, or nil.
@@ -128,15 +154,48 @@ func (t *tensor) isProjection() bool {
 
 // row sets dst to the weights of a row.
 func (t *tensor) row(dst []float32, r int) error {
-	if t.ternary != nil {
+	switch {
+	case t.experts != nil:
+		return t.experts[r/t.shape[1]].row(dst, r%t.shape[1])
+	case t.dense != nil:
+		t.dense.Row(dst, r)
+		return nil
+	case t.fine == nil:
 		return t.ternary.Row(dst, r)
 	}
-	t.dense.Row(dst, r)
-	return nil
+	fine := make([]float32, len(dst))
+	err := cmp.Or(t.ternary.Row(dst, r), t.fine.Row(fine, r))
+	for i, w := range fine {
+		dst[i] += w
+	}
+	return err
+}
+
+// sharing returns how many columns in a row have one scale, or 0 if any of the tensor is dense.
+func (t *tensor) sharing() int {
+	if t.ternary != nil {
+		return t.ternary.GroupCols()
+	}
+	sharing := 0
+	for _, expert := range t.experts {
+		if expert.ternary == nil {
+			return 0
+		}
+		sharing = gcd(sharing, expert.sharing())
+	}
+	return sharing
+}
+
+// isBlank reports whether a ternary tensor is all zeros, whatever its scale.
+func (t *tensor) isBlank() bool {
+	return t.ternary != nil && !slices.ContainsFunc(t.ternary.Trits().Bytes(), func(b byte) bool { return b != 0 })
 }
 
 // allMagnitudes reports whether ok is true of a dense tensor's values, or of a ternary one's scales.
 func (t *tensor) allMagnitudes(ok func(float32) bool) bool {
+	if t.experts != nil {
+		return !slices.ContainsFunc(t.experts, func(expert *tensor) bool { return !expert.isBlank() && !expert.allMagnitudes(ok) })
+	}
 	values := t.dense
 	if t.ternary != nil {
 		if values = t.ternary.Scales(); values == nil {

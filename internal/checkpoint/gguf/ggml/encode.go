@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -12,7 +13,7 @@ import (
 
 var le = binary.LittleEndian
 
-// Append appends whole blocks of weights as F32, F16, BF16, TQ2, Q2 or Q1.
+// Append appends whole blocks of weights as F32, F16, BF16, Q4, TQ2, Q2 or Q1.
 // In the last three, each block's weights must be one scale times a trit.
 func (t Type) Append(dst []byte, weights []float32) []byte {
 	switch t {
@@ -28,6 +29,10 @@ func (t Type) Append(dst []byte, weights []float32) []byte {
 		for _, w := range weights {
 			dst = le.AppendUint16(dst, bf16.FromFloat32(w))
 		}
+	case Q4:
+		for block := range slices.Chunk(weights, t.BlockLen()) {
+			dst = appendQ4(dst, block)
+		}
 	case TQ2:
 		return t.appendTernary(dst, weights, fillTQ2)
 	case Q2:
@@ -36,6 +41,27 @@ func (t Type) Append(dst []byte, weights []float32) []byte {
 		return t.appendTernary(dst, weights, fillQ1)
 	default:
 		panic(fmt.Sprintf("ggml: no encoder for %s", t.Name()))
+	}
+	return dst
+}
+
+// appendQ4 appends a step, and then each weight's number of steps plus 8: those of the first half in the low nibbles.
+// It takes the largest step of which every weight is a multiple, or else rounds them to the smallest.
+func appendQ4(dst []byte, block []float32) []byte {
+	const maxSteps = 7
+	largest := max(slices.Max(block), -slices.Min(block))
+	var step float32
+	stepsOf := func(w float32) float32 { return float32(math.Round(float64(w / cmp.Or(step, 1)))) }
+	for steps := range maxSteps {
+		step = largest / float32(steps+1)
+		if !slices.ContainsFunc(block, func(w float32) bool { return stepsOf(w)*step != w }) {
+			break
+		}
+	}
+	dst = le.AppendUint16(dst, f16.FromFloat32(step))
+	half := len(block) / 2
+	for i := range half {
+		dst = append(dst, byte(stepsOf(block[i])+8)|byte(stepsOf(block[half+i])+8)<<4)
 	}
 	return dst
 }

@@ -21,7 +21,8 @@ const indexSuffix = ".safetensors.index.json"
 // are exact and small; floats are exact; anything else has been rounded.
 var preferredTypes = []string{"tq2_0", "tq1_0", "i2_s", "pq2_0", "ptq1_0", "q2_0", "q2_g64", "q1_0", "bf16", "f16", "fp16", "f32", "fp32", "q8_0"}
 
-var notModel = regexp.MustCompile(`(?i)mmproj|imatrix[^/]*\.gguf$`)
+// notModel matches a vision encoder, a quantiser's statistics, and a draft block on its own.
+var notModel = regexp.MustCompile(`(?i)mmproj|imatrix[^/]*\.gguf$|(^|/)mtp-[^/]*$`)
 
 // chooseWeights returns the file that holds, starts or indexes the weights.
 // files is sorted.
@@ -51,7 +52,9 @@ func chooseWeights(files []string, asked string, note func(string)) (string, err
 	if len(ggufs) == 0 {
 		return "", noWeights(files)
 	}
-	best := slices.MinFunc(ggufs, func(a, b string) int { return cmp.Or(typeRank(a)-typeRank(b), len(a)-len(b)) })
+	best := slices.MinFunc(ggufs, func(a, b string) int {
+		return cmp.Or(draftRank(a)-draftRank(b), typeRank(a)-typeRank(b), len(a)-len(b))
+	})
 	if len(ggufs) > 1 {
 		others := filter(ggufs, func(file string) bool { return file != best })
 		note(fmt.Sprintf("taking %s; --file can name another: %s", best, some(others)))
@@ -88,9 +91,24 @@ func noWeights(files []string) error {
 
 var nonWord = regexp.MustCompile(`[^a-z0-9]`)
 
+// wordsOf returns the words of a file's name, with an underscore before and after each.
+func wordsOf(file string) string {
+	return "_" + nonWord.ReplaceAllString(strings.ToLower(path.Base(file)), "_")
+}
+
+// draftRank puts first the ternary files that have a draft block. Whatever their types, they give the same model.
+func draftRank(file string) int {
+	words := wordsOf(file)
+	hasDraft := strings.Contains(words, "_mtp_") && !strings.Contains(words, "_no_mtp_")
+	if hasDraft && typeRank(file) < slices.Index(preferredTypes, "q1_0") {
+		return 0
+	}
+	return 1
+}
+
 // typeRank is a file's place in preferredTypes, or past the end.
 func typeRank(file string) int {
-	words := "_" + nonWord.ReplaceAllString(strings.ToLower(path.Base(file)), "_")
+	words := wordsOf(file)
 	for rank, name := range preferredTypes {
 		if strings.Contains(words, "_"+name+"_") {
 			return rank

@@ -433,6 +433,9 @@ func TestOffline(t *testing.T) {
 func TestChoice(t *testing.T) {
 	for _, test := range []struct{ files, asked, want string }{
 		{"a-F16.gguf a-Q4_K_M.gguf a-TQ1_0.gguf a-TQ2_0.gguf", "", "a-TQ2_0.gguf"},
+		{"a-PQ2_0.gguf a-PQ2_0-mtp.gguf a-PTQ1_0-mtp.gguf a-TQ2_0.gguf", "", "a-PQ2_0-mtp.gguf"},
+		{"a-F16-mtp.gguf a-PQ2_0.gguf a-PQ2_0-no-mtp.gguf mtp-a-TQ2_0.gguf", "", "a-PQ2_0.gguf"},
+		{"m-TQ1_0-head-F16.gguf m-TQ2_0-head-F16.gguf m-TQ2_0-head-Q4_K.gguf", "", "m-TQ2_0-head-F16.gguf"},
 		{"a-F16.gguf a-TQ2_0.gguf", "a-F16.gguf", "a-F16.gguf"},
 		{"a.Q4_0.gguf a.Q8_0.gguf a.bf16.gguf a.f16.gguf", "", "a.bf16.gguf"},
 		{"a-Q2_0_g64.gguf a-Q2_0.gguf a-Q2_K.gguf", "", "a-Q2_0.gguf"},
