@@ -2,6 +2,8 @@ package llm
 
 import (
 	"io/fs"
+	"os"
+	"strconv"
 	"syscall"
 )
 
@@ -11,4 +13,15 @@ func changeTime(info fs.FileInfo) int64 {
 		return stat.Ctim.Nano()
 	}
 	return 0
+}
+
+func attributesOf(file *os.File, info fs.FileInfo) attributes {
+	a := attributes{mode: info.Mode()}
+	a.name, _ = os.Readlink("/proc/self/fd/" + strconv.Itoa(int(file.Fd()))) // without /proc, a rename goes unexplained
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		a.links = uint64(stat.Nlink) //nolint:unconvert // its width depends on the architecture
+		a.owner = stat.Uid
+		a.group = stat.Gid
+	}
+	return a
 }

@@ -30,7 +30,7 @@ func (m *Model) EmbedIDs(ctx context.Context, ids []int) ([]float32, error) {
 	}
 	var embedding []float32
 	c := newCopier(1)
-	r := scheduler.Request{Tokens: ids, From: len(ids) - 1, Outputs: 1, Hidden: true, Client: c}
+	r := scheduler.Request{Tokens: ids, From: len(ids) - 1, Outputs: 1, Hidden: true, Once: true, Client: c}
 	_, err := follow(ctx, m, r, c.queue, func(last []float32) (bool, error) {
 		embedding = last
 		return false, nil

@@ -35,7 +35,7 @@ func (m *Model) Generate(ctx context.Context, r Request, emit func(Token) error)
 	result := Result{PromptIDs: prompt.IDs, IDs: []int{}}
 	out := m.newStream(&r, prompt.IDs, emit)
 	var first time.Time
-	job, err := follow(ctx, m, chooser.request(prompt.IDs), chooser.queue, func(c choice) (bool, error) {
+	job, err := follow(ctx, m, chooser.request(prompt.IDs, m.marks(prompt)), chooser.queue, func(c choice) (bool, error) {
 		if first.IsZero() {
 			first = c.at
 			result.Prefill = c.at.Sub(start)
@@ -93,10 +93,14 @@ func (m *Model) checkHead() error {
 }
 
 // request describes the chooser's job.
-func (c *chooser) request(prompt []int) scheduler.Request {
-	r := scheduler.Request{Tokens: prompt, From: len(prompt) - 1, Outputs: max(1, c.left), Client: c}
-	if !c.keepLogits && c.topLogprobs < 0 && c.matcher == nil {
-		r.Top, r.Slack, r.Penalised = c.sampler.Needs()
+func (c *chooser) request(prompt, marks []int) scheduler.Request {
+	return scheduler.Request{
+		Tokens:    prompt,
+		From:      len(prompt) - 1,
+		Outputs:   max(1, c.left),
+		Client:    c,
+		Marks:     marks,
+		Sampler:   c.sampler,
+		AllLogits: func() bool { return c.keepLogits || c.topLogprobs >= 0 || c.matcher != nil },
 	}
-	return r
 }

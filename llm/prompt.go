@@ -28,7 +28,7 @@ type Prompt struct {
 
 // Prompt encodes a request's Prompt, Messages or IDs as Generate would, and checks the request.
 func (m *Model) Prompt(r Request) (p Prompt, err error) {
-	if err := r.check(); err != nil {
+	if err := r.check(m.weights.Vocab); err != nil {
 		return p, err
 	}
 	t := m.text.tokenizer

@@ -52,6 +52,14 @@ type Request struct {
 
 	// KeepLogits fills in Result.Logits.
 	KeepLogits bool
+
+	// PresencePenalty is taken from the logit of each token in the continuation, and FrequencyPenalty
+	// for each time that it is there. Both are from -2 to 2, and apply just after RepeatPenalty.
+	PresencePenalty  float64
+	FrequencyPenalty float64
+
+	// LogitBias adds from -100 to 100 to the logits of some token ids, before any other step.
+	LogitBias map[int]float64
 }
 
 // A Message is one turn of a conversation. Special tokens in its Content stay text.
@@ -65,9 +73,11 @@ const (
 	maxStopBytes   = 1 << 10
 	maxTopLogprobs = 100
 	maxSeedOffset  = 1 << 26
+	maxPenalty     = 2
+	maxBias        = 100
 )
 
-func (r *Request) check() error {
+func (r *Request) check(vocab int) error {
 	within := func(x, low, high float64) bool { return x >= low && x <= high }
 	switch {
 	case r.MaxTokens < 0:
@@ -82,6 +92,10 @@ func (r *Request) check() error {
 		return badRequest("MinP must be from 0 to 1")
 	case r.RepeatPenalty != 0 && !within(r.RepeatPenalty, 1e-6, 1e6):
 		return badRequest("the repeat penalty must be from 0.000001 to 1000000, not %v", r.RepeatPenalty)
+	case !within(r.PresencePenalty, -maxPenalty, maxPenalty):
+		return badRequest("the presence penalty must be from %d to %d, not %v", -maxPenalty, maxPenalty, r.PresencePenalty)
+	case !within(r.FrequencyPenalty, -maxPenalty, maxPenalty):
+		return badRequest("the frequency penalty must be from %d to %d, not %v", -maxPenalty, maxPenalty, r.FrequencyPenalty)
 	case r.SeedOffset < 0 || r.SeedOffset > maxSeedOffset:
 		return badRequest("SeedOffset must be from 0 to %d", maxSeedOffset)
 	case r.TopLogprobs < 0 || r.TopLogprobs > maxTopLogprobs:
@@ -91,18 +105,29 @@ func (r *Request) check() error {
 	case slices.ContainsFunc(r.Stop, badStop):
 		return badRequest("a stop string must be 1 to %d bytes of UTF-8", maxStopBytes)
 	}
+	for id, bias := range r.LogitBias {
+		if id < 0 || id >= vocab {
+			return badRequest("the logit bias has token id %d, which is outside the model's vocabulary of %d", id, vocab)
+		}
+		if !within(bias, -maxBias, maxBias) {
+			return badRequest("the logit bias of token %d must be from %d to %d, not %v", id, -maxBias, maxBias, bias)
+		}
+	}
 	return nil
 }
 
 func (r *Request) sampling() sample.Settings {
 	return sample.Settings{
-		RepeatPenalty: r.RepeatPenalty,
-		Temperature:   r.Temperature,
-		TopK:          r.TopK,
-		TopP:          r.TopP,
-		MinP:          r.MinP,
-		Seed:          r.Seed,
-		Skip:          r.SeedOffset,
+		Bias:             r.LogitBias,
+		RepeatPenalty:    r.RepeatPenalty,
+		PresencePenalty:  r.PresencePenalty,
+		FrequencyPenalty: r.FrequencyPenalty,
+		Temperature:      r.Temperature,
+		TopK:             r.TopK,
+		TopP:             r.TopP,
+		MinP:             r.MinP,
+		Seed:             r.Seed,
+		Skip:             r.SeedOffset,
 	}
 }
 

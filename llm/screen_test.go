@@ -69,6 +69,8 @@ func varied(n, tokens int, prompt func(i int) string) (requests []llm.Request) {
 		requests = append(requests, llm.Request{
 			Prompt: prompt(i), MaxTokens: tokens, IgnoreEnd: true, Seed: uint64(i),
 			Temperature: []float64{0, 0.7, 0.05, 1.5}[i%4], TopK: []int{40, 1, 7}[i%3], TopP: 0.95, RepeatPenalty: []float64{0, 1.3, 0, 0.7, 0}[i%5],
+			PresencePenalty: []float64{0, 2, -1}[i/2%3], FrequencyPenalty: []float64{0, -0.5, 1}[i/3%3],
+			LogitBias: []map[int]float64{nil, {600: 9, 1500: 8, 32: -100}}[i/4%2],
 		})
 	}
 	return requests

@@ -2,6 +2,7 @@ package llm_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tritfmt/tritfmt/internal/demo"
@@ -88,6 +89,29 @@ func TestARecurrentModelResumesFromSnapshots(t *testing.T) {
 	}
 }
 
+func TestARecurrentModelReusesASystemMessageAtOnce(t *testing.T) {
+	m := loaded(t, bundled(t, hybrid), nil, llm.Options{})
+	ask := func(question string) llm.Result {
+		system := llm.Message{Role: "system", Content: "Answer in as few words as you can, and never guess."}
+		return generate(t, m, llm.Request{Messages: []llm.Message{system, {Role: "user", Content: question}}, MaxTokens: 2})
+	}
+	first, second := ask("Why is the sky blue on a clear day?"), ask("How far away is the moon?")
+	reused := m.Decode(second.PromptIDs[:second.Reused])
+	if first.Reused != 0 || !strings.Contains(reused, "never guess.") {
+		t.Errorf("the second request reused %q", reused)
+	}
+}
+
+func TestEmbeddingsLeaveNothingInTheCache(t *testing.T) {
+	m := trained(t, llm.Options{})
+	for first := range 20 {
+		testkit.Must(m.EmbedIDs(t.Context(), counting(first, 10)))
+	}
+	if used, one := m.Stats().CacheBytes, roomFor(t, demo.Model, 10); used != one {
+		t.Errorf("twenty texts take %d bytes, and one takes %d", used, one)
+	}
+}
+
 func TestDraftsChangeNoToken(t *testing.T) {
 	for name, file := range map[string][]byte{"random": bundled(t, packed), "recurrent": bundled(t, hybrid)} {
 		var drafted, wasted int
@@ -95,6 +119,7 @@ func TestDraftsChangeNoToken(t *testing.T) {
 		for seed := uint64(0); seed < 6 || seed < 100 && (drafted == 0 || wasted == 0); seed++ {
 			// A penalty under 1 favours what has occurred, so that the text repeats itself, though not always.
 			r := llm.Request{IDs: counting(int(seed), 4), MaxTokens: 40, IgnoreEnd: true, RepeatPenalty: 0.3, Temperature: float64(seed), TopK: 3, Seed: seed}
+			r.FrequencyPenalty = 0.05 * float64(seed%2)
 			m := loaded(t, file, nil, llm.Options{})
 			got := generate(t, m, r)
 			if want := alone(t, file, r); !slices.Equal(got.IDs, want.IDs) || want.Drafted != 0 {

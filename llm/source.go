@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"sync"
 	"sync/atomic"
 
 	"github.com/tritfmt/tritfmt"
@@ -21,11 +20,7 @@ type source struct {
 	file    *os.File // nil if there is nothing to watch; unlike the path, it survives a rename
 	start   header
 	changed atomic.Bool
-
-	// The mapping is hashed again when the file's change time moves, which a rename or a chmod does too.
-	mu      sync.Mutex
-	mapping *tritfmt.File // nil once closed
-	trusted atomic.Int64  // the latest change time that was harmless
+	rehash  rehash
 }
 
 // A header is the start of a .trit file, up to the end of its hash.
@@ -46,26 +41,41 @@ func watch(f *tritfmt.File) *source {
 		return s
 	}
 	s.file = file
-	s.mapping = f
-	s.trusted.Store(changeTime(s.opened))
+	s.rehash.start(file, s.opened, func(ctx context.Context) {
+		if _, err := f.Verify(ctx); err != nil && ctx.Err() == nil {
+			s.changed.Store(true)
+		}
+	})
 	_, _ = file.ReadAt(s.start[:], 0) // check finds a file that is too short
 	return s
 }
 
 func (s *source) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.mapping = nil
 	if s.file != nil {
+		s.rehash.close()
 		_ = s.file.Close()
 	}
 }
 
-// check returns nil only if whatever has been computed so far came from the file as it was opened.
+// check returns nil if whatever has been computed so far came from the file as it was opened.
 func (s *source) check() error {
+	if err := s.glance(); err != nil {
+		return err
+	}
+	s.rehash.awaitIfSuspect()
+	return s.known()
+}
+
+// glance is check without any wait for a hash.
+func (s *source) glance() error {
 	if s.file != nil && s.differs() {
 		s.changed.Store(true)
 	}
+	return s.known()
+}
+
+// known reports a change that has been found.
+func (s *source) known() error {
 	if s.changed.Load() {
 		return regular.InFile(s.path, ErrFileChanged)
 	}
@@ -86,21 +96,8 @@ func (s *source) differs() bool {
 	if err == nil && start != s.start {
 		return true
 	}
-	touched := changeTime(now)
-	return touched != s.trusted.Load() && !s.intactAt(touched)
-}
-
-func (s *source) intactAt(time int64) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.mapping == nil || time == s.trusted.Load() {
-		return true
-	}
-	if _, err := s.mapping.Verify(context.Background()); err != nil {
-		return false
-	}
-	s.trusted.Store(time)
-	return true
+	s.rehash.notice(now)
+	return false
 }
 
 // explain blames a failure on a change of the file, if there was one.

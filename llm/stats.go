@@ -1,6 +1,9 @@
 package llm
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Stats describes a model's work, as it stood after a recent forward pass.
 type Stats struct {
@@ -35,3 +38,7 @@ func (m *Model) Stats() Stats {
 		Other:       s.Profile.Other,
 	}
 }
+
+// Err returns nil while calls can succeed. Otherwise it returns why none will again: [ErrClosed],
+// [ErrFileChanged], or an internal error in a forward pass. It never waits.
+func (m *Model) Err() error { return cmp.Or(m.source.glance(), m.scheduler.Err()) }

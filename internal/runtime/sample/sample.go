@@ -2,7 +2,6 @@
 package sample
 
 import (
-	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -10,14 +9,16 @@ import (
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 )
 
-// Settings say how to choose. The steps apply in the order of the fields, as they
-// do in transformers, and each is off at 0.
+// Settings say how to choose. The steps apply in the order of the fields, and each is off at its zero value.
 type Settings struct {
-	RepeatPenalty float64 // divides the positive logit of a token that has occurred, and multiplies a negative one
-	Temperature   float64 // 0 takes the likeliest token
-	TopK          int     // keep this many of the likeliest
-	TopP          float64 // keep the fewest that have this share of the probability
-	MinP          float64 // keep those that are at least this likely, next to the likeliest
+	Bias             map[int]float64 // is added to those tokens' logits
+	RepeatPenalty    float64         // divides the positive logit of a token that has occurred, and multiplies a negative one
+	PresencePenalty  float64         // is taken from the logit of a token that has been chosen
+	FrequencyPenalty float64         // is taken from it for each time
+	Temperature      float64         // 0 takes the likeliest token
+	TopK             int             // keep this many of the likeliest
+	TopP             float64         // keep the fewest that have this share of the probability
+	MinP             float64         // keep those that are at least this likely, next to the likeliest
 
 	Seed uint64
 	Skip int // how many of the seed's random numbers to pass over; a choice takes one
@@ -25,19 +26,6 @@ type Settings struct {
 
 // greedy is true of any temperature so low that the weights would overflow, to the same effect.
 func (s Settings) greedy() bool { return s.Temperature < 1e-6 }
-
-func (s Settings) penalises() bool { return s.RepeatPenalty != 0 && s.RepeatPenalty != 1 }
-
-// Needs says which logits decide a choice: those of the tokens that have occurred if penalised
-// is set, and of the others the top largest and any within slack of them. The rest may be -Inf.
-// If top is 0, all of them count.
-func (s Settings) Needs() (top int, slack float32, penalised bool) {
-	if s.greedy() {
-		return 1, 0, s.penalises()
-	}
-	const screenedLogits = 1e4 // none is larger
-	return s.TopK, float32(s.slack(screenedLogits)), s.penalises()
-}
 
 // slack is several times the distance at which rounding can give two logits of up to
 // that magnitude the same weight. The lower id then wins, even if its logit is smaller.
@@ -47,64 +35,93 @@ func (s Settings) slack(magnitude float64) float64 { return 1e-6*magnitude + 1e-
 type Sampler struct {
 	settings Settings
 	kernel   cpu.Kernel
+	adjuster adjuster
 	rng      *rand.Rand
-	occurred map[int]struct{} // nil without a penalty
+	upcoming []float64 // random numbers that have been looked at, but not used
 
 	// Scratch.
 	candidates   []candidate
 	blockMaxes   []float32
 	sortedMaxes  []float32
 	contenderIDs []int
+	adjustedIDs  []int32
 }
 
-// New returns a Sampler for what follows a prompt.
+// New returns a Sampler for what follows a prompt. The ids in settings.Bias must be within the logits.
 func New(settings Settings, k cpu.Kernel, prompt []int) *Sampler {
-	s := &Sampler{settings: settings, kernel: k, rng: rand.New(rand.NewPCG(settings.Seed, 0))}
+	s := &Sampler{
+		settings: settings,
+		kernel:   k,
+		adjuster: newAdjuster(settings, prompt),
+		rng:      rand.New(rand.NewPCG(settings.Seed, 0)),
+	}
 	for range settings.Skip {
 		s.rng.Float64()
-	}
-	if settings.penalises() {
-		s.occurred = map[int]struct{}{}
-		for _, id := range prompt {
-			s.occurred[id] = struct{}{}
-		}
 	}
 	return s
 }
 
-// Needs is [Settings.Needs].
-func (s *Sampler) Needs() (top int, slack float32, penalised bool) { return s.settings.Needs() }
+// Needs says which logits decide a choice: those in Always, and of the others
+// the Top largest and any within Slack of them. The rest may be -Inf.
+type Needs struct {
+	Top    int // 0 if every logit counts
+	Slack  float32
+	Always []int32
+}
+
+// Needs returns what the next choice needs, and the choices after it for as long as they are among the guesses.
+// Always is valid until the next call.
+func (s *Sampler) Needs(guesses []int) Needs {
+	needs := Needs{Top: 1}
+	if !s.settings.greedy() {
+		const screenedLogits = 1e4 // none is larger
+		needs.Top = s.settings.TopK
+		needs.Slack = float32(s.settings.slack(screenedLogits))
+	}
+	if needs.Top > 0 {
+		s.adjustedIDs = s.adjuster.appendIDs(s.adjustedIDs[:0], guesses)
+		needs.Always = s.adjustedIDs
+	}
+	return needs
+}
 
 // Choose returns the next token, or -1 if every logit is -Inf. It overwrites the logits.
 func (s *Sampler) Choose(logits []float32) int {
-	for id := range s.occurred {
-		logits[id] = penalise(logits[id], float32(s.settings.RepeatPenalty))
-	}
-	maxLogit := vec.Max(s.kernel, logits)
-	id := slices.Index(logits, maxLogit)
+	id := s.Peek(logits)
 	if id < 0 {
-		return -1
+		return id
 	}
+	s.adjuster.count(id, 1)
 	if !s.settings.greedy() {
-		s.shortlist(logits, maxLogit)
-		if place := draw(s.candidates, s.rng.Float64()); place >= 0 {
-			id = s.candidates[place].id
-		}
-	}
-	if s.occurred != nil {
-		s.occurred[id] = struct{}{}
+		s.upcoming = slices.Delete(s.upcoming, 0, 1)
 	}
 	return id
 }
 
-func penalise(logit, penalty float32) float32 {
-	switch {
-	case math.IsInf(float64(logit), -1):
-		return logit
-	case logit < 0:
-		return max(logit*penalty, -math.MaxFloat32)
+// Peek returns what Choose would, and leaves the Sampler as it is. It overwrites the logits.
+func (s *Sampler) Peek(logits []float32) int { return s.pick(logits, 0) }
+
+// pick chooses with the random number that is a given way ahead of the next.
+func (s *Sampler) pick(logits []float32, ahead int) int {
+	s.adjuster.apply(logits)
+	maxLogit := vec.Max(s.kernel, logits)
+	likeliest := slices.Index(logits, maxLogit)
+	if likeliest < 0 || s.settings.greedy() {
+		return likeliest
 	}
-	return min(logit/penalty, math.MaxFloat32)
+	s.shortlist(logits, maxLogit)
+	place := draw(s.candidates, s.random(ahead))
+	if place < 0 {
+		return likeliest
+	}
+	return s.candidates[place].id
+}
+
+func (s *Sampler) random(ahead int) float64 {
+	for len(s.upcoming) <= ahead {
+		s.upcoming = append(s.upcoming, s.rng.Float64())
+	}
+	return s.upcoming[ahead]
 }
 
 // draw lays the candidates' weights end to end, and returns the place of the one that lies

@@ -20,7 +20,7 @@ func logitsOf(probabilities ...float64) (logits []float32) {
 
 func TestDistribution(t *testing.T) {
 	logits := logitsOf(0.1, 0.4, 0.05, 0.3, 0.15, 0)
-	for s, want := range map[Settings][]float64{
+	for s, want := range map[*Settings][]float64{
 		{}:                                   {0, 1, 0, 0, 0, 0},
 		{Temperature: 1}:                     {0.1, 0.4, 0.05, 0.3, 0.15, 0},
 		{Temperature: 0.5, TopP: 1}:          {0.01 / 0.285, 0.16 / 0.285, 0.0025 / 0.285, 0.09 / 0.285, 0.0225 / 0.285},
@@ -33,7 +33,7 @@ func TestDistribution(t *testing.T) {
 		{Temperature: 0.5, MinP: 0.3}:        {0, 0.64, 0, 0.36, 0}, // min-p comes after the temperature
 	} {
 		const draws = 10_000
-		sampler, counts := New(s, cpu.Best(), nil), make([]float64, len(logits))
+		sampler, counts := New(*s, cpu.Best(), nil), make([]float64, len(logits))
 		for range draws {
 			counts[sampler.Choose(slices.Clone(logits))]++
 		}
@@ -84,12 +84,44 @@ func TestRepeatPenaltyAppliesOnceToEachToken(t *testing.T) {
 	}
 }
 
+func TestBiasAndPenaltiesOfChosenTokens(t *testing.T) {
+	logits, prompt := []float32{4, 3, 0.5}, []int{0, 0}
+	for settings, want := range map[*Settings][]int{
+		{PresencePenalty: 2}:                              {0, 1, 0, 0, 0}, // the prompt does not count
+		{FrequencyPenalty: 1.6}:                           {0, 1, 0, 1, 0, 2},
+		{PresencePenalty: 2, FrequencyPenalty: -1.5}:      {0, 0, 0},
+		{Bias: map[int]float64{0: -100, 2: 2}}:            {1, 1},
+		{Bias: map[int]float64{0: 1.5}, RepeatPenalty: 2}: {1, 0}, // (4 + 1.5) / 2 is under 3
+		{FrequencyPenalty: 0.7, RepeatPenalty: 1.25}:      {0, 1, 0, 0, 1},
+	} {
+		s := New(*settings, cpu.Best(), prompt)
+		var got []int
+		for range want {
+			got = append(got, s.Choose(slices.Clone(logits)))
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%+v: chose %v, want %v", settings, got, want)
+		}
+	}
+}
+
+func TestPeekChangesNoChoice(t *testing.T) {
+	settings := Settings{Temperature: 1, FrequencyPenalty: 0.5, Seed: 3}
+	plain, peeking := New(settings, cpu.Best(), nil), New(settings, cpu.Best(), nil)
+	logits := logitsOf(0.1, 0.4, 0.2, 0.3)
+	for i := range 50 {
+		peeked := peeking.Peek(slices.Clone(logits))
+		want := plain.Choose(slices.Clone(logits))
+		if got := peeking.Choose(slices.Clone(logits)); got != want || peeked != want {
+			t.Fatalf("choice %d: peeked %d and chose %d, want %d", i, peeked, got, want)
+		}
+	}
+}
+
 // chooseSlowly gives every logit a weight.
 func chooseSlowly(settings Settings, prompt []int, logits []float32) int {
 	s := New(settings, cpu.Generic, prompt)
-	for id := range s.occurred {
-		logits[id] = penalise(logits[id], float32(settings.RepeatPenalty))
-	}
+	s.adjuster.apply(logits)
 	maxLogit, coldness := slices.Max(logits), float32(1/settings.Temperature)
 	if settings.greedy() {
 		return slices.Index(logits, maxLogit)
@@ -115,17 +147,18 @@ func TestOnlyTheLogitsThatItNeedsMatter(t *testing.T) {
 		for i := range logits { // ties, and logits that differ only in their last bits
 			logits[i] = float32(rng.IntN(600)) / 16 * (1 + float32(rng.IntN(3))*0x1p-23)
 		}
-		top, slack, _ := s.Needs()
+		s.Bias = map[int]float64{rng.IntN(3000): 30, slices.Index(logits, slices.Max(logits)): -100}
+		needs := New(s, cpu.Best(), prompt).Needs(nil)
 		var others []float32
 		for id, logit := range logits {
-			if !slices.Contains(prompt, id) {
+			if !slices.Contains(needs.Always, int32(id)) {
 				others = append(others, logit)
 			}
 		}
 		slices.Sort(others)
 		screened := slices.Clone(logits)
 		for id, logit := range logits {
-			if logit < others[len(others)-top]-slack && !slices.Contains(prompt, id) {
+			if logit < others[len(others)-needs.Top]-needs.Slack && !slices.Contains(needs.Always, int32(id)) {
 				screened[id] = float32(math.Inf(-1))
 			}
 		}

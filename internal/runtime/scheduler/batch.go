@@ -2,7 +2,7 @@ package scheduler
 
 import (
 	"math"
-	"time"
+	"slices"
 
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 	"github.com/tritfmt/tritfmt/internal/runtime/model"
@@ -18,7 +18,11 @@ type batch struct {
 	tokensLeft  int
 	outputsLeft int
 	onlyDecodes bool // it has no tokens of a prompt
-	shortOfRoom bool // a job was left out because the cache is full
+	hasOnce     bool // it has tokens of a request that is marked Once
+
+	readers      []*Job // jobs that were reading a prompt when the plan began, or have begun since
+	shortOfRoom  bool   // a job was left out because the cache is full
+	leastRefused int64  // the fewest bytes that a waiting job has asked for in vain
 
 	spans   []model.Span
 	outputs []output
@@ -36,24 +40,23 @@ type step struct {
 	firstOutput int // where its outputs start among those of the batch
 }
 
-// An output is what one position gives its job.
-type output struct {
-	job      *Job
-	values   []float32 // the head's input, until the head replaces it with logits
-	screened bool      // some logits are -Inf, and all would have been finite
-}
+// guessed returns the step's draft.
+func (st *step) guessed() []int { return st.job.span[len(st.job.span)-st.guesses:] }
 
 func (b *batch) reset() {
 	clear(b.steps) // so that jobs which are over can be collected
+	clear(b.readers)
 	clear(b.outputs)
 	*b = batch{
-		maxTokens:   b.maxTokens,
-		maxOutputs:  b.maxOutputs,
-		tokensLeft:  b.maxTokens,
-		outputsLeft: b.maxOutputs,
-		steps:       b.steps[:0],
-		spans:       b.spans[:0],
-		outputs:     b.outputs[:0],
+		maxTokens:    b.maxTokens,
+		maxOutputs:   b.maxOutputs,
+		tokensLeft:   b.maxTokens,
+		outputsLeft:  b.maxOutputs,
+		leastRefused: math.MaxInt64,
+		steps:        b.steps[:0],
+		readers:      b.readers[:0],
+		spans:        b.spans[:0],
+		outputs:      b.outputs[:0],
 	}
 }
 
@@ -61,6 +64,7 @@ func (b *batch) add(st step) {
 	b.steps = append(b.steps, st)
 	b.tokensLeft -= len(st.job.span)
 	b.outputsLeft -= st.outputs
+	b.hasOnce = b.hasOnce || st.job.request.Once
 }
 
 func (b *batch) full() bool { return b.tokensLeft <= 0 || b.outputsLeft <= 0 }
@@ -73,15 +77,15 @@ func (b *batch) nearlyFull() bool {
 // runBatch computes the batch, delivers its outputs, and keeps the tokens that were right.
 func (s *Scheduler) runBatch() error {
 	b := &s.batch
-	start := time.Now()
+	start := s.now()
 	if err := s.forward(); err != nil {
 		return err
 	}
 	screened := s.head.apply(b.outputs)
 	if b.onlyDecodes {
-		s.meter.Record(b.tokens, time.Since(start))
+		s.meter.Record(b.tokens, s.now().Sub(start))
 	}
-	if b.onlyDecodes && b.steps[0].job.request.Top > 0 {
+	if b.onlyDecodes && slices.ContainsFunc(b.outputs, output.screenable) {
 		s.head.startBuild(s.signal) // no sooner, so that it never delays a first token
 	}
 
@@ -100,6 +104,18 @@ func (s *Scheduler) runBatch() error {
 	return nil
 }
 
+// failBatch ends the jobs of a forward pass that met a bad weight, or was stopped. Others may never need that weight.
+func (s *Scheduler) failBatch(err error) {
+	if s.ctx.Err() != nil {
+		err = ErrClosed
+	}
+	for _, st := range s.batch.steps {
+		st.job.sequence.Commit(nil, 0)
+		st.job.discardSequence() // a recurrent state is part of the way through the batch
+		st.job.fail(err)
+	}
+}
+
 // forward runs the forward pass, and lists its outputs.
 func (s *Scheduler) forward() error {
 	b := &s.batch
@@ -116,24 +132,36 @@ func (s *Scheduler) forward() error {
 	for i := range b.steps {
 		st := &b.steps[i]
 		st.firstOutput = len(b.outputs)
+		if st.outputs == 0 {
+			continue
+		}
+		out := output{wantsLogits: !st.job.request.Hidden, needs: st.job.needs(st.guessed())}
 		for range st.outputs {
-			b.outputs = append(b.outputs, output{job: st.job, values: hidden[:width]})
+			out.values = hidden[:width]
+			out.broken = !s.finite(out.values) // a head that rounds its input could hide that
+			b.outputs = append(b.outputs, out)
 			hidden = hidden[width:]
 		}
 	}
 	return nil
 }
 
-// deliver hands a step's outputs to its client, for as long as the client chooses what was guessed.
-// It runs on a worker, beside the other steps.
+// deliver runs on a worker, beside the other steps.
 func (s *Scheduler) deliver(index int) {
 	st := &s.batch.steps[index]
+	if err := s.deliverOutputs(st); err != nil {
+		st.job.fail(err)
+	}
+}
+
+// deliverOutputs hands a step's outputs to its client, for as long as the client chooses what was guessed.
+func (s *Scheduler) deliverOutputs(st *step) (err error) {
+	defer catchPanic(&err) // the client has touched nothing but its own job
 	j := st.job
-	guesses := j.span[len(j.span)-st.guesses:]
+	guesses := st.guessed()
 	for _, out := range s.batch.outputs[st.firstOutput:][:st.outputs] {
-		if !out.screened && !s.finite(out.values) {
-			j.fail(ErrNotFinite)
-			return
+		if out.broken || !out.screened && !s.finite(out.values) {
+			return ErrNotFinite
 		}
 		if st.right > 0 {
 			j.drafted.Add(1)
@@ -143,18 +171,28 @@ func (s *Scheduler) deliver(index int) {
 		j.outputsLeft--
 		if !more || j.outputsLeft == 0 {
 			j.finished = true
-			return
+			return nil
 		}
 		if j.nextOutput < len(j.tokens) {
 			continue // the request gave the next token
 		}
 		j.tokens = append(j.tokens, next)
+
+		neededAll := j.allLogits
+		j.allLogits = j.askAllLogits()
+		if j.allLogits && !neededAll {
+			// A constraint has begun, so the other outputs may lack logits. What
+			// it governs is also what a template is likeliest to print otherwise.
+			j.addMark(len(j.tokens))
+			return nil
+		}
 		wasGuessed := st.right < len(guesses) && guesses[st.right] == next
 		if !wasGuessed {
-			return
+			return nil
 		}
 		st.right++
 	}
+	return nil
 }
 
 // finite keeps broken weights from passing for a model that talks nonsense.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tritfmt/tritfmt/internal/runtime/model"
+	"github.com/tritfmt/tritfmt/internal/runtime/sample"
 	"github.com/tritfmt/tritfmt/internal/runtime/screen"
 	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
@@ -18,6 +19,17 @@ const (
 	// With more outputs than this, the full head's tile is about as fast.
 	maxScreenedOutputs = 32
 )
+
+// An output is what one position gives its job.
+type output struct {
+	values      []float32 // the head's input, until the head replaces it with logits
+	wantsLogits bool
+	needs       sample.Needs
+	broken      bool // the head's input was not finite
+	screened    bool // some logits are -Inf, and all would have been finite
+}
+
+func (out output) screenable() bool { return out.needs.Top > 0 }
 
 // A head turns the outputs of a forward pass into logits: through the screen
 // where only the largest are needed, and otherwise through the full matrix.
@@ -99,7 +111,7 @@ func (h *head) worthScreening(outputs []output) bool {
 		return false
 	}
 	// If any output takes the full head, the others can share that read for less than a screening.
-	needsAll := func(out output) bool { return out.job.request.Top == 0 }
+	needsAll := func(out output) bool { return !out.screenable() }
 	return !slices.ContainsFunc(outputs, needsAll)
 }
 
@@ -108,17 +120,12 @@ func (h *head) applyScreen(outputs []output) (screened int) {
 	h.screenedLogits = slices.Grow(h.screenedLogits[:0], len(outputs)*h.vocab)
 	h.queries = h.queries[:0]
 	for i, out := range outputs {
-		j := out.job
-		firstOfJob := i == 0 || j != outputs[i-1].job
-		if firstOfJob {
-			j.listPenalised()
-		}
 		h.queries = append(h.queries, screen.Query{
 			X:      out.values,
 			Logits: h.screenedLogits[i*h.vocab : (i+1)*h.vocab],
-			Top:    j.request.Top,
-			Slack:  j.request.Slack,
-			Always: j.penalised,
+			Top:    out.needs.Top,
+			Slack:  out.needs.Slack,
+			Always: out.needs.Always,
 		})
 	}
 	h.screen.Score(h.runner.Engine(), h.queries)
@@ -135,7 +142,7 @@ func (h *head) applyScreen(outputs []output) (screened int) {
 
 // applyFull serves the outputs that still lack their logits.
 func (h *head) applyFull(outputs []output) {
-	lacksLogits := func(out output) bool { return !out.job.request.Hidden && !out.screened }
+	lacksLogits := func(out output) bool { return out.wantsLogits && !out.screened }
 	h.fullInputs = h.fullInputs[:0]
 	for _, out := range outputs {
 		if lacksLogits(out) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/runtime/draft"
 	"github.com/tritfmt/tritfmt/internal/runtime/kv"
+	"github.com/tritfmt/tritfmt/internal/runtime/sample"
 )
 
 // The ways in which a job can fail.
@@ -28,13 +29,24 @@ type Request struct {
 	Hidden bool // deliver what would go into the head, instead of logits
 	Once   bool // nobody is expected to reuse the sequence
 
-	// If Top is not 0, only some logits need be exact; see sample.Settings.Needs.
-	Top       int
-	Slack     float32
-	Penalised bool
+	// Marks are lengths at which later requests are likely to part from Tokens.
+	// A recurrent model leaves a snapshot at each.
+	Marks []int
+
+	// Sampler, if set, is what the client chooses with. Only the logits that it needs are then exact,
+	// and drafts are guessed with it. The scheduler uses it between calls of Take.
+	Sampler *sample.Sampler
+
+	// Barred lists tokens that the client may rule out before its Sampler chooses.
+	Barred []int
+
+	// AllLogits, if set, reports whether the next output needs every logit in spite of the Sampler,
+	// as under a constraint. It is asked by Submit and after each Take.
+	AllLogits func() bool
 }
 
 // A Client receives a job's outputs. Its methods run on the scheduler's workers, one at a time, and must not wait.
+// A panic in Take fails that job alone.
 type Client interface {
 	// Room returns how many more outputs it can take. Only Take may lower that.
 	// After it has gone up, call Job.Wake.
@@ -60,22 +72,29 @@ type Job struct {
 	tokens      []int // the prompt, and then those that the client has chosen
 	nextOutput  int   // the position whose output the client gets next
 	outputsLeft int
+	allLogits   bool // the next output needs every logit
 	finished    bool
 
-	sequence        *kv.Sequence // nil while the job waits for room in the cache
-	started         bool         // it has had a sequence
-	cachedAtArrival int          // how many of the prompt's tokens the cache had then
-	sharedPrefix    int          // where a recurrent sequence should leave a snapshot for prompts like its own
-	pausedSince     time.Time    // when the client ran out of room; zero while it has some
+	sequence *kv.Sequence // nil while the job waits for room in the cache
+	started  bool         // it has had a sequence
+	cached   int          // about how many of its tokens the cache has, while it has no sequence
+	marks    []int        // the lengths at which its sequence is yet to leave a snapshot, in order
+	leader   leader
 
-	inBatch   bool
-	span      []int // the job's tokens in the batch, drafts included
-	guesser   draft.Guesser
-	penalised []int32 // the tokens whose logits the client may change
+	// These are readings of Scheduler.tick.
+	arrivedAt    int64
+	waitingSince int64 // when it began to wait for room; 0 if it is not waiting for any
+	openedAt     int64 // when it got its sequence
+
+	pausedSince time.Time // when the client ran out of room; zero while it has some
+
+	inBatch bool
+	span    []int // the job's tokens in the batch, drafts included
+	guesser draft.Guesser
 }
 
 func newJob(s *Scheduler, r Request) *Job {
-	return &Job{
+	j := &Job{
 		scheduler:   s,
 		done:        make(chan struct{}),
 		request:     r,
@@ -84,6 +103,9 @@ func newJob(s *Scheduler, r Request) *Job {
 		nextOutput:  r.From,
 		outputsLeft: r.Outputs,
 	}
+	j.allLogits = j.askAllLogits()
+	j.markPrompt()
+	return j
 }
 
 // Done is closed when the client will get no more outputs.
@@ -118,15 +140,12 @@ func (j *Job) promptLength() int { return len(j.request.Tokens) }
 func (j *Job) running() bool { return j.sequence != nil }
 
 // pending returns how many known tokens have yet to go through the model.
-// Until the job has started, that is an estimate.
+// Without a sequence, that is an estimate.
 func (j *Job) pending() int {
-	switch {
-	case j.running():
+	if j.running() {
 		return len(j.tokens) - j.sequence.Len()
-	case j.started:
-		return len(j.tokens)
 	}
-	return len(j.tokens) - j.cachedAtArrival
+	return len(j.tokens) - j.cached
 }
 
 // decoding reports whether the job has chosen a token, and needs only a few computed to choose another.
@@ -144,30 +163,34 @@ func (j *Job) paused() bool {
 		return false
 	}
 	if j.pausedSince.IsZero() {
-		j.pausedSince = time.Now()
+		j.pausedSince = j.scheduler.now()
 	}
 	return true
 }
 
 // stalled reports whether the job has been paused for so long that others may take its room.
 func (j *Job) stalled() bool {
-	return !j.pausedSince.IsZero() && time.Since(j.pausedSince) > patience
+	return !j.pausedSince.IsZero() && j.scheduler.now().Sub(j.pausedSince) > patience
 }
 
 // outputsWanted returns the most outputs that the job can use now.
 func (j *Job) outputsWanted() int { return min(j.request.Client.Room(), j.outputsLeft) }
 
-// listPenalised notes every token that may have occurred by the end of this batch.
-func (j *Job) listPenalised() {
-	j.penalised = j.penalised[:0]
-	if !j.request.Penalised {
-		return
+func (j *Job) askAllLogits() bool {
+	r := &j.request
+	return r.Sampler == nil || r.AllLogits != nil && r.AllLogits()
+}
+
+// needs returns which logits the client needs of the next output, and of those after the guesses.
+func (j *Job) needs(guesses []int) sample.Needs {
+	if j.allLogits {
+		return sample.Needs{}
 	}
-	for _, ids := range [][]int{j.tokens, j.span} {
-		for _, id := range ids {
-			j.penalised = append(j.penalised, int32(id))
-		}
+	needs := j.request.Sampler.Needs(guesses)
+	for _, id := range j.request.Barred {
+		needs.Always = append(needs.Always, int32(id))
 	}
+	return needs
 }
 
 // closeSequence gives up the job's room. What it computed stays in the cache for as long as nobody needs the room.
@@ -175,6 +198,7 @@ func (j *Job) closeSequence() {
 	if j.running() {
 		j.sequence.Close()
 		j.sequence = nil
+		j.cached = 0 // the room is wanted, so little is likely to stay
 	}
 }
 

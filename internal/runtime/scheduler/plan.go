@@ -1,17 +1,20 @@
 package scheduler
 
-const (
-	// promptSlice is how many tokens of prompts join a batch in which others are decoding.
-	promptSlice = 32
-
-	// A chat's next turn repeats a prompt, except that its template may rewrite this many tokens at the end.
-	turnMargin = 8
-)
+// promptSlice is how many tokens of prompts join a batch in which others are decoding.
+const promptSlice = 32
 
 // plan deals tokens into the next batch: first to the jobs that are decoding, and what is left to prompts or drafts.
 func (s *Scheduler) plan() {
 	b := &s.batch
 	b.reset()
+	for _, j := range s.jobs {
+		if j.reading() {
+			b.readers = append(b.readers, j)
+		}
+	}
+	if s.starved != nil {
+		s.makeRoom(s.starved) // first, because no job that is in the batch can give up its room
+	}
 	s.addDecoders()
 	decoders := len(b.steps)
 	if decoders > 0 {
@@ -59,7 +62,7 @@ func (s *Scheduler) addPrompts() {
 func (s *Scheduler) shortestPrompt() *Job {
 	var shortest *Job
 	for _, j := range s.jobs {
-		if j.decoding() || !s.ready(j) {
+		if j.decoding() || !s.ready(j) || j.leader.job != nil {
 			continue
 		}
 		if shortest == nil || j.pending() < shortest.pending() {
@@ -89,21 +92,6 @@ func (s *Scheduler) tryToAdd(j *Job) {
 	j.inBatch = true
 	j.span = append(j.span[:0], j.tokens[start:end]...)
 	b.add(step{job: j, outputs: max(0, end-j.nextOutput)})
-}
-
-// bookmark has a recurrent sequence leave a snapshot, if one is due among the tokens from start to end.
-// A forward pass can leave only one, so it returns an end that stops short of a second.
-func (j *Job) bookmark(start, end int) int {
-	within := func(length int) bool { return start < length && length <= end }
-	nextTurn := j.promptLength() - turnMargin
-	switch {
-	case within(j.sharedPrefix) && j.sharedPrefix < nextTurn:
-		j.sequence.Bookmark(j.sharedPrefix)
-		return min(end, nextTurn-1)
-	case within(nextTurn):
-		j.sequence.Bookmark(nextTurn)
-	}
-	return end
 }
 
 // addDrafts lengthens the steps by guesses, where they are worth their cost and there is room to spare.

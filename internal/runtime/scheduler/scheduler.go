@@ -3,7 +3,8 @@
 // One goroutine owns the runner and the cache, and never waits for a caller. It repeats these steps:
 //
 //  1. Let new jobs in, and those that are over out (this file).
-//  2. Deal the jobs' next tokens into a batch (plan.go), finding them room in the cache (room.go).
+//  2. Deal the jobs' next tokens into a batch (plan.go), finding them room in the cache (room.go)
+//     and what it has of their prompts (share.go).
 //  3. Run the forward pass (batch.go) and the head (head.go).
 //  4. Hand each output to its job's client, which chooses the next token (batch.go).
 package scheduler
@@ -27,6 +28,8 @@ import (
 type Options struct {
 	NoDrafts bool
 	NoScreen bool
+
+	clock func() time.Time // stands in for time.Now in tests
 }
 
 // Stats describes a scheduler as it was between two forward passes.
@@ -64,6 +67,8 @@ type Scheduler struct {
 	meter   draft.Meter
 	batch   batch
 	stats   Stats
+	now     func() time.Time
+	ticks   int64
 
 	jobs        []*Job // oldest first
 	starved     *Job   // the oldest job that has found no room in the cache
@@ -78,11 +83,15 @@ func New(m *model.Model, runner *model.Runner, cache *kv.Cache, o Options) *Sche
 		wake:    make(chan struct{}, 1),
 		stopped: make(chan struct{}),
 		options: o,
+		now:     time.Now,
 		model:   m,
 		runner:  runner,
 		cache:   cache,
 		head:    newHead(m, runner, !o.NoScreen),
 		batch:   batch{maxTokens: runner.MaxTokens(), maxOutputs: m.MaxOutputs()},
+	}
+	if o.clock != nil {
+		s.now = o.clock
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.deliverTask = s.deliver
@@ -108,6 +117,13 @@ func (s *Scheduler) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.published
+}
+
+// Err returns why the scheduler takes no more jobs, or nil if it does.
+func (s *Scheduler) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failure
 }
 
 // Closing is closed once Close has been called.
@@ -170,7 +186,7 @@ func (s *Scheduler) serve() error {
 			continue
 		}
 		if err := s.runBatch(); err != nil {
-			return err
+			s.failBatch(err)
 		}
 		runtime.Gosched() // the workers may have every processor, and callers have tokens to take
 	}
@@ -184,9 +200,17 @@ func (s *Scheduler) takeArrivals() {
 	s.mu.Unlock()
 
 	for _, j := range arrivals {
-		j.cachedAtArrival = s.cache.Has(j.tokens[:j.nextOutput], j.variant)
+		j.arrivedAt = s.tick()
+		j.waitingSince = j.arrivedAt
+		j.cached = s.cachedTokens(j)
 	}
 	s.jobs = append(s.jobs, arrivals...)
+}
+
+// tick returns a larger number each time, to put events in order.
+func (s *Scheduler) tick() int64 {
+	s.ticks++
+	return s.ticks
 }
 
 // retireJobs lets go of the jobs that are finished or cancelled.
