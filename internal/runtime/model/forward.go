@@ -24,23 +24,29 @@ func (r *Runner) Forward(ctx context.Context, spans []Span) ([]float32, error) {
 		if err := cmp.Or(w.err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		if i == len(m.layers)-1 {
+		if i == len(m.layers)-1 && m.draftBlock == nil {
 			b.needed = r.wanted // no later layer will look at the others
 		}
 		x = layer.forward(w, x, b)
 	}
 	m.finalNorm.apply(w, x, x)
+	if m.draftBlock != nil {
+		m.draftBlock.follow(w, x, b)
+		x = x.keep(r.wanted)
+	}
 	x.scale(w, 1/m.LogitScale)
 	return x.data, w.err
 }
 
 // Logits multiplies outputs of Forward with the head. It returns Vocab floats for each,
 // which are valid until the next call.
-func (r *Runner) Logits(outputs []float32) []float32 {
+func (r *Runner) Logits(outputs []float32) []float32 { return r.multiplyHead(r.model.head, outputs) }
+
+func (r *Runner) multiplyHead(head *linear, outputs []float32) []float32 {
 	defer charge(&r.Profile.Head, time.Now())
 	m := r.model
 	x := matrix{outputs, len(outputs) / m.Hidden, m.Hidden}
 	logits := r.logits.matrix(x.rows, m.Vocab)
-	linears{*m.head}.multiply(r.workers, x, []matrix{logits})
+	linears{*head}.multiply(r.workers, x, []matrix{logits})
 	return logits.data
 }

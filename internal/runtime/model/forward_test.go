@@ -113,8 +113,8 @@ func TestAnAcceleratorsErrorEndsTheForwardPass(t *testing.T) {
 }
 
 func TestDecodingAllocatesOnlyPages(t *testing.T) {
-	for _, input := range []string{"packed", "qwen35-hadamard/q2_0.gguf"} {
-		r, token := rigOf(t, modeltest.Converted(t, convert.Options{Input: ternaryModels + input})), []int{7}
+	for _, input := range []string{"packed", "qwen35-mtp/q2_0.gguf", "moe-qwen3/q2_0.gguf"} {
+		r, token := draftingRig(t, modeltest.Converted(t, convert.Options{Input: ternaryModels + input})), []int{7}
 		spans := []Span{{r.open(token), token, 1}}
 		decode := func() {
 			r.Logits(testkit.Must(r.Forward(t.Context(), spans)))

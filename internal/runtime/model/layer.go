@@ -56,8 +56,7 @@ type layer struct {
 
 type layerScratch struct{ normed buffer }
 
-func loadLayer(l *loader, index int) *layer {
-	prefix := arch.Layer(index)
+func loadLayer(l *loader, prefix string, index int, mixers []kind[mixer]) *layer {
 	return &layer{
 		mixerNorm:       l.norm(prefix+arch.MixerNorm, l.Hidden),
 		mixer:           loadBlock(l, mixers, prefix, index),

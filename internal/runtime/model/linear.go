@@ -10,6 +10,8 @@ import (
 // A linear is y = W hadamard(norm(x)) + bias. Only W is always there.
 type linear struct {
 	weight
+	fine linears // empty, or one whose weight is added to W
+
 	norm     norm
 	hadamard hadamard
 	bias     []float32
@@ -18,6 +20,7 @@ type linear struct {
 // A productScratch holds the input and the description of one product at a time.
 type productScratch struct {
 	prepared buffer
+	fine     buffer
 	codes    []int8    // the input, rounded
 	steps    []float32 // what one code is worth, for each row
 	products []tritfmt.Product
@@ -56,6 +59,20 @@ func (p *linear) sharesProduct(q *linear) bool {
 // multiply is apply for linears that share a product.
 func (ps linears) multiply(w *workers, x matrix, outputs []matrix) {
 	x = ps[0].prepare(w, x)
+	ps.multiplyWeights(w, x, outputs)
+	for i := range ps {
+		if ps[i].fine != nil {
+			correction := w.product.fine.like(outputs[i])
+			ps[i].fine.multiplyWeights(w, x, []matrix{correction})
+			outputs[i].add(w, correction, 1)
+		}
+		if ps[i].bias != nil {
+			parallel(w, x.rows, biasStep{outputs[i], ps[i].bias})
+		}
+	}
+}
+
+func (ps linears) multiplyWeights(w *workers, x matrix, outputs []matrix) {
 	switch ps[0].storage {
 	case oneScale:
 		ps.multiplyTernary(w, x, outputs)
@@ -64,11 +81,6 @@ func (ps linears) multiply(w *workers, x matrix, outputs []matrix) {
 	case floats:
 		for i := range ps {
 			w.engine.MulDense(outputs[i].data, ps[i].dense, x.data)
-		}
-	}
-	for i := range ps {
-		if ps[i].bias != nil {
-			parallel(w, x.rows, biasStep{outputs[i], ps[i].bias})
 		}
 	}
 }

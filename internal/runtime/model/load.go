@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/tritfmt/tritfmt"
@@ -16,6 +17,9 @@ type Options struct {
 	// BlockActivations gives the input of a matrix with one scale the small blocks that
 	// one with scale groups always has. Graphs that are trained in floats get them anyway.
 	BlockActivations bool
+
+	// DraftBlock loads the model's own draft block, if it has one. That changes no logit, but adds to the cache's layout.
+	DraftBlock bool
 }
 
 // Load finds the model in f. It reads the gains and the scales, but no matrix.
@@ -43,10 +47,15 @@ func Load(f *tritfmt.File, o Options) (*Model, error) {
 
 	l.loadEmbeddings()
 	for i := 0; i < c.Layers && l.err == nil; i++ {
-		l.layers = append(l.layers, loadLayer(l, i))
+		l.layers = append(l.layers, loadLayer(l, arch.Layer(i), i, mixers))
 	}
 	l.finalNorm = l.norm(arch.FinalNorm, c.Hidden)
 	l.loadHead()
+	if o.DraftBlock && c.MayDraft() && l.head != nil && l.hasMatrix(arch.DraftJoin) {
+		l.draftBlock = loadDraftBlock(l)
+	} else {
+		maps.DeleteFunc(l.unused, func(name string, _ tritfmt.Tensor) bool { return arch.IsDraft(name) })
+	}
 	if err := cmp.Or(l.err, l.checkNoneLeft()); err != nil {
 		return nil, err
 	}
@@ -64,14 +73,18 @@ func (l *loader) loadEmbeddings() {
 	}
 }
 
+func (l *loader) storedHead(module string) *linear {
+	head := l.matrix(module, l.Vocab, l.Hidden)
+	l.rotateIfListed(&head, module)
+	return &head
+}
+
 // loadHead prefers a stored head to tie_word_embeddings, as transformers does.
 func (l *loader) loadHead() {
 	headless := l.Embedder || len(l.Architectures) > 0 && strings.HasSuffix(l.Architectures[0], "Model")
 	switch {
 	case l.hasMatrix(arch.Head) || !l.Tied && !headless:
-		head := l.matrix(arch.Head, l.Vocab, l.Hidden)
-		l.rotateIfListed(&head, arch.Head)
-		l.head = &head
+		l.head = l.storedHead(arch.Head)
 	case !l.Tied: // an embedder needs none
 	case l.Rotation != nil && l.Rotation.Embeddings && !l.Rotation.TiedHead:
 		l.failf("hadamard: the embeddings are rotated and are also the head, but tied_output is not set")

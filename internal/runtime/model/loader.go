@@ -48,7 +48,8 @@ func (l *loader) index() error {
 		if other, twice := l.unused[name]; twice {
 			return fmt.Errorf("tensors %q and %q are two names for one weight", other.Name, t.Name)
 		}
-		if !arch.Unused(name) && !strings.HasPrefix(name, bundle.Prefix) {
+		isWeight := arch.IsDraft(name) || !arch.Unused(name) && !strings.HasPrefix(name, bundle.Prefix)
+		if isWeight {
 			l.unused[name] = t
 		}
 	}
@@ -145,7 +146,16 @@ func (l *loader) open(w *weight) {
 func (l *loader) matrix(module string, rows, cols int) linear {
 	p := linear{weight: l.find(module, rows, cols, true)}
 	l.open(&p.weight)
+	l.addFine(&p, module)
 	return p
+}
+
+// addFine adds the second part of a draft block's matrix, if it is stored as two.
+func (l *loader) addFine(p *linear, module string) {
+	if arch.IsDraft(module) && l.hasMatrix(module+arch.Fine) {
+		p.fine = linears{{weight: l.find(module+arch.Fine, p.rows, p.cols, true)}}
+		l.open(&p.fine[0].weight)
+	}
 }
 
 // findProjection returns a matrix of a layer, unopened, with the norm and the rotation that belong to it.
@@ -167,6 +177,7 @@ func (l *loader) findProjection(module string, rows, cols int) linear {
 func (l *loader) projection(module string, rows, cols int, mayHaveBias bool) linear {
 	p := l.findProjection(module, rows, cols)
 	l.open(&p.weight)
+	l.addFine(&p, module)
 	if mayHaveBias && l.has(arch.Bias(module)) {
 		p.bias = l.floats(arch.Bias(module), rows)
 	}

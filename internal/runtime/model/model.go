@@ -30,7 +30,8 @@ type Model struct {
 	rope       rope
 	layers     []*layer
 	finalNorm  norm
-	head       *linear // nil if an embedder has none
+	head       *linear     // nil if an embedder has none
+	draftBlock *draftBlock // nil for none
 
 	cache       kv.Layout // each mixer has added what it remembers
 	widest      int       // of any layer's activations
