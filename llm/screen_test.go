@@ -12,7 +12,6 @@ import (
 	"github.com/tritfmt/tritfmt/internal/demo"
 	"github.com/tritfmt/tritfmt/internal/kernel/bf16"
 	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
-	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/llm"
 )
 
@@ -21,13 +20,15 @@ import (
 func withLargeHead(t *testing.T, edit func(rows []byte)) []byte {
 	return modeltest.Edited(t, demo.Model, func(p modeltest.Parts) {
 		const name = "model.embed_tokens.weight"
+		const screenedBytes = 16 << 20
 		head := p.Tensors[name]
 		data := bytes.Repeat(head.Data, 2)
-		for _, v := range testkit.Floats(rand.New(rand.NewPCG(1, 2)), len(head.Data)) {
-			data = binary.LittleEndian.AppendUint16(data, bf16.FromFloat32(v/100))
+		rng := rand.New(rand.NewPCG(1, 2))
+		for len(data) < screenedBytes {
+			data = binary.LittleEndian.AppendUint16(data, bf16.FromFloat32(rng.Float32()/32-1.0/64))
 		}
 		edit(data)
-		head.Data, head.Shape = data, []int{4 * head.Shape[0], head.Shape[1]}
+		head.Data, head.Shape = data, []int{len(data) / 2 / head.Shape[1], head.Shape[1]}
 		p.Tensors[name], p.Config["vocab_size"] = head, head.Shape[0]
 	})
 }
@@ -78,6 +79,15 @@ func varied(n, tokens int, prompt func(i int) string) (requests []llm.Request) {
 
 func TestTheScreenChangesNoToken(t *testing.T) {
 	wantSameTokens(t, withLargeHead(t, func([]byte) {}), varied(12, 30, func(int) string { return "She" }))
+}
+
+func TestTheScreenStandsAsideForALargeTopK(t *testing.T) {
+	m := screening(t, withLargeHead(t, func([]byte) {}))
+	before := m.Stats().Screened
+	generate(t, m, llm.Request{Prompt: "She", MaxTokens: 4, IgnoreEnd: true, Temperature: 0.7, TopK: 1000})
+	if n := m.Stats().Screened - before; n != 0 {
+		t.Errorf("%d positions were screened", n)
+	}
 }
 
 func TestTheScreenHidesNoBrokenRow(t *testing.T) {

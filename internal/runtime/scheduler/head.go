@@ -12,14 +12,6 @@ import (
 	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
 )
 
-const (
-	// A smaller head stays in the processor's cache, where reading less of it gains nothing.
-	minScreenedBytes = 1 << 20
-
-	// With more outputs than this, the full head's tile is about as fast.
-	maxScreenedOutputs = 32
-)
-
 // An output is what one position gives its job.
 type output struct {
 	values      []float32 // the head's input, until the head replaces it with logits
@@ -49,7 +41,7 @@ type head struct {
 func newHead(m *model.Model, runner *model.Runner, wantScreen bool) *head {
 	h := &head{runner: runner, vocab: m.Vocab}
 	dense := m.DenseHead()
-	if !wantScreen || dense == nil || len(dense.Bytes()) < minScreenedBytes {
+	if !wantScreen || dense == nil || !screen.Suits(dense) {
 		return h
 	}
 	unbuilt := screen.New(dense, runner.Kernel())
@@ -107,11 +99,11 @@ func (h *head) worthScreening(outputs []output) bool {
 	if h.screen == nil || !h.screen.Ready() {
 		return false
 	}
-	if len(outputs) == 0 || len(outputs) > maxScreenedOutputs {
+	if len(outputs) == 0 || len(outputs) > screen.MaxQueries {
 		return false
 	}
 	// If any output takes the full head, the others can share that read for less than a screening.
-	needsAll := func(out output) bool { return !out.screenable() }
+	needsAll := func(out output) bool { return !h.screen.Gains(out.needs.Top) }
 	return !slices.ContainsFunc(outputs, needsAll)
 }
 

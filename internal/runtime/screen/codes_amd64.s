@@ -4,1826 +4,1329 @@
 
 #include "textflag.h"
 
-// func dotCodes4AVX2(slots []int32, count int, ahead int, codes []byte, lines int, x []int8, xApart int, queries int)
+// func addPanelAVX2(sums []float32, panel []byte, firstLap int, laps int, x []byte, xApart int, queries int, masks []uint32)
 // Requires: AVX, AVX2, MMX+
-TEXT ·dotCodes4AVX2(SB), NOSPLIT, $0-112
-	MOVQ         slots_base+0(FP), BX
-	MOVQ         count+24(FP), CX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVQ         queries+104(FP), DX
-	ADDQ         $-1, DX
-	TESTQ        DX, DX
-	JZ           else1
-	MOVQ         queries+104(FP), DX
-	ADDQ         $-2, DX
-	TESTQ        DX, DX
-	JZ           else3
-	MOVQ         queries+104(FP), DX
-	ADDQ         $-3, DX
-	TESTQ        DX, DX
-	JZ           else5
+TEXT ·addPanelAVX2(SB), NOSPLIT, $0-128
+	MOVQ         panel_base+24(FP), BX
+	MOVQ         x_base+64(FP), CX
+	MOVQ         masks_base+104(FP), DX
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X14
+	VPBROADCASTD X14, Y14
+	MOVL         $0x1f1f1f1f, AX
+	VMOVD        AX, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         laps+56(FP), R9
+	MOVQ         firstLap+48(FP), R10
 
-	// With queries = 4.
-loop7:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R8
-	ADDQ    BX, R8
-	MOVLQZX (BX), SI
-	SHLQ    $0x04, SI
-	ADDQ    DX, SI
-	MOVLQZX (R8), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVQ    x_base+72(FP), R8
-	MOVQ    xApart+96(FP), DX
-	MOVQ    R8, R9
-	ADDQ    DX, R9
-	MOVQ    R9, R10
-	ADDQ    DX, R10
-	MOVQ    R10, R11
-	ADDQ    DX, R11
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
-
-loop8:
-	PREFETCHT0   (DI)
-	VMOVUPS      (SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   (R8), Y2, Y8
-	VPMADDUBSW   (R9), Y2, Y9
-	VPMADDUBSW   (R10), Y2, Y10
-	VPMADDUBSW   (R11), Y2, Y11
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   64(R8), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDUBSW   64(R9), Y2, Y3
-	VPADDW       Y3, Y9, Y9
-	VPMADDUBSW   64(R10), Y2, Y3
-	VPADDW       Y3, Y10, Y10
-	VPMADDUBSW   64(R11), Y2, Y3
-	VPADDW       Y3, Y11, Y11
-	VPMADDWD     128(R8), Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VPMADDWD     128(R9), Y9, Y9
-	VPADDD       Y9, Y5, Y5
-	VPMADDWD     128(R10), Y10, Y10
-	VPADDD       Y10, Y6, Y6
-	VPMADDWD     128(R11), Y11, Y11
-	VPADDD       Y11, Y7, Y7
-	VMOVUPS      32(SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   32(R8), Y2, Y8
-	VPMADDUBSW   32(R9), Y2, Y9
-	VPMADDUBSW   32(R10), Y2, Y10
-	VPMADDUBSW   32(R11), Y2, Y11
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   96(R8), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDUBSW   96(R9), Y2, Y3
-	VPADDW       Y3, Y9, Y9
-	VPMADDUBSW   96(R10), Y2, Y3
-	VPADDW       Y3, Y10, Y10
-	VPMADDUBSW   96(R11), Y2, Y3
-	VPADDW       Y3, Y11, Y11
-	VPMADDWD     160(R8), Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VPMADDWD     160(R9), Y9, Y9
-	VPADDD       Y9, Y5, Y5
-	VPMADDWD     160(R10), Y10, Y10
-	VPADDD       Y10, Y6, Y6
-	VPMADDWD     160(R11), Y11, Y11
-	VPADDD       Y11, Y7, Y7
-	ADDQ         $+64, SI
-	ADDQ         $+64, DI
-	ADDQ         $+192, R8
-	ADDQ         $+192, R9
-	ADDQ         $+192, R10
-	ADDQ         $+192, R11
-	DECQ         DX
-	JNZ          loop8
-	VPUNPCKHDQ   Y5, Y4, Y3
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y3
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y3, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y3
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X3
-	VPADDD       X3, X4, X4
-	VMOVUPS      X4, (BX)
-	ADDQ         $+16, BX
-	DECQ         CX
-	JNZ          loop7
-	JMP          done6
-
-else5:
-	// With queries = 3.
-loop9:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R8
-	ADDQ    BX, R8
-	MOVLQZX (BX), SI
-	SHLQ    $0x04, SI
-	ADDQ    DX, SI
-	MOVLQZX (R8), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVQ    x_base+72(FP), R8
-	MOVQ    xApart+96(FP), DX
-	MOVQ    R8, R9
-	ADDQ    DX, R9
-	MOVQ    R9, R10
-	ADDQ    DX, R10
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
-
-loop10:
-	PREFETCHT0   (DI)
-	VMOVUPS      (SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   (R8), Y2, Y8
-	VPMADDUBSW   (R9), Y2, Y9
-	VPMADDUBSW   (R10), Y2, Y10
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   64(R8), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDUBSW   64(R9), Y2, Y3
-	VPADDW       Y3, Y9, Y9
-	VPMADDUBSW   64(R10), Y2, Y3
-	VPADDW       Y3, Y10, Y10
-	VPMADDWD     128(R8), Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VPMADDWD     128(R9), Y9, Y9
-	VPADDD       Y9, Y5, Y5
-	VPMADDWD     128(R10), Y10, Y10
-	VPADDD       Y10, Y6, Y6
-	VMOVUPS      32(SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   32(R8), Y2, Y8
-	VPMADDUBSW   32(R9), Y2, Y9
-	VPMADDUBSW   32(R10), Y2, Y10
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   96(R8), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDUBSW   96(R9), Y2, Y3
-	VPADDW       Y3, Y9, Y9
-	VPMADDUBSW   96(R10), Y2, Y3
-	VPADDW       Y3, Y10, Y10
-	VPMADDWD     160(R8), Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VPMADDWD     160(R9), Y9, Y9
-	VPADDD       Y9, Y5, Y5
-	VPMADDWD     160(R10), Y10, Y10
-	VPADDD       Y10, Y6, Y6
-	ADDQ         $+64, SI
-	ADDQ         $+64, DI
-	ADDQ         $+192, R8
-	ADDQ         $+192, R9
-	ADDQ         $+192, R10
-	DECQ         DX
-	JNZ          loop10
-	VPUNPCKHDQ   Y5, Y4, Y3
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y3
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y3, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y3
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X3
-	VPADDD       X3, X4, X4
-	VMOVUPS      X4, (BX)
-	ADDQ         $+16, BX
-	DECQ         CX
-	JNZ          loop9
-
-done6:
-	JMP done4
-
-else3:
-	// With queries = 2.
-loop11:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R10
-	ADDQ    BX, R10
-	MOVLQZX (BX), SI
-	SHLQ    $0x04, SI
-	ADDQ    DX, SI
-	MOVLQZX (R10), R8
-	SHLQ    $0x04, R8
-	ADDQ    DX, R8
-	MOVLQZX 8(BX), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVLQZX 8(R10), R9
-	SHLQ    $0x04, R9
-	ADDQ    DX, R9
-	MOVQ    x_base+72(FP), R10
-	MOVQ    xApart+96(FP), DX
-	MOVQ    R10, R11
-	ADDQ    DX, R11
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
-
-loop12:
-	PREFETCHT0   (R8)
-	PREFETCHT0   (R9)
-	VMOVUPS      (R10), Y10
-	VMOVUPS      64(R10), Y11
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      (R11), Y13
-	VMOVUPS      64(R11), Y14
-	VMOVUPS      128(R11), Y15
-	VMOVUPS      (SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y8
-	VPMADDUBSW   Y13, Y2, Y9
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y9, Y9
-	VPMADDWD     Y12, Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VPMADDWD     Y15, Y9, Y9
-	VPADDD       Y9, Y5, Y5
-	VMOVUPS      (DI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y8
-	VPMADDUBSW   Y13, Y2, Y9
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y9, Y9
-	VPMADDWD     Y12, Y8, Y8
-	VPADDD       Y8, Y6, Y6
-	VPMADDWD     Y15, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VMOVUPS      32(R10), Y10
-	VMOVUPS      96(R10), Y11
-	VMOVUPS      160(R10), Y12
-	VMOVUPS      32(R11), Y13
-	VMOVUPS      96(R11), Y14
-	VMOVUPS      160(R11), Y15
-	VMOVUPS      32(SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y8
-	VPMADDUBSW   Y13, Y2, Y9
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y9, Y9
-	VPMADDWD     Y12, Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VPMADDWD     Y15, Y9, Y9
-	VPADDD       Y9, Y5, Y5
-	VMOVUPS      32(DI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y8
-	VPMADDUBSW   Y13, Y2, Y9
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y9, Y9
-	VPMADDWD     Y12, Y8, Y8
-	VPADDD       Y8, Y6, Y6
-	VPMADDWD     Y15, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	ADDQ         $+64, SI
-	ADDQ         $+64, DI
-	ADDQ         $+64, R8
-	ADDQ         $+64, R9
-	ADDQ         $+192, R10
-	ADDQ         $+192, R11
-	DECQ         DX
-	JNZ          loop12
-	VPUNPCKHDQ   Y5, Y4, Y3
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y3
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y3, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y3
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X3
-	VPADDD       X3, X4, X4
-	VMOVUPS      X4, (BX)
-	ADDQ         $+16, BX
-	DECQ         CX
-	JNZ          loop11
-
-done4:
-	JMP done2
-
-else1:
-	// With queries = 1.
-loop13:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R14
-	ADDQ    BX, R14
-	MOVLQZX (BX), SI
-	SHLQ    $0x04, SI
-	ADDQ    DX, SI
-	MOVLQZX (R14), R10
-	SHLQ    $0x04, R10
-	ADDQ    DX, R10
-	MOVLQZX 4(BX), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVLQZX 4(R14), R11
-	SHLQ    $0x04, R11
-	ADDQ    DX, R11
-	MOVLQZX 8(BX), R8
-	SHLQ    $0x04, R8
-	ADDQ    DX, R8
-	MOVLQZX 8(R14), R12
-	SHLQ    $0x04, R12
-	ADDQ    DX, R12
-	MOVLQZX 12(BX), R9
-	SHLQ    $0x04, R9
-	ADDQ    DX, R9
-	MOVLQZX 12(R14), R13
-	SHLQ    $0x04, R13
-	ADDQ    DX, R13
-	MOVQ    x_base+72(FP), R14
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
-
-loop14:
-	PREFETCHT0   (R10)
-	PREFETCHT0   (R11)
-	PREFETCHT0   (R12)
-	PREFETCHT0   (R13)
-	VMOVUPS      (R14), Y9
-	VMOVUPS      64(R14), Y10
-	VMOVUPS      128(R14), Y11
-	VMOVUPS      (SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y11, Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VMOVUPS      (DI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y11, Y8, Y8
-	VPADDD       Y8, Y5, Y5
-	VMOVUPS      (R8), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y11, Y8, Y8
-	VPADDD       Y8, Y6, Y6
-	VMOVUPS      (R9), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y11, Y8, Y8
-	VPADDD       Y8, Y7, Y7
-	VMOVUPS      32(R14), Y9
-	VMOVUPS      96(R14), Y10
-	VMOVUPS      160(R14), Y11
-	VMOVUPS      32(SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y11, Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VMOVUPS      32(DI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y11, Y8, Y8
-	VPADDD       Y8, Y5, Y5
-	VMOVUPS      32(R8), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y11, Y8, Y8
-	VPADDD       Y8, Y6, Y6
-	VMOVUPS      32(R9), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x04, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y11, Y8, Y8
-	VPADDD       Y8, Y7, Y7
-	ADDQ         $+64, SI
-	ADDQ         $+64, DI
-	ADDQ         $+64, R8
-	ADDQ         $+64, R9
-	ADDQ         $+64, R10
-	ADDQ         $+64, R11
-	ADDQ         $+64, R12
-	ADDQ         $+64, R13
-	ADDQ         $+192, R14
-	DECQ         DX
-	JNZ          loop14
-	VPUNPCKHDQ   Y5, Y4, Y3
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y3
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y3, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y3
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X3
-	VPADDD       X3, X4, X4
-	VMOVUPS      X4, (BX)
-	ADDQ         $+16, BX
-	DECQ         CX
-	JNZ          loop13
-
-done2:
-	VZEROUPPER
-	RET
-
-// func dotCodes4AVX512(slots []int32, count int, ahead int, codes []byte, lines int, x []int8, xApart int, queries int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, MMX+
-TEXT ·dotCodes4AVX512(SB), NOSPLIT, $0-112
-	MOVQ         slots_base+0(FP), BX
-	MOVQ         count+24(FP), CX
-	MOVL         $0x0f0f0f0f, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Z0
-	MOVQ         queries+104(FP), DX
-	ADDQ         $-1, DX
-	TESTQ        DX, DX
-	JZ           else1
-	MOVQ         queries+104(FP), DX
-	ADDQ         $-2, DX
-	TESTQ        DX, DX
-	JZ           else3
-	MOVQ         queries+104(FP), DX
-	ADDQ         $-3, DX
-	TESTQ        DX, DX
-	JZ           else5
-
-	// With queries = 4.
-loop7:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R8
-	ADDQ    BX, R8
-	MOVLQZX (BX), SI
-	SHLQ    $0x04, SI
-	ADDQ    DX, SI
-	MOVLQZX (R8), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVQ    x_base+72(FP), R8
-	MOVQ    xApart+96(FP), DX
-	MOVQ    R8, R9
-	ADDQ    DX, R9
-	MOVQ    R9, R10
-	ADDQ    DX, R10
-	MOVQ    R10, R11
-	ADDQ    DX, R11
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
-
-loop8:
-	PREFETCHT0    (DI)
-	VMOVUPS       (SI), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    (R8), Z2, Z8
-	VPMADDUBSW    (R9), Z2, Z9
-	VPMADDUBSW    (R10), Z2, Z10
-	VPMADDUBSW    (R11), Z2, Z11
-	VPSRLW        $0x04, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    64(R8), Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDUBSW    64(R9), Z2, Z3
-	VPADDW        Z3, Z9, Z9
-	VPMADDUBSW    64(R10), Z2, Z3
-	VPADDW        Z3, Z10, Z10
-	VPMADDUBSW    64(R11), Z2, Z3
-	VPADDW        Z3, Z11, Z11
-	VPMADDWD      128(R8), Z8, Z8
-	VPADDD        Z8, Z4, Z4
-	VPMADDWD      128(R9), Z9, Z9
-	VPADDD        Z9, Z5, Z5
-	VPMADDWD      128(R10), Z10, Z10
-	VPADDD        Z10, Z6, Z6
-	VPMADDWD      128(R11), Z11, Z11
-	VPADDD        Z11, Z7, Z7
-	ADDQ          $+64, SI
-	ADDQ          $+64, DI
-	ADDQ          $+192, R8
-	ADDQ          $+192, R9
-	ADDQ          $+192, R10
-	ADDQ          $+192, R11
-	DECQ          DX
-	JNZ           loop8
-	VPUNPCKHDQ    Z5, Z4, Z3
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z3
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z3, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z3
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y3
-	VPADDD        Y3, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X3
-	VPADDD        X3, X4, X4
-	VMOVUPS       X4, (BX)
-	ADDQ          $+16, BX
-	DECQ          CX
-	JNZ           loop7
-	JMP           done6
-
-else5:
-	// With queries = 3.
-loop9:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R8
-	ADDQ    BX, R8
-	MOVLQZX (BX), SI
-	SHLQ    $0x04, SI
-	ADDQ    DX, SI
-	MOVLQZX (R8), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVQ    x_base+72(FP), R8
-	MOVQ    xApart+96(FP), DX
-	MOVQ    R8, R9
-	ADDQ    DX, R9
-	MOVQ    R9, R10
-	ADDQ    DX, R10
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
-
-loop10:
-	PREFETCHT0    (DI)
-	VMOVUPS       (SI), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    (R8), Z2, Z8
-	VPMADDUBSW    (R9), Z2, Z9
-	VPMADDUBSW    (R10), Z2, Z10
-	VPSRLW        $0x04, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    64(R8), Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDUBSW    64(R9), Z2, Z3
-	VPADDW        Z3, Z9, Z9
-	VPMADDUBSW    64(R10), Z2, Z3
-	VPADDW        Z3, Z10, Z10
-	VPMADDWD      128(R8), Z8, Z8
-	VPADDD        Z8, Z4, Z4
-	VPMADDWD      128(R9), Z9, Z9
-	VPADDD        Z9, Z5, Z5
-	VPMADDWD      128(R10), Z10, Z10
-	VPADDD        Z10, Z6, Z6
-	ADDQ          $+64, SI
-	ADDQ          $+64, DI
-	ADDQ          $+192, R8
-	ADDQ          $+192, R9
-	ADDQ          $+192, R10
-	DECQ          DX
-	JNZ           loop10
-	VPUNPCKHDQ    Z5, Z4, Z3
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z3
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z3, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z3
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y3
-	VPADDD        Y3, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X3
-	VPADDD        X3, X4, X4
-	VMOVUPS       X4, (BX)
-	ADDQ          $+16, BX
-	DECQ          CX
-	JNZ           loop9
-
-done6:
-	JMP done4
-
-else3:
-	// With queries = 2.
-loop11:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R10
-	ADDQ    BX, R10
-	MOVLQZX (BX), SI
-	SHLQ    $0x04, SI
-	ADDQ    DX, SI
-	MOVLQZX (R10), R8
-	SHLQ    $0x04, R8
-	ADDQ    DX, R8
-	MOVLQZX 8(BX), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVLQZX 8(R10), R9
-	SHLQ    $0x04, R9
-	ADDQ    DX, R9
-	MOVQ    x_base+72(FP), R10
-	MOVQ    xApart+96(FP), DX
-	MOVQ    R10, R11
-	ADDQ    DX, R11
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
-
-loop12:
-	PREFETCHT0    (R8)
-	PREFETCHT0    (R9)
-	VMOVUPS       (R10), Z10
-	VMOVUPS       64(R10), Z11
-	VMOVUPS       128(R10), Z12
-	VMOVUPS       (R11), Z13
-	VMOVUPS       64(R11), Z14
-	VMOVUPS       128(R11), Z15
-	VMOVUPS       (SI), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z8
-	VPMADDUBSW    Z13, Z2, Z9
-	VPSRLW        $0x04, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z11, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDUBSW    Z14, Z2, Z3
-	VPADDW        Z3, Z9, Z9
-	VPMADDWD      Z12, Z8, Z8
-	VPADDD        Z8, Z4, Z4
-	VPMADDWD      Z15, Z9, Z9
-	VPADDD        Z9, Z5, Z5
-	VMOVUPS       (DI), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z8
-	VPMADDUBSW    Z13, Z2, Z9
-	VPSRLW        $0x04, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z11, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDUBSW    Z14, Z2, Z3
-	VPADDW        Z3, Z9, Z9
-	VPMADDWD      Z12, Z8, Z8
-	VPADDD        Z8, Z6, Z6
-	VPMADDWD      Z15, Z9, Z9
-	VPADDD        Z9, Z7, Z7
-	ADDQ          $+64, SI
-	ADDQ          $+64, DI
-	ADDQ          $+64, R8
-	ADDQ          $+64, R9
-	ADDQ          $+192, R10
-	ADDQ          $+192, R11
-	DECQ          DX
-	JNZ           loop12
-	VPUNPCKHDQ    Z5, Z4, Z3
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z3
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z3, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z3
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y3
-	VPADDD        Y3, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X3
-	VPADDD        X3, X4, X4
-	VMOVUPS       X4, (BX)
-	ADDQ          $+16, BX
-	DECQ          CX
-	JNZ           loop11
-
-done4:
-	JMP done2
-
-else1:
-	// With queries = 1.
-loop13:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R14
-	ADDQ    BX, R14
-	MOVLQZX (BX), SI
-	SHLQ    $0x04, SI
-	ADDQ    DX, SI
-	MOVLQZX (R14), R10
-	SHLQ    $0x04, R10
-	ADDQ    DX, R10
-	MOVLQZX 4(BX), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVLQZX 4(R14), R11
-	SHLQ    $0x04, R11
-	ADDQ    DX, R11
-	MOVLQZX 8(BX), R8
-	SHLQ    $0x04, R8
-	ADDQ    DX, R8
-	MOVLQZX 8(R14), R12
-	SHLQ    $0x04, R12
-	ADDQ    DX, R12
-	MOVLQZX 12(BX), R9
-	SHLQ    $0x04, R9
-	ADDQ    DX, R9
-	MOVLQZX 12(R14), R13
-	SHLQ    $0x04, R13
-	ADDQ    DX, R13
-	MOVQ    x_base+72(FP), R14
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
-
-loop14:
-	PREFETCHT0    (R10)
-	PREFETCHT0    (R11)
-	PREFETCHT0    (R12)
-	PREFETCHT0    (R13)
-	VMOVUPS       (R14), Z9
-	VMOVUPS       64(R14), Z10
-	VMOVUPS       128(R14), Z11
-	VMOVUPS       (SI), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x04, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z11, Z8, Z8
-	VPADDD        Z8, Z4, Z4
-	VMOVUPS       (DI), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x04, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z11, Z8, Z8
-	VPADDD        Z8, Z5, Z5
-	VMOVUPS       (R8), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x04, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z11, Z8, Z8
-	VPADDD        Z8, Z6, Z6
-	VMOVUPS       (R9), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x04, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z11, Z8, Z8
-	VPADDD        Z8, Z7, Z7
-	ADDQ          $+64, SI
-	ADDQ          $+64, DI
-	ADDQ          $+64, R8
-	ADDQ          $+64, R9
-	ADDQ          $+64, R10
-	ADDQ          $+64, R11
-	ADDQ          $+64, R12
-	ADDQ          $+64, R13
-	ADDQ          $+192, R14
-	DECQ          DX
-	JNZ           loop14
-	VPUNPCKHDQ    Z5, Z4, Z3
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z3
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z3, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z3
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y3
-	VPADDD        Y3, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X3
-	VPADDD        X3, X4, X4
-	VMOVUPS       X4, (BX)
-	ADDQ          $+16, BX
-	DECQ          CX
-	JNZ           loop13
-
-done2:
-	VZEROUPPER
-	RET
-
-// func dotCodes2AVX2(slots []int32, count int, ahead int, codes []byte, lines int, x []int8)
-// Requires: AVX, AVX2, MMX+
-TEXT ·dotCodes2AVX2(SB), NOSPLIT, $0-96
-	MOVQ         slots_base+0(FP), BX
-	MOVQ         count+24(FP), CX
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-
-	// With queries = 1.
 loop1:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R14
-	ADDQ    BX, R14
-	MOVLQZX (BX), SI
-	SHLQ    $0x04, SI
-	ADDQ    DX, SI
-	MOVLQZX (R14), R10
-	SHLQ    $0x04, R10
-	ADDQ    DX, R10
-	MOVLQZX 4(BX), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVLQZX 4(R14), R11
-	SHLQ    $0x04, R11
-	ADDQ    DX, R11
-	MOVLQZX 8(BX), R8
-	SHLQ    $0x04, R8
-	ADDQ    DX, R8
-	MOVLQZX 8(R14), R12
-	SHLQ    $0x04, R12
-	ADDQ    DX, R12
-	MOVLQZX 12(BX), R9
-	SHLQ    $0x04, R9
-	ADDQ    DX, R9
-	MOVLQZX 12(R14), R13
-	SHLQ    $0x04, R13
-	ADDQ    DX, R13
-	MOVQ    x_base+72(FP), R14
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	PREFETCHT0 16384(BX)
+	ADDQ       $+64, BX
 
 loop2:
-	PREFETCHT0   (R10)
-	PREFETCHT0   (R11)
-	PREFETCHT0   (R12)
-	PREFETCHT0   (R13)
-	VMOVUPS      (R14), Y9
-	VMOVUPS      64(R14), Y10
-	VMOVUPS      128(R14), Y11
-	VMOVUPS      192(R14), Y12
-	VMOVUPS      256(R14), Y13
-	VMOVUPS      (SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y13, Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VMOVUPS      (DI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y13, Y8, Y8
-	VPADDD       Y8, Y5, Y5
-	VMOVUPS      (R8), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y13, Y8, Y8
-	VPADDD       Y8, Y6, Y6
-	VMOVUPS      (R9), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y13, Y8, Y8
-	VPADDD       Y8, Y7, Y7
-	VMOVUPS      32(R14), Y9
-	VMOVUPS      96(R14), Y10
-	VMOVUPS      160(R14), Y11
-	VMOVUPS      224(R14), Y12
-	VMOVUPS      288(R14), Y13
-	VMOVUPS      32(SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y13, Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VMOVUPS      32(DI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y13, Y8, Y8
-	VPADDD       Y8, Y5, Y5
-	VMOVUPS      32(R8), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y13, Y8, Y8
-	VPADDD       Y8, Y6, Y6
-	VMOVUPS      32(R9), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x02, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     Y13, Y8, Y8
-	VPADDD       Y8, Y7, Y7
+	VMOVUPS      (BX), Y2
+	VPAND        Y15, Y2, Y2
+	VMOVUPS      64(BX), Y3
+	VPAND        Y15, Y3, Y3
+	VMOVUPS      128(BX), Y4
+	VPAND        Y15, Y4, Y4
+	VMOVUPS      192(BX), Y5
+	VPAND        Y15, Y5, Y5
+	VMOVUPS      256(BX), Y6
+	VPAND        Y15, Y6, Y6
+	VMOVUPS      (BX), Y7
+	VPSRLW       $0x05, Y7, Y7
+	VBROADCASTSS 4(DX), Y11
+	VPAND        Y11, Y7, Y7
+	VMOVUPS      64(BX), Y12
+	VPSRLW       $0x03, Y12, Y12
+	VBROADCASTSS 8(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y7, Y7
+	VMOVUPS      128(BX), Y8
+	VPSRLW       $0x05, Y8, Y8
+	VBROADCASTSS 4(DX), Y11
+	VPAND        Y11, Y8, Y8
+	VMOVUPS      192(BX), Y12
+	VPSRLW       $0x03, Y12, Y12
+	VBROADCASTSS 8(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y8, Y8
+	VMOVUPS      256(BX), Y9
+	VPSRLW       $0x05, Y9, Y9
+	VBROADCASTSS 4(DX), Y11
+	VPAND        Y11, Y9, Y9
+	VMOVUPS      64(BX), Y12
+	VPSRLW       $0x02, Y12, Y12
+	VBROADCASTSS 12(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y9, Y9
+	VMOVUPS      192(BX), Y12
+	VPSRLW       $0x01, Y12, Y12
+	VBROADCASTSS 16(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y9, Y9
+	VBROADCASTSS 20(DX), Y11
+	VPAND        Y11, Y0, Y10
+	VCVTDQ2PS    Y10, Y10
+	VPSRAD       $0x04, Y0, Y0
+	MOVQ         CX, SI
+	MOVQ         sums_base+0(FP), DI
+	MOVQ         queries+96(FP), R8
+
+loop3:
+	VXORPS       X11, X11, X11
+	VBROADCASTSS (SI), Y12
+	VPMADDUBSW   Y12, Y2, Y13
+	VBROADCASTSS 4(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VPADDW       Y12, Y13, Y13
+	VBROADCASTSS 8(SI), Y12
+	VPMADDUBSW   Y12, Y4, Y12
+	VPADDW       Y12, Y13, Y13
+	VBROADCASTSS 12(SI), Y12
+	VPMADDUBSW   Y12, Y5, Y12
+	VPADDW       Y12, Y13, Y13
+	VPMADDWD     Y14, Y13, Y12
+	VPADDD       Y12, Y11, Y11
+	VBROADCASTSS 16(SI), Y12
+	VPMADDUBSW   Y12, Y6, Y13
+	VBROADCASTSS 20(SI), Y12
+	VPMADDUBSW   Y12, Y7, Y12
+	VPADDW       Y12, Y13, Y13
+	VBROADCASTSS 24(SI), Y12
+	VPMADDUBSW   Y12, Y8, Y12
+	VPADDW       Y12, Y13, Y13
+	VBROADCASTSS 28(SI), Y12
+	VPMADDUBSW   Y12, Y9, Y12
+	VPADDW       Y12, Y13, Y13
+	VPMADDWD     Y14, Y13, Y12
+	VPADDD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS 32(SI), Y12
+	VSUBPS       Y12, Y11, Y11
+	VBROADCASTSS 36(SI), Y12
+	VMULPS       Y10, Y12, Y12
+	VMULPS       Y12, Y11, Y11
+	VADDPS       (DI), Y11, Y11
+	VMOVUPS      Y11, (DI)
+	ADDQ         $+64, DI
+	ADDQ         xApart+88(FP), SI
+	DECQ         R8
+	JNZ          loop3
+	VMOVUPS      32(BX), Y2
+	VPAND        Y15, Y2, Y2
+	VMOVUPS      96(BX), Y3
+	VPAND        Y15, Y3, Y3
+	VMOVUPS      160(BX), Y4
+	VPAND        Y15, Y4, Y4
+	VMOVUPS      224(BX), Y5
+	VPAND        Y15, Y5, Y5
+	VMOVUPS      288(BX), Y6
+	VPAND        Y15, Y6, Y6
+	VMOVUPS      32(BX), Y7
+	VPSRLW       $0x05, Y7, Y7
+	VBROADCASTSS 4(DX), Y11
+	VPAND        Y11, Y7, Y7
+	VMOVUPS      96(BX), Y12
+	VPSRLW       $0x03, Y12, Y12
+	VBROADCASTSS 8(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y7, Y7
+	VMOVUPS      160(BX), Y8
+	VPSRLW       $0x05, Y8, Y8
+	VBROADCASTSS 4(DX), Y11
+	VPAND        Y11, Y8, Y8
+	VMOVUPS      224(BX), Y12
+	VPSRLW       $0x03, Y12, Y12
+	VBROADCASTSS 8(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y8, Y8
+	VMOVUPS      288(BX), Y9
+	VPSRLW       $0x05, Y9, Y9
+	VBROADCASTSS 4(DX), Y11
+	VPAND        Y11, Y9, Y9
+	VMOVUPS      96(BX), Y12
+	VPSRLW       $0x02, Y12, Y12
+	VBROADCASTSS 12(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y9, Y9
+	VMOVUPS      224(BX), Y12
+	VPSRLW       $0x01, Y12, Y12
+	VBROADCASTSS 16(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y9, Y9
+	VBROADCASTSS 20(DX), Y11
+	VPAND        Y11, Y1, Y10
+	VCVTDQ2PS    Y10, Y10
+	VPSRAD       $0x04, Y1, Y1
+	MOVQ         CX, SI
+	MOVQ         sums_base+0(FP), DI
+	MOVQ         queries+96(FP), R8
+
+loop4:
+	VXORPS       X11, X11, X11
+	VBROADCASTSS (SI), Y12
+	VPMADDUBSW   Y12, Y2, Y13
+	VBROADCASTSS 4(SI), Y12
+	VPMADDUBSW   Y12, Y3, Y12
+	VPADDW       Y12, Y13, Y13
+	VBROADCASTSS 8(SI), Y12
+	VPMADDUBSW   Y12, Y4, Y12
+	VPADDW       Y12, Y13, Y13
+	VBROADCASTSS 12(SI), Y12
+	VPMADDUBSW   Y12, Y5, Y12
+	VPADDW       Y12, Y13, Y13
+	VPMADDWD     Y14, Y13, Y12
+	VPADDD       Y12, Y11, Y11
+	VBROADCASTSS 16(SI), Y12
+	VPMADDUBSW   Y12, Y6, Y13
+	VBROADCASTSS 20(SI), Y12
+	VPMADDUBSW   Y12, Y7, Y12
+	VPADDW       Y12, Y13, Y13
+	VBROADCASTSS 24(SI), Y12
+	VPMADDUBSW   Y12, Y8, Y12
+	VPADDW       Y12, Y13, Y13
+	VBROADCASTSS 28(SI), Y12
+	VPMADDUBSW   Y12, Y9, Y12
+	VPADDW       Y12, Y13, Y13
+	VPMADDWD     Y14, Y13, Y12
+	VPADDD       Y12, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS 32(SI), Y12
+	VSUBPS       Y12, Y11, Y11
+	VBROADCASTSS 36(SI), Y12
+	VMULPS       Y10, Y12, Y12
+	VMULPS       Y12, Y11, Y11
+	VADDPS       32(DI), Y11, Y11
+	VMOVUPS      Y11, 32(DI)
+	ADDQ         $+64, DI
+	ADDQ         xApart+88(FP), SI
+	DECQ         R8
+	JNZ          loop4
+	PREFETCHT0   16384(BX)
+	PREFETCHT0   16448(BX)
+	PREFETCHT0   16512(BX)
+	PREFETCHT0   16576(BX)
+	PREFETCHT0   16640(BX)
+	ADDQ         $+320, BX
+	ADDQ         $+40, CX
+	DECQ         R10
+	JNZ          loop2
+	MOVQ         $+8, R10
+	DECQ         R9
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func addPanelAVXVNNI(sums []float32, panel []byte, firstLap int, laps int, x []byte, xApart int, queries int, masks []uint32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·addPanelAVXVNNI(SB), NOSPLIT, $0-128
+	MOVQ         panel_base+24(FP), BX
+	MOVQ         x_base+64(FP), CX
+	MOVQ         masks_base+104(FP), DX
+	MOVL         $0x1f1f1f1f, AX
+	VMOVD        AX, X14
+	VPBROADCASTD X14, Y14
+	MOVL         $0x07070707, AX
+	VMOVD        AX, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         laps+56(FP), R9
+	MOVQ         firstLap+48(FP), R10
+
+loop1:
+	VMOVUPS    (BX), Y0
+	VMOVUPS    32(BX), Y1
+	PREFETCHT0 16384(BX)
+	ADDQ       $+64, BX
+
+loop2:
+	VMOVUPS      (BX), Y2
+	VPAND        Y14, Y2, Y2
+	VMOVUPS      64(BX), Y3
+	VPAND        Y14, Y3, Y3
+	VMOVUPS      128(BX), Y4
+	VPAND        Y14, Y4, Y4
+	VMOVUPS      192(BX), Y5
+	VPAND        Y14, Y5, Y5
+	VMOVUPS      256(BX), Y6
+	VPAND        Y14, Y6, Y6
+	VMOVUPS      (BX), Y7
+	VPSRLW       $0x05, Y7, Y7
+	VPAND        Y15, Y7, Y7
+	VMOVUPS      64(BX), Y12
+	VPSRLW       $0x03, Y12, Y12
+	VBROADCASTSS 8(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y7, Y7
+	VMOVUPS      128(BX), Y8
+	VPSRLW       $0x05, Y8, Y8
+	VPAND        Y15, Y8, Y8
+	VMOVUPS      192(BX), Y12
+	VPSRLW       $0x03, Y12, Y12
+	VBROADCASTSS 8(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y8, Y8
+	VMOVUPS      256(BX), Y9
+	VPSRLW       $0x05, Y9, Y9
+	VPAND        Y15, Y9, Y9
+	VMOVUPS      64(BX), Y12
+	VPSRLW       $0x02, Y12, Y12
+	VBROADCASTSS 12(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y9, Y9
+	VMOVUPS      192(BX), Y12
+	VPSRLW       $0x01, Y12, Y12
+	VBROADCASTSS 16(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y9, Y9
+	VBROADCASTSS 20(DX), Y11
+	VPAND        Y11, Y0, Y10
+	VCVTDQ2PS    Y10, Y10
+	VPSRAD       $0x04, Y0, Y0
+	MOVQ         CX, SI
+	MOVQ         sums_base+0(FP), DI
+	MOVQ         queries+96(FP), R8
+
+loop3:
+	VXORPS       X11, X11, X11
+	VXORPS       X13, X13, X13
+	VBROADCASTSS (SI), Y12
+
+	// VPDPBUSD Y12, Y2, Y11 (VEX)
+	LONG         $0x506d42c4
+	BYTE         $0xdc
+	VBROADCASTSS 4(SI), Y12
+
+	// VPDPBUSD Y12, Y3, Y13 (VEX)
+	LONG         $0x506542c4
+	BYTE         $0xec
+	VBROADCASTSS 8(SI), Y12
+
+	// VPDPBUSD Y12, Y4, Y11 (VEX)
+	LONG         $0x505d42c4
+	BYTE         $0xdc
+	VBROADCASTSS 12(SI), Y12
+
+	// VPDPBUSD Y12, Y5, Y13 (VEX)
+	LONG         $0x505542c4
+	BYTE         $0xec
+	VBROADCASTSS 16(SI), Y12
+
+	// VPDPBUSD Y12, Y6, Y11 (VEX)
+	LONG         $0x504d42c4
+	BYTE         $0xdc
+	VBROADCASTSS 20(SI), Y12
+
+	// VPDPBUSD Y12, Y7, Y13 (VEX)
+	LONG         $0x504542c4
+	BYTE         $0xec
+	VBROADCASTSS 24(SI), Y12
+
+	// VPDPBUSD Y12, Y8, Y11 (VEX)
+	LONG         $0x503d42c4
+	BYTE         $0xdc
+	VBROADCASTSS 28(SI), Y12
+
+	// VPDPBUSD Y12, Y9, Y13 (VEX)
+	LONG         $0x503542c4
+	BYTE         $0xec
+	VPADDD       Y13, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS 32(SI), Y12
+	VSUBPS       Y12, Y11, Y11
+	VBROADCASTSS 36(SI), Y12
+	VMULPS       Y10, Y12, Y12
+	VMULPS       Y12, Y11, Y11
+	VADDPS       (DI), Y11, Y11
+	VMOVUPS      Y11, (DI)
+	ADDQ         $+64, DI
+	ADDQ         xApart+88(FP), SI
+	DECQ         R8
+	JNZ          loop3
+	VMOVUPS      32(BX), Y2
+	VPAND        Y14, Y2, Y2
+	VMOVUPS      96(BX), Y3
+	VPAND        Y14, Y3, Y3
+	VMOVUPS      160(BX), Y4
+	VPAND        Y14, Y4, Y4
+	VMOVUPS      224(BX), Y5
+	VPAND        Y14, Y5, Y5
+	VMOVUPS      288(BX), Y6
+	VPAND        Y14, Y6, Y6
+	VMOVUPS      32(BX), Y7
+	VPSRLW       $0x05, Y7, Y7
+	VPAND        Y15, Y7, Y7
+	VMOVUPS      96(BX), Y12
+	VPSRLW       $0x03, Y12, Y12
+	VBROADCASTSS 8(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y7, Y7
+	VMOVUPS      160(BX), Y8
+	VPSRLW       $0x05, Y8, Y8
+	VPAND        Y15, Y8, Y8
+	VMOVUPS      224(BX), Y12
+	VPSRLW       $0x03, Y12, Y12
+	VBROADCASTSS 8(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y8, Y8
+	VMOVUPS      288(BX), Y9
+	VPSRLW       $0x05, Y9, Y9
+	VPAND        Y15, Y9, Y9
+	VMOVUPS      96(BX), Y12
+	VPSRLW       $0x02, Y12, Y12
+	VBROADCASTSS 12(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y9, Y9
+	VMOVUPS      224(BX), Y12
+	VPSRLW       $0x01, Y12, Y12
+	VBROADCASTSS 16(DX), Y11
+	VPAND        Y11, Y12, Y12
+	VPADDB       Y12, Y9, Y9
+	VBROADCASTSS 20(DX), Y11
+	VPAND        Y11, Y1, Y10
+	VCVTDQ2PS    Y10, Y10
+	VPSRAD       $0x04, Y1, Y1
+	MOVQ         CX, SI
+	MOVQ         sums_base+0(FP), DI
+	MOVQ         queries+96(FP), R8
+
+loop4:
+	VXORPS       X11, X11, X11
+	VXORPS       X13, X13, X13
+	VBROADCASTSS (SI), Y12
+
+	// VPDPBUSD Y12, Y2, Y11 (VEX)
+	LONG         $0x506d42c4
+	BYTE         $0xdc
+	VBROADCASTSS 4(SI), Y12
+
+	// VPDPBUSD Y12, Y3, Y13 (VEX)
+	LONG         $0x506542c4
+	BYTE         $0xec
+	VBROADCASTSS 8(SI), Y12
+
+	// VPDPBUSD Y12, Y4, Y11 (VEX)
+	LONG         $0x505d42c4
+	BYTE         $0xdc
+	VBROADCASTSS 12(SI), Y12
+
+	// VPDPBUSD Y12, Y5, Y13 (VEX)
+	LONG         $0x505542c4
+	BYTE         $0xec
+	VBROADCASTSS 16(SI), Y12
+
+	// VPDPBUSD Y12, Y6, Y11 (VEX)
+	LONG         $0x504d42c4
+	BYTE         $0xdc
+	VBROADCASTSS 20(SI), Y12
+
+	// VPDPBUSD Y12, Y7, Y13 (VEX)
+	LONG         $0x504542c4
+	BYTE         $0xec
+	VBROADCASTSS 24(SI), Y12
+
+	// VPDPBUSD Y12, Y8, Y11 (VEX)
+	LONG         $0x503d42c4
+	BYTE         $0xdc
+	VBROADCASTSS 28(SI), Y12
+
+	// VPDPBUSD Y12, Y9, Y13 (VEX)
+	LONG         $0x503542c4
+	BYTE         $0xec
+	VPADDD       Y13, Y11, Y11
+	VCVTDQ2PS    Y11, Y11
+	VBROADCASTSS 32(SI), Y12
+	VSUBPS       Y12, Y11, Y11
+	VBROADCASTSS 36(SI), Y12
+	VMULPS       Y10, Y12, Y12
+	VMULPS       Y12, Y11, Y11
+	VADDPS       32(DI), Y11, Y11
+	VMOVUPS      Y11, 32(DI)
+	ADDQ         $+64, DI
+	ADDQ         xApart+88(FP), SI
+	DECQ         R8
+	JNZ          loop4
+	PREFETCHT0   16384(BX)
+	PREFETCHT0   16448(BX)
+	PREFETCHT0   16512(BX)
+	PREFETCHT0   16576(BX)
+	PREFETCHT0   16640(BX)
+	ADDQ         $+320, BX
+	ADDQ         $+40, CX
+	DECQ         R10
+	JNZ          loop2
+	MOVQ         $+8, R10
+	DECQ         R9
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func addPanelAVX512(sums []float32, panel []byte, firstLap int, laps int, x []byte, xApart int, queries int, masks []uint32)
+// Requires: AVX, AVX512BW, AVX512F, MMX+
+TEXT ·addPanelAVX512(SB), NOSPLIT, $0-128
+	MOVQ         panel_base+24(FP), BX
+	MOVQ         x_base+64(FP), CX
+	MOVQ         masks_base+104(FP), DX
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X13
+	VPBROADCASTD X13, Z13
+	MOVL         $0x1f1f1f1f, AX
+	VMOVD        AX, X14
+	VPBROADCASTD X14, Z14
+	MOVL         $0x07070707, AX
+	VMOVD        AX, X15
+	VPBROADCASTD X15, Z15
+	MOVL         $0x18181818, AX
+	VMOVD        AX, X16
+	VPBROADCASTD X16, Z16
+	MOVL         $0x08080808, AX
+	VMOVD        AX, X17
+	VPBROADCASTD X17, Z17
+	MOVL         $0x10101010, AX
+	VMOVD        AX, X18
+	VPBROADCASTD X18, Z18
+	MOVL         $0x0000000f, AX
+	VMOVD        AX, X19
+	VPBROADCASTD X19, Z19
+	MOVQ         laps+56(FP), R9
+	MOVQ         firstLap+48(FP), R10
+
+loop1:
+	VMOVUPS    (BX), Z0
+	PREFETCHT0 16384(BX)
+	ADDQ       $+64, BX
+
+loop2:
+	VMOVUPS   (BX), Z1
+	VPANDD    Z14, Z1, Z1
+	VMOVUPS   64(BX), Z2
+	VPANDD    Z14, Z2, Z2
+	VMOVUPS   128(BX), Z3
+	VPANDD    Z14, Z3, Z3
+	VMOVUPS   192(BX), Z4
+	VPANDD    Z14, Z4, Z4
+	VMOVUPS   256(BX), Z5
+	VPANDD    Z14, Z5, Z5
+	VMOVUPS   (BX), Z6
+	VPSRLW    $0x05, Z6, Z6
+	VPANDD    Z15, Z6, Z6
+	VMOVUPS   64(BX), Z11
+	VPSRLW    $0x03, Z11, Z11
+	VPANDD    Z16, Z11, Z11
+	VPADDB    Z11, Z6, Z6
+	VMOVUPS   128(BX), Z7
+	VPSRLW    $0x05, Z7, Z7
+	VPANDD    Z15, Z7, Z7
+	VMOVUPS   192(BX), Z11
+	VPSRLW    $0x03, Z11, Z11
+	VPANDD    Z16, Z11, Z11
+	VPADDB    Z11, Z7, Z7
+	VMOVUPS   256(BX), Z8
+	VPSRLW    $0x05, Z8, Z8
+	VPANDD    Z15, Z8, Z8
+	VMOVUPS   64(BX), Z11
+	VPSRLW    $0x02, Z11, Z11
+	VPANDD    Z17, Z11, Z11
+	VPADDB    Z11, Z8, Z8
+	VMOVUPS   192(BX), Z11
+	VPSRLW    $0x01, Z11, Z11
+	VPANDD    Z18, Z11, Z11
+	VPADDB    Z11, Z8, Z8
+	VPANDD    Z19, Z0, Z9
+	VCVTDQ2PS Z9, Z9
+	VPSRAD    $0x04, Z0, Z0
+	MOVQ      CX, SI
+	MOVQ      sums_base+0(FP), DI
+	MOVQ      queries+96(FP), R8
+
+loop3:
+	VXORPS       X10, X10, X10
+	VBROADCASTSS (SI), Z11
+	VPMADDUBSW   Z11, Z1, Z12
+	VBROADCASTSS 4(SI), Z11
+	VPMADDUBSW   Z11, Z2, Z11
+	VPADDW       Z11, Z12, Z12
+	VBROADCASTSS 8(SI), Z11
+	VPMADDUBSW   Z11, Z3, Z11
+	VPADDW       Z11, Z12, Z12
+	VBROADCASTSS 12(SI), Z11
+	VPMADDUBSW   Z11, Z4, Z11
+	VPADDW       Z11, Z12, Z12
+	VPMADDWD     Z13, Z12, Z11
+	VPADDD       Z11, Z10, Z10
+	VBROADCASTSS 16(SI), Z11
+	VPMADDUBSW   Z11, Z5, Z12
+	VBROADCASTSS 20(SI), Z11
+	VPMADDUBSW   Z11, Z6, Z11
+	VPADDW       Z11, Z12, Z12
+	VBROADCASTSS 24(SI), Z11
+	VPMADDUBSW   Z11, Z7, Z11
+	VPADDW       Z11, Z12, Z12
+	VBROADCASTSS 28(SI), Z11
+	VPMADDUBSW   Z11, Z8, Z11
+	VPADDW       Z11, Z12, Z12
+	VPMADDWD     Z13, Z12, Z11
+	VPADDD       Z11, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VBROADCASTSS 32(SI), Z11
+	VSUBPS       Z11, Z10, Z10
+	VBROADCASTSS 36(SI), Z11
+	VMULPS       Z9, Z11, Z11
+	VMULPS       Z11, Z10, Z10
+	VADDPS       (DI), Z10, Z10
+	VMOVUPS      Z10, (DI)
+	ADDQ         $+64, DI
+	ADDQ         xApart+88(FP), SI
+	DECQ         R8
+	JNZ          loop3
+	PREFETCHT0   16384(BX)
+	PREFETCHT0   16448(BX)
+	PREFETCHT0   16512(BX)
+	PREFETCHT0   16576(BX)
+	PREFETCHT0   16640(BX)
+	ADDQ         $+320, BX
+	ADDQ         $+40, CX
+	DECQ         R10
+	JNZ          loop2
+	MOVQ         $+8, R10
+	DECQ         R9
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func addPanelAVX512VNNI(sums []float32, panel []byte, firstLap int, laps int, x []byte, xApart int, queries int, masks []uint32)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·addPanelAVX512VNNI(SB), NOSPLIT, $0-128
+	MOVQ         panel_base+24(FP), BX
+	MOVQ         x_base+64(FP), CX
+	MOVQ         masks_base+104(FP), DX
+	MOVL         $0x1f1f1f1f, AX
+	VMOVD        AX, X13
+	VPBROADCASTD X13, Z13
+	MOVL         $0x07070707, AX
+	VMOVD        AX, X14
+	VPBROADCASTD X14, Z14
+	MOVL         $0x18181818, AX
+	VMOVD        AX, X15
+	VPBROADCASTD X15, Z15
+	MOVL         $0x08080808, AX
+	VMOVD        AX, X16
+	VPBROADCASTD X16, Z16
+	MOVL         $0x10101010, AX
+	VMOVD        AX, X17
+	VPBROADCASTD X17, Z17
+	MOVL         $0x0000000f, AX
+	VMOVD        AX, X18
+	VPBROADCASTD X18, Z18
+	MOVQ         laps+56(FP), R9
+	MOVQ         firstLap+48(FP), R10
+
+loop1:
+	VMOVUPS    (BX), Z0
+	PREFETCHT0 16384(BX)
+	ADDQ       $+64, BX
+
+loop2:
+	VMOVUPS   (BX), Z1
+	VPANDD    Z13, Z1, Z1
+	VMOVUPS   64(BX), Z2
+	VPANDD    Z13, Z2, Z2
+	VMOVUPS   128(BX), Z3
+	VPANDD    Z13, Z3, Z3
+	VMOVUPS   192(BX), Z4
+	VPANDD    Z13, Z4, Z4
+	VMOVUPS   256(BX), Z5
+	VPANDD    Z13, Z5, Z5
+	VMOVUPS   (BX), Z6
+	VPSRLW    $0x05, Z6, Z6
+	VPANDD    Z14, Z6, Z6
+	VMOVUPS   64(BX), Z11
+	VPSRLW    $0x03, Z11, Z11
+	VPANDD    Z15, Z11, Z11
+	VPADDB    Z11, Z6, Z6
+	VMOVUPS   128(BX), Z7
+	VPSRLW    $0x05, Z7, Z7
+	VPANDD    Z14, Z7, Z7
+	VMOVUPS   192(BX), Z11
+	VPSRLW    $0x03, Z11, Z11
+	VPANDD    Z15, Z11, Z11
+	VPADDB    Z11, Z7, Z7
+	VMOVUPS   256(BX), Z8
+	VPSRLW    $0x05, Z8, Z8
+	VPANDD    Z14, Z8, Z8
+	VMOVUPS   64(BX), Z11
+	VPSRLW    $0x02, Z11, Z11
+	VPANDD    Z16, Z11, Z11
+	VPADDB    Z11, Z8, Z8
+	VMOVUPS   192(BX), Z11
+	VPSRLW    $0x01, Z11, Z11
+	VPANDD    Z17, Z11, Z11
+	VPADDB    Z11, Z8, Z8
+	VPANDD    Z18, Z0, Z9
+	VCVTDQ2PS Z9, Z9
+	VPSRAD    $0x04, Z0, Z0
+	MOVQ      CX, SI
+	MOVQ      sums_base+0(FP), DI
+	MOVQ      queries+96(FP), R8
+
+loop3:
+	VXORPS       X10, X10, X10
+	VXORPS       X12, X12, X12
+	VBROADCASTSS (SI), Z11
+	VPDPBUSD     Z11, Z1, Z10
+	VBROADCASTSS 4(SI), Z11
+	VPDPBUSD     Z11, Z2, Z12
+	VBROADCASTSS 8(SI), Z11
+	VPDPBUSD     Z11, Z3, Z10
+	VBROADCASTSS 12(SI), Z11
+	VPDPBUSD     Z11, Z4, Z12
+	VBROADCASTSS 16(SI), Z11
+	VPDPBUSD     Z11, Z5, Z10
+	VBROADCASTSS 20(SI), Z11
+	VPDPBUSD     Z11, Z6, Z12
+	VBROADCASTSS 24(SI), Z11
+	VPDPBUSD     Z11, Z7, Z10
+	VBROADCASTSS 28(SI), Z11
+	VPDPBUSD     Z11, Z8, Z12
+	VPADDD       Z12, Z10, Z10
+	VCVTDQ2PS    Z10, Z10
+	VBROADCASTSS 32(SI), Z11
+	VSUBPS       Z11, Z10, Z10
+	VBROADCASTSS 36(SI), Z11
+	VMULPS       Z9, Z11, Z11
+	VMULPS       Z11, Z10, Z10
+	VADDPS       (DI), Z10, Z10
+	VMOVUPS      Z10, (DI)
+	ADDQ         $+64, DI
+	ADDQ         xApart+88(FP), SI
+	DECQ         R8
+	JNZ          loop3
+	PREFETCHT0   16384(BX)
+	PREFETCHT0   16448(BX)
+	PREFETCHT0   16512(BX)
+	PREFETCHT0   16576(BX)
+	PREFETCHT0   16640(BX)
+	ADDQ         $+320, BX
+	ADDQ         $+40, CX
+	DECQ         R10
+	JNZ          loop2
+	MOVQ         $+8, R10
+	DECQ         R9
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func dotFineAVX2(slots []int32, count int, ahead int, bits []byte, lines int, x []int8)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dotFineAVX2(SB), NOSPLIT, $0-96
+	MOVQ         slots_base+0(FP), BX
+	MOVQ         count+24(FP), CX
+	MOVQ         bits_base+40(FP), DX
+	MOVL         $0x01010101, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+
+loop1:
+	MOVQ    ahead+32(FP), DI
+	ADDQ    BX, DI
+	MOVLQZX (DI), DI
+	SHLQ    $0x04, DI
+	ADDQ    DX, DI
+	MOVLQZX (BX), SI
+	SHLQ    $0x04, SI
+	ADDQ    DX, SI
+	MOVQ    x_base+72(FP), R8
+	VXORPS  X5, X5, X5
+	MOVQ    lines+64(FP), R9
+
+loop2:
+	PREFETCHT0 (DI)
+	VMOVUPS    (SI), Y2
+	VPAND      Y0, Y2, Y3
+	VPMADDUBSW (R8), Y3, Y4
+	VPSRLW     $0x01, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 64(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x02, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 128(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x03, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 192(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x04, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 256(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x05, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 320(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x06, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 384(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x07, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 448(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPMADDWD   Y1, Y4, Y4
+	VPADDD     Y4, Y5, Y5
+	VMOVUPS    32(SI), Y2
+	VPAND      Y0, Y2, Y3
+	VPMADDUBSW 32(R8), Y3, Y4
+	VPSRLW     $0x01, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 96(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x02, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 160(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x03, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 224(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x04, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 288(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x05, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 352(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x06, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 416(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x07, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 480(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPMADDWD   Y1, Y4, Y4
+	VPADDD     Y4, Y5, Y5
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
+	ADDQ       $+512, R8
+	DECQ       R9
+	JNZ        loop2
+	MOVQ       ahead+32(FP), DI
+	ADDQ       BX, DI
+	MOVLQZX    4(DI), DI
+	SHLQ       $0x04, DI
+	ADDQ       DX, DI
+	MOVLQZX    4(BX), SI
+	SHLQ       $0x04, SI
+	ADDQ       DX, SI
+	MOVQ       x_base+72(FP), R8
+	VXORPS     X6, X6, X6
+	MOVQ       lines+64(FP), R9
+
+loop3:
+	PREFETCHT0 (DI)
+	VMOVUPS    (SI), Y2
+	VPAND      Y0, Y2, Y3
+	VPMADDUBSW (R8), Y3, Y4
+	VPSRLW     $0x01, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 64(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x02, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 128(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x03, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 192(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x04, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 256(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x05, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 320(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x06, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 384(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x07, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 448(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPMADDWD   Y1, Y4, Y4
+	VPADDD     Y4, Y6, Y6
+	VMOVUPS    32(SI), Y2
+	VPAND      Y0, Y2, Y3
+	VPMADDUBSW 32(R8), Y3, Y4
+	VPSRLW     $0x01, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 96(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x02, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 160(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x03, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 224(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x04, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 288(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x05, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 352(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x06, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 416(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x07, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 480(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPMADDWD   Y1, Y4, Y4
+	VPADDD     Y4, Y6, Y6
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
+	ADDQ       $+512, R8
+	DECQ       R9
+	JNZ        loop3
+	MOVQ       ahead+32(FP), DI
+	ADDQ       BX, DI
+	MOVLQZX    8(DI), DI
+	SHLQ       $0x04, DI
+	ADDQ       DX, DI
+	MOVLQZX    8(BX), SI
+	SHLQ       $0x04, SI
+	ADDQ       DX, SI
+	MOVQ       x_base+72(FP), R8
+	VXORPS     X7, X7, X7
+	MOVQ       lines+64(FP), R9
+
+loop4:
+	PREFETCHT0 (DI)
+	VMOVUPS    (SI), Y2
+	VPAND      Y0, Y2, Y3
+	VPMADDUBSW (R8), Y3, Y4
+	VPSRLW     $0x01, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 64(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x02, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 128(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x03, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 192(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x04, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 256(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x05, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 320(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x06, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 384(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x07, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 448(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPMADDWD   Y1, Y4, Y4
+	VPADDD     Y4, Y7, Y7
+	VMOVUPS    32(SI), Y2
+	VPAND      Y0, Y2, Y3
+	VPMADDUBSW 32(R8), Y3, Y4
+	VPSRLW     $0x01, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 96(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x02, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 160(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x03, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 224(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x04, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 288(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x05, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 352(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x06, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 416(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPSRLW     $0x07, Y2, Y3
+	VPAND      Y0, Y3, Y3
+	VPMADDUBSW 480(R8), Y3, Y3
+	VPADDW     Y3, Y4, Y4
+	VPMADDWD   Y1, Y4, Y4
+	VPADDD     Y4, Y7, Y7
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
+	ADDQ       $+512, R8
+	DECQ       R9
+	JNZ        loop4
+	MOVQ       ahead+32(FP), DI
+	ADDQ       BX, DI
+	MOVLQZX    12(DI), DI
+	SHLQ       $0x04, DI
+	ADDQ       DX, DI
+	MOVLQZX    12(BX), SI
+	SHLQ       $0x04, SI
+	ADDQ       DX, SI
+	MOVQ       x_base+72(FP), R8
+	VXORPS     X8, X8, X8
+	MOVQ       lines+64(FP), R9
+
+loop5:
+	PREFETCHT0   (DI)
+	VMOVUPS      (SI), Y2
+	VPAND        Y0, Y2, Y3
+	VPMADDUBSW   (R8), Y3, Y4
+	VPSRLW       $0x01, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   64(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x02, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   128(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x03, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   192(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x04, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   256(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x05, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   320(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x06, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   384(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x07, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   448(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPMADDWD     Y1, Y4, Y4
+	VPADDD       Y4, Y8, Y8
+	VMOVUPS      32(SI), Y2
+	VPAND        Y0, Y2, Y3
+	VPMADDUBSW   32(R8), Y3, Y4
+	VPSRLW       $0x01, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   96(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x02, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   160(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x03, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   224(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x04, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   288(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x05, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   352(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x06, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   416(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPSRLW       $0x07, Y2, Y3
+	VPAND        Y0, Y3, Y3
+	VPMADDUBSW   480(R8), Y3, Y3
+	VPADDW       Y3, Y4, Y4
+	VPMADDWD     Y1, Y4, Y4
+	VPADDD       Y4, Y8, Y8
 	ADDQ         $+64, SI
 	ADDQ         $+64, DI
-	ADDQ         $+64, R8
-	ADDQ         $+64, R9
-	ADDQ         $+64, R10
-	ADDQ         $+64, R11
-	ADDQ         $+64, R12
-	ADDQ         $+64, R13
-	ADDQ         $+320, R14
-	DECQ         DX
-	JNZ          loop2
-	VPUNPCKHDQ   Y5, Y4, Y3
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y3
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y3, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y3
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X3
-	VPADDD       X3, X4, X4
-	VMOVUPS      X4, (BX)
+	ADDQ         $+512, R8
+	DECQ         R9
+	JNZ          loop5
+	VPUNPCKHDQ   Y6, Y5, Y3
+	VPUNPCKLDQ   Y6, Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VPUNPCKHDQ   Y8, Y7, Y3
+	VPUNPCKLDQ   Y8, Y7, Y7
+	VPADDD       Y3, Y7, Y7
+	VPUNPCKHQDQ  Y7, Y5, Y3
+	VPUNPCKLQDQ  Y7, Y5, Y5
+	VPADDD       Y3, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X3
+	VPADDD       X3, X5, X5
+	VMOVUPS      X5, (BX)
 	ADDQ         $+16, BX
 	DECQ         CX
 	JNZ          loop1
 	VZEROUPPER
 	RET
 
-// func dotCodes2AVX512(slots []int32, count int, ahead int, codes []byte, lines int, x []int8)
+// func dotFineAVX512(slots []int32, count int, ahead int, bits []byte, lines int, x []int8)
 // Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, MMX+
-TEXT ·dotCodes2AVX512(SB), NOSPLIT, $0-96
+TEXT ·dotFineAVX512(SB), NOSPLIT, $0-96
 	MOVQ         slots_base+0(FP), BX
 	MOVQ         count+24(FP), CX
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Z0
-
-	// With queries = 1.
-loop1:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R14
-	ADDQ    BX, R14
-	MOVLQZX (BX), SI
-	SHLQ    $0x04, SI
-	ADDQ    DX, SI
-	MOVLQZX (R14), R10
-	SHLQ    $0x04, R10
-	ADDQ    DX, R10
-	MOVLQZX 4(BX), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVLQZX 4(R14), R11
-	SHLQ    $0x04, R11
-	ADDQ    DX, R11
-	MOVLQZX 8(BX), R8
-	SHLQ    $0x04, R8
-	ADDQ    DX, R8
-	MOVLQZX 8(R14), R12
-	SHLQ    $0x04, R12
-	ADDQ    DX, R12
-	MOVLQZX 12(BX), R9
-	SHLQ    $0x04, R9
-	ADDQ    DX, R9
-	MOVLQZX 12(R14), R13
-	SHLQ    $0x04, R13
-	ADDQ    DX, R13
-	MOVQ    x_base+72(FP), R14
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
-
-loop2:
-	PREFETCHT0    (R10)
-	PREFETCHT0    (R11)
-	PREFETCHT0    (R12)
-	PREFETCHT0    (R13)
-	VMOVUPS       (R14), Z9
-	VMOVUPS       64(R14), Z10
-	VMOVUPS       128(R14), Z11
-	VMOVUPS       192(R14), Z12
-	VMOVUPS       256(R14), Z13
-	VMOVUPS       (SI), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z11, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z12, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z13, Z8, Z8
-	VPADDD        Z8, Z4, Z4
-	VMOVUPS       (DI), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z11, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z12, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z13, Z8, Z8
-	VPADDD        Z8, Z5, Z5
-	VMOVUPS       (R8), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z11, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z12, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z13, Z8, Z8
-	VPADDD        Z8, Z6, Z6
-	VMOVUPS       (R9), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z11, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x02, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z12, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z13, Z8, Z8
-	VPADDD        Z8, Z7, Z7
-	ADDQ          $+64, SI
-	ADDQ          $+64, DI
-	ADDQ          $+64, R8
-	ADDQ          $+64, R9
-	ADDQ          $+64, R10
-	ADDQ          $+64, R11
-	ADDQ          $+64, R12
-	ADDQ          $+64, R13
-	ADDQ          $+320, R14
-	DECQ          DX
-	JNZ           loop2
-	VPUNPCKHDQ    Z5, Z4, Z3
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z3
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z3, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z3
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y3
-	VPADDD        Y3, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X3
-	VPADDD        X3, X4, X4
-	VMOVUPS       X4, (BX)
-	ADDQ          $+16, BX
-	DECQ          CX
-	JNZ           loop1
-	VZEROUPPER
-	RET
-
-// func dotCodes1AVX2(slots []int32, count int, ahead int, codes []byte, lines int, x []int8)
-// Requires: AVX, AVX2, MMX+
-TEXT ·dotCodes1AVX2(SB), NOSPLIT, $0-96
-	MOVQ         slots_base+0(FP), BX
-	MOVQ         count+24(FP), CX
-	MOVL         $0x01010101, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-
-	// With queries = 1.
-loop1:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R14
-	ADDQ    BX, R14
-	MOVLQZX (BX), SI
-	SHLQ    $0x04, SI
-	ADDQ    DX, SI
-	MOVLQZX (R14), R10
-	SHLQ    $0x04, R10
-	ADDQ    DX, R10
-	MOVLQZX 4(BX), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVLQZX 4(R14), R11
-	SHLQ    $0x04, R11
-	ADDQ    DX, R11
-	MOVLQZX 8(BX), R8
-	SHLQ    $0x04, R8
-	ADDQ    DX, R8
-	MOVLQZX 8(R14), R12
-	SHLQ    $0x04, R12
-	ADDQ    DX, R12
-	MOVLQZX 12(BX), R9
-	SHLQ    $0x04, R9
-	ADDQ    DX, R9
-	MOVLQZX 12(R14), R13
-	SHLQ    $0x04, R13
-	ADDQ    DX, R13
-	MOVQ    x_base+72(FP), R14
-	VXORPS  X4, X4, X4
-	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
-
-loop2:
-	PREFETCHT0   (R10)
-	PREFETCHT0   (R11)
-	PREFETCHT0   (R12)
-	PREFETCHT0   (R13)
-	VMOVUPS      (R14), Y9
-	VMOVUPS      64(R14), Y10
-	VMOVUPS      128(R14), Y11
-	VMOVUPS      192(R14), Y12
-	VMOVUPS      256(R14), Y13
-	VMOVUPS      320(R14), Y14
-	VMOVUPS      384(R14), Y15
-	VMOVUPS      (SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y13, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y15, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   448(R14), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     512(R14), Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VMOVUPS      (DI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y13, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y15, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   448(R14), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     512(R14), Y8, Y8
-	VPADDD       Y8, Y5, Y5
-	VMOVUPS      (R8), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y13, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y15, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   448(R14), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     512(R14), Y8, Y8
-	VPADDD       Y8, Y6, Y6
-	VMOVUPS      (R9), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y13, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y15, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   448(R14), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     512(R14), Y8, Y8
-	VPADDD       Y8, Y7, Y7
-	VMOVUPS      32(R14), Y9
-	VMOVUPS      96(R14), Y10
-	VMOVUPS      160(R14), Y11
-	VMOVUPS      224(R14), Y12
-	VMOVUPS      288(R14), Y13
-	VMOVUPS      352(R14), Y14
-	VMOVUPS      416(R14), Y15
-	VMOVUPS      32(SI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y13, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y15, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   480(R14), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     544(R14), Y8, Y8
-	VPADDD       Y8, Y4, Y4
-	VMOVUPS      32(DI), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y13, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y15, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   480(R14), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     544(R14), Y8, Y8
-	VPADDD       Y8, Y5, Y5
-	VMOVUPS      32(R8), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y13, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y15, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   480(R14), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     544(R14), Y8, Y8
-	VPADDD       Y8, Y6, Y6
-	VMOVUPS      32(R9), Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y9, Y2, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y10, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y11, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y12, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y13, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y14, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   Y15, Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPSRLW       $0x01, Y1, Y1
-	VPAND        Y0, Y1, Y2
-	VPMADDUBSW   480(R14), Y2, Y3
-	VPADDW       Y3, Y8, Y8
-	VPMADDWD     544(R14), Y8, Y8
-	VPADDD       Y8, Y7, Y7
-	ADDQ         $+64, SI
-	ADDQ         $+64, DI
-	ADDQ         $+64, R8
-	ADDQ         $+64, R9
-	ADDQ         $+64, R10
-	ADDQ         $+64, R11
-	ADDQ         $+64, R12
-	ADDQ         $+64, R13
-	ADDQ         $+576, R14
-	DECQ         DX
-	JNZ          loop2
-	VPUNPCKHDQ   Y5, Y4, Y3
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y3
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y3, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y3
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y3, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X3
-	VPADDD       X3, X4, X4
-	VMOVUPS      X4, (BX)
-	ADDQ         $+16, BX
-	DECQ         CX
-	JNZ          loop1
-	VZEROUPPER
-	RET
-
-// func dotCodes1AVX512(slots []int32, count int, ahead int, codes []byte, lines int, x []int8)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, MMX+
-TEXT ·dotCodes1AVX512(SB), NOSPLIT, $0-96
-	MOVQ         slots_base+0(FP), BX
-	MOVQ         count+24(FP), CX
+	MOVQ         bits_base+40(FP), DX
 	MOVL         $0x01010101, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
 
-	// With queries = 1.
 loop1:
-	MOVQ    codes_base+40(FP), DX
-	MOVQ    ahead+32(FP), R14
-	ADDQ    BX, R14
+	MOVQ    ahead+32(FP), DI
+	ADDQ    BX, DI
+	MOVLQZX (DI), DI
+	SHLQ    $0x04, DI
+	ADDQ    DX, DI
 	MOVLQZX (BX), SI
 	SHLQ    $0x04, SI
 	ADDQ    DX, SI
-	MOVLQZX (R14), R10
-	SHLQ    $0x04, R10
-	ADDQ    DX, R10
-	MOVLQZX 4(BX), DI
-	SHLQ    $0x04, DI
-	ADDQ    DX, DI
-	MOVLQZX 4(R14), R11
-	SHLQ    $0x04, R11
-	ADDQ    DX, R11
-	MOVLQZX 8(BX), R8
-	SHLQ    $0x04, R8
-	ADDQ    DX, R8
-	MOVLQZX 8(R14), R12
-	SHLQ    $0x04, R12
-	ADDQ    DX, R12
-	MOVLQZX 12(BX), R9
-	SHLQ    $0x04, R9
-	ADDQ    DX, R9
-	MOVLQZX 12(R14), R13
-	SHLQ    $0x04, R13
-	ADDQ    DX, R13
-	MOVQ    x_base+72(FP), R14
-	VXORPS  X4, X4, X4
+	MOVQ    x_base+72(FP), R8
 	VXORPS  X5, X5, X5
-	VXORPS  X6, X6, X6
-	VXORPS  X7, X7, X7
-	MOVQ    lines+64(FP), DX
+	MOVQ    lines+64(FP), R9
 
 loop2:
-	PREFETCHT0    (R10)
-	PREFETCHT0    (R11)
-	PREFETCHT0    (R12)
-	PREFETCHT0    (R13)
-	VMOVUPS       (R14), Z9
-	VMOVUPS       64(R14), Z10
-	VMOVUPS       128(R14), Z11
-	VMOVUPS       192(R14), Z12
-	VMOVUPS       256(R14), Z13
-	VMOVUPS       320(R14), Z14
-	VMOVUPS       384(R14), Z15
-	VMOVUPS       448(R14), Z16
-	VMOVUPS       512(R14), Z17
-	VMOVUPS       (SI), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z11, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z12, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z13, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z14, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z15, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z16, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z17, Z8, Z8
-	VPADDD        Z8, Z4, Z4
-	VMOVUPS       (DI), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z11, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z12, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z13, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z14, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z15, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z16, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z17, Z8, Z8
-	VPADDD        Z8, Z5, Z5
-	VMOVUPS       (R8), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z11, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z12, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z13, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z14, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z15, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z16, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z17, Z8, Z8
-	VPADDD        Z8, Z6, Z6
-	VMOVUPS       (R9), Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z9, Z2, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z10, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z11, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z12, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z13, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z14, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z15, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPSRLW        $0x01, Z1, Z1
-	VPANDD        Z0, Z1, Z2
-	VPMADDUBSW    Z16, Z2, Z3
-	VPADDW        Z3, Z8, Z8
-	VPMADDWD      Z17, Z8, Z8
-	VPADDD        Z8, Z7, Z7
+	PREFETCHT0 (DI)
+	VMOVUPS    (SI), Z2
+	VPANDD     Z0, Z2, Z3
+	VPMADDUBSW (R8), Z3, Z4
+	VPSRLW     $0x01, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 64(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x02, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 128(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x03, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 192(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x04, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 256(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x05, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 320(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x06, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 384(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x07, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 448(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPMADDWD   Z1, Z4, Z4
+	VPADDD     Z4, Z5, Z5
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
+	ADDQ       $+512, R8
+	DECQ       R9
+	JNZ        loop2
+	MOVQ       ahead+32(FP), DI
+	ADDQ       BX, DI
+	MOVLQZX    4(DI), DI
+	SHLQ       $0x04, DI
+	ADDQ       DX, DI
+	MOVLQZX    4(BX), SI
+	SHLQ       $0x04, SI
+	ADDQ       DX, SI
+	MOVQ       x_base+72(FP), R8
+	VXORPS     X6, X6, X6
+	MOVQ       lines+64(FP), R9
+
+loop3:
+	PREFETCHT0 (DI)
+	VMOVUPS    (SI), Z2
+	VPANDD     Z0, Z2, Z3
+	VPMADDUBSW (R8), Z3, Z4
+	VPSRLW     $0x01, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 64(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x02, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 128(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x03, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 192(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x04, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 256(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x05, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 320(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x06, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 384(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x07, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 448(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPMADDWD   Z1, Z4, Z4
+	VPADDD     Z4, Z6, Z6
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
+	ADDQ       $+512, R8
+	DECQ       R9
+	JNZ        loop3
+	MOVQ       ahead+32(FP), DI
+	ADDQ       BX, DI
+	MOVLQZX    8(DI), DI
+	SHLQ       $0x04, DI
+	ADDQ       DX, DI
+	MOVLQZX    8(BX), SI
+	SHLQ       $0x04, SI
+	ADDQ       DX, SI
+	MOVQ       x_base+72(FP), R8
+	VXORPS     X7, X7, X7
+	MOVQ       lines+64(FP), R9
+
+loop4:
+	PREFETCHT0 (DI)
+	VMOVUPS    (SI), Z2
+	VPANDD     Z0, Z2, Z3
+	VPMADDUBSW (R8), Z3, Z4
+	VPSRLW     $0x01, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 64(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x02, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 128(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x03, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 192(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x04, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 256(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x05, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 320(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x06, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 384(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPSRLW     $0x07, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPMADDUBSW 448(R8), Z3, Z3
+	VPADDW     Z3, Z4, Z4
+	VPMADDWD   Z1, Z4, Z4
+	VPADDD     Z4, Z7, Z7
+	ADDQ       $+64, SI
+	ADDQ       $+64, DI
+	ADDQ       $+512, R8
+	DECQ       R9
+	JNZ        loop4
+	MOVQ       ahead+32(FP), DI
+	ADDQ       BX, DI
+	MOVLQZX    12(DI), DI
+	SHLQ       $0x04, DI
+	ADDQ       DX, DI
+	MOVLQZX    12(BX), SI
+	SHLQ       $0x04, SI
+	ADDQ       DX, SI
+	MOVQ       x_base+72(FP), R8
+	VXORPS     X8, X8, X8
+	MOVQ       lines+64(FP), R9
+
+loop5:
+	PREFETCHT0    (DI)
+	VMOVUPS       (SI), Z2
+	VPANDD        Z0, Z2, Z3
+	VPMADDUBSW    (R8), Z3, Z4
+	VPSRLW        $0x01, Z2, Z3
+	VPANDD        Z0, Z3, Z3
+	VPMADDUBSW    64(R8), Z3, Z3
+	VPADDW        Z3, Z4, Z4
+	VPSRLW        $0x02, Z2, Z3
+	VPANDD        Z0, Z3, Z3
+	VPMADDUBSW    128(R8), Z3, Z3
+	VPADDW        Z3, Z4, Z4
+	VPSRLW        $0x03, Z2, Z3
+	VPANDD        Z0, Z3, Z3
+	VPMADDUBSW    192(R8), Z3, Z3
+	VPADDW        Z3, Z4, Z4
+	VPSRLW        $0x04, Z2, Z3
+	VPANDD        Z0, Z3, Z3
+	VPMADDUBSW    256(R8), Z3, Z3
+	VPADDW        Z3, Z4, Z4
+	VPSRLW        $0x05, Z2, Z3
+	VPANDD        Z0, Z3, Z3
+	VPMADDUBSW    320(R8), Z3, Z3
+	VPADDW        Z3, Z4, Z4
+	VPSRLW        $0x06, Z2, Z3
+	VPANDD        Z0, Z3, Z3
+	VPMADDUBSW    384(R8), Z3, Z3
+	VPADDW        Z3, Z4, Z4
+	VPSRLW        $0x07, Z2, Z3
+	VPANDD        Z0, Z3, Z3
+	VPMADDUBSW    448(R8), Z3, Z3
+	VPADDW        Z3, Z4, Z4
+	VPMADDWD      Z1, Z4, Z4
+	VPADDD        Z4, Z8, Z8
 	ADDQ          $+64, SI
 	ADDQ          $+64, DI
-	ADDQ          $+64, R8
-	ADDQ          $+64, R9
-	ADDQ          $+64, R10
-	ADDQ          $+64, R11
-	ADDQ          $+64, R12
-	ADDQ          $+64, R13
-	ADDQ          $+576, R14
-	DECQ          DX
-	JNZ           loop2
-	VPUNPCKHDQ    Z5, Z4, Z3
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z3
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z3, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z3
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z3, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y3
-	VPADDD        Y3, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X3
-	VPADDD        X3, X4, X4
-	VMOVUPS       X4, (BX)
+	ADDQ          $+512, R8
+	DECQ          R9
+	JNZ           loop5
+	VPUNPCKHDQ    Z6, Z5, Z3
+	VPUNPCKLDQ    Z6, Z5, Z5
+	VPADDD        Z3, Z5, Z5
+	VPUNPCKHDQ    Z8, Z7, Z3
+	VPUNPCKLDQ    Z8, Z7, Z7
+	VPADDD        Z3, Z7, Z7
+	VPUNPCKHQDQ   Z7, Z5, Z3
+	VPUNPCKLQDQ   Z7, Z5, Z5
+	VPADDD        Z3, Z5, Z5
+	VEXTRACTI64X4 $0x01, Z5, Y3
+	VPADDD        Y3, Y5, Y5
+	VEXTRACTI32X4 $0x01, Y5, X3
+	VPADDD        X3, X5, X5
+	VMOVUPS       X5, (BX)
 	ADDQ          $+16, BX
 	DECQ          CX
 	JNZ           loop1

@@ -4,1827 +4,1569 @@
 
 #include "textflag.h"
 
-// func dotCodes4NEON(slots []int32, count int, ahead int, codes []byte, lines int, x []int8, xApart int, queries int)
-TEXT ·dotCodes4NEON(SB), NOSPLIT, $0-112
-	MOVD slots_base+0(FP), R0
-	MOVD count+24(FP), R1
-	MOVD $0x0f0f0f0f, R16
-	VDUP R16, V0.S4
-	MOVD queries+104(FP), R2
-	ADD $-1, R2
-	CBZ R2, else1
-	MOVD queries+104(FP), R2
-	ADD $-2, R2
-	CBZ R2, else3
-	MOVD queries+104(FP), R2
-	ADD $-3, R2
-	CBZ R2, else5
-
-	// With queries = 4.
-
-loop7:
-	MOVD codes_base+40(FP), R2
-	MOVD ahead+32(FP), R5
-	ADD R0, R5
-	MOVWU 0(R0), R3
-	ADD R3<<4, R2, R3
-	MOVWU 0(R5), R4
-	ADD R4<<4, R2, R4
-	MOVD x_base+72(FP), R5
-	MOVD xApart+96(FP), R2
-	MOVD R5, R5
-	MOVD R5, R6
-	ADD R2, R6
-	MOVD R6, R7
-	ADD R2, R7
-	MOVD R7, R8
-	ADD R2, R8
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	MOVD lines+64(FP), R2
-
-loop8:
-	PRFM 0(R4), PLDL1KEEP
-	FMOVQ 0(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 0(R5), F31
-	WORD $0x0e3fc048 // smull v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 0(R6), F31
-	WORD $0x0e3fc049 // smull v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 0(R7), F31
-	WORD $0x0e3fc04a // smull v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 0(R8), F31
-	WORD $0x0e3fc04b // smull v11.8h, v2.8b, v31.8b
-	WORD $0x4e3f804b // smlal2 v11.8h, v2.16b, v31.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 64(R5), F31
-	WORD $0x0e3f8048 // smlal v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 64(R6), F31
-	WORD $0x0e3f8049 // smlal v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 64(R7), F31
-	WORD $0x0e3f804a // smlal v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 64(R8), F31
-	WORD $0x0e3f804b // smlal v11.8h, v2.8b, v31.8b
-	WORD $0x4e3f804b // smlal2 v11.8h, v2.16b, v31.16b
-	FMOVQ 128(R5), F31
-	WORD $0x0e7f8104 // smlal v4.4s, v8.4h, v31.4h
-	WORD $0x4e7f8104 // smlal2 v4.4s, v8.8h, v31.8h
-	FMOVQ 128(R6), F31
-	WORD $0x0e7f8125 // smlal v5.4s, v9.4h, v31.4h
-	WORD $0x4e7f8125 // smlal2 v5.4s, v9.8h, v31.8h
-	FMOVQ 128(R7), F31
-	WORD $0x0e7f8146 // smlal v6.4s, v10.4h, v31.4h
-	WORD $0x4e7f8146 // smlal2 v6.4s, v10.8h, v31.8h
-	FMOVQ 128(R8), F31
-	WORD $0x0e7f8167 // smlal v7.4s, v11.4h, v31.4h
-	WORD $0x4e7f8167 // smlal2 v7.4s, v11.8h, v31.8h
-	FMOVQ 16(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 16(R5), F31
-	WORD $0x0e3fc048 // smull v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 16(R6), F31
-	WORD $0x0e3fc049 // smull v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 16(R7), F31
-	WORD $0x0e3fc04a // smull v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 16(R8), F31
-	WORD $0x0e3fc04b // smull v11.8h, v2.8b, v31.8b
-	WORD $0x4e3f804b // smlal2 v11.8h, v2.16b, v31.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 80(R5), F31
-	WORD $0x0e3f8048 // smlal v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 80(R6), F31
-	WORD $0x0e3f8049 // smlal v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 80(R7), F31
-	WORD $0x0e3f804a // smlal v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 80(R8), F31
-	WORD $0x0e3f804b // smlal v11.8h, v2.8b, v31.8b
-	WORD $0x4e3f804b // smlal2 v11.8h, v2.16b, v31.16b
-	FMOVQ 144(R5), F31
-	WORD $0x0e7f8104 // smlal v4.4s, v8.4h, v31.4h
-	WORD $0x4e7f8104 // smlal2 v4.4s, v8.8h, v31.8h
-	FMOVQ 144(R6), F31
-	WORD $0x0e7f8125 // smlal v5.4s, v9.4h, v31.4h
-	WORD $0x4e7f8125 // smlal2 v5.4s, v9.8h, v31.8h
-	FMOVQ 144(R7), F31
-	WORD $0x0e7f8146 // smlal v6.4s, v10.4h, v31.4h
-	WORD $0x4e7f8146 // smlal2 v6.4s, v10.8h, v31.8h
-	FMOVQ 144(R8), F31
-	WORD $0x0e7f8167 // smlal v7.4s, v11.4h, v31.4h
-	WORD $0x4e7f8167 // smlal2 v7.4s, v11.8h, v31.8h
-	FMOVQ 32(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 32(R5), F31
-	WORD $0x0e3fc048 // smull v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 32(R6), F31
-	WORD $0x0e3fc049 // smull v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 32(R7), F31
-	WORD $0x0e3fc04a // smull v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 32(R8), F31
-	WORD $0x0e3fc04b // smull v11.8h, v2.8b, v31.8b
-	WORD $0x4e3f804b // smlal2 v11.8h, v2.16b, v31.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 96(R5), F31
-	WORD $0x0e3f8048 // smlal v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 96(R6), F31
-	WORD $0x0e3f8049 // smlal v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 96(R7), F31
-	WORD $0x0e3f804a // smlal v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 96(R8), F31
-	WORD $0x0e3f804b // smlal v11.8h, v2.8b, v31.8b
-	WORD $0x4e3f804b // smlal2 v11.8h, v2.16b, v31.16b
-	FMOVQ 160(R5), F31
-	WORD $0x0e7f8104 // smlal v4.4s, v8.4h, v31.4h
-	WORD $0x4e7f8104 // smlal2 v4.4s, v8.8h, v31.8h
-	FMOVQ 160(R6), F31
-	WORD $0x0e7f8125 // smlal v5.4s, v9.4h, v31.4h
-	WORD $0x4e7f8125 // smlal2 v5.4s, v9.8h, v31.8h
-	FMOVQ 160(R7), F31
-	WORD $0x0e7f8146 // smlal v6.4s, v10.4h, v31.4h
-	WORD $0x4e7f8146 // smlal2 v6.4s, v10.8h, v31.8h
-	FMOVQ 160(R8), F31
-	WORD $0x0e7f8167 // smlal v7.4s, v11.4h, v31.4h
-	WORD $0x4e7f8167 // smlal2 v7.4s, v11.8h, v31.8h
-	FMOVQ 48(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 48(R5), F31
-	WORD $0x0e3fc048 // smull v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 48(R6), F31
-	WORD $0x0e3fc049 // smull v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 48(R7), F31
-	WORD $0x0e3fc04a // smull v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 48(R8), F31
-	WORD $0x0e3fc04b // smull v11.8h, v2.8b, v31.8b
-	WORD $0x4e3f804b // smlal2 v11.8h, v2.16b, v31.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 112(R5), F31
-	WORD $0x0e3f8048 // smlal v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 112(R6), F31
-	WORD $0x0e3f8049 // smlal v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 112(R7), F31
-	WORD $0x0e3f804a // smlal v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 112(R8), F31
-	WORD $0x0e3f804b // smlal v11.8h, v2.8b, v31.8b
-	WORD $0x4e3f804b // smlal2 v11.8h, v2.16b, v31.16b
-	FMOVQ 176(R5), F31
-	WORD $0x0e7f8104 // smlal v4.4s, v8.4h, v31.4h
-	WORD $0x4e7f8104 // smlal2 v4.4s, v8.8h, v31.8h
-	FMOVQ 176(R6), F31
-	WORD $0x0e7f8125 // smlal v5.4s, v9.4h, v31.4h
-	WORD $0x4e7f8125 // smlal2 v5.4s, v9.8h, v31.8h
-	FMOVQ 176(R7), F31
-	WORD $0x0e7f8146 // smlal v6.4s, v10.4h, v31.4h
-	WORD $0x4e7f8146 // smlal2 v6.4s, v10.8h, v31.8h
-	FMOVQ 176(R8), F31
-	WORD $0x0e7f8167 // smlal v7.4s, v11.4h, v31.4h
-	WORD $0x4e7f8167 // smlal2 v7.4s, v11.8h, v31.8h
-	ADD $64, R3
-	ADD $64, R4
-	ADD $192, R5
-	ADD $192, R6
-	ADD $192, R7
-	ADD $192, R8
-	SUBS $1, R2
-	BNE loop8
-	VADDP V5.S4, V4.S4, V4.S4
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V6.S4, V4.S4, V4.S4
-	FMOVQ F4, 0(R0)
-	ADD $16, R0
-	SUBS $1, R1
-	BNE loop7
-	B done6
-
-else5:
-
-	// With queries = 3.
-
-loop9:
-	MOVD codes_base+40(FP), R2
-	MOVD ahead+32(FP), R5
-	ADD R0, R5
-	MOVWU 0(R0), R3
-	ADD R3<<4, R2, R3
-	MOVWU 0(R5), R4
-	ADD R4<<4, R2, R4
-	MOVD x_base+72(FP), R5
-	MOVD xApart+96(FP), R2
-	MOVD R5, R5
-	MOVD R5, R6
-	ADD R2, R6
-	MOVD R6, R7
-	ADD R2, R7
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	MOVD lines+64(FP), R2
-
-loop10:
-	PRFM 0(R4), PLDL1KEEP
-	FMOVQ 0(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 0(R5), F31
-	WORD $0x0e3fc048 // smull v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 0(R6), F31
-	WORD $0x0e3fc049 // smull v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 0(R7), F31
-	WORD $0x0e3fc04a // smull v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 64(R5), F31
-	WORD $0x0e3f8048 // smlal v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 64(R6), F31
-	WORD $0x0e3f8049 // smlal v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 64(R7), F31
-	WORD $0x0e3f804a // smlal v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 128(R5), F31
-	WORD $0x0e7f8104 // smlal v4.4s, v8.4h, v31.4h
-	WORD $0x4e7f8104 // smlal2 v4.4s, v8.8h, v31.8h
-	FMOVQ 128(R6), F31
-	WORD $0x0e7f8125 // smlal v5.4s, v9.4h, v31.4h
-	WORD $0x4e7f8125 // smlal2 v5.4s, v9.8h, v31.8h
-	FMOVQ 128(R7), F31
-	WORD $0x0e7f8146 // smlal v6.4s, v10.4h, v31.4h
-	WORD $0x4e7f8146 // smlal2 v6.4s, v10.8h, v31.8h
-	FMOVQ 16(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 16(R5), F31
-	WORD $0x0e3fc048 // smull v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 16(R6), F31
-	WORD $0x0e3fc049 // smull v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 16(R7), F31
-	WORD $0x0e3fc04a // smull v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 80(R5), F31
-	WORD $0x0e3f8048 // smlal v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 80(R6), F31
-	WORD $0x0e3f8049 // smlal v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 80(R7), F31
-	WORD $0x0e3f804a // smlal v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 144(R5), F31
-	WORD $0x0e7f8104 // smlal v4.4s, v8.4h, v31.4h
-	WORD $0x4e7f8104 // smlal2 v4.4s, v8.8h, v31.8h
-	FMOVQ 144(R6), F31
-	WORD $0x0e7f8125 // smlal v5.4s, v9.4h, v31.4h
-	WORD $0x4e7f8125 // smlal2 v5.4s, v9.8h, v31.8h
-	FMOVQ 144(R7), F31
-	WORD $0x0e7f8146 // smlal v6.4s, v10.4h, v31.4h
-	WORD $0x4e7f8146 // smlal2 v6.4s, v10.8h, v31.8h
-	FMOVQ 32(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 32(R5), F31
-	WORD $0x0e3fc048 // smull v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 32(R6), F31
-	WORD $0x0e3fc049 // smull v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 32(R7), F31
-	WORD $0x0e3fc04a // smull v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 96(R5), F31
-	WORD $0x0e3f8048 // smlal v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 96(R6), F31
-	WORD $0x0e3f8049 // smlal v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 96(R7), F31
-	WORD $0x0e3f804a // smlal v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 160(R5), F31
-	WORD $0x0e7f8104 // smlal v4.4s, v8.4h, v31.4h
-	WORD $0x4e7f8104 // smlal2 v4.4s, v8.8h, v31.8h
-	FMOVQ 160(R6), F31
-	WORD $0x0e7f8125 // smlal v5.4s, v9.4h, v31.4h
-	WORD $0x4e7f8125 // smlal2 v5.4s, v9.8h, v31.8h
-	FMOVQ 160(R7), F31
-	WORD $0x0e7f8146 // smlal v6.4s, v10.4h, v31.4h
-	WORD $0x4e7f8146 // smlal2 v6.4s, v10.8h, v31.8h
-	FMOVQ 48(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 48(R5), F31
-	WORD $0x0e3fc048 // smull v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 48(R6), F31
-	WORD $0x0e3fc049 // smull v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 48(R7), F31
-	WORD $0x0e3fc04a // smull v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	FMOVQ 112(R5), F31
-	WORD $0x0e3f8048 // smlal v8.8h, v2.8b, v31.8b
-	WORD $0x4e3f8048 // smlal2 v8.8h, v2.16b, v31.16b
-	FMOVQ 112(R6), F31
-	WORD $0x0e3f8049 // smlal v9.8h, v2.8b, v31.8b
-	WORD $0x4e3f8049 // smlal2 v9.8h, v2.16b, v31.16b
-	FMOVQ 112(R7), F31
-	WORD $0x0e3f804a // smlal v10.8h, v2.8b, v31.8b
-	WORD $0x4e3f804a // smlal2 v10.8h, v2.16b, v31.16b
-	FMOVQ 176(R5), F31
-	WORD $0x0e7f8104 // smlal v4.4s, v8.4h, v31.4h
-	WORD $0x4e7f8104 // smlal2 v4.4s, v8.8h, v31.8h
-	FMOVQ 176(R6), F31
-	WORD $0x0e7f8125 // smlal v5.4s, v9.4h, v31.4h
-	WORD $0x4e7f8125 // smlal2 v5.4s, v9.8h, v31.8h
-	FMOVQ 176(R7), F31
-	WORD $0x0e7f8146 // smlal v6.4s, v10.4h, v31.4h
-	WORD $0x4e7f8146 // smlal2 v6.4s, v10.8h, v31.8h
-	ADD $64, R3
-	ADD $64, R4
-	ADD $192, R5
-	ADD $192, R6
-	ADD $192, R7
-	SUBS $1, R2
-	BNE loop10
-	VADDP V5.S4, V4.S4, V4.S4
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V6.S4, V4.S4, V4.S4
-	FMOVQ F4, 0(R0)
-	ADD $16, R0
-	SUBS $1, R1
-	BNE loop9
-
-done6:
-	B done4
-
-else3:
-
-	// With queries = 2.
-
-loop11:
-	MOVD codes_base+40(FP), R2
-	MOVD ahead+32(FP), R7
-	ADD R0, R7
-	MOVWU 0(R0), R3
-	ADD R3<<4, R2, R3
-	MOVWU 0(R7), R5
-	ADD R5<<4, R2, R5
-	MOVWU 8(R0), R4
-	ADD R4<<4, R2, R4
-	MOVWU 8(R7), R6
-	ADD R6<<4, R2, R6
-	MOVD x_base+72(FP), R7
-	MOVD xApart+96(FP), R2
-	MOVD R7, R7
-	MOVD R7, R8
-	ADD R2, R8
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	MOVD lines+64(FP), R2
-
-loop12:
-	PRFM 0(R5), PLDL1KEEP
-	PRFM 0(R6), PLDL1KEEP
-	FMOVQ 0(R7), F10
-	FMOVQ 64(R7), F11
-	FMOVQ 128(R7), F12
-	FMOVQ 0(R8), F13
-	FMOVQ 64(R8), F14
-	FMOVQ 128(R8), F15
-	FMOVQ 0(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2ac048 // smull v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e2dc049 // smull v9.8h, v2.8b, v13.8b
-	WORD $0x4e2d8049 // smlal2 v9.8h, v2.16b, v13.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	WORD $0x0e2e8049 // smlal v9.8h, v2.8b, v14.8b
-	WORD $0x4e2e8049 // smlal2 v9.8h, v2.16b, v14.16b
-	WORD $0x0e6c8104 // smlal v4.4s, v8.4h, v12.4h
-	WORD $0x4e6c8104 // smlal2 v4.4s, v8.8h, v12.8h
-	WORD $0x0e6f8125 // smlal v5.4s, v9.4h, v15.4h
-	WORD $0x4e6f8125 // smlal2 v5.4s, v9.8h, v15.8h
-	FMOVQ 0(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2ac048 // smull v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e2dc049 // smull v9.8h, v2.8b, v13.8b
-	WORD $0x4e2d8049 // smlal2 v9.8h, v2.16b, v13.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	WORD $0x0e2e8049 // smlal v9.8h, v2.8b, v14.8b
-	WORD $0x4e2e8049 // smlal2 v9.8h, v2.16b, v14.16b
-	WORD $0x0e6c8106 // smlal v6.4s, v8.4h, v12.4h
-	WORD $0x4e6c8106 // smlal2 v6.4s, v8.8h, v12.8h
-	WORD $0x0e6f8127 // smlal v7.4s, v9.4h, v15.4h
-	WORD $0x4e6f8127 // smlal2 v7.4s, v9.8h, v15.8h
-	FMOVQ 16(R7), F10
-	FMOVQ 80(R7), F11
-	FMOVQ 144(R7), F12
-	FMOVQ 16(R8), F13
-	FMOVQ 80(R8), F14
-	FMOVQ 144(R8), F15
-	FMOVQ 16(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2ac048 // smull v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e2dc049 // smull v9.8h, v2.8b, v13.8b
-	WORD $0x4e2d8049 // smlal2 v9.8h, v2.16b, v13.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	WORD $0x0e2e8049 // smlal v9.8h, v2.8b, v14.8b
-	WORD $0x4e2e8049 // smlal2 v9.8h, v2.16b, v14.16b
-	WORD $0x0e6c8104 // smlal v4.4s, v8.4h, v12.4h
-	WORD $0x4e6c8104 // smlal2 v4.4s, v8.8h, v12.8h
-	WORD $0x0e6f8125 // smlal v5.4s, v9.4h, v15.4h
-	WORD $0x4e6f8125 // smlal2 v5.4s, v9.8h, v15.8h
-	FMOVQ 16(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2ac048 // smull v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e2dc049 // smull v9.8h, v2.8b, v13.8b
-	WORD $0x4e2d8049 // smlal2 v9.8h, v2.16b, v13.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	WORD $0x0e2e8049 // smlal v9.8h, v2.8b, v14.8b
-	WORD $0x4e2e8049 // smlal2 v9.8h, v2.16b, v14.16b
-	WORD $0x0e6c8106 // smlal v6.4s, v8.4h, v12.4h
-	WORD $0x4e6c8106 // smlal2 v6.4s, v8.8h, v12.8h
-	WORD $0x0e6f8127 // smlal v7.4s, v9.4h, v15.4h
-	WORD $0x4e6f8127 // smlal2 v7.4s, v9.8h, v15.8h
-	FMOVQ 32(R7), F10
-	FMOVQ 96(R7), F11
-	FMOVQ 160(R7), F12
-	FMOVQ 32(R8), F13
-	FMOVQ 96(R8), F14
-	FMOVQ 160(R8), F15
-	FMOVQ 32(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2ac048 // smull v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e2dc049 // smull v9.8h, v2.8b, v13.8b
-	WORD $0x4e2d8049 // smlal2 v9.8h, v2.16b, v13.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	WORD $0x0e2e8049 // smlal v9.8h, v2.8b, v14.8b
-	WORD $0x4e2e8049 // smlal2 v9.8h, v2.16b, v14.16b
-	WORD $0x0e6c8104 // smlal v4.4s, v8.4h, v12.4h
-	WORD $0x4e6c8104 // smlal2 v4.4s, v8.8h, v12.8h
-	WORD $0x0e6f8125 // smlal v5.4s, v9.4h, v15.4h
-	WORD $0x4e6f8125 // smlal2 v5.4s, v9.8h, v15.8h
-	FMOVQ 32(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2ac048 // smull v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e2dc049 // smull v9.8h, v2.8b, v13.8b
-	WORD $0x4e2d8049 // smlal2 v9.8h, v2.16b, v13.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	WORD $0x0e2e8049 // smlal v9.8h, v2.8b, v14.8b
-	WORD $0x4e2e8049 // smlal2 v9.8h, v2.16b, v14.16b
-	WORD $0x0e6c8106 // smlal v6.4s, v8.4h, v12.4h
-	WORD $0x4e6c8106 // smlal2 v6.4s, v8.8h, v12.8h
-	WORD $0x0e6f8127 // smlal v7.4s, v9.4h, v15.4h
-	WORD $0x4e6f8127 // smlal2 v7.4s, v9.8h, v15.8h
-	FMOVQ 48(R7), F10
-	FMOVQ 112(R7), F11
-	FMOVQ 176(R7), F12
-	FMOVQ 48(R8), F13
-	FMOVQ 112(R8), F14
-	FMOVQ 176(R8), F15
-	FMOVQ 48(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2ac048 // smull v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e2dc049 // smull v9.8h, v2.8b, v13.8b
-	WORD $0x4e2d8049 // smlal2 v9.8h, v2.16b, v13.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	WORD $0x0e2e8049 // smlal v9.8h, v2.8b, v14.8b
-	WORD $0x4e2e8049 // smlal2 v9.8h, v2.16b, v14.16b
-	WORD $0x0e6c8104 // smlal v4.4s, v8.4h, v12.4h
-	WORD $0x4e6c8104 // smlal2 v4.4s, v8.8h, v12.8h
-	WORD $0x0e6f8125 // smlal v5.4s, v9.4h, v15.4h
-	WORD $0x4e6f8125 // smlal2 v5.4s, v9.8h, v15.8h
-	FMOVQ 48(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2ac048 // smull v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e2dc049 // smull v9.8h, v2.8b, v13.8b
-	WORD $0x4e2d8049 // smlal2 v9.8h, v2.16b, v13.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	WORD $0x0e2e8049 // smlal v9.8h, v2.8b, v14.8b
-	WORD $0x4e2e8049 // smlal2 v9.8h, v2.16b, v14.16b
-	WORD $0x0e6c8106 // smlal v6.4s, v8.4h, v12.4h
-	WORD $0x4e6c8106 // smlal2 v6.4s, v8.8h, v12.8h
-	WORD $0x0e6f8127 // smlal v7.4s, v9.4h, v15.4h
-	WORD $0x4e6f8127 // smlal2 v7.4s, v9.8h, v15.8h
-	ADD $64, R3
-	ADD $64, R4
-	ADD $64, R5
-	ADD $64, R6
-	ADD $192, R7
-	ADD $192, R8
-	SUBS $1, R2
-	BNE loop12
-	VADDP V5.S4, V4.S4, V4.S4
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V6.S4, V4.S4, V4.S4
-	FMOVQ F4, 0(R0)
-	ADD $16, R0
-	SUBS $1, R1
-	BNE loop11
-
-done4:
-	B done2
-
-else1:
-
-	// With queries = 1.
-
-loop13:
-	MOVD codes_base+40(FP), R2
-	MOVD ahead+32(FP), R11
-	ADD R0, R11
-	MOVWU 0(R0), R3
-	ADD R3<<4, R2, R3
-	MOVWU 0(R11), R7
-	ADD R7<<4, R2, R7
-	MOVWU 4(R0), R4
-	ADD R4<<4, R2, R4
-	MOVWU 4(R11), R8
-	ADD R8<<4, R2, R8
-	MOVWU 8(R0), R5
-	ADD R5<<4, R2, R5
-	MOVWU 8(R11), R9
-	ADD R9<<4, R2, R9
-	MOVWU 12(R0), R6
-	ADD R6<<4, R2, R6
-	MOVWU 12(R11), R10
-	ADD R10<<4, R2, R10
-	MOVD x_base+72(FP), R11
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	MOVD lines+64(FP), R2
-
-loop14:
-	PRFM 0(R7), PLDL1KEEP
-	PRFM 0(R8), PLDL1KEEP
-	PRFM 0(R9), PLDL1KEEP
-	PRFM 0(R10), PLDL1KEEP
-	FMOVQ 0(R11), F9
-	FMOVQ 64(R11), F10
-	FMOVQ 128(R11), F11
-	FMOVQ 0(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8104 // smlal v4.4s, v8.4h, v11.4h
-	WORD $0x4e6b8104 // smlal2 v4.4s, v8.8h, v11.8h
-	FMOVQ 0(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8105 // smlal v5.4s, v8.4h, v11.4h
-	WORD $0x4e6b8105 // smlal2 v5.4s, v8.8h, v11.8h
-	FMOVQ 0(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8106 // smlal v6.4s, v8.4h, v11.4h
-	WORD $0x4e6b8106 // smlal2 v6.4s, v8.8h, v11.8h
-	FMOVQ 0(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8107 // smlal v7.4s, v8.4h, v11.4h
-	WORD $0x4e6b8107 // smlal2 v7.4s, v8.8h, v11.8h
-	FMOVQ 16(R11), F9
-	FMOVQ 80(R11), F10
-	FMOVQ 144(R11), F11
-	FMOVQ 16(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8104 // smlal v4.4s, v8.4h, v11.4h
-	WORD $0x4e6b8104 // smlal2 v4.4s, v8.8h, v11.8h
-	FMOVQ 16(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8105 // smlal v5.4s, v8.4h, v11.4h
-	WORD $0x4e6b8105 // smlal2 v5.4s, v8.8h, v11.8h
-	FMOVQ 16(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8106 // smlal v6.4s, v8.4h, v11.4h
-	WORD $0x4e6b8106 // smlal2 v6.4s, v8.8h, v11.8h
-	FMOVQ 16(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8107 // smlal v7.4s, v8.4h, v11.4h
-	WORD $0x4e6b8107 // smlal2 v7.4s, v8.8h, v11.8h
-	FMOVQ 32(R11), F9
-	FMOVQ 96(R11), F10
-	FMOVQ 160(R11), F11
-	FMOVQ 32(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8104 // smlal v4.4s, v8.4h, v11.4h
-	WORD $0x4e6b8104 // smlal2 v4.4s, v8.8h, v11.8h
-	FMOVQ 32(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8105 // smlal v5.4s, v8.4h, v11.4h
-	WORD $0x4e6b8105 // smlal2 v5.4s, v8.8h, v11.8h
-	FMOVQ 32(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8106 // smlal v6.4s, v8.4h, v11.4h
-	WORD $0x4e6b8106 // smlal2 v6.4s, v8.8h, v11.8h
-	FMOVQ 32(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8107 // smlal v7.4s, v8.4h, v11.4h
-	WORD $0x4e6b8107 // smlal2 v7.4s, v8.8h, v11.8h
-	FMOVQ 48(R11), F9
-	FMOVQ 112(R11), F10
-	FMOVQ 176(R11), F11
-	FMOVQ 48(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8104 // smlal v4.4s, v8.4h, v11.4h
-	WORD $0x4e6b8104 // smlal2 v4.4s, v8.8h, v11.8h
-	FMOVQ 48(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8105 // smlal v5.4s, v8.4h, v11.4h
-	WORD $0x4e6b8105 // smlal2 v5.4s, v8.8h, v11.8h
-	FMOVQ 48(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8106 // smlal v6.4s, v8.4h, v11.4h
-	WORD $0x4e6b8106 // smlal2 v6.4s, v8.8h, v11.8h
-	FMOVQ 48(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $4, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	WORD $0x0e6b8107 // smlal v7.4s, v8.4h, v11.4h
-	WORD $0x4e6b8107 // smlal2 v7.4s, v8.8h, v11.8h
-	ADD $64, R3
-	ADD $64, R4
-	ADD $64, R5
-	ADD $64, R6
-	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R9
-	ADD $64, R10
-	ADD $192, R11
-	SUBS $1, R2
-	BNE loop14
-	VADDP V5.S4, V4.S4, V4.S4
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V6.S4, V4.S4, V4.S4
-	FMOVQ F4, 0(R0)
-	ADD $16, R0
-	SUBS $1, R1
-	BNE loop13
-
-done2:
-	RET
-
-// func dotCodes2NEON(slots []int32, count int, ahead int, codes []byte, lines int, x []int8)
-TEXT ·dotCodes2NEON(SB), NOSPLIT, $0-96
-	MOVD slots_base+0(FP), R0
-	MOVD count+24(FP), R1
-	MOVD $0x03030303, R16
-	VDUP R16, V0.S4
-
-	// With queries = 1.
+// func addPanelNEON(sums []float32, panel []byte, firstLap int, laps int, x []byte, xApart int, queries int, masks []uint32)
+TEXT ·addPanelNEON(SB), NOSPLIT, $0-128
+	MOVD panel_base+24(FP), R0
+	MOVD x_base+64(FP), R1
+	MOVD masks_base+104(FP), R2
+	MOVD $0x1f1f1f1f, R16
+	VDUP R16, V17.S4
+	MOVD $0x07070707, R16
+	VDUP R16, V18.S4
+	MOVD $0x18181818, R16
+	VDUP R16, V19.S4
+	MOVD $0x08080808, R16
+	VDUP R16, V20.S4
+	MOVD $0x10101010, R16
+	VDUP R16, V21.S4
+	MOVD $0x0000000f, R16
+	VDUP R16, V22.S4
+	MOVD laps+56(FP), R6
+	MOVD firstLap+48(FP), R7
 
 loop1:
-	MOVD codes_base+40(FP), R2
-	MOVD ahead+32(FP), R11
-	ADD R0, R11
-	MOVWU 0(R0), R3
-	ADD R3<<4, R2, R3
-	MOVWU 0(R11), R7
-	ADD R7<<4, R2, R7
-	MOVWU 4(R0), R4
-	ADD R4<<4, R2, R4
-	MOVWU 4(R11), R8
-	ADD R8<<4, R2, R8
-	MOVWU 8(R0), R5
-	ADD R5<<4, R2, R5
-	MOVWU 8(R11), R9
-	ADD R9<<4, R2, R9
-	MOVWU 12(R0), R6
-	ADD R6<<4, R2, R6
-	MOVWU 12(R11), R10
-	ADD R10<<4, R2, R10
-	MOVD x_base+72(FP), R11
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	MOVD lines+64(FP), R2
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	PRFM 16384(R0), PLDL1KEEP
+	ADD $64, R0
 
 loop2:
-	PRFM 0(R7), PLDL1KEEP
-	PRFM 0(R8), PLDL1KEEP
-	PRFM 0(R9), PLDL1KEEP
-	PRFM 0(R10), PLDL1KEEP
-	FMOVQ 0(R11), F9
-	FMOVQ 64(R11), F10
-	FMOVQ 128(R11), F11
-	FMOVQ 192(R11), F12
-	FMOVQ 256(R11), F13
-	FMOVQ 0(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8104 // smlal v4.4s, v8.4h, v13.4h
-	WORD $0x4e6d8104 // smlal2 v4.4s, v8.8h, v13.8h
-	FMOVQ 0(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8105 // smlal v5.4s, v8.4h, v13.4h
-	WORD $0x4e6d8105 // smlal2 v5.4s, v8.8h, v13.8h
-	FMOVQ 0(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8106 // smlal v6.4s, v8.4h, v13.4h
-	WORD $0x4e6d8106 // smlal2 v6.4s, v8.8h, v13.8h
-	FMOVQ 0(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8107 // smlal v7.4s, v8.4h, v13.4h
-	WORD $0x4e6d8107 // smlal2 v7.4s, v8.8h, v13.8h
-	FMOVQ 16(R11), F9
-	FMOVQ 80(R11), F10
-	FMOVQ 144(R11), F11
-	FMOVQ 208(R11), F12
-	FMOVQ 272(R11), F13
-	FMOVQ 16(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8104 // smlal v4.4s, v8.4h, v13.4h
-	WORD $0x4e6d8104 // smlal2 v4.4s, v8.8h, v13.8h
-	FMOVQ 16(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8105 // smlal v5.4s, v8.4h, v13.4h
-	WORD $0x4e6d8105 // smlal2 v5.4s, v8.8h, v13.8h
-	FMOVQ 16(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8106 // smlal v6.4s, v8.4h, v13.4h
-	WORD $0x4e6d8106 // smlal2 v6.4s, v8.8h, v13.8h
-	FMOVQ 16(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8107 // smlal v7.4s, v8.4h, v13.4h
-	WORD $0x4e6d8107 // smlal2 v7.4s, v8.8h, v13.8h
-	FMOVQ 32(R11), F9
-	FMOVQ 96(R11), F10
-	FMOVQ 160(R11), F11
-	FMOVQ 224(R11), F12
-	FMOVQ 288(R11), F13
-	FMOVQ 32(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8104 // smlal v4.4s, v8.4h, v13.4h
-	WORD $0x4e6d8104 // smlal2 v4.4s, v8.8h, v13.8h
-	FMOVQ 32(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8105 // smlal v5.4s, v8.4h, v13.4h
-	WORD $0x4e6d8105 // smlal2 v5.4s, v8.8h, v13.8h
-	FMOVQ 32(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8106 // smlal v6.4s, v8.4h, v13.4h
-	WORD $0x4e6d8106 // smlal2 v6.4s, v8.8h, v13.8h
-	FMOVQ 32(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8107 // smlal v7.4s, v8.4h, v13.4h
-	WORD $0x4e6d8107 // smlal2 v7.4s, v8.8h, v13.8h
-	FMOVQ 48(R11), F9
-	FMOVQ 112(R11), F10
-	FMOVQ 176(R11), F11
-	FMOVQ 240(R11), F12
-	FMOVQ 304(R11), F13
-	FMOVQ 48(R3), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8104 // smlal v4.4s, v8.4h, v13.4h
-	WORD $0x4e6d8104 // smlal2 v4.4s, v8.8h, v13.8h
-	FMOVQ 48(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8105 // smlal v5.4s, v8.4h, v13.4h
-	WORD $0x4e6d8105 // smlal2 v5.4s, v8.8h, v13.8h
-	FMOVQ 48(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8106 // smlal v6.4s, v8.4h, v13.4h
-	WORD $0x4e6d8106 // smlal2 v6.4s, v8.8h, v13.8h
-	FMOVQ 48(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $2, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	WORD $0x0e6d8107 // smlal v7.4s, v8.4h, v13.4h
-	WORD $0x4e6d8107 // smlal2 v7.4s, v8.8h, v13.8h
-	ADD $64, R3
+	FMOVQ 0(R0), F4
+	VAND V17.B16, V4.B16, V4.B16
+	FMOVQ 64(R0), F5
+	VAND V17.B16, V5.B16, V5.B16
+	FMOVQ 128(R0), F6
+	VAND V17.B16, V6.B16, V6.B16
+	FMOVQ 192(R0), F7
+	VAND V17.B16, V7.B16, V7.B16
+	FMOVQ 256(R0), F8
+	VAND V17.B16, V8.B16, V8.B16
+	FMOVQ 0(R0), F9
+	VUSHR $5, V9.B16, V9.B16
+	VAND V18.B16, V9.B16, V9.B16
+	FMOVQ 64(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V9.B16, V9.B16
+	FMOVQ 128(R0), F10
+	VUSHR $5, V10.B16, V10.B16
+	VAND V18.B16, V10.B16, V10.B16
+	FMOVQ 192(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V10.B16, V10.B16
+	FMOVQ 256(R0), F11
+	VUSHR $5, V11.B16, V11.B16
+	VAND V18.B16, V11.B16, V11.B16
+	FMOVQ 64(R0), F14
+	VUSHR $2, V14.B16, V14.B16
+	VAND V20.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	FMOVQ 192(R0), F14
+	VUSHR $1, V14.B16, V14.B16
+	VAND V21.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	VAND V22.B16, V0.B16, V12.B16
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f3c0400 // sshr v0.4s, v0.4s, #4
+	MOVD R1, R3
+	MOVD sums_base+0(FP), R4
+	MOVD queries+96(FP), R5
+
+loop3:
+	VMOVI $0, V13.B16
+	VLD1R (R3), [V14.S4]
+	WORD $0x0e2ec08f // smull v15.8h, v4.8b, v14.8b
+	WORD $0x4e2ec090 // smull2 v16.8h, v4.16b, v14.16b
+	FMOVS 4(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80af // smlal v15.8h, v5.8b, v14.8b
+	WORD $0x4e2e80b0 // smlal2 v16.8h, v5.16b, v14.16b
+	FMOVS 8(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80cf // smlal v15.8h, v6.8b, v14.8b
+	WORD $0x4e2e80d0 // smlal2 v16.8h, v6.16b, v14.16b
+	FMOVS 12(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80ef // smlal v15.8h, v7.8b, v14.8b
+	WORD $0x4e2e80f0 // smlal2 v16.8h, v7.16b, v14.16b
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	VADD V14.S4, V13.S4, V13.S4
+	FMOVS 16(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
+	WORD $0x4e2ec110 // smull2 v16.8h, v8.16b, v14.16b
+	FMOVS 20(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e812f // smlal v15.8h, v9.8b, v14.8b
+	WORD $0x4e2e8130 // smlal2 v16.8h, v9.16b, v14.16b
+	FMOVS 24(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e814f // smlal v15.8h, v10.8b, v14.8b
+	WORD $0x4e2e8150 // smlal2 v16.8h, v10.16b, v14.16b
+	FMOVS 28(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e816f // smlal v15.8h, v11.8b, v14.8b
+	WORD $0x4e2e8170 // smlal2 v16.8h, v11.16b, v14.16b
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	VADD V14.S4, V13.S4, V13.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVS 32(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
+	FMOVS 36(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	FMOVQ 0(R4), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ F13, 0(R4)
 	ADD $64, R4
-	ADD $64, R5
-	ADD $64, R6
-	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R9
-	ADD $64, R10
-	ADD $320, R11
-	SUBS $1, R2
+	MOVD xApart+88(FP), R16
+	ADD R16, R3
+	SUBS $1, R5
+	BNE loop3
+	FMOVQ 16(R0), F4
+	VAND V17.B16, V4.B16, V4.B16
+	FMOVQ 80(R0), F5
+	VAND V17.B16, V5.B16, V5.B16
+	FMOVQ 144(R0), F6
+	VAND V17.B16, V6.B16, V6.B16
+	FMOVQ 208(R0), F7
+	VAND V17.B16, V7.B16, V7.B16
+	FMOVQ 272(R0), F8
+	VAND V17.B16, V8.B16, V8.B16
+	FMOVQ 16(R0), F9
+	VUSHR $5, V9.B16, V9.B16
+	VAND V18.B16, V9.B16, V9.B16
+	FMOVQ 80(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V9.B16, V9.B16
+	FMOVQ 144(R0), F10
+	VUSHR $5, V10.B16, V10.B16
+	VAND V18.B16, V10.B16, V10.B16
+	FMOVQ 208(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V10.B16, V10.B16
+	FMOVQ 272(R0), F11
+	VUSHR $5, V11.B16, V11.B16
+	VAND V18.B16, V11.B16, V11.B16
+	FMOVQ 80(R0), F14
+	VUSHR $2, V14.B16, V14.B16
+	VAND V20.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	FMOVQ 208(R0), F14
+	VUSHR $1, V14.B16, V14.B16
+	VAND V21.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	VAND V22.B16, V1.B16, V12.B16
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f3c0421 // sshr v1.4s, v1.4s, #4
+	MOVD R1, R3
+	MOVD sums_base+0(FP), R4
+	MOVD queries+96(FP), R5
+
+loop4:
+	VMOVI $0, V13.B16
+	VLD1R (R3), [V14.S4]
+	WORD $0x0e2ec08f // smull v15.8h, v4.8b, v14.8b
+	WORD $0x4e2ec090 // smull2 v16.8h, v4.16b, v14.16b
+	FMOVS 4(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80af // smlal v15.8h, v5.8b, v14.8b
+	WORD $0x4e2e80b0 // smlal2 v16.8h, v5.16b, v14.16b
+	FMOVS 8(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80cf // smlal v15.8h, v6.8b, v14.8b
+	WORD $0x4e2e80d0 // smlal2 v16.8h, v6.16b, v14.16b
+	FMOVS 12(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80ef // smlal v15.8h, v7.8b, v14.8b
+	WORD $0x4e2e80f0 // smlal2 v16.8h, v7.16b, v14.16b
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	VADD V14.S4, V13.S4, V13.S4
+	FMOVS 16(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
+	WORD $0x4e2ec110 // smull2 v16.8h, v8.16b, v14.16b
+	FMOVS 20(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e812f // smlal v15.8h, v9.8b, v14.8b
+	WORD $0x4e2e8130 // smlal2 v16.8h, v9.16b, v14.16b
+	FMOVS 24(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e814f // smlal v15.8h, v10.8b, v14.8b
+	WORD $0x4e2e8150 // smlal2 v16.8h, v10.16b, v14.16b
+	FMOVS 28(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e816f // smlal v15.8h, v11.8b, v14.8b
+	WORD $0x4e2e8170 // smlal2 v16.8h, v11.16b, v14.16b
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	VADD V14.S4, V13.S4, V13.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVS 32(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
+	FMOVS 36(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	FMOVQ 16(R4), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ F13, 16(R4)
+	ADD $64, R4
+	MOVD xApart+88(FP), R16
+	ADD R16, R3
+	SUBS $1, R5
+	BNE loop4
+	FMOVQ 32(R0), F4
+	VAND V17.B16, V4.B16, V4.B16
+	FMOVQ 96(R0), F5
+	VAND V17.B16, V5.B16, V5.B16
+	FMOVQ 160(R0), F6
+	VAND V17.B16, V6.B16, V6.B16
+	FMOVQ 224(R0), F7
+	VAND V17.B16, V7.B16, V7.B16
+	FMOVQ 288(R0), F8
+	VAND V17.B16, V8.B16, V8.B16
+	FMOVQ 32(R0), F9
+	VUSHR $5, V9.B16, V9.B16
+	VAND V18.B16, V9.B16, V9.B16
+	FMOVQ 96(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V9.B16, V9.B16
+	FMOVQ 160(R0), F10
+	VUSHR $5, V10.B16, V10.B16
+	VAND V18.B16, V10.B16, V10.B16
+	FMOVQ 224(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V10.B16, V10.B16
+	FMOVQ 288(R0), F11
+	VUSHR $5, V11.B16, V11.B16
+	VAND V18.B16, V11.B16, V11.B16
+	FMOVQ 96(R0), F14
+	VUSHR $2, V14.B16, V14.B16
+	VAND V20.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	FMOVQ 224(R0), F14
+	VUSHR $1, V14.B16, V14.B16
+	VAND V21.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	VAND V22.B16, V2.B16, V12.B16
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f3c0442 // sshr v2.4s, v2.4s, #4
+	MOVD R1, R3
+	MOVD sums_base+0(FP), R4
+	MOVD queries+96(FP), R5
+
+loop5:
+	VMOVI $0, V13.B16
+	VLD1R (R3), [V14.S4]
+	WORD $0x0e2ec08f // smull v15.8h, v4.8b, v14.8b
+	WORD $0x4e2ec090 // smull2 v16.8h, v4.16b, v14.16b
+	FMOVS 4(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80af // smlal v15.8h, v5.8b, v14.8b
+	WORD $0x4e2e80b0 // smlal2 v16.8h, v5.16b, v14.16b
+	FMOVS 8(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80cf // smlal v15.8h, v6.8b, v14.8b
+	WORD $0x4e2e80d0 // smlal2 v16.8h, v6.16b, v14.16b
+	FMOVS 12(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80ef // smlal v15.8h, v7.8b, v14.8b
+	WORD $0x4e2e80f0 // smlal2 v16.8h, v7.16b, v14.16b
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	VADD V14.S4, V13.S4, V13.S4
+	FMOVS 16(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
+	WORD $0x4e2ec110 // smull2 v16.8h, v8.16b, v14.16b
+	FMOVS 20(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e812f // smlal v15.8h, v9.8b, v14.8b
+	WORD $0x4e2e8130 // smlal2 v16.8h, v9.16b, v14.16b
+	FMOVS 24(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e814f // smlal v15.8h, v10.8b, v14.8b
+	WORD $0x4e2e8150 // smlal2 v16.8h, v10.16b, v14.16b
+	FMOVS 28(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e816f // smlal v15.8h, v11.8b, v14.8b
+	WORD $0x4e2e8170 // smlal2 v16.8h, v11.16b, v14.16b
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	VADD V14.S4, V13.S4, V13.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVS 32(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
+	FMOVS 36(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	FMOVQ 32(R4), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ F13, 32(R4)
+	ADD $64, R4
+	MOVD xApart+88(FP), R16
+	ADD R16, R3
+	SUBS $1, R5
+	BNE loop5
+	FMOVQ 48(R0), F4
+	VAND V17.B16, V4.B16, V4.B16
+	FMOVQ 112(R0), F5
+	VAND V17.B16, V5.B16, V5.B16
+	FMOVQ 176(R0), F6
+	VAND V17.B16, V6.B16, V6.B16
+	FMOVQ 240(R0), F7
+	VAND V17.B16, V7.B16, V7.B16
+	FMOVQ 304(R0), F8
+	VAND V17.B16, V8.B16, V8.B16
+	FMOVQ 48(R0), F9
+	VUSHR $5, V9.B16, V9.B16
+	VAND V18.B16, V9.B16, V9.B16
+	FMOVQ 112(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V9.B16, V9.B16
+	FMOVQ 176(R0), F10
+	VUSHR $5, V10.B16, V10.B16
+	VAND V18.B16, V10.B16, V10.B16
+	FMOVQ 240(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V10.B16, V10.B16
+	FMOVQ 304(R0), F11
+	VUSHR $5, V11.B16, V11.B16
+	VAND V18.B16, V11.B16, V11.B16
+	FMOVQ 112(R0), F14
+	VUSHR $2, V14.B16, V14.B16
+	VAND V20.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	FMOVQ 240(R0), F14
+	VUSHR $1, V14.B16, V14.B16
+	VAND V21.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	VAND V22.B16, V3.B16, V12.B16
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f3c0463 // sshr v3.4s, v3.4s, #4
+	MOVD R1, R3
+	MOVD sums_base+0(FP), R4
+	MOVD queries+96(FP), R5
+
+loop6:
+	VMOVI $0, V13.B16
+	VLD1R (R3), [V14.S4]
+	WORD $0x0e2ec08f // smull v15.8h, v4.8b, v14.8b
+	WORD $0x4e2ec090 // smull2 v16.8h, v4.16b, v14.16b
+	FMOVS 4(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80af // smlal v15.8h, v5.8b, v14.8b
+	WORD $0x4e2e80b0 // smlal2 v16.8h, v5.16b, v14.16b
+	FMOVS 8(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80cf // smlal v15.8h, v6.8b, v14.8b
+	WORD $0x4e2e80d0 // smlal2 v16.8h, v6.16b, v14.16b
+	FMOVS 12(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e80ef // smlal v15.8h, v7.8b, v14.8b
+	WORD $0x4e2e80f0 // smlal2 v16.8h, v7.16b, v14.16b
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	VADD V14.S4, V13.S4, V13.S4
+	FMOVS 16(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
+	WORD $0x4e2ec110 // smull2 v16.8h, v8.16b, v14.16b
+	FMOVS 20(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e812f // smlal v15.8h, v9.8b, v14.8b
+	WORD $0x4e2e8130 // smlal2 v16.8h, v9.16b, v14.16b
+	FMOVS 24(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e814f // smlal v15.8h, v10.8b, v14.8b
+	WORD $0x4e2e8150 // smlal2 v16.8h, v10.16b, v14.16b
+	FMOVS 28(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x0e2e816f // smlal v15.8h, v11.8b, v14.8b
+	WORD $0x4e2e8170 // smlal2 v16.8h, v11.16b, v14.16b
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	VADD V14.S4, V13.S4, V13.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVS 32(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
+	FMOVS 36(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	FMOVQ 48(R4), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ F13, 48(R4)
+	ADD $64, R4
+	MOVD xApart+88(FP), R16
+	ADD R16, R3
+	SUBS $1, R5
+	BNE loop6
+	PRFM 16384(R0), PLDL1KEEP
+	PRFM 16448(R0), PLDL1KEEP
+	PRFM 16512(R0), PLDL1KEEP
+	PRFM 16576(R0), PLDL1KEEP
+	PRFM 16640(R0), PLDL1KEEP
+	ADD $320, R0
+	ADD $40, R1
+	SUBS $1, R7
 	BNE loop2
-	VADDP V5.S4, V4.S4, V4.S4
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V6.S4, V4.S4, V4.S4
-	FMOVQ F4, 0(R0)
-	ADD $16, R0
-	SUBS $1, R1
+	MOVD $8, R7
+	SUBS $1, R6
 	BNE loop1
 	RET
 
-// func dotCodes1NEON(slots []int32, count int, ahead int, codes []byte, lines int, x []int8)
-TEXT ·dotCodes1NEON(SB), NOSPLIT, $0-96
+// func addPanelNEONDot(sums []float32, panel []byte, firstLap int, laps int, x []byte, xApart int, queries int, masks []uint32)
+TEXT ·addPanelNEONDot(SB), NOSPLIT, $0-128
+	MOVD panel_base+24(FP), R0
+	MOVD x_base+64(FP), R1
+	MOVD masks_base+104(FP), R2
+	MOVD $0x1f1f1f1f, R16
+	VDUP R16, V16.S4
+	MOVD $0x07070707, R16
+	VDUP R16, V17.S4
+	MOVD $0x18181818, R16
+	VDUP R16, V18.S4
+	MOVD $0x08080808, R16
+	VDUP R16, V19.S4
+	MOVD $0x10101010, R16
+	VDUP R16, V20.S4
+	MOVD $0x0000000f, R16
+	VDUP R16, V21.S4
+	MOVD laps+56(FP), R6
+	MOVD firstLap+48(FP), R7
+
+loop1:
+	FMOVQ 0(R0), F0
+	FMOVQ 16(R0), F1
+	FMOVQ 32(R0), F2
+	FMOVQ 48(R0), F3
+	PRFM 16384(R0), PLDL1KEEP
+	ADD $64, R0
+
+loop2:
+	FMOVQ 0(R0), F4
+	VAND V16.B16, V4.B16, V4.B16
+	FMOVQ 64(R0), F5
+	VAND V16.B16, V5.B16, V5.B16
+	FMOVQ 128(R0), F6
+	VAND V16.B16, V6.B16, V6.B16
+	FMOVQ 192(R0), F7
+	VAND V16.B16, V7.B16, V7.B16
+	FMOVQ 256(R0), F8
+	VAND V16.B16, V8.B16, V8.B16
+	FMOVQ 0(R0), F9
+	VUSHR $5, V9.B16, V9.B16
+	VAND V17.B16, V9.B16, V9.B16
+	FMOVQ 64(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V18.B16, V14.B16, V14.B16
+	VADD V14.B16, V9.B16, V9.B16
+	FMOVQ 128(R0), F10
+	VUSHR $5, V10.B16, V10.B16
+	VAND V17.B16, V10.B16, V10.B16
+	FMOVQ 192(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V18.B16, V14.B16, V14.B16
+	VADD V14.B16, V10.B16, V10.B16
+	FMOVQ 256(R0), F11
+	VUSHR $5, V11.B16, V11.B16
+	VAND V17.B16, V11.B16, V11.B16
+	FMOVQ 64(R0), F14
+	VUSHR $2, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	FMOVQ 192(R0), F14
+	VUSHR $1, V14.B16, V14.B16
+	VAND V20.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	VAND V21.B16, V0.B16, V12.B16
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f3c0400 // sshr v0.4s, v0.4s, #4
+	MOVD R1, R3
+	MOVD sums_base+0(FP), R4
+	MOVD queries+96(FP), R5
+
+loop3:
+	VMOVI $0, V13.B16
+	VMOVI $0, V15.B16
+	VLD1R (R3), [V14.S4]
+	WORD $0x4e8e948d // sdot v13.4s, v4.16b, v14.16b
+	FMOVS 4(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94af // sdot v15.4s, v5.16b, v14.16b
+	FMOVS 8(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94cd // sdot v13.4s, v6.16b, v14.16b
+	FMOVS 12(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94ef // sdot v15.4s, v7.16b, v14.16b
+	FMOVS 16(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e950d // sdot v13.4s, v8.16b, v14.16b
+	FMOVS 20(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e952f // sdot v15.4s, v9.16b, v14.16b
+	FMOVS 24(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e954d // sdot v13.4s, v10.16b, v14.16b
+	FMOVS 28(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e956f // sdot v15.4s, v11.16b, v14.16b
+	VADD V15.S4, V13.S4, V13.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVS 32(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
+	FMOVS 36(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	FMOVQ 0(R4), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ F13, 0(R4)
+	ADD $64, R4
+	MOVD xApart+88(FP), R16
+	ADD R16, R3
+	SUBS $1, R5
+	BNE loop3
+	FMOVQ 16(R0), F4
+	VAND V16.B16, V4.B16, V4.B16
+	FMOVQ 80(R0), F5
+	VAND V16.B16, V5.B16, V5.B16
+	FMOVQ 144(R0), F6
+	VAND V16.B16, V6.B16, V6.B16
+	FMOVQ 208(R0), F7
+	VAND V16.B16, V7.B16, V7.B16
+	FMOVQ 272(R0), F8
+	VAND V16.B16, V8.B16, V8.B16
+	FMOVQ 16(R0), F9
+	VUSHR $5, V9.B16, V9.B16
+	VAND V17.B16, V9.B16, V9.B16
+	FMOVQ 80(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V18.B16, V14.B16, V14.B16
+	VADD V14.B16, V9.B16, V9.B16
+	FMOVQ 144(R0), F10
+	VUSHR $5, V10.B16, V10.B16
+	VAND V17.B16, V10.B16, V10.B16
+	FMOVQ 208(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V18.B16, V14.B16, V14.B16
+	VADD V14.B16, V10.B16, V10.B16
+	FMOVQ 272(R0), F11
+	VUSHR $5, V11.B16, V11.B16
+	VAND V17.B16, V11.B16, V11.B16
+	FMOVQ 80(R0), F14
+	VUSHR $2, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	FMOVQ 208(R0), F14
+	VUSHR $1, V14.B16, V14.B16
+	VAND V20.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	VAND V21.B16, V1.B16, V12.B16
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f3c0421 // sshr v1.4s, v1.4s, #4
+	MOVD R1, R3
+	MOVD sums_base+0(FP), R4
+	MOVD queries+96(FP), R5
+
+loop4:
+	VMOVI $0, V13.B16
+	VMOVI $0, V15.B16
+	VLD1R (R3), [V14.S4]
+	WORD $0x4e8e948d // sdot v13.4s, v4.16b, v14.16b
+	FMOVS 4(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94af // sdot v15.4s, v5.16b, v14.16b
+	FMOVS 8(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94cd // sdot v13.4s, v6.16b, v14.16b
+	FMOVS 12(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94ef // sdot v15.4s, v7.16b, v14.16b
+	FMOVS 16(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e950d // sdot v13.4s, v8.16b, v14.16b
+	FMOVS 20(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e952f // sdot v15.4s, v9.16b, v14.16b
+	FMOVS 24(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e954d // sdot v13.4s, v10.16b, v14.16b
+	FMOVS 28(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e956f // sdot v15.4s, v11.16b, v14.16b
+	VADD V15.S4, V13.S4, V13.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVS 32(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
+	FMOVS 36(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	FMOVQ 16(R4), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ F13, 16(R4)
+	ADD $64, R4
+	MOVD xApart+88(FP), R16
+	ADD R16, R3
+	SUBS $1, R5
+	BNE loop4
+	FMOVQ 32(R0), F4
+	VAND V16.B16, V4.B16, V4.B16
+	FMOVQ 96(R0), F5
+	VAND V16.B16, V5.B16, V5.B16
+	FMOVQ 160(R0), F6
+	VAND V16.B16, V6.B16, V6.B16
+	FMOVQ 224(R0), F7
+	VAND V16.B16, V7.B16, V7.B16
+	FMOVQ 288(R0), F8
+	VAND V16.B16, V8.B16, V8.B16
+	FMOVQ 32(R0), F9
+	VUSHR $5, V9.B16, V9.B16
+	VAND V17.B16, V9.B16, V9.B16
+	FMOVQ 96(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V18.B16, V14.B16, V14.B16
+	VADD V14.B16, V9.B16, V9.B16
+	FMOVQ 160(R0), F10
+	VUSHR $5, V10.B16, V10.B16
+	VAND V17.B16, V10.B16, V10.B16
+	FMOVQ 224(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V18.B16, V14.B16, V14.B16
+	VADD V14.B16, V10.B16, V10.B16
+	FMOVQ 288(R0), F11
+	VUSHR $5, V11.B16, V11.B16
+	VAND V17.B16, V11.B16, V11.B16
+	FMOVQ 96(R0), F14
+	VUSHR $2, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	FMOVQ 224(R0), F14
+	VUSHR $1, V14.B16, V14.B16
+	VAND V20.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	VAND V21.B16, V2.B16, V12.B16
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f3c0442 // sshr v2.4s, v2.4s, #4
+	MOVD R1, R3
+	MOVD sums_base+0(FP), R4
+	MOVD queries+96(FP), R5
+
+loop5:
+	VMOVI $0, V13.B16
+	VMOVI $0, V15.B16
+	VLD1R (R3), [V14.S4]
+	WORD $0x4e8e948d // sdot v13.4s, v4.16b, v14.16b
+	FMOVS 4(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94af // sdot v15.4s, v5.16b, v14.16b
+	FMOVS 8(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94cd // sdot v13.4s, v6.16b, v14.16b
+	FMOVS 12(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94ef // sdot v15.4s, v7.16b, v14.16b
+	FMOVS 16(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e950d // sdot v13.4s, v8.16b, v14.16b
+	FMOVS 20(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e952f // sdot v15.4s, v9.16b, v14.16b
+	FMOVS 24(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e954d // sdot v13.4s, v10.16b, v14.16b
+	FMOVS 28(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e956f // sdot v15.4s, v11.16b, v14.16b
+	VADD V15.S4, V13.S4, V13.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVS 32(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
+	FMOVS 36(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	FMOVQ 32(R4), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ F13, 32(R4)
+	ADD $64, R4
+	MOVD xApart+88(FP), R16
+	ADD R16, R3
+	SUBS $1, R5
+	BNE loop5
+	FMOVQ 48(R0), F4
+	VAND V16.B16, V4.B16, V4.B16
+	FMOVQ 112(R0), F5
+	VAND V16.B16, V5.B16, V5.B16
+	FMOVQ 176(R0), F6
+	VAND V16.B16, V6.B16, V6.B16
+	FMOVQ 240(R0), F7
+	VAND V16.B16, V7.B16, V7.B16
+	FMOVQ 304(R0), F8
+	VAND V16.B16, V8.B16, V8.B16
+	FMOVQ 48(R0), F9
+	VUSHR $5, V9.B16, V9.B16
+	VAND V17.B16, V9.B16, V9.B16
+	FMOVQ 112(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V18.B16, V14.B16, V14.B16
+	VADD V14.B16, V9.B16, V9.B16
+	FMOVQ 176(R0), F10
+	VUSHR $5, V10.B16, V10.B16
+	VAND V17.B16, V10.B16, V10.B16
+	FMOVQ 240(R0), F14
+	VUSHR $3, V14.B16, V14.B16
+	VAND V18.B16, V14.B16, V14.B16
+	VADD V14.B16, V10.B16, V10.B16
+	FMOVQ 304(R0), F11
+	VUSHR $5, V11.B16, V11.B16
+	VAND V17.B16, V11.B16, V11.B16
+	FMOVQ 112(R0), F14
+	VUSHR $2, V14.B16, V14.B16
+	VAND V19.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	FMOVQ 240(R0), F14
+	VUSHR $1, V14.B16, V14.B16
+	VAND V20.B16, V14.B16, V14.B16
+	VADD V14.B16, V11.B16, V11.B16
+	VAND V21.B16, V3.B16, V12.B16
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f3c0463 // sshr v3.4s, v3.4s, #4
+	MOVD R1, R3
+	MOVD sums_base+0(FP), R4
+	MOVD queries+96(FP), R5
+
+loop6:
+	VMOVI $0, V13.B16
+	VMOVI $0, V15.B16
+	VLD1R (R3), [V14.S4]
+	WORD $0x4e8e948d // sdot v13.4s, v4.16b, v14.16b
+	FMOVS 4(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94af // sdot v15.4s, v5.16b, v14.16b
+	FMOVS 8(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94cd // sdot v13.4s, v6.16b, v14.16b
+	FMOVS 12(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e94ef // sdot v15.4s, v7.16b, v14.16b
+	FMOVS 16(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e950d // sdot v13.4s, v8.16b, v14.16b
+	FMOVS 20(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e952f // sdot v15.4s, v9.16b, v14.16b
+	FMOVS 24(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e954d // sdot v13.4s, v10.16b, v14.16b
+	FMOVS 28(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4e8e956f // sdot v15.4s, v11.16b, v14.16b
+	VADD V15.S4, V13.S4, V13.S4
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVS 32(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x4eaed5ad // fsub v13.4s, v13.4s, v14.4s
+	FMOVS 36(R3), F14
+	VDUP V14.S[0], V14.S4
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	FMOVQ 48(R4), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ F13, 48(R4)
+	ADD $64, R4
+	MOVD xApart+88(FP), R16
+	ADD R16, R3
+	SUBS $1, R5
+	BNE loop6
+	PRFM 16384(R0), PLDL1KEEP
+	PRFM 16448(R0), PLDL1KEEP
+	PRFM 16512(R0), PLDL1KEEP
+	PRFM 16576(R0), PLDL1KEEP
+	PRFM 16640(R0), PLDL1KEEP
+	ADD $320, R0
+	ADD $40, R1
+	SUBS $1, R7
+	BNE loop2
+	MOVD $8, R7
+	SUBS $1, R6
+	BNE loop1
+	RET
+
+// func dotFineNEON(slots []int32, count int, ahead int, bits []byte, lines int, x []int8)
+TEXT ·dotFineNEON(SB), NOSPLIT, $0-96
 	MOVD slots_base+0(FP), R0
 	MOVD count+24(FP), R1
+	MOVD bits_base+40(FP), R2
 	MOVD $0x01010101, R16
 	VDUP R16, V0.S4
 
-	// With queries = 1.
-
 loop1:
-	MOVD codes_base+40(FP), R2
-	MOVD ahead+32(FP), R11
-	ADD R0, R11
+	MOVD ahead+32(FP), R4
+	ADD R0, R4
+	MOVWU 0(R4), R4
+	ADD R4<<4, R2, R4
 	MOVWU 0(R0), R3
 	ADD R3<<4, R2, R3
-	MOVWU 0(R11), R7
-	ADD R7<<4, R2, R7
-	MOVWU 4(R0), R4
-	ADD R4<<4, R2, R4
-	MOVWU 4(R11), R8
-	ADD R8<<4, R2, R8
-	MOVWU 8(R0), R5
-	ADD R5<<4, R2, R5
-	MOVWU 8(R11), R9
-	ADD R9<<4, R2, R9
-	MOVWU 12(R0), R6
-	ADD R6<<4, R2, R6
-	MOVWU 12(R11), R10
-	ADD R10<<4, R2, R10
-	MOVD x_base+72(FP), R11
+	MOVD x_base+72(FP), R5
 	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	MOVD lines+64(FP), R2
+	MOVD lines+64(FP), R6
 
 loop2:
-	PRFM 0(R7), PLDL1KEEP
-	PRFM 0(R8), PLDL1KEEP
-	PRFM 0(R9), PLDL1KEEP
-	PRFM 0(R10), PLDL1KEEP
-	FMOVQ 0(R11), F9
-	FMOVQ 64(R11), F10
-	FMOVQ 128(R11), F11
-	FMOVQ 192(R11), F12
-	FMOVQ 256(R11), F13
-	FMOVQ 320(R11), F14
-	FMOVQ 384(R11), F15
-	FMOVQ 448(R11), F16
-	FMOVQ 512(R11), F17
+	PRFM 0(R4), PLDL1KEEP
 	FMOVQ 0(R3), F1
 	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718104 // smlal v4.4s, v8.4h, v17.4h
-	WORD $0x4e718104 // smlal2 v4.4s, v8.8h, v17.8h
-	FMOVQ 0(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718105 // smlal v5.4s, v8.4h, v17.4h
-	WORD $0x4e718105 // smlal2 v5.4s, v8.8h, v17.8h
-	FMOVQ 0(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718106 // smlal v6.4s, v8.4h, v17.4h
-	WORD $0x4e718106 // smlal2 v6.4s, v8.8h, v17.8h
-	FMOVQ 0(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718107 // smlal v7.4s, v8.4h, v17.4h
-	WORD $0x4e718107 // smlal2 v7.4s, v8.8h, v17.8h
-	FMOVQ 16(R11), F9
-	FMOVQ 80(R11), F10
-	FMOVQ 144(R11), F11
-	FMOVQ 208(R11), F12
-	FMOVQ 272(R11), F13
-	FMOVQ 336(R11), F14
-	FMOVQ 400(R11), F15
-	FMOVQ 464(R11), F16
-	FMOVQ 528(R11), F17
+	FMOVQ 0(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 64(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 128(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 192(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 256(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 320(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 384(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 448(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V4.S4, V4.S4
 	FMOVQ 16(R3), F1
 	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718104 // smlal v4.4s, v8.4h, v17.4h
-	WORD $0x4e718104 // smlal2 v4.4s, v8.8h, v17.8h
-	FMOVQ 16(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718105 // smlal v5.4s, v8.4h, v17.4h
-	WORD $0x4e718105 // smlal2 v5.4s, v8.8h, v17.8h
-	FMOVQ 16(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718106 // smlal v6.4s, v8.4h, v17.4h
-	WORD $0x4e718106 // smlal2 v6.4s, v8.8h, v17.8h
-	FMOVQ 16(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718107 // smlal v7.4s, v8.4h, v17.4h
-	WORD $0x4e718107 // smlal2 v7.4s, v8.8h, v17.8h
-	FMOVQ 32(R11), F9
-	FMOVQ 96(R11), F10
-	FMOVQ 160(R11), F11
-	FMOVQ 224(R11), F12
-	FMOVQ 288(R11), F13
-	FMOVQ 352(R11), F14
-	FMOVQ 416(R11), F15
-	FMOVQ 480(R11), F16
-	FMOVQ 544(R11), F17
+	FMOVQ 16(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 80(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 144(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 208(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 272(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 336(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 400(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 464(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V4.S4, V4.S4
 	FMOVQ 32(R3), F1
 	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718104 // smlal v4.4s, v8.4h, v17.4h
-	WORD $0x4e718104 // smlal2 v4.4s, v8.8h, v17.8h
-	FMOVQ 32(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718105 // smlal v5.4s, v8.4h, v17.4h
-	WORD $0x4e718105 // smlal2 v5.4s, v8.8h, v17.8h
-	FMOVQ 32(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718106 // smlal v6.4s, v8.4h, v17.4h
-	WORD $0x4e718106 // smlal2 v6.4s, v8.8h, v17.8h
-	FMOVQ 32(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718107 // smlal v7.4s, v8.4h, v17.4h
-	WORD $0x4e718107 // smlal2 v7.4s, v8.8h, v17.8h
-	FMOVQ 48(R11), F9
-	FMOVQ 112(R11), F10
-	FMOVQ 176(R11), F11
-	FMOVQ 240(R11), F12
-	FMOVQ 304(R11), F13
-	FMOVQ 368(R11), F14
-	FMOVQ 432(R11), F15
-	FMOVQ 496(R11), F16
-	FMOVQ 560(R11), F17
+	FMOVQ 32(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 96(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 160(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 224(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 288(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 352(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 416(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 480(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V4.S4, V4.S4
 	FMOVQ 48(R3), F1
 	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718104 // smlal v4.4s, v8.4h, v17.4h
-	WORD $0x4e718104 // smlal2 v4.4s, v8.8h, v17.8h
-	FMOVQ 48(R4), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718105 // smlal v5.4s, v8.4h, v17.4h
-	WORD $0x4e718105 // smlal2 v5.4s, v8.8h, v17.8h
-	FMOVQ 48(R5), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718106 // smlal v6.4s, v8.4h, v17.4h
-	WORD $0x4e718106 // smlal2 v6.4s, v8.8h, v17.8h
-	FMOVQ 48(R6), F1
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e29c048 // smull v8.8h, v2.8b, v9.8b
-	WORD $0x4e298048 // smlal2 v8.8h, v2.16b, v9.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2a8048 // smlal v8.8h, v2.8b, v10.8b
-	WORD $0x4e2a8048 // smlal2 v8.8h, v2.16b, v10.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2b8048 // smlal v8.8h, v2.8b, v11.8b
-	WORD $0x4e2b8048 // smlal2 v8.8h, v2.16b, v11.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2c8048 // smlal v8.8h, v2.8b, v12.8b
-	WORD $0x4e2c8048 // smlal2 v8.8h, v2.16b, v12.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2d8048 // smlal v8.8h, v2.8b, v13.8b
-	WORD $0x4e2d8048 // smlal2 v8.8h, v2.16b, v13.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2e8048 // smlal v8.8h, v2.8b, v14.8b
-	WORD $0x4e2e8048 // smlal2 v8.8h, v2.16b, v14.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e2f8048 // smlal v8.8h, v2.8b, v15.8b
-	WORD $0x4e2f8048 // smlal2 v8.8h, v2.16b, v15.16b
-	VUSHR $1, V1.B16, V1.B16
-	VAND V0.B16, V1.B16, V2.B16
-	WORD $0x0e308048 // smlal v8.8h, v2.8b, v16.8b
-	WORD $0x4e308048 // smlal2 v8.8h, v2.16b, v16.16b
-	WORD $0x0e718107 // smlal v7.4s, v8.4h, v17.4h
-	WORD $0x4e718107 // smlal2 v7.4s, v8.8h, v17.8h
+	FMOVQ 48(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 112(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 176(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 240(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 304(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 368(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 432(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 496(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V4.S4, V4.S4
 	ADD $64, R3
 	ADD $64, R4
-	ADD $64, R5
-	ADD $64, R6
-	ADD $64, R7
-	ADD $64, R8
-	ADD $64, R9
-	ADD $64, R10
-	ADD $576, R11
-	SUBS $1, R2
+	ADD $512, R5
+	SUBS $1, R6
 	BNE loop2
+	MOVD ahead+32(FP), R4
+	ADD R0, R4
+	MOVWU 4(R4), R4
+	ADD R4<<4, R2, R4
+	MOVWU 4(R0), R3
+	ADD R3<<4, R2, R3
+	MOVD x_base+72(FP), R5
+	VMOVI $0, V5.B16
+	MOVD lines+64(FP), R6
+
+loop3:
+	PRFM 0(R4), PLDL1KEEP
+	FMOVQ 0(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 0(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 64(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 128(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 192(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 256(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 320(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 384(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 448(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V5.S4, V5.S4
+	FMOVQ 16(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 16(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 80(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 144(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 208(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 272(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 336(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 400(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 464(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V5.S4, V5.S4
+	FMOVQ 32(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 32(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 96(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 160(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 224(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 288(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 352(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 416(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 480(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V5.S4, V5.S4
+	FMOVQ 48(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 48(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 112(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 176(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 240(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 304(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 368(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 432(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 496(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V5.S4, V5.S4
+	ADD $64, R3
+	ADD $64, R4
+	ADD $512, R5
+	SUBS $1, R6
+	BNE loop3
+	MOVD ahead+32(FP), R4
+	ADD R0, R4
+	MOVWU 8(R4), R4
+	ADD R4<<4, R2, R4
+	MOVWU 8(R0), R3
+	ADD R3<<4, R2, R3
+	MOVD x_base+72(FP), R5
+	VMOVI $0, V6.B16
+	MOVD lines+64(FP), R6
+
+loop4:
+	PRFM 0(R4), PLDL1KEEP
+	FMOVQ 0(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 0(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 64(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 128(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 192(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 256(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 320(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 384(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 448(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V6.S4, V6.S4
+	FMOVQ 16(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 16(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 80(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 144(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 208(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 272(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 336(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 400(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 464(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V6.S4, V6.S4
+	FMOVQ 32(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 32(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 96(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 160(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 224(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 288(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 352(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 416(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 480(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V6.S4, V6.S4
+	FMOVQ 48(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 48(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 112(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 176(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 240(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 304(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 368(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 432(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 496(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V6.S4, V6.S4
+	ADD $64, R3
+	ADD $64, R4
+	ADD $512, R5
+	SUBS $1, R6
+	BNE loop4
+	MOVD ahead+32(FP), R4
+	ADD R0, R4
+	MOVWU 12(R4), R4
+	ADD R4<<4, R2, R4
+	MOVWU 12(R0), R3
+	ADD R3<<4, R2, R3
+	MOVD x_base+72(FP), R5
+	VMOVI $0, V7.B16
+	MOVD lines+64(FP), R6
+
+loop5:
+	PRFM 0(R4), PLDL1KEEP
+	FMOVQ 0(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 0(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 64(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 128(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 192(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 256(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 320(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 384(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 448(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V7.S4, V7.S4
+	FMOVQ 16(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 16(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 80(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 144(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 208(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 272(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 336(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 400(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 464(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V7.S4, V7.S4
+	FMOVQ 32(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 32(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 96(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 160(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 224(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 288(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 352(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 416(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 480(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V7.S4, V7.S4
+	FMOVQ 48(R3), F1
+	VAND V0.B16, V1.B16, V2.B16
+	FMOVQ 48(R5), F31
+	WORD $0x0e3fc043 // smull v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $1, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 112(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $2, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 176(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $3, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 240(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $4, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 304(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $5, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 368(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $6, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 432(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	VUSHR $7, V1.B16, V2.B16
+	VAND V0.B16, V2.B16, V2.B16
+	FMOVQ 496(R5), F31
+	WORD $0x0e3f8043 // smlal v3.8h, v2.8b, v31.8b
+	WORD $0x4e3f8043 // smlal2 v3.8h, v2.16b, v31.16b
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	VADD V3.S4, V7.S4, V7.S4
+	ADD $64, R3
+	ADD $64, R4
+	ADD $512, R5
+	SUBS $1, R6
+	BNE loop5
 	VADDP V5.S4, V4.S4, V4.S4
 	VADDP V7.S4, V6.S4, V6.S4
 	VADDP V6.S4, V4.S4, V4.S4

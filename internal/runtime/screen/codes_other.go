@@ -7,39 +7,46 @@ package screen
 import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 
 const (
-	lanes     = 16
-	slotSums  = 4
-	quadBytes = 16
-	lineBytes = 64
+	panelRows  = 16
+	lineBytes  = 64
+	quadBytes  = 16
+	groupCols  = 32
+	groupLines = 5
+	lapGroups  = 8
+	scaleBits  = 4
+	fineRows   = 4
 )
 
-// dotCodes4 fills in count slots from rows of that many lines of 4-bit codes,
-// and prefetches the rows of the slot that is ahead bytes on. The queries are xApart bytes apart.
+var coarseMasks = []uint32{0x1f1f1f1f, 0x7070707, 0x18181818, 0x8080808, 0x10101010, 0xf}
+
+type addPanelArgs struct {
+	sums     []float32
+	panel    []byte
+	firstLap int
+	laps     int
+	x        []byte
+	xApart   int
+	queries  int
+	masks    []uint32
+}
+
+// addPanel adds a panel's products with each query to a line of sums. The queries are xApart
+// bytes apart. All laps but the first have lapGroups groups. masks is coarseMasks.
 //
 //go:noinline
-func dotCodes4(k cpu.Kernel, slots []int32, count int, ahead int, codes []byte, lines int, x []int8, xApart int, queries int) {
+func addPanel(k cpu.Kernel, a *addPanelArgs) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
-// dotCodes2 fills in count slots from rows of that many lines of 2-bit codes,
-// and prefetches the rows of the slot that is ahead bytes on.
+// dotFine multiplies x with rows of that many lines of bits, fineRows at a time for count turns.
+// Each slot holds where a row starts, in quads, and then its product. The row of the
+// slot that is ahead bytes on is prefetched.
 //
 //go:noinline
-func dotCodes2(k cpu.Kernel, slots []int32, count int, ahead int, codes []byte, lines int, x []int8) {
-	switch k {
-	default:
-		panic("no assembly for kernel " + k.String())
-	}
-}
-
-// dotCodes1 fills in count slots from rows of that many lines of 1-bit codes,
-// and prefetches the rows of the slot that is ahead bytes on.
-//
-//go:noinline
-func dotCodes1(k cpu.Kernel, slots []int32, count int, ahead int, codes []byte, lines int, x []int8) {
+func dotFine(k cpu.Kernel, slots []int32, count int, ahead int, bits []byte, lines int, x []int8) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())

@@ -2,6 +2,7 @@ package screen
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/tritfmt/tritfmt"
@@ -13,10 +14,6 @@ const (
 
 	// The choice is reviewed after 1, 2, 4, ... calls, and then at this interval.
 	reviewCalls = 256
-
-	// A slice's share of the table is this many panels of vec.Mix, each with a row for every outlier.
-	slicePanels = streams * sliceRows / vec.PanelCols
-	panelFloats = maxOutliers * vec.PanelCols
 )
 
 // outliers are the few columns that hold much of a trained model's z, and so much of the
@@ -24,16 +21,31 @@ const (
 // are, so they are learnt from the queries. The choice affects only how many rows survive.
 type outliers struct {
 	columns []int
-	table   []float32 // their weights, with the rows in the order of the first pass
+	weights []float32 // for each band, bandRows of each of maxOutliers columns
 
 	shares  []float32 // for each column, the sum of its shares of the square of z's length
 	queries float32   // in that sum
 	calls   uint
-	ranked  []int // scratch
+	chosen  []int // by the review in progress
 }
 
-func (s *Screen) outlierFloats() int { return s.slices() * slicePanels * panelFloats }
+func outlierFloats(rows int) int { return ceilDiv(rows, bandRows) * maxOutliers * bandRows }
 
+func newOutliers(rows, cols int) outliers {
+	return outliers{
+		columns: make([]int, 0, maxOutliers),
+		weights: make([]float32, outlierFloats(rows)),
+		shares:  make([]float32, cols),
+		chosen:  make([]int, 0, cols),
+	}
+}
+
+// column returns one band of the i-th outlier's weights.
+func (o *outliers) column(band, i int) []float32 {
+	return o.weights[(band*maxOutliers+i)*bandRows:][:bandRows]
+}
+
+// observe counts a query, given the square of its z's length.
 func (o *outliers) observe(z []float32, squares float64) {
 	if squares < 0x1p-100 {
 		return
@@ -45,55 +57,56 @@ func (o *outliers) observe(z []float32, squares float64) {
 	o.queries++
 }
 
+// choose sets chosen to the columns that stand out, the largest first.
+func (o *outliers) choose() {
+	// Chance alone takes one column of one query to about 15 times the mean.
+	byChance := (4 + 16/o.queries) / float32(len(o.shares))
+	const worthKeeping = 0.005
+	least := o.queries * max(worthKeeping, byChance)
+	o.chosen = o.chosen[:0]
+	for c, share := range o.shares {
+		if share > least {
+			o.chosen = append(o.chosen, c)
+		}
+	}
+	slices.SortFunc(o.chosen, func(a, b int) int { return cmp.Compare(o.shares[b], o.shares[a]) })
+	o.chosen = o.chosen[:min(len(o.chosen), maxOutliers)]
+}
+
 // reviewOutliers may choose other columns, which costs a cache miss or more for each row.
 func (s *Screen) reviewOutliers(e *tritfmt.Engine) {
 	o := &s.outliers
-	if o.calls++; o.calls&(o.calls-1) != 0 && o.calls%reviewCalls != 0 {
+	o.calls++
+	atInterval := o.calls%reviewCalls == 0
+	if !atInterval && bits.OnesCount(o.calls) != 1 {
 		return
 	}
-	// Chance alone takes one column of one query to about 15 times the mean.
-	least := o.queries * max(0.005, (4+16/o.queries)/float32(len(o.shares)))
-	o.ranked = o.ranked[:0]
-	for c, share := range o.shares {
-		if share > least {
-			o.ranked = append(o.ranked, c)
-		}
-	}
-	slices.SortFunc(o.ranked, func(a, b int) int { return cmp.Compare(o.shares[b], o.shares[a]) })
-	chosen := o.ranked[:min(len(o.ranked), maxOutliers)]
-	if o.calls%reviewCalls == 0 { // so that the past fades
+	o.choose()
+	if atInterval { // so that the past fades
 		vec.Scale(s.kernel, o.shares, o.shares, 0.5)
 		o.queries /= 2
 	}
-	if slices.ContainsFunc(chosen, func(c int) bool { return !slices.Contains(o.columns, c) }) || len(chosen) == 0 {
+	isNew := func(c int) bool { return !slices.Contains(o.columns, c) }
+	switch {
+	case len(o.chosen) == 0:
+		o.columns = o.columns[:0]
+	case slices.ContainsFunc(o.chosen, isNew):
 		o.columns = o.columns[:0] // as it must stay if reading the head faults
-		if o.ranked = chosen; len(chosen) > 0 {
-			e.Each(s.slices(), s.gatherTask)
-			o.columns = append(o.columns, chosen...)
-		}
+		e.Each(s.bands(), s.gatherTask)
+		o.columns = append(o.columns, o.chosen...)
 	}
 }
 
-// gatherOutliers fills in one slice's share of the table, for the columns in ranked.
-func (s *Screen) gatherOutliers(slice int) {
-	var list rowList
-	rows, n := s.rowsOf(slice, &list)
-	head, table := s.head.Bytes(), s.outliers.table[slice*slicePanels*panelFloats:]
+// gatherOutliers copies one band of the chosen columns from the head.
+func (s *Screen) gatherOutliers(band int) {
+	first, end := s.rowsOf(band, bandRows)
+	head := s.head.Bytes()
 	stride := len(head) / s.head.Rows()
-	size := stride / s.head.Cols()
-	for i, row := range rows[:n] {
-		for j, c := range s.outliers.ranked {
-			table[i/vec.PanelCols*panelFloats+j*vec.PanelCols+i%vec.PanelCols] = vec.Element(head[int(row)*stride:], size, c)
+	elementBytes := stride / s.head.Cols()
+	for row := first; row < end; row++ {
+		for i, c := range s.outliers.chosen {
+			s.outliers.column(band, i)[row-first] = vec.Element(head[row*stride:], elementBytes, c)
 		}
 	}
-	s.read.Add(int64(n * len(s.outliers.ranked) * lineBytes))
-}
-
-// addOutliers adds the outliers' part of a probe's logits for the rows of one slice.
-func (s *Screen) addOutliers(parts *[streams * sliceRows]float32, p *probe, slice int) {
-	o := &s.outliers
-	for i := range slicePanels {
-		panel := o.table[(slice*slicePanels+i)*panelFloats:][:len(o.columns)*vec.PanelCols]
-		vec.Mix(s.kernel, parts[i*vec.PanelCols:], 0, p.outliers[:], 0, panel, 1)
-	}
+	s.read.Add(int64((end - first) * len(s.outliers.chosen) * lineBytes))
 }

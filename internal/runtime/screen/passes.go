@@ -7,135 +7,120 @@ import (
 )
 
 const (
-	// The first plane is read as streams, distant runs of rows, because one core draws
-	// more from memory that way. A task takes a slice of sliceRows from each.
-	streams   = slotSums
-	sliceRows = 64
+	// A task of the first pass estimates a band of rows.
+	bandRows = 16 * panelRows
 
-	// A task of the second pass takes a band of consecutive rows.
-	bandRows = 2048
+	// A task of the second pass takes more, since few of them survive to be read.
+	refinedRows = 8 * bandRows
 )
 
-func (s *Screen) perStream() int { return ceilDiv(s.head.Rows(), streams) }
+func (s *Screen) bands() int { return ceilDiv(s.head.Rows(), bandRows) }
 
-func (s *Screen) slices() int { return ceilDiv(s.perStream(), sliceRows) }
-
-type rowList [streams*sliceRows + maxAhead]int32
-
-// rowsOf lists the n rows of a slice, from each stream in turn, and then the first few of the next.
-func (s *Screen) rowsOf(slice int, list *rowList) (rows []int32, n int) {
-	first, perStream, total := slice*sliceRows, s.perStream(), s.head.Rows()
-	rows = list[:0]
-	for i := first; i < min(perStream, first+len(list)/streams); i++ {
-		for row := i; row < total; row += perStream {
-			rows = append(rows, int32(row))
-		}
-		if i < first+sliceRows {
-			n = len(rows)
-		}
-	}
-	return rows, n
+// rowsOf returns the rows of a task, if each takes so many.
+func (s *Screen) rowsOf(task, each int) (first, end int) {
+	return task * each, min(s.head.Rows(), (task+1)*each)
 }
 
-// fraction returns a step of plane i in steps of the first plane.
-func (s *Screen) fraction(i int) float64 {
-	fraction := 1.0
-	for _, bits := range planeBits[1 : i+1] {
-		fraction /= float64(int(1) << bits)
-	}
-	return fraction
-}
-
-// A term turns a row's sum with the codes of one plane into that plane's share of its estimate.
-type term struct {
-	middles int64   // twice the sum that codes at the middle would give
-	worth   float32 // of half a unit of the sum, for a step of 1
-}
-
-func (s *Screen) term(p *probe, plane int) term {
-	r := &p.rounded[plane]
-	return term{int64(2*s.planes[plane].middle()) * r.sum, float32(r.unit * s.fraction(plane) / 2)}
-}
-
-func (t term) of(sum int32, step float32) float32 {
-	return float32(2*int64(sum)-t.middles) * t.worth * step
-}
-
-// estimate is the first pass, for one slice: it sets every probe's Logits from the first plane.
-func (s *Screen) estimate(slice int) {
-	var list rowList
-	var sums [streams*sliceRows*slotSums + slotRoom]int32
-	rows, n := s.rowsOf(slice, &list)
-	plane, steps := &s.planes[0], s.steps
-	for at := 0; at < s.active; at += slotSums {
-		probes := s.probes[at:min(s.active, at+slotSums)]
-		plane.dot(s.kernel, sums[:], rows, n, probes[0].rounded[0].x, len(probes))
-		for v, p := range probes {
-			var parts [streams * sliceRows]float32
-			s.addOutliers(&parts, p, slice)
-			t, logits, per := s.term(p, 0), p.Logits, sumsPerRow(len(probes))
-			for i, row := range rows[:n] {
-				logits[row] = t.of(sums[i*per+v], steps[row]) + parts[i]
+// estimate is the first pass, for one band: it sets every probe's Logits from the coarse plane and the outliers.
+func (s *Screen) estimate(band int) {
+	first, end := s.rowsOf(band, bandRows)
+	var sums [maxTogether][panelRows]float32
+	for row := first; row < end; row += panelRows {
+		for at := 0; at < s.active; at += maxTogether {
+			probes := s.probes[at:min(s.active, at+maxTogether)]
+			s.coarse.multiply(s.kernel, sums[:len(probes)], row/panelRows, s.rounded[at*s.coarse.groups:])
+			for i, p := range probes {
+				copy(p.Logits[row:], sums[i][:])
 			}
 		}
 	}
+	for _, p := range s.probes[:s.active] {
+		estimates := p.Logits[first:end]
+		vec.Multiply(s.kernel, estimates, estimates, s.steps[first:])
+		for i := range s.outliers.columns {
+			vec.Blend(s.kernel, estimates, s.outliers.column(band, i), 1, p.outliers[i])
+		}
+		p.bandMaxes[band] = vec.Max(s.kernel, estimates)
+	}
 }
 
-// refine is the second pass, for one band: it leaves each element of Logits exact or -Inf.
-func (s *Screen) refine(band int) {
-	var list [bandRows]int32
-	var estimates [bandRows]float32
-	var sums [bandRows + slotRoom]int32
-	first, read := band*bandRows, 0
+// survivors are the rows of one task that no bound has ruled out yet.
+type survivors struct {
+	n    int
+	rows [refinedRows]int32
+	// A ceiling is a row's estimate, plus the most that rounding the query can have taken from it.
+	ceilings [refinedRows]float32
+	sums     [refinedRows + slotRoom]int32
+}
+
+// refine is the second pass, for one task's rows: it leaves each element of Logits exact or -Inf.
+func (s *Screen) refine(task int) {
+	first, end := s.rowsOf(task, refinedRows)
+	var left survivors
+	read := 0
 	for _, p := range s.probes[:s.active] {
 		if p.overflowed() {
 			continue
 		}
-		logits := p.Logits[first:min(len(p.Logits), first+bandRows)]
-		// The band too is listed as streams, for when most of it survives.
-		n, perStream := 0, ceilDiv(len(logits), streams)
-		for start := range perStream {
-			for i := start; i < len(logits); i += perStream {
-				list[n], estimates[n], logits[i] = int32(first+i), logits[i], float32(math.Inf(-1))
-				n++
-			}
+		s.siftCoarse(&left, p, first, end)
+		for i := 0; i < finePlanes && left.n > 0; i++ {
+			read += left.n * s.fine[i].rowBytes()
+			s.siftFine(&left, p, i)
 		}
-		rows := s.sift(p, 0, list[:n], estimates[:])
-		for i := 1; i < len(s.planes) && len(rows) > 0; i++ {
-			s.planes[i].dot(s.kernel, sums[:], rows, len(rows), p.rounded[i].x, 1)
-			t := s.term(p, i)
-			for j, row := range rows {
-				estimates[j] += t.of(sums[j], s.steps[row])
-			}
-			read += len(rows) * s.planes[i].stride
-			rows = s.sift(p, i, rows, estimates[:])
-		}
-		if p.survivors.Add(int64(len(rows))) > p.maxSurvivors {
+		p.survivors.Add(int64(left.n))
+		if p.overflowed() {
 			continue
 		}
-		s.exact(estimates[:], rows, p.X)
+		rows, logits := left.rows[:left.n], left.ceilings[:left.n]
+		s.exact(logits, rows, p.X)
 		for i, row := range rows {
-			p.Logits[row] = estimates[i]
+			p.Logits[row] = logits[i]
 		}
 	}
 	s.read.Add(int64(read))
 }
 
-// sift returns the rows that their estimates from the planes up to the given one
-// do not rule out. It moves them, and their estimates, to the front.
-func (s *Screen) sift(p *probe, plane int, rows []int32, estimates []float32) []int32 {
-	length, perCoarse, perStep, threshold := float32(p.length), p.perCoarse, p.perStep, p.threshold
-	norms, steps, kept := s.norms, s.steps, 0
-	for i, row := range rows {
-		estimate, n := estimates[i], &norms[row]
-		rows[kept], estimates[kept] = row, estimate
-		keep := 0 // set apart like this, it needs no branch, which could not be predicted
-		if estimate+(length*n.residual[plane]+perCoarse*n.coarse+perStep*steps[row]) >= threshold {
-			keep = 1
-		}
-		kept += keep
+// siftCoarse lists the rows from first to end that their estimates do not rule out, and leaves -Inf in place of all.
+func (s *Screen) siftCoarse(left *survivors, p *probe, first, end int) {
+	estimates := p.Logits[first:end]
+	lengths := s.lengths[first:][:len(estimates)]
+	residuals := s.residuals[0][first:][:len(estimates)]
+	b := p.bound
+	minusInf := float32(math.Inf(-1))
+	kept := 0
+	for i, estimate := range estimates {
+		estimates[i] = minusInf
+		ceiling := estimate + b.perLength*lengths[i]
+		left.rows[kept] = int32(first + i)
+		left.ceilings[kept] = ceiling
+		kept += oneIf(ceiling+b.perResidual*residuals[i] >= b.threshold)
 	}
-	return rows[:kept]
+	left.n = kept
+}
+
+// siftFine adds a fine plane to the survivors' ceilings, and drops those that it rules out.
+func (s *Screen) siftFine(left *survivors, p *probe, plane int) {
+	rows := left.rows[:left.n]
+	s.fine[plane].dot(s.kernel, left.sums[:], rows, p.fineX)
+	before, after := s.residuals[plane], s.residuals[plane+1]
+	b := p.bound
+	kept := 0
+	for i, row := range rows {
+		withSigns := float32(2*left.sums[i] - b.fineSum)
+		ceiling := left.ceilings[i] + before[row]*(withSigns*b.fineWorth+b.fineError)
+		left.rows[kept] = row
+		left.ceilings[kept] = ceiling
+		kept += oneIf(ceiling+b.perResidual*after[row] >= b.threshold)
+	}
+	left.n = kept
+}
+
+// oneIf compiles to no branch. Which rows survive cannot be predicted.
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 // exact sets logits[i] to what the full head gives for rows[i].

@@ -35,7 +35,7 @@ func TestRealStates(t *testing.T) {
 		for x := range slices.Chunk(states, cols) {
 			queries[0].X = x
 			r.wantScreened(queries...)
-			shares = append(shares, 100*float64(queries[0].Survivors)/float64(rows))
+			shares = append(shares, 100*float64(survivorsOf(queries[0]))/float64(rows))
 		}
 		slices.Sort(shares)
 		t.Logf("top %d at %d positions: a median of %.3f%% survive and at most %.3f%%; %.1f MB read of %.1f",

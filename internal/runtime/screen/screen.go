@@ -1,8 +1,8 @@
 // Package screen finds the largest logits of a dense head without reading all of it.
 //
-// It keeps a copy of the head at seven bits a weight, in planes of four, two and one.
-// The first plane gives every row an estimate with a proven bound. A row that the bound
-// cannot rule out goes on to the next plane, and after the last to the head itself.
+// It keeps a copy of the head at about seven bits a weight: a coarse plane of five, and two
+// fine planes of one. The coarse plane gives every row an estimate with a proven bound. A row
+// that the bound cannot rule out goes on to the next plane, and after the last to the head itself.
 // docs/internals/screening.md has the proof, in the names that this package uses.
 package screen
 
@@ -27,6 +27,19 @@ const (
 	maxBackoff = 7
 )
 
+// MaxQueries is the most in one call for which a screen is faster than the full head.
+const MaxQueries = 32
+
+// Suits reports whether a head is worth a screen. A smaller one stays in the processor's
+// cache, where reading less of it gains nothing.
+func Suits(head *tritfmt.Dense) bool { return len(head.Bytes()) >= 16<<20 }
+
+// Gains reports whether finding so many of the largest logits is faster than computing them all.
+func (s *Screen) Gains(top int) bool {
+	const rowsForEach = 512
+	return top >= 1 && top <= min(maxTop, s.head.Rows()/rowsForEach)
+}
+
 // A Query asks for the largest logits of one vector.
 //
 // If Screened is set on return, Logits holds the full head's bits for every row in Always,
@@ -39,8 +52,7 @@ type Query struct {
 	Slack     float32
 	Always    []int32 // in any order, and with any repeats
 
-	Screened  bool
-	Survivors int // the rows of a screened query that hold exact logits
+	Screened bool
 }
 
 // A Screen is the copy of one head, and the scratch to use it.
@@ -50,38 +62,29 @@ type Screen struct {
 	kernel cpu.Kernel
 	ready  atomic.Bool
 
-	planes [len(planeBits)]plane
-	mean   []float32 // of each column; subtracted first
-	gain   []float32 // of each column; brings them all to the same spread
-	steps  []float32 // of each row: what a step of its first plane is worth
-	norms  []rowNorms
-	size   float64 // at least the length of any row plus that of mean
-
+	// Build sets these before ready.
+	headCopy
 	outliers outliers
+
 	probes   []*probe // the first active ones serve the call in progress
 	active   int
-	failures int // calls in a row that left too many survivors
-	pause    int // calls to decline before the next try
+	rounded  []roundedGroup // the groups of each probe's z in turn
+	failures int            // calls in a row that left too many survivors
+	pause    int            // calls to decline before the next try
 	read     atomic.Int64
 
 	// Tasks are bound once, because making a method value allocates.
 	gatherTask, prepareTask, estimateTask, thresholdTask, refineTask func(int)
 }
 
-// rowNorms is what the bound needs to know of a row, in the units of the weights times gain.
-type rowNorms struct {
-	coarse   float32                 // at least the length of what the first plane holds
-	residual [len(planeBits)]float32 // the length of what the planes up to each one leave out
-}
-
 // New returns a screen that declines every query until Build has run.
 func New(head *tritfmt.Dense, k cpu.Kernel) *Screen {
 	s := &Screen{head: head, kernel: k}
-	for i, bits := range planeBits {
-		s.planes[i] = newPlane(bits, head.Cols())
-	}
-	s.gatherTask, s.prepareTask = s.gatherOutliers, s.prepare
-	s.estimateTask, s.thresholdTask, s.refineTask = s.estimate, s.findThreshold, s.refine
+	s.gatherTask = s.gatherOutliers
+	s.prepareTask = s.prepare
+	s.estimateTask = s.estimate
+	s.thresholdTask = s.findThreshold
+	s.refineTask = s.refine
 	return s
 }
 
@@ -90,19 +93,16 @@ func (s *Screen) Ready() bool { return s.ready.Load() }
 
 // Bytes returns the size of the copy, whether or not it has been made yet.
 func (s *Screen) Bytes() int64 {
-	perRow := stepBytes + normBytes
-	for i := range s.planes {
-		perRow += s.planes[i].stride
-	}
-	return int64(s.head.Rows())*int64(perRow) + 4*int64(s.outlierFloats())
+	rows := s.head.Rows()
+	shape := newCopy(s.head.Cols())
+	perRow := finePlanes*shape.fine[0].rowBytes() + 4*floatsPerRow
+	return shape.coarse.bytes(rows) + int64(rows)*int64(perRow) + 4*int64(outlierFloats(rows))
 }
-
-const stepBytes, normBytes = 4, 4 * (1 + len(planeBits))
 
 // BytesRead returns how much of the copy and the head all calls of Score have read.
 func (s *Screen) BytesRead() int64 { return s.read.Load() }
 
-// Score answers the queries in one pass over the first plane, on the engine's workers.
+// Score answers the queries in one pass over the coarse plane, on the engine's workers.
 // It allocates nothing once its scratch has grown to fit.
 func (s *Screen) Score(e *tritfmt.Engine, queries []Query) {
 	for i := range queries {
@@ -110,7 +110,7 @@ func (s *Screen) Score(e *tritfmt.Engine, queries []Query) {
 		if len(q.X) != s.head.Cols() || len(q.Logits) != s.head.Rows() {
 			panic("screen: a query does not have the head's shape")
 		}
-		q.Screened, q.Survivors = false, 0
+		q.Screened = false
 	}
 	if !s.Ready() {
 		return
@@ -127,29 +127,29 @@ func (s *Screen) Score(e *tritfmt.Engine, queries []Query) {
 		return
 	}
 	s.reviewOutliers(e)
-	for _, p := range s.probes[:s.active] {
-		s.measure(p)
-	}
-	e.Each(s.active*len(s.planes), s.prepareTask)
-	e.Each(s.slices(), s.estimateTask)
+	rows := s.head.Rows()
+	e.Each(s.active, s.prepareTask)
+	e.Each(s.bands(), s.estimateTask)
 	e.Each(s.active, s.thresholdTask)
-	e.Each(ceilDiv(s.head.Rows(), bandRows), s.refineTask)
-	s.read.Add(int64(s.head.Rows()) * int64(s.planes[0].stride+stepBytes+normBytes+4*len(s.outliers.columns)))
+	e.Each(ceilDiv(rows, refinedRows), s.refineTask)
+	s.read.Add(s.coarse.bytes(rows) + 4*int64(rows)*int64(floatsPerRow+len(s.outliers.columns)))
+	s.conclude()
+}
 
-	// One failure makes the caller read the whole head, and so wastes the whole call.
+// conclude marks the queries that were screened, and pauses the screen if any was not:
+// one failure makes the caller read the whole head, and so wastes the whole call.
+func (s *Screen) conclude() {
 	failed := false
 	for _, p := range s.probes[:s.active] {
-		if p.overflowed() {
-			failed = true
-		} else {
-			p.Screened, p.Survivors = true, int(p.survivors.Load())
-		}
+		p.Screened = !p.overflowed()
+		failed = failed || p.overflowed()
 	}
-	if failed {
-		s.pause, s.failures = 1<<s.failures-1, min(s.failures+1, maxBackoff)
-	} else {
+	if !failed {
 		s.failures = 0
+		return
 	}
+	s.pause = 1<<s.failures - 1
+	s.failures = min(s.failures+1, maxBackoff)
 }
 
 // forget drops the references to the caller's memory.
@@ -161,4 +161,3 @@ func (s *Screen) forget() {
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
-func roundUp(a, b int) int { return ceilDiv(a, b) * b }

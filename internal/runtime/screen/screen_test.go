@@ -2,6 +2,7 @@ package screen
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -90,7 +91,7 @@ func (r rig) score(queries []Query) (screened int) {
 			others[row] = -inf
 		}
 		// To save time, sort only what reaches the Top-th largest logit of the surviving rows.
-		floor := make([]float32, 0, q.Survivors)
+		var floor []float32
 		for row, logit := range others {
 			if q.Logits[row] != -inf {
 				floor = append(floor, logit)
@@ -99,23 +100,27 @@ func (r rig) score(queries []Query) (screened int) {
 		slices.Sort(floor)
 		others = slices.DeleteFunc(others, func(logit float32) bool { return logit < floor[len(floor)-q.Top] })
 		slices.Sort(others)
-		least, exact := others[len(others)-q.Top]-q.Slack, 0
+		least := others[len(others)-q.Top] - q.Slack
 		for row, want := range full {
 			got := q.Logits[row]
 			switch {
 			case !(math.Abs(float64(want)) <= MaxLogit):
 				r.Fatalf("query %d was screened, but row %d gives %v", i, row, want)
 			case math.Float32bits(got) == math.Float32bits(want):
-				exact++
 			case got != -inf || want >= least || slices.Contains(q.Always, int32(row)):
 				r.Fatalf("query %d: row %d = %v, want %v; rows from %v up are wanted", i, row, got, want, least)
 			}
 		}
-		if exact != q.Survivors {
-			r.Fatalf("query %d has %d exact rows, but reports %d", i, exact, q.Survivors)
-		}
 	}
 	return screened
+}
+
+// survivorsOf counts the exact logits of a query that was screened.
+func survivorsOf(q Query) (n int) {
+	for _, logit := range q.Logits {
+		n += oneIf(logit != -inf)
+	}
+	return n
 }
 
 func (r rig) wantScreened(queries ...Query) {
@@ -126,7 +131,7 @@ func (r rig) wantScreened(queries ...Query) {
 }
 
 func TestShapesAndBatches(t *testing.T) {
-	shapes := [][2]int{{4, 1}, {9, 5}, {301, 17}, {259, 64}, {130, 130}, {67, 576}, {bandRows + 3, 32}, {20, 1100}}
+	shapes := [][2]int{{4, 1}, {9, 5}, {301, 17}, {259, 64}, {130, 130}, {67, 576}, {2*refinedRows + 3, 32}, {20, 1100}}
 	if !testing.Short() {
 		shapes = append(shapes, [2]int{5000, 257}, [2]int{1000, 2560})
 	}
@@ -221,36 +226,101 @@ func TestOutliers(t *testing.T) {
 	}
 }
 
+// decode reads a row of the copy by the layout in gen/screen.go. It returns what each plane holds.
+func (r rig) decode(row int) (planes [1 + finePlanes][]float64) {
+	for c := range r.head.Cols() {
+		group, step := c/groupCols, c%groupCols/4
+		lap := (group + lapGroups - r.coarse.firstLap) / lapGroups
+		lapStart := max(0, r.coarse.firstLap+(lap-1)*lapGroups)
+		scales := binary.LittleEndian.Uint32(r.coarse.lane(row)[(lap+lapStart*groupLines)*lineBytes:])
+		scale := scales >> (scaleBits * (group - lapStart)) & maxScale
+		line := func(i int) byte { return r.coarse.lane(row)[(1+lap+group*groupLines+i)*lineBytes+c%4] }
+		code := []byte{
+			line(0) & 31, line(1) & 31, line(2) & 31, line(3) & 31, line(4) & 31,
+			line(0)>>5 | line(1)>>6<<3,
+			line(2)>>5 | line(3)>>6<<3,
+			line(4)>>5 | line(1)>>5&1<<3 | line(3)>>5&1<<4,
+		}[step]
+		planes[0] = append(planes[0], (float64(code)-coarseMiddle)*float64(scale)*float64(r.steps[row]))
+
+		for i, p := range r.fine {
+			bit := p.bits[row*p.rowBytes()+c/lineCols*lineBytes+c%lineBytes] >> (c % lineCols / lineBytes) & 1
+			planes[i+1] = append(planes[i+1], (float64(bit)-0.5)*float64(r.residuals[i][row])*r.fineStepPerResidual())
+		}
+	}
+	return planes
+}
+
 // A random vector is far inside the bound, so these point along what some planes leave
 // out of one row. That row's logit is then at the bound's edge, and it is made the last one wanted.
-// For every other row, what rounding the vector leaves out points along the row too.
 func TestVectorsThatReachTheBound(t *testing.T) {
-	const rows, cols = 400, 128
+	const rows, cols = 400, 320
 	eachKernel(t, func(t *testing.T, k cpu.Kernel) {
 		r := newRig(t, k, newHead(t, tritfmt.F32, rows, cols, normalRows(seeded(5))))
-		x, full, screened := make([]float32, cols), make([]float32, rows), 0
+		x := make([]float32, cols)
+		full := make([]float32, rows)
 		for row := range 90 {
+			planes := r.decode(row)
+			last := row % len(planes)
 			r.head.Row(x, row)
-			step := float64(r.steps[row]) * r.fraction(row%len(planeBits))
 			for c, w := range x {
-				steps := float64((w-r.mean[c])*r.gain[c]) / step
-				z := 250 * (steps - math.Floor(steps) - 0.5)
-				switch {
-				case row%2 == 0:
-				case c%quadBytes == 0: // so that z is rounded to integers
-					z = math.Copysign(math.MaxInt8, z)
-				default:
-					z = math.Round(z) + math.Copysign(0.45, steps)
+				left := float64((w - r.mean[c]) * r.gain[c])
+				for _, plane := range planes[:last+1] {
+					left -= plane[c]
 				}
+				z := 30 * left / float64(r.residuals[last][row]) * math.Sqrt(cols)
 				x[c] = float32(z/256) * r.gain[c]
 			}
 			r.engine.MulDense(full, r.head, x)
 			q := r.query(x, 1)
 			q.Slack = math.Nextafter32(slices.Max(full)-full[row], inf)
-			screened += r.scoreWithoutLimit(q)
+			if r.scoreWithoutLimit(q) != 1 {
+				t.Fatalf("the vector along row %d was not screened", row)
+			}
 		}
-		if screened != 90 {
-			t.Errorf("only %d were screened", screened)
+	})
+}
+
+// In these vectors, what rounding leaves out points along one plane of a row.
+// That row's ceiling must still reach the true product with its planes.
+func TestCeilingsCoverTheRoundingOfTheVector(t *testing.T) {
+	const rows, cols = 40, 320
+	eachKernel(t, func(t *testing.T, k cpu.Kernel) {
+		r := newRig(t, k, newHead(t, tritfmt.F32, rows, cols, normalRows(seeded(5))))
+		for row := range rows {
+			planes := r.decode(row)
+			last := row % len(planes)
+			x := make([]float32, cols)
+			want := 0.0
+			for c := range x {
+				z := math.Copysign(0.49, planes[last][c])
+				switch {
+				case c == 0 || last == 0 && c%groupCols == 0: // so that the others are rounded to 0
+					z = math.MaxInt8
+				case c < groupCols: // so that only a fine plane's rounding leaves anything out
+					z = 0
+				}
+				x[c] = float32(z) * r.gain[c]
+				for _, plane := range planes[:last+1] {
+					want += z * plane[c]
+				}
+			}
+			r.outliers = newOutliers(rows, cols)
+			r.outliers.calls = 2 // the next review is two calls away
+			var left survivors
+			r.thresholdTask = func(int) {
+				p := r.probes[0]
+				p.bound.threshold = -inf
+				r.siftCoarse(&left, p, row, row+1)
+				for plane := range last {
+					r.siftFine(&left, p, plane)
+				}
+			}
+			r.pause = 0
+			r.Score(r.engine, []Query{r.query(x, 1)})
+			if got := float64(left.ceilings[0]); got < want {
+				t.Errorf("row %d, plane %d: the ceiling is %v, below %v", row, last, got, want)
+			}
 		}
 	})
 }
