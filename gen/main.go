@@ -10,6 +10,7 @@
 //	grouped.go, quantize.go      products with scale groups
 //	dense*.go, mix.go            float32 products
 //	elementwise.go               float32 routines that walk slices once
+//	kv8*.go                      attention over keys and values in 8 bits
 //	delta.go, hadamard.go        the other layers of Qwen3.5
 //	screen.go, fnv.go            the head's screen, and the payload's hash
 //	machine.go, amd64*, arm64*   the abstract machine and its back ends
@@ -45,6 +46,7 @@ func units() []unit {
 		{"ternary", "internal/kernel/ternary/grouped", groupedRoutines(), noConstants},
 		{"vec", "internal/kernel/vec/vec", floatRoutines(), floatConstants},
 		{"screen", "internal/runtime/screen/codes", screenRoutines(), screenConstants},
+		{"kv8", "internal/kernel/kv8/kernels", kv8Routines(), kv8Constants},
 		{"fnv", "internal/kernel/fnv/block", fnvRoutines(), fnvConstants},
 	}
 }
