@@ -21,7 +21,7 @@ type decoder func(ids []int) []float32
 func newDecoder(t *testing.T, m *model.Model, accelerator model.Multiplier) decoder {
 	runner := testkit.Must(model.NewRunner(m, model.RunnerOptions{Accelerator: accelerator}))
 	t.Cleanup(runner.Close)
-	sequence := kv.New(m.CacheLayout(false), 1<<30, m.Context).Open(nil, 0, 0)
+	sequence := kv.New(m.CacheLayout(kv.F32), 1<<30, m.Context).Open(nil, 0, 0)
 	return func(ids []int) []float32 {
 		if !sequence.Reserve(sequence.Len() + len(ids)) {
 			t.Fatal("no room in the cache")

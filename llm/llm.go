@@ -91,7 +91,11 @@ func load(f *tritfmt.File, tokenizer fs.FS, o Options, closeFile func() error) (
 }
 
 func (m *Model) start(o Options) error {
-	layout := m.weights.CacheLayout(o.HalfCache)
+	cacheType, err := o.cacheType()
+	if err != nil {
+		return err
+	}
+	layout := m.weights.CacheLayout(cacheType)
 	budget, err := cacheBudget(o.CacheBytes, layout.Bytes(m.weights.Context), sysmem.Limit())
 	if err != nil {
 		return err

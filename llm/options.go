@@ -1,5 +1,11 @@
 package llm
 
+import (
+	"errors"
+
+	"github.com/tritfmt/tritfmt/internal/runtime/kv"
+)
+
 // Options configure a [Model]. The zero value is a good choice.
 type Options struct {
 	// Workers is the most threads that compute. 0 is one for each CPU.
@@ -32,4 +38,22 @@ type Options struct {
 	// The screen is a copy of a dense head, in under half of its size as BF16, that rules out most
 	// tokens. Drafts are guesses from the sequence's own repetitions, checked several at a time.
 	NoScreen, NoDrafts bool
+
+	// Int8Cache stores attention's keys and values in 8 bits, and computes attention in integers.
+	// That takes little over half of HalfCache's memory and is much faster in long contexts,
+	// and it changes the logits more. It cannot be set together with HalfCache.
+	Int8Cache bool
+}
+
+func (o Options) cacheType() (kv.Type, error) {
+	switch {
+	case o.HalfCache && o.Int8Cache:
+		return 0, errors.New("the options HalfCache and Int8Cache cannot both be set")
+	case o.HalfCache:
+		return kv.F16, nil
+	case o.Int8Cache:
+		return kv.Int8, nil
+	default:
+		return kv.F32, nil
+	}
 }

@@ -2,6 +2,7 @@
 //
 // Attention's keys and values lie in pages, which sequences with a common prefix
 // share. A page that no sequence uses stays, idle, until its room is needed. A
+// windowed layer's part of a page can go as soon as the window has passed it. A
 // recurrent layer has one state for the whole sequence and cannot go back, so a
 // prefix of such a model is of use only up to a snapshot of that state.
 //
@@ -9,7 +10,10 @@
 // read them, and write to different positions and different parts of a state.
 package kv
 
-import "container/list"
+import (
+	"container/list"
+	"math"
+)
 
 // Whatever the budget, the idle pages are limited to minIdlePages, or to idleContexts full
 // sequences if that is more. It bounds a search, and the memory of a small model.
@@ -27,9 +31,10 @@ type Cache struct {
 
 	root       page       // holds nothing; its children start sequences
 	idle       list.List  // of *page, least recently used first, and so children before parents
+	idlePanes  list.List  // of *pane, the next to go first
 	snapshots  []snapshot // least recently used first
 	spareState []float32  // a state's memory, kept for the next that is needed
-	clock      uint64     // orders the uses of pages and snapshots
+	clock      uint64     // orders the uses of pages, panes and snapshots
 }
 
 // New returns an empty cache for sequences of up to context tokens. It allocates as they grow.
@@ -51,8 +56,9 @@ func (c *Cache) Bytes() int64 {
 		idleStates++
 	}
 	pageBytes := int64(c.idle.Len()) * c.layout.pageBytes()
+	paneBytes := int64(c.idlePanes.Len()) * c.layout.paneBytes()
 	stateBytes := int64(idleStates) * c.layout.stateBytes()
-	return c.held + pageBytes + stateBytes
+	return c.held + pageBytes + paneBytes + stateBytes
 }
 
 // Spare returns how many bytes new sequences can take before the cache has to forget anything.
@@ -71,10 +77,7 @@ func (c *Cache) Spare() int64 {
 func (c *Cache) Needs(tokens int) int64 { return c.layout.Bytes(tokens) }
 
 // Fits returns the most tokens that one sequence can have within the budget, up to a limit.
-func (c *Cache) Fits(limit int) int {
-	pages := max(0, c.budget-c.layout.stateBytes()) / c.layout.pageBytes()
-	return int(min(int64(limit), pages*PageTokens))
-}
+func (c *Cache) Fits(limit int) int { return c.layout.fits(c.budget, limit) }
 
 func (c *Cache) hasRoom(bytes int64) bool { return bytes <= c.budget-c.held }
 
@@ -83,31 +86,40 @@ func (c *Cache) tick() uint64 {
 	return c.clock
 }
 
-// claim counts bytes as held, for which hasRoom must be true, and evicts until the
-// cache is within its budget. It returns the memory of a page that it evicted, if any.
-func (c *Cache) claim(bytes int64) (recycled Panel) {
+// freed is memory that evictions have left, for whoever needs the same. Either part may be nil.
+type freed struct{ page, pane []byte }
+
+// claim counts bytes as held, for which hasRoom must be true, and evicts the least
+// recently used until the cache is within its budget.
+func (c *Cache) claim(bytes int64) (memory freed) {
 	c.held += bytes
 	for c.Bytes() > c.budget {
+		pageUsed, paneUsed, snapshotUsed := c.oldestUses()
 		switch {
 		case c.spareState != nil:
 			c.spareState = nil
-		case c.oldestIsSnapshot():
+		case paneUsed < min(pageUsed, snapshotUsed):
+			memory.pane = c.evictPane(c.oldestPane())
+		case snapshotUsed < pageUsed:
 			c.evictOldestSnapshot()
 		default:
-			recycled = c.evictOldestPage()
+			memory.page = c.evictOldestPage()
 		}
 	}
-	return recycled
+	return memory
 }
 
-// oldestIsSnapshot reports whether a snapshot has gone unused for longer than any idle page.
-func (c *Cache) oldestIsSnapshot() bool {
-	if len(c.snapshots) == 0 {
-		return false
+// oldestUses returns when the next to go of each kind was last used, or the end of time if there is none.
+func (c *Cache) oldestUses() (page, pane, snapshot uint64) {
+	page, pane, snapshot = math.MaxUint64, math.MaxUint64, math.MaxUint64
+	if oldest := c.oldestPage(); oldest != nil {
+		page = oldest.lastUsed
 	}
-	oldest := c.oldestPage()
-	if oldest == nil {
-		return true
+	if oldest := c.oldestPane(); oldest != nil {
+		pane = oldest.lastUsed
 	}
-	return !oldest.empty() && c.snapshots[0].lastUsed < oldest.lastUsed
+	if len(c.snapshots) > 0 {
+		snapshot = c.snapshots[0].lastUsed
+	}
+	return page, pane, snapshot
 }

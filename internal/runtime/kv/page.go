@@ -3,12 +3,15 @@ package kv
 import (
 	"container/list"
 	"slices"
+
+	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
 )
 
 // A page holds the keys and values of up to PageTokens positions.
 // Pages form a tree in which a path from the root spells a sequence's tokens.
 type page struct {
-	data   Panel
+	data   []byte // of the layers that see every position
+	pane   pane
 	tokens []int // those whose keys and values are final
 
 	parent   *page
@@ -23,6 +26,9 @@ type page struct {
 
 // empty reports whether only the page's memory is of use.
 func (p *page) empty() bool { return len(p.tokens) == 0 }
+
+// start returns the position of its first token.
+func (p *page) start() int { return p.depth * PageTokens }
 
 // newPage returns a page with one user. Its memory may hold anything.
 func (c *Cache) newPage(parent *page, depth, variant int) *page {
@@ -39,7 +45,7 @@ func (c *Cache) newPage(parent *page, depth, variant int) *page {
 }
 
 // claimPageData returns held memory for a page. If a page has to go anyway, it is that one's.
-func (c *Cache) claimPageData() Panel {
+func (c *Cache) claimPageData() []byte {
 	oldest := c.oldestPage()
 	dispensable := oldest != nil && (oldest.empty() || c.idle.Len() >= c.maxIdle)
 	if dispensable {
@@ -47,10 +53,10 @@ func (c *Cache) claimPageData() Panel {
 		c.claim(c.layout.pageBytes())
 		return data
 	}
-	if recycled := c.claim(c.layout.pageBytes()); recycled.allocated() {
+	if recycled := c.claim(c.layout.pageBytes()).page; recycled != nil {
 		return recycled
 	}
-	return c.layout.newPageData()
+	return sysmem.Large[byte](c.layout.dataBytes())
 }
 
 // acquire adds a user to a page.
@@ -69,10 +75,11 @@ func (c *Cache) release(p *page) {
 		return
 	}
 	c.held -= c.layout.pageBytes()
-	p.lastUsed = c.tick()
 	if p.empty() {
+		p.lastUsed = 0 // it goes before anything else
 		p.idle = c.idle.PushFront(p)
 	} else {
+		p.lastUsed = c.tick()
 		p.idle = c.idle.PushBack(p)
 	}
 }
@@ -85,11 +92,12 @@ func (c *Cache) oldestPage() *page {
 	return c.idle.Front().Value.(*page)
 }
 
-// evictOldestPage forgets that page and the snapshots that end in it, and returns its memory.
-func (c *Cache) evictOldestPage() Panel {
+// evictOldestPage forgets that page with its pane and its snapshots, and returns its memory.
+func (c *Cache) evictOldestPage() []byte {
 	p := c.oldestPage()
 	c.idle.Remove(p.idle)
 	p.parent.children = slices.DeleteFunc(p.parent.children, func(sibling *page) bool { return sibling == p })
-	c.snapshots = slices.DeleteFunc(c.snapshots, func(s snapshot) bool { return s.page == p })
+	c.evictPane(&p.pane)
+	c.forgetSnapshots(p, 0)
 	return p.data
 }

@@ -1,14 +1,15 @@
 package kv
 
-// For each layer and head, in the order that attention reads them, a page has these panels:
+// As floats, one head's part of a page is these panels, in the order that attention reads them:
 //
 //	keys    [HeadDim][PageTokens]                           a row is one element of every key
-//	values  [ValueCols/PageTokens][PageTokens][PageTokens]  a row is part of one value
+//	values  [HeadDim/PageTokens][PageTokens][PageTokens]    a row is part of one value, padded
 
 import (
+	"unsafe"
+
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
-	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
 )
 
 // A Panel is rows of PageTokens elements, in one precision or the other.
@@ -17,18 +18,10 @@ type Panel struct {
 	halves []uint16
 }
 
-func (l Layout) newPageData() Panel {
-	if l.Half {
-		return Panel{halves: sysmem.Large[uint16](l.pageElements())}
-	}
-	return Panel{floats: sysmem.Large[float32](l.pageElements())}
-}
-
-func (p Panel) allocated() bool { return p.floats != nil || p.halves != nil }
-
-func (p Panel) copyFrom(source Panel) {
-	copy(p.floats, source.floats)
-	copy(p.halves, source.halves)
+// view returns the elements that lie in the same memory as data.
+func view[T float32 | uint16](data []byte) []T {
+	first := (*T)(unsafe.Pointer(unsafe.SliceData(data)))
+	return unsafe.Slice(first, uintptr(len(data))/unsafe.Sizeof(*first))
 }
 
 func (p Panel) slice(from, to int) Panel {
@@ -71,30 +64,26 @@ func scatter[T any](dst []T, step int, x []T) {
 	}
 }
 
-func (s *Sequence) head(layer, head, page int) Panel {
-	l := &s.cache.layout
-	start := (layer*l.Heads + head) * l.headElements()
-	return s.pages[page].data.slice(start, start+l.headElements())
+func (h Head) panels(page int) Panel {
+	if h.sequence.Type() == F16 {
+		return Panel{halves: view[uint16](h.bytes(page))}
+	}
+	return Panel{floats: view[float32](h.bytes(page))}
 }
 
-// Keys returns one head's keys in one page, transposed: HeadDim rows.
-func (s *Sequence) Keys(layer, head, page int) Panel {
-	return s.head(layer, head, page).Rows(0, s.cache.layout.HeadDim)
+// Keys returns the keys in one page of floats, transposed: HeadDim rows.
+func (h Head) Keys(page int) Panel { return h.panels(page).Rows(0, h.layout().HeadDim) }
+
+// Values returns PageTokens columns, from col on, of the values in one page of floats: a row for each position.
+func (h Head) Values(page, col int) Panel {
+	first := h.layout().HeadDim + col
+	return h.panels(page).Rows(first, first+PageTokens)
 }
 
-// Values returns PageTokens columns, from col on, of one head's values in one page: a row for each position.
-func (s *Sequence) Values(layer, head, page, col int) Panel {
-	first := s.cache.layout.HeadDim + col
-	return s.head(layer, head, page).Rows(first, first+PageTokens)
-}
-
-// Store records one head's key and value at a position that has been reserved.
-func (s *Sequence) Store(k cpu.Kernel, layer, head, position int, key, value []float32) {
-	page := position / PageTokens
-	slot := position % PageTokens
+func (h Head) storeFloats(k cpu.Kernel, page, slot int, key, value []float32) {
 	for col := 0; col < len(key); col += PageTokens {
 		end := min(col+PageTokens, len(key))
-		s.Keys(layer, head, page).put(k, col*PageTokens+slot, PageTokens, key[col:end])
-		s.Values(layer, head, page, col).put(k, slot*PageTokens, 1, value[col:end])
+		h.Keys(page).put(k, col*PageTokens+slot, PageTokens, key[col:end])
+		h.Values(page, col).put(k, slot*PageTokens, 1, value[col:end])
 	}
 }

@@ -8,7 +8,7 @@ type prefix struct {
 }
 
 // find returns the longest prefix of tokens that can be resumed, and the length of the
-// longest that the pages have. They differ where a recurrent model lacks a snapshot.
+// longest that the pages have. They differ where a snapshot or a window is missing.
 func (c *Cache) find(tokens []int, variant int) (best prefix, common int) {
 	// Sequences that ran side by side can leave equal pages, so several paths may match.
 	matched := []*page{&c.root}
@@ -16,7 +16,7 @@ func (c *Cache) find(tokens []int, variant int) (best prefix, common int) {
 		var next []*page
 		for _, parent := range matched {
 			for _, p := range parent.children {
-				start := p.depth * PageTokens
+				start := p.start()
 				n := commonLength(p.tokens, tokens[start:])
 				if n == 0 || p.variant != variant {
 					continue
@@ -37,11 +37,11 @@ func (c *Cache) find(tokens []int, variant int) (best prefix, common int) {
 
 // resumable returns the longest prefix of at most length tokens that ends in p.
 func (c *Cache) resumable(p *page, length int) (best prefix) {
-	if !c.layout.recurrent() {
+	if !c.layout.recurrent() && c.hasWindow(p, length) {
 		return prefix{length: length, last: p}
 	}
 	for i, s := range c.snapshots {
-		usable := s.page == p && s.length <= length
+		usable := s.page == p && s.length <= length && c.hasWindow(p, s.length)
 		if usable && s.length > best.length {
 			best = prefix{length: s.length, last: p, snapshot: i}
 		}
@@ -83,14 +83,15 @@ func (c *Cache) Open(tokens []int, reusable, variant int) *Sequence {
 	if found.length > 0 && c.layout.recurrent() {
 		state = c.useSnapshot(found.snapshot)
 	}
-	s := &Sequence{cache: c, pages: shared, length: found.length, reused: found.length, common: common, variant: variant}
-	for _, p := range shared {
-		c.acquire(p)
-	}
+	var tail page
 	if partial != nil {
-		own := s.addPage()
-		own.tokens = append(own.tokens, partial.tokens[:found.length%PageTokens]...)
-		own.data.copyFrom(partial.data)
+		tail = *partial
+	}
+
+	s := &Sequence{cache: c, length: found.length, common: common, variant: variant}
+	s.share(shared)
+	if partial != nil {
+		s.addCopyOf(&tail)
 	}
 	if c.layout.recurrent() {
 		s.state = c.newState()
@@ -98,7 +99,37 @@ func (c *Cache) Open(tokens []int, reusable, variant int) *Sequence {
 		clear(s.state[copied:])
 	}
 	s.Reserve(len(tokens))
+	if common > 0 {
+		s.markResumePoint(common) // where two sequences part, a third is likely to
+	}
 	return s
+}
+
+// share starts a new sequence's table with pages that hold its first tokens.
+func (s *Sequence) share(pages []*page) {
+	c := s.cache
+	s.pages = pages
+	s.inherited = min(s.length, len(pages)*PageTokens)
+	s.panes = c.layout.windowOf(s.length)
+	s.panes.end = min(s.panes.end, len(pages))
+	for _, p := range pages {
+		c.acquire(p)
+	}
+	for _, p := range pages[s.panes.first:s.panes.end] {
+		c.acquirePane(&p.pane)
+	}
+	c.claim(c.layout.windowBytes(len(pages)))
+}
+
+// addCopyOf adds a page with the rest of a new sequence's first tokens, with which source begins.
+func (s *Sequence) addCopyOf(source *page) {
+	own := s.addPage()
+	own.tokens = append(own.tokens, source.tokens[:s.length%PageTokens]...)
+	copy(own.data, source.data)
+	if s.cache.layout.windowed() {
+		s.addPane()
+		copy(own.pane.data, source.pane.data)
+	}
 }
 
 // pages returns the prefix's pages that a new sequence can take as they are, and the

@@ -9,12 +9,15 @@ import "slices"
 type Sequence struct {
 	cache   *Cache
 	pages   []*page
-	length  int // of the committed tokens
-	ahead   int // tokens after those that Advance has counted
-	reused  int // its length when it was opened
-	common  int
-	variant int
+	panes   paneRun
 	state   []float32
+	variant int
+
+	length     int // of the committed tokens
+	ahead      int // tokens after those that Advance has counted
+	inherited  int // tokens in the pages that it took from the cache as they were
+	common     int
+	disposable bool
 
 	saved savedState
 }
@@ -34,8 +37,11 @@ func (s *Sequence) Len() int { return s.length + s.ahead }
 func (s *Sequence) Advance(tokens int) { s.ahead += tokens }
 
 // Common returns how many of its first tokens were in the cache's pages when it was opened.
-// It can be more than a recurrent model could resume from.
+// It can be more than a model with recurrent or windowed layers could resume from.
 func (s *Sequence) Common() int { return s.common }
+
+// Type returns how its keys and values are stored.
+func (s *Sequence) Type() Type { return s.cache.layout.Type }
 
 // Variant returns what was given to Open.
 func (s *Sequence) Variant() int { return s.variant }
@@ -56,23 +62,26 @@ func (s *Sequence) Saved(length int) []float32 {
 
 // Reserve makes room for length tokens in all, unless other sequences leave too little.
 func (s *Sequence) Reserve(length int) bool {
-	missing := pagesFor(length) - len(s.pages)
-	if !s.cache.hasRoom(int64(missing) * s.cache.layout.pageBytes()) {
+	l := &s.cache.layout
+	pages := pagesFor(length)
+	if !s.cache.hasRoom(l.tableBytes(pages) - l.tableBytes(len(s.pages))) {
 		return false
 	}
-	for range missing {
+	for len(s.pages) < pages {
 		s.addPage()
 	}
 	return true
 }
 
 func (s *Sequence) addPage() *page {
-	parent := &s.cache.root
+	c := s.cache
+	parent := &c.root
 	if len(s.pages) > 0 {
 		parent = s.pages[len(s.pages)-1]
 	}
-	p := s.cache.newPage(parent, len(s.pages), s.variant)
+	p := c.newPage(parent, len(s.pages), s.variant)
 	s.pages = append(s.pages, p)
+	c.claim(c.layout.windowBytes(p.depth+1) - c.layout.windowBytes(p.depth))
 	return p
 }
 
@@ -92,9 +101,10 @@ func (s *Sequence) AllowRetreat(length int) bool {
 	return true
 }
 
-// Bookmark has the next forward pass leave a snapshot after length tokens, if there is room,
-// so that later sequences can resume there. The forward pass must reach that length.
+// Bookmark keeps what later sequences need to resume after length tokens, if there is room:
+// the window, and a snapshot. The next forward pass must reach that length.
 func (s *Sequence) Bookmark(length int) {
+	s.markResumePoint(length)
 	if s.Recurrent() && s.canSave() {
 		s.saved = savedState{state: s.cache.newState(), length: length, bookmark: true}
 	}
@@ -103,7 +113,7 @@ func (s *Sequence) Bookmark(length int) {
 // Refresh counts as a use of the latest snapshot within a prefix of the sequence's tokens, if there
 // is one. That snapshot moves to the sequence's own page, since the one it was made in may be a stale copy.
 func (s *Sequence) Refresh(prefix []int) {
-	if !s.Recurrent() {
+	if !s.Recurrent() || s.disposable {
 		return
 	}
 	found, _ := s.cache.find(prefix, s.variant)
@@ -149,6 +159,11 @@ func (s *Sequence) Close() {
 			c.dropState(s.state)
 		}
 	}
+	s.markResumePoint(s.length)
+	for _, p := range s.pages[s.panes.first:s.panes.end] {
+		c.releasePane(&p.pane)
+	}
+	c.held -= c.layout.windowBytes(len(s.pages))
 	for _, p := range slices.Backward(s.pages) {
 		c.release(p)
 	}
@@ -167,11 +182,9 @@ func (s *Sequence) Discard() {
 		if othersNeedIt {
 			break // and so they need the pages before it
 		}
-		found := max(0, s.reused-p.depth*PageTokens)
-		p.tokens = p.tokens[:min(found, len(p.tokens))]
-		s.cache.snapshots = slices.DeleteFunc(s.cache.snapshots, func(old snapshot) bool {
-			return old.page == p && old.length > s.reused
-		})
+		inherited := max(0, s.inherited-p.start())
+		p.tokens = p.tokens[:min(inherited, len(p.tokens))]
+		s.cache.forgetSnapshots(p, s.inherited)
 	}
 	s.length = 0
 	s.Close()

@@ -64,3 +64,8 @@ func (c *Cache) evictOldestSnapshot() []float32 {
 	c.snapshots = slices.Delete(c.snapshots, 0, 1)
 	return state
 }
+
+// forgetSnapshots drops those that end in a page after more than length tokens.
+func (c *Cache) forgetSnapshots(p *page, length int) {
+	c.snapshots = slices.DeleteFunc(c.snapshots, func(s snapshot) bool { return s.page == p && s.length > length })
+}

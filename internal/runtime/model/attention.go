@@ -5,14 +5,16 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/arch"
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
+	"github.com/tritfmt/tritfmt/internal/runtime/kv"
 )
 
-// An attention is a mixer that looks at the keys and values of earlier tokens:
+// An attention is a mixer that looks at the keys and values of earlier tokens, all or those in a window:
 //
 //	output(norm(softmax(q . k / sqrt(d)) . v))     q and k rotated by RoPE
 type attention struct {
 	attentionShape
-	gated bool // each query comes with a gate for its result
+	gated   bool // each query comes with a gate for its result
+	hasRope bool
 
 	qkv                linears
 	queryNorm, keyNorm norm
@@ -23,10 +25,14 @@ type attention struct {
 
 // An attentionShape says where a layer's keys and values are in the cache, and which queries read them.
 type attentionShape struct {
-	layer          int // among the attention layers, and so in a page
+	layer          kv.Layer
 	heads, kvHeads int
 	headDim        int
+	window         int // how many positions a token sees, its own included; 0 for all
 }
+
+// group returns how many query heads a key head has.
+func (s attentionShape) group() int { return s.heads / s.kvHeads }
 
 type attentionScratch struct {
 	queries, keys, values  buffer
@@ -35,13 +41,19 @@ type attentionScratch struct {
 	attender               attender
 }
 
-func loadAttention(l *loader, prefix string, _ int) mixer {
+func loadAttention(l *loader, prefix string, index int) mixer {
 	a := &attention{
-		attentionShape: attentionShape{layer: l.cache.Layers, heads: l.Heads, kvHeads: l.KVHeads, headDim: l.HeadDim},
-		gated:          l.GatedOutput,
-		scratch:        sharedScratch[attentionScratch](l),
+		attentionShape: attentionShape{
+			layer:   l.cache.AddLayer(l.Window(index)),
+			heads:   l.Heads,
+			kvHeads: l.KVHeads,
+			headDim: l.HeadDim,
+			window:  l.Window(index),
+		},
+		hasRope: l.HasRope(index),
+		gated:   l.GatedOutput,
+		scratch: sharedScratch[attentionScratch](l),
 	}
-	l.cache.Layers++
 
 	queryCols, keyCols := l.Heads*l.HeadDim, l.KVHeads*l.HeadDim
 	queryRows := queryCols
@@ -68,7 +80,9 @@ func (a *attention) forward(w *workers, x matrix, b batch) matrix {
 	q, k, v, gates := a.project(w, x)
 	a.queryNorm.apply(w, q, q)
 	a.keyNorm.apply(w, k, k)
-	b.angles.rotate(w, q, k, a.headDim)
+	if a.hasRope {
+		b.angles.rotate(w, q, k, a.headDim)
+	}
 	parallel(w, a.kvHeads, storeStep{a.attentionShape, b.tokens, k, v})
 
 	q = q.keep(b.needed)
@@ -112,7 +126,7 @@ func (s splitHeadsStep) run(_ worker, row int) {
 	}
 }
 
-// A storeStep puts keys and values in the cache. Neighbouring tokens' keys
+// A storeStep moves keys and values to the cache. Neighbouring tokens' keys
 // share cache lines, so a task is one head of every token.
 type storeStep struct {
 	attentionShape
@@ -123,6 +137,6 @@ type storeStep struct {
 func (s storeStep) run(w worker, head int) {
 	from, to := head*s.headDim, (head+1)*s.headDim
 	for row, t := range s.tokens {
-		t.sequence.Store(w.kernel, s.layer, head, t.position, s.keys.row(row)[from:to], s.values.row(row)[from:to])
+		t.sequence.Head(s.layer, head).Store(w.kernel, t.position, s.keys.row(row)[from:to], s.values.row(row)[from:to])
 	}
 }

@@ -29,12 +29,14 @@ type batch struct {
 	angles angles  // RoPE's, for each of the tokens
 }
 
-// appendTokens adds the spans' tokens to all, and those whose outputs are wanted to wanted too.
+// appendTokens prepares the spans' sequences. It adds their tokens to all,
+// and those whose outputs are wanted to wanted too.
 func appendTokens(all, wanted []token, spans []Span) (_, _ []token) {
 	for _, span := range spans {
 		if span.Outputs < 0 || span.Outputs > len(span.Tokens) {
 			panic(fmt.Sprintf("model: %d outputs from %d tokens", span.Outputs, len(span.Tokens)))
 		}
+		span.Sequence.Prepare(len(span.Tokens))
 		for i, id := range span.Tokens {
 			all = append(all, token{row: len(all), id: id, sequence: span.Sequence, position: span.Sequence.Len() + i})
 		}

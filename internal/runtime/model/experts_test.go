@@ -19,7 +19,7 @@ func qwenMixture(t *testing.T) []byte {
 
 // Each fault in these graphs scores 0.98 at most.
 func TestMixturesMatchLlamaCpp(t *testing.T) {
-	for _, c := range []struct{ folder, file string }{{"moe-qwen3", "q2_0.gguf"}} {
+	for _, c := range []struct{ folder, file string }{{"moe-qwen3", "q2_0.gguf"}, {"maple", "tq2_0.gguf"}} {
 		want := testkit.ReadJSON[expectation](t, ternaryModels+c.folder+"/expected.json")
 		for _, keepDense := range [][]string{nil, {"*"}} {
 			file := modeltest.Converted(t, convert.Options{Input: ternaryModels + c.folder + "/" + c.file, KeepDense: keepDense})

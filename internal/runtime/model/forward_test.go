@@ -23,20 +23,21 @@ func TestLogitsAreTheSameBitsEverywhere(t *testing.T) {
 	for _, c := range []struct {
 		opts     convert.Options
 		tokens   int
-		half     bool
+		cache    kv.Type
 		checksum uint32
 	}{
-		{convert.Options{Input: ternaryModels + "master", KeepDense: []string{"*.k_proj.weight"}}, 270, false, 0x539f817e},
-		{convert.Options{Input: ternaryModels + "llama-packed", EmbedType: tritfmt.BF16}, 270, false, 0xc8a484f8},
-		{convert.Options{Input: ternaryModels + "qwen3-binary/q1_0.gguf"}, 20, true, 0xdd584935},
-		{convert.Options{Input: ternaryModels + "qwen35-hadamard/q2_0.gguf"}, 10, false, 0x342c25de},
+		{convert.Options{Input: ternaryModels + "master", KeepDense: []string{"*.k_proj.weight"}}, 270, kv.F32, 0x539f817e},
+		{convert.Options{Input: ternaryModels + "llama-packed", EmbedType: tritfmt.BF16}, 270, kv.F32, 0xc8a484f8},
+		{convert.Options{Input: ternaryModels + "qwen3-binary/q1_0.gguf"}, 20, kv.F16, 0xdd584935},
+		{convert.Options{Input: ternaryModels + "qwen35-hadamard/q2_0.gguf"}, 10, kv.F32, 0x342c25de},
+		{convert.Options{Input: ternaryModels + "packed"}, 70, kv.Int8, 0x1eda3af0},
 	} {
 		ids := madeUp(c.tokens, 509)
 		file := modeltest.Edited(t, modeltest.Converted(t, c.opts), modeltest.Key("max_position_embeddings", 2048))
 		testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
 			for workers, batch := range map[int]int{1: 1, 2: len(ids), 3: len(ids)/5 - 1} {
 				r := testkit.Must(load(t, file, Options{}, tritfmt.Options{Workers: workers, Kernel: k.String()}))
-				r.cache = kv.New(r.model.CacheLayout(c.half), 1<<30, len(ids))
+				r.cache = kv.New(r.model.CacheLayout(c.cache), 1<<30, len(ids))
 				logits := r.feed(r.open(ids), ids, batch)
 				if got := crc32.ChecksumIEEE(testkit.Must(binary.Append(nil, binary.LittleEndian, logits))); got != c.checksum || r.Kernel() != k {
 					t.Errorf("%s in batches of %d on %v: checksum %#x, want %#x", c.opts.Input, batch, r.Kernel(), got, c.checksum)
@@ -90,6 +91,39 @@ func TestMixedPassesGiveEachSequenceItsOwnBits(t *testing.T) {
 	}
 }
 
+// The model's window is 16, and the cache has room for little more than that.
+func TestWindowsGiveTheSameBitsAfterReuseAndWrongGuesses(t *testing.T) {
+	r := rigOf(t, modeltest.Converted(t, convert.Options{Input: ternaryModels + "maple/tq2_0.gguf"}))
+	r.model.batchTokens = 20
+	text := madeUp(400, 509)
+	if testing.Short() {
+		text = text[:90]
+	}
+	resumeAt := len(text) - 10
+	for name, cacheType := range cacheTypes {
+		layout := r.model.CacheLayout(cacheType)
+		r.cache = kv.New(layout, 1<<30, len(text))
+		want := r.after(text)
+
+		r.cache = kv.New(layout, layout.Bytes(len(text)), len(text))
+		first := r.open(text)
+		for part := range slices.Chunk(text[:resumeAt], 16) {
+			guessed := append(slices.Clone(part), 1, 2, 3, 4)
+			testkit.Must(r.Forward(t.Context(), []Span{{first, guessed, 0}}))
+			first.Commit(guessed, len(part))
+		}
+		first.Close()
+
+		second := r.cache.Open(text, len(text)-1, r.model.Variant(len(text)))
+		if second.Len() != resumeAt {
+			t.Fatalf("%s: reused %d tokens, want %d", name, second.Len(), resumeAt)
+		}
+		if !testkit.SameBits(r.feed(second, text[resumeAt:], 1), want) {
+			t.Errorf("%s: the logits differ", name)
+		}
+	}
+}
+
 func TestAnEndedContextStopsAPass(t *testing.T) {
 	r := rigOf(t, dense(t, "biases"))
 	ctx, cancel := context.WithCancel(t.Context())
@@ -113,8 +147,11 @@ func TestAnAcceleratorsErrorEndsTheForwardPass(t *testing.T) {
 }
 
 func TestDecodingAllocatesOnlyPages(t *testing.T) {
-	for _, input := range []string{"packed", "qwen35-mtp/q2_0.gguf", "moe-qwen3/q2_0.gguf"} {
+	for input, cacheType := range map[string]kv.Type{
+		"packed": kv.F32, "qwen35-mtp/q2_0.gguf": kv.F32, "moe-qwen3/q2_0.gguf": kv.F16, "master": kv.Int8,
+	} {
 		r, token := draftingRig(t, modeltest.Converted(t, convert.Options{Input: ternaryModels + input})), []int{7}
+		r.cache = kv.New(r.model.CacheLayout(cacheType), 1<<30, r.model.Context)
 		spans := []Span{{r.open(token), token, 1}}
 		decode := func() {
 			r.Logits(testkit.Must(r.Forward(t.Context(), spans)))

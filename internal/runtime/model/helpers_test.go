@@ -31,7 +31,7 @@ func load(t testing.TB, file []byte, o Options, engine tritfmt.Options) (*rig, e
 		return nil, err
 	}
 	t.Cleanup(r.Close)
-	return &rig{r, t, kv.New(m.CacheLayout(false), 1<<30, m.Context)}, nil
+	return &rig{r, t, kv.New(m.CacheLayout(kv.F32), 1<<30, m.Context)}, nil
 }
 
 func rigOf(t testing.TB, file []byte) *rig {

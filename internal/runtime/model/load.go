@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -27,9 +26,6 @@ func Load(f *tritfmt.File, o Options) (*Model, error) {
 	c, err := arch.Parse(f.Config())
 	if err != nil {
 		return nil, fmt.Errorf("config: %w", err)
-	}
-	if c.Window(0) > 0 || !c.HasRope(0) {
-		return nil, errors.New("config: attention with a window is not implemented")
 	}
 	m := &Model{
 		Config:      c,

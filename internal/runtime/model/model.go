@@ -40,9 +40,10 @@ type Model struct {
 }
 
 // CacheLayout describes what the model remembers of a sequence.
-func (m *Model) CacheLayout(half bool) kv.Layout {
+func (m *Model) CacheLayout(cacheType kv.Type) kv.Layout {
 	layout := m.cache
-	layout.Half = half
+	layout.Type = cacheType
+	layout.MaxUncommitted = m.batchTokens + kv.PageTokens // a draft model's guesses come on top of a batch
 	return layout
 }
 

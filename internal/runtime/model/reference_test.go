@@ -74,12 +74,15 @@ func TestEveryGraphMatchesTransformers(t *testing.T) {
 	}
 }
 
-func TestHalfCacheIsCloseButNotEqual(t *testing.T) {
+func TestSmallerCachesAreCloseButNotEqual(t *testing.T) {
 	r, want := rigOf(t, dense(t, "wide-heads")), testkit.ReadJSON[longExpectation](t, "testdata/wide-heads/expected.json")
 	full := r.after(want.IDs[:257])
-	r.cache = kv.New(r.model.CacheLayout(true), 1<<30, r.model.Context)
-	if half := r.after(want.IDs[:257]); slices.Equal(half, full) || !(cosine(half, want.After[257]) > 0.9999) {
-		t.Errorf("cosine %v", cosine(half, want.After[257]))
+	for cacheType, least := range map[kv.Type]float64{kv.F16: 0.9999, kv.Int8: 0.998} {
+		r.cache = kv.New(r.model.CacheLayout(cacheType), 1<<30, r.model.Context)
+		got := r.after(want.IDs[:257])
+		if similarity := cosine(got, want.After[257]); slices.Equal(got, full) || !(similarity > least) {
+			t.Errorf("type %v: cosine %v", cacheType, similarity)
+		}
 	}
 }
 

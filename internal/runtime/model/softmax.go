@@ -1,121 +1,153 @@
 package model
 
-// Attention's arithmetic, for one query tile and one slab at a time.
+// Attention for one query tile: a partial result for each slab, their merging, and the division.
 
 import (
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/kv8"
 	"github.com/tritfmt/tritfmt/internal/kernel/vec"
 	"github.com/tritfmt/tritfmt/internal/runtime/kv"
 )
 
 // A partial is the attention of some queries over some positions, before the softmax's division.
-// A query's row has the sum of exp(score - max) * value, and at its end the max and the sum of exp(score - max).
 type partial struct {
-	matrix
+	sums    matrix    // of exp(score - max) * value, a row for each query
+	maxes   []float32 // each query's highest score
+	totals  []float32 // its sum of exp(score - max)
 	headDim int
 }
 
-// roomForTotals is two floats, rounded up so that every query's values stay aligned.
-const roomForTotals = 16
+// lineFloats fill a cache line, and a block of package vec.
+const lineFloats = 16
 
-func partialStride(headDim int) int { return kv.Layout{HeadDim: headDim}.ValueCols() + roomForTotals }
+func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
 
-func newPartial(floats []float32, queries, headDim int) partial {
-	stride := partialStride(headDim)
-	return partial{matrix{floats[:queries*stride], queries, stride}, headDim}
+// partialSize returns the floats that a partial takes. They are whole cache lines.
+func partialSize(queries, headDim int) int {
+	return queries*roundUp(headDim, vec.PanelCols) + roundUp(2*queries, lineFloats)
 }
 
-func (p partial) values(query int) []float32 { return p.data[query*p.cols:][:p.headDim] }
-func (p partial) max(query int) *float32     { return &p.data[(query+1)*p.cols-roomForTotals] }
-func (p partial) total(query int) *float32   { return &p.data[(query+1)*p.cols-roomForTotals+1] }
+func newPartial(floats []float32, queries, headDim int) partial {
+	cols := roundUp(headDim, vec.PanelCols)
+	sums, rest := floats[:queries*cols], floats[queries*cols:]
+	return partial{
+		sums:    matrix{sums, queries, cols},
+		maxes:   rest[:queries],
+		totals:  rest[queries:][:queries],
+		headDim: headDim,
+	}
+}
+
+func (p partial) sum(query int) []float32 { return p.sums.row(query)[:p.headDim] }
 
 // merge folds in the partial of the next slab.
 func (p partial) merge(k cpu.Kernel, next partial) {
-	for query := range p.rows {
-		highest := max(*p.max(query), *next.max(query))
-		keep := vec.Exp(*p.max(query) - highest)
-		add := vec.Exp(*next.max(query) - highest)
-		vec.Blend(k, p.values(query), next.values(query), keep, add)
-		*p.max(query) = highest
-		*p.total(query) = float32(*p.total(query)*keep) + float32(*next.total(query)*add)
+	var factors [2 * tileQueries]float32 // for each query, those of p and of next
+	for query := range p.maxes {
+		highest := max(p.maxes[query], next.maxes[query])
+		factors[2*query] = p.maxes[query] - highest
+		factors[2*query+1] = next.maxes[query] - highest
+		p.maxes[query] = highest
+	}
+	vec.ExpSum(k, factors[:roundUp(2*len(p.maxes), lineFloats)], 0)
+	for query := range p.maxes {
+		keep, add := factors[2*query], factors[2*query+1]
+		vec.Blend(k, p.sum(query), next.sum(query), keep, add)
+		p.totals[query] = float32(p.totals[query]*keep) + float32(next.totals[query]*add)
 	}
 }
 
-// A slabScratch is one worker's room for a tile.
-type slabScratch struct {
-	queries   []float32 // one after another
-	scores    []float32 // slabTokens for each query
+// A slab is what a tile's queries see of 256 positions.
+type slab struct {
+	head      kv.Head
+	firstPage int
+	seen      []kv8.Range // by each query
+	heads     int         // so many queries in a row are of one token
+	last      bool        // the tile sees no later slab
+}
+
+// An arithmetic holds a tile's queries, and computes their attention over one type of cache.
+type arithmetic interface {
+	setQuery(index int, query []float32)
+	attend(out partial, s slab)
+	// finish sets dst to a query's result, given its sum over all slabs and the softmax's factor.
+	finish(dst, sum []float32, factor float32)
+}
+
+// A tileScratch is one worker's room for a tile.
+type tileScratch struct {
+	arithmetic
+	kernel    cpu.Kernel
+	cacheType kv.Type
+
+	tileID    uint64 // of the tile whose queries it has
+	seen      [tileQueries]kv8.Range
 	sum, next []float32 // for partials
 }
 
-func (a *attender) newSlabScratch() slabScratch {
-	queries := max(tileQueries, a.group())
-	return slabScratch{
-		queries: make([]float32, queries*a.headDim),
-		scores:  make([]float32, queries*slabTokens),
-		sum:     make([]float32, queries*partialStride(a.headDim)),
-		next:    make([]float32, queries*partialStride(a.headDim)),
+func newTileScratch(k cpu.Kernel, cacheType kv.Type, headDim int) *tileScratch {
+	s := &tileScratch{
+		kernel:    k,
+		cacheType: cacheType,
+		sum:       make([]float32, partialSize(tileQueries, headDim)),
+		next:      make([]float32, partialSize(tileQueries, headDim)),
 	}
+	if cacheType == kv.Int8 {
+		s.arithmetic = int8Arithmetic{k, kv8.NewTile(k, headDim)}
+	} else {
+		s.arithmetic = newFloatArithmetic(k, headDim)
+	}
+	return s
 }
 
-// headsOf returns the part of a token's queries that belongs to a tile.
-func (a *attender) headsOf(tile queryTile, row int) []float32 {
-	size := a.group() * a.headDim
-	return a.queries.row(row)[tile.head*size:][:size]
+// query returns one of a tile's queries, which its result will replace.
+func (a *attender) query(tile *queryTile, index int) []float32 {
+	token := tile.tokens.first + index/tile.heads.len()
+	head := tile.heads.first + index%tile.heads.len()
+	return a.queries.row(token)[head*a.headDim:][:a.headDim]
 }
 
-func (a *attender) gatherQueries(scratch *slabScratch, tile queryTile) {
-	at := 0
-	for row := tile.first; row < tile.end; row++ {
-		at += copy(scratch.queries[at:], a.headsOf(tile, row))
+// load returns the worker's scratch, with the tile's queries in it.
+func (a *attender) load(w worker, tile *queryTile) *tileScratch {
+	cacheType := a.tokens[tile.tokens.first].sequence.Type()
+	scratch := a.scratch[w.id]
+	if scratch == nil || scratch.cacheType != cacheType || scratch.kernel != w.kernel {
+		scratch = newTileScratch(w.kernel, cacheType, a.headDim)
+		a.scratch[w.id] = scratch
 	}
-}
-
-// attendSlab sets out to the attention of the tile's queries, which have been gathered, over one slab.
-func (a *attender) attendSlab(k cpu.Kernel, out partial, scratch *slabScratch, tile queryTile, slab int) {
-	sequence := a.tokens[tile.first].sequence
-	group := a.group()
-	firstPage := slab * slabPages
-	seenBy := func(row int) int { return min(slabTokens, a.tokens[row].position+1-slab*slabTokens) }
-
-	clear(scratch.scores[:out.rows*slabTokens])
-	for at := 0; at < seenBy(tile.end-1); at += kv.PageTokens {
-		keys := sequence.Keys(a.layer, tile.head, firstPage+at/kv.PageTokens)
-		keys.Mix(k, scratch.scores[at:], slabTokens, scratch.queries, a.headDim, out.rows)
-	}
-	clear(out.data)
-	for query := range out.rows {
-		scores := scratch.scores[query*slabTokens:][:seenBy(tile.first+query/group)]
-		*out.max(query) = vec.Max(k, scores)
-		*out.total(query) = vec.ExpSum(k, scores, *out.max(query))
-	}
-
-	// addValues adds the values from one position of the slab up to another, for count queries from first on.
-	addValues := func(first, count, from, to int) {
-		for from < to {
-			page, row := from/kv.PageTokens, from%kv.PageTokens
-			rows := min(to-from, kv.PageTokens-row)
-			weights := scratch.scores[first*slabTokens+from:]
-			for col := 0; col < a.headDim; col += kv.PageTokens {
-				values := sequence.Values(a.layer, tile.head, firstPage+page, col).Rows(row, row+rows)
-				values.Mix(k, out.data[first*out.cols+col:], out.cols, weights, slabTokens, count)
-			}
-			from += rows
+	if scratch.tileID != tile.id {
+		scratch.tileID = tile.id
+		for index := range tile.queries() {
+			scratch.setQuery(index, a.query(tile, index))
 		}
 	}
-	// All queries take the values that the first token sees, and later tokens then go on alone.
-	addValues(0, out.rows, 0, seenBy(tile.first))
-	for row := tile.first + 1; row < tile.end; row++ {
-		addValues((row-tile.first)*group, group, seenBy(tile.first), seenBy(row))
+	return scratch
+}
+
+// attendSlab sets out to the attention of the tile's queries, which have been loaded, over one slab.
+func (a *attender) attendSlab(out partial, scratch *tileScratch, tile *queryTile, index int) {
+	start := index * slabTokens
+	seen := scratch.seen[:0]
+	for token := tile.tokens.first; token < tile.tokens.end; token++ {
+		positions := a.seenBy(token)
+		within := kv8.Range{From: max(0, positions.first-start), To: min(slabTokens, positions.end-start)}
+		for range tile.heads.len() {
+			seen = append(seen, within)
+		}
 	}
+	sequence := a.tokens[tile.tokens.first].sequence
+	scratch.attend(out, slab{
+		head:      sequence.Head(a.layer, tile.heads.first/a.group()),
+		firstPage: index * slabPages,
+		seen:      seen,
+		heads:     tile.heads.len(),
+		last:      index == tile.slabs.end-1,
+	})
 }
 
 // finish does the softmax's division, and writes the results over the tile's queries.
-func (a *attender) finish(k cpu.Kernel, tile queryTile, sum partial) {
-	group := a.group()
-	for query := range sum.rows {
-		heads := a.headsOf(tile, tile.first+query/group)
-		dst := heads[query%group*a.headDim:][:a.headDim]
-		vec.Scale(k, dst, sum.values(query), 1 / *sum.total(query))
+func (a *attender) finish(scratch *tileScratch, tile *queryTile, all partial) {
+	for index, total := range all.totals {
+		scratch.finish(a.query(tile, index), all.sum(index), 1/total)
 	}
 }

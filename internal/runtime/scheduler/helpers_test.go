@@ -35,7 +35,7 @@ const plenty = 1 << 12
 func newRig(t testing.TB, m *model.Model, pages int, o Options) *rig {
 	r := new(rig)
 	o.clock = func() time.Time { return time.Unix(1, r.elapsed.Load()) }
-	layout := m.CacheLayout(false)
+	layout := m.CacheLayout(kv.F32)
 	cache := kv.New(layout, layout.Bytes(pages*kv.PageTokens), m.Context)
 	r.Scheduler = New(m, testkit.Must(model.NewRunner(m, model.RunnerOptions{})), cache, o)
 	t.Cleanup(r.Close)

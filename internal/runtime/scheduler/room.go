@@ -89,6 +89,9 @@ func (s *Scheduler) open(j *Job) bool {
 	if sequence == nil {
 		return false
 	}
+	if j.request.Once {
+		sequence.Disposable()
+	}
 	if !j.started {
 		j.reused.Store(int64(sequence.Len()))
 	}

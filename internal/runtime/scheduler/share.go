@@ -64,17 +64,18 @@ func (j *Job) reviewMarks() {
 	}
 }
 
-// bookmark has a recurrent sequence leave a snapshot, if a mark lies among the tokens from start to end.
-// A forward pass can leave only one, so it returns an end that stops short of a second.
+// bookmark has the sequence keep its window and leave a snapshot, at the marks among the tokens from start
+// to end. A forward pass can leave only one snapshot, so it returns an end that stops short of a second.
 func (j *Job) bookmark(start, end int) int {
 	j.marks = slices.DeleteFunc(j.marks, func(mark int) bool { return mark <= start })
-	due := len(j.marks) > 0 && j.marks[0] <= end
-	if !due || !j.sequence.Recurrent() {
-		return end
-	}
-	j.sequence.Bookmark(j.marks[0])
-	if len(j.marks) > 1 {
-		return min(end, j.marks[1]-1)
+	for i, mark := range j.marks {
+		if mark > end {
+			break
+		}
+		if i > 0 && j.sequence.Recurrent() {
+			return mark - 1
+		}
+		j.sequence.Bookmark(mark)
 	}
 	return end
 }
