@@ -61,12 +61,6 @@ func FindDialect(name string) (Dialect, bool) {
 	return Dialect{}, false
 }
 
-// RotatedType returns the model_type for rotated weights, or "" if the graph has none.
-func (d Dialect) RotatedType() string {
-	g, _ := findGraph(d.ModelType, []string{d.Class}) // every dialect has a graph
-	return g.rotatedType
-}
-
 // GGUFSizeKeys pairs a dialect's metadata keys, without its name, with the keys of a config.
 func GGUFSizeKeys() [][2]string {
 	return [][2]string{

@@ -52,3 +52,9 @@ func (s Storage) ScalesBias() bool {
 	q := s.Quantization
 	return isSet(s.SavedBy) && q.IsBitNet() && q.LinearClass == "autobitlinear" && q.Mode != "online"
 }
+
+// RotatedType returns the model_type for the same graph with rotated weights, or "" if there is none.
+func (s Storage) RotatedType() string {
+	g, _ := findGraph(s.ModelType, s.Architectures) // an unknown graph has none
+	return g.rotatedType
+}

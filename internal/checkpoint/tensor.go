@@ -17,6 +17,13 @@ const (
 	MaxConfigSize = 16 << 20 // likewise
 )
 
+// Files beside a checkpoint's weights that change what those mean, so a download must not leave them behind.
+const (
+	RotationFile      = "hadamard.json"         // of an MLX checkpoint
+	ManifestFile      = "hadamard_packing.json" // the rotation of any other
+	AdapterConfigFile = "adapter_config.json"
+)
+
 // Model is a checkpoint whose headers have been read.
 type Model struct {
 	Config    []byte

@@ -362,7 +362,7 @@ func TestRotatedMLXPack(t *testing.T) {
 			append(mlx(module+".weight", []int{1, 128}, signs), ct.F32(module+".signs", []int{128}, signs...),
 				ct.F32("language_model.model.layers.0.linear_attn.conv1d.weight", []int{1, 2, 1}, 1, 2))...)
 		if rotation != "" {
-			files[rotationFile] = []byte(rotation)
+			files[checkpoint.RotationFile] = []byte(rotation)
 		}
 		return ct.Folder(t, files)
 	}

@@ -62,7 +62,7 @@ func weightsIn(dir string) (string, error) {
 	ending := func(suffixes ...string) (names []string) {
 		for _, e := range entries {
 			hasSuffix := func(s string) bool { return strings.HasSuffix(e.Name(), s) }
-			if !strings.HasPrefix(e.Name(), ".") && slices.ContainsFunc(suffixes, hasSuffix) {
+			if !strings.HasPrefix(e.Name(), ".") && !isAdapterFile(e.Name()) && slices.ContainsFunc(suffixes, hasSuffix) {
 				names = append(names, e.Name())
 			}
 		}
@@ -96,6 +96,9 @@ func weightsIn(dir string) (string, error) {
 		} else if pickled || strings.HasPrefix(name, "pytorch_model") {
 			return "", fmt.Errorf("%s: %s", dir, pickleAdvice)
 		}
+	}
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return isAdapterFile(e.Name()) }) {
+		return "", adapterAlone(dir)
 	}
 	if snapshot, err := hub.Snapshot(dir, hub.Main); err == nil {
 		return weightsIn(snapshot)

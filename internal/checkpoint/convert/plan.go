@@ -17,6 +17,8 @@ type entry struct {
 	dtype  tritfmt.DType
 	source *checkpoint.Tensor
 	scales scaling // of a source that is Scaled
+
+	nearlyTernary bool // of a source that was not marked as Master, and is rounded as one
 }
 
 // plan returns the output's tensors, in the order that they are written.

@@ -222,7 +222,7 @@ func FuzzRotationFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, config, rotation []byte) {
 		var files checkpoint.Files
 		defer files.Close()
-		model, _, err := load(&files, filepath.Join(ct.Folder(t, ct.Files{configFile: config, rotationFile: rotation, singleFile: weights}), singleFile))
+		model, _, err := load(&files, filepath.Join(ct.Folder(t, ct.Files{configFile: config, checkpoint.RotationFile: rotation, singleFile: weights}), singleFile))
 		if err == nil {
 			_, err = arch.ParseStorage(model.Config) // what was added keeps it valid
 			testkit.Check(t, err)

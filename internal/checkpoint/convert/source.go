@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tritfmt/tritfmt/internal/arch"
@@ -26,6 +27,9 @@ func load(files *checkpoint.Files, path string) (*checkpoint.Model, family, erro
 		tensors, err = safetensors.ReadSharded(files, path)
 	case f.HasPrefix(ggml.Magic) || ext == ".gguf":
 		model, err := gguf.ReadParts(files, f)
+		if errors.Is(err, gguf.ErrAdapter) {
+			err = adapterAlone(path)
+		}
 		return model, ggufFamily(), err
 	case f.HasPrefix("TRIT"):
 		err = f.Errorf("this is already a .trit file; for version 0, run 'tritc upgrade'")
@@ -43,8 +47,26 @@ func load(files *checkpoint.Files, path string) (*checkpoint.Model, family, erro
 		return nil, family{}, f.Errorf("the checkpoint has no tensors")
 	}
 	model := &checkpoint.Model{Tensors: tensors}
+	if err := checkAdapters(model, path); err != nil {
+		return nil, family{}, err
+	}
+	dropBuffers(model)
 	fam, err := loadCompanions(files, filepath.Dir(path), model)
 	return model, fam, err
+}
+
+// dropBuffers leaves out the counters, indices and masks that training saves beside the weights.
+func dropBuffers(model *checkpoint.Model) {
+	var dropped []string
+	model.Tensors = slices.DeleteFunc(model.Tensors, func(t checkpoint.Tensor) bool {
+		if safetensors.IsBuffer(t) {
+			dropped = append(dropped, t.Name)
+		}
+		return safetensors.IsBuffer(t)
+	})
+	if len(dropped) > 0 {
+		model.Warnf("%d tensors of integers, such as %q, are left out, since no graph that tritc runs reads any", len(dropped), slices.Min(dropped))
+	}
 }
 
 // isPickle reports whether torch.save wrote a file: as a zip archive around a
@@ -79,7 +101,7 @@ func loadCompanions(files *checkpoint.Files, dir string, model *checkpoint.Model
 	if model.Tensors, err = safetensors.JoinMLX(model.Tensors); err != nil {
 		return fam, err
 	}
-	if err := completeMLXConfig(files, dir, storage, model); err != nil {
+	if err := completeConfig(files, dir, storage, model); err != nil {
 		return fam, err
 	}
 	model.Tensors = append(model.Tensors, draft...)

@@ -44,14 +44,19 @@ func survey(ctx context.Context, model *checkpoint.Model, entries []entry, opts 
 	if err != nil {
 		return err
 	}
-	unmarked := 0
+	unmarked, merged := 0, 0
 	for i, e := range entries {
 		switch t := e.source; {
+		case e.nearlyTernary:
+			merged++
 		case declared[i] == checkpoint.ScaledOrMaster && t.Form == checkpoint.Master && !opts.Force:
 			unmarked++
 		case declared[i] == checkpoint.ScaledOrDense && t.Form == checkpoint.Dense && projectionName.MatchString(t.Name):
 			model.Warnf("tensor %q is %s and not ternary, so it stays dense", t.Name, t.Values.Storage().Encoding.Name)
 		}
+	}
+	if merged > 0 {
+		model.Warnf("%d matrices were rounded to trits, but were %s; %s", merged, nearlyTernary, mergedRemedy)
 	}
 	if unmarked > 0 {
 		model.Warnf("%d float matrices were rounded to trits, which harms a model that was not trained for it; %s; otherwise pass --keep-dense '*'",
@@ -74,6 +79,9 @@ func (e *encoder) settle(out *entry, opts *Options) (err error) {
 			t.Form = checkpoint.Dense
 		case t.Form == checkpoint.ScaledOrMaster && errors.Is(err, errNotTernary):
 			t.Form = checkpoint.Master
+			out.nearlyTernary = e.isNearlyTernary(t)
+		case errors.Is(err, errNotTernary) && e.isNearlyTernary(t):
+			return t.Errorf("its values are %s; %s", nearlyTernary, mergedRemedy)
 		case err != nil:
 			return err
 		default:

@@ -65,15 +65,15 @@ func (m *importer) hasLlama3Vocabulary() bool {
 		slices.Contains(get[[]string](m.meta, "tokenizer.ggml.tokens", nil), "<|begin_of_text|>")
 }
 
-// describeScales carries over MiniCPM's three factors. Early files lack them,
-// and llama.cpp then assumes these values.
+// describeScales carries over MiniCPM's three factors. Early files lack them, and get
+// what llama.cpp's converter writes for MiniCPM's own config. The logits are divided by the third.
 func (m *importer) describeScales() error {
 	if m.arch.Name != "minicpm" {
 		return nil
 	}
 	layers, hidden := m.meta.integer(m.prefix+"block_count", 1), m.meta.integer(m.prefix+"embedding_length", 256)
 	for key, assumed := range map[string]float32{
-		"embedding_scale": 12, "residual_scale": 1.4 / float32(math.Sqrt(float64(max(layers, 1)))), "logit_scale": 256 / float32(max(hidden, 1)),
+		"embedding_scale": 12, "residual_scale": 1.4 / float32(math.Sqrt(float64(max(layers, 1)))), "logit_scale": float32(max(hidden, 1)) / 256,
 	} {
 		m.config[key] = jsonFloat(m.meta.float(m.prefix+key, assumed))
 	}

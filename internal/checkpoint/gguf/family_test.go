@@ -91,7 +91,7 @@ func TestConfigsOfOtherFamilies(t *testing.T) {
 			small("minicpm", object{"minicpm.embedding_scale": 3.0, "minicpm.residual_scale": 0.25, "minicpm.logit_scale": 16.0}, i2s("blk.0.attn_v.weight", 1)),
 			`{"model_type": "minicpm", "embedding_scale": 3, "residual_scale": 0.25, "logit_scale": 16, "quantization_config": null}`,
 		},
-		"early MiniCPM": {small("minicpm", object{"minicpm.block_count": 4}), `{"embedding_scale": 12, "residual_scale": 0.7, "logit_scale": 2}`},
+		"early MiniCPM": {small("minicpm", object{"minicpm.block_count": 4}), `{"embedding_scale": 12, "residual_scale": 0.7, "logit_scale": 0.5}`},
 		"LongRoPE": {
 			small("minicpm", long, ct.F32("rope_factors_short.weight", []int{2}, 1, 1.5), ct.F32("rope_factors_long.weight", []int{2}, 2, 4)),
 			`{"rope_scaling": {"rope_type": "longrope", "short_factor": [1, 1.5], "long_factor": [2, 4], "original_max_position_embeddings": 64}}`,

@@ -34,7 +34,13 @@ type importer struct {
 	renamed   map[string][]string // what became of each tensor, by its name in the file
 }
 
+// ErrAdapter is the cause given for a file that holds a LoRA adapter.
+var ErrAdapter = errors.New("this is a LoRA adapter, not a model")
+
 func (m *importer) run() error {
+	if m.meta.values["general.type"] == "adapter" {
+		return ErrAdapter
+	}
 	name := get(m.meta, "general.architecture", "")
 	dialect, known := arch.FindDialect(name)
 	if !known {

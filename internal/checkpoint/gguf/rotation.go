@@ -95,7 +95,7 @@ func (m *importer) setRotation(settings object) error {
 	if err != nil {
 		return err
 	}
-	modelType, tied := m.arch.RotatedType(), m.config["tie_word_embeddings"] == true
+	modelType, tied := arch.Storage{ModelType: m.arch.ModelType}.RotatedType(), m.config["tie_word_embeddings"] == true
 	switch {
 	case modelType == "":
 		return fmt.Errorf("the rotation is not defined for the architecture %s", m.arch.Name)

@@ -52,6 +52,7 @@ func (m *importer) buildTokenizer() error {
 	if len(v.stops) > 1 {
 		generation["eos_token_id"] = v.stops
 	}
+	m.describeSampling(generation)
 	if template := m.chatTemplate(v); template != "" {
 		settings["chat_template"] = template
 	}

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"regexp"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint"
 	"github.com/tritfmt/tritfmt/internal/text/pyjson"
@@ -97,7 +99,7 @@ func parseEntry(f checkpoint.File, name string, value []byte) (t checkpoint.Tens
 	if e.Shape == nil || len(e.Offsets) != 2 || e.Offsets[0] > e.Offsets[1] {
 		return t, e, errors.New("it needs a shape and two ascending data_offsets")
 	}
-	encoding, err := encodingOf(e.DType)
+	encoding, err := encodingOf(name, e.DType)
 	if err != nil {
 		return t, e, err
 	}
@@ -111,11 +113,31 @@ func parseEntry(f checkpoint.File, name string, value []byte) (t checkpoint.Tens
 	return checkpoint.Tensor{Name: name, Shape: shape, Scale: 1, Values: &checkpoint.Stored{File: f, Encoding: encoding}}, e, nil
 }
 
-func encodingOf(dtype string) (*checkpoint.Encoding, error) {
+// integerSizes has the bytes of a value in each integer type.
+var integerSizes = map[string]int{"BOOL": 1, "I8": 1, "U8": 1, "I16": 2, "U16": 2, "I32": 4, "U32": 4, "I64": 8, "U64": 8}
+
+// parameterName matches the names under which some quantiser stores a part of a weight as integers.
+var parameterName = regexp.MustCompile(`(?i)(weight|bias|scale|proj|code|block)[^.]*$`)
+
+// IsBuffer reports whether a tensor holds integers that are no part of a weight. Its values are not for reading.
+func IsBuffer(t checkpoint.Tensor) bool { return isBuffer(t.Name, t.Values.Storage().Encoding.Name) }
+
+func isBuffer(name, dtype string) bool {
+	return integerSizes[dtype] > 0 && !parameterName.MatchString(name)
+}
+
+func encodingOf(name, dtype string) (*checkpoint.Encoding, error) {
 	for _, e := range []*checkpoint.Encoding{checkpoint.BF16, checkpoint.F16, checkpoint.F32, U8, u32} {
 		if e.Name == dtype {
 			return e, nil
 		}
+	}
+	if isBuffer(name, dtype) {
+		return &checkpoint.Encoding{Name: dtype, BlockLen: 1, BlockSize: integerSizes[dtype], Decode: func(dst []float32, _ []byte) {
+			for i := range dst {
+				dst[i] = float32(math.NaN())
+			}
+		}}, nil
 	}
 	return nil, fmt.Errorf("unsupported dtype %q; use a checkpoint in F32, F16, BF16, packed U8 or 2-bit MLX", dtype)
 }

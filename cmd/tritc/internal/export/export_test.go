@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"maps"
 	"math"
@@ -102,6 +103,7 @@ func converted(t *testing.T, input string, dense ...string) *tritfmt.File {
 }
 
 // exported writes f to a new path with the given name, which says what to write.
+// It leaves out the notes on which programs can read the result.
 func exported(t *testing.T, f *tritfmt.File, name string) (path, notes string, err error) {
 	write := Folder
 	if filepath.Ext(name) == ".gguf" {
@@ -112,7 +114,8 @@ func exported(t *testing.T, f *tritfmt.File, name string) (path, notes string, e
 	if err != nil {
 		ct.WantFiles(t, filepath.Dir(path), ct.Files{})
 	}
-	return path, strings.Join(result.Notes, "\n"), err
+	onReaders := func(note string) bool { return strings.Contains(note, "ollama") }
+	return path, strings.Join(slices.DeleteFunc(result.Notes, onReaders), "\n"), err
 }
 
 // The GGUF fixtures have the tensors that llama.cpp's own converter and quantiser write.
@@ -287,6 +290,47 @@ func wantSameResults(t *testing.T, f, back *tritfmt.File, toTheBit bool) {
 	cosine, ratio := dot/math.Sqrt(squaresWant*squaresGot), squaresGot/squaresWant
 	if !slices.Equal(gotIDs, wantIDs) || !(cosine > 0.998 && math.Abs(ratio-1) < 0.05) || toTheBit && !slices.Equal(got, want) {
 		t.Errorf("it comes back with a cosine of %v, and the ids %v for %v", cosine, gotIDs, wantIDs)
+	}
+}
+
+func TestNotesOnReaders(t *testing.T) {
+	for fixture, want := range map[string][]string{
+		"qwen35-hadamard/q2_0.gguf": {"an older one, or an ollama built on it, loads the file and writes nonsense", "Q2_0 needs a recent llama.cpp, and ollama may refuse it"},
+		"qwen3-binary/q1_0.gguf":    {"Q1_0 needs a recent llama.cpp"},
+		"llama-packed":              {rounded},
+	} {
+		result := testkit.Must(GGUF(t.Context(), variant{fixture: fixture}.convert(t), nil, filepath.Join(t.TempDir(), "m.gguf")))
+		if !slices.EqualFunc(result.Notes, want, strings.Contains) {
+			t.Errorf("%s: the notes are %q", fixture, result.Notes)
+		}
+	}
+}
+
+func TestFalcon3IsSplitDifferentlyThere(t *testing.T) {
+	keys := testkit.Must(members(ct.ReadFile(t, fixtures+"llama-packed/tokenizer.json")))
+	keys["pre_tokenizer"] = json.RawMessage(`{"type": "Sequence", "pretokenizers": [{"type": "Punctuation", "behavior": "Contiguous"},
+		{"type": "ByteLevel", "add_prefix_space": false, "use_regex": true}, {"type": "Digits", "individual_digits": true}]}`)
+	falcon3 := variant{fixture: "llama-packed", files: ct.Files{"tokenizer.json": testkit.Must(marshalMembers(keys))}}
+	_, notes, err := exported(t, falcon3.convert(t), "m.gguf")
+	if testkit.Check(t, err); !strings.Contains(notes, "splits digits and punctuation differently") {
+		t.Errorf("the notes are %q", notes)
+	}
+}
+
+func TestSamplingSettingsGoThereAndBack(t *testing.T) {
+	const settings = `"temperature": 0.6, "top_k": 20, "top_p": 0.95, "min_p": 0.05, "repetition_penalty": 1.1`
+	for doSample, want := range map[string]string{
+		"true":  "map[do_sample:true min_p:0.05 repetition_penalty:1.1 temperature:0.6 top_k:20 top_p:0.95]",
+		"false": "map[repetition_penalty:1.1]",
+	} {
+		files := ct.Files{"generation_config.json": []byte(`{"do_sample": ` + doSample + `, ` + settings + `}`)}
+		path, _, err := exported(t, variant{fixture: "llama-packed", files: files}.convert(t), "m.gguf")
+		testkit.Check(t, err)
+		var got map[string]any
+		testkit.Check(t, json.Unmarshal(testkit.Must(gguf.Read(checkpoint.FromBytes("m", ct.ReadFile(t, path)))).Tokenizer["generation_config.json"], &got))
+		if maps.DeleteFunc(got, func(key string, _ any) bool { return strings.HasSuffix(key, "_id") }); fmt.Sprint(got) != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
 	}
 }
 

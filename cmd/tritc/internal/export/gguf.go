@@ -178,6 +178,11 @@ func (p *ggufPlan) addTensors() error {
 	if p.asFloats > 0 {
 		p.notef("%d ternary matrices are stored as floats, which is exact but larger: the ternary types need a width that is a multiple of 64, and scales in the range of F16", p.asFloats)
 	}
+	for _, recent := range []format{formatQ2, formatQ1} {
+		if slices.ContainsFunc(p.outputs, func(o output) bool { return o.format == recent }) {
+			p.notef("the type %s needs a recent llama.cpp, and ollama may refuse it", recent.Name())
+		}
+	}
 	// The file's type, which only labels it, is that of its last projection.
 	last := fmt.Sprintf("blk.%d.ffn_up", p.config.Layers-1)
 	p.set("general.file_type", p.outputs[slices.IndexFunc(p.outputs, func(o output) bool { return strings.HasPrefix(o.name, last) })].format.FileType())

@@ -102,6 +102,7 @@ func (p *ggufPlan) describeRotation() error {
 	if r == nil {
 		return nil
 	}
+	p.notef("the weights are rotated, and need a llama.cpp that reads the %s* keys; an older one, or an ollama built on it, loads the file and writes nonsense", arch.GGUFRotationPrefix)
 	var config struct {
 		Settings struct {
 			Version   int     `json:"version"`

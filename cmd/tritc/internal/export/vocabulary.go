@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf"
@@ -57,7 +58,26 @@ func (p *ggufPlan) describeTokenizer() error {
 	if err != nil {
 		return refusal{"llama.cpp", fmt.Errorf("the tokenizer: %w; --no-tokenizer leaves it out", err)}
 	}
+	p.describeSampling()
 	return nil
+}
+
+// describeSampling passes on the settings that generation_config.json recommends.
+func (p *ggufPlan) describeSampling() {
+	text, _ := fs.ReadFile(p.tokenizerFiles, "generation_config.json")
+	var settings map[string]json.RawMessage
+	_ = pyjson.Unmarshal(text, &settings) // without the file there are none, and a broken one has failed to load
+	for _, key := range gguf.SamplingKeys() {
+		value, err := strconv.ParseFloat(string(settings[key.Generation]), 64)
+		unheeded := string(settings["do_sample"]) == "false" && key.Generation != "repetition_penalty"
+		switch {
+		case err != nil || !key.Allows(value) || unheeded:
+		case key.IsCount:
+			p.set(key.GGUF, int32(value))
+		default:
+			p.set(key.GGUF, float32(value))
+		}
+	}
 }
 
 func (v *vocabulary) readSentencePiece(data []byte) error {
@@ -187,6 +207,9 @@ func (p *ggufPlan) describeVocabulary(v *vocabulary, t *tokenizer.Tokenizer) err
 		set("model", "gpt2")
 		set("pre", v.pre)
 		set("merges", v.merges)
+		if v.pre == "falcon3" {
+			p.notef("llama.cpp cuts Falcon 3's text by Llama 3's rules, so it splits digits and punctuation differently from this tokenizer")
+		}
 		if gguf.IgnoresMerges(v.pre) != v.ignoreMerges {
 			p.notef("llama.cpp's %s has ignore_merges %v, unlike this tokenizer, so a word that is a token which merging does not reach is split differently", v.pre, !v.ignoreMerges)
 		}

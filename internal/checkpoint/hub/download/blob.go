@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
@@ -30,8 +31,11 @@ const linkedHash, linkedSize = "X-Linked-Etag", "X-Linked-Size"
 // A blob is what the Hub says of a file's contents.
 type blob struct {
 	hash string // SHA-256 for a large file, and Git's SHA-1 for a small one
-	size int64
+	size int64  // or unknownSize
 }
+
+// unknownSize is that of a file on a mirror that does not give sizes. Its hash alone then says whether it is whole.
+const unknownSize = math.MaxInt64
 
 var hashText = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
@@ -40,9 +44,13 @@ func describe(h http.Header) (blob, error) {
 	if !hashText.MatchString(hash) {
 		return blob{}, final{fmt.Errorf("the server's ETag, %.80q, is not a hash to check the file by", hash)}
 	}
-	size, err := strconv.ParseInt(cmp.Or(h.Get(linkedSize), h.Get("Content-Length")), 10, 64)
+	given := cmp.Or(h.Get(linkedSize), h.Get("Content-Length"))
+	if given == "" {
+		return blob{hash, unknownSize}, nil
+	}
+	size, err := strconv.ParseInt(given, 10, 64)
 	if err != nil || size < 0 {
-		return blob{}, final{errors.New("the server does not give its size")}
+		return blob{}, final{fmt.Errorf("the server gives its size as %.80q", given)}
 	}
 	return blob{hash, size}, nil
 }
@@ -59,7 +67,8 @@ func (b blob) isAt(ctx context.Context, path string) bool {
 		sum = sha1.New()
 		fmt.Fprintf(sum, "blob %d\x00", size)
 	}
-	for size == b.size && err == nil && ctx.Err() == nil {
+	sizeFits := size == b.size || b.size == unknownSize
+	for sizeFits && err == nil && ctx.Err() == nil {
 		_, err = io.CopyN(sum, f, 16<<20)
 	}
 	return errors.Is(err, io.EOF) && hex.EncodeToString(sum.Sum(nil)) == b.hash
@@ -125,6 +134,11 @@ func (c *Client) complete(ctx context.Context, address, file string, size int64,
 		return err
 	}
 	defer func() { err = cmp.Or(err, f.Sync(), f.Close()) }()
+	if size == unknownSize { // so it is also unknown whether an earlier run left anything to resume
+		if err := f.Truncate(0); err != nil {
+			return err
+		}
+	}
 	present, err := f.Seek(0, io.SeekEnd)
 	if err != nil || present >= size {
 		return err
@@ -135,12 +149,10 @@ func (c *Client) complete(ctx context.Context, address, file string, size int64,
 			if err != nil {
 				return err
 			}
-			c.Begin(file, size, start)
-			body := &metered{Reader: r.Body, total: size - start, report: progress.From(ctx)}
-			n, err := io.CopyN(io.NewOffsetWriter(f, start), body, size-start)
-			if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-				err = fmt.Errorf("the connection ended at byte %d of %d", start+n, size)
+			if size == unknownSize && r.ContentLength >= 0 {
+				size = start + r.ContentLength
 			}
+			n, err := c.receive(ctx, io.NewOffsetWriter(f, start), r.Body, file, start, size)
 			if err != nil && start+n > present {
 				present = start + n
 				return advanced{err}
@@ -148,6 +160,20 @@ func (c *Client) complete(ctx context.Context, address, file string, size int64,
 			return err
 		})
 	})
+}
+
+// receive copies a file's bytes from start on, and returns how many arrived.
+func (c *Client) receive(ctx context.Context, dst io.Writer, body io.Reader, file string, start, size int64) (int64, error) {
+	if size == unknownSize {
+		c.Note(fmt.Sprintf("downloading %s, whose size the server does not give", file))
+		return io.Copy(dst, body)
+	}
+	c.Begin(file, size, start)
+	n, err := io.CopyN(dst, &metered{Reader: body, total: size - start, report: progress.From(ctx)}, size-start)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = fmt.Errorf("the connection ended at byte %d of %d", start+n, size)
+	}
+	return n, err
 }
 
 // startOf returns the offset of a response's first byte. A server may ignore Range, and start again.

@@ -33,7 +33,7 @@ func chooseWeights(files []string, asked string, note func(string)) (string, err
 	matching := func(pattern string) []string {
 		return filter(files, func(file string) bool {
 			matches, _ := path.Match(pattern, file) // the patterns are valid
-			return matches && !isPart(file)
+			return matches && !isPart(file) && file != "adapter_model.safetensors"
 		})
 	}
 	if slices.Contains(files, "config.json") {
@@ -80,6 +80,9 @@ func checkAsked(files []string, asked string) (string, error) {
 }
 
 func noWeights(files []string) error {
+	if slices.Contains(files, checkpoint.AdapterConfigFile) {
+		return errors.New("it is a LoRA adapter, not a model; merge it into its base model, and convert the result with --keep-dense '*'")
+	}
 	if found := filter(files, isWeights); len(found) > 0 {
 		return fmt.Errorf("it has no config.json and weights at its top; --file can name one of %s", some(found))
 	}
@@ -147,7 +150,7 @@ func shards(indexFile string, index []byte) ([]string, error) {
 	return files, nil
 }
 
-// companions returns the config and tokenizer files to fetch with the weights.
+// companions returns the config, the tokenizer and the other small files to fetch with the weights.
 // A GGUF file holds its own.
 func companions(files []string, weights string) []string {
 	if strings.HasSuffix(weights, ".gguf") {
@@ -156,7 +159,7 @@ func companions(files []string, weights string) []string {
 	dir, _ := path.Split(weights)
 	has := func(name string) bool { return slices.Contains(files, dir+name) }
 	wanted := []string{dir + "config.json"}
-	for _, name := range bundle.FileNames() {
+	for _, name := range append(bundle.FileNames(), checkpoint.RotationFile, checkpoint.ManifestFile, checkpoint.AdapterConfigFile) {
 		if has(name) && (name != "tokenizer.model" || !has("tokenizer.json")) {
 			wanted = append(wanted, dir+name)
 		}

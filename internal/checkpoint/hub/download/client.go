@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -22,7 +23,7 @@ import (
 const (
 	maxAttempts  = 6 // in a row, with no new byte
 	maxRedirects = 10
-	maxPause     = time.Minute
+	maxPause     = 5 * time.Minute // the window of the Hub's rate limit
 )
 
 // A Client talks to one Hub.
@@ -50,7 +51,7 @@ func FromEnvironment() (*Client, error) {
 	}
 	c := &Client{
 		Note: func(string) {}, Begin: func(string, int64, int64) {},
-		endpoint: endpoint, token: hub.Token(), offline: hub.IsSet("HF_HUB_OFFLINE"),
+		endpoint: endpoint, token: hub.Token(), offline: hub.IsSet(offlineVariable()),
 		transport: &http.Transport{Proxy: http.ProxyFromEnvironment},
 		patience:  30 * time.Second, firstPause: 250 * time.Millisecond,
 	}
@@ -61,6 +62,14 @@ func FromEnvironment() (*Client, error) {
 		c.patience = time.Duration(seconds) * time.Second
 	}
 	return c, adoptAllProxy()
+}
+
+// offlineVariable returns the variable that says whether to stay offline. huggingface_hub falls back on transformers'.
+func offlineVariable() string {
+	if os.Getenv("HF_HUB_OFFLINE") != "" {
+		return "HF_HUB_OFFLINE"
+	}
+	return "TRANSFORMERS_OFFLINE"
 }
 
 // adoptAllProxy makes ALL_PROXY count, as it does in Python and curl. Go reads only the other variables.
@@ -176,8 +185,7 @@ func (c *Client) refusal(r *http.Response) error {
 	}
 	switch {
 	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
-		seconds, _ := strconv.ParseInt(r.Header.Get("Retry-After"), 10, 32) // 0 if absent or a date
-		return busy{errors.New(said), time.Duration(seconds) * time.Second}
+		return busy{errors.New(said), askedPause(r)}
 	case code == "GatedRepo":
 		return final{fmt.Errorf("the model is gated: accept its terms on its page; it also needs %s (%s)", needs, said)}
 	case code == "RevisionNotFound":
@@ -186,6 +194,28 @@ func (c *Client) refusal(r *http.Response) error {
 		return final{fmt.Errorf("no such model, or a private one, which needs %s (%s)", needs, said)}
 	}
 	return final{fmt.Errorf("%s (%s)", strings.ToLower(cmp.Or(http.StatusText(status), "refused")), said)}
+}
+
+// rateLimitReset finds the seconds until the Hub's limit is lifted, in a header such as: "api";r=0;t=55
+var rateLimitReset = regexp.MustCompile(`;\s*t\s*=\s*(\d+)`)
+
+// askedPause returns how long a busy server asks to be left alone, or at most 0 if it does not say.
+func askedPause(r *http.Response) time.Duration {
+	seconds := r.Header.Get("Retry-After")
+	if until, err := http.ParseTime(seconds); err == nil {
+		now, err := http.ParseTime(r.Header.Get("Date")) // the server's clock may differ from ours
+		if err != nil {
+			now = time.Now()
+		}
+		return until.Sub(now)
+	}
+	// Every answer of the Hub has RateLimit, but it explains only a 429.
+	reset := rateLimitReset.FindStringSubmatch(r.Header.Get("Ratelimit"))
+	if seconds == "" && reset != nil && r.StatusCode == http.StatusTooManyRequests {
+		seconds = reset[1]
+	}
+	count, _ := strconv.ParseInt(seconds, 10, 32) // 0 if absent
+	return time.Duration(count) * time.Second
 }
 
 // retry repeats attempt, with growing pauses, while it fails in a way that may pass.

@@ -5,7 +5,6 @@ package download
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -121,7 +120,7 @@ func parseListing(name hub.Name, text []byte) (snapshot, error) {
 func listCached(name hub.Name) (snapshot, error) {
 	dir, err := hub.Snapshot(name.Folder(), name.Revision)
 	if err != nil {
-		return snapshot{}, errors.New("it is not in the cache, and HF_HUB_OFFLINE is set")
+		return snapshot{}, fmt.Errorf("it is not in the cache, and %s is set", offlineVariable())
 	}
 	s := snapshot{name: name, commit: filepath.Base(dir)}
 	err = fs.WalkDir(os.DirFS(dir), ".", func(path string, e fs.DirEntry, err error) error {

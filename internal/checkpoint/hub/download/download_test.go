@@ -445,6 +445,9 @@ func TestChoice(t *testing.T) {
 		{"config.json consolidated.safetensors model.safetensors.index.json s.safetensors tokenizer.model", "",
 			"config.json model.safetensors.index.json s.safetensors tokenizer.model"},
 		{"config.json model.safetensors d/config.json d/w.safetensors", "d/w.safetensors", "d/config.json d/w.safetensors"},
+		{"config.json hadamard.json hadamard_packing.json model.safetensors", "", "config.json hadamard.json hadamard_packing.json model.safetensors"},
+		{"adapter_config.json adapter_model.safetensors config.json w.safetensors", "", "adapter_config.json config.json w.safetensors"},
+		{"adapter_config.json adapter_model.safetensors config.json", "", "error: LoRA adapter"},
 		{"config.json w.safetensors a.gguf", "", "config.json w.safetensors"},
 
 		{"a-00001-of-00002.gguf", "", "error: a-00002-of-00002.gguf is missing"},

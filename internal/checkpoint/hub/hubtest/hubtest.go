@@ -68,7 +68,7 @@ func New(t *testing.T, files Files) *Hub {
 	h.Site, h.Storage = h.start(t, site), h.start(t, storage)
 
 	for _, setting := range os.Environ() {
-		if name, _, _ := strings.Cut(setting, "="); strings.HasPrefix(name, "HF_") || strings.HasPrefix(name, "HUGGING") {
+		if name, _, _ := strings.Cut(setting, "="); strings.HasPrefix(name, "HF_") || strings.HasPrefix(name, "HUGGING") || name == "TRANSFORMERS_OFFLINE" {
 			t.Setenv(name, "")
 		}
 	}
