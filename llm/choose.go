@@ -7,7 +7,8 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/runtime/sample"
-	"github.com/tritfmt/tritfmt/internal/text/schema"
+	"github.com/tritfmt/tritfmt/internal/runtime/scheduler"
+	"github.com/tritfmt/tritfmt/internal/text/answer"
 	"github.com/tritfmt/tritfmt/internal/text/tokenizer"
 )
 
@@ -17,6 +18,7 @@ const runAhead = 32
 // A choice is a token, the end of a continuation, or both.
 type choice struct {
 	id   int // none if the continuation ends without a further token
+	step answer.Step
 	stop StopReason
 	at   time.Time
 
@@ -27,48 +29,69 @@ type choice struct {
 
 const none = -1
 
-// A chooser is the half of Generate that runs inside a forward pass, so that the next need not wait for the caller.
+// A chooser is the half of a generation that runs inside a forward pass, so that the next need not wait for the caller.
 type chooser struct {
 	queue[choice]
-	kernel  cpu.Kernel
 	sampler *sample.Sampler
+	reader  *answer.Reader // nil without a tokenizer
 	ends    []int
+	barred  []int
+
 	left    int // tokens to go
 	atLimit StopReason
-	matcher *schema.Matcher // nil without a schema
+	hurried bool // the limit has changed a choice, to close a value in time
 
 	keepLogits  bool
 	topLogprobs int // -1 for no probabilities at all
 	softmax     sample.Softmax
+	kernel      cpu.Kernel
 	tokenizer   *tokenizer.Tokenizer
 }
 
-func (m *Model) newChooser(r *Request, prompt Prompt, limit int, atLimit StopReason) (*chooser, error) {
+func (m *Model) newChooser(g *generation) (*chooser, error) {
 	c := &chooser{
 		queue:       make(queue[choice], runAhead),
-		kernel:      m.kernel,
-		sampler:     sample.New(r.sampling(), m.kernel, prompt.IDs),
-		left:        limit,
-		atLimit:     atLimit,
-		keepLogits:  r.KeepLogits,
+		sampler:     sample.New(g.sampling(), m.kernel, g.prompt.IDs),
+		ends:        g.plan.Ends,
+		barred:      g.barred,
+		keepLogits:  g.KeepLogits,
 		topLogprobs: -1,
+		kernel:      m.kernel,
 		tokenizer:   m.text.tokenizer,
 	}
-	if !r.IgnoreEnd {
-		c.ends = prompt.ends
+	c.left, c.atLimit = g.limit()
+	if g.Logprobs != nil {
+		c.topLogprobs = g.TopLogprobs
 	}
-	if r.Logprobs != nil {
-		c.topLogprobs = r.TopLogprobs
+	if c.tokenizer == nil {
+		return c, nil
 	}
-	if r.Schema != nil {
-		compiled, err := schema.Compile(r.Schema)
-		if err != nil {
-			return nil, requestError{err}
-		}
-		c.matcher = compiled.Start(m.text.vocabulary())
+	if g.plan.Value != nil || g.plan.Calls != nil {
+		g.plan.Vocabulary = m.text.vocabulary()
 	}
+	reader, err := answer.NewReader(g.plan)
+	if err != nil {
+		return nil, inField("Continue", err)
+	}
+	c.reader = reader
 	return c, nil
 }
+
+// request describes the chooser's job.
+func (c *chooser) request(prompt, marks []int) scheduler.Request {
+	return scheduler.Request{
+		Tokens:    prompt,
+		From:      len(prompt) - 1,
+		Outputs:   max(1, c.left),
+		Client:    c,
+		Marks:     marks,
+		Sampler:   c.sampler,
+		Barred:    c.barred,
+		AllLogits: func() bool { return c.keepLogits || c.topLogprobs >= 0 || c.constrained() },
+	}
+}
+
+func (c *chooser) constrained() bool { return c.reader != nil && c.reader.Constrained() }
 
 // Take implements scheduler.Client.
 func (c *chooser) Take(logits []float32) (next int, more bool) {
@@ -90,49 +113,64 @@ func (c *chooser) choose(result *choice, logits []float32) bool {
 	if c.topLogprobs >= 0 {
 		c.softmax.Set(c.kernel, logits)
 	}
-	if c.matcher != nil {
-		c.constrain(logits)
+	id := c.pick(logits)
+	if id == none && (!c.constrained() || !c.reader.MayEnd()) {
+		return false
 	}
-	id := c.sampler.Choose(logits)
-	if id == none || slices.Contains(c.ends, id) {
+	ended := id == none || slices.Contains(c.ends, id)
+	if !ended {
+		result.id = id
+		c.left--
+		c.addLogprobs(result)
+	}
+	if c.reader != nil {
+		result.step = c.reader.Add(result.id, ended || c.left == 0)
+	}
+
+	finished := ended || result.step.Done
+	switch {
+	case result.step.Stop != "":
+		result.stop = StopString
+	case finished && !c.hurried:
 		result.stop = StopEnd
-		return id != none || c.matcher != nil && c.matcher.Complete()
-	}
-	result.id = id
-	c.left--
-	if c.left > 0 {
+	case finished || c.left == 0:
+		result.stop = c.atLimit
+	default:
 		result.stop = ""
-	}
-	if c.matcher != nil {
-		c.matcher.Accept(id)
-		if c.matcher.Done() {
-			result.stop = StopEnd
-		}
-	}
-	if c.topLogprobs >= 0 {
-		result.chosen = c.candidate(id)
-		for _, id := range c.softmax.Likeliest(c.topLogprobs) {
-			result.top = append(result.top, c.candidate(id))
-		}
 	}
 	return true
 }
 
-// constrain rules out the tokens that the schema does, and the end tokens unless the value is whole.
-func (c *chooser) constrain(logits []float32) {
-	endLogits := make(map[int]float32, len(c.ends))
-	for _, id := range c.ends {
-		switch {
-		case id < 0 || id >= len(logits):
-		case c.matcher.Complete():
-			endLogits[id] = logits[id]
-		default:
-			endLogits[id] = float32(math.Inf(-1))
-		}
+// pick returns the sampler's choice among the tokens that are allowed, or none.
+func (c *chooser) pick(logits []float32) int {
+	for _, id := range c.barred {
+		logits[id] = float32(math.Inf(-1))
 	}
-	c.matcher.Mask(logits, c.left)
-	for id, logit := range endLogits {
-		logits[id] = logit
+	switch {
+	case c.reader == nil:
+		return c.sampler.Choose(logits)
+	case !c.reader.Constrained():
+		return c.reader.Overrule(c.sampler.Choose(logits))
+	case c.hurried || !c.reader.Pressed(c.left):
+		c.reader.Mask(logits, c.left)
+		return c.sampler.Choose(logits)
+	}
+	unhurried := slices.Clone(logits)
+	c.reader.Mask(unhurried, math.MaxInt)
+	wanted := c.sampler.Peek(unhurried)
+	c.reader.Mask(logits, c.left)
+	id := c.sampler.Choose(logits)
+	c.hurried = id != wanted
+	return id
+}
+
+func (c *chooser) addLogprobs(result *choice) {
+	if c.topLogprobs < 0 {
+		return
+	}
+	result.chosen = c.candidate(result.id)
+	for _, id := range c.softmax.Likeliest(c.topLogprobs) {
+		result.top = append(result.top, c.candidate(id))
 	}
 }
 

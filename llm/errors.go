@@ -36,3 +36,16 @@ func (e requestError) Error() string   { return e.cause.Error() }
 func (e requestError) Unwrap() []error { return []error{ErrRequest, e.cause} }
 
 func badRequest(format string, args ...any) error { return requestError{fmt.Errorf(format, args...)} }
+
+// A FieldError is a fault in one part of a Conversation or a Request. It matches ErrRequest.
+type FieldError struct {
+	Field string // as Go writes it: "Schema", "ToolName", "Turns[3].CallID", "Tools[0].Parameters"
+	Err   error
+}
+
+func (e *FieldError) Error() string { return e.Field + ": " + e.Err.Error() }
+
+// Unwrap returns ErrRequest and the cause.
+func (e *FieldError) Unwrap() []error { return []error{ErrRequest, e.Err} }
+
+func inField(field string, err error) error { return &FieldError{field, err} }

@@ -172,7 +172,7 @@ func TestASchemaMakesARandomModelsTextValid(t *testing.T) {
 		}
 		decoder := json.NewDecoder(strings.NewReader(got.Text))
 		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&value); err != nil || !json.Valid([]byte(got.Text)) || value.Name == nil || len(value.Sizes) == 0 || got.Stop != llm.StopEnd {
+		if err := decoder.Decode(&value); err != nil || !json.Valid([]byte(got.Text)) || value.Name == nil || len(value.Sizes) == 0 || got.Stop != llm.StopEnd && got.Stop != llm.StopMaxTokens {
 			t.Errorf("%q, %s: %v", got.Text, got.Stop, err)
 		}
 		r.Schema = []byte(`{"type": "number"}`) // only an end token, or the limit, says that a number is whole

@@ -24,6 +24,7 @@ type Request struct {
 
 	// Stop ends the text just before the first of these strings to be completed.
 	// nil takes stop_strings from the model's generation_config.json; an empty list has none.
+	// They never cut the value of a Schema.
 	Stop []string
 
 	// A token is chosen by these steps, in this order.
@@ -43,6 +44,7 @@ type Request struct {
 
 	// Schema is a JSON Schema that the text must be an instance of. {"type": "object"} allows
 	// any object. The value is closed in time for MaxTokens, if any valid one is that short.
+	// If that changes a token, the value may be false, and Result.Stop names the limit.
 	Schema []byte
 
 	// Logprobs, if set, is called before each token is emitted, with that token and the

@@ -20,10 +20,10 @@ type StopReason string
 
 // The reasons to stop. A call that returns an error has none.
 const (
-	StopEnd       StopReason = "end"        // the model chose an end token, or completed the Schema's value
+	StopEnd       StopReason = "end"        // the model chose an end token, or completed the Schema's value or its calls
 	StopString    StopReason = "stop"       // the text reached one of Request.Stop
-	StopMaxTokens StopReason = "max_tokens" // there are Request.MaxTokens tokens
-	StopContext   StopReason = "context"    // the context is full
+	StopMaxTokens StopReason = "max_tokens" // there are Request.MaxTokens tokens, or the Schema's value was closed early to fit them
+	StopContext   StopReason = "context"    // the same, for the context
 )
 
 // A Result is a continuation, or as much of one as was emitted before an error.

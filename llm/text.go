@@ -46,10 +46,19 @@ func (t *text) load(f *tritfmt.File, files fs.FS, o Options, vocab int) (err err
 // Encode returns the ids of a text, with BOS if the tokenizer adds one. Special tokens
 // that the text spells out are recognised, so put a user's words in a [Message] instead.
 func (m *Model) Encode(text string) ([]int, error) {
+	return m.encode(text, (*tokenizer.Tokenizer).Encode)
+}
+
+// EncodeBare is [Model.Encode] without BOS, or any other token that the tokenizer adds around a text.
+func (m *Model) EncodeBare(text string) ([]int, error) {
+	return m.encode(text, (*tokenizer.Tokenizer).EncodePiece)
+}
+
+func (m *Model) encode(text string, with func(*tokenizer.Tokenizer, string) ([]int, error)) ([]int, error) {
 	if m.text.tokenizer == nil {
 		return nil, errNoTokenizer
 	}
-	ids, err := m.text.tokenizer.Encode(text)
+	ids, err := with(m.text.tokenizer, text)
 	if err != nil {
 		return nil, requestError{err}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/measure/bench"
+	"github.com/tritfmt/tritfmt/internal/sys/regular"
 	"github.com/tritfmt/tritfmt/llm"
 )
 
@@ -49,7 +50,7 @@ func benchCommand() command {
 				if err != nil {
 					return err
 				}
-				return withFile(path, func(f *tritfmt.File) error { return inFile(path, b.kernels(ctx, printable(path), f)) })
+				return withFile(path, func(f *tritfmt.File) error { return regular.InFile(path, b.kernels(ctx, printable(path), f)) })
 			}
 		},
 	}

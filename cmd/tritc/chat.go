@@ -33,11 +33,10 @@ func chatCommand() command {
 				if err != nil {
 					return err
 				}
-				r.Messages = opening(*system)
 				withConversation := func(use func(*conversation) error) error {
 					return model.with(c, args, func(m *llm.Model) error {
-						talk := &conversation{model: m, request: r, opening: len(r.Messages)}
-						if err := c.checkTemplate(m, talk.asking("Hello", 0)); err != nil {
+						talk, err := c.newConversation(m, sampling.model.apply(c, m, r), *system)
+						if err != nil {
 							return err
 						}
 						return use(talk)
@@ -99,7 +98,7 @@ func chatFromPipe(ctx context.Context, c *console, talk *conversation) error {
 }
 
 func answer(ctx context.Context, c *console, talk *conversation, message string) error {
-	result, err := talk.say(ctx, message, streamTo(c.modelText()))
+	result, err := talk.say(ctx, message, c.modelText())
 	if err == nil || len(result.IDs) > 0 {
 		fmt.Fprintln(c.stdout)
 	}

@@ -3,71 +3,91 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 
 	"github.com/tritfmt/tritfmt/llm"
 )
 
-// A conversation is a request whose Messages grow. Each turn sends them all, and the model's cache has most of them.
+// A conversation is a chat's history. Each answer is given all of it, and the model's cache has most of that.
 type conversation struct {
 	model   *llm.Model
 	request llm.Request
-	opening int // how many messages are never forgotten
+	system  string
+	history []llm.Turn // questions and their answers, in pairs
 }
 
-// opening returns the messages that a conversation starts with.
-func opening(system string) []llm.Message {
-	if system == "" {
-		return nil
+// check makes sure that the model could be given a first message, and returns its template's warning.
+func (c *conversation) check(message string) (warning string, err error) {
+	r := c.request
+	for _, turn := range c.asking(message, len(c.history)/2).Turns {
+		r.Messages = append(r.Messages, llm.Message{Role: turn.Role, Content: turn.Content})
 	}
-	return []llm.Message{{Role: "system", Content: system}}
+	p, err := c.model.Prompt(r)
+	return p.Warning, err
 }
 
-// checkTemplate makes sure that the model can be given the request's messages, and passes on its template's warning.
-func (c *console) checkTemplate(m *llm.Model, r llm.Request) error {
-	p, err := m.Prompt(r)
-	if p.Warning != "" {
-		c.notef("warning: %s", p.Warning)
+// newConversation fails unless the model's template can be used, and passes on its warning.
+func (c *console) newConversation(m *llm.Model, r llm.Request, system string) (*conversation, error) {
+	talk := &conversation{model: m, request: r, system: system}
+	warning, err := talk.check("Hello")
+	if warning != "" {
+		c.notef("warning: %s", warning)
 	}
-	return err
+	return talk, err
 }
 
-// asking returns the request for a message, with some of the oldest turns left out.
-func (c *conversation) asking(message string, forgotten int) llm.Request {
-	r, history := c.request, c.request.Messages
-	r.Messages = slices.Concat(history[:c.opening], history[c.opening+2*forgotten:], []llm.Message{{Role: "user", Content: message}})
-	return r
+// asking returns the conversation that ends with a message, with some of the oldest turns left out.
+func (c *conversation) asking(message string, forgotten int) llm.Conversation {
+	var opening []llm.Turn
+	if c.system != "" {
+		opening = []llm.Turn{{Role: "system", Content: c.system}}
+	}
+	question := []llm.Turn{{Role: "user", Content: message}}
+	return llm.Conversation{Turns: slices.Concat(opening, c.history[2*forgotten:], question)}
 }
 
 // makeRoom forgets the fewest turns that let a message and a fair answer fit the context, and returns how many.
 // If the message would not fit anyway, it forgets nothing.
 func (c *conversation) makeRoom(message string) (forgotten int, err error) {
-	context, turns := c.model.Info().CacheTokens, (len(c.request.Messages)-c.opening)/2
-	for ; ; forgotten++ {
-		r := c.asking(message, forgotten)
-		p, err := c.model.Prompt(r)
-		switch {
-		case err == nil && (forgotten == turns || context-len(p.IDs) >= min(r.MaxTokens, context/4)):
-			c.request.Messages = r.Messages[:len(r.Messages)-1]
-			return forgotten, nil
-		case err != nil && (forgotten == turns || !errors.Is(err, llm.ErrContextFull)):
+	if _, err := c.check(message); err != nil {
+		return 0, err
+	}
+	context := c.model.Info().CacheTokens
+	fairAnswer := min(c.request.MaxTokens, context/4)
+	for ; forgotten < len(c.history)/2; forgotten++ {
+		tokens, err := c.model.CountTokens(c.asking(message, forgotten), c.request)
+		if err != nil {
 			return 0, err
 		}
+		if tokens+fairAnswer <= context {
+			break
+		}
 	}
+	c.history = c.history[2*forgotten:]
+	return forgotten, nil
 }
 
-// say answers a message. An answer that was interrupted stays in the history as far as
-// it got. A turn that failed, or was interrupted before any answer, is forgotten.
-func (c *conversation) say(ctx context.Context, message string, emit func(llm.Token) error) (llm.Result, error) {
-	r := c.asking(message, 0)
-	result, err := generate(ctx, c.model, r, emit)
-	if c.request.SeedOffset += len(result.IDs); result.Stop == llm.StopEnd {
+// say writes the answer to a message, as the model spells it. An answer that was interrupted stays in the
+// history as far as it got. A turn that failed, or was interrupted before any answer, is forgotten.
+func (c *conversation) say(ctx context.Context, message string, out io.Writer) (llm.Result, error) {
+	var turn llm.Turn
+	result, err := generate(c.request, out, func(r llm.Request, write func(string) error) (llm.Result, error) {
+		reply, err := c.model.Chat(ctx, c.asking(message, 0), r, func(d llm.Delta) error { return write(d.Text) })
+		turn = reply.Turn
+		return reply.Result, err
+	})
+	if c.request.MaxTokens == 0 {
+		turn = llm.Turn{Role: "assistant"}
+	}
+	c.request.SeedOffset += len(result.IDs)
+	if result.Stop == llm.StopEnd {
 		c.request.SeedOffset++
 	}
 	if err == nil || errors.Is(err, context.Canceled) && result.Text != "" {
-		c.request.Messages = slices.Concat(r.Messages, []llm.Message{{Role: "assistant", Content: result.Text}})
+		c.history = append(c.history, llm.Turn{Role: "user", Content: message}, turn)
 	}
 	return result, err
 }
 
-func (c *conversation) clear() { c.request.Messages = c.request.Messages[:c.opening] }
+func (c *conversation) clear() { c.history = nil }

@@ -13,6 +13,7 @@ import (
 	"github.com/tritfmt/tritfmt/internal/measure/bench"
 	"github.com/tritfmt/tritfmt/internal/measure/eval"
 	"github.com/tritfmt/tritfmt/internal/sys/progress"
+	"github.com/tritfmt/tritfmt/internal/sys/regular"
 	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
 	"github.com/tritfmt/tritfmt/llm"
 )
@@ -72,7 +73,7 @@ func (e *evaluation) run(c *console, args []string) error {
 // tokens encodes the text, as both models must.
 func (e *evaluation) tokens(text string, m, reference *llm.Model) (t eval.Text, err error) {
 	if t.IDs, err = m.Encode(text); err != nil {
-		return t, inFile(e.file, err)
+		return t, regular.InFile(e.file, err)
 	}
 	if empty, _ := m.Encode(""); len(empty) > 0 && len(t.IDs) > 0 && empty[0] == t.IDs[0] {
 		t.Start = empty[:1]

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/cmd/tritc/internal/export"
+	"github.com/tritfmt/tritfmt/internal/sys/regular"
 	"github.com/tritfmt/tritfmt/internal/text/bundle"
 	"github.com/tritfmt/tritfmt/internal/text/tokenizer"
 )
@@ -81,7 +82,7 @@ func (c *console) export(path string, f *tritfmt.File, tokenizerFiles fs.FS, out
 	bar.begin("writing")
 	result, err := write(ctx, f, tokenizerFiles, output)
 	if bar.clear(); err != nil {
-		return inFile(path, err)
+		return regular.InFile(path, err)
 	}
 	for _, note := range result.Notes {
 		c.notef("note: %s", note)

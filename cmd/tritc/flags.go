@@ -107,14 +107,6 @@ func wasSet(flags *flag.FlagSet, name string) (set bool) {
 	return set
 }
 
-// inFile puts path before an error that does not name it yet.
-func inFile(path string, err error) error {
-	if err == nil || strings.HasPrefix(err.Error(), path+": ") {
-		return err
-	}
-	return fmt.Errorf("%s: %w", path, err)
-}
-
 // advise adds what to do if a path that did not open is a checkpoint, or a model's name.
 func advise(path string, err error) error {
 	_, notName := hub.ParseName(path)

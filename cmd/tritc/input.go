@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/tritfmt/tritfmt/internal/sys/regular"
 	"io"
 	"os"
 	"strings"
@@ -57,7 +58,7 @@ func (c *console) readText(ctx context.Context, path string, limit int64) (strin
 		case int64(len(text)) > limit:
 			return "", fmt.Errorf("%s: the text is over the limit of %s", name, byteCount(limit))
 		}
-		return withoutMark(string(text)), inFile(name, checkUTF8(string(text)))
+		return withoutMark(string(text)), regular.InFile(name, checkUTF8(string(text)))
 	})
 }
 

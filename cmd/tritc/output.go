@@ -5,8 +5,6 @@ import (
 	"io"
 	"strings"
 	"unicode"
-
-	"github.com/tritfmt/tritfmt/llm"
 )
 
 // modelText returns where to stream what a model says. The words come from a
@@ -36,12 +34,4 @@ func (e controlEscaper) Write(p []byte) (int, error) {
 	}
 	_, err := io.WriteString(e.w, text.String())
 	return len(p), err
-}
-
-// streamTo returns a callback that writes each token's text.
-func streamTo(w io.Writer) func(llm.Token) error {
-	return func(t llm.Token) error {
-		_, err := io.WriteString(w, t.Text)
-		return err
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/tritfmt/tritfmt/internal/demo"
@@ -16,7 +17,7 @@ func runCommand() command {
 		name:     "run",
 		synopsis: "--model FILE [--chat] [--prompt TEXT] [flags]",
 		summary:  "Continue a prompt, or answer one instruction",
-		details:  "The text streams to standard output, and the speeds follow on standard error.",
+		details:  "The prompt may also be a plain argument after the model.\nThe text streams to standard output, and the speeds follow on standard error.",
 		example:  `tritc run --model bitnet.trit --prompt "The capital of France is" --temperature 0`,
 		define:   func(flags *flag.FlagSet) action { return declareRunFlags(flags).run },
 	}
@@ -47,6 +48,10 @@ func declareRunFlags(flags *flag.FlagSet) *runFlags {
 }
 
 func (f *runFlags) run(c *console, args []string) error {
+	args, err := f.takePrompt(args)
+	if err != nil {
+		return err
+	}
 	r, err := f.sampling.request()
 	switch {
 	case err != nil:
@@ -67,8 +72,25 @@ func (f *runFlags) run(c *console, args []string) error {
 		if err := f.addInput(ctx, c, &r); err != nil {
 			return err
 		}
-		return f.continuePrompt(ctx, c, m, r)
+		return f.continuePrompt(ctx, c, m, f.sampling.model.apply(c, m, r))
 	})
+}
+
+// takePrompt makes --prompt of a plain argument after the model, and returns the others.
+func (f *runFlags) takePrompt(args []string) ([]string, error) {
+	models := 1
+	if wasSet(f.flags, "model") {
+		models = 0
+	}
+	switch {
+	case len(args) <= models:
+		return args, nil
+	case len(args) > models+1:
+		return nil, usagef("name one model and at most one prompt; put a prompt of several words in quotes")
+	case wasSet(f.flags, "prompt"):
+		return nil, usagef("name one model, and give the prompt once")
+	}
+	return args[:models], f.flags.Set("prompt", args[models])
 }
 
 // addInput gives the request its prompt and its schema.
@@ -90,9 +112,7 @@ func (f *runFlags) addInput(ctx context.Context, c *console, r *llm.Request) (er
 			text = strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")
 		}
 	}
-	if r.Prompt = text; f.chat {
-		r.Prompt, r.Messages = "", append(opening(f.system), llm.Message{Role: "user", Content: text})
-	}
+	r.Prompt = text
 
 	switch schema := f.schema; {
 	case f.anyObject:
@@ -106,17 +126,28 @@ func (f *runFlags) addInput(ctx context.Context, c *console, r *llm.Request) (er
 	return err
 }
 
-func (f *runFlags) continuePrompt(ctx context.Context, c *console, m *llm.Model, r llm.Request) error {
-	emit := streamTo(c.modelText())
+// write continues the request's prompt, or with --chat answers it.
+func (f *runFlags) write(ctx context.Context, c *console, m *llm.Model, r llm.Request) (llm.Result, error) {
+	out := c.modelText()
 	if f.asJSON {
-		emit = nil
+		out = io.Discard
 	}
-	if f.chat {
-		if err := c.checkTemplate(m, r); err != nil {
-			return err
-		}
+	if !f.chat {
+		return generate(r, out, func(r llm.Request, write func(string) error) (llm.Result, error) {
+			return m.Generate(ctx, r, func(t llm.Token) error { return write(t.Text) })
+		})
 	}
-	result, err := generate(ctx, m, r, emit)
+	message := r.Prompt
+	r.Prompt = ""
+	talk, err := c.newConversation(m, r, f.system)
+	if err != nil {
+		return llm.Result{}, err
+	}
+	return talk.say(ctx, message, out)
+}
+
+func (f *runFlags) continuePrompt(ctx context.Context, c *console, m *llm.Model, r llm.Request) error {
+	result, err := f.write(ctx, c, m, r)
 	if !f.asJSON && len(result.IDs) > 0 {
 		fmt.Fprintln(c.stdout)
 	}

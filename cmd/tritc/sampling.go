@@ -1,9 +1,9 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"flag"
+	"io"
 	"math"
 	"math/rand/v2"
 	"strconv"
@@ -19,10 +19,11 @@ type samplingFlags struct {
 	flags    *flag.FlagSet
 	settings llm.Request
 	think    *bool
+	model    modelSampling
 }
 
 func declareSamplingFlags(flags *flag.FlagSet, maxTokens int) *samplingFlags {
-	s := &samplingFlags{flags: flags, settings: defaultRequest()}
+	s := &samplingFlags{flags: flags, settings: defaultRequest(), model: declareModelSampling(flags)}
 	r := &s.settings
 	r.MaxTokens = maxTokens
 	flags.Var((*count)(&r.MaxTokens), "max-tokens", "stop after `N` tokens")
@@ -88,13 +89,58 @@ func (s *samplingFlags) request() (llm.Request, error) {
 	return r, nil
 }
 
-// generate is Model.Generate for a request in which a MaxTokens of 0 means none, as --max-tokens does.
-func generate(ctx context.Context, m *llm.Model, r llm.Request, emit func(llm.Token) error) (llm.Result, error) {
-	if r.MaxTokens > 0 {
-		return m.Generate(ctx, r, emit)
+// generate runs a request in which a MaxTokens of 0 means none, as --max-tokens does, and writes its text to out.
+func generate(r llm.Request, out io.Writer, run func(r llm.Request, write func(string) error) (llm.Result, error)) (llm.Result, error) {
+	none := r.MaxTokens == 0
+	if none {
+		r.MaxTokens = 1
 	}
-	r.MaxTokens = 1
-	result, err := m.Generate(ctx, r, nil)
-	result.IDs, result.Text, result.Stop = []int{}, "", llm.StopMaxTokens
+	result, err := run(r, func(text string) error {
+		if none || text == "" {
+			return nil
+		}
+		_, err := io.WriteString(out, text)
+		return err
+	})
+	if none {
+		result.IDs = []int{}
+		result.Text = ""
+		result.Stop = llm.StopMaxTokens
+	}
 	return result, err
+}
+
+// A modelSampling is the flag --model-sampling.
+type modelSampling struct {
+	flags *flag.FlagSet
+	on    *bool
+}
+
+func declareModelSampling(flags *flag.FlagSet) modelSampling {
+	const usage = "default to the temperature, top-k, top-p and min-p that the model recommends"
+	return modelSampling{flags, flags.Bool("model-sampling", false, usage)}
+}
+
+// apply returns r with the model's own settings, where it has them and no flag says otherwise.
+func (s modelSampling) apply(c *console, m *llm.Model, r llm.Request) llm.Request {
+	if !*s.on {
+		return r
+	}
+	own := m.Info().Sampling
+	if own == (llm.Sampling{}) {
+		c.notef("warning: the model recommends no sampling, so --model-sampling changes nothing")
+	}
+	if own.Temperature != nil && !wasSet(s.flags, "temperature") {
+		r.Temperature = *own.Temperature
+	}
+	if own.TopK != nil && !wasSet(s.flags, "top-k") {
+		r.TopK = *own.TopK
+	}
+	if own.TopP != nil && !wasSet(s.flags, "top-p") {
+		r.TopP = *own.TopP
+	}
+	if own.MinP != nil && !wasSet(s.flags, "min-p") {
+		r.MinP = *own.MinP
+	}
+	return r
 }

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -31,15 +30,15 @@ func serveCommand() command {
 }
 
 type serveFlags struct {
-	flags   *flag.FlagSet
-	model   *modelFlags
-	options server.Options
-	listen  string
-	grace   time.Duration // for the answers in progress, when the server stops
+	model    *modelFlags
+	sampling modelSampling
+	options  server.Options
+	listen   string
+	grace    time.Duration // for the answers in progress, when the server stops
 }
 
 func declareServeFlags(flags *flag.FlagSet) *serveFlags {
-	s := &serveFlags{flags: flags, model: declareModelFlags(flags)}
+	s := &serveFlags{model: declareModelFlags(flags), sampling: declareModelSampling(flags)}
 	s.options = server.Options{Defaults: defaultRequest(), MaxRequests: 256, MaxBody: 4 << 20}
 	o := &s.options
 	o.Defaults.MaxTokens = 256 // as in run
@@ -59,7 +58,6 @@ func (s *serveFlags) run(c *console, args []string) error {
 		return usagef("--max-requests, --max-body, --client-timeout and --shutdown-timeout must be over 0")
 	}
 	o.APIKey = strings.TrimSpace(cmp.Or(o.APIKey, os.Getenv(apiKeyVariable)))
-	o.Name = cmp.Or(o.Name, modelName(s.flags.Lookup("model").Value.String()+strings.Join(args, "")))
 	o.Logger = slog.New(slog.NewTextHandler(c.stderr, nil))
 	address, err := allowedAddress(s.listen, o.APIKey)
 	if err != nil {
@@ -69,6 +67,8 @@ func (s *serveFlags) run(c *console, args []string) error {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	return s.model.with(c, args, func(m *llm.Model) error {
+		o.Name = cmp.Or(o.Name, m.Info().Name)
+		o.Defaults = s.sampling.apply(c, m, o.Defaults)
 		listener, err := net.ListenTCP("tcp", address)
 		if err != nil {
 			return err
@@ -88,14 +88,6 @@ func allowedAddress(listen, apiKey string) (*net.TCPAddr, error) {
 		return nil, usagef("--listen %s: any address but loopback needs an API key; give --api-key, or set %s", listen, apiKeyVariable)
 	}
 	return address, nil
-}
-
-// modelName returns a pulled model's name, or a file's without its folder and extension.
-func modelName(given string) string {
-	if modelPath(given) != given {
-		return given
-	}
-	return strings.TrimSuffix(filepath.Base(given), ".trit")
 }
 
 // serve answers until ctx ends. It then takes no new request, and gives those in progress a while to finish.

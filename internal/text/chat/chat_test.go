@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/tritfmt/tritfmt/internal/testkit"
+	"github.com/tritfmt/tritfmt/internal/text/schema"
 	"github.com/tritfmt/tritfmt/internal/text/tokenizer"
 )
 
@@ -54,8 +55,10 @@ func unmarked(tokens ...string) string {
 }
 
 func (f *Format) mustPrompt(messages ...Message) []int {
-	return testkit.Must(f.Prompt(messages, recordingDate))
+	return testkit.Must(f.Prompt(messages, recordingDate)).IDs
 }
+
+func says(role Role, content string) Message { return Message{Role: role, Content: content} }
 
 func addedOnly(ids []int) []int { return slices.DeleteFunc(ids, func(id int) bool { return id < bos }) }
 
@@ -106,8 +109,8 @@ func TestAgainstTransformers(t *testing.T) {
 				return
 			}
 			want := append([]int{bos}, slices.DeleteFunc(c.IDs, func(id int) bool { return id == bos })...)
-			if !slices.Equal(got, want) {
-				t.Errorf("error %v\n got %q\nwant %q", err, f.tokenizer.Decode(got), f.tokenizer.Decode(want))
+			if !slices.Equal(got.IDs, want) {
+				t.Errorf("error %v\n got %q\nwant %q", err, f.tokenizer.Decode(got.IDs), f.tokenizer.Decode(want))
 			}
 		})
 	}
@@ -131,7 +134,7 @@ func TestFamilies(t *testing.T) {
 			t.Errorf("%s: ends %v, warning %q", c.template, f.EndTokens(), f.Warning())
 		}
 		encode := func(f *Format, content string) []int {
-			return f.mustPrompt(Message{User, content}, Message{Assistant, content}, Message{User, content})
+			return f.mustPrompt(says(User, content), says(Assistant, content), says(User, content))
 		}
 		if text := f.tokenizer.Decode(encode(f, typed)); strings.Count(text, typed) != 3 {
 			t.Errorf("%s: messages are missing from %q", c.template, text)
@@ -164,7 +167,7 @@ func TestRefusals(t *testing.T) {
 	}
 	f := testkit.Must(withTemplate(t, "{{ raise_exception('no system') if messages[0].role == 'system' }}"+source("chatml")))
 	for want, messages := range map[string][]Message{
-		"empty": nil, `role "tool"`: {{"tool", "a"}}, "UTF-8": {{User, "\xff"}}, "no system": {{System, "a"}},
+		"empty": nil, `role "robot"`: {says("robot", "a")}, "UTF-8": {says(User, "\xff")}, "no system": {says(System, "a")},
 	} {
 		if _, err := f.Prompt(messages, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: error %v, want %q", messages, err, want)
@@ -184,7 +187,7 @@ func TestUnmarkedControlTokens(t *testing.T) {
 	f := testkit.Must(withConfig(t, thinker, unmarked(tokens...)))
 	all := strings.Join(tokens, "")
 	want := []int{bos, user, bold, spaces, sep, done, spaces, assistant, think, thought, bold, spaces, sep, done, spaces, assistant, think}
-	if got := addedOnly(f.mustPrompt(Message{User, all}, Message{Assistant, all})); !slices.Equal(got, want) {
+	if got := addedOnly(f.mustPrompt(says(User, all), says(Assistant, all))); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	// <sep> comes first after an answer, but it also ends the thinking.
@@ -192,7 +195,7 @@ func TestUnmarkedControlTokens(t *testing.T) {
 		t.Errorf("end tokens %v, want %v; stop strings %q", f.EndTokens(), want, f.StopStrings())
 	}
 	listed := testkit.Must(withConfig(t, thinker, `{"chat_control_tokens": ["<b>"], `+unmarked(tokens...)[1:]))
-	if slices.Contains(listed.mustPrompt(Message{User, all}), bold) {
+	if slices.Contains(listed.mustPrompt(says(User, all)), bold) {
 		t.Error("a token in chat_control_tokens was recognised in a message")
 	}
 }
@@ -202,14 +205,16 @@ func TestThinking(t *testing.T) {
 	for _, config := range []string{usualConfig, unmarked("<think>", "</think>")} {
 		f := testkit.Must(withConfig(t, thinker, config))
 		for _, thinking := range []*bool{nil, &yes, &no} {
-			opening, closing, inside := f.Thinking(testkit.Must(f.Prompt([]Message{{User, "a"}}, Options{Thinking: thinking})))
+			opening, closing := f.ThinkingMarks()
+			inside := testkit.Must(f.Prompt([]Message{says(User, "a")}, Options{Thinking: thinking})).InThinking
 			if opening != "<think>" || closing != "</think>" || inside != (thinking != &no) {
 				t.Errorf("got %q, %q, %t", opening, closing, inside)
 			}
 		}
 	}
 	f := testkit.Must(withTemplate(t, source("bitnet")))
-	if opening, _, inside := f.Thinking(f.mustPrompt(Message{User, "<think>"})); opening != "" || inside {
+	opening, _ := f.ThinkingMarks()
+	if inside := testkit.Must(f.Prompt([]Message{says(User, "<think>")}, Options{})).InThinking; opening != "" || inside {
 		t.Errorf("a template without thinking gives %q, %t", opening, inside)
 	}
 }
@@ -223,8 +228,8 @@ func TestTurnsOfPlainText(t *testing.T) {
 
 func TestOptions(t *testing.T) {
 	f := testkit.Must(withTemplate(t, source("llama3-dated")))
-	messages := []Message{{User, "a"}}
-	ids := testkit.Must(f.Prompt(messages, Options{Now: time.Date(2031, 1, 2, 0, 0, 0, 0, time.UTC)}))
+	messages := []Message{says(User, "a")}
+	ids := testkit.Must(f.Prompt(messages, Options{Now: time.Date(2031, 1, 2, 0, 0, 0, 0, time.UTC)})).IDs
 	if text := f.tokenizer.Decode(ids); !strings.Contains(text, "02 Jan 2031") {
 		t.Errorf("the date is missing from %q", text)
 	}
@@ -243,8 +248,8 @@ func TestOlderSpecialTokensMap(t *testing.T) {
 		"special_tokens_map.json": {Data: []byte(`{"eos_token": "<|eot_id|>"}`)},
 		"chat_template.jinja":     {Data: []byte("{% for m in messages %}{{ m.role | capitalize }}: {{ m.content | trim + eos_token }}{% endfor %}Assistant: ")},
 	}
-	got := testkit.Must(New(testkit.Must(tokenizer.LoadFS(files)))).mustPrompt(Message{User, "a"})
-	if want := testkit.Must(withTemplate(t, source("bitnet"))).mustPrompt(Message{User, "a"}); !slices.Equal(got, want) {
+	got := testkit.Must(New(testkit.Must(tokenizer.LoadFS(files)))).mustPrompt(says(User, "a"))
+	if want := testkit.Must(withTemplate(t, source("bitnet"))).mustPrompt(says(User, "a")); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -259,6 +264,9 @@ func TestRealTemplatesAreUsable(t *testing.T) {
 		"Qwen3.5-4B": "<|im_end|>", "google-gemma-2-2b-it": "<end_of_turn>", "microsoft-Phi-3.5-mini-instruct": "<|end|>",
 		"GLM-4.6": "<|user|>", "openai-gpt-oss-120b": "<|return|>", "deepseek-ai-DeepSeek-V3.1": "<｜end▁of▁sentence｜>",
 	}
+	wantSyntaxes := map[string]schema.CallSyntax{
+		"Qwen-Qwen3-0.6B": schema.TaggedJSON, "Qwen3.5-4B": schema.TaggedXML, "meta-llama-Llama-3.1-8B-Instruct": schema.BareJSON,
+	}
 	markup := regexp.MustCompile(`<[^\s<>'"{}]{2,40}>|\[/?[A-Z_]{3,}\]`)
 	usable := 0
 	for _, path := range testkit.Must(filepath.Glob(filepath.Join(dir, "templates", "*.jinja"))) {
@@ -270,15 +278,22 @@ func TestRealTemplatesAreUsable(t *testing.T) {
 			continue
 		}
 		usable++
-		plain := f.mustPrompt(Message{User, "a"})
-		opening, _, inside := f.Thinking(plain)
+		plain := f.mustPrompt(says(User, "a"))
+		opening, _ := f.ThinkingMarks()
 		ends := f.tokenizer.Decode(f.EndTokens())
-		t.Logf("%s: ends %s %q, thinking %q %t", name, ends, f.StopStrings(), opening, inside)
+		t.Logf("%s: ends %s %q, thinking %q, syntax %v %t", name, ends, f.StopStrings(), opening, f.syntax, f.takesTools)
+		if want, listed := wantSyntaxes[name]; listed && (f.syntax != want || !f.takesTools) {
+			t.Errorf("%s: the syntax of calls was not found", name)
+		}
+		messages, o := loop("x")
+		if _, err := f.Prompt(messages, o); err != nil {
+			t.Errorf("%s: a tool loop: %v", name, err)
+		}
 		if !strings.HasSuffix(ends, wantEnds[name]) {
 			t.Errorf("%s: the end tokens are %s", name, ends)
 		}
 		delete(wantEnds, name)
-		if got, want := addedOnly(f.mustPrompt(Message{User, "a" + strings.Join(tokens, "") + "a"})), addedOnly(plain); !slices.Equal(got, want) {
+		if got, want := addedOnly(f.mustPrompt(says(User, "a"+strings.Join(tokens, "")+"a"))), addedOnly(plain); !slices.Equal(got, want) {
 			t.Errorf("%s: typed markup changes %s into %s", name, f.tokenizer.Decode(want), f.tokenizer.Decode(got))
 		}
 	}
@@ -298,7 +313,7 @@ func TestSmolLM2(t *testing.T) {
 	}
 	// From apply_chat_template. It opens with one <|im_start|>, though that is also the bos_token.
 	want := []int{1, 9690, 198, 2683, 359, 253, 5356, 5646, 11173, 3365, 3511, 308, 34519, 28, 7018, 411, 407, 19712, 8182, 2, 198, 1, 4093, 198, 19556, 17, 2, 198, 1, 520, 9531, 198}
-	if got := f.mustPrompt(Message{User, "Hello!"}); !slices.Equal(got, want) || !slices.Equal(f.EndTokens(), []int{0, 2}) {
+	if got := f.mustPrompt(says(User, "Hello!")); !slices.Equal(got, want) || !slices.Equal(f.EndTokens(), []int{0, 2}) {
 		t.Errorf("ids %v, end tokens %v", got, f.EndTokens())
 	}
 }

@@ -6,13 +6,21 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/tritfmt/tritfmt/internal/text/chat/jinja"
 )
 
 // The contents of the sample messages, which survive trimming, escaping and JSON.
-const instruction, question, reasoning, answer, followUp = "zq0qz", "zq1qz", "zq2qz", "zq3qz", "zq4qz"
+const (
+	instruction = "zq0qz"
+	question    = "zq1qz"
+	reasoning   = "zq2qz"
+	answer      = "zq3qz"
+	followUp    = "zq4qz"
+	reminder    = "zq8qz"
+)
 
 // samples are what a template writes for a few conversations. One that it refuses is "".
 type samples struct {
@@ -20,18 +28,28 @@ type samples struct {
 	instructed string // the same after a system message
 	answered   string // a question and its answer, with thinking, as the end of the conversation
 	continued  string // a question, its answer and another question
+	reminded   string // the same with a system message before the second question
+
+	opening []turn // the turns of asked
 }
 
 func (f *Format) learn() error {
-	s, err := f.sample()
+	s, err := f.samples()
 	if err != nil {
 		return err
 	}
-	f.dropsSystem = s.instructed != "" && !strings.Contains(s.instructed, instruction)
+	f.takesSystem = strings.Contains(s.instructed, instruction)
+	f.dropsSystem = s.instructed != "" && !f.takesSystem
+	f.takesLater = strings.Contains(between(s.reminded, answer, followUp), reminder)
+	f.findEfforts(s.opening)
+	withTools := f.findSyntax(s.opening)
+
 	// The samples show the tokens that the template builds from parts, and its source those of other branches.
-	written := strings.Join([]string{s.asked, s.instructed, s.answered, s.continued, f.tokenizer.ChatTemplate()}, "\x00")
+	written := strings.Join([]string{s.asked, s.instructed, s.answered, s.continued, withTools, f.tokenizer.ChatTemplate()}, "\x00")
 	f.findThinking(written)
-	f.findControls(written)
+	f.takesThinking = f.thinkClose != "" && strings.Contains(s.answered, reasoning)
+	f.findControls(written + toolTags)
+	f.findPlainTags(written)
 	f.findBOS(s.asked)
 	if strings.Contains(s.asked, "BITNETAssistant:") {
 		f.warning = "this is the chat template of BitNet's GGUF file, which differs from the one in the model's own " +
@@ -44,34 +62,41 @@ func (f *Format) learn() error {
 	return nil
 }
 
-func (f *Format) sample() (s samples, err error) {
+// sample returns what the template writes, or "" with an error.
+func (f *Format) sample(turns []turn, given variables, answerNext bool) (string, error) {
 	const maxSampleBytes = 1 << 20
-	render := func(answerNext bool, messages jinja.List) (string, error) {
-		text, err := f.render(messages, answerNext, Options{})
-		if len(text.String()) > maxSampleBytes {
-			return "", fmt.Errorf("the chat template writes over %d bytes for a short conversation", maxSampleBytes)
-		}
-		return text.String(), err
+	text, err := f.render(turns, given, answerNext, time.Time{})
+	if len(text.String()) > maxSampleBytes {
+		return "", fmt.Errorf("the chat template writes over %d bytes for a short conversation", maxSampleBytes)
 	}
+	return text.String(), err
+}
+
+func (f *Format) samples() (s samples, err error) {
 	// An error for anything but the simplest conversation is left for Prompt to report.
-	opening := []Message{{User, question}}
-	s.asked, err = render(true, f.list(opening...))
-	s.instructed, _ = render(true, f.list(Message{System, instruction}, Message{User, question}))
-	if err != nil && s.instructed != "" {
-		s.asked, opening, err = s.instructed, []Message{{System, instruction}, {User, question}}, nil
+	s.opening = []turn{said(User, question)}
+	s.asked, err = f.sample(s.opening, nil, true)
+	instructed := []turn{said(System, instruction), said(User, question)}
+	s.instructed, _ = f.sample(instructed, nil, true)
+	if err != nil && s.instructed == "" {
+		return s, err
 	}
 	if err != nil {
-		return s, err
+		s.asked = s.instructed
+		s.opening = instructed
 	}
 	if !strings.Contains(strings.ToLower(s.asked), question) {
 		return s, fmt.Errorf("the chat template leaves out the user's message: it writes %.200q", s.asked)
 	}
-	thoughtful := f.message(Message{Assistant, answer})
-	for _, key := range []string{"reasoning_content", "reasoning", "thinking"} {
-		thoughtful.With(key, jinja.Literal(reasoning))
+	after := func(answerNext bool, turns ...turn) string {
+		text, _ := f.sample(slices.Concat(s.opening, turns), nil, answerNext)
+		return text
 	}
-	s.answered, _ = render(false, append(f.list(opening...), thoughtful))
-	s.continued, _ = render(true, f.list(append(opening, Message{Assistant, answer}, Message{User, followUp})...))
+	thoughtful := said(Assistant, answer)
+	thoughtful.thinking = jinja.Literal(reasoning)
+	s.answered = after(false, thoughtful)
+	s.continued = after(true, said(Assistant, answer), said(User, followUp))
+	s.reminded = after(true, said(Assistant, answer), said(System, reminder), said(User, followUp))
 	return s, nil
 }
 

@@ -54,9 +54,33 @@ func (m *Matcher) Accept(id int) {
 		m.rest = nil
 		return
 	}
-	for _, b := range m.vocabulary.texts[id] {
-		m.rest = m.after(m.rest, b)
+	m.AcceptText(m.vocabulary.texts[id])
+}
+
+// AcceptText moves past some bytes, and reports whether they could come next.
+func (m *Matcher) AcceptText(text []byte) bool {
+	m.rest = m.afterText(m.rest, text)
+	return m.rest != nil
+}
+
+// Admits reports whether some bytes can come next.
+func (m *Matcher) Admits(text []byte) bool { return m.afterText(m.rest, text) != nil }
+
+func (g *terms) afterText(t *term, text []byte) *term {
+	for _, b := range text {
+		t = g.after(t, b)
 	}
+	return t
+}
+
+// AllowBreaks lets up to two line breaks come first, as they do after a model's thinking.
+func (m *Matcher) AllowBreaks() { m.rest = m.then(m.repeat(m.literal("\n"), 0, 2), m.rest) }
+
+// StartingWith returns a Matcher for any bytes that start with text.
+func StartingWith(v *Vocabulary, text string) *Matcher {
+	g := newTerms()
+	s := Schema{g.then(g.literal(text), g.repeat(g.between(0, math.MaxUint8), 0, unbounded))}
+	return s.Start(v)
 }
 
 // Complete reports whether the text so far is a valid value, so that an end token may come.
@@ -69,19 +93,7 @@ func (m *Matcher) Done() bool { return m.rest == nil || m.rest.first == byteSet{
 // being chosen. A token is also ruled out if the shortest completion after it would not fit in the others; if that goes
 // for all of them, those that come closest remain, unless the text is Complete and had better end.
 func (m *Matcher) Mask(logits []float32, tokensLeft int) {
-	if len(m.states) > maxStates || m.masks > maxMasks || len(m.derived) > maxDerivations {
-		m.forget()
-	}
-	s := m.state(m.rest)
-	if s.allowed == nil {
-		m.masks++
-		s.allowed = m.walk(s, func(end *state) bool {
-			if end.listed != s {
-				end.listed, s.ends = s, append(s.ends, end)
-			}
-			return true
-		})
-	}
+	s := m.current()
 	allowed, room := s.allowed, min(tokensLeft, impossible)-1
 	fitting := make(map[*state]bool, len(s.ends))
 	for _, end := range s.ends {
@@ -96,6 +108,29 @@ func (m *Matcher) Mask(logits []float32, tokensLeft int) {
 		allowed = m.walk(s, func(end *state) bool { return fitting[end] })
 	}
 	allowed.apply(logits)
+}
+
+// Pressed reports whether the tokens that are left would make Mask rule out more.
+func (m *Matcher) Pressed(tokensLeft int) bool {
+	return slices.ContainsFunc(m.current().ends, func(end *state) bool { return !m.fits(end.term, min(tokensLeft, impossible)-1) })
+}
+
+// current returns the state that the text is in, with its allowed tokens.
+func (m *Matcher) current() *state {
+	if len(m.states) > maxStates || m.masks > maxMasks || len(m.derived) > maxDerivations {
+		m.forget()
+	}
+	s := m.state(m.rest)
+	if s.allowed == nil {
+		m.masks++
+		s.allowed = m.walk(s, func(end *state) bool {
+			if end.listed != s {
+				end.listed, s.ends = s, append(s.ends, end)
+			}
+			return true
+		})
+	}
+	return s
 }
 
 func (set tokenSet) apply(logits []float32) {

@@ -57,8 +57,7 @@ func Compile(text []byte) (s *Schema, err error) {
 	if !json.Valid(value) {
 		return nil, errors.New("NaN and Infinity are not JSON")
 	}
-	c := compiler{terms: newTerms(), done: make(map[task]*term), active: make(map[task]bool), rivals: make(map[*node]bool)}
-	c.setCommonTerms()
+	c := newCompiler()
 	root := c.then(c.space, c.compile(task{readNode(value, nil, ""), allTypes, maxNesting}))
 	if root == nil {
 		return nil, fmt.Errorf("no value satisfies it within %d levels of nesting and %d digits", maxNesting, integerDigits)
@@ -76,6 +75,12 @@ type compiler struct {
 	// rivals are the branches of anyOf that a matcher may have to follow beside an earlier one, through a whole string.
 	// Its work for each token grows with their number.
 	rivals map[*node]bool
+}
+
+func newCompiler() *compiler {
+	c := &compiler{terms: newTerms(), done: make(map[task]*term), active: make(map[task]bool), rivals: make(map[*node]bool)}
+	c.setCommonTerms()
+	return c
 }
 
 // A task is a schema, narrowed to some types, with the levels of nesting that its value may still use.

@@ -29,12 +29,6 @@ type config struct {
 	generation generationFile
 }
 
-type generationFile struct {
-	EOS               oneOrList[uint32] `json:"eos_token_id"`
-	StopStrings       oneOrList[string] `json:"stop_strings"`
-	RepetitionPenalty float64           `json:"repetition_penalty"`
-}
-
 func readConfig(fsys fs.FS) (*config, error) {
 	c := &config{specialTokens: specialTokens{named: make(map[string]Added)}}
 	err := cmp.Or(
@@ -172,7 +166,7 @@ func (t *Tokenizer) configure(c *config) {
 	t.template = string(c.Template)
 	t.chatControls = c.ChatControls
 	t.splitSpecial = c.SplitSpecial
-	t.generation = Generation{c.generation.StopStrings, c.generation.RepetitionPenalty}
+	t.generation = c.generation
 	t.named = make(map[string]string)
 	for key, token := range c.named {
 		t.named[key] = token.Content
@@ -185,6 +179,12 @@ func (t *Tokenizer) configure(c *config) {
 	t.ends = t.namedID(c, "eos_token")
 	for _, id := range c.generation.EOS {
 		t.ends = append(t.ends, int(min(id, 1<<31-1)))
+	}
+	// A document ends with these in every model that has them, though GGUF files and some configurations list neither.
+	for _, text := range []string{"<|endoftext|>", "<|end_of_text|>"} {
+		if token, ok := t.added[text]; ok && token.Special {
+			t.ends = append(t.ends, token.ID)
+		}
 	}
 	slices.Sort(t.ends)
 	t.ends = slices.Compact(t.ends)

@@ -144,6 +144,9 @@ func (d *Decoder) Append(dst []byte, id int) []byte {
 	return dst
 }
 
+// Held returns the start of a character that Append has kept back. It is valid until the next call.
+func (d *Decoder) Held() []byte { return d.held[:d.n] }
+
 // Flush ends the text, adding U+FFFD to dst if a character is incomplete.
 func (d *Decoder) Flush(dst []byte) []byte {
 	if d.tokenizer.byteLevel {

@@ -20,11 +20,7 @@ func (t *Tokenizer) Encode(text string) ([]int, error) { return t.EncodeAtMost(t
 
 // EncodeAtMost is Encode, but fails with ErrTooLong as soon as it knows that there are more than limit ids.
 func (t *Tokenizer) EncodeAtMost(text string, limit int) ([]int, error) {
-	var asText AsText
-	if t.splitSpecial {
-		asText = AllText
-	}
-	ids, err := t.AppendIDs(slices.Clone(t.prefix), text, asText, limit)
+	ids, err := t.AppendIDs(slices.Clone(t.prefix), text, t.configured(), limit)
 	if err == nil && len(ids)+len(t.suffix) > limit {
 		return nil, tooLong(limit)
 	}
@@ -32,6 +28,19 @@ func (t *Tokenizer) EncodeAtMost(text string, limit int) ([]int, error) {
 		return nil, err
 	}
 	return append(ids, t.suffix...), nil
+}
+
+// EncodePiece is Encode without the post-processor.
+func (t *Tokenizer) EncodePiece(text string) ([]int, error) {
+	return t.EncodeBare(text, t.configured())
+}
+
+// configured returns the AsText that split_special_tokens asks for.
+func (t *Tokenizer) configured() AsText {
+	if t.splitSpecial {
+		return AllText
+	}
+	return nil
 }
 
 func tooLong(limit int) error { return fmt.Errorf("%w: it has more than %d tokens", ErrTooLong, limit) }
@@ -42,7 +51,7 @@ type AsText func(token Added, start, end int) bool
 // AllText is the AsText that recognises no special token.
 func AllText(token Added, _, _ int) bool { return token.Special }
 
-// EncodeBare is Encode without the post-processor. A nil asText recognises every added token.
+// EncodeBare is EncodePiece with a choice of which added tokens stay text. A nil asText recognises every added token.
 func (t *Tokenizer) EncodeBare(text string, asText AsText) ([]int, error) {
 	return t.AppendIDs(nil, text, asText, math.MaxInt)
 }

@@ -34,7 +34,7 @@ type Tokenizer struct {
 	splitSpecial bool
 	template     string
 	chatControls []string
-	generation   Generation
+	generation   generationFile
 }
 
 // Size is one more than the highest id. A model's embedding table may be larger, or lack the last few added tokens.
@@ -49,7 +49,8 @@ func (t *Tokenizer) BOS() (id int, ok bool) {
 	return t.bos[0], true
 }
 
-// EndTokens returns, in ascending order, tokenizer_config.json's eos_token and generation_config.json's eos_token_id.
+// EndTokens returns, in ascending order, tokenizer_config.json's eos_token, generation_config.json's
+// eos_token_id, and the special token for the end of a document.
 func (t *Tokenizer) EndTokens() []int { return slices.Clone(t.ends) }
 
 // AddedToken returns the id of the added token with the given text.
@@ -71,17 +72,6 @@ func (t *Tokenizer) ChatControlTokens() []string { return slices.Clone(t.chatCon
 
 // NamedTokens maps "bos_token", "eos_token" and the like to their text in the configuration.
 func (t *Tokenizer) NamedTokens() map[string]string { return maps.Clone(t.named) }
-
-// Generation is what generation_config.json asks of a sampler, besides its end tokens.
-type Generation struct {
-	StopStrings       []string
-	RepetitionPenalty float64 // 0 if the file sets none
-}
-
-// Generation returns the model's own settings for generating text.
-func (t *Tokenizer) Generation() Generation {
-	return Generation{slices.Clone(t.generation.StopStrings), t.generation.RepetitionPenalty}
-}
 
 // ChatTemplate returns the Jinja source of the default chat template, or "" if there is none.
 func (t *Tokenizer) ChatTemplate() string { return t.template }

@@ -52,6 +52,8 @@ func (p *printer) print(v Value, level int) {
 		p.addLiteral(strconv.Itoa(v))
 	case float64:
 		p.addLiteral(formatFloat(v))
+	case numeral:
+		p.addLiteral(string(v))
 	case Text:
 		p.quote(v)
 	case List:

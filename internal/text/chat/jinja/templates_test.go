@@ -9,32 +9,9 @@ import (
 	"time"
 
 	"github.com/tritfmt/tritfmt/internal/testkit"
-	"github.com/tritfmt/tritfmt/internal/text/pyjson"
 )
 
-func fromJSON(text []byte) Value {
-	switch text[0] {
-	case '{':
-		d := new(Dict)
-		for key, member := range pyjson.Members(text) {
-			d.With(key, fromJSON(member))
-		}
-		return d
-	case '[':
-		list := List{}
-		for item := range pyjson.Items(text) {
-			list = append(list, fromJSON(item))
-		}
-		return list
-	case '"':
-		return Typed(string(pyjson.Unquote(text)))
-	case 't', 'f':
-		return text[0] == 't'
-	case 'n':
-		return nil
-	}
-	return number(string(text))
-}
+func fromJSON(text []byte) Value { return testkit.Must(FromJSON(text)) }
 
 // Every case must give transformers' text, or fail as it does there.
 func TestRealTemplates(t *testing.T) {

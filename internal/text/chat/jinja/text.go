@@ -1,6 +1,7 @@
 package jinja
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"unicode"
@@ -31,6 +32,29 @@ func Typed(s string, trusted ...string) Text {
 		}
 	}
 	return t
+}
+
+// Concat joins texts, and keeps track of what was typed.
+func Concat(parts ...Text) Text {
+	b := (&run{workLeft: math.MaxInt64}).builder()
+	for _, part := range parts {
+		b.add(part)
+	}
+	return b.text()
+}
+
+// Before returns the text up to the first occurrence of mark that nobody typed.
+func (t Text) Before(mark string) (before Text, found bool) {
+	for at := 0; ; at++ {
+		next := strings.Index(t.s[at:], mark)
+		if next < 0 {
+			return t, false
+		}
+		at += next
+		if !t.AnyTyped(at, at+len(mark)) {
+			return t.slice(0, at), true
+		}
+	}
 }
 
 func (t Text) String() string { return t.s }

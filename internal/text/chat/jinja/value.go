@@ -102,6 +102,8 @@ func kind(v Value) string {
 		return "an integer"
 	case float64:
 		return "a float"
+	case numeral:
+		return "a number beyond 32 bits"
 	case Text:
 		return "a string"
 	case List:
