@@ -23,7 +23,7 @@ func infoCommand() command {
 		details:  "Only --stats and --plot read more than the header.",
 		example:  "tritc info --model bitnet.trit --tensors",
 		define: func(flags *flag.FlagSet) action {
-			asJSON, list := jsonFlag(flags), flags.Bool("tensors", false, "list every tensor")
+			asJSON, list := jsonFlag(flags), flags.Bool("tensors", false, "list every tensor, with a layer's experts together")
 			withStats := flags.Bool("stats", false, "give each matrix's share of -1, 0 and +1, and its scales")
 			plot := flags.String("plot", "", "draw those by layer and projection, into the file `SVG`")
 			return modelAction(flags, func(c *console, path string, f *tritfmt.File) error {
@@ -69,7 +69,8 @@ type fileInfo struct {
 	Bundled     []string `json:"bundled,omitempty"`
 	BundleBytes int64    `json:"bundle_bytes,omitempty"`
 
-	Stats *[]stats.Matrix `json:"stats,omitempty"`
+	Experts *expertsInfo    `json:"experts,omitempty"`
+	Stats   *[]stats.Matrix `json:"stats,omitempty"`
 
 	table  []tritfmt.Tensor
 	groups map[string]int // the scales in a row, by the name of the trits
@@ -101,6 +102,7 @@ func summarise(path string, size int64, f *tritfmt.File) fileInfo {
 	_ = pyjson.Unmarshal(f.Config(), &config) // a config need not be JSON
 	info := fileInfo{File: path, Version: 1, Bytes: size, ConfigBytes: len(f.Config()), ModelType: config.ModelType, table: f.Tensors()}
 	info.Tensors, info.groups = len(info.table), make(map[string]int)
+	info.Experts = summariseExperts(f.Config(), info.table)
 	for _, t := range info.table {
 		weight, isHalf := arch.MatrixOf(t.Name)
 		if t.Type == tritfmt.Trit {
@@ -142,6 +144,9 @@ func (info fileInfo) print(w io.Writer, list bool) {
 		fmt.Fprintf(w, "scales   %d, in %s, for the matrices with scale groups\n", info.Grouped, byteCount(info.ScaleBytes))
 	}
 	fmt.Fprintf(w, "dense    %d, in %s\n", info.Tensors-info.Matrices-info.Grouped-len(info.Bundled), byteCount(info.DenseBytes-info.ScaleBytes-info.BundleBytes))
+	if info.Experts != nil {
+		fmt.Fprintf(w, "experts  %v\n", info.Experts)
+	}
 	if info.Bundled != nil {
 		fmt.Fprintf(w, "bundled  %d, in %s: %s\n", len(info.Bundled), byteCount(info.BundleBytes), printable(strings.Join(info.Bundled, ", ")))
 	}
@@ -161,12 +166,8 @@ func (info fileInfo) print(w io.Writer, list bool) {
 func (info fileInfo) printTable(w io.Writer, width int) {
 	const row = "%-*s  %-4v  %-12v  %-13v  %10v\n"
 	fmt.Fprintf(w, "\n"+row, width, "name", "type", "shape", "scale", "bytes")
-	for _, t := range info.table {
-		var scale any = t.Scale
-		if cols := info.groupCols(t); cols > 0 {
-			scale = fmt.Sprint("one per ", cols)
-		}
-		fmt.Fprintf(w, row, width, printable(t.Name), t.Type, shapeText(t.Shape), scale, t.Size)
+	for r := range info.rows() {
+		fmt.Fprintf(w, row, width, printable(r.name), r.dtype, r.shape, r.scale, r.size)
 	}
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"encoding/xml"
+	"fmt"
 	"math"
 	"path/filepath"
 	"slices"
@@ -118,4 +119,26 @@ func TestPlot(t *testing.T) {
 	ct.WantFiles(t, filepath.Dir(path), before)
 	_, stderr = tritc(t, exitFailed, "info", writeModel(t, "{}"), "--plot", picture)
 	wantText(t, stderr, "no ternary matrix")
+}
+
+func TestInfoSumsUpExperts(t *testing.T) {
+	const experts = "model.layers.0.mlp.experts."
+	path := writeModel(t, "{}",
+		row{experts + "0.up_proj.weight", tritfmt.Trit, 1, []float32{1, 1, 0, -1}},
+		row{experts + "1.up_proj.weight", tritfmt.Trit, 3, []float32{1, 1, 1, 1}},
+		row{experts + "2.up_proj.weight", tritfmt.Trit, 1e-8, []float32{0, 0, 0, 0}},
+		row{experts + "3.up_proj.weight", tritfmt.F32, 1, []float32{1, 2, 3, 4}})
+	stdout, _ := tritc(t, exitOK, "info", "--tensors", "--stats", "--plot", filepath.Join(t.TempDir(), "p.svg"), path)
+	wantText(t, oneLine(stdout), "experts 4 in each of 1 layers, with 16 weights in 64 bytes",
+		experts+"*.up_proj.weight trit 3x1x4 one each 48 "+experts+"*.up_proj.weight f32 1x1x4 1 16",
+		experts+"*.up_proj.weight 8.3% 41.7% 50.0% 2, from 1 to 3, one per expert")
+	if strings.Contains(stdout, experts+"1.") {
+		t.Errorf("an expert is listed:\n%s", stdout)
+	}
+
+	maple := filepath.Join(t.TempDir(), "m.trit")
+	tritc(t, exitOK, "convert", "--input", "../../testdata/models/maple/tq2_0.gguf", "--output", maple)
+	stdout, _ = tritc(t, exitOK, "info", "--tensors", "--json", maple)
+	const weights, bytes = 4 * 8 * 3 * 256 * 256, 4 * 8 * 3 * 256 * (64 + 2)
+	wantText(t, stdout, fmt.Sprintf(`"experts":{"layers":4,"count":8,"used":3,"weights":%d,"bytes":%d}`, weights, bytes), experts+"7.up_proj.weight.trits")
 }

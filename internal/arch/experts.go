@@ -72,6 +72,15 @@ func StackOf(tensor string) (stack string, expert int, ok bool) {
 	return match[1] + match[3], expert, true
 }
 
+// AnyExpert returns the name of an expert's tensor with * in place of the expert's number.
+func AnyExpert(tensor string) (pattern string, isExpert bool) {
+	match := expertName.FindStringSubmatch(tensor)
+	if match == nil {
+		return "", false
+	}
+	return match[1] + "*." + match[3], true
+}
+
 // IsStack reports whether a name is that of all of a layer's experts at once.
 func IsStack(name string) bool { return stackName.MatchString(name) }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
 	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf"
 	"github.com/tritfmt/tritfmt/internal/checkpoint/safetensors"
+	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
 	"github.com/tritfmt/tritfmt/internal/sys/progress"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/internal/text/bundle"
@@ -122,7 +123,7 @@ func exported(t *testing.T, f *tritfmt.File, name string) (path, notes string, e
 func TestTensorsHaveLlamaCppsBytes(t *testing.T) {
 	for from, want := range map[string]string{
 		"qwen3-grouped": "qwen3-grouped/q2_0-g64.gguf", "qwen3-binary/q1_0.gguf": "qwen3-binary/q1_0.gguf", "qwen35-hadamard/q2_0.gguf": "qwen35-hadamard/q2_0.gguf",
-		"moe-qwen3/q2_0.gguf": "moe-qwen3/q2_0.gguf",
+		"maple/tq2_0.gguf": "maple/tq2_0.gguf", "moe-qwen3/q2_0.gguf": "moe-qwen3/q2_0.gguf",
 	} {
 		path, notes, err := exported(t, variant{fixture: from}.convert(t), "m.gguf")
 		testkit.Check(t, err)
@@ -204,6 +205,7 @@ func TestConvertingBack(t *testing.T) {
 		"scale groups":    {variant{fixture: "qwen3-grouped"}, "", ""},
 		"one bit":         {variant{fixture: "qwen3-binary/q1_0.gguf"}, "", ""},
 		"Bonsai 2":        {variant{fixture: "qwen35-hadamard/q2_0.gguf"}, "", "refused: Hadamard"},
+		"Maple":           {variant{fixture: "maple/tq2_0.gguf"}, "", "refused: Maple"},
 		"Qwen3's experts": {variant{fixture: "moe-qwen3/q2_0.gguf"}, "", ""},
 		"a dense stack":   {variant{fixture: "moe-qwen3/q2_0.gguf", dense: []string{"*.1.mlp.experts.*.up_proj"}}, "", ""},
 		"a draft block":   {variant{fixture: "qwen35-mtp/q2_0.gguf", dense: []string{"mtp.*"}}, "", "refused: Hadamard"},
@@ -245,6 +247,41 @@ func wantSameModel(t *testing.T, f, back *tritfmt.File, scalesRounded bool) {
 		}
 	}
 	wantSameResults(t, f, back, !scalesRounded)
+}
+
+// Experts of one stack share a type, though each has scales of its own kind.
+func TestUnevenExperts(t *testing.T) {
+	const up = "model.layers.0.mlp.experts.5.up_proj.weight"
+	original := modeltest.Converted(t, convert.Options{Input: fixtures + "maple/tq2_0.gguf", Bundle: true})
+	edited := func(edit func(modeltest.Parts)) *tritfmt.File {
+		return testkit.Must(tritfmt.Parse(modeltest.Edited(t, original, edit)))
+	}
+	withOneScale := func(scale float32) func(modeltest.Parts) {
+		return func(p modeltest.Parts) {
+			trits := p.Tensors[up+".trits"]
+			trits.Scale = scale
+			if scale < 1e-7 { // as conversion stores an expert of zeros
+				clear(trits.Data)
+			}
+			p.Tensors[up] = trits
+			delete(p.Tensors, up+".trits")
+			delete(p.Tensors, up+".scales")
+		}
+	}
+	for _, edit := range []func(modeltest.Parts){withOneScale(0.25), withOneScale(1e-8), modeltest.Key("swiglu_clamp", []int{0, 2, 7, 3})} {
+		f := edited(edit)
+		path, notes, err := exported(t, f, "m.gguf")
+		if testkit.Check(t, err); notes != "" {
+			t.Errorf("the notes are %q", notes)
+		}
+		wantSameModel(t, f, converted(t, path), false)
+	}
+
+	_, _, err := exported(t, edited(func(p modeltest.Parts) {
+		p.Config["tie_word_embeddings"] = true
+		delete(p.Tensors, "lm_head.weight")
+	}), "m.gguf")
+	testkit.WantError(t, err, "needs a head")
 }
 
 func TestDraftBlockGoesBackAsQ4(t *testing.T) {

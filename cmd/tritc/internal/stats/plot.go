@@ -146,7 +146,7 @@ func (p *plot) row(r row, top float64) {
 			p.printf(`<rect x="%.2f" y="%.2f" width="%.2f" height="%.2f" fill="%s"/>`, sharesLeft+x+gap/2, y, width-gap, size, colour)
 		}
 		middle := scalesLeft + x + width/2
-		if m.GroupCols > 0 {
+		if m.GroupCols > 0 || m.Experts > 0 {
 			p.printf(`<path d="M%.2f %.2fV%.2f" stroke="#999" stroke-width="1.5"/>`, middle, height(m.MinScale), height(m.MaxScale))
 		}
 		p.printf(`<circle cx="%.2f" cy="%.2f" r="2.5" fill="%s"/></g>`, middle, height(m.MeanScale), scaleColour)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -16,7 +17,7 @@ import (
 	"github.com/tritfmt/tritfmt/internal/sys/progress"
 )
 
-// A Matrix is what one ternary matrix holds.
+// A Matrix is what one ternary matrix holds, or the same matrix of all of a layer's experts.
 type Matrix struct {
 	Name  string `json:"name"`
 	Minus int64  `json:"minus"`
@@ -28,6 +29,8 @@ type Matrix struct {
 	MeanScale float32 `json:"mean_scale"`
 	MaxScale  float32 `json:"max_scale"`
 	GroupCols int     `json:"group_cols"` // 0 if the matrix has one scale
+
+	Experts int `json:"experts,omitempty"`
 }
 
 // Shares returns the fractions of the weights that are -1, 0 and +1.
@@ -38,10 +41,14 @@ func (m Matrix) Shares() (minus, zero, plus float64) {
 
 // ScaleText describes the scales in words.
 func (m Matrix) ScaleText() string {
-	if m.GroupCols == 0 {
-		return fmt.Sprintf("%.4g", m.MeanScale)
+	spread := fmt.Sprintf("%.4g, from %.4g to %.4g", m.MeanScale, m.MinScale, m.MaxScale)
+	switch {
+	case m.GroupCols > 0:
+		return fmt.Sprintf("%s, one per %d", spread, m.GroupCols)
+	case m.Experts > 0:
+		return spread + ", one per expert"
 	}
-	return fmt.Sprintf("%.4g, from %.4g to %.4g, one per %d", m.MeanScale, m.MinScale, m.MaxScale, m.GroupCols)
+	return fmt.Sprintf("%.4g", m.MeanScale)
 }
 
 // Measure reads and checks every ternary matrix. The result is in order of
@@ -80,8 +87,48 @@ func Measure(ctx context.Context, f *tritfmt.File) ([]Matrix, error) {
 		done += t.Size
 		progress.From(ctx)(done, total)
 	}
+	matrices = mergeExperts(matrices)
 	slices.SortStableFunc(matrices, byPlace)
 	return matrices, nil
+}
+
+// mergeExperts replaces the matrices of experts with one for each layer and module.
+func mergeExperts(matrices []Matrix) []Matrix {
+	stacks := make(map[string][]Matrix)
+	matrices = slices.DeleteFunc(matrices, func(m Matrix) bool {
+		name, isExpert := arch.AnyExpert(m.Name)
+		if isExpert {
+			stacks[name] = append(stacks[name], m)
+		}
+		return isExpert
+	})
+	for _, name := range slices.Sorted(maps.Keys(stacks)) {
+		matrices = append(matrices, merged(name, stacks[name]))
+	}
+	return matrices
+}
+
+// merged has the mean of the experts' mean scales, and the narrowest of their groups.
+func merged(name string, experts []Matrix) Matrix {
+	all := Matrix{Name: name, Experts: len(experts)}
+	var sum, count float64
+	for _, m := range experts {
+		all.Minus += m.Minus
+		all.Zero += m.Zero
+		all.Plus += m.Plus
+		if m.Minus+m.Plus == 0 { // its scale means nothing
+			continue
+		}
+		all.MinScale = min(cmp.Or(all.MinScale, m.MinScale), m.MinScale)
+		all.MaxScale = max(all.MaxScale, m.MaxScale)
+		if m.GroupCols > 0 {
+			all.GroupCols = min(cmp.Or(all.GroupCols, m.GroupCols), m.GroupCols)
+		}
+		sum += float64(m.MeanScale)
+		count++
+	}
+	all.MeanScale = float32(sum / max(count, 1))
+	return all
 }
 
 func (m *Matrix) countTrits(trits *tritfmt.Matrix) error {
