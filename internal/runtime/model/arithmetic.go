@@ -42,7 +42,7 @@ func (f *floatArithmetic) attend(out partial, s slab) {
 
 	// Each query adds its values in the order of their positions. The queries take together
 	// those that they all see, and each token's take alone those before and after.
-	clear(out.sums.data)
+	clear(out.sums)
 	sharedFrom := latest.From
 	sharedTo := max(sharedFrom, earliest.To)
 	for first := 0; first < queries; first += s.heads {
@@ -57,14 +57,14 @@ func (f *floatArithmetic) attend(out partial, s slab) {
 
 // addValues adds the values from one position of the slab up to another, for some of the queries.
 func (f *floatArithmetic) addValues(out partial, s slab, queries interval, from, to int) {
-	sums := out.sums.data[queries.first*out.sums.cols:]
+	sums := out.sums[queries.first*out.stride:]
 	for from < to {
 		page, row := from/kv.PageTokens, from%kv.PageTokens
 		rows := min(to-from, kv.PageTokens-row)
 		weights := f.scores.data[queries.first*slabTokens+from:]
 		for col := 0; col < out.headDim; col += vec.PanelCols {
 			values := s.head.Values(s.firstPage+page, col).Rows(row, row+rows)
-			values.Mix(f.kernel, sums[col:], out.sums.cols, weights, slabTokens, queries.len())
+			values.Mix(f.kernel, sums[col:], out.stride, weights, slabTokens, queries.len())
 		}
 		from += rows
 	}
@@ -90,7 +90,7 @@ func (a int8Arithmetic) attend(out partial, s slab) {
 	if !s.last {
 		pages.Next = s.head.Int8(s.firstPage + slabPages)
 	}
-	a.tile.Attend(kv8.Partial{Values: out.sums.data, Stride: out.sums.cols, Maxes: out.maxes, Totals: out.totals}, &pages)
+	a.tile.Attend(kv8.Partial{Values: out.sums, Stride: out.stride, Maxes: out.maxes, Totals: out.totals}, &pages)
 }
 
 func (a int8Arithmetic) finish(dst, sum []float32, factor float32) {

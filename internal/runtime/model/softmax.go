@@ -11,10 +11,10 @@ import (
 
 // A partial is the attention of some queries over some positions, before the softmax's division.
 type partial struct {
-	sums    matrix    // of exp(score - max) * value, a row for each query
-	maxes   []float32 // each query's highest score
-	totals  []float32 // its sum of exp(score - max)
-	headDim int
+	sums            []float32 // of exp(score - max) * value, stride floats for each query
+	maxes           []float32 // each query's highest score
+	totals          []float32 // its sum of exp(score - max)
+	stride, headDim int
 }
 
 // lineFloats fill a cache line, and a block of package vec.
@@ -28,20 +28,21 @@ func partialSize(queries, headDim int) int {
 }
 
 func newPartial(floats []float32, queries, headDim int) partial {
-	cols := roundUp(headDim, vec.PanelCols)
-	sums, rest := floats[:queries*cols], floats[queries*cols:]
+	stride := roundUp(headDim, vec.PanelCols)
+	sums, rest := floats[:queries*stride], floats[queries*stride:]
 	return partial{
-		sums:    matrix{sums, queries, cols},
+		sums:    sums,
 		maxes:   rest[:queries],
 		totals:  rest[queries:][:queries],
+		stride:  stride,
 		headDim: headDim,
 	}
 }
 
-func (p partial) sum(query int) []float32 { return p.sums.row(query)[:p.headDim] }
+func (p *partial) sum(query int) []float32 { return p.sums[query*p.stride:][:p.headDim] }
 
 // merge folds in the partial of the next slab.
-func (p partial) merge(k cpu.Kernel, next partial) {
+func (p *partial) merge(k cpu.Kernel, next partial) {
 	var factors [2 * tileQueries]float32 // for each query, those of p and of next
 	for query := range p.maxes {
 		highest := max(p.maxes[query], next.maxes[query])
