@@ -1,41 +1,35 @@
 package schema
 
 import (
-	"encoding/json"
+	"bytes"
 	"errors"
 	"fmt"
-	"strings"
 )
 
-// A Tool is a function that a model may call. Its name needs no escape in any syntax.
+const (
+	maxTools     = 1024
+	maxToolBytes = 2 << 20 // of all their schemas
+	maxGap       = 4       // spaces and line breaks around a tag
+)
+
+// A Tool is a function that a model may call.
 type Tool struct {
 	Name       string
-	Parameters []byte // a JSON Schema, or nothing if there are none
+	Parameters []byte // a JSON Schema; empty if the tool takes no arguments
 }
 
-// A CallSyntax is how a family of models writes calls.
+// A CallSyntax is the way in which a family of models writes calls.
 type CallSyntax int
 
-// The syntaxes.
+// The syntaxes, without their white space.
 const (
-	TaggedJSON  CallSyntax = iota // Qwen3: <tool_call>{"name": "f", "arguments": {...}}</tool_call>
-	TaggedXML                     // Qwen3.5: <tool_call><function=f><parameter=k>1</parameter></function></tool_call>
-	BareJSON                      // Llama 3: {"name": "f", "parameters": {...}}
-	TaggedArray                   // Falcon 3: <tool_call>[{"name": "f", "arguments": {...}}, ...]</tool_call>
+	TaggedJSON  CallSyntax = iota // <tool_call>{"name": "f", "arguments": {"k": 1}}</tool_call>, once or more
+	TaggedXML                     // <tool_call><function=f><parameter=k>1</parameter></function></tool_call>, once or more
+	BareJSON                      // {"name": "f", "parameters": {"k": 1}}
+	TaggedArray                   // <tool_call>[{"name": "f", "arguments": {"k": 1}}, ...]</tool_call>
 )
 
-// Calls is the grammar of an answer from its first call to its end. It never changes, so goroutines may share it.
-type Calls struct {
-	Schema
-	arguments map[argument]argumentTerms // for TaggedXML
-}
-
-type argument struct{ tool, key string }
-
-// argumentTerms are the two readings of a value in XML, which has no quotes. Either may be nil.
-type argumentTerms struct{ text, other *term }
-
-// A ToolError is a fault in the parameters of one tool.
+// A ToolError is a fault in one of the tools given to CompileCalls.
 type ToolError struct {
 	Index int
 	Err   error
@@ -43,139 +37,134 @@ type ToolError struct {
 
 func (e *ToolError) Error() string { return fmt.Sprintf("tool %d: %v", e.Index, e.Err) }
 
-// CompileCalls returns the grammar of one or more calls of some tools. A schema that Compile would refuse allows any value.
+func (e *ToolError) Unwrap() error { return e.Err }
+
+// Calls is the grammar of an answer from its first call to its end. It never changes, so goroutines may share it.
+type Calls struct {
+	root       *term
+	parameters map[string][]parameter // by tool, for TaggedXML
+}
+
+// CompileCalls holds calls to some tools. What it cannot enforce in a schema it leaves out, so it fails only for a
+// schema that is not a JSON object or is too large, with a *ToolError.
 func CompileCalls(syntax CallSyntax, tools []Tool) (*Calls, error) {
-	calls := &Calls{arguments: make(map[argument]argumentTerms)}
+	schemas, err := checkTools(tools)
+	if err != nil {
+		return nil, err
+	}
+	c := newCompiler()
+	c.lenient = true
+	f := asJSON
+	if syntax == TaggedXML {
+		f = asParameters
+	}
+	unchecked := c.arguments([]byte("{}"), f, maxNesting)
+
+	calls := &Calls{parameters: make(map[string][]parameter)}
 	var choices []*term
 	for i, tool := range tools {
-		text := strings.TrimSpace(string(tool.Parameters))
-		if text == "" || text == "null" {
-			text = `{"additionalProperties": false}`
+		// A schema that is too complex whole may do if only its outer levels are enforced.
+		var a arguments
+		for _, depth := range []int{maxNesting, 3, 1} {
+			if a.term == nil {
+				a = c.arguments(schemas[i], f, depth)
+			}
 		}
-		if len(text) > MaxBytes || text[0] != '{' || !json.Valid([]byte(text)) {
-			return nil, &ToolError{i, errors.New("it must be a JSON object within the limit of size")}
+		if a.term == nil {
+			a = unchecked
 		}
-		c := newCompiler()
-		parameters := readNode([]byte(text), nil, "")
-		if syntax == TaggedXML {
-			choices = append(choices, c.xmlCall(calls, tool.Name, parameters))
-		} else {
-			choices = append(choices, c.jsonCall(syntax, tool.Name, parameters))
-		}
+		calls.parameters[tool.Name] = a.parameters
+		choices = append(choices, c.namedCall(syntax, tool.Name, a.term))
 	}
-
-	c := newCompiler()
-	call := c.either(choices...)
-	gap := c.repeat(c.oneOf("  \n\n"), 0, 8)
-	tagged := func(inside *term) *term {
-		return c.then(c.literal("<tool_call>"), gap, inside, gap, c.literal("</tool_call>"), gap)
-	}
-	switch syntax {
-	case BareJSON:
-		calls.root = c.then(gap, call)
-	case TaggedArray:
-		calls.root = c.then(gap, tagged(c.enclose("[", c.then(call, c.repeat(c.then(c.comma, call), 0, unbounded)), false, "]")))
-	default:
-		calls.root = c.then(gap, c.repeat(tagged(call), 1, unbounded))
-	}
+	calls.root = c.answer(syntax, c.either(choices...))
 	return calls, nil
 }
 
-// attempt returns what compile does, or false if that fails.
-func (c *compiler) attempt(compile func() *term) (t *term, ok bool) {
-	defer func() {
-		r := recover()
-		if _, failed := r.(failure); r != nil && !failed {
-			panic(r)
+func checkTools(tools []Tool) (schemas [][]byte, err error) {
+	if len(tools) > maxTools {
+		return nil, &ToolError{maxTools, fmt.Errorf("%d tools is over the limit of %d", len(tools), maxTools)}
+	}
+	total := 0
+	for i, tool := range tools {
+		text := bytes.TrimSpace(tool.Parameters)
+		if len(text) == 0 || string(text) == "null" {
+			text = []byte(`{"properties": {}}`)
 		}
-		if !ok {
-			*c = *newCompiler()
+		total += len(text)
+		schema, err := checkJSON(text)
+		switch {
+		case err != nil:
+			return nil, &ToolError{i, err}
+		case schema[0] != '{':
+			return nil, &ToolError{i, errors.New("a tool's schema must be an object")}
+		case total > maxToolBytes:
+			return nil, &ToolError{i, fmt.Errorf("the schemas so far are over the limit of %d bytes in all", maxToolBytes)}
 		}
-	}()
-	return compile(), true
+		schemas = append(schemas, schema)
+	}
+	return schemas, nil
 }
 
-// lenient compiles a schema, or any value of those types if that fails.
-func (c *compiler) lenient(schema *node, types typeSet) *term {
-	if t, ok := c.attempt(func() *term { return c.compile(task{schema, types, maxNesting}) }); ok {
-		return t
-	}
-	return c.compile(task{anything, types, maxNesting})
+type arguments struct {
+	term       *term // nil if the schema is too complex, or if no object satisfies it
+	parameters []parameter
 }
 
-func (c *compiler) jsonCall(syntax CallSyntax, name string, parameters *node) *term {
-	key := `"arguments":`
-	if syntax == BareJSON {
-		key = `"parameters":`
+// arguments compiles a tool's schema, enforcing so many levels of it.
+func (c *compiler) arguments(schema []byte, f form, depth int) arguments {
+	// It may use half of what is left, so that one tool cannot starve those after it.
+	c.termLimit = (len(c.made) + 2*maxTerms) / 2
+	c.workLimit = (c.work + 2*maxWork) / 2
+	c.freeLevels = maxNesting - depth
+	c.parameters = nil
+	clear(c.rivals)
+
+	var t *term
+	err := catch(func() {
+		c.spend(anything.place, len(schema)/16)
+		object := c.expand(readNode(schema, nil, "")).only(objects)
+		t = c.compile(task{object, maxNesting, f})
+	})
+	if err != nil {
+		return arguments{}
 	}
-	arguments := c.lenient(parameters, objects)
-	if arguments == nil {
-		arguments = c.lenient(anything, objects)
-	}
-	return c.enclose("{", c.then(c.literal(`"name":`), c.space, c.literal(`"`+name+`"`), c.comma, c.literal(key), c.space, arguments), false, "}")
+	return arguments{t, c.parameters}
 }
 
-func (c *compiler) xmlCall(calls *Calls, name string, parameters *node) *term {
-	required := make(map[string]bool)
-	if list := parameters.get("required"); list != nil {
-		for _, key := range list.children {
-			required[string(key.text)] = true
-		}
+// namedCall matches a call from its name to the end of its arguments.
+func (c *compiler) namedCall(syntax CallSyntax, name string, arguments *term) *term {
+	switch syntax {
+	case TaggedXML:
+		return c.then(c.literal(name+">\n"), arguments)
+	case BareJSON:
+		return c.then(c.literal(quote(name)), c.comma, c.key("parameters"), arguments)
 	}
-	parts := []*term{c.literal("<function=" + name + ">\n")}
-	if properties := parameters.get("properties"); properties != nil {
-		for _, property := range properties.children {
-			readings := argumentTerms{c.lenient(property, texts), c.lenient(property, allTypes&^texts)}
-			calls.arguments[argument{name, property.key}] = readings
-			block := c.then(c.literal("<parameter="+property.key+">\n"), c.xmlValue(readings), c.literal("\n</parameter>\n"))
-			if !required[quote(property.key)] || block == nil {
-				block = c.optional(block)
-			}
-			parts = append(parts, block)
-		}
-	}
-	return c.then(append(parts, c.literal("</function>"))...)
+	return c.then(c.literal(quote(name)), c.comma, c.key("arguments"), arguments)
 }
 
-var pythonWords = [][2]string{{"True", "true"}, {"False", "false"}, {"None", "null"}}
+func (c *compiler) key(name string) *term { return c.then(c.literal(quote(name)+":"), c.space) }
 
-func (c *compiler) xmlValue(readings argumentTerms) *term {
-	choices := []*term{readings.other}
-	for _, word := range pythonWords {
-		if c.matches(readings.other, word[1]) {
-			choices = append(choices, c.literal(word[0]))
-		}
+// answer puts around a named call the rest of its syntax.
+func (c *compiler) answer(syntax CallSyntax, named *term) *term {
+	gap := c.repeat(c.oneOf("  \n\n"), 0, maxGap)
+	tagged := func(inside *term) *term {
+		return c.then(c.literal("<tool_call>"), inside, c.literal("</tool_call>"), gap)
 	}
-	if readings.text != nil {
-		// Any lines, of which none but the first starts with "</p".
-		other := func(ranges string) *term { return c.either(c.oneOf(ranges), c.beyondASCII()) }
-		rest := c.repeat(other("\x00\t\v\x7f"), 0, unbounded)
-		afterSlash := c.then(c.literal("/"), c.optional(other("\x00\t\voq\x7f"), rest))
-		afterBracket := c.either(empty, afterSlash, c.then(other("\x00\t\v.0\x7f"), rest))
-		line := c.either(empty, c.then(other("\x00\t\v;=\x7f"), rest), c.then(c.literal("<"), afterBracket))
-		choices = append(choices, c.then(rest, c.repeat(c.then(c.literal("\n"), line), 0, unbounded)))
+	members := c.then(c.key("name"), named)
+	object := c.enclose("{", members, false, "}")
+	switch syntax {
+	case TaggedXML:
+		call := tagged(c.then(c.literal("\n<function="), named, c.literal("</function>\n")))
+		return c.then(gap, c.repeat(call, 1, unbounded))
+	case BareJSON:
+		kind := c.optional(c.key("type"), c.literal(`"function"`), c.comma)
+		return c.then(gap, c.enclose("{", c.then(kind, members), false, "}"))
+	case TaggedArray:
+		list := c.enclose("[", c.then(object, c.repeat(c.then(c.comma, object), 0, unbounded)), false, "]")
+		return c.then(gap, tagged(c.then(gap, list, gap)))
 	}
-	return c.either(choices...)
+	return c.then(gap, c.repeat(tagged(c.then(gap, object, gap)), 1, unbounded))
 }
 
-func (g *terms) matches(t *term, text string) bool {
-	t = g.afterText(t, []byte(text))
-	return t != nil && t.shortest == 0
-}
-
-// IsText reports whether an argument in XML can only be a string.
-func (c *Calls) IsText(tool, key string) bool { return c.arguments[argument{tool, key}].other == nil }
-
-// JSON returns an argument's value in XML as JSON. It is a string only if it can be nothing else.
-func (c *Calls) JSON(tool, key, value string) string {
-	asJSON := value
-	for _, word := range pythonWords {
-		if value == word[0] {
-			asJSON = word[1]
-		}
-	}
-	if g := newTerms(); g.matches(c.arguments[argument{tool, key}].other, asJSON) {
-		return asJSON
-	}
-	return quote(value)
-}
+// Start returns a Matcher before the first call.
+func (c *Calls) Start(v *Vocabulary) *Matcher { return newMatcher(v, c.root) }

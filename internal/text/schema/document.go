@@ -18,6 +18,8 @@ type node struct {
 	key      string
 	children []*node
 	byKey    map[string]*node
+
+	within automaton // only in a schema that the compiler makes up: the strings that it allows
 }
 
 func readNode(text []byte, parent *node, key string) *node {
@@ -31,7 +33,8 @@ func readNode(text []byte, parent *node, key string) *node {
 			*earlier = *child // the last duplicate wins
 			return
 		}
-		n.children, n.byKey[key] = append(n.children, child), child
+		n.children = append(n.children, child)
+		n.byKey[key] = child
 	}
 	switch text[0] {
 	case '{':
@@ -46,7 +49,17 @@ func readNode(text []byte, parent *node, key string) *node {
 	return n
 }
 
-func (n *node) get(key string) *node { return n.byKey[key] }
+// get returns a member of an object. An absent node has none.
+func (n *node) get(key string) *node {
+	if n == nil {
+		return nil
+	}
+	return n.byKey[key]
+}
+
+func (n *node) isObject() bool { return n != nil && n.text[0] == '{' }
+func (n *node) isList() bool   { return n != nil && n.text[0] == '[' }
+func (n *node) isString() bool { return n != nil && n.text[0] == '"' }
 
 func (n *node) is(word string) bool { return n != nil && string(n.text) == word }
 
@@ -57,11 +70,28 @@ func (n *node) path() string {
 	return n.parent.path() + "/" + n.key
 }
 
-// A failure unwinds the compiler as far as Compile.
+// A failure unwinds the compiler as far as catch.
 type failure struct{ error }
 
 func (n *node) fail(format string, args ...any) {
 	panic(failure{fmt.Errorf("at %.200q: %w", n.path(), fmt.Errorf(format, args...))})
+}
+
+func (n *node) failTooLong() { n.fail("its shortest value is over the limit of %d bytes", maxShortest) }
+
+// catch runs a part of the compiler, and returns its failure.
+func catch(run func()) (err error) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case failure:
+			err = r.error
+		default:
+			panic(r)
+		}
+	}()
+	run()
+	return nil
 }
 
 // members returns the children of an object, and list those of a list. An absent node has none.
@@ -86,10 +116,7 @@ func (n *node) string() string {
 }
 
 // count reads a length.
-func (n *node) count(absent int32) int32 {
-	if n == nil {
-		return absent
-	}
+func (n *node) count() int32 {
 	var count uint64
 	if pyjson.Unmarshal(n.text, &count) != nil {
 		n.fail("it must be a whole number, 0 or more")
@@ -109,7 +136,8 @@ func (n *node) resolve() *node {
 		target = target.parent
 	}
 	for _, step := range steps[1:] {
-		if target = target.get(strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")); target == nil {
+		target = target.get(strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~"))
+		if target == nil {
 			n.fail("%.200q points to nothing", pointer)
 		}
 	}
@@ -167,17 +195,16 @@ var typeNames = map[string]typeSet{
 
 // types reads the keyword "type".
 func (n *node) types() (set typeSet) {
-	if n == nil {
-		return allTypes
-	}
 	names := []*node{n}
 	if n.text[0] == '[' {
 		names = n.children
 	}
 	for _, name := range names {
-		if set |= typeNames[name.string()]; typeNames[name.string()] == 0 {
+		named, ok := typeNames[name.string()]
+		if !ok {
 			name.fail("there is no type %.40q", name.string())
 		}
+		set |= named
 	}
 	return set
 }

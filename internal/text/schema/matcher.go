@@ -1,9 +1,7 @@
 package schema
 
 import (
-	"cmp"
 	"math"
-	"math/bits"
 	"slices"
 )
 
@@ -21,31 +19,50 @@ type Matcher struct {
 
 	terms
 	states  map[*term]*state
+	plain   *state // one plain character
 	endings map[*term]*ending
 	masks   int
+	pressed pressedMask
 }
 
-// A state is a term with tables that make walking the vocabulary quick.
+// A state is a term with tables that make walking the vocabulary quick. They are nil until needed.
 type state struct {
 	term *term
-	next [256]*state // nil until needed
+	next [256]*state
+	fan  *fan
 
-	allowed tokenSet // nil until needed
-	ends    []*state // where the allowed tokens lead
+	allowed tokenSet
+	ends    []*state // wherever the allowed tokens may lead
 	listed  *state   // the state whose ends last took this one
 }
 
-type tokenSet []uint64
+// A pressedMask is the last set of tokens that a limit narrowed.
+type pressedMask struct {
+	from    *state
+	room    int
+	allowed tokenSet
+}
 
-// Start returns a Matcher at the start of a value.
-func (s *Schema) Start(v *Vocabulary) *Matcher {
-	m := &Matcher{vocabulary: v, rest: s.root}
+func newMatcher(v *Vocabulary, root *term) *Matcher {
+	m := &Matcher{vocabulary: v, rest: root}
 	m.forget()
 	return m
 }
 
+// StartingWith returns a Matcher for any bytes that start with text.
+func StartingWith(v *Vocabulary, text string) *Matcher {
+	g := newTerms()
+	anyBytes := g.repeat(g.between(0, math.MaxUint8), 0, unbounded)
+	return newMatcher(v, g.then(g.literal(text), anyBytes))
+}
+
 func (m *Matcher) forget() {
-	m.terms, m.states, m.endings, m.masks = newTerms(), make(map[*term]*state), make(map[*term]*ending), 0
+	m.terms = newTerms()
+	m.states = make(map[*term]*state)
+	m.plain = m.state(m.plainCharacter())
+	m.endings = make(map[*term]*ending)
+	m.masks = 0
+	m.pressed = pressedMask{}
 }
 
 // Accept moves past a token. After one that Mask ruled out, the text is Done and never Complete.
@@ -57,7 +74,7 @@ func (m *Matcher) Accept(id int) {
 	m.AcceptText(m.vocabulary.texts[id])
 }
 
-// AcceptText moves past some bytes, and reports whether they could come next.
+// AcceptText moves past some bytes. If they cannot come next it reports false, and the text is Done and never Complete.
 func (m *Matcher) AcceptText(text []byte) bool {
 	m.rest = m.afterText(m.rest, text)
 	return m.rest != nil
@@ -66,22 +83,8 @@ func (m *Matcher) AcceptText(text []byte) bool {
 // Admits reports whether some bytes can come next.
 func (m *Matcher) Admits(text []byte) bool { return m.afterText(m.rest, text) != nil }
 
-func (g *terms) afterText(t *term, text []byte) *term {
-	for _, b := range text {
-		t = g.after(t, b)
-	}
-	return t
-}
-
 // AllowBreaks lets up to two line breaks come first, as they do after a model's thinking.
 func (m *Matcher) AllowBreaks() { m.rest = m.then(m.repeat(m.literal("\n"), 0, 2), m.rest) }
-
-// StartingWith returns a Matcher for any bytes that start with text.
-func StartingWith(v *Vocabulary, text string) *Matcher {
-	g := newTerms()
-	s := Schema{g.then(g.literal(text), g.repeat(g.between(0, math.MaxUint8), 0, unbounded))}
-	return s.Start(v)
-}
 
 // Complete reports whether the text so far is a valid value, so that an end token may come.
 func (m *Matcher) Complete() bool { return m.rest != nil && m.rest.shortest == 0 }
@@ -92,58 +95,72 @@ func (m *Matcher) Done() bool { return m.rest == nil || m.rest.first == byteSet{
 // Mask sets to -Inf the logit of every token that cannot come next, end tokens included. tokensLeft counts the token
 // being chosen. A token is also ruled out if the shortest completion after it would not fit in the others; if that goes
 // for all of them, those that come closest remain, unless the text is Complete and had better end.
-func (m *Matcher) Mask(logits []float32, tokensLeft int) {
-	s := m.current()
-	allowed, room := s.allowed, min(tokensLeft, impossible)-1
-	fitting := make(map[*state]bool, len(s.ends))
-	for _, end := range s.ends {
-		if m.fits(end.term, room) {
-			fitting[end] = true
-		}
-	}
-	if len(fitting) == 0 && len(s.ends) > 0 && !m.Complete() {
-		fitting[slices.MinFunc(s.ends, func(a, b *state) int { return cmp.Compare(a.term.shortest, b.term.shortest) })] = true
-	}
-	if len(fitting) < len(s.ends) {
-		allowed = m.walk(s, func(end *state) bool { return fitting[end] })
-	}
-	allowed.apply(logits)
-}
+func (m *Matcher) Mask(logits []float32, tokensLeft int) { m.allowed(tokensLeft).apply(logits) }
 
-// Pressed reports whether the tokens that are left would make Mask rule out more.
+// Pressed reports whether Mask rules out a token only because so few are left.
 func (m *Matcher) Pressed(tokensLeft int) bool {
-	return slices.ContainsFunc(m.current().ends, func(end *state) bool { return !m.fits(end.term, min(tokensLeft, impossible)-1) })
+	unlimited := m.allowed(math.MaxInt)
+	return !slices.Equal(m.allowed(tokensLeft), unlimited)
 }
 
-// current returns the state that the text is in, with its allowed tokens.
-func (m *Matcher) current() *state {
+func (m *Matcher) allowed(tokensLeft int) tokenSet {
 	if len(m.states) > maxStates || m.masks > maxMasks || len(m.derived) > maxDerivations {
 		m.forget()
 	}
 	s := m.state(m.rest)
 	if s.allowed == nil {
-		m.masks++
-		s.allowed = m.walk(s, func(end *state) bool {
-			if end.listed != s {
-				end.listed, s.ends = s, append(s.ends, end)
-			}
-			return true
-		})
+		m.survey(s)
 	}
-	return s
+	room := min(tokensLeft, impossible) - 1
+	overflows := func(end *state) bool { return !m.fits(end.term, room) }
+	if !slices.ContainsFunc(s.ends, overflows) {
+		return s.allowed
+	}
+	if m.pressed.from != s || m.pressed.room != room {
+		m.pressed = pressedMask{s, room, m.fitting(s, room)}
+	}
+	return m.pressed.allowed
 }
 
-func (set tokenSet) apply(logits []float32) {
-	never := float32(math.Inf(-1))
-	for word := 0; 64*word < len(logits); word++ {
-		group, ruledOut := logits[64*word:min(64*word+64, len(logits))], ^uint64(0)
-		if word < len(set) {
-			ruledOut = ^set[word]
+// survey finds the tokens that a state allows when there is no limit.
+func (m *Matcher) survey(s *state) {
+	m.masks++
+	list := func(end *state) bool {
+		if end.listed != s {
+			end.listed = s
+			s.ends = append(s.ends, end)
 		}
-		for ruledOut &= math.MaxUint64 >> (64 - len(group)); ruledOut != 0; ruledOut &= ruledOut - 1 {
-			group[bits.TrailingZeros64(ruledOut)] = never
-		}
+		return true
 	}
+	v := m.vocabulary
+	length, ends, ok := m.plainReach(s)
+	if !ok {
+		s.allowed = m.walk(v.trie, s, list)
+		return
+	}
+	for _, end := range ends {
+		list(end)
+	}
+	s.allowed = m.walk(v.unplain, s, list)
+	s.allowed.add(v.plain[length])
+}
+
+// fitting returns the tokens after which the text can end in room more, or else those that come closest.
+func (m *Matcher) fitting(s *state, room int) tokenSet {
+	var closest *state
+	anyFits := false
+	allowed := m.walk(m.vocabulary.trie, s, func(end *state) bool {
+		if closest == nil || end.term.shortest < closest.term.shortest {
+			closest = end
+		}
+		fits := m.fits(end.term, room)
+		anyFits = anyFits || fits
+		return fits
+	})
+	if anyFits || m.Complete() {
+		return allowed
+	}
+	return m.walk(m.vocabulary.trie, s, func(end *state) bool { return end == closest })
 }
 
 func (m *Matcher) state(t *term) *state {
@@ -153,6 +170,13 @@ func (m *Matcher) state(t *term) *state {
 		m.states[t] = s
 	}
 	return s
+}
+
+func (m *Matcher) next(from *state, b byte) *state {
+	if to := from.next[b]; to != nil {
+		return to
+	}
+	return m.step(from, b)
 }
 
 // step works out where b leads, and with it the bytes around it that lead to the same state.
@@ -168,19 +192,15 @@ func (m *Matcher) step(from *state, b byte) *state {
 	return to
 }
 
-// walk returns the tokens that lead from a state to one that keep accepts.
-func (m *Matcher) walk(from *state, keep func(end *state) bool) tokenSet {
-	set, trie := make(tokenSet, (len(m.vocabulary.texts)+63)/64), m.vocabulary.trie
+// walk returns the tokens of a trie that lead from a state to one that keep accepts.
+func (m *Matcher) walk(trie []trieNode, from *state, keep func(end *state) bool) tokenSet {
+	set := newTokenSet(len(m.vocabulary.texts))
 	path := [maxTokenBytes + 1]*state{from}
 	var last *state // most tokens end where the one before did
 	var kept bool
 	for at := 0; at < len(trie); {
 		n := trie[at]
-		before := path[n.depth]
-		s := before.next[n.b]
-		if s == nil {
-			s = m.step(before, n.b)
-		}
+		s := m.next(path[n.depth], n.b)
 		if s.term == nil {
 			at = int(n.end)
 			continue
@@ -191,10 +211,11 @@ func (m *Matcher) walk(from *state, keep func(end *state) bool) tokenSet {
 			continue
 		}
 		if s != last {
-			last, kept = s, keep(s)
+			last = s
+			kept = keep(s)
 		}
 		if kept {
-			set[n.id>>6] |= 1 << (n.id & 63)
+			set.put(n.id)
 		}
 	}
 	return set

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -13,38 +14,114 @@ const (
 	floatDigits   = 15 // these survive a float64, so rounding cannot carry a number across a bound
 )
 
-func (c *compiler) number(schema *node, withFraction bool) *term {
-	var bounds []bound
+// integerFormats has the ranges of the formats that schemars and OpenAPI name. An open side is one that integerDigits keeps.
+var integerFormats = map[string][]bound{
+	"int8":    closedRange(math.MinInt8, math.MaxInt8),
+	"int16":   closedRange(math.MinInt16, math.MaxInt16),
+	"int32":   closedRange(math.MinInt32, math.MaxInt32),
+	"uint8":   closedRange(0, math.MaxUint8),
+	"uint16":  closedRange(0, math.MaxUint16),
+	"uint32":  closedRange(0, math.MaxUint32),
+	"uint64":  {{value: new(big.Rat)}},
+	"uint128": {{value: new(big.Rat)}},
+	"uint":    {{value: new(big.Rat)}},
+}
+
+func closedRange(low, high int64) []bound {
+	return []bound{{value: big.NewRat(low, 1)}, {value: big.NewRat(high, 1), upper: true}}
+}
+
+// keywordBounds reads minimum and its like.
+func (c *compiler) keywordBounds(schema conjunction) (bounds []bound) {
 	for _, key := range []string{"minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum"} {
-		if n := schema.get(key); n != nil {
-			bounds = append(bounds, bound{n.number(), strings.HasSuffix(key, "aximum"), key[0] == 'e'})
+		c.each(schema, key, func(keyword *node) {
+			c.spend(keyword, 5+len(keyword.text))
+			bounds = append(bounds, bound{
+				value:     keyword.number(),
+				upper:     strings.HasSuffix(key, "aximum"),
+				exclusive: strings.HasPrefix(key, "exclusive"),
+			})
+		})
+	}
+	return bounds
+}
+
+// formatBounds reads the range of an integer's format. Any other format says nothing about a number.
+func formatBounds(schema conjunction) (bounds []bound) {
+	for _, part := range schema.parts {
+		if format := part.get("format"); format.isString() && schema.types&fractions == 0 {
+			bounds = append(bounds, integerFormats[format.string()]...)
 		}
 	}
-	digit := c.oneOf("09")
-	if bounds == nil {
-		whole := c.then(c.optional(c.literal("-")), c.either(c.literal("0"), c.then(c.oneOf("19"), c.repeat(digit, 0, integerDigits-1))))
-		if !withFraction {
-			return whole
+	return bounds
+}
+
+func allAdmit(bounds []bound, value *big.Rat) bool {
+	return !slices.ContainsFunc(bounds, func(b bound) bool { return !b.admits(value) })
+}
+
+// mayHoldNumber reports whether a schema's bounds leave any room between them.
+func (c *compiler) mayHoldNumber(schema conjunction) bool {
+	bounds := c.keywordBounds(schema)
+	c.spend(schema.place, len(bounds)*len(bounds))
+	for _, low := range bounds {
+		for _, high := range bounds {
+			if !low.upper && high.upper && (!low.admits(high.value) || !high.admits(low.value)) {
+				return false
+			}
 		}
-		exponent := c.optional(c.oneOf("eeEE"), c.optional(c.oneOf("++--")), c.repeat(digit, 1, 2))
-		return c.then(whole, c.optional(c.literal("."), c.repeat(digit, 1, integerDigits)), exponent)
 	}
-	positive := c.magnitude(bounds, withFraction)
-	mirrored := []bound{{value: new(big.Rat), exclusive: true}}
+	return true
+}
+
+func (c *compiler) number(schema conjunction) *term {
+	withFraction := schema.types&fractions != 0
+	stated := c.keywordBounds(schema)
+	bounds := slices.Concat(stated, formatBounds(schema))
+	if len(bounds) == 0 {
+		return c.anyNumber(withFraction)
+	}
+	key := fmt.Sprint(withFraction, len(stated), bounds)
+	if known, ok := c.numbers[key]; ok {
+		return known
+	}
+	c.spend(schema.place, 250*len(bounds))
+	var mirrored []bound
 	for _, b := range bounds {
 		mirrored = append(mirrored, bound{new(big.Rat).Neg(b.value), !b.upper, b.exclusive})
 	}
-	c.spend(schema, 1000)
-	return c.either(positive, c.then(c.literal("-"), c.magnitude(mirrored, withFraction)))
+	// A signed format takes away only what overflows it, and so leaves -0.
+	if len(stated) > 0 || !allAdmit(bounds, big.NewRat(-1, 1)) {
+		mirrored = append(mirrored, bound{value: new(big.Rat), exclusive: true})
+	}
+	negative := c.then(c.literal("-"), c.magnitude(mirrored, withFraction))
+	c.numbers[key] = c.either(c.magnitude(bounds, withFraction), negative)
+	return c.numbers[key]
+}
+
+func (c *compiler) anyNumber(withFraction bool) *term {
+	digit := c.oneOf("09")
+	magnitude := c.either(c.literal("0"), c.then(c.oneOf("19"), c.repeat(digit, 0, integerDigits-1)))
+	whole := c.then(c.optional(c.literal("-")), magnitude)
+	if !withFraction {
+		return whole
+	}
+	exponent := c.optional(c.oneOf("eeEE"), c.optional(c.oneOf("++--")), c.repeat(digit, 1, 2))
+	return c.then(whole, c.optional(c.literal("."), c.repeat(digit, 1, integerDigits)), exponent)
+}
+
+func (n *node) float() float64 {
+	f, err := strconv.ParseFloat(string(n.text), 64)
+	if err != nil {
+		n.fail("it must be a number that a 64-bit float can hold")
+	}
+	return f
 }
 
 // number reads a number as most validators do: exactly if it is written as an integer, and otherwise as a float64.
 func (n *node) number() *big.Rat {
 	text := string(n.text)
-	f, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		n.fail("it must be a number that a 64-bit float can hold")
-	}
+	f := n.float()
 	if strings.ContainsAny(text, ".eE") {
 		text = strconv.FormatFloat(f, 'e', -1, 64)
 	}
@@ -55,6 +132,16 @@ func (n *node) number() *big.Rat {
 type bound struct {
 	value            *big.Rat
 	upper, exclusive bool
+}
+
+func (b bound) String() string { return fmt.Sprint(b.value, b.upper, b.exclusive) }
+
+func (b bound) admits(value *big.Rat) bool {
+	order := value.Cmp(b.value)
+	if order == 0 {
+		return !b.exclusive
+	}
+	return (order < 0) == b.upper
 }
 
 // nearest returns the closest count of units of 1/scale that the bound allows, saturating.
@@ -83,7 +170,8 @@ func (c *compiler) magnitude(bounds []bound, withFraction bool) *term {
 		if withFraction {
 			places = floatDigits - width
 		}
-		low, high := power(width+places-1), power(width+places)-1
+		low := power(width + places - 1)
+		high := power(width+places) - 1
 		if width == 1 {
 			low = 0
 		}
@@ -107,7 +195,8 @@ func (c *compiler) digitsBetween(low, high string, whole int) *term {
 	if low == "" {
 		return empty
 	}
-	zeros, nines := strings.Repeat("0", len(low)-1), strings.Repeat("9", len(low)-1)
+	zeros := strings.Repeat("0", len(low)-1)
+	nines := strings.Repeat("9", len(low)-1)
 	span := func(from, to byte, low, high string) *term {
 		if from > to {
 			return nil

@@ -41,8 +41,10 @@ func allowed(m *Matcher, tokensLeft int) (ids []int) {
 	return ids
 }
 
+type grammar interface{ Start(*Vocabulary) *Matcher }
+
 // accepts feeds text to a matcher byte by byte, through its masks.
-func accepts(s *Schema, v *Vocabulary, text string) bool {
+func accepts(s grammar, v *Vocabulary, text string) bool {
 	m := s.Start(v)
 	for i := range len(text) {
 		if !slices.Contains(allowed(m, math.MaxInt), int(text[i])) {
@@ -53,8 +55,17 @@ func accepts(s *Schema, v *Vocabulary, text string) bool {
 	return m.Complete()
 }
 
+func wantVerdicts(t *testing.T, g grammar, v *Vocabulary, name string, valid, invalid []string) {
+	t.Helper()
+	for i, text := range slices.Concat(valid, invalid) {
+		if want := i < len(valid); accepts(g, v, text) != want {
+			t.Errorf("%.2000s: %q should give %t", name, text, want)
+		}
+	}
+}
+
 // generate plays a random model, which has at most limit tokens.
-func generate(s *Schema, v *Vocabulary, rng *rand.Rand, limit int) (text []byte, complete bool) {
+func generate(s grammar, v *Vocabulary, rng *rand.Rand, limit int) (text []byte, complete bool) {
 	m := s.Start(v)
 	for left := limit; left > 0 && !m.Done() && (!m.Complete() || rng.IntN(8) > 0); left-- {
 		ids := allowed(m, left)
@@ -76,12 +87,22 @@ type recording struct {
 	Valid, Invalid []string
 }
 
+func (r recording) draft() string {
+	if bytes.Contains(r.Schema, []byte("draft-07")) {
+		return "http://json-schema.org/draft-07/schema#"
+	}
+	return "https://json-schema.org/draft/2020-12/schema"
+}
+
 // TRIT_SCHEMA_CASES names a larger output of testdata/cases.py.
 func recordings(t testing.TB) (list []recording) {
-	for line := range bytes.Lines(testkit.Must(os.ReadFile(cmp.Or(os.Getenv("TRIT_SCHEMA_CASES"), "testdata/cases.jsonl")))) {
-		var r recording
-		testkit.Check(t, json.Unmarshal(line, &r))
-		list = append(list, r)
+	cases := cmp.Or(os.Getenv("TRIT_SCHEMA_CASES"), "testdata/cases.jsonl")
+	for _, path := range []string{cases, "testdata/zod.jsonl", "testdata/schemars.jsonl"} {
+		for line := range bytes.Lines(testkit.Must(os.ReadFile(path))) {
+			var r recording
+			testkit.Check(t, json.Unmarshal(line, &r))
+			list = append(list, r)
+		}
 	}
 	return list
 }
@@ -96,11 +117,7 @@ func TestAgainstRecordedVerdicts(t *testing.T) {
 			}
 			continue
 		}
-		for i, text := range slices.Concat(r.Valid, r.Invalid) {
-			if want := i < len(r.Valid); accepts(s, v, text) != want {
-				t.Errorf("%s: %s should give %t", r.Schema, text, want)
-			}
-		}
+		wantVerdicts(t, s, v, string(r.Schema), r.Valid, r.Invalid)
 	}
 }
 
@@ -111,7 +128,7 @@ func TestARandomModelWritesValidValues(t *testing.T) {
 		vocabularies = append(vocabularies, NewVocabulary(tok, tok.Size()+5))
 	}
 	rng := rand.New(rand.NewPCG(1, 1))
-	var written bytes.Buffer
+	var written []sample
 	for _, r := range recordings(t) {
 		s, err := Compile(r.Schema)
 		for i := 0; i < 9 && err == nil; i++ {
@@ -120,17 +137,27 @@ func TestARandomModelWritesValidValues(t *testing.T) {
 			if !complete || !json.Valid(text) || !utf8.Valid(text) {
 				t.Fatalf("%s in %d tokens: %q", r.Schema, limit, text)
 			}
-			testkit.Check(t, json.NewEncoder(&written).Encode([]any{r.Schema, string(text)}))
+			written = append(written, sample{r.Schema, string(text)})
 		}
 	}
+	validate(t, written)
+}
+
+type sample struct {
+	Schema json.RawMessage
+	Text   string
+}
+
+// validate asks an independent validator.
+func validate(t *testing.T, samples []sample) {
 	t.Run("jsonschema", func(t *testing.T) {
 		python := os.Getenv("TRIT_JSONSCHEMA_PYTHON")
 		if python == "" {
 			t.Skip("set TRIT_JSONSCHEMA_PYTHON to a Python that has jsonschema, or run .ci/suites")
 		}
-		validate := exec.Command(python, "testdata/validate.py")
-		validate.Stdin = &written
-		out, err := validate.CombinedOutput()
+		command := exec.Command(python, "testdata/validate.py")
+		command.Stdin = bytes.NewReader(testkit.Must(json.Marshal(samples)))
+		out, err := command.CombinedOutput()
 		t.Logf("%s", out)
 		testkit.Check(t, err)
 	})
@@ -225,14 +252,15 @@ func TestALongTextTakesBoundedMemory(t *testing.T) {
 }
 
 var refusals = map[string]string{
-	`{"properties": {"a": {"pattern": "x"}}}`:         `at "#/properties/a": the keyword "pattern" is not supported`,
+	`{"properties": {"a": {"multipleOf": 2}}}`:        `at "#/properties/a": the keyword "multipleOf" is not supported`,
+	`{"items": {"pattern": "(?!a)"}}`:                 `at "#/items/pattern": look-around`,
 	`{"items": {"uniqueItems": true}}`:                `"uniqueItems"`,
-	`{"format": "email"}`:                             `format "email"`,
-	`{"format": "date", "maxLength": 3}`:              "beside",
-	`{"minLength": 1, "enum": ["a"]}`:                 `"minLength" beside "enum"`,
-	`{"allOf": [{}, {}]}`:                             "allOf",
+	`{"not": {"type": "null"}}`:                       `"not"`,
+	`{"format": "colour"}`:                            `format "colour"`,
+	`{"format": "date", "maxLength": 3}`:              "no value",
+	`{"minProperties": 2}`:                            "only up to 1",
+	`{"properties": {"a": {}}, "maxProperties": 0}`:   "listed properties",
 	`{"oneOf": [{"type": "number"}, {"minimum": 0}]}`: "oneOf",
-	`{"items": [{}]}`:                                 "prefixItems",
 	`{"$ref": "other.json"}`:                          "does not start with #",
 	`{"$ref": "#/$defs/a"}`:                           "points to nothing",
 	`{"anyOf": [{"$ref": "#"}]}`:                      "refers to itself",

@@ -16,6 +16,7 @@ type shape struct {
 	kind        termKind
 	left, right *term
 	least, most int32
+	sequel      sequel
 }
 
 type termKind uint8
@@ -26,7 +27,15 @@ const (
 	thenKind            // left, then right
 	eitherKind          // left or right
 	repeatKind          // left, which is never empty, from least to most times
+	laterKind           // left, which is never empty, then what sequel unfolds to
 )
+
+// A sequel is a term that is made only when a text gets to it. It always has some match, and is comparable.
+type sequel interface {
+	// shortest is the length of a match. It may be over the least, but the term that unfolds has no longer a shortest.
+	shortest() int64
+	unfold(g *terms) *term
+}
 
 const unbounded = math.MaxInt32
 
@@ -47,9 +56,10 @@ func (s *byteSet) add(other byteSet) {
 
 // terms makes terms, one for each shape, so that equal terms are usually the same pointer.
 type terms struct {
-	made    map[shape]*term
-	derived map[derivation]*term
-	calls   int
+	made     map[shape]*term
+	derived  map[derivation]*term
+	unfolded map[sequel]*term
+	work     int
 }
 
 type derivation struct {
@@ -57,14 +67,21 @@ type derivation struct {
 	by   byte
 }
 
-func newTerms() terms { return terms{made: make(map[shape]*term), derived: make(map[derivation]*term)} }
+func newTerms() terms {
+	return terms{
+		made:     make(map[shape]*term),
+		derived:  make(map[derivation]*term),
+		unfolded: make(map[sequel]*term),
+	}
+}
 
 func (g *terms) make(s shape) *term {
-	g.calls++
+	g.work++
 	if t, ok := g.made[s]; ok {
 		return t
 	}
-	t, left, right := &term{shape: s}, s.left, s.right
+	t := &term{shape: s}
+	left, right := s.left, s.right
 	switch s.kind {
 	case rangeKind:
 		for b := s.least; b <= s.most; b++ {
@@ -72,26 +89,37 @@ func (g *terms) make(s shape) *term {
 		}
 		t.edges.put(byte(s.least))
 		t.edges.put(byte(s.most + 1))
-		t.shortest, t.best = 1, byte(s.least)
+		t.shortest = 1
+		t.best = byte(s.least)
 	case thenKind:
-		t.first, t.edges, t.shortest, t.best = left.first, left.edges, left.shortest+right.shortest, left.best
+		t.shortest = left.shortest + right.shortest
+		t.mayStartAs(left)
 		if left.shortest == 0 {
-			t.first.add(right.first)
-			t.edges.add(right.edges)
-			t.best = right.best
+			t.mayStartAs(right)
 		}
 	case eitherKind:
 		if right.shortest < left.shortest || right.shortest == left.shortest && right.best < left.best {
 			left, right = right, left
 		}
-		t.first, t.edges, t.shortest, t.best = left.first, left.edges, left.shortest, left.best
-		t.first.add(right.first)
-		t.edges.add(right.edges)
+		t.shortest = left.shortest
+		t.mayStartAs(right)
+		t.mayStartAs(left)
 	case repeatKind:
-		t.first, t.edges, t.shortest, t.best = left.first, left.edges, int64(s.least)*left.shortest, left.best
+		t.shortest = int64(s.least) * left.shortest
+		t.mayStartAs(left)
+	case laterKind:
+		t.shortest = left.shortest + s.sequel.shortest()
+		t.mayStartAs(left)
 	}
 	g.made[s] = t
 	return t
+}
+
+// mayStartAs adds the first bytes of a part. The part that is added last gives the best one.
+func (t *term) mayStartAs(part *term) {
+	t.first.add(part.first)
+	t.edges.add(part.edges)
+	t.best = part.best
 }
 
 func (g *terms) between(low, high byte) *term {
@@ -139,7 +167,8 @@ func (g *terms) either(choices ...*term) *term {
 	case 1:
 		return choices[0]
 	}
-	left, right := g.either(choices[:len(choices)/2]...), g.either(choices[len(choices)/2:]...)
+	left := g.either(choices[:len(choices)/2]...)
+	right := g.either(choices[len(choices)/2:]...)
 	switch {
 	case left == nil || left == right:
 		return right
@@ -159,6 +188,25 @@ func (g *terms) repeat(t *term, least, most int32) *term {
 		return empty
 	}
 	return g.make(shape{kind: repeatKind, left: t, least: least, most: most})
+}
+
+func (g *terms) later(t *term, s sequel) *term {
+	switch {
+	case t == nil:
+		return nil
+	case t.shortest == 0:
+		return g.then(t, g.unfold(s))
+	}
+	return g.make(shape{kind: laterKind, left: t, sequel: s})
+}
+
+func (g *terms) unfold(s sequel) *term {
+	t, known := g.unfolded[s]
+	if !known {
+		t = s.unfold(g)
+		g.unfolded[s] = t
+	}
+	return t
 }
 
 // fewer takes n from a count of repetitions.
@@ -182,16 +230,33 @@ func (g *terms) after(t *term, b byte) *term {
 	if known {
 		return rest
 	}
-	switch rest = g.after(t.left, b); t.kind {
+	rest = g.after(t.left, b)
+	switch t.kind {
 	case thenKind:
-		if rest = g.then(rest, t.right); t.left.shortest == 0 {
+		rest = g.then(rest, t.right)
+		if t.left.shortest == 0 {
 			rest = g.either(rest, g.after(t.right, b))
 		}
 	case eitherKind:
 		rest = g.either(rest, g.after(t.right, b))
 	case repeatKind:
 		rest = g.then(rest, g.repeat(t.left, fewer(t.least, 1), fewer(t.most, 1)))
+	case laterKind:
+		rest = g.later(rest, t.sequel)
 	}
 	g.derived[derivation{t, b}] = rest
 	return rest
+}
+
+// afterText returns what may follow a text in a match of t.
+func (g *terms) afterText(t *term, text []byte) *term {
+	for _, b := range text {
+		t = g.after(t, b)
+	}
+	return t
+}
+
+func (g *terms) matches(t *term, text string) bool {
+	rest := g.afterText(t, []byte(text))
+	return rest != nil && rest.shortest == 0
 }
