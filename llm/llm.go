@@ -34,6 +34,7 @@ type Model struct {
 	kernel    cpu.Kernel
 	text      text
 	source    *source
+	draft     *draftModel // nil if there is none
 	info      Info
 	close     func() error
 }
@@ -67,7 +68,7 @@ func New(f *tritfmt.File, tokenizer fs.FS, o Options) (*Model, error) {
 func load(f *tritfmt.File, tokenizer fs.FS, o Options, closeFile func() error) (*Model, error) {
 	m := &Model{source: watch(f)}
 	err := mmap.Guard(func() error {
-		weights, err := model.Load(f, model.Options{BlockActivations: o.BlockActivations})
+		weights, err := model.Load(f, model.Options{BlockActivations: o.BlockActivations, DraftBlock: !o.NoDrafts})
 		if err != nil {
 			return regular.InFile(m.source.path, err)
 		}
@@ -75,17 +76,21 @@ func load(f *tritfmt.File, tokenizer fs.FS, o Options, closeFile func() error) (
 		if err := m.text.load(f, tokenizer, o, weights.Vocab); err != nil {
 			return err
 		}
+		if err := m.openDraft(o); err != nil {
+			return fmt.Errorf("draft model: %w", err)
+		}
 		return m.start(o)
 	})
 	if err != nil {
 		err = m.source.explain(err)
 		m.source.close()
+		_ = m.draft.close()
 		return nil, err
 	}
 	m.close = sync.OnceValue(func() error {
 		m.scheduler.Close()
 		m.source.close()
-		return closeFile()
+		return errors.Join(m.draft.close(), closeFile())
 	})
 	return m, nil
 }
@@ -96,7 +101,9 @@ func (m *Model) start(o Options) error {
 		return err
 	}
 	layout := m.weights.CacheLayout(cacheType)
-	budget, err := cacheBudget(o.CacheBytes, layout.Bytes(m.weights.Context), sysmem.Limit())
+	draftBytes := m.draft.fullContextBytes(cacheType, m.weights.Context)
+	fullContext := layout.Bytes(m.weights.Context) + draftBytes
+	budget, err := cacheBudget(o.CacheBytes, fullContext, sysmem.Limit())
 	if err != nil {
 		return err
 	}
@@ -106,9 +113,19 @@ func (m *Model) start(o Options) error {
 		return err
 	}
 	m.kernel = runner.Kernel()
-	cache := kv.New(layout, budget, m.weights.Context)
+
+	// The two caches split the budget so that they hold about as many tokens.
+	draftBudget := int64(float64(budget) * float64(draftBytes) / float64(fullContext))
+	options := scheduler.Options{NoDrafts: o.NoDrafts, NoScreen: o.NoScreen}
+	options.Draft, err = m.draft.start(runner, cacheType, draftBudget)
+	if err != nil {
+		runner.Close()
+		return fmt.Errorf("draft model: %w", err)
+	}
+	cache := kv.New(layout, budget-draftBudget, m.weights.Context)
 	m.describe(runner.Workers(), cache)
-	m.scheduler = scheduler.New(m.weights, runner, cache, scheduler.Options{NoDrafts: o.NoDrafts, NoScreen: o.NoScreen})
+	m.info.CacheBytes = budget
+	m.scheduler = scheduler.New(m.weights, runner, cache, options)
 	return nil
 }
 

@@ -36,13 +36,18 @@ type Options struct {
 
 	// NoScreen and NoDrafts turn off two ways to decode faster, neither of which changes a token.
 	// The screen is a copy of a dense head, in under half of its size as BF16, that rules out most
-	// tokens. Drafts are guesses from the sequence's own repetitions, checked several at a time.
+	// tokens. Drafts are guesses at the next tokens, checked several at a time. They come from the
+	// sequence's own repetitions, from the model's draft block if it has one, and from Draft.
 	NoScreen, NoDrafts bool
 
 	// Int8Cache stores attention's keys and values in 8 bits, and computes attention in integers.
 	// That takes little over half of HalfCache's memory and is much faster in long contexts,
 	// and it changes the logits more. It cannot be set together with HalfCache.
 	Int8Cache bool
+
+	// Draft is the path of a smaller model with the same vocabulary, which guesses this one's tokens
+	// whenever that is measured to save time. It shares the workers and CacheBytes. NoDrafts overrides it.
+	Draft string
 }
 
 func (o Options) cacheType() (kv.Type, error) {

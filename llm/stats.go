@@ -19,6 +19,9 @@ type Stats struct {
 
 	// Where the forward passes spent their time. Attention includes recurrent layers.
 	Projections, Attention, Head, Other time.Duration
+
+	Guessed int64 // tokens of drafts that went through the model
+	Drafted int64 // those that were right, and so were kept
 }
 
 // Stats returns the model's figures. It does not wait for a forward pass.
@@ -36,6 +39,8 @@ func (m *Model) Stats() Stats {
 		Attention:   s.Profile.Attention,
 		Head:        s.Profile.Head,
 		Other:       s.Profile.Other,
+		Guessed:     s.Guessed,
+		Drafted:     s.Drafted,
 	}
 }
 

@@ -26,7 +26,7 @@ func chatCommand() command {
 		details:  "On a terminal: " + chatHelp + "\nFrom a pipe, each line is a message, and any error ends the chat.",
 		example:  `tritc chat --model bitnet.trit --system "Answer in one sentence."`,
 		define: func(flags *flag.FlagSet) action {
-			model, sampling := declareModelFlags(flags), declareSamplingFlags(flags, 1024)
+			model, sampling := declareWriterFlags(flags), declareSamplingFlags(flags, 1024)
 			system := flags.String("system", "", "the system message's `TEXT`")
 			return func(c *console, args []string) error {
 				r, err := sampling.request()

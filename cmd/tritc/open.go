@@ -38,9 +38,33 @@ func declareRuntimeFlags(flags *flag.FlagSet) *modelFlags {
 func declareModelFlags(flags *flag.FlagSet) *modelFlags {
 	m := declareRuntimeFlags(flags)
 	flags.StringVar(&m.options.Tokenizer, "tokenizer", "", "a tokenizer's file or folder, to use that `PATH` in place of the model's own")
-	flags.BoolVar(&m.options.NoDrafts, "no-drafts", false, "never guess ahead from repetitions; the tokens are the same")
+	flags.BoolVar(&m.options.NoDrafts, "no-drafts", false, "never guess tokens ahead; the tokens are the same")
 	flags.BoolVar(&m.verify, "verify", false, "check the file's hash too; the planes are always checked")
 	return m
+}
+
+// declareWriterFlags adds those of a command that generates text.
+func declareWriterFlags(flags *flag.FlagSet) *modelFlags {
+	m := declareModelFlags(flags)
+	flags.StringVar(&m.options.Draft, "draft", "", "guess tokens ahead with a smaller `MODEL` of the same vocabulary; the tokens are the same")
+	return m
+}
+
+// findDraft gives --draft the meaning, the errors and the checks of --model.
+func (m *modelFlags) findDraft(c *console) error {
+	if m.options.Draft == "" || m.options.NoDrafts {
+		return nil
+	}
+	m.options.Draft = modelPath(m.options.Draft)
+	return withFile(m.options.Draft, func(f *tritfmt.File) error { return m.verifyIfAsked(c, f) })
+}
+
+func (m *modelFlags) verifyIfAsked(c *console, f *tritfmt.File) error {
+	if !m.verify {
+		return nil
+	}
+	_, err := c.verify(f)
+	return err
 }
 
 // with lends the loaded model to use.
@@ -60,10 +84,11 @@ func (m *modelFlags) with(c *console, args []string, use func(*llm.Model) error)
 }
 
 func (m *modelFlags) withLoaded(c *console, f *tritfmt.File, use func(*llm.Model) error) error {
-	if m.verify {
-		if _, err := c.verify(f); err != nil {
-			return err
-		}
+	if err := m.verifyIfAsked(c, f); err != nil {
+		return err
+	}
+	if err := m.findDraft(c); err != nil {
+		return fmt.Errorf("draft model: %w", err)
 	}
 	model, err := llm.New(f, nil, m.options)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -33,7 +33,7 @@ type runFlags struct {
 }
 
 func declareRunFlags(flags *flag.FlagSet) *runFlags {
-	f := &runFlags{flags: flags, model: declareModelFlags(flags), sampling: declareSamplingFlags(flags, 256)}
+	f := &runFlags{flags: flags, model: declareWriterFlags(flags), sampling: declareSamplingFlags(flags, 256)}
 	flags.StringVar(&f.prompt, "prompt", "", "the `TEXT` to continue; without it or --file, standard input")
 	flags.StringVar(&f.file, "file", "", "put the document at `PATH` before the prompt; - is standard input")
 	flags.BoolVar(&f.chat, "chat", false, "give the prompt to the model as a message, through its chat template")
@@ -174,6 +174,9 @@ func (f *runFlags) continuePrompt(ctx context.Context, c *console, m *llm.Model,
 	c.notef("prompt: %d tokens, %.1f tokens/s; generated: %d tokens, %.1f tokens/s",
 		len(result.PromptIDs), bench.Rate(float64(len(result.PromptIDs)), result.Prefill),
 		len(result.IDs), bench.Rate(float64(max(0, steps)), result.Decode))
+	if stats := m.Stats(); stats.Guessed > 0 {
+		c.notef("drafts: kept %d of %d guessed tokens", stats.Drafted, stats.Guessed)
+	}
 	return nil
 }
 

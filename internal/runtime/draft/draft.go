@@ -1,121 +1,122 @@
-// Package draft guesses a sequence's next tokens from its own earlier ones.
+// Package draft guesses a sequence's next tokens, since a forward pass can check several
+// guesses for less than it would take to compute them one by one. A guess is kept only if
+// the sampler chooses it, so drafts change the speed and nothing else.
 //
-// If the last few tokens have occurred before, what followed them then may follow again.
-// A forward pass can check several guesses for less than it would take to compute them one by one.
-// A guess is kept only if the sampler chooses it, so drafts change the speed and nothing else.
+// There are three sources of guesses: the sequence's own repeats (repeats.go), a smaller
+// model (model.go) and the model's draft block (block.go). Each has a ledger of how often it
+// is right and what it costs (ledger.go), and a meter knows what guesses add to a forward
+// pass (meter.go). From those, a [Follower] chooses the source and the length of each draft (plan.go).
 package draft
 
-const (
-	// MaxTokens is the longest draft.
-	MaxTokens = 7
+import (
+	"context"
+	"time"
 
-	longMatch = 8       // a longer match is taken to be no better
-	window    = 1 << 15 // how many tokens back a search goes
-
-	memory      = 0.97 // how much of the record is left after each new guess
-	priorWeight = 3    // how many guesses the prior counts for
-	margin      = 1.08 // the least gain that is worth the risk
+	"github.com/tritfmt/tritfmt/internal/runtime/kv"
+	"github.com/tritfmt/tritfmt/internal/runtime/model"
+	"github.com/tritfmt/tritfmt/internal/runtime/sample"
 )
 
-// prior is the chance that a guess is taken to have at first, by the length of the match behind it.
-func prior(match int) float64 {
-	return [...]float64{0, 0.15, 0.3, 0.45, 0.55, 0.65, 0.7, 0.75, 0.85}[match]
+// MaxTokens is the longest draft.
+const MaxTokens = 7
+
+// A Text is what is known of a sequence that is being decoded.
+type Text struct {
+	Tokens []int // they only grow
+	Left   int   // the most that may follow
+	Marks  []int // the lengths, in order, at which later prompts are likely to part from it
+
+	Sampler    *sample.Sampler // what chooses its tokens; without one, only repeats are guessed
+	Sequence   *kv.Sequence    // the model's own
+	LastOutput []float32       // the model's output from which the last token was chosen, for a draft block
 }
 
-// A record counts guesses, the recent ones for more.
-type record struct {
-	right float64
-	tries float64
+// A source guesses the tokens of one text.
+type source interface {
+	// guess returns the token that it expects after the text and the draft so far, if it has one.
+	// The draft is empty, or else is what the calls since it was last empty have returned.
+	guess(ctx context.Context, text *Text, draft []int) (guess, bool)
+
+	// close is the last call.
+	close(text *Text)
 }
 
-func (r *record) add(right bool) {
-	r.tries = r.tries*memory + 1
-	r.right *= memory
-	if right {
-		r.right++
+// A guess is a token, and how sure of it its source is. A ledger learns what each grade is worth.
+type guess struct {
+	token int
+	grade int // below grades
+}
+
+// A reader is a source that must have read a text before it can guess.
+type reader interface {
+	// unread returns how many tokens are to be read first.
+	unread(text *Text) int
+
+	// read goes through a batch of them, and returns how many that was.
+	read(ctx context.Context, text *Text) int
+}
+
+// A Drafter has what all the sequences of a model share. One goroutine owns it and its Followers.
+type Drafter struct {
+	now   func() time.Time
+	meter meter
+	kinds []kind
+}
+
+// A kind makes sources that take time to guess, and has their common ledger.
+type kind struct {
+	newSource func() source
+	ledger    *ledger
+}
+
+// New returns a Drafter that guesses from repeats, and measures time with now.
+func New(now func() time.Time) *Drafter { return &Drafter{now: now} }
+
+// AddModel adds a draft model as a source.
+func (d *Drafter) AddModel(m *Model) {
+	d.add(func() source { return &modelSource{Model: m} })
+}
+
+// AddBlock adds the draft block of the runner's model as a source.
+func (d *Drafter) AddBlock(runner *model.Runner) {
+	d.add(func() source { return &blockSource{runner: runner} })
+}
+
+func (d *Drafter) add(newSource func() source) {
+	d.kinds = append(d.kinds, kind{newSource, &ledger{prior: marginPrior}})
+}
+
+// Record notes the time of a forward pass, with its head, in which every sequence was decoding.
+// Some of its tokens may be guesses.
+func (d *Drafter) Record(tokens, guesses int, elapsed time.Duration) {
+	d.meter.record(tokens, guesses, elapsed.Seconds())
+}
+
+// A Follower makes the drafts for one text.
+type Follower struct {
+	drafter *Drafter
+	repeats track
+	costly  []track
+}
+
+// Follow starts on a text.
+func (d *Drafter) Follow(text *Text) *Follower {
+	f := &Follower{
+		drafter: d,
+		repeats: track{source: new(repeatSource), ledger: &ledger{prior: matchPrior}}, // repeats say nothing of other texts
 	}
+	if text.Sampler == nil {
+		return f
+	}
+	for _, k := range d.kinds {
+		f.costly = append(f.costly, track{source: k.newSource(), ledger: k.ledger})
+	}
+	return f
 }
 
-// chance returns how likely the next guess is to be right.
-func (r record) chance(prior float64) float64 {
-	return (r.right + priorWeight*prior) / (r.tries + priorWeight)
-}
-
-// A Guesser follows one sequence. It scores a guess for every token, whether or not that
-// was drafted, so it learns that drafts would pay without paying for any.
-type Guesser struct {
-	seen    int                   // tokens that have been scored
-	source  int                   // the position of the token that is guessed to come next
-	match   int                   // how many tokens before it equal the last ones, up to longMatch; 0 for no guess
-	records [longMatch + 1]record // by the length of the match
-}
-
-// follow catches up with a sequence that has grown.
-func (g *Guesser) follow(tokens []int) {
-	if g.seen == 0 {
-		g.seen = len(tokens)
-		g.search(tokens)
+// Close gives up what the sources hold.
+func (f *Follower) Close(text *Text) {
+	for _, t := range f.costly {
+		t.source.close(text)
 	}
-	for ; g.seen < len(tokens); g.seen++ {
-		right := g.match > 0 && tokens[g.source] == tokens[g.seen]
-		g.records[g.match].add(right)
-		if right && g.match == longMatch {
-			g.source++
-		} else {
-			g.search(tokens[:g.seen+1])
-		}
-	}
-}
-
-// search finds the longest earlier match of the sequence's end, and the latest of those.
-func (g *Guesser) search(tokens []int) {
-	g.match = 0
-	oldest := max(0, len(tokens)-window)
-	for end := len(tokens) - 1; end > oldest && g.match < longMatch; end-- {
-		if n := commonSuffix(tokens[:end], tokens); n > g.match {
-			g.source = end
-			g.match = n
-		}
-	}
-}
-
-// commonSuffix returns how many last tokens a sequence shares with a longer one, up to longMatch.
-func commonSuffix(short, long []int) int {
-	n := 0
-	for n < min(len(short), longMatch) && short[len(short)-1-n] == long[len(long)-1-n] {
-		n++
-	}
-	return n
-}
-
-// Append adds to dst the draft of at most limit tokens that promises the most tokens for
-// the time, which is often none. cost is what each adds to a forward pass that would take 1.
-// tokens must begin with those of the last call.
-func (g *Guesser) Append(dst, tokens []int, limit int, cost float64) []int {
-	g.follow(tokens)
-	if g.match == 0 {
-		return dst
-	}
-	period := len(tokens) - g.source // a draft that runs into the end goes round again
-	for i := range g.bestLength(min(limit, MaxTokens), cost) {
-		dst = append(dst, tokens[g.source+i%period])
-	}
-	return dst
-}
-
-func (g *Guesser) bestLength(limit int, cost float64) int {
-	length := 0
-	bestRate := margin
-	expectedTokens := 1.0
-	allRight := 1.0 // the chance that every guess so far is
-	for n := 1; n <= limit; n++ {
-		match := min(g.match+n-1, longMatch)
-		allRight *= g.records[match].chance(prior(match))
-		expectedTokens += allRight
-		if rate := expectedTokens / (1 + cost*float64(n)); rate > bestRate {
-			length = n
-			bestRate = rate
-		}
-	}
-	return length
 }

@@ -1,57 +1,215 @@
 package draft
 
 import (
+	"context"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/tritfmt/tritfmt/internal/runtime/kv"
+	"github.com/tritfmt/tritfmt/internal/runtime/sample"
 )
 
-// drafted returns how many tokens are drafted, and how many of those are right, as a text is decoded after its prompt.
-func drafted(text []int, prompt int, cost float64) (all, right int) {
-	var g Guesser
-	for at := prompt; at < len(text); at++ {
-		guesses := g.Append(nil, text[:at], len(text)-at, cost)
-		all += len(guesses)
-		for i := 0; i < len(guesses) && guesses[i] == text[at]; i++ {
-			at, right = at+1, right+1
-		}
-	}
-	return all, right
+// A world decodes known texts on a clock of its own, on which a forward pass of one token takes 1.
+type world struct {
+	*Drafter
+	rng      *rand.Rand
+	clock    float64
+	perToken float64 // what each further token adds to a forward pass
+	text     []int
+
+	guessed, kept int
 }
 
-func TestDraftsOnlyWhereTheyPay(t *testing.T) {
-	rng := rand.New(rand.NewPCG(1, 2))
-	random := func(n, vocab int) (ids []int) {
-		for range n {
-			ids = append(ids, rng.IntN(vocab))
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+func newWorld(perToken float64) *world {
+	w := &world{rng: rand.New(rand.NewPCG(1, 2)), perToken: perToken}
+	w.Drafter = New(func() time.Time { return time.Time{}.Add(seconds(w.clock)) })
+	return w
+}
+
+func (w *world) random(n, vocab int) []int {
+	ids := make([]int, n)
+	for i := range ids {
+		ids[i] = w.rng.IntN(vocab)
+	}
+	return ids
+}
+
+func (w *world) fresh(n int) []int { return w.random(n, 1<<30) }
+
+// decode returns the speed at which a text comes after its prompt.
+func (w *world) decode(tokens []int, prompt int) float64 {
+	w.text = tokens
+	start := w.clock
+	text := &Text{Sampler: new(sample.Sampler), Sequence: new(kv.Sequence)}
+	f := w.Follow(text)
+	defer f.Close(text)
+	for at := prompt; at < len(tokens); at++ {
+		text.Tokens = tokens[:at]
+		text.Left = len(tokens) - at
+		draft := f.Draft(context.Background(), text, Batch{Sequences: 1, Tokens: 1, Limit: text.Left - 1})
+		elapsed := 1 + w.perToken*float64(len(draft))
+		w.clock += elapsed
+		w.Record(1+len(draft), len(draft), seconds(elapsed))
+
+		right := commonPrefix(draft, tokens[at:])
+		w.guessed += len(draft)
+		w.kept += right
+		at += right
+	}
+	return float64(len(tokens)-prompt) / (w.clock - start)
+}
+
+// An oracle is a source that is right by chance, and takes time.
+type oracle struct {
+	*world
+	chance    float64
+	knowsWhen bool // its grade says whether it is right
+	guessTime float64
+	readTime  float64
+	hasRead   int
+	guesses   int
+}
+
+func (w *world) with(o oracle) *oracle {
+	o.world = w
+	w.add(func() source { return &o })
+	return &o
+}
+
+func (o *oracle) guess(_ context.Context, text *Text, draft []int) (guess, bool) {
+	o.clock += o.guessTime
+	o.guesses++
+	o.hasRead = len(text.Tokens)
+	g := guess{token: o.text[len(text.Tokens)+len(draft)], grade: grades / 2}
+	if o.rng.Float64() >= o.chance {
+		g.token = -1
+		if o.knowsWhen {
+			g.grade = 0
 		}
-		return ids
 	}
-	page := random(500, 1000)
-	quoted := slices.Concat(page, page)
-	if all, right := drafted(quoted, 500, 0.3); right < 400 || all != right {
-		t.Errorf("quoting: %d of %d drafted tokens are right", right, all)
+	return g, true
+}
+
+func (o *oracle) close(*Text) {}
+
+func (o *oracle) unread(text *Text) int {
+	if n := len(text.Tokens) - o.hasRead; n > maxPending {
+		return n
 	}
-	if all, right := drafted(slices.Repeat([]int{1, 2, 3}, 100), 6, 0.3); right < 200 || all != right {
-		t.Errorf("a loop: %d of %d drafted tokens are right", right, all)
+	return 0
+}
+
+func (o *oracle) read(_ context.Context, text *Text) int {
+	n := min(128, o.unread(text))
+	o.hasRead += n
+	o.clock += float64(n) * o.readTime
+	return n
+}
+
+func TestRepeatsAreDraftedOnlyWhereTheyPay(t *testing.T) {
+	w := newWorld(0.3)
+	quoted := slices.Repeat(w.fresh(500), 2)
+	if w.decode(quoted, 500); w.kept < 400 || w.guessed != w.kept {
+		t.Errorf("quoting: %d of %d guesses are right", w.kept, w.guessed)
 	}
-	if all, _ := drafted(quoted, 500, 1); all != 0 {
-		t.Errorf("%d tokens are drafted though each costs a whole pass", all)
+	w = newWorld(0.3)
+	if w.decode(slices.Repeat([]int{1, 2, 3}, 100), 6); w.kept < 200 || w.guessed != w.kept {
+		t.Errorf("a loop: %d of %d guesses are right", w.kept, w.guessed)
+	}
+	if speed := newWorld(1.2).decode(quoted, 500); speed < 0.93 {
+		t.Errorf("the speed is %v where a guess costs more than a forward pass", speed)
 	}
 	// Every few tokens have occurred before, and say nothing of the next.
-	if all, _ := drafted(random(3000, 6), 500, 0.3); all > 150 {
-		t.Errorf("%d tokens are drafted for noise", all)
+	w = newWorld(0.3)
+	if speed := w.decode(w.random(3000, 6), 500); speed < 0.97 {
+		t.Errorf("the speed is %v on noise", speed)
 	}
 }
 
-func TestMeterLearnsTheCost(t *testing.T) {
-	var m Meter
-	for range 30 {
-		m.Record(1, 10*time.Millisecond)
-		m.Record(5, 34*time.Millisecond)
+func TestTheSpeedIsNearTheBestForTheSource(t *testing.T) {
+	const perToken = 0.2
+	for _, o := range []oracle{{chance: 0.8, guessTime: 0.2}, {chance: 0.95, guessTime: 0.05}, {chance: 0.6, guessTime: 0.1}, {guessTime: 0.25}, {chance: 1, guessTime: 1}} {
+		var best, tokens float64
+		for n := range MaxTokens + 1 {
+			tokens += math.Pow(o.chance, float64(n))
+			best = max(best, tokens/(1+float64(n)*(perToken+o.guessTime)))
+		}
+		w := newWorld(perToken)
+		w.with(o)
+		if speed := w.decode(w.fresh(3000), 1); speed < 0.95*best {
+			t.Errorf("%v right at a cost of %v: the speed is %.3f, and %.3f with the best fixed length", o.chance, o.guessTime, speed, best)
+		}
 	}
-	if one, four := m.Cost(1), m.Cost(4); one < 0.58 || one > 0.62 || four < 0.84 || four > 0.87 {
-		t.Errorf("the cost is %v alone and %v among four, want 0.6 and 2.4/2.8", one, four)
+}
+
+func TestGuessesOfAPoorGradeAreNotChecked(t *testing.T) {
+	w := newWorld(0.2)
+	w.with(oracle{chance: 0.7, knowsWhen: true, guessTime: 0.1})
+	if w.decode(w.fresh(2000), 1); w.kept < 1000 || w.guessed > w.kept+50 {
+		t.Errorf("%d of %d guesses were kept", w.kept, w.guessed)
+	}
+}
+
+func TestTheBetterSourceIsChosen(t *testing.T) {
+	w := newWorld(0.2)
+	poor := w.with(oracle{chance: 0.3, guessTime: 0.05})
+	good := w.with(oracle{chance: 0.9, guessTime: 0.15})
+	if w.decode(w.fresh(2000), 1); poor.guesses > good.guesses/5 {
+		t.Errorf("the poor source guessed %d times, and the good one %d", poor.guesses, good.guesses)
+	}
+	good.guesses = 0
+	if w.decode(slices.Repeat(w.fresh(500), 2), 500); good.guesses > 50 {
+		t.Errorf("a source guessed %d times where repeats were right for nothing", good.guesses)
+	}
+}
+
+func TestASourceGetsAnotherTrial(t *testing.T) {
+	w := newWorld(0.2)
+	o := w.with(oracle{guessTime: 0.2})
+	w.decode(w.fresh(500), 1)
+	o.chance = 0.95
+	o.hasRead = 0
+	if speed := w.decode(w.fresh(1000), 1); speed < 1.4 {
+		t.Errorf("the speed is %v once the source has become good", speed)
+	}
+}
+
+func TestALongPromptIsReadOnlyOnceThatPays(t *testing.T) {
+	w := newWorld(0.2)
+	o := w.with(oracle{chance: 0.9, guessTime: 0.1, readTime: 0.05})
+	const prompt, answer = 10_000, 200
+	text := w.fresh(prompt + 20*answer)
+	if speed := w.decode(text[:prompt+answer], prompt); speed < 0.93 {
+		t.Errorf("one answer has a speed of %v", speed)
+	}
+	var speed float64
+	for end := prompt + 2*answer; end <= len(text); end += answer {
+		speed = w.decode(text[:end], end-answer)
+	}
+	if speed < 1.5 || o.hasRead < prompt {
+		t.Errorf("the twentieth has a speed of %v, and the source has read %d tokens", speed, o.hasRead)
+	}
+}
+
+func TestTheMeterLearnsEachSizeAsTheContextGrows(t *testing.T) {
+	var m meter
+	ratios := map[int]float64{1: 1, 2: 1.1, 3: 1.7, 4: 1.75}
+	for i := range 400 {
+		tokens := 1 + i%4
+		single := 0.01 * (1 + float64(i)/400)
+		if i == 200 {
+			single *= 50 // the machine was busy
+		}
+		m.record(tokens, tokens-1, single*ratios[tokens])
+	}
+	for tokens, want := range ratios {
+		if got := m.ratio(tokens); math.Abs(got-want) > 0.05 {
+			t.Errorf("%d tokens take %.3f times one, want %v", tokens, got, want)
+		}
 	}
 }

@@ -40,6 +40,14 @@ func NewRunner(m *Model, o RunnerOptions) (*Runner, error) {
 	return r, nil
 }
 
+// For returns a runner for another model on the same workers, and checks that model's planes.
+// The two must take turns, and closing either closes both.
+func (r *Runner) For(m *Model) (*Runner, error) {
+	other := &Runner{model: m}
+	other.workers = workersOn(r.Engine(), r.Kernel(), &other.Profile)
+	return other, m.checkPlanes(r.Engine())
+}
+
 // Close stops the workers.
 func (r *Runner) Close() { r.Engine().Close() }
 

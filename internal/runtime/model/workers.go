@@ -45,19 +45,25 @@ func newWorkers(o RunnerOptions, profile *Profile) (*workers, error) {
 	if err != nil {
 		return nil, err
 	}
+	kernel, _ := cpu.Find(o.Engine.Kernel) // the engine has accepted the name
+	w := workersOn(engine, kernel, profile)
+	if o.Accelerator != nil {
+		w.multiplier = o.Accelerator
+	}
+	return w, nil
+}
+
+func workersOn(engine *tritfmt.Engine, k cpu.Kernel, profile *Profile) *workers {
 	w := &workers{
 		engine:     engine,
 		pool:       pool.Of(engine),
+		kernel:     k,
 		profile:    profile,
-		multiplier: o.Accelerator,
+		multiplier: onCPU{engine},
 		places:     map[reflect.Type]step{},
 	}
-	w.kernel, _ = cpu.Find(o.Engine.Kernel) // the engine has accepted the name
-	if w.multiplier == nil {
-		w.multiplier = onCPU{engine}
-	}
 	w.task = func(id, index int) { w.current.run(worker{id, w.kernel}, index) }
-	return w, nil
+	return w
 }
 
 // newSolo returns workers that are only their caller, for a task that is a whole block.

@@ -177,3 +177,51 @@ func TestSoftmax(t *testing.T) {
 		t.Errorf("got %v, %v and %v", p.Log(1), p.Divergence(&q), p.Likeliest(3))
 	}
 }
+
+func TestForeseeGivesTheChoicesToCome(t *testing.T) {
+	logits := logitsOf(0.1, 0.25, 0.2, 0.3, 0.15)
+	for _, settings := range []Settings{{FrequencyPenalty: 0.3}, {Temperature: 1, TopK: 4, RepeatPenalty: 1.5, PresencePenalty: 1, Seed: 5}} {
+		s := New(settings, cpu.Best(), []int{3})
+		for range 10 {
+			var guesses []int
+			for range 4 {
+				id, _ := s.Foresee(slices.Clone(logits), guesses)
+				guesses = append(guesses, id)
+			}
+			for _, guess := range guesses[:2] {
+				if got := s.Choose(slices.Clone(logits)); got != guess {
+					t.Fatalf("%+v: foresaw %v, and chose %d", settings, guesses, got)
+				}
+			}
+		}
+	}
+}
+
+func TestAMarginSaysHowSafeAChoiceIs(t *testing.T) {
+	const noise = 0.03
+	rng := rand.New(rand.NewPCG(1, 2))
+	for _, settings := range []Settings{{}, {Temperature: 0.7, TopK: 20}, {Temperature: 1}} {
+		var tries, changes [2]int // for a narrow margin, and a wide one
+		for seed := range uint64(1500) {
+			settings.Seed = seed
+			s := New(settings, cpu.Best(), nil)
+			logits, moved := make([]float32, 20), make([]float32, 20)
+			for id := range logits {
+				logits[id] = float32(rng.NormFloat64())
+				moved[id] = logits[id] + float32(noise*rng.NormFloat64())
+			}
+			id, margin := s.Foresee(logits, nil)
+			if margin > noise/2 && margin < 3*noise {
+				continue
+			}
+			kind := min(int(margin/noise), 1)
+			tries[kind]++
+			if s.Choose(moved) != id {
+				changes[kind]++
+			}
+		}
+		if changes[0] < tries[0]/4 || changes[1] > tries[1]/50 || min(tries[0], tries[1]) < 20 {
+			t.Errorf("%+v: %v of %v choices changed", settings, changes, tries)
+		}
+	}
+}

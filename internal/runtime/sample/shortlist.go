@@ -21,8 +21,7 @@ var zeroWeight = vec.Exp(-math.MaxFloat32)
 // They are heaviest first with top-k or top-p, and otherwise in the order of their ids. It overwrites the logits.
 func (s *Sampler) shortlist(logits []float32, maxLogit float32) {
 	var total float64
-	hasTopK := s.settings.TopK > 0 && s.settings.TopK < len(logits)
-	if hasTopK {
+	if s.settings.hasTopK(len(logits)) {
 		s.listTopK(logits, maxLogit)
 		total = totalWeight(s.candidates)
 	} else {
@@ -120,9 +119,13 @@ func (s *Sampler) contenders(logits []float32) (front []float32, ids []int) {
 	return logits[:len(ids)], ids
 }
 
+func (s Settings) hasTopK(vocab int) bool { return s.TopK > 0 && s.TopK < vocab }
+
+func (s Settings) hasTopP() bool { return s.TopP > 0 && s.TopP < 1 }
+
 // applyTopP keeps the fewest candidates that have top-p's share of a total weight.
 func (s Settings) applyTopP(candidates []candidate, total float64) []candidate {
-	if s.TopP == 0 || s.TopP == 1 {
+	if !s.hasTopP() {
 		return candidates
 	}
 	sortHeaviestFirst(candidates)

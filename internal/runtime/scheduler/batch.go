@@ -15,6 +15,7 @@ type batch struct {
 
 	steps       []step
 	tokens      int // in all steps, once the forward pass has begun
+	guesses     int // how many of those are drafts
 	tokensLeft  int
 	outputsLeft int
 	onlyDecodes bool // it has no tokens of a prompt
@@ -83,7 +84,7 @@ func (s *Scheduler) runBatch() error {
 	}
 	screened := s.head.apply(b.outputs)
 	if b.onlyDecodes {
-		s.meter.Record(b.tokens, s.now().Sub(start))
+		s.drafter.Record(b.tokens, b.guesses, s.now().Sub(start))
 	}
 	if b.onlyDecodes && slices.ContainsFunc(b.outputs, output.screenable) {
 		s.head.startBuild(s.signal) // no sooner, so that it never delays a first token
@@ -91,6 +92,7 @@ func (s *Scheduler) runBatch() error {
 
 	s.stats.Passes++
 	s.stats.Tokens += int64(b.tokens)
+	s.stats.Guessed += int64(b.guesses)
 	s.stats.Screened += int64(screened)
 	s.publishStats() // a caller that has its outputs finds them counted
 
@@ -123,6 +125,8 @@ func (s *Scheduler) forward() error {
 		j := st.job
 		b.spans = append(b.spans, model.Span{Sequence: j.sequence, Tokens: j.span, Outputs: st.outputs})
 		b.tokens += len(j.span)
+		j.guessed.Add(int64(st.guesses))
+		b.guesses += st.guesses
 	}
 	hidden, err := s.runner.Forward(s.ctx, b.spans)
 	if err != nil {
@@ -137,7 +141,8 @@ func (s *Scheduler) forward() error {
 		}
 		out := output{wantsLogits: !st.job.request.Hidden, needs: st.job.needs(st.guessed())}
 		for range st.outputs {
-			out.values = hidden[:width]
+			out.input = hidden[:width]
+			out.values = out.input
 			out.broken = !s.finite(out.values) // a head that rounds its input could hide that
 			b.outputs = append(b.outputs, out)
 			hidden = hidden[width:]
@@ -149,6 +154,9 @@ func (s *Scheduler) forward() error {
 // deliver runs on a worker, beside the other steps.
 func (s *Scheduler) deliver(index int) {
 	st := &s.batch.steps[index]
+	if st.job.finished {
+		return // its draft failed
+	}
 	if err := s.deliverOutputs(st); err != nil {
 		st.job.fail(err)
 	}
@@ -165,6 +173,7 @@ func (s *Scheduler) deliverOutputs(st *step) (err error) {
 		}
 		if st.right > 0 {
 			j.drafted.Add(1)
+			s.drafted.Add(1)
 		}
 		next, more := j.request.Client.Take(out.values)
 		j.nextOutput++
@@ -177,6 +186,9 @@ func (s *Scheduler) deliverOutputs(st *step) (err error) {
 			continue // the request gave the next token
 		}
 		j.tokens = append(j.tokens, next)
+		if s.model.HasDraftBlock() {
+			j.text.LastOutput = append(j.text.LastOutput[:0], out.input...)
+		}
 
 		neededAll := j.allLogits
 		j.allLogits = j.askAllLogits()

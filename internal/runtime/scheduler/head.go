@@ -14,7 +14,8 @@ import (
 
 // An output is what one position gives its job.
 type output struct {
-	values      []float32 // the head's input, until the head replaces it with logits
+	input       []float32 // the head's
+	values      []float32 // that input, until the head replaces it with logits
 	wantsLogits bool
 	needs       sample.Needs
 	broken      bool // the head's input was not finite

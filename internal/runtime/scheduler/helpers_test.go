@@ -31,13 +31,16 @@ type rig struct {
 
 const plenty = 1 << 12
 
-// newRig has a cache in which one sequence of that many pages fits.
+// newCache returns a cache in which one sequence of that many pages fits.
+func newCache(m *model.Model, pages int) *kv.Cache {
+	layout := m.CacheLayout(kv.F32)
+	return kv.New(layout, layout.Bytes(pages*kv.PageTokens), m.Context)
+}
+
 func newRig(t testing.TB, m *model.Model, pages int, o Options) *rig {
 	r := new(rig)
 	o.clock = func() time.Time { return time.Unix(1, r.elapsed.Load()) }
-	layout := m.CacheLayout(kv.F32)
-	cache := kv.New(layout, layout.Bytes(pages*kv.PageTokens), m.Context)
-	r.Scheduler = New(m, testkit.Must(model.NewRunner(m, model.RunnerOptions{})), cache, o)
+	r.Scheduler = New(m, testkit.Must(model.NewRunner(m, model.RunnerOptions{})), newCache(m, pages), o)
 	t.Cleanup(r.Close)
 	return r
 }

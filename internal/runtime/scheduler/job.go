@@ -64,6 +64,7 @@ type Job struct {
 	err       error
 	cancelled atomic.Bool
 	reused    atomic.Int64
+	guessed   atomic.Int64
 	drafted   atomic.Int64
 
 	// The rest belongs to the scheduler's goroutine.
@@ -90,7 +91,9 @@ type Job struct {
 
 	inBatch bool
 	span    []int // the job's tokens in the batch, drafts included
-	guesser draft.Guesser
+
+	follower *draft.Follower // nil until it may have a draft
+	text     draft.Text
 }
 
 func newJob(s *Scheduler, r Request) *Job {
@@ -105,6 +108,7 @@ func newJob(s *Scheduler, r Request) *Job {
 	}
 	j.allLogits = j.askAllLogits()
 	j.markPrompt()
+	j.text.Marks = slices.Clone(j.marks)
 	return j
 }
 
@@ -125,6 +129,9 @@ func (j *Job) Wake() { j.scheduler.signal() }
 
 // Reused returns how many of the request's tokens were found in the cache.
 func (j *Job) Reused() int { return int(j.reused.Load()) }
+
+// Guessed returns how many tokens of drafts have gone through the model, right or wrong.
+func (j *Job) Guessed() int { return int(j.guessed.Load()) }
 
 // Drafted returns how many outputs have come from drafts that were right.
 func (j *Job) Drafted() int { return int(j.drafted.Load()) }
@@ -196,6 +203,7 @@ func (j *Job) needs(guesses []int) sample.Needs {
 // closeSequence gives up the job's room. What it computed stays in the cache for as long as nobody needs the room.
 func (j *Job) closeSequence() {
 	if j.running() {
+		j.stopDrafts()
 		j.sequence.Close()
 		j.sequence = nil
 		j.cached = 0 // the room is wanted, so little is likely to stay
@@ -205,6 +213,7 @@ func (j *Job) closeSequence() {
 // discardSequence gives up the job's room, and what it computed.
 func (j *Job) discardSequence() {
 	if j.running() {
+		j.stopDrafts()
 		j.sequence.Discard()
 		j.sequence = nil
 	}

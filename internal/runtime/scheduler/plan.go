@@ -93,30 +93,3 @@ func (s *Scheduler) tryToAdd(j *Job) {
 	j.span = append(j.span[:0], j.tokens[start:end]...)
 	b.add(step{job: j, outputs: max(0, end-j.nextOutput)})
 }
-
-// addDrafts lengthens the steps by guesses, where they are worth their cost and there is room to spare.
-func (s *Scheduler) addDrafts() {
-	cost := s.meter.Cost(len(s.batch.steps))
-	for i := range s.batch.steps {
-		s.addDraft(&s.batch.steps[i], cost)
-	}
-}
-
-func (s *Scheduler) addDraft(st *step, cost float64) {
-	if st.outputs == 0 {
-		return
-	}
-	b := &s.batch
-	j := st.job
-	limit := min(b.tokensLeft, b.outputsLeft, j.outputsWanted()-1)
-	span := j.guesser.Append(j.span, j.tokens, limit, cost)
-	guesses := len(span) - len(j.span)
-	if guesses == 0 || !s.makeRoomForDraft(j, guesses) {
-		return
-	}
-	j.span = span
-	st.guesses = guesses
-	st.outputs += guesses
-	b.tokensLeft -= guesses
-	b.outputsLeft -= guesses
-}

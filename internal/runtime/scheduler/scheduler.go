@@ -4,7 +4,7 @@
 //
 //  1. Let new jobs in, and those that are over out (this file).
 //  2. Deal the jobs' next tokens into a batch (plan.go), finding them room in the cache (room.go)
-//     and what it has of their prompts (share.go).
+//     and what it has of their prompts (share.go), and add drafts (drafts.go).
 //  3. Run the forward pass (batch.go) and the head (head.go).
 //  4. Hand each output to its job's client, which chooses the next token (batch.go).
 package scheduler
@@ -16,6 +16,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tritfmt/tritfmt/internal/runtime/draft"
@@ -24,8 +25,9 @@ import (
 	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 )
 
-// Options turn off what changes only the speed.
+// Options change only the speed.
 type Options struct {
+	Draft    *DraftModel // nil if there is none
 	NoDrafts bool
 	NoScreen bool
 
@@ -43,6 +45,8 @@ type Stats struct {
 	Passes   int64
 	Tokens   int64
 	Screened int64 // outputs that did not take the full head
+	Guessed  int64 // tokens of drafts that went through the model
+	Drafted  int64 // those that were kept
 	Profile  model.Profile
 }
 
@@ -52,6 +56,7 @@ type Scheduler struct {
 	stop    context.CancelFunc
 	wake    chan struct{}
 	stopped chan struct{}
+	drafted atomic.Int64 // counted as they are delivered, so that a caller who has a token finds it counted
 
 	mu        sync.Mutex
 	arrivals  []*Job
@@ -64,11 +69,13 @@ type Scheduler struct {
 	runner  *model.Runner
 	cache   *kv.Cache
 	head    *head
-	meter   draft.Meter
 	batch   batch
 	stats   Stats
 	now     func() time.Time
 	ticks   int64
+
+	drafter   *draft.Drafter
+	draftHead *head // nil without a draft model
 
 	jobs        []*Job // oldest first
 	starved     *Job   // the oldest job that has found no room in the cache
@@ -93,6 +100,7 @@ func New(m *model.Model, runner *model.Runner, cache *kv.Cache, o Options) *Sche
 	if o.clock != nil {
 		s.now = o.clock
 	}
+	s.startDrafter()
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.deliverTask = s.deliver
 	go s.run()
@@ -116,7 +124,9 @@ func (s *Scheduler) Submit(r Request) (*Job, error) {
 func (s *Scheduler) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.published
+	stats := s.published
+	stats.Drafted = s.drafted.Load()
+	return stats
 }
 
 // Err returns why the scheduler takes no more jobs, or nil if it does.
@@ -151,6 +161,9 @@ func (s *Scheduler) run() {
 		err = ErrClosed
 	}
 	s.head.close()
+	if s.draftHead != nil {
+		s.draftHead.close()
+	}
 	s.runner.Close()
 	s.failAll(err)
 
@@ -158,6 +171,9 @@ func (s *Scheduler) run() {
 	s.runner = nil
 	s.cache = nil
 	s.head = nil
+	s.drafter = nil
+	s.draftHead = nil
+	s.options.Draft = nil
 	s.batch = batch{}
 }
 
@@ -264,6 +280,10 @@ func (s *Scheduler) publishStats() {
 	s.stats.Waiting = len(s.jobs) - s.stats.Running
 	s.stats.CacheBytes = s.cache.Bytes()
 	s.stats.Preparing = s.head.building()
+	if s.options.Draft != nil {
+		s.stats.CacheBytes += s.options.Draft.Cache.Bytes()
+		s.stats.Preparing = s.stats.Preparing || s.draftHead.building()
+	}
 	s.stats.Profile = s.runner.Profile
 
 	s.mu.Lock()

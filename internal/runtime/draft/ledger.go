@@ -1,0 +1,90 @@
+package draft
+
+import "math"
+
+const (
+	grades = 14
+
+	memory = 0.97  // how much of a record is left after each new guess
+	fading = 0.995 // and of a ledger, after each draft that its source sits out
+)
+
+// A record counts guesses, the recent ones for more.
+type record struct {
+	right float64
+	tries float64
+}
+
+func (r *record) scale(factor float64) {
+	r.right *= factor
+	r.tries *= factor
+}
+
+func (r *record) add(right bool) {
+	r.scale(memory)
+	r.tries++
+	if right {
+		r.right++
+	}
+}
+
+// chance returns how likely the next guess is to be right, given a prior that counts for so many guesses.
+func (r record) chance(prior, weight float64) float64 {
+	return (r.right + weight*prior) / (r.tries + weight)
+}
+
+// A timing follows how many seconds something takes. It is 0 until that has been measured.
+type timing float64
+
+// add trusts a quick sample more than a slow one, which may have met a cold cache or a busy machine.
+func (t *timing) add(seconds float64) {
+	const rate = 0.2
+	old := float64(*t)
+	if old == 0 || seconds < old/2 {
+		*t = timing(seconds)
+		return
+	}
+	*t = timing(old + rate*(min(seconds, 1.5*old)-old))
+}
+
+// A ledger is what has been learned about a source.
+type ledger struct {
+	prior   func(grade int) float64
+	byGrade [grades]record
+	overall record
+
+	guessTime timing
+	readTime  timing // for each token
+	missed    int    // drafts that were not made because too much was unread
+}
+
+func (l *ledger) score(grade int, right bool) {
+	l.byGrade[grade].add(right)
+	l.overall.add(right)
+}
+
+// chance returns how likely a guess of that grade is to be right.
+func (l *ledger) chance(grade int) float64 { return l.byGrade[grade].chance(l.prior(grade), 3) }
+
+// meanChance is for a guess that has not been made. Its prior is hopeful, so that a source gets a trial.
+func (l *ledger) meanChance() float64 { return l.overall.chance(0.75, 6) }
+
+// fade forgets a little of what speaks against a source, so that in time it gets another trial.
+func (l *ledger) fade() {
+	l.overall.scale(fading)
+	l.guessTime *= fading
+}
+
+// gradeOf grades a guess by the margin of its choice, as sample.Sampler.Foresee gives it.
+// Each grade has twice the margin of the one before, and the last a margin of 8 or more.
+func gradeOf(margin float64) int {
+	const gradeOfOne = grades - 4
+	if !(margin > 0) {
+		return 0
+	}
+	grade := math.Floor(math.Log2(margin)) + gradeOfOne
+	return int(min(max(grade, 0), grades-1))
+}
+
+// marginPrior rises evenly from 0.4 to 0.95.
+func marginPrior(grade int) float64 { return 0.4 + 0.55*float64(grade)/(grades-1) }
