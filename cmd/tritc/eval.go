@@ -63,7 +63,9 @@ func (e *evaluation) run(c *console, args []string) error {
 			return e.score(ctx, c, text, m, nil)
 		}
 		other := modelFlags{verify: e.model.verify, options: e.model.options}
-		other.options.HalfCache, other.options.BlockActivations = false, false
+		other.options.HalfCache = false
+		other.options.Int8Cache = false
+		other.options.BlockActivations = false
 		return withFile(modelPath(e.against), func(f *tritfmt.File) error {
 			return other.withLoaded(c, f, func(reference *llm.Model) error { return e.score(ctx, c, text, m, reference) })
 		})

@@ -44,6 +44,10 @@ func TestEval(t *testing.T) {
 	if near := eval("--against", model, "--activations", "block"); !(*near.KL > 0 && *near.KL < 0.01) || near.SameTop < 0.8 || near.OtherLoss != whole.Loss {
 		t.Errorf("with other rounding: %+v, KL %v", near, *near.KL)
 	}
+	halves, bytes := eval("--against", model, "--kv", "f16"), eval("--against", model, "--kv", "int8")
+	if !(*halves.KL < *bytes.KL && *bytes.KL < 0.01) || bytes.OtherLoss != whole.Loss {
+		t.Errorf("the KL is %v with f16 and %v with int8, whose figures are %+v", *halves.KL, *bytes.KL, bytes)
+	}
 
 	// With a window of 2, each token is predicted from BOS and the one before it. The first window has no second BOS.
 	m := testkit.Must(llm.Open(model, llm.Options{}))

@@ -29,7 +29,7 @@ func declareRuntimeFlags(flags *flag.FlagSet) *modelFlags {
 	o := &m.options
 	flags.Var((*count)(&o.Workers), "threads", "use at most `N` threads; 0 is one for each CPU")
 	flags.Var((*byteSize)(&o.CacheBytes), "cache-size", "remember at most `SIZE` of all sequences, such as 500MB; 0 is 2GiB or one context")
-	flags.Var(&either{&o.HalfCache, "f32", "f16"}, "kv", "store keys and values as `TYPE`; f16 is faster at length, and changes logits slightly")
+	flags.Var((*cacheType)(o), "kv", "store keys and values as `TYPE`; f16 and then int8 are smaller and faster at length, and change logits slightly")
 	flags.Var(&either{&o.BlockActivations, "auto", "block"}, "activations", "`MODE` block rounds activations in small blocks, for a model trained in floats")
 	flags.BoolVar(&o.NoScreen, "no-screen", false, "save the memory of the head's screen; the tokens are the same")
 	return m
@@ -121,6 +121,29 @@ func (e *either) Set(text string) error {
 		return fmt.Errorf("want %s or %s", e.first, e.second)
 	}
 	*e.isSecond = text == e.second
+	return nil
+}
+
+// A cacheType is the flag that chooses how keys and values are stored.
+type cacheType llm.Options
+
+func (c *cacheType) String() string {
+	switch {
+	case c.Int8Cache:
+		return "int8"
+	case c.HalfCache:
+		return "f16"
+	default:
+		return "f32"
+	}
+}
+
+func (c *cacheType) Set(text string) error {
+	c.HalfCache = text == "f16"
+	c.Int8Cache = text == "int8"
+	if c.String() != text {
+		return errors.New("want f32, f16 or int8")
+	}
 	return nil
 }
 

@@ -112,7 +112,7 @@ func TestRunFailures(t *testing.T) {
 		{exitFailed, "\xff\xfex\x00", "UTF-16", []string{promisedModel}},
 		{exitFailed, "x", "cache's budget", []string{promisedModel, "--cache-size", "1kB"}},
 		{exitUsage, "", "500MB", []string{promisedModel, "--cache-size", "lots"}},
-		{exitUsage, "", "f32 or f16", []string{promisedModel, "--kv", "q8"}},
+		{exitUsage, "", "f32, f16 or int8", []string{promisedModel, "--kv", "q8"}},
 		{exitUsage, "", "--chat", []string{promisedModel, "--system", "x"}},
 		{exitUsage, "", "--demo", []string{promisedModel, "--demo"}},
 		{exitUsage, "", "threads", []string{promisedModel, "--threads", "-1"}},
