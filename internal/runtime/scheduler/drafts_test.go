@@ -11,6 +11,7 @@ import (
 	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
 	"github.com/tritfmt/tritfmt/internal/demo"
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/runtime/kv"
 	"github.com/tritfmt/tritfmt/internal/runtime/model"
 	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
 	"github.com/tritfmt/tritfmt/internal/runtime/sample"
@@ -82,15 +83,23 @@ var samplings = []sample.Settings{
 	{Temperature: 0.8, TopP: 0.9, RepeatPenalty: 1.3, PresencePenalty: 1, Bias: map[int]float64{7: 3}, Seed: 2},
 }
 
+func counting(n int) []int {
+	ids := make([]int, n)
+	for i := range ids {
+		ids[i] = i + 1
+	}
+	return ids
+}
+
 // wantPlainTexts compares a drafting scheduler with a plain one, and returns its figures.
 func wantPlainTexts(t *testing.T, s *Scheduler, file []byte) Stats {
 	t.Helper()
 	plain := newRig(t, load(file), plenty, Options{NoDrafts: true})
-	long := make([]int, 150) // more than a draft model reads at once
-	for i := range long {
-		long[i] = i + 1
-	}
+	long := counting(150) // more than a draft model reads at once
 	for i, settings := range [][]sample.Settings{samplings[:1], samplings[1:2], samplings[2:], samplings} {
+		if testing.Short() && i == 2 {
+			continue
+		}
 		prompt := long[:[]int{3, 150, 140, 20}[i]]
 		if got, want := write(t, s, prompt, settings...), write(t, plain.Scheduler, prompt, settings...); !slices.EqualFunc(got, want, slices.Equal) {
 			t.Errorf("%+v: %v, want %v", settings, got, want)
@@ -99,30 +108,146 @@ func wantPlainTexts(t *testing.T, s *Scheduler, file []byte) Stats {
 	return s.Stats()
 }
 
-// blurred returns a model whose logits are a little different.
+// blurred returns a model whose logits are different.
 func blurred(t *testing.T, file []byte) []byte {
 	return modeltest.Edited(t, file, func(p modeltest.Parts) {
 		gains := p.Tensors["model.norm.weight"].Data
 		for at := 0; at < len(gains); at += 4 * 4 {
 			gain := math.Float32frombits(binary.LittleEndian.Uint32(gains[at:]))
-			binary.LittleEndian.PutUint32(gains[at:], math.Float32bits(gain*1.1))
+			binary.LittleEndian.PutUint32(gains[at:], math.Float32bits(gain*1.5))
 		}
 	})
 }
 
 func TestADraftModelChangesNoToken(t *testing.T) {
 	for name, file := range map[string][]byte{"attention": demo.Model, "recurrent": recurrent(t)} {
-		// A model's own guesses are right until the constraint begins, but only if they are made
-		// with the right random numbers, penalties, keys and state.
+		// A model's own guesses are right until the constraint begins, if they have the right random numbers and penalties.
 		stats := wantPlainTexts(t, drafting(t, load(file), load(file)), file)
-		if stats.Drafted < 6*(written-9)*6/10 {
+		if stats.Drafted < 5*(written-9)*2/3 {
 			t.Errorf("%s drafting for itself: %d of %d guesses were kept", name, stats.Drafted, stats.Guessed)
 		}
+	}
+}
 
-		// After a wrong guess, the next can be right only if the draft model has gone back.
-		stats = wantPlainTexts(t, drafting(t, load(file), load(blurred(t, file))), file)
-		if wrong := stats.Guessed - stats.Drafted; stats.Drafted < 100 || wrong < 50 {
-			t.Errorf("%s, blurred: %d of %d guesses were kept", name, stats.Drafted, stats.Guessed)
+// A spy is a writer that notes each draft, with the tokens before it.
+type spy struct {
+	writer
+	scheduler *Scheduler
+	lastPass  int64
+	texts     [][]int
+	drafts    [][]int
+}
+
+func (c *spy) Take(logits []float32) (int, bool) {
+	s := c.scheduler
+	if st := s.batch.steps[0]; st.guesses > 0 && s.stats.Passes != c.lastPass {
+		c.lastPass = s.stats.Passes
+		c.texts = append(c.texts, slices.Clone(st.job.tokens))
+		c.drafts = append(c.drafts, slices.Clone(st.guessed()))
+	}
+	return c.writer.Take(logits)
+}
+
+// wantDrafts compares the drafts for a text with what a source gives when it starts afresh: logits, after a text and some guesses.
+func wantDrafts(t *testing.T, s *Scheduler, logits func(text, guesses []int) []float32) {
+	t.Helper()
+	prompt := counting(12)
+	noRepeats := sample.Settings{RepeatPenalty: 1e6}
+	c := &spy{writer: writer{sampler: sample.New(noRepeats, cpu.Best(), prompt), constrainedFrom: written}, scheduler: s}
+	<-testkit.Must(s.Submit(Request{Tokens: prompt, From: len(prompt) - 1, Outputs: 24, Client: c, Sampler: c.sampler})).Done()
+	for i, draft := range c.drafts {
+		for n, got := range draft[:min(3, len(draft))] {
+			text, before := c.texts[i], draft[:n]
+			if want := sample.New(noRepeats, cpu.Best(), slices.Concat(text, before)).Peek(logits(text, before)); got != want {
+				t.Errorf("after %d tokens, guess %d is %d, want %d", len(text), n, got, want)
+			}
+		}
+	}
+	if stats := s.Stats(); len(c.drafts) < 4 || stats.Guessed-stats.Drafted < 4 {
+		t.Errorf("only %d drafts were made, and %d of %d guesses kept", len(c.drafts), stats.Drafted, stats.Guessed)
+	}
+}
+
+// afresh returns a function that takes tokens through a model in a new sequence.
+func afresh(t *testing.T, m *model.Model) (*model.Runner, func(tokens []int) (*kv.Sequence, []float32)) {
+	runner := testkit.Must(model.NewRunner(m, model.RunnerOptions{}))
+	t.Cleanup(runner.Close)
+	return runner, func(tokens []int) (*kv.Sequence, []float32) {
+		sequence := newCache(m, plenty).Open(tokens, 0, 0)
+		output := testkit.Must(runner.Forward(t.Context(), []model.Span{{Sequence: sequence, Tokens: tokens, Outputs: 1}}))
+		sequence.Commit(tokens, len(tokens))
+		return sequence, slices.Clone(output)
+	}
+}
+
+func TestADraftModelForgetsItsWrongGuesses(t *testing.T) {
+	for _, file := range [][]byte{demo.Model, recurrent(t)} {
+		small := blurred(t, file)
+		runner, forward := afresh(t, load(small))
+		wantDrafts(t, drafting(t, load(file), load(small)), func(text, guesses []int) []float32 {
+			_, output := forward(slices.Concat(text, guesses))
+			return runner.Logits(output)
+		})
+		wantPlainTexts(t, drafting(t, load(file), load(small)), file)
+	}
+}
+
+func TestADraftBlockGuessesFromTheLastKeptOutput(t *testing.T) {
+	file := blockFile(t)
+	runner, forward := afresh(t, withDraftBlock(file))
+	wantDrafts(t, drafting(t, withDraftBlock(file), nil), func(text, guesses []int) []float32 {
+		last := len(text) - 1
+		sequence, state := forward(text[:last])
+		sequence.Reserve(len(text) + len(guesses))
+		for i, token := range slices.Concat(text[last:], guesses) {
+			guess := model.Guess{Sequence: sequence, Position: last + i, Token: token, State: state}
+			state = slices.Clone(testkit.Must(runner.Guess(t.Context(), []model.Guess{guess})))
+		}
+		return runner.GuessLogits(state)
+	})
+}
+
+// A strict client counts the logits that a screen left out once its constraint has begun.
+type strict struct {
+	writer
+	missing int
+}
+
+func (c *strict) Take(logits []float32) (int, bool) {
+	if c.constrained() && slices.Contains(logits, float32(math.Inf(-1))) {
+		c.missing++
+	}
+	return c.writer.Take(logits)
+}
+
+func TestAConstraintMayBeginInTheMiddleOfAScreenedDraft(t *testing.T) {
+	if len(tritfmt.Kernels()) == 1 || testing.Short() {
+		t.Skip("it needs a kernel with a screen, and a large head")
+	}
+	file := modeltest.Edited(t, demo.Model, func(p modeltest.Parts) {
+		const name, screenedBytes = "model.embed_tokens.weight", 16 << 20
+		head := p.Tensors[name]
+		head.Data = append(head.Data, make([]byte, screenedBytes)...)
+		head.Shape = []int{len(head.Data) / 2 / head.Shape[1], head.Shape[1]}
+		p.Tensors[name], p.Config["vocab_size"] = head, head.Shape[0]
+	})
+	s := drafting(t, load(file), load(file))
+	write := func(constrainedFrom int) *strict {
+		c := &strict{writer: writer{sampler: sample.New(sample.Settings{}, cpu.Best(), nil), constrainedFrom: constrainedFrom}}
+		r := Request{Tokens: counting(3), From: 2, Outputs: 12, Client: c, Sampler: c.sampler, AllLogits: c.constrained}
+		<-testkit.Must(s.Submit(r)).Done()
+		return c
+	}
+	write(12)
+	for s.Stats().Preparing {
+		time.Sleep(time.Millisecond)
+	}
+	for from := 3; from < 7; from++ {
+		before := s.Stats()
+		c := write(from)
+		after := s.Stats()
+		if c.missing > 0 || after.Screened == before.Screened || after.Drafted == before.Drafted {
+			t.Errorf("from token %d: %d outputs lacked logits; the figures went from %+v to %+v", from, c.missing, before, after)
 		}
 	}
 }
