@@ -70,7 +70,7 @@ func (m *Model) prepareChat(c Conversation, r Request) (*generation, error) {
 	if c.Continue {
 		g.plan.Decoder = m.text.tokenizer.NewDecoderAfter(prompt.IDs)
 		g.plan.Continues = true
-		g.plan.Written = c.Turns[len(c.Turns)-1].Content
+		g.plan.Written = prompt.written
 	}
 	return g, m.planCalls(g, c)
 }

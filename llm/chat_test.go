@@ -177,8 +177,12 @@ func TestContinue(t *testing.T) {
 	wantReply(t, reply, llm.StopEnd, "\nso.", "Yes.")
 	wantEnding(m, reply, "assistant\n<think>\nI think zq9qz")
 
+	reply, _ = chat(t, m, prefilled(llm.Turn{Content: "<think>\nI think"}), llm.Request{})
+	wantReply(t, reply, llm.StopEnd, "\nso.", "Yes.")
+	wantEnding(m, reply, "assistant\n<think>\nI think")
+
 	m = scripted(t, chattest.Script{Template: chattest.XML, Text: " 42}"})
-	c := prefilled(llm.Turn{Content: `{"age":`})
+	c := prefilled(llm.Turn{Content: "<think>Hm.</think>" + `{"age":`})
 	for _, schema := range [][]byte{nil, []byte(ageSchema)} {
 		reply, _ = chat(t, m, c, llm.Request{Schema: schema})
 		wantReply(t, reply, llm.StopEnd, "", " 42}")

@@ -24,7 +24,8 @@ type Prompt struct {
 	Warning string
 
 	isChat   bool
-	mayThink bool // the template leaves the model free to open its thinking
+	mayThink bool   // the template leaves the model free to open its thinking
+	written  string // the content of a turn that is continued
 	syntax   schema.CallSyntax
 	ends     []int    // the tokens that end the continuation
 	stops    []string // and the text that does, for a template that has no token for that
@@ -106,16 +107,17 @@ func (m *Model) conversationPrompt(c Conversation, r Request, limit int) (Prompt
 	for _, tool := range c.Tools {
 		options.Tools = append(options.Tools, chat.Tool(tool))
 	}
-	written, err := format.Prompt(chatMessages(c.Turns), options)
+	encoded, err := format.Prompt(chatMessages(c.Turns), options)
 	if err != nil {
 		return Prompt{}, m.encodingError(err)
 	}
 	p := Prompt{
-		IDs:      written.IDs,
-		Thinking: written.InThinking,
+		IDs:      encoded.IDs,
+		Thinking: encoded.InThinking,
 		Warning:  format.Warning(),
 		isChat:   true,
-		mayThink: written.MayThink,
+		mayThink: encoded.MayThink,
+		written:  encoded.Written,
 		syntax:   format.Syntax(),
 		ends:     slices.Concat(format.EndTokens(), m.info.EndTokens),
 		stops:    format.StopStrings(),

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
+	"github.com/tritfmt/tritfmt/internal/text/bundle"
 	"github.com/tritfmt/tritfmt/internal/text/chat/chattest"
 	"github.com/tritfmt/tritfmt/llm"
 )
@@ -220,5 +222,40 @@ func TestAnyModelMakesValidCalls(t *testing.T) {
 		if other, _ := chat(t, plain, talk, r); other.Text != reply.Text {
 			t.Errorf("without drafts %q, and with them %q", other.Text, reply.Text)
 		}
+	}
+}
+
+func TestFreeTextBesideToolsIsScreened(t *testing.T) {
+	file := modeltest.Edited(t, withLargeHead(t, func([]byte) {}), func(p modeltest.Parts) {
+		p.Config["max_position_embeddings"] = 1024
+		packed := bundle.Pack([]byte("{% for m in messages %}{{ m.content }}\n\n{% endfor %}"))
+		p.Tensors[bundle.Prefix+"chat_template.jinja"] = modeltest.Tensor{
+			Tensor: tritfmt.Tensor{Type: tritfmt.BF16, Shape: []int{len(packed) / 2}},
+			Data:   packed,
+		}
+	})
+	m := screening(t, file)
+	before := m.Stats().Screened
+	r := llm.Request{MaxTokens: 12, IgnoreEnd: true}
+	got, _ := chat(t, m, asking("It was a fine morning, and", lamp), r)
+	want, _ := chat(t, loaded(t, file, nil, llm.Options{NoScreen: true}), asking("It was a fine morning, and", lamp), r)
+	if screened := m.Stats().Screened - before; screened == 0 || !slices.Equal(got.IDs, want.IDs) {
+		t.Errorf("%d positions were screened, for %v; want %v", screened, got.IDs, want.IDs)
+	}
+}
+
+func TestARecurrentModelReusesAToolLoop(t *testing.T) {
+	file := modeltest.Edited(t, bundled(t, hybrid), modeltest.Key("max_position_embeddings", 2048))
+	m := loaded(t, file, tokenizerWith(map[string]string{"chat_template.jinja": chattest.Bare}), llm.Options{})
+	talk := asking("Hi", lamp)
+	talk.ToolName = "lamp"
+	earlier := 0
+	for turn := range 3 {
+		reply, _ := chat(t, m, talk, llm.Request{})
+		if reply.Reused < earlier-1 { // the prompt's last token may merge with the answer's first
+			t.Errorf("turn %d reused %d tokens, after a prompt of %d", turn, reply.Reused, earlier)
+		}
+		earlier = len(reply.PromptIDs)
+		talk.Turns = append(talk.Turns, reply.Turn, llm.Turn{Role: "tool", CallID: reply.Turn.Calls[0].ID, Content: "Done."})
 	}
 }

@@ -91,47 +91,52 @@ func (f *Format) ThinkingMarks() (opening, closing string) { return f.thinkOpen,
 // A Prompt is a conversation as the model reads it.
 type Prompt struct {
 	IDs        []int
-	InThinking bool // it has opened a block, so the answer starts with thinking and no opening mark
-	MayThink   bool // it leaves the model free to open one
+	InThinking bool   // it has opened a block, so the answer starts with thinking and no opening mark
+	MayThink   bool   // it leaves the model free to open one
+	Written    string // with Continue, the last turn's content after any thinking
 }
 
 // Prompt encodes the whole conversation, followed by the prompt for the assistant's answer. The ids start with one BOS
 // if the model has one. Control tokens in a message stay text, except those around the assistant's thinking.
 func (f *Format) Prompt(messages []Message, o Options) (Prompt, error) {
-	variables, err := f.variables(o)
-	if err != nil {
-		return Prompt{}, err
-	}
-	tools, err := readTools(o.Tools)
-	if err != nil {
-		return Prompt{}, err
-	}
-	turns, err := f.readTurns(messages, o)
-	if err != nil {
-		return Prompt{}, err
-	}
-	text, err := f.write(turns, tools, variables, o)
+	text, p, err := f.write(messages, o)
 	if err != nil {
 		return Prompt{}, err
 	}
 	staysText := func(token tokenizer.Added, start, end int) bool {
 		return f.controls[token.ID] && text.AnyTyped(start, end)
 	}
-	ids, err := f.tokenizer.AppendIDs(slices.Clone(f.bos), text.String(), staysText, cmp.Or(o.MaxTokens, math.MaxInt))
-	if err != nil {
-		return Prompt{}, err
-	}
+	p.IDs, err = f.tokenizer.AppendIDs(slices.Clone(f.bos), text.String(), staysText, cmp.Or(o.MaxTokens, math.MaxInt))
+	return p, err
+}
 
-	p := Prompt{IDs: ids}
-	switch {
-	case f.thinkOpen == "":
-	case o.Continue:
-		p.InThinking = turns[len(turns)-1].stillThinking(f)
-	default:
-		p.InThinking = endsWith(text, f.thinkOpen)
-		p.MayThink = !p.InThinking && !endsWith(text, f.thinkClose) && variables["enable_thinking"] != false
+// write returns the prompt's text, and all of the Prompt but its ids.
+func (f *Format) write(messages []Message, o Options) (text jinja.Text, p Prompt, err error) {
+	given, err := f.variables(o)
+	if err != nil {
+		return text, p, err
 	}
-	return p, nil
+	var at progress
+	if o.Continue {
+		messages, at, err = f.reopen(messages)
+		if err != nil {
+			return text, p, err
+		}
+	}
+	turns, err := f.fit(messages, o.Tools, given)
+	if err != nil {
+		return text, p, err
+	}
+	if o.Continue {
+		text, err = f.renderOpen(turns, given, at, o.Now)
+		return text, Prompt{InThinking: at.inThinking, Written: at.written}, err
+	}
+	text, err = f.render(turns, given, true, o.Now)
+	if f.thinkOpen != "" {
+		p.InThinking = endsWith(text, f.thinkOpen)
+		p.MayThink = !p.InThinking && !endsWith(text, f.thinkClose) && given["enable_thinking"] != false
+	}
+	return text, p, err
 }
 
 // endsWith reports whether the template ended with a mark, apart from white space.
@@ -140,45 +145,31 @@ func endsWith(text jinja.Text, mark string) bool {
 	return strings.HasSuffix(written, mark) && !text.AnyTyped(len(written)-len(mark), len(written))
 }
 
-// write fits a conversation to the template, and runs that.
-func (f *Format) write(turns []turn, tools jinja.List, variables variables, o Options) (jinja.Text, error) {
+// fit checks a conversation, and returns it as turns that the template can print.
+// If the template takes the tools itself, they are added to its variables.
+func (f *Format) fit(messages []Message, tools []Tool, given variables) ([]turn, error) {
+	described, err := readTools(tools)
+	if err != nil {
+		return nil, err
+	}
+	turns, err := f.readTurns(messages, len(tools) > 0)
+	if err != nil {
+		return nil, err
+	}
 	byTemplate := f.takesTools && (len(tools) > 0 || !f.needsTools)
-	if !byTemplate {
-		spelled, err := f.spellOut(turns, tools)
-		if err != nil {
-			return jinja.Text{}, err
-		}
-		turns = spelled
-	} else if len(tools) > 0 {
-		variables["tools"] = tools
+	if byTemplate && len(tools) > 0 {
+		given["tools"] = described
 	}
 	if byTemplate && f.syntax == schema.BareJSON {
 		turns = oneCallEach(turns)
 	}
+	if !byTemplate {
+		turns, err = f.spellOut(turns, described)
+	}
 	if !f.takesLater {
 		turns = withoutLaterSystem(turns)
 	}
-	if !o.Continue {
-		return f.render(turns, variables, true, o.Now)
-	}
-
-	// The template closes every turn, so mark where the last one's text ends, and cut there.
-	const mark = "zq9qz"
-	last := &turns[len(turns)-1]
-	open := &last.content
-	if last.onlyThinking() {
-		open = &last.thinking
-	}
-	*open = jinja.Concat(*open, jinja.Literal(mark))
-	text, err := f.render(turns, variables, false, o.Now)
-	if err != nil {
-		return text, err
-	}
-	text, found := text.Before(mark)
-	if !found {
-		return text, inField("Continue", "the chat template leaves out what is to be continued")
-	}
-	return text, nil
+	return turns, err
 }
 
 // render runs the template. answerNext is its add_generation_prompt.

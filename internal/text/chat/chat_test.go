@@ -34,7 +34,7 @@ func withTemplate(t *testing.T, template string, edits ...string) (*Format, erro
 	return withConfig(t, template, usualConfig, edits...)
 }
 
-func withConfig(t *testing.T, template, config string, edits ...string) (*Format, error) {
+func withConfig(t testing.TB, template, config string, edits ...string) (*Format, error) {
 	vocabulary := strings.NewReplacer(edits...).Replace(string(testkit.Must(os.ReadFile(models + "/packed/tokenizer.json"))))
 	tok, err := tokenizer.LoadFS(fstest.MapFS{
 		"tokenizer.json": {Data: []byte(vocabulary)}, "chat_template.jinja": {Data: []byte(template)}, "tokenizer_config.json": {Data: []byte(config)},

@@ -1,7 +1,10 @@
 package chat
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -124,5 +127,44 @@ func TestThinkingSentBackAsContent(t *testing.T) {
 		if got := f.text(t, Options{}, says(User, "x"), says(Assistant, content)); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+// TRIT_TOOL_CASES names the output of testdata/tools.py for other templates.
+func TestToolsAgainstTransformers(t *testing.T) {
+	data := testkit.Must(os.ReadFile(cmp.Or(os.Getenv("TRIT_TOOL_CASES"), "testdata/tools.jsonl")))
+	if len(data) == 0 {
+		t.Fatal("there are no cases")
+	}
+	for line := range bytes.Lines(data) {
+		var c struct {
+			Template, Text string
+			Tools          []Tool
+			Messages       []Message
+		}
+		testkit.Check(t, json.Unmarshal(line, &c))
+		f := testkit.Must(withTemplate(t, string(testkit.Must(os.ReadFile(c.Template)))))
+		want := strings.TrimPrefix(c.Text, "<|begin_of_text|>")
+		if got := f.text(t, Options{Tools: c.Tools}, c.Messages...); got != want {
+			t.Errorf("%s:\n got %q\nwant %q", c.Template, got, want)
+		}
+	}
+}
+
+// An agent's long session, and the worst that a request's JSON can hold.
+func BenchmarkPrompt(b *testing.B) {
+	f := testkit.Must(withConfig(b, chattest.XML, unmarked(tags...)))
+	step, o := loop(strings.Repeat("the river ", 20))
+	for name, messages := range map[string][]Message{
+		"100 steps":       slices.Repeat(step, 100),
+		"1000 steps":      slices.Repeat(step, 1000),
+		"system messages": append(step[:1:1], slices.Repeat([]Message{says(System, "a")}, 100_000)...),
+		"long arguments":  {{Role: Assistant, Calls: []Call{{"a", "f", []byte(`{"a": [0` + strings.Repeat(",0", 1<<20) + "]}")}}}},
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				testkit.Must(f.Prompt(messages, o))
+			}
+		})
 	}
 }

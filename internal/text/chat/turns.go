@@ -58,15 +58,11 @@ func said(role Role, content string) turn { return turn{role: role, content: jin
 
 // readTurns checks the messages, and puts each run of results in the order of their calls, which is all that
 // tells a model which is which.
-func (f *Format) readTurns(messages []Message, o Options) ([]turn, error) {
+func (f *Format) readTurns(messages []Message, withTools bool) ([]turn, error) {
 	if len(messages) == 0 {
 		return nil, inField("Turns", "the conversation is empty")
 	}
-	last := messages[len(messages)-1]
-	if o.Continue && (last.Role != Assistant || len(last.Calls) > 0) {
-		return nil, inField("Continue", "the last turn must be the assistant's, without calls")
-	}
-	r := turnReader{Format: f, withTools: len(o.Tools) > 0, byID: make(map[string]*call)}
+	r := turnReader{Format: f, withTools: withTools, byID: make(map[string]*call)}
 	turns := make([]turn, len(messages))
 	for i, m := range messages {
 		t, fault := r.read(m, i == 0)
@@ -178,14 +174,6 @@ func (r *turnReader) readResult(m Message) (turn, *FieldError) {
 		return t, inField("CallID", "no earlier call has the id %.80q", m.CallID)
 	}
 	return t, nil
-}
-
-func (t turn) onlyThinking() bool { return t.content.String() == "" && t.thinking.String() != "" }
-
-// stillThinking reports whether a turn that is to be continued stops within its thinking.
-func (t turn) stillThinking(f *Format) bool {
-	content := strings.TrimLeft(t.content.String(), " \n")
-	return t.onlyThinking() || strings.HasPrefix(content, f.thinkOpen) && !strings.Contains(content, f.thinkClose)
 }
 
 // value returns the turn as templates expect it. Some take the mere presence of a key for its use.

@@ -80,9 +80,10 @@ func (v *vocabulary) cut(text string, rng *rand.Rand) (tokens []string) {
 
 func (v *vocabulary) cutPlain(text string, rng *rand.Rand) (tokens []string) {
 	isNew := func(piece string) bool { return len(piece) > 1 && !slices.Contains(v.pieces, piece) }
+	bothNew := func(piece, rest string) bool { return isNew(piece) && isNew(rest) && piece != rest }
 	for text != "" {
 		n := min(2+rng.IntN(5), len(text))
-		for n < len(text) && !(isNew(text[:n]) && isNew(text[n:]) && text[:n] != text[n:]) {
+		for n < len(text) && !bothNew(text[:n], text[n:]) {
 			n++
 		}
 		if !isNew(text[:n]) {

@@ -21,16 +21,15 @@ const Context = 8192
 // Model returns a .trit file, with its tokenizer bundled, of a model that follows a script.
 func Model(s Script) []byte {
 	m := s.machine()
-	weights, width := m.weights()
+	tensors, width := m.weights()
 	config := object{
 		"model_type": "llama", "hidden_act": "silu", "num_hidden_layers": 1, "tie_word_embeddings": false,
 		"hidden_size": width, "head_dim": width / 2, "num_attention_heads": 1, "num_key_value_heads": 1,
 		"intermediate_size": 64, "rms_norm_eps": 1e-9, "rope_theta": 1e9, "max_position_embeddings": Context,
 		"vocab_size": m.size(), "eos_token_id": m.id(End),
 	}
-	tensors := append(weights,
-		bundled("tokenizer.json", m.tokenizer()),
-		bundled("tokenizer_config.json", object{"eos_token": End, "chat_template": s.Template}))
+	tensors = append(tensors, bundled("tokenizer.json", m.tokenizer()))
+	tensors = append(tensors, bundled("tokenizer_config.json", object{"eos_token": End, "chat_template": s.Template}))
 	return write(config, tensors)
 }
 

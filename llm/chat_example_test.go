@@ -30,7 +30,8 @@ func ExampleModel_Chat() {
 			return nil
 		})
 		if err != nil {
-			log.Fatal(err)
+			log.Print(err)
+			return
 		}
 		if len(reply.Turn.Calls) == 0 {
 			break
