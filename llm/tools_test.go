@@ -184,7 +184,7 @@ func TestSchemaBesideTools(t *testing.T) {
 }
 
 func TestXMLValuesAreTypedByTheSchema(t *testing.T) {
-	save := llm.Tool{Name: "save", Parameters: []byte(`{"type": "object", "$defs": {"text": {"type": "string"}}, "properties": {
+	save := llm.Tool{Name: "save", Parameters: []byte(`{"type": "object", "$defs": {"text": {"type": "string", "pattern": "(?=9)"}}, "properties": {
 		"zip": {"$ref": "#/$defs/text"}, "size": {"anyOf": [{"type": "integer"}, {"type": "null"}]}, "at": {"type": "array"}, "body": {"type": "string"}}}`)}
 	text := "</think><tool_call>\n<function=save>\n"
 	for _, pair := range [][2]string{{"zip", "90210"}, {"size", "None"}, {"at", `[1, "é"]`}, {"body", "\n\ta </param <b>\\\n"}} {
@@ -252,7 +252,7 @@ func TestARecurrentModelReusesAToolLoop(t *testing.T) {
 	earlier := 0
 	for turn := range 3 {
 		reply, _ := chat(t, m, talk, llm.Request{})
-		if reply.Reused < earlier-1 { // the prompt's last token may merge with the answer's first
+		if reply.Reused < earlier-8 { // a snapshot is that far from a prompt's end, which templates may rewrite
 			t.Errorf("turn %d reused %d tokens, after a prompt of %d", turn, reply.Reused, earlier)
 		}
 		earlier = len(reply.PromptIDs)
