@@ -8,6 +8,7 @@
 //	matvec.go, pass.go           exact products with one vector, and with a few
 //	tile.go, table*.go           large batches
 //	grouped.go, quantize.go      products with scale groups
+//	sparse.go                    exact products that skip rows or columns
 //	dense*.go, mix.go            float32 products
 //	elementwise.go               float32 routines that walk slices once
 //	kv8*.go                      attention over keys and values in 8 bits
@@ -44,6 +45,7 @@ func units() []unit {
 		{"ternary", "internal/kernel/ternary/tile", tileRoutines(), tileConstants},
 		{"ternary", "internal/kernel/ternary/table", tableRoutines(), tableConstants},
 		{"ternary", "internal/kernel/ternary/grouped", groupedRoutines(), noConstants},
+		{"sparse", "internal/kernel/sparse/sparse", sparseRoutines(), sparseConstants},
 		{"vec", "internal/kernel/vec/vec", floatRoutines(), floatConstants},
 		{"screen", "internal/runtime/screen/codes", screenRoutines(), screenConstants},
 		{"kv8", "internal/kernel/kv8/kernels", kv8Routines(), kv8Constants},

@@ -108,7 +108,7 @@ func (m *Model) start(o Options) error {
 		return err
 	}
 	engine := tritfmt.Options{Workers: o.Workers, Kernel: o.Kernel}
-	runner, err := model.NewRunner(m.weights, model.RunnerOptions{Engine: engine})
+	runner, err := model.NewRunner(m.weights, model.RunnerOptions{Engine: engine, NoCopies: o.NoScreen})
 	if err != nil {
 		return err
 	}

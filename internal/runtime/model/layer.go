@@ -33,6 +33,7 @@ var (
 	}
 	feedForwards = []kind[feedForward]{
 		{hasExperts, loadMixture},
+		{isReLU2, loadReLU2MLP},
 		{anyLayer, loadMLP},
 	}
 )

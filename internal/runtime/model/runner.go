@@ -11,6 +11,9 @@ type RunnerOptions struct {
 
 	// Accelerator, if set, takes the layers' products with one scale in place of the engine.
 	Accelerator Multiplier
+
+	// NoCopies saves the memory of the copies of weights that make decoding faster.
+	NoCopies bool
 }
 
 // A Runner takes one batch at a time through a model. Goroutines may not share it.

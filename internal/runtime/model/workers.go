@@ -16,6 +16,8 @@ type workers struct {
 	kernel  cpu.Kernel
 	profile *Profile
 
+	noCopies bool
+
 	multiplier Multiplier
 	ctx        context.Context // of the forward pass, for the multiplier
 	err        error           // the forward pass's first; it ends after that layer
@@ -47,6 +49,7 @@ func newWorkers(o RunnerOptions, profile *Profile) (*workers, error) {
 	}
 	kernel, _ := cpu.Find(o.Engine.Kernel) // the engine has accepted the name
 	w := workersOn(engine, kernel, profile)
+	w.noCopies = o.NoCopies
 	if o.Accelerator != nil {
 		w.multiplier = o.Accelerator
 	}
