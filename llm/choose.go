@@ -23,6 +23,11 @@ type choice struct {
 	at   time.Time
 
 	logits []float32
+	scores []score // for Request.Logprobs: the token's, and in the first choice the prompt's before it
+}
+
+// A score is a token's probability, and the likeliest tokens in its place.
+type score struct {
 	chosen Candidate
 	top    []Candidate
 }
@@ -43,6 +48,9 @@ type chooser struct {
 
 	keepLogits  bool
 	topLogprobs int // -1 for no probabilities at all
+	allLogprobs bool
+	unscored    []int   // the prompt's tokens whose logits are still to come
+	scores      []score // that wait for a choice to go out with
 	softmax     sample.Softmax
 	kernel      cpu.Kernel
 	tokenizer   *tokenizer.Tokenizer
@@ -62,6 +70,10 @@ func (m *Model) newChooser(g *generation) (*chooser, error) {
 	c.left, c.atLimit = g.limit()
 	if g.Logprobs != nil {
 		c.topLogprobs = g.TopLogprobs
+		c.allLogprobs = g.AllLogprobs
+	}
+	if c.allLogprobs {
+		c.unscored = g.prompt.IDs[1:]
 	}
 	if c.tokenizer == nil {
 		return c, nil
@@ -81,8 +93,8 @@ func (m *Model) newChooser(g *generation) (*chooser, error) {
 func (c *chooser) request(prompt, marks []int) scheduler.Request {
 	return scheduler.Request{
 		Tokens:    prompt,
-		From:      len(prompt) - 1,
-		Outputs:   max(1, c.left),
+		From:      len(prompt) - 1 - len(c.unscored),
+		Outputs:   len(c.unscored) + max(1, c.left),
 		Client:    c,
 		Marks:     marks,
 		Sampler:   c.sampler,
@@ -93,8 +105,17 @@ func (c *chooser) request(prompt, marks []int) scheduler.Request {
 
 func (c *chooser) constrained() bool { return c.reader != nil && c.reader.Constrained() }
 
+// Room implements scheduler.Client. The prompt's scores take none, so that it is read in large batches.
+func (c *chooser) Room() int { return len(c.unscored) + c.queue.Room() }
+
 // Take implements scheduler.Client.
 func (c *chooser) Take(logits []float32) (next int, more bool) {
+	if len(c.unscored) > 0 {
+		c.softmax.Set(c.kernel, logits)
+		c.addScore(c.unscored[0])
+		c.unscored = c.unscored[1:]
+		return none, true
+	}
 	result := choice{id: none, stop: c.atLimit}
 	if c.keepLogits {
 		result.logits = slices.Clone(logits)
@@ -104,6 +125,8 @@ func (c *chooser) Take(logits []float32) (next int, more bool) {
 		return none, false
 	}
 	result.at = time.Now()
+	result.scores = c.scores
+	c.scores = nil
 	c.queue <- result
 	return result.id, result.stop == ""
 }
@@ -121,7 +144,9 @@ func (c *chooser) choose(result *choice, logits []float32) bool {
 	if !ended {
 		result.id = id
 		c.left--
-		c.addLogprobs(result)
+	}
+	if !ended || c.allLogprobs && id != none {
+		c.addScore(id)
 	}
 	if c.reader != nil {
 		result.step = c.reader.Add(result.id, ended || c.left == 0)
@@ -164,14 +189,15 @@ func (c *chooser) pick(logits []float32) int {
 	return id
 }
 
-func (c *chooser) addLogprobs(result *choice) {
+func (c *chooser) addScore(id int) {
 	if c.topLogprobs < 0 {
 		return
 	}
-	result.chosen = c.candidate(result.id)
-	for _, id := range c.softmax.Likeliest(c.topLogprobs) {
-		result.top = append(result.top, c.candidate(id))
+	s := score{chosen: c.candidate(id)}
+	for _, rival := range c.softmax.Likeliest(c.topLogprobs) {
+		s.top = append(s.top, c.candidate(rival))
 	}
+	c.scores = append(c.scores, s)
 }
 
 func (c *chooser) candidate(id int) Candidate {

@@ -62,6 +62,10 @@ type Request struct {
 
 	// LogitBias adds from -100 to 100 to the logits of some token ids, before any other step.
 	LogitBias map[int]float64
+
+	// AllLogprobs also calls Logprobs for the tokens that are not emitted: first for those of the prompt after
+	// its first, and last for an end token if one is chosen. The prompt is then read whole, whatever the cache has.
+	AllLogprobs bool
 }
 
 // A Message is one turn of a conversation. Special tokens in its Content stay text.

@@ -23,7 +23,11 @@ func (s *stream) add(c choice) error {
 	if c.id == none {
 		s.waiting.step.Text += c.step.Text
 		s.waiting.step.Parts = append(s.waiting.step.Parts, c.step.Parts...)
-		return s.flush()
+		if err := s.flush(); err != nil {
+			return err
+		}
+		s.emitScores(c)
+		return nil
 	}
 	if err := s.flush(); err != nil {
 		return err
@@ -53,13 +57,17 @@ func (s *stream) emitToken(c choice) error {
 	if c.step.Thought {
 		s.reply.ThinkingTokens = len(s.reply.IDs) // the opening mark may have taken several
 	}
-	if s.Logprobs != nil {
-		s.Logprobs(c.chosen, c.top)
-	}
+	s.emitScores(c)
 	if s.token == nil {
 		return nil
 	}
 	return s.token(Token{c.id, c.step.Text})
+}
+
+func (s *stream) emitScores(c choice) {
+	for _, scored := range c.scores {
+		s.Logprobs(scored.chosen, scored.top)
+	}
 }
 
 func (s *stream) emitParts(parts []answer.Part) error {

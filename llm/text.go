@@ -72,3 +72,11 @@ func (m *Model) Decode(ids []int) string {
 	}
 	return m.text.tokenizer.Decode(ids)
 }
+
+// TokenBytes returns a token's spelling, which may be part of a character. An id that the tokenizer lacks has none.
+func (m *Model) TokenBytes(id int) []byte {
+	if m.text.tokenizer == nil {
+		return nil
+	}
+	return m.text.tokenizer.AppendBytes(nil, id)
+}
