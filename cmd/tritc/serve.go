@@ -21,9 +21,10 @@ func serveCommand() command {
 	return command{
 		name:     "serve",
 		synopsis: "--model FILE [--listen ADDRESS] [flags]",
-		summary:  "Serve a model over OpenAI's HTTP interface",
-		details: "It answers /v1/chat/completions, /v1/completions, /v1/embeddings, /v1/models,\n" +
-			"/health and /metrics. Any address but loopback needs an API key.",
+		summary:  "Serve a model over the HTTP interfaces of OpenAI and Anthropic",
+		details: "It answers /v1/chat/completions, /v1/responses, /v1/messages, /v1/completions\n" +
+			"and /v1/embeddings; GET / lists every route.\n" +
+			"Any address but loopback needs an API key.",
 		example: "tritc serve --model bitnet.trit --listen 127.0.0.1:8080",
 		define:  func(flags *flag.FlagSet) action { return declareServeFlags(flags).run },
 	}
@@ -34,11 +35,12 @@ type serveFlags struct {
 	sampling modelSampling
 	options  server.Options
 	listen   string
+	quiet    bool
 	grace    time.Duration // for the answers in progress, when the server stops
 }
 
 func declareServeFlags(flags *flag.FlagSet) *serveFlags {
-	s := &serveFlags{model: declareModelFlags(flags), sampling: declareModelSampling(flags)}
+	s := &serveFlags{model: declareWriterFlags(flags), sampling: declareModelSampling(flags)}
 	s.options = server.Options{Defaults: defaultRequest(), MaxRequests: 256, MaxBody: 4 << 20}
 	o := &s.options
 	o.Defaults.MaxTokens = 256 // as in run
@@ -49,6 +51,7 @@ func declareServeFlags(flags *flag.FlagSet) *serveFlags {
 	flags.Var((*byteSize)(&o.MaxBody), "max-body", "answer 413 to a body over `SIZE`")
 	flags.DurationVar(&o.ClientTimeout, "client-timeout", 30*time.Second, "drop a client that takes `TIME` to send its request, or to take part of its answer")
 	flags.DurationVar(&s.grace, "shutdown-timeout", 10*time.Second, "after SIGTERM or Ctrl-C, give answers `TIME` to finish")
+	flags.BoolVar(&s.quiet, "quiet", false, "log only the server's own failures, and not a line for each request")
 	return s
 }
 
@@ -58,7 +61,11 @@ func (s *serveFlags) run(c *console, args []string) error {
 		return usagef("--max-requests, --max-body, --client-timeout and --shutdown-timeout must be over 0")
 	}
 	o.APIKey = strings.TrimSpace(cmp.Or(o.APIKey, os.Getenv(apiKeyVariable)))
-	o.Logger = slog.New(slog.NewTextHandler(c.stderr, nil))
+	level := slog.LevelInfo
+	if s.quiet {
+		level = slog.LevelError
+	}
+	o.Logger = slog.New(slog.NewTextHandler(c.stderr, &slog.HandlerOptions{Level: level}))
 	address, err := allowedAddress(s.listen, o.APIKey)
 	if err != nil {
 		return err

@@ -21,7 +21,8 @@ import (
 // A served model is tritc serve in a process of its own, on a free loopback port.
 type served struct {
 	*exec.Cmd
-	base string
+	base     string
+	messages *bufio.Scanner
 }
 
 func startServing(t *testing.T, args ...string) served {
@@ -36,7 +37,7 @@ func startServing(t *testing.T, args ...string) served {
 	t.Cleanup(func() { _ = cmd.Wait() })
 	for messages.Scan() {
 		if base := regexp.MustCompile(`http://127\.0\.0\.1:\d+/v1`).FindString(messages.Text()); base != "" {
-			return served{cmd, base}
+			return served{cmd, base, messages}
 		}
 		t.Log(messages.Text())
 	}
@@ -92,6 +93,21 @@ func TestServeFinishesAnswersOnSIGTERM(t *testing.T) {
 		t.Errorf("the answer ends in %q", events[max(0, len(events)-300):])
 	}
 	testkit.Check(t, s.Wait())
+}
+
+func TestServeLogsUnlessQuiet(t *testing.T) {
+	for flag, want := range map[string]int{"--quiet=false": 1, "--quiet": 0} {
+		s := startServing(t, "../../internal/demo/demo.trit", flag)
+		s.post(t, "/completions", "", `{"prompt": "a", "max_tokens": 2}`)
+		testkit.Check(t, s.Process.Signal(syscall.SIGTERM))
+		lines := 0
+		for s.messages.Scan() {
+			lines += strings.Count(s.messages.Text(), "route=/v1/completions status=200")
+		}
+		if lines != want {
+			t.Errorf("%s: %d lines", flag, lines)
+		}
+	}
 }
 
 func TestServeStopsInTime(t *testing.T) {

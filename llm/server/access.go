@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -20,7 +21,7 @@ func (s *Server) checkSite(r *http.Request) error {
 	}
 	for _, origin := range r.Header.Values("Origin") {
 		site, err := url.Parse(origin)
-		if err != nil || !isLoopback(site) {
+		if err != nil || !isLoopback(site) && !isDesktopApp(site) {
 			return failuref(http.StatusForbidden, "forbidden_origin", "the Origin %.100q is not loopback; other sites need the server to have an API key", origin)
 		}
 	}
@@ -35,14 +36,22 @@ func isLoopback(u *url.URL) bool {
 	return err == nil && address.IsLoopback()
 }
 
-var errWrongKey = failuref(http.StatusUnauthorized, "invalid_api_key", `the API key is missing or wrong; send it as "Authorization: Bearer KEY"`)
+// desktopSchemes are those of Electron, Tauri and VS Code. A browser gives a page none of them: even a file's origin is "null".
+var desktopSchemes = []string{"app", "file", "tauri", "vscode-file", "vscode-webview"}
+
+func isDesktopApp(origin *url.URL) bool {
+	return slices.Contains(desktopSchemes, origin.Scheme) || origin.Host == "tauri.localhost" // which is Tauri's on Windows
+}
+
+var errWrongKey = failuref(http.StatusUnauthorized, "invalid_api_key", `the API key is missing or wrong; send it as "Authorization: Bearer KEY" or "x-api-key: KEY"`)
 
 func (s *Server) hasKey(r *http.Request) bool {
 	if s.options.APIKey == "" {
 		return true
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return strings.EqualFold(scheme, "Bearer") && s.isKey(token)
+	isBearer := strings.EqualFold(scheme, "Bearer")
+	return isBearer && s.isKey(token) || s.isKey(r.Header.Get("X-Api-Key"))
 }
 
 // isKey compares hashes. They have one length, so the time taken says nothing of the key's.

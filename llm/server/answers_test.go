@@ -6,14 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/tritfmt/tritfmt"
 	ct "github.com/tritfmt/tritfmt/internal/checkpoint/checkpointtest"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
+	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/llm"
 )
@@ -42,19 +44,23 @@ func TestCompletionsAreThoseOfTheLibrary(t *testing.T) {
 	seen := map[string]string{}
 	for fields, change := range map[string]func(*llm.Request){
 		`"seed": 7, "stop": null, "n": 1, "user": "x", "logit_bias": {}, "presence_penalty": 0.0`: func(*llm.Request) {},
-		`"seed": 18446744073709551615`:                        func(r *llm.Request) { r.Seed = math.MaxUint64 },
-		`"seed": -2`:                                          func(r *llm.Request) { r.Seed = math.MaxUint64 - 1 },
-		`"seed": 7, "temperature": 3`:                         func(r *llm.Request) { r.Temperature = 3 },
-		`"seed": 7, "top_k": 3`:                               func(r *llm.Request) { r.TopK = 3 },
-		`"seed": 7, "top_k": -1`:                              func(r *llm.Request) { r.TopK = 0 },
-		`"seed": 7, "top_p": 0.6`:                             func(r *llm.Request) { r.TopP = 0.6 },
-		`"seed": 7, "top_p": 0`:                               func(r *llm.Request) { r.Temperature = 0 },
-		`"seed": 7, "min_p": 0.6`:                             func(r *llm.Request) { r.MinP = 0.6 },
-		`"seed": 7, "repetition_penalty": 0.2`:                func(r *llm.Request) { r.RepeatPenalty = 0.2 },
-		`"seed": 7, "max_tokens": 3`:                          func(r *llm.Request) { r.MaxTokens = 3 },
-		`"seed": 7, "stop": "e"`:                              func(r *llm.Request) { r.Stop = []string{"e"} },
-		`"seed": 9, "max_tokens": 99, "stop": ["zz", ", "]`:   func(r *llm.Request) { r.Seed, r.MaxTokens, r.Stop = 9, 99, []string{"zz", ", "} },
-		`"seed": 7, "max_tokens": 999999, "ignore_eos": true`: func(r *llm.Request) { r.MaxTokens, r.IgnoreEnd = 0, true },
+		`"seed": 18446744073709551615`:                         func(r *llm.Request) { r.Seed = math.MaxUint64 },
+		`"seed": -2`:                                           func(r *llm.Request) { r.Seed = math.MaxUint64 - 1 },
+		`"seed": 7, "temperature": 3`:                          func(r *llm.Request) { r.Temperature = 3 },
+		`"seed": 7, "top_k": 3`:                                func(r *llm.Request) { r.TopK = 3 },
+		`"seed": 7, "top_k": -1`:                               func(r *llm.Request) { r.TopK = 0 },
+		`"seed": 7, "top_p": 0.6`:                              func(r *llm.Request) { r.TopP = 0.6 },
+		`"seed": 7, "top_p": 0`:                                func(r *llm.Request) { r.Temperature = 0 },
+		`"seed": 7, "min_p": 0.6`:                              func(r *llm.Request) { r.MinP = 0.6 },
+		`"seed": 7, "repetition_penalty": 0.2`:                 func(r *llm.Request) { r.RepeatPenalty = 0.2 },
+		`"seed": 7, "presence_penalty": -2`:                    func(r *llm.Request) { r.PresencePenalty = -2 },
+		`"seed": 7, "frequency_penalty": -2, "max_tokens": 40`: func(r *llm.Request) { r.FrequencyPenalty, r.MaxTokens = -2, 40 },
+		`"seed": 7, "logit_bias": {"70": 100}`:                 func(r *llm.Request) { r.LogitBias = map[int]float64{70: 100} },
+		`"seed": 8, "max_tokens": -1, "ignore_eos": true`:      func(r *llm.Request) { r.Seed, r.MaxTokens, r.IgnoreEnd = 8, 0, true },
+		`"seed": 7, "max_tokens": 3`:                           func(r *llm.Request) { r.MaxTokens = 3 },
+		`"seed": 7, "stop": "e"`:                               func(r *llm.Request) { r.Stop = []string{"e"} },
+		`"seed": 9, "max_tokens": 99, "stop": ["zz", ", "]`:    func(r *llm.Request) { r.Seed, r.MaxTokens, r.Stop = 9, 99, []string{"zz", ", "} },
+		`"seed": 7, "max_tokens": 999999, "ignore_eos": true`:  func(r *llm.Request) { r.MaxTokens, r.IgnoreEnd = 0, true },
 	} {
 		r := defaults
 		r.Seed = 7
@@ -147,11 +153,8 @@ func TestLogprobs(t *testing.T) {
 	var want, best []float64
 	testkit.Check(t, m.Logits(t.Context(), slices.Concat(result.PromptIDs, result.IDs), func(position int, logits []float32) error {
 		if next := position + 1 - len(result.PromptIDs); next >= 0 && next < len(result.IDs) {
-			sum := 0.0
-			for _, logit := range logits {
-				sum += math.Exp(float64(logit))
-			}
-			want, best = append(want, float64(logits[result.IDs[next]])-math.Log(sum)), append(best, float64(slices.Max(logits))-math.Log(sum))
+			want = append(want, float64(logits[result.IDs[next]])-logSumExp(logits))
+			best = append(best, float64(slices.Max(logits))-logSumExp(logits))
 		}
 		return nil
 	}))
@@ -259,36 +262,108 @@ func TestThinkingGoesToReasoningContent(t *testing.T) {
 	}
 }
 
-func TestThoughtsInAnyPieces(t *testing.T) {
-	outside := llm.Prompt{ThinkingStart: "<think>", ThinkingEnd: "</think>"}
-	inside := outside
-	inside.Thinking = true
-	rng := rand.New(rand.NewPCG(1, 2))
-	for _, test := range []struct {
-		prompt                llm.Prompt
-		text, thought, answer string
-	}{
-		{outside, "<think>\nA\n\nB\n</think>\n\nC\n", "A\n\nB", "C\n"},
-		{outside, "\n<think></think>C", "", "C"},
-		{outside, "<think>A </thin", "A </thin", ""},
-		{outside, "\n<thi", "", "\n<thi"},
-		{outside, " C <think>A</think>", "", " C <think>A</think>"},
-		{inside, "\nA<</think> C</think>", "A<", " C</think>"},
-		{inside, "A\n", "A\n", ""},
-		{llm.Prompt{}, "\n<think>A</think>", "", "\n<think>A</think>"},
-	} {
-		for range 200 {
-			splitter := newThoughts(test.prompt)
-			var thought, answer string
-			for rest, last := test.text, false; !last; {
-				n := min(len(rest), rng.IntN(1+rng.IntN(30)))
-				last = n == len(rest) && rng.IntN(2) == 0
-				a, b := splitter.split(rest[:n], last)
-				thought, answer, rest = thought+a, answer+b, rest[n:]
+func TestSeveralChoices(t *testing.T) {
+	s := start(t, chatModel(t), Options{})
+	const n = choicesTogether + 2
+	for path, prompt := range map[string]string{chatPath: hello, completePath: `"prompt": ["the river", "stone"]`} {
+		body := func(n, seed int) string {
+			return fmt.Sprintf(`{"n": %d, "seed": %d, "temperature": 2, "max_tokens": 4, "ignore_eos": true, %s}`, n, seed, prompt)
+		}
+		got := s.both(t, path, body(n, 5))
+		for _, i := range []int{0, 1, n - 1} {
+			alone := s.call(t, 200, path, body(1, 5+i))
+			for promptIndex, want := range alone.Choices {
+				want.Index = promptIndex*n + i
+				if !reflect.DeepEqual(got.Choices[want.Index], want) {
+					t.Errorf("%s: %+v, want %+v", path, got.Choices[want.Index], want)
+				}
 			}
-			if thought != test.thought || answer != test.answer {
-				t.Fatalf("%q gives %q and %q", test.text, thought, answer)
+			if got.Usage.Prompt != alone.Usage.Prompt || got.Usage.Completion != n*alone.Usage.Completion {
+				t.Errorf("%s: %+v, but for one choice %+v", path, got.Usage, alone.Usage)
 			}
 		}
+	}
+}
+
+func TestEcho(t *testing.T) {
+	m := chatModel(t)
+	s := start(t, m, Options{})
+	const prompt = "the 🌧 river carries stone"
+	ids := testkit.Must(m.Encode(prompt))
+	want := []float64{0}
+	testkit.Check(t, m.Logits(t.Context(), ids[:len(ids)-1], func(position int, logits []float32) error {
+		want = append(want, float64(logits[ids[position+1]])-logSumExp(logits))
+		return nil
+	}))
+	plain := s.call(t, 200, completePath, `{"max_tokens": 2, "logprobs": 1, "prompt": "`+prompt+`"}`).Choices[0]
+	for fields, more := range map[string]int{
+		`"max_tokens": 2`: 2,
+		`"max_tokens": 0`: 0,
+		// lm-evaluation-harness drops the last entry, so there must be one even if it is an end token.
+		fmt.Sprintf(`"max_tokens": 1, "logit_bias": {"%d": 100}`, m.Info().EndTokens[0]): 1,
+	} {
+		got := s.both(t, completePath, `{"echo": true, "logprobs": 1, "prompt": "`+prompt+`", `+fields+`}`).Choices[0]
+		p := got.Logprobs
+		if len(p.Values) != len(ids)+more || p.Top[0] != nil || len(p.Top[1]) == 0 {
+			t.Fatalf("%s: %+v, for %d tokens", fields, p, len(ids))
+		}
+		for i := range ids {
+			if math.Abs(p.Values[i]-want[i]) > 1e-4 {
+				t.Errorf("%s: token %d has %v, want %v", fields, i, p.Values[i], want[i])
+			}
+		}
+		last := len(ids) - 1
+		if string([]rune(prompt)[p.Offsets[last]:]) != p.Tokens[last] {
+			t.Errorf("%s: the tokens %q are at %v", fields, p.Tokens, p.Offsets)
+		}
+		if more < 2 && got.Text != prompt {
+			t.Errorf("%s: %q", fields, got.Text)
+		}
+		if more == 2 && (got.Text != prompt+plain.Text || !slices.Equal(p.Values[len(ids):], plain.Logprobs.Values)) {
+			t.Errorf("%+v, but without the echo %+v", got, plain)
+		}
+	}
+	if got := s.both(t, completePath, `{"echo": true, "max_tokens": 2, "prompt": `+toJSON(ids)+`}`).Choices[0]; got.Text != m.Decode(ids)+plain.Text {
+		t.Errorf("without logprobs: %+v", got)
+	}
+}
+
+func logSumExp(logits []float32) float64 {
+	sum := 0.0
+	for _, logit := range logits {
+		sum += math.Exp(float64(logit))
+	}
+	return math.Log(sum)
+}
+
+func TestShorterEmbeddings(t *testing.T) {
+	m := demoModel(t, llm.Options{})
+	whole := testkit.Must(m.Embed(t.Context(), "a"))
+	got := decode[[]float64](t, string(start(t, m, Options{}).call(t, 200, embedPath, `{"input": "a", "dimensions": 2}`).Data[0].Embedding))
+	length := math.Hypot(float64(whole[0]), float64(whole[1]))
+	if len(got) != 2 || math.Hypot(got[0]-float64(whole[0])/length, got[1]-float64(whole[1])/length) > 1e-6 {
+		t.Errorf("%v, from %v", got, whole[:2])
+	}
+}
+
+// The prompt that fails fits the context only without the end token that such a model adds.
+func TestAnyEmbeddingMayFail(t *testing.T) {
+	file := modeltest.Converted(t, convert.Options{Input: "../../internal/runtime/model/testdata/embedder", KeepDense: []string{"*"}})
+	file = modeltest.Edited(t, file, modeltest.Key("eos_token_id", 1))
+	m := testkit.Must(llm.New(testkit.Must(tritfmt.Parse(file)), nil, llm.Options{NoTokenizer: true}))
+	t.Cleanup(func() { _ = m.Close() })
+	s := start(t, m, Options{})
+	tooLong := toJSON(slices.Repeat([]int{5}, m.Info().Context))
+	for _, inputs := range []string{tooLong + ", [5]", "[5], " + tooLong + ", [5]"} {
+		if e := s.call(t, 400, embedPath, `{"input": [`+inputs+`]}`).Error; e.Param != "input" || e.Code != codeTooLong {
+			t.Errorf("%+v", e)
+		}
+	}
+}
+
+func TestSchemaBesideJSONObject(t *testing.T) {
+	got := start(t, chatModel(t), Options{}).both(t, chatPath, `{"response_format": {"type": "json_object", "schema": {"const": "x"}}, `+hello+`}`)
+	if content := got.Choices[0].Message.Content; strings.TrimSpace(content) != `"x"` {
+		t.Error(content)
 	}
 }

@@ -1,170 +1,202 @@
 package server
 
 import (
-	"math"
 	"strings"
 
 	"github.com/tritfmt/tritfmt/llm"
 )
 
-func readChat(f fields, defaults llm.Request) (settings, error) {
-	defaults.MaxTokens = 0
-	g := takeCompletionSettings(f, defaults)
-	takeWithin(f, "max_completion_tokens", &g.MaxTokens, 1, math.MaxInt32)
-	f.take("logprobs", &g.logprobs)
-	takeWithin(f, "top_logprobs", &g.TopLogprobs, 0, maxTopLogprobs)
-	if g.TopLogprobs > 0 && !g.logprobs {
-		f.fail("top_logprobs", "this needs logprobs to be true")
-	}
-	f.only("tools", "[]")
-	f.only("functions", "[]")
-	f.only("tool_choice", `"none"`, `"auto"`)
-	f.only("function_call", `"none"`, `"auto"`)
-	f.only("modalities", `["text"]`)
-	f.ignore("parallel_tool_calls", "prediction") // a prediction only hints at the answer, for speed
-	g.Thinking = takeThinking(f)
-	g.Messages = takeMessages(f)
-	return g, f.finish()
-}
+// This file is OpenAI's /v1/chat/completions.
 
 func (s *Server) chat(x *exchange, f fields) error {
-	g, err := readChat(f, s.options.Defaults)
-	if err != nil {
+	c := s.readChat(f)
+	if err := f.finish(); err != nil {
 		return err
 	}
-	prompt, err := s.model.Prompt(g.Request)
-	if err != nil {
-		return inField("messages", err)
+	kind := "chat.completion"
+	if c.stream {
+		kind = "chat.completion.chunk"
 	}
-	thoughts := newThoughts(prompt)
-	if g.stream {
-		return s.newCompletion(x, g, "chatcmpl-", "chat.completion.chunk").streamChat(thoughts)
+	answer := &chatAnswer{
+		completion: s.newCompletion(x, c.settings, "chatcmpl-", kind),
+		sofar:      make([]chatChoice, c.choices),
 	}
-	return s.newCompletion(x, g, "chatcmpl-", "chat.completion").wholeChat(thoughts)
-}
-
-func (c *completion) wholeChat(thoughts *thoughts) error {
-	var text strings.Builder
-	var steps []step
-	reason, err := c.run(c.Request, func(s step) error {
-		text.WriteString(s.text)
-		if c.logprobs {
-			steps = append(steps, s)
-		}
-		return nil
-	})
-	if err != nil {
+	if err := s.converse(x, c, answer); err != nil {
 		return err
 	}
-	thinking, content := thoughts.split(text.String(), true)
-	message := object{"role": "assistant", "content": content, "refusal": nil}
-	if thinking != "" {
-		message["reasoning_content"] = thinking
-	}
-	return c.finish(object{"index": 0, "message": message, "finish_reason": reason, "logprobs": c.chatLogprobs(steps...)})
-}
-
-func (c *completion) streamChat(thoughts *thoughts) error {
-	chunk := func(delta object, logprobs, reason any) error {
-		return c.event(c.envelope(object{"index": 0, "delta": delta, "logprobs": logprobs, "finish_reason": reason}))
-	}
-	// The role waits for the first token, so that a request which fails before then gets a status that says so.
-	send := func(text string, last bool, steps ...step) error {
-		if !c.streaming {
-			if err := chunk(object{"role": "assistant", "content": ""}, nil, nil); err != nil {
+	if !c.stream {
+		for index, choice := range answer.sofar {
+			if err := answer.deliver(answer.wholeChoice(index, choice)); err != nil {
 				return err
 			}
 		}
-		delta := object{}
-		thinking, content := thoughts.split(text, last)
-		if thinking != "" {
-			delta["reasoning_content"] = thinking
-		}
-		if content != "" {
-			delta["content"] = content
-		}
-		if len(delta) == 0 && (last || !c.logprobs) {
-			return nil
-		}
-		return chunk(delta, c.chatLogprobs(steps...), nil)
 	}
-	reason, err := c.run(c.Request, func(s step) error { return send(s.text, false, s) })
-	if err == nil {
-		err = send("", true)
-	}
-	if err == nil {
-		err = chunk(object{}, nil, reason)
-	}
-	if err != nil {
-		return err
-	}
-	return c.finish()
+	return answer.finish()
 }
 
-// chatLogprobs returns a choice's logprobs, or nil if they were not asked for.
-func (c *completion) chatLogprobs(steps ...step) any {
-	if !c.logprobs {
+func (s *Server) readChat(f fields) *chatRequest {
+	c := s.newChatRequest(f, "messages")
+	c.takeCompletionFields(f)
+	takeLimit(f, "max_tokens", &c.MaxTokens)
+	takeLimit(f, "max_completion_tokens", &c.MaxTokens)
+	f.take("logprobs", &c.logprobs)
+	takeWithin(f, "top_logprobs", &c.TopLogprobs, 0, maxTopLogprobs)
+	if c.TopLogprobs > 0 && !c.logprobs {
+		f.fail("top_logprobs", "this needs logprobs to be true")
+	}
+	c.boundLogprobs(f, s.model.Info().Context)
+	f.only("functions", "[]")
+	f.only("function_call", `"none"`, `"auto"`)
+	f.only("modalities", `["text"]`)
+	f.ignore("prediction", "verbosity") // hints at the answer and at its length
+	c.takeEffort(f, "reasoning_effort")
+
+	c.origins["Continue"] = "continue_final_message"
+	f.take("continue_final_message", &c.Continue)
+	if c.Continue { // vLLM's clients send the two together
+		f.only("add_generation_prompt", "false")
+	} else {
+		f.only("add_generation_prompt", "true")
+	}
+
+	c.takeToolChoice(f)
+	for tool := range f.takeObjects("tools") {
+		c.readChatTool(tool)
+	}
+	for message := range f.takeObjects("messages") {
+		c.readChatMessage(message)
+	}
+	if len(c.Turns) == 0 {
+		f.fail("messages", "at least one is required")
+	}
+	return c
+}
+
+// readChatTool passes over strict, since every call is held to its schema.
+func (c *chatRequest) readChatTool(tool fields) {
+	tool.takeOneOf("type", "function")
+	tool.require("function")
+	c.addTool(tool.takeObject("function"), "parameters")
+}
+
+func (c *chatRequest) readChatMessage(f fields) {
+	defer f.refuseRest()
+	ignoreCacheHints(f)
+	f.ignore("name", "refusal", "annotations", "parsed") // a client may send back an answer as it came
+	role := f.takeOneOf("role", "system", "developer", "user", "assistant", "tool")
+	if role != "assistant" {
+		f.require("content")
+		f.only("tool_calls", "[]")
+		f.ignore("reasoning_content", "reasoning")
+	}
+	content := strings.Join(takeParts(f, "content", "text"), "")
+	if role == "tool" {
+		c.addResult(f, "tool_call_id", content)
+		return
+	}
+	turn := llm.Turn{Role: role, Content: content}
+	for _, name := range []string{"reasoning", "reasoning_content"} {
+		if f.isString(name) {
+			turn.Thinking = f.takeString(name)
+		}
+		f.ignore(name)
+	}
+	c.addTurn(f, turn)
+	for call := range f.takeObjects("tool_calls") {
+		call.only("type", `"function"`)
+		call.require("function")
+		c.addCall(call.takeObject("function"), call.takeString("id"), "arguments")
+	}
+}
+
+// A chatAnswer is the listener for a chat completion.
+type chatAnswer struct {
+	*completion
+	sofar []chatChoice
+}
+
+type chatChoice struct {
+	steps []step // that have not been sent
+	calls int    // that have begun
+	reply *llm.Reply
+}
+
+func (a *chatAnswer) begin(int) error {
+	if !a.stream {
+		return nil
+	}
+	a.open()
+	for index := range a.sofar {
+		if err := a.sendChunk(index, object{"role": "assistant", "content": ""}, nil, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *chatAnswer) add(u update) error {
+	choice := &a.sofar[u.choice]
+	choice.reply = u.reply
+	switch {
+	case !a.stream:
+		choice.steps = append(choice.steps, u.steps...)
+		return nil
+	case u.reply != nil:
+		return a.sendChunk(u.choice, object{}, nil, finishReason(u.reply))
+	}
+	delta := choice.describe(u.delta)
+	if len(delta) == 0 && len(u.steps) == 0 {
+		return nil
+	}
+	return a.sendChunk(u.choice, delta, a.logprobsOf(u.steps), nil)
+}
+
+// describe returns a chunk's delta. Only a call's first names it, since clients join whatever is repeated.
+func (c *chatChoice) describe(d llm.Delta) object {
+	switch {
+	case d.Thinking != "":
+		return object{"reasoning_content": d.Thinking}
+	case d.Content != "":
+		return object{"content": d.Content}
+	case d.CallID != "":
+		call := chatCall(llm.Call{ID: d.CallID, Name: d.CallName})
+		call["index"] = c.calls
+		c.calls++
+		return object{"tool_calls": []object{call}}
+	case d.Arguments != "":
+		return object{"tool_calls": []object{{"index": c.calls - 1, "function": object{"arguments": d.Arguments}}}}
+	}
+	return object{}
+}
+
+func (a *chatAnswer) sendChunk(index int, delta object, logprobs, reason any) error {
+	return a.deliver(object{"index": index, "delta": delta, "logprobs": logprobs, "finish_reason": reason})
+}
+
+func (a *chatAnswer) wholeChoice(index int, c chatChoice) object {
+	turn := c.reply.Turn
+	message := object{"role": "assistant", "content": turn.Content, "refusal": nil}
+	if turn.Thinking != "" {
+		message["reasoning_content"] = turn.Thinking
+	}
+	var calls []object
+	for _, call := range turn.Calls {
+		calls = append(calls, chatCall(call))
+	}
+	if len(calls) > 0 {
+		message["tool_calls"] = calls
+		message["content"] = orNull(turn.Content)
+	}
+	return object{"index": index, "message": message, "logprobs": a.logprobsOf(c.steps), "finish_reason": finishReason(c.reply)}
+}
+
+func chatCall(c llm.Call) object {
+	return object{"id": c.ID, "type": "function", "function": object{"name": c.Name, "arguments": string(c.Arguments)}}
+}
+
+func (a *chatAnswer) logprobsOf(steps []step) any {
+	if !a.logprobs {
 		return nil
 	}
 	return chatLogprobs(steps)
-}
-
-func takeMessages(f fields) (messages []llm.Message) {
-	for message := range f.takeObjects("messages") {
-		messages = append(messages, readMessage(message))
-	}
-	if len(messages) == 0 {
-		f.fail("messages", "at least one is required")
-	}
-	return messages
-}
-
-func readMessage(f fields) llm.Message {
-	role := f.takeString("role")
-	switch role {
-	case "system", "user", "assistant":
-	case "developer":
-		role = "system"
-	default:
-		f.fail("role", "%.80q is not implemented; system, developer, user and assistant are", role)
-	}
-	// A client may send back an answer as it came. Chat templates leave out earlier thinking, and names.
-	f.ignore("name", "reasoning_content", "reasoning", "refusal", "annotations", "parsed")
-	f.only("tool_calls", "[]")
-	if role != "assistant" {
-		f.require("content")
-	}
-	content := takeText(f, "content")
-	f.refuseRest()
-	return llm.Message{Role: role, Content: content}
-}
-
-// takeText reads a string, or a list of text parts.
-func takeText(f fields, name string) string {
-	if !f.isList(name) {
-		return f.takeString(name)
-	}
-	var joined strings.Builder
-	for part := range f.takeObjects(name) {
-		if kind := part.takeString("type"); kind != "text" {
-			part.fail("type", "%.80q is not implemented; text is", kind)
-		}
-		part.require("text")
-		joined.WriteString(part.takeString("text"))
-		part.ignore("cache_control")
-		part.refuseRest()
-	}
-	return joined.String()
-}
-
-// takeThinking reads the switch for thinking, under either of its names. nil leaves it to the template.
-func takeThinking(f fields) (thinking *bool) {
-	if f.has("reasoning_effort") {
-		f.only("reasoning_effort", `"none"`)
-		thinking = new(bool)
-	}
-	variables := f.takeObject("chat_template_kwargs")
-	variables.take("enable_thinking", &thinking)
-	variables.refuseRest()
-	return thinking
 }

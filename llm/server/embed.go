@@ -4,56 +4,83 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"math"
 	"slices"
-	"strconv"
 	"sync"
+	"time"
 )
 
 // embedTogether is how many of a request's texts share forward passes.
 const embedTogether = 16
 
-func readEmbedding(f fields, width int) (inputs []input, asBase64 bool, err error) {
+// An embedRequest is a request to OpenAI's /v1/embeddings.
+type embedRequest struct {
+	inputs     []input
+	dimensions int
+	asBase64   bool
+}
+
+func readEmbedding(f fields, width int) embedRequest {
 	ignoreLabels(f)
-	f.only("dimensions", strconv.Itoa(width))
-	encoding := "float"
-	f.take("encoding_format", &encoding)
-	if encoding != "float" && encoding != "base64" {
-		f.fail("encoding_format", "%.80q is not float or base64", encoding)
-	}
-	inputs = takeInputs(f, "input")
-	for _, in := range inputs {
+	r := embedRequest{inputs: takeInputs(f, "input"), dimensions: width}
+	for _, in := range r.inputs {
 		if in.text == "" && in.ids == nil {
 			f.fail("input", "an empty string has no embedding")
 		}
 	}
-	return inputs, encoding == "base64", f.finish()
+	takeWithin(f, "dimensions", &r.dimensions, 1, width)
+	if f.has("encoding_format") {
+		r.asBase64 = f.takeOneOf("encoding_format", "float", "base64") == "base64"
+	}
+	return r
 }
 
 func (s *Server) embed(x *exchange, f fields) error {
-	inputs, asBase64, err := readEmbedding(f, s.model.Info().Width)
-	if err != nil {
+	asked := readEmbedding(f, s.model.Info().Width)
+	if err := f.finish(); err != nil {
 		return err
 	}
-	if err := s.encode(inputs); err != nil {
+	if err := s.encode(asked.inputs); err != nil {
 		return inField("input", err)
 	}
-	var data []object
-	for group := range slices.Chunk(inputs, embedTogether) {
+	data := x.newListReply("data")
+	for group := range slices.Chunk(asked.inputs, embedTogether) {
+		began := time.Now()
 		vectors, err := s.embedAll(x.r.Context(), group)
 		if err != nil {
-			return err
+			return inField("input", err)
 		}
+		x.usage.prefill += time.Since(began)
 		for i, vector := range vectors {
 			x.usage.prompt += len(group[i].ids)
-			data = append(data, object{"object": "embedding", "index": len(data), "embedding": encodeVector(vector, asBase64)})
+			embedding := encodeVector(shorten(vector, asked.dimensions), asked.asBase64)
+			if err := data.add(object{"object": "embedding", "index": data.items, "embedding": embedding}); err != nil {
+				return err
+			}
 		}
 	}
-	return x.reply(object{
+	return data.finish(object{
 		"object": "list",
 		"model":  s.options.Name,
-		"data":   data,
 		"usage":  object{"prompt_tokens": x.usage.prompt, "total_tokens": x.usage.prompt},
 	})
+}
+
+// shorten keeps an embedding's first values, and scales them back to a length of 1.
+func shorten(vector []float32, dimensions int) []float32 {
+	if dimensions == len(vector) {
+		return vector
+	}
+	vector = vector[:dimensions]
+	var squares float64
+	for _, v := range vector {
+		squares += float64(v) * float64(v) // the product is exact, so fusing it changes nothing
+	}
+	length := max(math.Sqrt(squares), 1e-12)
+	for i, v := range vector {
+		vector[i] = float32(float64(v) / length)
+	}
+	return vector
 }
 
 func (s *Server) embedAll(ctx context.Context, inputs []input) ([][]float32, error) {

@@ -27,20 +27,23 @@ type exchange struct {
 	timeout time.Duration
 	began   time.Time
 
-	unread    bool // there is a body, and it has not been read to its end
-	status    int  // 0 until the answer starts
-	streaming bool
+	unread   bool // there is a body, and it has not been read to its end
+	status   int  // 0 until the answer starts
+	lastSent time.Time
+
+	// failStream sends the event that ends a stream with an error. It is nil unless the answer is a stream.
+	failStream func(*failure) error
 
 	usage      usage
 	firstToken time.Duration // since began; 0 until there is one
 }
 
-func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration) *exchange {
+func newExchange(w http.ResponseWriter, r *http.Request, route route, timeout time.Duration) *exchange {
 	x := &exchange{
 		w:       w,
 		r:       r,
 		control: http.NewResponseController(w),
-		route:   findRoute(r.URL.Path),
+		route:   route,
 		timeout: timeout,
 		began:   time.Now(),
 		unread:  r.ContentLength != 0,
@@ -89,6 +92,7 @@ func (x *exchange) start(status int, contentType string) {
 
 // send writes to the client, which must take each part in time.
 func (x *exchange) send(p []byte) error {
+	x.lastSent = time.Now()
 	// Over HTTP/2, a deadline that passes ends the answer even while nothing is being written.
 	defer func() { _ = x.control.SetWriteDeadline(time.Time{}) }()
 	for part := range slices.Chunk(p, 64<<10) {
@@ -108,36 +112,57 @@ func (x *exchange) sendJSON(status int, value object) error {
 	if err != nil {
 		return err
 	}
-	text = append(text, '\n')
-	x.w.Header().Set("Content-Length", strconv.Itoa(len(text)))
+	return x.sendWhole(status, append(text, '\n'))
+}
+
+func (x *exchange) sendWhole(status int, jsonText []byte) error {
+	x.w.Header().Set("Content-Length", strconv.Itoa(len(jsonText)))
 	x.start(status, "application/json")
-	return x.send(text)
+	return x.send(jsonText)
 }
 
 func (x *exchange) reply(value object) error { return x.sendJSON(http.StatusOK, value) }
 
-// event sends a server-sent event. The first one starts the answer, so an error before it still gets its own status.
-func (x *exchange) event(value object) error {
+// openStream starts an answer of server-sent events. From here on a failure has no status, and goes to fail.
+func (x *exchange) openStream(fail func(*failure) error) {
+	x.failStream = fail
+	x.w.Header().Set("Cache-Control", "no-cache")
+	x.w.Header().Set("X-Accel-Buffering", "no") // for nginx
+	x.start(http.StatusOK, "text/event-stream")
+}
+
+func (x *exchange) streaming() bool { return x.failStream != nil }
+
+// event sends an event, under a name unless that is "".
+func (x *exchange) event(name string, value object) error {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	if !x.streaming {
-		x.streaming = true
-		x.w.Header().Set("Cache-Control", "no-cache")
-		x.w.Header().Set("X-Accel-Buffering", "no") // for nginx
-		x.start(http.StatusOK, "text/event-stream")
+	if name == "" {
+		return x.send(fmt.Appendf(nil, "data: %s\n\n", text))
 	}
-	return x.send(fmt.Appendf(nil, "data: %s\n\n", text))
+	return x.send(fmt.Appendf(nil, "event: %s\ndata: %s\n\n", name, text))
 }
 
-// fail tells the client, if it is there. A stream ends with the error in place of [DONE].
-func (x *exchange) fail(f *failure) {
+func (x *exchange) noteToken() {
+	if x.firstToken == 0 {
+		x.firstToken = time.Since(x.began)
+	}
+}
+
+// fail tells the client, if it is there. It reports false if part of an answer has gone out, with no place for an error.
+func (x *exchange) fail(f *failure) (told bool) {
+	started := x.status != 0
 	switch {
-	case x.streaming:
-		_ = x.event(f.body())
-	case x.status == 0:
-		_ = x.sendJSON(f.status, f.body())
+	case x.streaming():
+		_ = x.failStream(f)
+	case started:
+	case x.route.anthropic:
+		_ = x.sendJSON(f.status, f.anthropicBody())
+	default:
+		_ = x.sendJSON(f.status, f.openAIBody())
 	}
 	x.status = f.status
+	return x.streaming() || !started
 }

@@ -26,6 +26,8 @@ func failuref(status int, code, format string, args ...any) *failure {
 // statusGone is nginx's number for a client that left or stalled. No client sees it.
 const statusGone = 499
 
+const codeTooLong = "context_length_exceeded"
+
 var (
 	errGone     = failuref(statusGone, "", "the client has gone")
 	errStopping = failuref(http.StatusServiceUnavailable, "server_stopping", "the server is stopping")
@@ -53,13 +55,22 @@ func inField(name string, err error) error {
 	}
 	f := badField(name, "%v", err)
 	if tooLong {
-		f.code = "context_length_exceeded"
+		f.code = codeTooLong
+	}
+	return f
+}
+
+// aboutField is inField for an error that has package llm's name for the field, which the client's replaces.
+func aboutField(name string, located *llm.FieldError) error {
+	f := badField(name, "%v", located.Err)
+	if errors.Is(located, llm.ErrContextFull) {
+		f.code = codeTooLong
 	}
 	return f
 }
 
 // explain turns any error of a request into a failure.
-func (s *Server) explain(err error) *failure {
+func explain(err error) *failure {
 	var f *failure
 	switch {
 	case errors.As(inField("", err), &f):
@@ -69,14 +80,12 @@ func (s *Server) explain(err error) *failure {
 	case errors.Is(err, context.Canceled):
 		return errGone
 	case errors.Is(err, llm.ErrFileChanged):
-		s.broken.Store(true)
 		return failuref(http.StatusInternalServerError, "model_changed", "%v", llm.ErrFileChanged) // without the path
 	}
 	return failuref(http.StatusInternalServerError, "", "%v", err)
 }
 
-// body returns the failure as OpenAI writes one.
-func (f *failure) body() object {
+func (f *failure) openAIBody() object {
 	kind := "invalid_request_error"
 	switch {
 	case f.status == http.StatusTooManyRequests:
@@ -85,6 +94,27 @@ func (f *failure) body() object {
 		kind = "server_error"
 	}
 	return object{"error": object{"message": f.message, "type": kind, "param": orNull(f.param), "code": orNull(f.code)}}
+}
+
+func (f *failure) anthropicBody() object {
+	kind := "invalid_request_error"
+	switch f.status {
+	case http.StatusUnauthorized:
+		kind = "authentication_error"
+	case http.StatusForbidden:
+		kind = "permission_error"
+	case http.StatusNotFound:
+		kind = "not_found_error"
+	case http.StatusRequestEntityTooLarge:
+		kind = "request_too_large"
+	case http.StatusTooManyRequests:
+		kind = "rate_limit_error"
+	case http.StatusInternalServerError:
+		kind = "api_error"
+	case http.StatusServiceUnavailable:
+		kind = "overloaded_error"
+	}
+	return object{"type": "error", "error": object{"type": kind, "message": f.message}}
 }
 
 func orNull(s string) any {

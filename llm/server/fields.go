@@ -76,8 +76,6 @@ func (f fields) has(name string) bool { return f.members[name] != nil }
 
 func (f fields) isString(name string) bool { return f.has(name) && f.members[name][0] == '"' }
 
-func (f fields) isList(name string) bool { return f.has(name) && f.members[name][0] == '[' }
-
 // require fails unless a member is there.
 func (f fields) require(name string) {
 	if !f.has(name) {
@@ -108,6 +106,16 @@ func (f fields) take(name string, target any) {
 // takeString returns a member that is a string, or "".
 func (f fields) takeString(name string) (text string) {
 	f.take(name, &text)
+	return text
+}
+
+// takeOneOf returns a member that must be one of some strings.
+func (f fields) takeOneOf(name string, allowed ...string) string {
+	f.require(name)
+	text := f.takeString(name)
+	if !slices.Contains(allowed, text) {
+		f.fail(name, "%.80q is not implemented, only %s", text, strings.Join(allowed, ", "))
+	}
 	return text
 }
 

@@ -1,88 +1,137 @@
 package server
 
 import (
-	"crypto/rand"
+	"context"
+	"fmt"
+	"sync"
 	"time"
 
 	"github.com/tritfmt/tritfmt/llm"
 )
 
-// usage counts a request's tokens.
-type usage struct {
-	prompt    int
-	cached    int // of the prompt's
-	generated int
-}
-
-func (u *usage) add(result llm.Result) {
-	u.prompt += len(result.PromptIDs)
-	u.cached += result.Reused
-	u.generated += len(result.IDs)
-}
-
-// A completion is an answer of either kind in the making.
-type completion struct {
-	*exchange
+// A generation is the calls of the model that continue one prompt, each of which gives a choice.
+type generation struct {
 	settings
-	server *Server
-	id     string
-	kind   string
+	call func(ctx context.Context, r llm.Request, emit func(llm.Delta) error) (llm.Reply, error) // as llm.Model.Chat
 }
 
-func (s *Server) newCompletion(x *exchange, asked settings, idPrefix, kind string) *completion {
-	return &completion{exchange: x, settings: asked, server: s, id: idPrefix + rand.Text(), kind: kind}
+// A listener turns a generation into one protocol's answer. Its methods run on the handler's goroutine.
+type listener interface {
+	// begin comes first, once the request is known to be valid. The prompt has yet to be read.
+	begin(promptTokens int) error
+	add(u update) error
+	keepAlive() error
 }
 
-// run generates one choice, and returns its finish_reason.
-func (c *completion) run(r llm.Request, use func(step) error) (string, error) {
-	var next step
-	if c.logprobs {
-		r.Logprobs = func(chosen llm.Candidate, top []llm.Candidate) { next = step{chosen: chosen, top: top} }
-	}
-	result, err := c.server.model.Generate(c.r.Context(), r, func(t llm.Token) error {
-		if c.firstToken == 0 {
-			c.firstToken = time.Since(c.began)
+// An update is the next part of one choice.
+type update struct {
+	choice int
+	delta  llm.Delta
+	steps  []step     // the tokens since the last update, if logprobs were asked for
+	reply  *llm.Reply // set when the choice has ended
+	err    error
+}
+
+// choicesTogether is how many of a request's choices run at once.
+const choicesTogether = 16
+
+// generate runs a generation to its end, and counts its tokens. The calls run on goroutines
+// of their own, so that they share forward passes and the client can be written to meanwhile.
+func (s *Server) generate(x *exchange, g generation, l listener) error {
+	ctx, cancel := context.WithCancel(x.r.Context())
+	updates := g.start(ctx)
+	results := make([]llm.Result, 0, g.choices)
+	defer func() {
+		cancel()
+		for u := range updates {
+			if u.reply != nil {
+				results = append(results, u.reply.Result)
+			}
 		}
-		next.text = t.Text
-		return use(next)
-	})
-	c.usage.add(result)
-	if result.Stop == llm.StopMaxTokens || result.Stop == llm.StopContext {
-		return "length", err
-	}
-	return "stop", err
-}
+		x.usage.add(results)
+	}()
 
-func (c *completion) envelope(choices ...object) object {
-	e := object{
-		"id":      c.id,
-		"object":  c.kind,
-		"created": c.began.Unix(),
-		"model":   c.server.options.Name,
-		"choices": append([]object{}, choices...),
-	}
-	if c.stream && c.streamUsage {
-		e["usage"] = nil
-	}
-	return e
-}
-
-// finish sends the choices, or ends the stream that has had them.
-func (c *completion) finish(choices ...object) error {
-	last := c.envelope(choices...)
-	last["usage"] = object{
-		"prompt_tokens":         c.usage.prompt,
-		"completion_tokens":     c.usage.generated,
-		"total_tokens":          c.usage.prompt + c.usage.generated,
-		"prompt_tokens_details": object{"cached_tokens": c.usage.cached},
-	}
-	if !c.stream {
-		return c.reply(last)
-	}
-	if c.streamUsage {
-		if err := c.event(last); err != nil {
+	silence := time.NewTicker(s.keepAliveInterval)
+	defer silence.Stop()
+	begun := false
+	for len(results) < g.choices {
+		var err error
+		select {
+		case <-silence.C:
+			if x.streaming() && time.Since(x.lastSent) > s.keepAliveInterval/2 {
+				err = l.keepAlive()
+			}
+		case u := <-updates:
+			if u.reply != nil {
+				results = append(results, u.reply.Result)
+			}
+			switch {
+			case u.err != nil:
+				err = u.err
+			case u.delta.PromptTokens == 0:
+				x.noteToken()
+				err = l.add(u)
+			case !begun:
+				begun = true
+				err = l.begin(u.delta.PromptTokens)
+			}
+		}
+		if err != nil {
 			return err
 		}
 	}
-	return c.send([]byte("data: [DONE]\n\n"))
+	return nil
+}
+
+// start runs the calls. The channel is closed after the last, and must be read until then.
+func (g generation) start(ctx context.Context) <-chan update {
+	updates := make(chan update)
+	var running sync.WaitGroup
+	for first := range min(g.choices, choicesTogether) {
+		running.Add(1)
+		go func() {
+			defer running.Done()
+			for choice := first; choice < g.choices; choice += choicesTogether {
+				last := g.runChoice(ctx, choice, updates)
+				updates <- last
+				if last.err != nil {
+					return
+				}
+			}
+		}()
+	}
+	go func() {
+		running.Wait()
+		close(updates)
+	}()
+	return updates
+}
+
+// runChoice sends all the updates of a choice but the last, which it returns.
+func (g generation) runChoice(ctx context.Context, choice int, updates chan<- update) (last update) {
+	defer func() {
+		// net/http guards only the handler's own goroutine.
+		if cause := recover(); cause != nil {
+			last = update{err: fmt.Errorf("internal error: %v", cause)}
+		}
+	}()
+	var steps []step
+	r := g.Request
+	r.Seed += uint64(choice)
+	if g.logprobs {
+		r.Logprobs = func(chosen llm.Candidate, top []llm.Candidate) {
+			steps = append(steps, step{chosen: chosen, top: top})
+		}
+	}
+	reply, err := g.call(ctx, r, func(delta llm.Delta) error {
+		updates <- update{choice: choice, delta: delta, steps: steps}
+		steps = nil
+		return nil
+	})
+	return update{choice: choice, steps: steps, reply: &reply, err: err}
+}
+
+// hitLimit reports whether an answer was cut short by the limit on tokens, the context or the cache.
+func hitLimit(reply *llm.Reply) bool {
+	return reply.Stop != llm.StopEnd && reply.Stop != llm.StopString
 }

@@ -119,6 +119,7 @@ func (s *running) call(t testing.TB, status int, path, body string, headers ...s
 // An answer has the fields of every kind of answer and chunk.
 type answer struct {
 	ID, Object, Model string
+	Type              string
 	Choices           []choice
 	Usage             *struct {
 		Prompt     int `json:"prompt_tokens"`
@@ -139,17 +140,48 @@ type answer struct {
 type choice struct {
 	Index          int
 	Text           string
-	Message, Delta struct {
-		Role, Content string
-		Reasoning     string `json:"reasoning_content"`
-	}
-	Finish   string `json:"finish_reason"`
-	Logprobs struct {
+	Message, Delta chatMessage
+	Finish         string `json:"finish_reason"`
+	Logprobs       struct {
 		Content []tokenLogprob
 		Tokens  []string
 		Values  []float64            `json:"token_logprobs"`
 		Top     []map[string]float64 `json:"top_logprobs"`
 		Offsets []int                `json:"text_offset"`
+	}
+}
+
+type chatMessage struct {
+	Role      string     `json:"role"`
+	Content   string     `json:"content"`
+	Reasoning string     `json:"reasoning_content"`
+	Calls     []toolCall `json:"tool_calls"`
+}
+
+type toolCall struct {
+	Index    int    `json:"index"`
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+}
+
+// add joins a delta as clients do: they add every string to what they have.
+func (m *chatMessage) add(delta chatMessage) {
+	m.Role += delta.Role
+	m.Content += delta.Content
+	m.Reasoning += delta.Reasoning
+	for _, part := range delta.Calls {
+		if part.Index == len(m.Calls) {
+			m.Calls = append(m.Calls, toolCall{})
+		}
+		call := &m.Calls[part.Index]
+		call.ID += part.ID
+		call.Type += part.Type
+		call.Function.Name += part.Function.Name
+		call.Function.Arguments += part.Function.Arguments
 	}
 }
 
@@ -167,6 +199,8 @@ func readEvents(r io.Reader, use func(answer)) error {
 		data, isData := strings.CutPrefix(lines.Text(), "data: ")
 		var chunk answer
 		switch {
+		case data == ": keep-alive" && lines.Scan():
+			continue
 		case !isData || !lines.Scan() || lines.Text() != "":
 			return fmt.Errorf("%q is not an event: %w", data, lines.Err())
 		case data == "[DONE]" && !lines.Scan():
@@ -191,16 +225,16 @@ func (s *running) streamed(t testing.TB, path, body string) (whole answer) {
 		}
 		whole.ID, whole.Object, whole.Model, whole.Usage = chunk.ID, chunk.Object, chunk.Model, chunk.Usage
 		for _, c := range chunk.Choices {
-			if c.Index == len(whole.Choices) {
-				whole.Choices = append(whole.Choices, choice{Index: c.Index})
+			for c.Index >= len(whole.Choices) {
+				whole.Choices = append(whole.Choices, choice{Index: len(whole.Choices)})
 			}
 			sum := &whole.Choices[c.Index]
 			if sum.Finish != "" {
 				t.Errorf("a chunk follows the finish: %+v", chunk)
 			}
 			sum.Finish, sum.Text = c.Finish, sum.Text+c.Text
-			m, p := &sum.Message, &sum.Logprobs
-			m.Role, m.Content, m.Reasoning = m.Role+c.Delta.Role, m.Content+c.Delta.Content, m.Reasoning+c.Delta.Reasoning
+			sum.Message.add(c.Delta)
+			p := &sum.Logprobs
 			p.Content, p.Tokens = append(p.Content, c.Logprobs.Content...), append(p.Tokens, c.Logprobs.Tokens...)
 			p.Values, p.Top, p.Offsets = append(p.Values, c.Logprobs.Values...), append(p.Top, c.Logprobs.Top...), append(p.Offsets, c.Logprobs.Offsets...)
 		}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"fmt"
 
 	"github.com/tritfmt/tritfmt/internal/text/pyjson"
 	"github.com/tritfmt/tritfmt/llm"
@@ -53,10 +54,14 @@ func isListOfInputs(value []byte) bool {
 
 // encode gives every input its ids, so that a bad one is refused before any work is done.
 func (s *Server) encode(inputs []input) error {
+	fits := s.model.Info().CacheTokens
 	for i, in := range inputs {
 		prompt, err := s.model.Prompt(llm.Request{Prompt: in.text, IDs: in.ids})
 		if err != nil {
 			return err
+		}
+		if len(prompt.IDs) > fits {
+			return fmt.Errorf("%d tokens is %w, which holds %d", len(prompt.IDs), llm.ErrCacheFull, fits)
 		}
 		inputs[i].ids = prompt.IDs
 	}

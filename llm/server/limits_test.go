@@ -7,7 +7,9 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -24,10 +26,10 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 	long := strings.Repeat("word ", 2000)
 	for path, cases := range map[string]map[string]string{
 		chatPath: {
-			`"n": 2`: "n", `"presence_penalty": 0.5`: "presence_penalty", `"frequency_penalty": -1`: "frequency_penalty",
-			`"logit_bias": {"5": 1}`: "logit_bias", `"tools": [{"type": "function"}]`: "tools", `"tool_choice": "required"`: "tool_choice",
-			`"mirostat": 2`: "mirostat", `"Temperature": 1`: "Temperature", `"reasoning_effort": "high"`: "reasoning_effort",
-			`"modalities": ["audio"]`: "modalities", `"chat_template_kwargs": {"x": 1}`: "chat_template_kwargs.x",
+			`"n": 0`: "n", `"n": 129`: "n", `"presence_penalty": 2.5`: "presence_penalty", `"frequency_penalty": -3`: "frequency_penalty",
+			`"logit_bias": {"99999": 1}`: "logit_bias", `"logit_bias": {"a": 1}`: "logit_bias", `"logit_bias": {"5": 101}`: "logit_bias.5",
+			`"mirostat": 2`: "mirostat", `"Temperature": 1`: "Temperature", `"modalities": ["audio"]`: "modalities",
+			`"n": 128, "logprobs": true, "top_logprobs": 20`: "n", `"max_tokens": -2`: "max_tokens",
 			`"temperature": -1`: "temperature", `"temperature": "hot"`: "temperature", `"top_p": 1.5`: "top_p", `"max_tokens": 0`: "max_tokens",
 			`"max_tokens": 1.5`: "max_tokens", `"seed": 1e30`: "seed", `"stop": 5`: "stop", `"stop": [""]`: "stop", `"stream": "yes"`: "stream",
 			`"top_logprobs": 2`: "top_logprobs", `"logprobs": true, "top_logprobs": 21`: "top_logprobs", `"stream_options": []`: "stream_options",
@@ -35,19 +37,20 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 			`"response_format": {"type": "json_schema"}`: "response_format.json_schema.schema",
 
 			`"messages": []`: "messages", `"messages": "Hi"`: "messages", `"messages": [5]`: "messages[0]", `"messages": [null]`: "messages[0].role",
-			`"messages": [{"role": "tool", "content": "x"}]`:                            "messages[0].role",
+			`"messages": [{"role": "function", "content": "x"}]`:                        "messages[0].role",
 			`"messages": [{"role": "user"}]`:                                            "messages[0].content",
 			`"messages": [{"role": "user", "content": [{"type": "image_url"}]}]`:        "messages[0].content[0].type",
-			`"messages": [{"role": "assistant", "tool_calls": [{}]}]`:                   "messages[0].tool_calls",
+			`"messages": [{"role": "assistant", "tool_calls": [{}]}]`:                   "messages[0].tool_calls[0].function",
 			`"stream": true, "messages": [{"role": "user", "content": "` + long + `"}]`: "messages",
 		},
 		completePath: {
-			`"echo": true`: "echo", `"suffix": "x"`: "suffix", `"best_of": 2`: "best_of", `"logprobs": true`: "logprobs",
+			`"echo": 1`: "echo", `"response_format": {"type": "json_object", "schema": {"not": {}}}`: "response_format.schema",
+			`"suffix": "x"`: "suffix", `"best_of": 2`: "best_of", `"logprobs": true`: "logprobs",
 			`"prompt": null`: "prompt", `"prompt": []`: "prompt", `"prompt": [[]]`: "prompt", `"prompt": [1, "a"]`: "prompt", `"prompt": [99999]`: "prompt",
 			`"prompt": ["a", "` + long + `"]`:                         "prompt",
 			`"prompt": [` + strings.Repeat(`"a",`, maxItems) + `"a"]`: "prompt",
 		},
-		embedPath: {`"input": ""`: "input", `"input": {}`: "input", `"input": [-1]`: "input", `"dimensions": 8`: "dimensions", `"encoding_format": "int8"`: "encoding_format"},
+		embedPath: {`"input": ""`: "input", `"input": {}`: "input", `"input": [-1]`: "input", `"dimensions": 9999`: "dimensions", `"encoding_format": "int8"`: "encoding_format"},
 	} {
 		valid := map[string]string{chatPath: hello, completePath: `"prompt": "a"`, embedPath: `"input": "a"`}[path]
 		for fields, name := range cases {
@@ -62,19 +65,76 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 	}
 }
 
-func FuzzRequest(f *testing.F) {
-	f.Add([]byte(`{"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}], "stop": ["a"], "seed": -1, "n": 1}`))
-	f.Add([]byte(`{"prompt": [[1], "a"], "input": [1], "response_format": {"type": "json_schema", "json_schema": {"schema": {}}}}`))
-	f.Fuzz(func(t *testing.T, body []byte) {
-		_, chatErr := readChat(parseBody(body), llm.Request{})
-		_, _, completionErr := readCompletion(parseBody(body), llm.Request{})
-		_, _, embeddingErr := readEmbedding(parseBody(body), 8)
-		for _, err := range []error{chatErr, completionErr, embeddingErr} {
-			if f := new(failure); err != nil && (!errors.As(err, &f) || f.status != http.StatusBadRequest) {
-				t.Errorf("%v is not a 400", err)
-			}
+// What is refused must not be decoded first: as maps, this list would take 40 times its size.
+func TestRefusalsTakeLittleMemory(t *testing.T) {
+	s := testkit.Must(New(demoModel(t, llm.Options{}), Options{Guarded: true}))
+	list := "[" + strings.Repeat(`{"a":1},`, 20_000) + "1]"
+	for _, field := range []string{"tools", "functions", "modalities", "messages", "tool_choice", "logit_bias", "unknown"} {
+		r := httptest.NewRequest(http.MethodPost, chatPath, strings.NewReader(`{`+hello+`, "`+field+`": `+list+`}`))
+		w := httptest.NewRecorder()
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		s.ServeHTTP(w, r)
+		runtime.ReadMemStats(&after)
+		if taken := int(after.TotalAlloc - before.TotalAlloc); w.Code != 400 || taken > 12*len(list) {
+			t.Errorf("%s: status %d after %d bytes, for a body of %d", field, w.Code, taken, len(list))
 		}
-	})
+	}
+}
+
+func TestAFullCacheIsALimit(t *testing.T) {
+	m := testkit.Must(llm.Open(convertFolder(t, fixtures+"packed"), llm.Options{CacheBytes: 200_000}))
+	t.Cleanup(func() { _ = m.Close() })
+	s := start(t, m, Options{})
+	fits := m.Info().CacheTokens
+	for path, prompt := range map[string]string{chatPath: hello, completePath: `"prompt": "a"`} {
+		if got := s.both(t, path, `{"ignore_eos": true, `+prompt+`}`); got.Choices[0].Finish != "length" || got.Usage.Total != fits {
+			t.Errorf("%s: %+v, %+v in a cache of %d", path, got.Choices, got.Usage, fits)
+		}
+	}
+	if e := s.call(t, 400, completePath, `{"stream": true, "prompt": `+toJSON(make([]int, fits+1))+`}`).Error; e.Code != codeTooLong {
+		t.Errorf("%+v", e)
+	}
+}
+
+func TestLimitsCoverEveryRoute(t *testing.T) {
+	m := demoModel(t, llm.Options{})
+	open := start(t, m, Options{MaxBody: 10, MaxRequests: 1, ClientTimeout: time.Hour})
+	locked := start(t, m, Options{APIKey: "secret"})
+	open.dial(t, completePath, "{", 2) // which takes the one place
+	open.await(t, inProgress, 1)
+	for _, route := range append([]route{{path: "/"}}, routes...) {
+		body := ""
+		if route.post != nil {
+			body = "{}"
+			open.call(t, 429, route.path, body)
+			open.call(t, 413, route.path, body+strings.Repeat(" ", 9))
+		}
+		open.call(t, 403, route.path, body, "Host", "site.test")
+		open.call(t, 403, route.path, body, "Origin", "https://site.test")
+		if route.path != "/health" {
+			locked.call(t, 401, route.path, body, "x-api-key", "wrong")
+		}
+	}
+}
+
+func TestLog(t *testing.T) {
+	logged := make(logLines, 9)
+	s := start(t, chatModel(t), Options{Logger: slog.New(slog.NewTextHandler(logged, nil))})
+	for _, test := range []struct {
+		status           int
+		path, body, want string
+	}{
+		{200, completePath, `{"prompt": [5, 6, 7], "max_tokens": 9, "ignore_eos": true}`, `route=/v1/completions status=200 duration=\S+ ` +
+			`prompt_tokens=3 cached_tokens=0 output_tokens=9( prompt_tokens_per_second=\S+)?( output_tokens_per_second=\S+)?`}, // a coarse clock gives no speeds
+		{400, chatPath, `{"messages": [{"role": "private"}]}`, `route=/v1/chat/completions status=400 duration=\S+`},
+		{404, "/private", "", `route=other status=404 duration=\S+ code=unknown_url`},
+	} {
+		s.call(t, test.status, test.path, test.body)
+		if line := <-logged; !regexp.MustCompile(`^time=\S+ level=INFO msg=request ` + test.want + "\n$").MatchString(line) {
+			t.Error(line)
+		}
+	}
 }
 
 func TestRoutes(t *testing.T) {
@@ -82,13 +142,17 @@ func TestRoutes(t *testing.T) {
 	if list := s.call(t, 200, "/v1/models", ""); list.Object != "list" || list.Data[0].ID != "tiny" || s.call(t, 200, "/v1/models/tiny", "").ID != "tiny" {
 		t.Errorf("%+v", list)
 	}
+	if index := s.text(t, 200, "/", ""); !strings.Contains(index, `"model":"tiny"`) || !strings.Contains(index, `"POST /v1/messages"`) {
+		t.Error(index)
+	}
+	testkit.WantError(t, errors.New(s.call(t, 404, "/v1/responses/resp_1", "").Error.Message), "store: false")
 	s.call(t, 200, "/health", "")
 	s.call(t, 404, "/v1/models/other", "")
 	s.call(t, 404, `/v1/"%0A`, "")
 	s.call(t, 405, completePath, "")
 	s.call(t, 405, "/metrics", "{}")
 	testkit.WantError(t, errors.New(s.call(t, 400, chatPath, "{"+hello+"}").Error.Message), "template")
-	s.await(t, `tritc_requests_total{path="other",status="404"}`, 1)
+	s.await(t, `tritc_requests_total{path="other",status="404"}`, 2)
 }
 
 func TestBadOptions(t *testing.T) {
@@ -128,7 +192,12 @@ func TestOtherSitesAreRefusedWithoutAKey(t *testing.T) {
 		s.call(t, status, "/v1/models", "", "Host", host)
 		s.call(t, status, completePath, `{"prompt": "a", "max_tokens": 1}`, "Origin", "http://"+host)
 	}
-	s.call(t, 403, "/health", "", "Origin", "null")
+	for origin, status := range map[string]int{
+		"app://obsidian.md": 200, "vscode-webview://1a2b": 200, "file://": 200, "http://tauri.localhost": 200,
+		"null": 403, "ipfs://site": 403, "chrome-extension://abc": 403, "http://tauri.localhost.site.test": 403,
+	} {
+		s.call(t, status, "/health", "", "Origin", origin)
+	}
 	s.call(t, 403, "/metrics", "", "Origin", "http://localhost@site.test")
 }
 
@@ -221,6 +290,7 @@ func TestClosingTheModelEndsAnswers(t *testing.T) {
 	testkit.Check(t, m.Close())
 	testkit.WantError(t, readEvents(reader.Body, func(answer) {}), "the server is stopping")
 	s.call(t, 503, embedPath, `{"input": "a"}`)
+	s.call(t, 503, "/health", "")
 }
 
 // logLines is a log that a test can wait on.
@@ -240,8 +310,9 @@ func TestChangedModel(t *testing.T) {
 	s := start(t, openModel(t, path), Options{Logger: slog.New(slog.NewTextHandler(logged, &slog.HandlerOptions{Level: slog.LevelError}))})
 	s.call(t, 200, chatPath, `{"max_tokens": 1, `+hello+`}`)
 	testkit.Check(t, os.Truncate(path, testkit.Must(os.Stat(path)).Size()-3))
-	if e := s.call(t, 500, chatPath, `{"max_tokens": 1, "stream": true, `+hello+`}`).Error; e.Code != "model_changed" || e.Type != "server_error" || len(logged) != 1 {
-		t.Errorf("%+v, with %d lines in the log", e, len(logged))
+	if e := s.call(t, 500, chatPath, `{"max_tokens": 1, "stream": true, `+hello+`}`).Error; e.Code != "model_changed" || e.Type != "server_error" {
+		t.Errorf("%+v", e)
 	}
+	testkit.WantError(t, errors.New(<-logged), "level=ERROR", "status=500", "changed")
 	s.call(t, 503, "/health", "")
 }

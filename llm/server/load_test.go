@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -146,8 +147,8 @@ func BenchmarkClients(b *testing.B) {
 					}
 					response := testkit.Must(s.send(b.Context(), completePath, `{"stream": true, "prompt": `+toJSON(prompt)+`}`))
 					defer func() { _ = response.Body.Close() }()
-					first[i] = time.Since(began) // the headers come with the first token
-					if err := readEvents(response.Body, func(answer) {}); err != nil {
+					noteFirst := func(answer) { first[i] = cmp.Or(first[i], time.Since(began)) }
+					if err := readEvents(response.Body, noteFirst); err != nil {
 						b.Error(err)
 					}
 				})

@@ -111,6 +111,8 @@ func (s *Server) writeMetrics(x *exchange) error {
 	e.single("tritc_cache_bytes", "gauge", "The cache in use, finished sequences included.", stats.CacheBytes)
 	e.single("tritc_cache_limit_bytes", "gauge", "The cache's budget.", s.model.Info().CacheBytes)
 	e.single("tritc_passes_total", "counter", "Forward passes.", stats.Passes)
+	e.single("tritc_draft_tokens_total", "counter", "Guessed tokens that were checked.", stats.Guessed)
+	e.single("tritc_draft_tokens_kept_total", "counter", "Guessed tokens that were right.", stats.Drafted)
 	e.single("go_memstats_heap_inuse_bytes", "gauge", "The Go heap in use.", int64(memory.HeapInuse))
 	e.single("go_goroutines", "gauge", "Goroutines.", int64(runtime.NumGoroutine()))
 	x.start(http.StatusOK, "text/plain; version=0.0.4; charset=utf-8")

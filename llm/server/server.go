@@ -1,15 +1,16 @@
-// Package server gives a model OpenAI's HTTP interface, as an [http.Handler]. Batching, caching
-// and sampling are package llm's; this one translates, and bounds what clients cost.
+// Package server gives a model the HTTP interfaces of OpenAI and Anthropic, as an [http.Handler]: chat
+// completions, responses and messages, all with tools, and completions, embeddings and the tokenizer.
+// Conversations, batching and caching are package llm's; this one translates, and bounds what clients cost.
 package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/tritfmt/tritfmt/llm"
@@ -17,7 +18,7 @@ import (
 
 // Options configure a [Server]. The zero value serves anyone on this machine, and nobody else.
 type Options struct {
-	// Name is the id that the model is listed under. "" is "model".
+	// Name is the id that the model is listed under. "" is the model's own name.
 	Name string
 
 	// APIKey is what clients must send. Without one, a request gets a 403 unless its Host
@@ -41,7 +42,8 @@ type Options struct {
 	// ClientTimeout is how long a client gets to send its body, and to take each part of its answer. 0 is 30 s.
 	ClientTimeout time.Duration
 
-	// Logger is told of the failures that are not a client's fault. nil logs nothing.
+	// Logger gets a line for each request, with its route, status, tokens and speeds, and never its text.
+	// The level is Info, or Error for a failure that is not the client's fault. nil logs nothing.
 	Logger *slog.Logger
 }
 
@@ -52,7 +54,10 @@ type Server struct {
 	started time.Time
 	places  chan struct{} // one item for each request in progress
 	metrics metrics
-	broken  atomic.Bool // the model's file has changed, so no request can succeed
+
+	// Tests replace these, to hold a stream silent without depending on the machine's speed.
+	answerChat        func(context.Context, llm.Conversation, llm.Request, func(llm.Delta) error) (llm.Reply, error)
+	keepAliveInterval time.Duration
 }
 
 // New returns a server for a model, which stays the caller's.
@@ -73,26 +78,36 @@ func New(m *llm.Model, o Options) (*Server, error) {
 	if _, err := m.Prompt(probe); err != nil {
 		return nil, fmt.Errorf("the server's Defaults: %w", err)
 	}
-	o.Name = cmp.Or(o.Name, "model")
+	o.Name = cmp.Or(o.Name, m.Info().Name, "model")
 	o.MaxRequests = cmp.Or(o.MaxRequests, 256)
 	o.MaxBody = cmp.Or(o.MaxBody, 4<<20)
 	o.ClientTimeout = cmp.Or(o.ClientTimeout, 30*time.Second)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	return &Server{model: m, options: o, started: time.Now(), places: make(chan struct{}, o.MaxRequests)}, nil
+	return &Server{
+		model:             m,
+		options:           o,
+		started:           time.Now(),
+		places:            make(chan struct{}, o.MaxRequests),
+		answerChat:        m.Chat,
+		keepAliveInterval: 10 * time.Second, // well inside the minute after which proxies tend to drop a silent connection
+	}, nil
 }
 
 // ServeHTTP answers one request.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := newExchange(w, r, s.options.ClientTimeout)
+	x := newExchange(w, r, findRoute(r.URL.Path), s.options.ClientTimeout)
 	defer x.dropBody()
+	var f *failure
+	told := true
 	if err := s.dispatch(x); err != nil {
-		f := s.explain(err)
-		if f.status == http.StatusInternalServerError {
-			s.options.Logger.Error(f.message, "route", x.route.path)
-		}
-		x.fail(f)
+		f = explain(err)
+		told = x.fail(f)
 	}
 	s.metrics.count(x)
+	s.log(x, f)
+	if !told {
+		panic(http.ErrAbortHandler) // net/http's way to break the connection, so that half an answer cannot pass for a whole
+	}
 }
 
 // dispatch applies the checks that every route shares, and then answers.
@@ -115,7 +130,9 @@ func (s *Server) dispatch(x *exchange) error {
 		return x.route.get(s, x)
 	case x.route.post != nil && method == http.MethodPost:
 		return s.answerPost(x)
-	case x.route.path == unknownRoute.path:
+	case strings.HasPrefix(x.r.URL.Path, "/v1/responses/"):
+		return failuref(http.StatusNotFound, "unknown_url", keepsNothing)
+	case x.route.path == otherPath:
 		return failuref(http.StatusNotFound, "unknown_url", "there is nothing at %.200q", x.r.URL.Path)
 	}
 	x.w.Header().Set("Allow", x.route.method())

@@ -32,7 +32,7 @@ def run_chat(seed=1):
 
 def setUpModule():
     global server, client
-    command = [TRITC, "serve", "--model", MODEL, "--listen", "127.0.0.1:0", "--api-key", "secret", "--max-body", "1MB"]
+    command = [TRITC, "serve", "--model", MODEL, "--listen", "127.0.0.1:0", "--api-key", "secret", "--max-body", "1MB", "--quiet"]
     server = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
     unittest.addModuleCleanup(server.kill)
     base = re.search(r"http://127\.0\.0\.1:\d+/v1", server.stderr.readline())[0]
@@ -125,7 +125,7 @@ class Server(unittest.TestCase):
 
     def test_errors(self):
         with self.assertRaises(openai.BadRequestError) as caught:
-            client.chat.completions.create(**CHAT, frequency_penalty=1)
+            client.chat.completions.create(**CHAT, frequency_penalty=3)
         self.assertEqual(caught.exception.param, "frequency_penalty")
         with self.assertRaises(openai.BadRequestError) as caught:
             client.completions.create(model="tiny", prompt="word " * 2000, stream=True)
