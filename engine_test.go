@@ -137,9 +137,9 @@ func TestNoAllocations(t *testing.T) {
 	m, d, e := must(f.Matrix("w")), must(f.Dense("d")), testEngine(t, cpu.Best(), 2)
 	codes, sums, more := make([]int8, vectors*cols), make([]int32, vectors*rows), make([]int32, rows)
 	x, y, task := make([]float32, cols), make([]float32, rows), func(int) {}
-	manyCodes, manySums := make([]int8, 13*cols), make([]int32, 13*rows)
+	manyCodes, manySums := make([]int8, 48*cols), make([]int32, 48*rows)
 	g, xs, ys := must(f.Grouped("w")), make([]float32, vectors*cols), make([]float32, vectors*rows)
-	manyX, manyY := make([]float32, 13*cols), make([]float32, 13*rows)
+	manyX, manyY := make([]float32, 48*cols), make([]float32, 48*rows)
 	for name, call := range map[string]func(){
 		"MatVec":                    func() { m.MatVec(sums[:rows], codes[:cols]) },
 		"Apply":                     func() { m.Apply(y, x) },

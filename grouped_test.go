@@ -146,12 +146,12 @@ func TestGroupedAgainstFloat64(t *testing.T) {
 }
 
 func TestKernelGroupedNonFiniteInput(t *testing.T) {
-	const rows, cols = ternary.MinTableRows, 300
+	const rows, cols = ternary.MinTableRows, 530
 	g := openGrouped(t, rows, cols, 1, F32)
 	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
 		e := testEngine(t, k, 1)
-		for col := 0; col < cols; col += 23 {
-			vectors := []int{3, 16}[col%2]
+		for col := 0; col < cols; col += 61 {
+			vectors := []int{3, ternary.MinGroupedTileVectors + 8}[col%2]
 			y := make([]float32, vectors*rows)
 			x := testkit.Floats(seeded(col), vectors*cols)
 			x[cols+col] = float32([]float64{math.NaN(), math.Inf(1), math.Inf(-1)}[col%3])
@@ -222,9 +222,24 @@ func TestKernelGrouped(t *testing.T) {
 		for vectors := 1; vectors <= 18; vectors++ {
 			r.compareGrouped(5, 640, 5, BF16, vectors)
 		}
-		r.compareGrouped(270, 2048, 16, F32, 2)   // several slices
-		r.compareGrouped(35, 6144, 48, F32, 8)    // several spans
-		r.compareGrouped(5, 60_032, 469, BF16, 9) // several rounds, and too wide for the stack
+		r.compareGrouped(270, 2048, 16, F32, 2)    // several slices
+		r.compareGrouped(35, 6144, 48, F32, 8)     // several spans
+		r.compareGrouped(141, 10_240, 80, BF16, 2) // and more rows than wait for the next span
+		r.compareGrouped(5, 60_032, 469, BF16, 9)  // several rounds, and too wide for the stack
+	})
+}
+
+// The widths give the float lanes one block each, uneven numbers of them, and a padded last one.
+func TestKernelGroupedTiles(t *testing.T) {
+	const vectors = ternary.MinGroupedTileVectors
+	eachRig(t, func(r *rig) {
+		r.compareGrouped(enoughRows-1, ternary.MinGroupedTileCols, 1, BF16, vectors)
+		r.compareGrouped(enoughRows, 530, 1, F32, vectors+1)
+		r.compareGrouped(2*enoughRows+3, 576, 3, BF16, vectors+3)
+		r.compareGrouped(enoughRows, 1408, 11, F32, vectors+2)
+		if !testing.Short() {
+			r.compareGrouped(enoughRows, 6144, 96, BF16, 141)
+		}
 	})
 }
 

@@ -58,13 +58,13 @@ func (r *rig) compareRandom(rows, cols, vectors int) {
 }
 
 // enoughRows fills any kernel's tile and every stream, with one row left over.
-const enoughRows = 17
+const enoughRows = 33
 
 func TestKernelEveryWidth(t *testing.T) {
 	eachRig(t, func(r *rig) {
-		// Narrow rows are read furthest past their end, so it takes more of them to fill a tile.
+		// Narrow rows are read furthest past their end, so it takes more of them to fill the streams.
 		for cols := 1; cols <= 1100; cols++ {
-			r.compareRandom(enoughRows+cols%3+1000/(cols+64), cols, 2+cols%5)
+			r.compareRandom(9+cols%3+1000/(cols+64), cols, 2+cols%7)
 		}
 	})
 }
@@ -72,12 +72,23 @@ func TestKernelEveryWidth(t *testing.T) {
 func TestKernelEveryRowCountAndBatch(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		for rows := range 75 {
-			r.compareRandom(rows, 130, 6)
+			r.compareRandom(rows, 130, 9)
 			r.compareRandom(rows, 512, 2)
 		}
-		for vectors := 1; vectors <= 20; vectors++ {
-			r.compareRandom(19, 577, vectors)
+		for vectors := 1; vectors <= 26; vectors++ {
+			r.compareRandom(enoughRows+2, 577, vectors)
 		}
+	})
+}
+
+// The widths end a tile's span at each of its beats, and the last batch takes two rounds.
+func TestKernelTiles(t *testing.T) {
+	eachRig(t, func(r *rig) {
+		for cols := 1; cols <= 1100; cols += 61 {
+			r.compareRandom(enoughRows+cols%40, cols, 9+cols%5)
+		}
+		r.compareRandom(enoughRows, ternary.SpanCols+70, 9)
+		r.compareRandom(2*enoughRows, 100, 141)
 	})
 }
 
@@ -130,7 +141,8 @@ func TestKernelLargeShapes(t *testing.T) {
 func TestKernelWorstCases(t *testing.T) {
 	eachRig(t, func(r *rig) {
 		for _, cols := range []int{1024, 2048, 3072, 6144, 6912, ternary.SpanCols, 100_000} {
-			r.compare(extremes(enoughRows, cols, 6))
+			r.compare(extremes(enoughRows, min(cols, 20_000), 9))
+			r.compare(extremes(9, cols, 6))
 			r.compare(extremes(5, cols, 2))
 		}
 	})
@@ -155,7 +167,7 @@ func TestKernelWidestRow(t *testing.T) {
 }
 
 func TestKernelUnalignedWeights(t *testing.T) {
-	const rows, cols, vectors = 17, 600, 5
+	const rows, cols, vectors = enoughRows, 200, 9
 	rng := seeded(1)
 	trits, x := randomTrits(rng, rows*cols), randomCodes(rng, vectors*cols)
 	want, m := plainProducts(trits, cols, x), must(Pack(trits, rows, cols, 1))
@@ -175,10 +187,10 @@ func TestKernelUnalignedWeights(t *testing.T) {
 
 // Unverified planes promise nothing but safety, yet kernels that agree on them hide no surprise.
 func TestKernelInvalidPlanes(t *testing.T) {
-	const rows, cols = 21, 333
+	const rows, cols, vectors = enoughRows, 333, 9
 	rng := seeded(2)
 	m := &Matrix{view: view{data: ternary.AsBytes(randomCodes(rng, rows*ternary.RowBytes(cols))), rows: rows, cols: cols}}
-	x, want := randomCodes(rng, 4*cols), make([]int32, 4*rows)
+	x, want := randomCodes(rng, vectors*cols), make([]int32, vectors*rows)
 	testEngine(t, cpu.Generic, 1).Mul(x, Product{m, want})
 	eachRig(t, func(r *rig) {
 		fenced, y := *m, make([]int32, len(want))

@@ -67,6 +67,10 @@ func (m *amd64) loadQuad(dst vreg, src mem, quad int) {
 		m.load4(dst, src)
 		return
 	}
+	if m.evex() {
+		m.avo.VINSERTI32X4(operand.U8(quad), m.mem(src), m.vec(dst), m.vec(dst))
+		return
+	}
 	m.avo.VINSERTI128(operand.U8(quad), m.mem(src), m.vec(dst), m.vec(dst))
 }
 

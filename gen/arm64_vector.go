@@ -137,6 +137,18 @@ func (m *arm64) dot32(acc, codes vreg, x source) {
 	m.word(encoding{0x4e809400, "sdot v%d.4s, v%d.16b, v%d.16b"}, acc, codes, m.register(x))
 }
 
+// dotElement is dot32 with the same four activations in every lane: those of the given lane of x.
+func (m *arm64) dotElement(acc, codes, x vreg, lane int) {
+	bits := uint32(0x4f80e000 | lane&1<<21 | lane>>1<<11)
+	m.word(encoding{bits, fmt.Sprintf("sdot v%%d.4s, v%%d.16b, v%%d.4b[%d]", lane)}, acc, codes, x)
+}
+
+// zipWords interleaves the 32-bit lanes of a and b. high may be one of them.
+func (m *arm64) zipWords(low, high, a, b vreg) {
+	m.emit("VZIP1 V%d.S4, V%d.S4, V%d.S4", b, a, low)
+	m.emit("VZIP2 V%d.S4, V%d.S4, V%d.S4", b, a, high)
+}
+
 // dotPairs takes a and b as two rows of eight bytes each, and adds their four dot
 // products to acc: a's first row with both of b's, and then a's second.
 func (m *arm64) dotPairs(acc, a, b vreg) {

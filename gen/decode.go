@@ -23,7 +23,10 @@ package main
 // follows a row in memory is multiplied by zero; the caller makes sure that it
 // can be read. docs/internals/kernels.md derives the bounds on the sums.
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 const (
 	beatCols      = 64
@@ -99,15 +102,22 @@ func newDecoder(m machine, i isa, fields [4]field) *decoder {
 	return d
 }
 
+// release gives back the decoder's registers.
+func (d *decoder) release() { d.m.release(slices.Collect(maps.Values(d.masks))...) }
+
 // packedCodes is a chunk of each of some rows after 1 and 2: the registers with
 // the codes of the even bits, and those with the codes of the odd bits.
 type packedCodes [2][]vreg
 
+func (p *packedCodes) add(rows packedCodes) {
+	p[0] = append(p[0], rows[0]...)
+	p[1] = append(p[1], rows[1]...)
+}
+
 // split does 1 and 2.
 func (d *decoder) split(chunks []mem) (packed packedCodes) {
 	for some := range slices.Chunk(chunks, 2) {
-		even, odd := d.splitTogether(some)
-		packed = packedCodes{append(packed[0], even...), append(packed[1], odd...)}
+		packed.add(d.splitTogether(some))
 	}
 	return packed
 }
@@ -129,39 +139,44 @@ func (d *decoder) eachSplit(n int, chunks func(run int) []mem, use func(run int,
 	}
 }
 
-func (d *decoder) splitTogether(chunks []mem) (even, odd []vreg) {
+// splitTogether does 1 and 2, a stage at a time for all of the chunks.
+func (d *decoder) splitTogether(chunks []mem) packedCodes {
 	m, n := d.m, len(chunks)
-	even, odd = newVecs(m, n), newVecs(m, n)
-	pos, neg, temp := odd, newVecs(m, n), newVecs(m, n)
-	defer m.release(slices.Concat(neg, temp)...)
-	each := func(do func(i int)) {
-		for i := range n {
-			do(i)
-		}
-	}
+	first, pos, neg, temp := newVecs(m, n), newVecs(m, n), newVecs(m, n), newVecs(m, n)
 	second := make([]source, n)
-	each(func(i int) {
-		m.load(even[i], chunks[i])
-		if second[i] = chunks[i].base.at(chunks[i].offset + d.width); d.name != "AVX2" {
-			m.copyVec(temp[i], second[i]) // only AVX2 is shorter of instructions than of loads
+	for i, chunk := range chunks {
+		m.load(first[i], chunk)
+		second[i] = chunk.base.at(chunk.offset + d.width)
+		if d.name != "AVX2" { // only AVX2 is shorter of instructions than of loads
+			m.copyVec(temp[i], second[i])
 			second[i] = temp[i]
 		}
-	})
-	each(func(i int) {
-		m.op(zipLow64, pos[i], even[i], second[i])
-		m.op(zipHigh64, neg[i], even[i], second[i])
-	})
-	each(func(i int) {
+	}
+	for i := range n {
+		m.op(zipLow64, pos[i], first[i], second[i])
+		m.op(zipHigh64, neg[i], first[i], second[i])
+	}
+	m.release(slices.Concat(first, temp)...)
+	return d.pack(pos, neg)
+}
+
+// pack does 2. It releases or reuses the registers that it is given.
+func (d *decoder) pack(pos, neg []vreg) packedCodes {
+	m := d.m
+	even, temp := newVecs(m, len(pos)), newVecs(m, len(pos))
+	odd := slices.Clone(pos)
+	defer m.release(slices.Concat(neg, temp)...)
+	for i := range pos {
 		m.op(and, even[i], pos[i], d.masks[0x55])
 		m.op(andNot, temp[i], neg[i], d.masks[0x55])
 		m.op(and, odd[i], pos[i], d.masks[0xaa])
 		m.op(andNot, neg[i], neg[i], d.masks[0xaa])
-	})
-	each(func(i int) {
+	}
+	for i := range pos {
 		m.op(add8, even[i], even[i], temp[i])
 		m.op(average8, odd[i], odd[i], neg[i])
-	})
-	return even, odd
+	}
+	return packedCodes{even, odd}
 }
 
 // eachStep does 3: it calls use for each step with the rows' codes, which use may
@@ -202,7 +217,7 @@ type term struct {
 	first                    bool // of its row, vector and place in the chunk
 	codes                    vreg
 	x                        source
-	temp                     vreg // free to use
+	temp                     func() vreg // returns a register that is free to use
 }
 
 // eachTerm calls use for every term of the packed rows' products with some
@@ -238,10 +253,13 @@ func (d *decoder) eachTerm(packed packedCodes, vectors int, input func(vector, s
 			i := step*vectors + v
 			fetch(i + len(loaded) - 1)
 			for row, c := range codes {
-				temp := c
-				if v < vectors-1 && d.arch == "amd64" {
-					temp = m.newVec()
-					m.release(temp)
+				temp := func() vreg {
+					if v == vectors-1 || d.arch != "amd64" {
+						return c
+					}
+					spare := m.newVec()
+					m.release(spare)
+					return spare
 				}
 				use(term{row, v, step, place, !started[place], c, inputs[i], temp})
 			}
@@ -257,7 +275,7 @@ func (d *decoder) narrowSums(packed packedCodes, vectors int, input func(vector,
 	m, regs := d.m, d.orderedRegs
 	parts := newGrid(m, len(packed[0])*vectors, len(d.places)*regs)
 	d.eachTerm(packed, vectors, input, func(t term) {
-		m.orderedDot16(parts[t.row*vectors+t.vector][t.place*regs:][:regs], t.first, t.codes, t.temp, t.x)
+		m.orderedDot16(parts[t.row*vectors+t.vector][t.place*regs:][:regs], t.first, t.codes, t.temp(), t.x)
 	})
 	for _, part := range parts {
 		var places []vreg

@@ -28,13 +28,13 @@ func hotLoops(k kernel) []hotLoop {
 	}
 	pass, lookUps := k.passRows*k.chunkCols(), tableRows*blockCols*k.tableVectors()
 	many, manyGrouped := named("addEntries", 0, lookUps), named("scaleEntries", 1, lookUps)
-	if k.tileRows > 0 {
-		many = named("dotTile", 0, tileUnroll*k.stepBytes()*k.tileVectors)
-		manyGrouped = named("dotGroupedPass", 0, pass*k.groupedVectors())
+	if k.tileRegs > 0 {
+		many = named("dotTile", 0, k.tileRows()*blockCols*k.tileVectors)
+		manyGrouped = named("dotGroupedTile", 0, k.tileRows()*blockCols*k.groupedTileVectors)
 	}
 	return []hotLoop{
 		named("dotRows", 0, streams*k.chunkCols()), named("dotPass", k.passVectors()-4, 4*pass), many,
-		named("dotGroupedRows", 0, streams*k.chunkCols()), manyGrouped,
+		named("dotGroupedRows", 0, streams*k.chunkCols()), named("dotGroupedPass", k.groupedVectors()-4, 4*pass), manyGrouped,
 	}
 }
 
@@ -47,7 +47,7 @@ func estimate(out io.Writer, root string) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	fmt.Fprintln(out, "| Kernel | Processor model | One vector | Four | Many | One, scale groups | Many, scale groups |\n|---|---|---|---|---|---|---|")
+	fmt.Fprintln(out, "| Kernel | Processor model | One vector | Four | Many | One, scale groups | Four, scale groups | Many, scale groups |\n|---|---|---|---|---|---|---|---|")
 	for _, arch := range []string{"amd64", "arm64"} {
 		binary := filepath.Join(dir, arch)
 		build := exec.Command("go", "test", "-C", root, "-c", "-o", binary, ".")

@@ -5,7 +5,7 @@ package main
 // Each 32-bit lane of P covers one block of 32 columns, so a chunk's steps leave
 // each block's exact sum in a lane of its own. That is converted, multiplied by the
 // block's two scales, and added to one of the row's 16 float lanes, which wait in
-// memory. With Q quads to a register, quad q holds the blocks of beats q and q+Q:
+// memory, or on AVX-512 in a register. With Q quads to a register, quad q holds the blocks of beats q and q+Q:
 //
 //	NEON      0 1 2 3
 //	AVX2      0 1 4 5 | 2 3 6 7
@@ -34,33 +34,44 @@ func (i isa) guideEntryBytes() int { return 2 * i.width }
 
 // groupedVectors is the most vectors in a pass with scale groups.
 func (k kernel) groupedVectors() int {
-	if !k.dot32 {
+	switch {
+	case k.lanesInRegister():
+		return 5
+	case !k.dot32:
 		return 8 / k.orderedRegs
 	}
 	return 8
 }
 
+// lanesInRegister says that one register holds a set of float lanes, which then need not wait in memory.
+func (i isa) lanesInRegister() bool { return i.width == lanesBytes }
+
 func groupedRoutines() []routine {
 	const shared = "w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, " +
-		"lanes []int8, lanesStep int, begin int, end int, y []float32, "
+		"lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, "
 	return []routine{{
 		name: "prepareChunks",
 		doc:  "quantizes and reorders whole chunks of x into dst, dstStep bytes apart.\nIt works in 128 bytes of scratch.",
 		sig:  signature{params: "dst []int8, dstStep int, x []float32, chunks int, scratch []int8"},
 		body: prepareChunks,
 	}, {
+		name: "quantizeBlocks",
+		doc:  "quantizes 4*fours blocks of x, which keep their order.",
+		sig:  signature{params: "codes []int8, scales []float32, x []float32, fours int"},
+		body: quantizeBlocks,
+	}, {
 		name: "dotGroupedRows",
 		doc: "is dotRows with scale groups. It adds the products to each row's float lanes,\n" +
 			"which it first clears if begin is not 0, and whose total it stores in y if end is not 0.\n" +
 			"The lanes of the streams are adjacent, and move on by lanesStep bytes for the next row.",
-		sig:       signature{params: shared + "yApart int, wApart int, scalesApart int, xStep int"},
+		sig:       signature{params: shared + "xStep int"},
 		perKernel: true,
 		asStruct:  true,
 		body:      dotGroupedRows,
 	}, {
 		name: "dotGroupedPass",
 		doc: "is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,\n" +
-			"and has a set for each of passRows rows and each vector.",
+			"and has a set for each of its streams and each vector.",
 		sig:       signature{params: shared + "yStride int, vectors int, ahead int"},
 		perKernel: true,
 		asStruct:  true,
@@ -102,6 +113,8 @@ type groupedDot struct {
 	y, w, scales, lanes gpr // at the first of the rows
 	x, guide, count     gpr
 	window, chunkLanes  gpr // for the chunk
+
+	sets []vreg // of float lanes, if they are in registers
 }
 
 func newGroupedDot(m machine, k kernel, fields [4]field) *groupedDot {
@@ -112,40 +125,88 @@ func newGroupedDot(m machine, k kernel, fields [4]field) *groupedDot {
 	}
 }
 
-func (g *groupedDot) ifArg(name string, body func()) {
+func (g *groupedDot) ifArg(name string, nonZero, zero func()) {
 	g.m.loadArg(g.count, name)
-	g.m.ifElse(g.count, body, func() {})
+	g.m.ifElse(g.count, nonZero, zero)
 }
 
-// alongRows clears the given number of sets of lanes if need be, and runs body for
-// each chunk. body gets the chunk's pattern, and must move x on.
-func (g *groupedDot) alongRows(sets int, body func(pattern source)) {
+// alongRows runs body for each chunk of some rows, which must move x on. Before that it clears their
+// sets of lanes if need be. After it, if the rows have ended, it stores the totals of each row and then each vector.
+func (g *groupedDot) alongRows(rows, vectors int, body func()) {
 	m, k := g.m, g.k
-	g.ifArg("begin", func() {
-		zero := m.newVec()
-		defer m.release(zero)
-		m.zero(zero)
-		for offset := 0; offset < sets*lanesBytes; offset += k.width {
-			m.store(g.lanes.at(offset), zero)
+	sets := rows * vectors
+	if k.lanesInRegister() {
+		g.sets = newVecs(m, sets)
+		defer m.release(g.sets...)
+	}
+	eachSet := func(do func(at mem, set vreg)) {
+		for i, set := range g.sets {
+			do(g.lanes.at(i*lanesBytes), set)
 		}
+	}
+	g.ifArg("begin", func() { g.clearLanes(sets) }, func() {
+		eachSet(func(at mem, set vreg) { m.load(set, at) })
 	})
 	m.loadArg(g.x, "x")
 	m.loadArg(g.guide, "guide")
 	repeatArg(m, g.count, "chunks", func() {
-		m.load32(g.window, g.guide.at(k.width))
-		m.add(g.window, g.scales)
-		m.load32(g.chunkLanes, g.guide.at(k.width+4))
-		m.add(g.chunkLanes, g.lanes)
-		var pattern source = g.guide.at(0)
-		if k.registers > 16 {
-			held := m.newVec()
-			defer m.release(held)
-			m.copyVec(held, pattern)
-			pattern = held
-		}
-		body(pattern)
+		body()
 		m.addImm(g.guide, k.guideEntryBytes())
 	})
+	g.ifArg("end", func() {
+		eachResult(m, g.foldLanes(sets), vectors, g.y, [2]gpr{g.x, g.window}, words(m).copyWord)
+	}, func() { eachSet(m.store) })
+	m.addImm(g.y, 4)
+	m.addFromArg(g.w, "stride")
+	m.addFromArg(g.scales, "scalesStride")
+	m.addFromArg(g.lanes, "lanesStep")
+}
+
+// findChunk looks up the chunk's scales and lanes in the guide.
+func (g *groupedDot) findChunk() {
+	m, k := g.m, g.k
+	m.load32(g.window, g.guide.at(k.width))
+	m.add(g.window, g.scales)
+	if !k.lanesInRegister() {
+		m.load32(g.chunkLanes, g.guide.at(k.width+4))
+		m.add(g.chunkLanes, g.lanes)
+	}
+}
+
+func (g *groupedDot) clearLanes(sets int) {
+	m := g.m
+	if g.k.lanesInRegister() {
+		zeroAll(m, g.sets)
+		return
+	}
+	zero := m.newVec()
+	defer m.release(zero)
+	m.zero(zero)
+	for offset := 0; offset < sets*lanesBytes; offset += g.k.width {
+		m.store(g.lanes.at(offset), zero)
+	}
+}
+
+// foldLanes totals each set of lanes. The totals take the place of the lanes in memory.
+func (g *groupedDot) foldLanes(n int) (totals []mem) {
+	m, k := g.m, g.k
+	if k.lanesInRegister() {
+		return foldToMemory(m, k, addF32, g.sets, g.lanes)
+	}
+	sets := newVecs(m, n)
+	defer m.release(sets...)
+	for i, set := range sets {
+		half := append([]vreg{set}, newVecs(m, lanesBytes/k.width/2-1)...)
+		for j, v := range half {
+			m.load(v, g.lanes.at(i*lanesBytes+j*k.width))
+			m.op(addF32, v, v, g.lanes.at(i*lanesBytes+lanesBytes/2+j*k.width))
+		}
+		for _, v := range half[1:] { // of which there is at most one
+			m.op(addF32, set, set, v)
+			m.release(v)
+		}
+	}
+	return foldToMemory(m, k, addF32, sets, g.lanes)
 }
 
 // blockSums returns the sum of each block in a chunk, for each row and then each vector.
@@ -175,17 +236,25 @@ func (g *groupedDot) input(vector, offset int) mem {
 }
 
 // addToLanes scales what blockSums returned, adds it to the sets of lanes from firstSet
-// on, and releases it. apart names the distance from one row's scales to the next one's.
-func (g *groupedDot) addToLanes(sums []vreg, vectors, firstSet int, pattern source, apart string) {
+// on, and releases it.
+func (g *groupedDot) addToLanes(sums []vreg, vectors, firstSet int) {
 	m, k := g.m, g.k
+	var pattern source = g.guide.at(0)
+	var held []vreg
+	if k.registers > 16 {
+		held = newVecs(m, 1)
+		m.copyVec(held[0], pattern)
+		pattern = held[0]
+	}
 	rowScales := newVecs(m, len(sums)/vectors)
 	for row, scales := range rowScales {
 		if firstSet+row > 0 {
-			m.addFromArg(g.window, apart)
+			m.addFromArg(g.window, "scalesApart")
 		}
 		m.prefetch(g.window.at(scalesAhead))
 		m.pick(scales, g.window.at(0), pattern)
 	}
+	m.release(held...)
 	temps := newVecs(m, min(len(sums), 4, m.spareVecs()))
 	defer m.release(slices.Concat(sums, rowScales, temps)...)
 
@@ -211,43 +280,15 @@ func (g *groupedDot) addToLanes(sums []vreg, vectors, firstSet int, pattern sour
 		}
 		opEach(m, mulF32, temps, weightScales, operands(m, k, inputScales, temps))
 		opEach(m, mulF32, some, some, temps)
+		if k.lanesInRegister() {
+			sets := g.sets[firstSet+first:][:len(some)]
+			opEach(m, addF32, sets, sets, some)
+			continue
+		}
 		opEach(m, addF32, some, some, operands(m, k, lanes, temps))
 		for i, sum := range some {
 			m.store(lanes[i], sum)
 		}
-	}
-}
-
-// storeTotals folds n sets of lanes from firstSet on, and stores the totals at out
-// and at steps of the named argument from there.
-func (g *groupedDot) storeTotals(firstSet, n int, out gpr, apart string) {
-	m, k := g.m, g.k
-	for first := 0; first < n; first += 4 {
-		var sets []vreg
-		for set := firstSet + first; set < firstSet+min(n, first+4); set++ {
-			half := newVecs(m, max(1, lanesBytes/k.width/2))
-			for i, v := range half {
-				if m.load(v, g.lanes.at(set*lanesBytes+i*k.width)); k.width < lanesBytes {
-					m.op(addF32, v, v, g.lanes.at(set*lanesBytes+lanesBytes/2+i*k.width))
-				}
-			}
-			for _, v := range half[1:] { // of which there is at most one
-				m.op(addF32, half[0], half[0], v)
-				m.release(v)
-			}
-			sets = append(sets, half[0])
-		}
-		foldFour(m, k, addF32, sets)
-		for i := range sets {
-			if first+i > 0 {
-				m.addFromArg(out, apart)
-			}
-			if i > 0 {
-				m.moveDown(sets[0], sets[0], 4)
-			}
-			m.storeLane(out.at(0), sets[0])
-		}
-		m.release(sets...)
 	}
 }
 
@@ -256,7 +297,8 @@ func dotGroupedRows(m machine, k kernel) {
 	pointers := newGPRs(m, k.streamsInStep())
 	m.loop(rows, func() {
 		m.move(row, g.w)
-		g.alongRows(streams, func(pattern source) {
+		g.alongRows(streams, 1, func() {
+			g.findChunk()
 			// The scaling of each run of streams waits, like its splitting, for other work to overlap.
 			var waiting []vreg
 			previous, together := row, len(pointers)
@@ -273,62 +315,30 @@ func dotGroupedRows(m machine, k kernel) {
 			}, func(run int, packed packedCodes) {
 				sums := g.blockSums(packed, 1)
 				if run > 0 {
-					g.addToLanes(waiting, 1, (run-1)*together, pattern, "scalesApart")
+					g.addToLanes(waiting, 1, (run-1)*together)
 				}
 				waiting = sums
 			})
-			g.addToLanes(waiting, 1, streams-together, pattern, "scalesApart")
+			g.addToLanes(waiting, 1, streams-together)
 			m.addImm(row, k.chunkBytes())
 			m.addFromArg(g.x, "xStep")
 		})
-		g.ifArg("end", func() {
-			m.move(row, g.y)
-			g.storeTotals(0, streams, row, "yApart")
-		})
-		m.addImm(g.y, 4)
-		m.addFromArg(g.w, "stride")
-		m.addFromArg(g.scales, "scalesStride")
-		m.addFromArg(g.lanes, "lanesStep")
 	})
 }
 
 func dotGroupedPass(m machine, k kernel) {
 	g, rows := newGroupedDot(m, k, k.shifted()), arg(m, "rows")
-	row, other := m.newGPR(), m.newGPR()
-	pointers := []gpr{row, other}[:k.passRows]
-	m.divide(rows, k.passRows)
-	cases(m, row, "vectors", 2, k.groupedVectors(), func(vectors int) {
+	reader := streamReader{m: m, k: k, chunk: m.newGPR(), other: m.newGPR(), ahead: g.window}
+	cases(m, g.count, "vectors", 2, k.groupedVectors(), func(vectors int) {
+		together := k.passStreams(vectors)
 		m.loop(rows, func() {
-			m.move(row, g.w)
-			g.alongRows(k.passRows*vectors, func(pattern source) {
-				for i := range k.passRows {
-					m.loadArg(other, "ahead")
-					if i > 0 {
-						m.addFromArg(other, "stride")
-					}
-					k.prefetchChunk(func(line int) { floats(m).prefetchSum(row.at(line), other) })
-				}
-				if k.passRows > 1 {
-					m.move(other, row)
-					m.addFromArg(other, "stride")
-				}
-				sums := g.blockSums(g.decoder.split(chunksAt(pointers, 0)), vectors)
-				g.addToLanes(sums, vectors, 0, pattern, "scalesStride")
-				m.addImm(row, k.chunkBytes())
+			m.move(reader.chunk, g.w)
+			g.alongRows(together, vectors, func() {
+				packed := reader.split(g.decoder, together)
+				g.findChunk()
+				g.addToLanes(g.blockSums(packed, vectors), vectors, 0)
 				m.addImm(g.x, vectors*k.preparedBytes())
 			})
-			g.ifArg("end", func() {
-				for r := range k.passRows {
-					m.move(row, g.y)
-					g.storeTotals(r*vectors, vectors, row, "yStride")
-					m.addImm(g.y, 4)
-				}
-			})
-			for range k.passRows {
-				m.addFromArg(g.w, "stride")
-				m.addFromArg(g.scales, "scalesStride")
-			}
-			m.addFromArg(g.lanes, "lanesStep")
 		})
 	})
 }

@@ -12,7 +12,7 @@ type isa struct {
 	width     int // bytes in a vector register
 	registers int
 
-	passRows    int // rows that a pass decodes together
+	passRows    int // streams that a pass decodes together; see passStreams
 	orderedRegs int // see machine.orderedDot16
 
 	// inOrder says that some of its cores cannot reorder instructions, so that
@@ -31,10 +31,11 @@ type kernel struct {
 	dot32  bool
 	fields [4]field // for one vector
 
-	// A large batch goes through tiles, or through tables if tileRows is 0.
-	tileRows    int  // rows that are decoded at a time; a multiple of 4
-	tileVectors int  // vectors that are multiplied with them at a time
-	tilePairs   bool // one instruction multiplies two rows with two vectors
+	// A large batch goes through tiles, or through tables if tileRegs is 0.
+	tileRegs           int  // registers that a step of a tile fills, with a row in each 32-bit lane
+	tileVectors        int  // vectors that are multiplied with them at a time
+	groupedTileVectors int  // the same with scale groups
+	tilePairs          bool // one instruction multiplies two rows with two vectors
 
 	models []string // processors that choose this kernel, as llvm-mca names them
 }
@@ -47,12 +48,12 @@ func allKernels() []kernel {
 	)
 	return []kernel{
 		{isa: avx2, id: "AVX2", fields: nibbles, models: []string{"skylake", "znver3"}},
-		{isa: avx2, id: "AVXVNNI", dot32: true, fields: nibbles, tileRows: 4, tileVectors: 3, models: []string{"alderlake"}},
-		{isa: avx512, id: "AVX512", fields: nibbles, tileRows: 8, tileVectors: 3, models: []string{"skylake-avx512"}},
-		{isa: avx512, id: "AVX512VNNI", dot32: true, fields: inPlace, tileRows: 8, tileVectors: 3, models: []string{"icelake-server", "znver4"}},
+		{isa: avx2, id: "AVXVNNI", dot32: true, fields: nibbles, tileRegs: 2, tileVectors: 6, groupedTileVectors: 6, models: []string{"alderlake"}},
+		{isa: avx512, id: "AVX512", fields: nibbles, tileRegs: 2, tileVectors: 12, groupedTileVectors: 6, models: []string{"skylake-avx512"}},
+		{isa: avx512, id: "AVX512VNNI", dot32: true, fields: inPlace, tileRegs: 2, tileVectors: 12, groupedTileVectors: 6, models: []string{"icelake-server", "znver4"}},
 		{isa: neon, id: "NEON", fields: neon.fewPlaces(), models: []string{"cortex-a72", "cortex-a53"}},
-		{isa: neon, id: "NEONDot", dot32: true, fields: belowSign, tileRows: 8, tileVectors: 3, models: []string{"neoverse-n1", "cortex-a55"}},
-		{isa: neon, id: "NEONI8MM", extends: "NEONDot", dot32: true, fields: belowSign, tileRows: 16, tileVectors: 4, tilePairs: true, models: []string{"neoverse-v2", "cortex-a510"}},
+		{isa: neon, id: "NEONDot", dot32: true, fields: belowSign, tileRegs: 4, tileVectors: 5, groupedTileVectors: 3, models: []string{"neoverse-n1", "cortex-a55"}},
+		{isa: neon, id: "NEONI8MM", extends: "NEONDot", dot32: true, fields: belowSign, tileRegs: 4, tileVectors: 4, groupedTileVectors: 4, tilePairs: true, models: []string{"neoverse-v2", "cortex-a510"}},
 	}
 }
 
@@ -71,9 +72,9 @@ func geometryTable(kernels []kernel) string {
 	b.WriteString("func geometryOf(k cpu.Kernel) geometry {\n")
 	for _, k := range kernels {
 		fmt.Fprintf(&b, "if k == cpu.%s {\nreturn geometry{\n", k.id)
-		fmt.Fprintf(&b, "width: %d, passRows: %d, passVectors: %d, groupedVectors: %d,\n", k.width, k.passRows, k.passVectors(), k.groupedVectors())
-		if k.tileRows > 0 {
-			fmt.Fprintf(&b, "tileRows: %d, tileChunks: %d, tileVectors: %d,\n", k.tileRows, k.tileChunks(), k.tileVectors)
+		fmt.Fprintf(&b, "width: %d, passRows: %d, pairRows: %d, passVectors: %d, groupedVectors: %d,\n", k.width, k.passRows, k.passStreams(2), k.passVectors(), k.groupedVectors())
+		if k.tileRegs > 0 {
+			fmt.Fprintf(&b, "tileRows: %d, tileBeats: %d, tileVectors: %d, groupedTileVectors: %d, tileBlockBytes: %d,\n", k.tileRows(), k.tileBeats(), k.tileVectors, k.groupedTileVectors, k.tileBlockBytes())
 		}
 		b.WriteString("}\n}\n")
 	}

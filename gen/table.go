@@ -71,11 +71,6 @@ func tableRoutines() []routine {
 		sig:  signature{params: "narrow []int8, tables []int8, offsets []int8, fours int, wide []int32"},
 		body: flushEntries,
 	}, {
-		name: "quantizeBlocks",
-		doc:  "quantizes 4*fours blocks of x, which keep their order.",
-		sig:  signature{params: "codes []int8, scales []float32, x []float32, fours int"},
-		body: quantizeBlocks,
-	}, {
 		name: "scaleEntries",
 		doc: "is addEntries with scale groups. It multiplies the sum of each row's entries\n" +
 			"by the row's and the vectors' scales, and sets wide sums of float32 in dst to that\n" +
@@ -97,7 +92,7 @@ func tableRoutines() []routine {
 	}}
 	for i := range routines {
 		routines[i].copyFor = func(k kernel) string {
-			if k.tileRows > 0 {
+			if k.tileRegs > 0 {
 				return ""
 			}
 			return k.id
@@ -246,19 +241,13 @@ func buildTables(m machine, k kernel) {
 
 func storeSums(m machine, k kernel) {
 	y, yStride, wide, fours := arg(m, "y"), arg(m, "yStride"), arg(m, "wide"), arg(m, "fours")
-	outputs, block, next := newGPRs(m, 4), newVecs(m, 4), newVecs(m, 4)
+	outputs, block := newGPRs(m, 4), newVecs(m, 4)
 	spread(m, outputs, y, yStride)
 	m.loop(fours, func() {
 		for row, v := range block {
 			m.load(v, wide.at(row*2*k.width))
 		}
-		for range 2 { // rounds of unzipping transpose 4x4
-			for i := range 2 {
-				m.op(evens32, next[i], block[2*i], block[2*i+1])
-				m.op(odds32, next[i+2], block[2*i], block[2*i+1])
-			}
-			block, next = next, block
-		}
+		transposeQuads(m, block)
 		for v, out := range outputs {
 			m.store(out.at(0), block[v])
 		}

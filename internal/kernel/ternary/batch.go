@@ -1,9 +1,6 @@
 package ternary
 
 import (
-	"runtime"
-
-	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/kernel/split"
 )
 
@@ -16,6 +13,7 @@ type batch struct {
 	chunks     int        // in each vector
 	chunkBytes int
 	x, buffer  []int8
+	runs       []passRun
 }
 
 // lay makes room for vectors in passes of at most the given size.
@@ -43,59 +41,30 @@ func (b *batch) pass(i int) pass {
 // vector returns the input of the pass's vector v, counted from 0.
 func (p pass) vector(v int) Input { return Input{p.X[v*p.Step/p.vectors:], p.Step, p.Chunks} }
 
+// A passRun is adjacent passes of the same size. A batch has one or two.
+type passRun struct {
+	x              []int8
+	step           int // bytes from one chunk to the next
+	passBytes      int
+	first, vectors int // of the first pass
+	turns          int // the number of passes
+}
+
+func (b *batch) findRuns() {
+	b.runs = b.runs[:0]
+	add := func(firstPass, turns int) {
+		p := b.pass(firstPass)
+		x := b.x[p.first*b.vectorBytes():][:turns*len(p.X)]
+		b.runs = append(b.runs, passRun{x: x, step: p.Step, passBytes: len(p.X), first: p.first, vectors: p.vectors, turns: turns})
+	}
+	larger := b.passes.Things % b.passes.Parts
+	if larger > 0 {
+		add(0, larger)
+	}
+	add(larger, b.passes.Parts-larger)
+}
+
 // ofPass returns the part of all that belongs to the pass, given the length of each vector.
 func ofPass[T any](all []T, p pass, length int) []T {
 	return all[p.first*length : min(len(all), (p.first+p.vectors)*length)]
-}
-
-// bandRows is the fewest rows in one task of a batch: whole tiles, and whole cache lines of y.
-const bandRows = 32
-
-// bandResults is how many results a band of a small batch may have. With fewer
-// vectors it takes more rows, to repay the cost of a task.
-const bandResults = 8 * bandRows
-
-// A banding cuts a matrix's rows into bands. The last also takes the rows that are left over.
-type banding struct {
-	rows    int
-	usable  int // the rows that the batch's routine can take
-	perBand int
-}
-
-// A band is adjacent rows that make one task.
-type band struct {
-	first, count int
-	leftover     int // it takes the rows from here to the matrix's end too, one vector at a time
-}
-
-// banding deals out the rows that can be read in place, in whole multiples of unit.
-func (k *Kernel) banding(m *Matrix, unit, vectors int) banding {
-	if k.ID == cpu.Generic {
-		return banding{rows: m.Rows, usable: m.Rows, perBand: bandRows}
-	}
-	return banding{rows: m.Rows, usable: k.InPlaceRows(m) / unit * unit, perBand: max(1, bandResults/bandRows/vectors) * bandRows}
-}
-
-func (b banding) bands() int { return max(1, split.CeilDiv(b.usable, b.perBand)) }
-
-func (b banding) band(i int) band {
-	first := i * b.perBand
-	count := min(b.perBand, b.usable-first)
-	if first+count == b.usable {
-		return band{first, count, b.usable}
-	}
-	return band{first, count, b.rows}
-}
-
-// touch reads a byte from each page that the band will prefetch. The
-// processor then translates those addresses together, and not one after another.
-func (b band) touch(data []byte, stride int) {
-	const page = 4096
-	start := (b.first + passAheadRows) * stride
-	end := min(len(data), start+b.count*stride)
-	var sum byte
-	for i := end - 1; i >= start; i -= page {
-		sum += data[i]
-	}
-	runtime.KeepAlive(sum)
 }

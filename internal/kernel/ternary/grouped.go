@@ -16,19 +16,17 @@ type Grouped struct {
 	trits     Matrix
 	scales    Scales
 	groupCols int
-	guides    map[int][]int8 // for the assembly, by register width
 }
 
 // NewGrouped joins trits and scales. groupCols is the width of a row, or a multiple of BeatCols that divides it.
 func NewGrouped(trits Matrix, scales Scales, groupCols int) Grouped {
-	g := Grouped{trits: trits, scales: scales, groupCols: groupCols, guides: map[int][]int8{}}
-	for _, id := range cpu.Usable() {
-		k := NewKernel(id)
-		if id != cpu.Generic && trits.Rows > 0 && g.guides[k.width] == nil {
-			g.guides[k.width] = k.newGuide(&g)
-		}
-	}
-	return g
+	return Grouped{trits: trits, scales: scales, groupCols: groupCols}
+}
+
+// guided is a matrix with its guide for one kernel.
+type guided struct {
+	*Grouped
+	guide []int8
 }
 
 // GroupCols returns how many columns share a scale.
@@ -40,22 +38,25 @@ func (g *Grouped) Scale(row, col int) float32 { return g.scales.at(row, col/g.gr
 // Apply sets y to the product with one vector, on the calling goroutine.
 func (g *Grouped) Apply(id cpu.Kernel, y, x []float32) {
 	const stackCols = 32768
-	var stack [stackCols/BeatCols*preparedBeatBytes + CacheLine]int8
-	buffer := stack[:]
+	var inputStack [stackCols/BeatCols*preparedBeatBytes + CacheLine]int8
+	var guideStack [stackCols/ColsPerByte + CacheLine]int8
+	inputBuffer, guideBuffer := inputStack[:], guideStack[:]
 	k := NewKernel(id)
 	chunks, chunkBytes := k.preparedChunks(len(x))
 	if len(x) > stackCols {
-		buffer = make([]int8, chunks*chunkBytes+CacheLine)
+		inputBuffer = make([]int8, chunks*chunkBytes+CacheLine)
+		guideBuffer = make([]int8, chunks*k.guideEntryBytes()+CacheLine)
 	}
-	in := Input{AlignLine(buffer, chunks*chunkBytes), chunkBytes, chunks}
+	in := Input{AlignLine(inputBuffer, chunks*chunkBytes), chunkBytes, chunks}
 	k.prepare(in, x)
 	if id == cpu.Generic {
 		g.setRowsGeneric(y, 0, in.X)
 		return
 	}
+	w := guided{g, k.writeGuide(guideBuffer, g)}
 	striping := k.Stripe(&g.trits, split.MaxSliceBytes)
 	for i := range striping.Slices() {
-		k.setGroupedSlice(y, g, in, striping.Slice(i))
+		k.setGroupedSlice(y, w, in, striping.Slice(i))
 	}
 }
 
@@ -77,25 +78,62 @@ func (k *Kernel) prepare(dst Input, x []float32) {
 	var scratch [4 * blockCols]int8
 	_, chunkBytes := k.preparedChunks(len(x))
 	for chunk := 0; len(x) > 0; {
-		source, n := x, min(len(x), SpanCols)/k.ChunkCols()
+		source := x
+		n := min(len(x), SpanCols) / k.ChunkCols()
 		if n == 0 {
 			var last [maxChunkCols]float32
 			copy(last[:], x)
 			source, n = last[:], 1
 		}
 		prepareChunks(k.ID, dst.X[chunk*dst.Step:][:(n-1)*dst.Step+chunkBytes], dst.Step, source, n, scratch[:])
-		chunk, x = chunk+n, x[min(len(x), n*k.ChunkCols()):]
+		chunk += n
+		x = x[min(len(x), n*k.ChunkCols()):]
+	}
+}
+
+// A quantizedPart is a few blocks of a vector, in their own order.
+type quantizedPart struct {
+	codes  [paddedCols]int8
+	scales [paddedCols / blockCols]float32
+}
+
+// quantizePart quantizes the first paddedCols elements of x, padded with zeros.
+func (k *Kernel) quantizePart(codes []int8, scales, x []float32) {
+	if len(x) < paddedCols {
+		var last [paddedCols]float32
+		copy(last[:], x)
+		x = last[:]
+	}
+	const blocks = paddedCols / blockCols
+	quantizeBlocks(k.ID, codes[:paddedCols], scales[:blocks], x[:paddedCols], blocks/4)
+}
+
+func (g *Grouped) groups() int { return g.trits.Cols / g.groupCols }
+
+// gatherScales copies the scales of some rows to dst, where those of one group are adjacent and the groups are height apart.
+func (g *Grouped) gatherScales(dst []float32, first, rows, height int) {
+	const together = 64 // rows that stay in cache while their groups go by
+	for row := 0; row < rows; row += together {
+		for group := range g.groups() {
+			g.scales.column(dst[group*height+row:][:min(together, rows-row)], first+row, group)
+		}
 	}
 }
 
 func (g *geometry) guideEntryBytes() int { return 2 * g.width }
 
-// newGuide tells the assembly, for each chunk of any row, where its blocks find their scales.
-func (k *Kernel) newGuide(g *Grouped) []int8 {
+func (g *geometry) guideBytes(cols int) int {
+	return split.CeilDiv(cols, g.ChunkCols()) * g.guideEntryBytes()
+}
+
+// writeGuide tells the assembly, for each chunk of any row, where its blocks find their scales.
+// buffer must have a cache line to spare.
+func (k *Kernel) writeGuide(buffer []int8, g *Grouped) []int8 {
 	const noByte = 0xff
-	chunks, quads, size := split.CeilDiv(g.trits.Cols, k.ChunkCols()), k.width/16, g.scales.Size
-	var buffer []int8
-	guide := growAligned(&buffer, chunks*k.guideEntryBytes())
+	chunks := split.CeilDiv(g.trits.Cols, k.ChunkCols())
+	quads := k.width / 16
+	size := g.scales.Size
+	guide := AlignLine(buffer, k.guideBytes(g.trits.Cols))
 	for chunk := range chunks {
 		entry := AsBytes(guide[chunk*k.guideEntryBytes():])
 		firstGroup := chunk * k.ChunkCols() / g.groupCols
@@ -126,69 +164,71 @@ func (g *Grouped) scalesOf(first, last int) []byte {
 }
 
 // setGroupedSlice sets the elements of y that belong to the slice.
-func (k *Kernel) setGroupedSlice(y []float32, g *Grouped, x Input, s split.Slice) {
-	first, count, leftover := s.First, s.Count, s.Leftover
-	if count > 0 {
+func (k *Kernel) setGroupedSlice(y []float32, g guided, x Input, s split.Slice) {
+	if s.Count > 0 {
 		var lanes [split.Streams*lanesBytes + CacheLine]int8
-		m, apart := g.trits, s.Apart
-		stride, last := m.Stride(), first+(split.Streams-1)*apart+count-1
+		stride := g.trits.Stride()
 		dotGroupedRows(k.ID, &dotGroupedRowsArgs{
-			y: y[first : last+1], yApart: 4 * apart, rows: count,
-			w: m.Data[first*stride : last*stride+x.Chunks*k.ChunkBytes()], wApart: apart * stride, stride: stride,
-			scales: g.scalesOf(first, last), scalesApart: apart * g.scales.Stride, scalesStride: g.scales.Stride,
-			x: x.X, xStep: x.Step, chunks: x.Chunks, guide: g.guides[k.width],
+			y: y[s.First : s.Last()+1], yApart: 4 * s.Apart, rows: s.Count,
+			w: g.trits.Data[s.First*stride : s.Last()*stride+x.Chunks*k.ChunkBytes()], wApart: s.Apart * stride, stride: stride,
+			scales: g.scalesOf(s.First, s.Last()), scalesApart: s.Apart * g.scales.Stride, scalesStride: g.scales.Stride,
+			x: x.X, xStep: x.Step, chunks: x.Chunks, guide: g.guide,
 			lanes: AlignLine(lanes[:], split.Streams*lanesBytes), begin: 1, end: 1,
 		})
 	}
-	k.setLastGroupedRows(y, g, x, leftover)
+	k.setLastGroupedRows(y, g, x, s.Leftover)
 }
 
 // setLastGroupedRows sets y from row first to the end. It gives every stream the
 // same row, and reads a last chunk that would leave the matrix from a copy.
-func (k *Kernel) setLastGroupedRows(y []float32, g *Grouped, x Input, first int) {
+func (k *Kernel) setLastGroupedRows(y []float32, g guided, x Input, first int) {
 	for r := first; r < g.trits.Rows; r++ {
 		var lanes [split.Streams * lanesBytes]int8
 		var last ChunkCopy
 		inside, copied := k.SplitRow(g.trits.Data[r*g.trits.Stride():], x.Chunks, &last)
 		args := dotGroupedRowsArgs{
-			y: y[r : r+1], rows: 1, w: inside, scales: g.scalesOf(r, r), guide: g.guides[k.width],
-			x: x.X, xStep: x.Step, chunks: len(inside) / k.ChunkBytes(), lanes: lanes[:], end: 1,
+			y: y[r : r+1], rows: 1, w: inside, scales: g.scalesOf(r, r), guide: g.guide,
+			x: x.X, xStep: x.Step, chunks: len(inside) / k.ChunkBytes(), lanes: lanes[:],
+		}
+		if !copied {
+			args.end = 1
 		}
 		if args.chunks > 0 {
 			dotGroupedRows(k.ID, &args)
 		}
-		if n := args.chunks; copied {
-			args.w, args.x, args.guide, args.chunks = last[:], x.Span(n, 1).X, args.guide[n*k.guideEntryBytes():], 1
+		if copied {
+			args.w = last[:]
+			args.x = x.Span(args.chunks, 1).X
+			args.guide = g.guide[args.chunks*k.guideEntryBytes():]
+			args.chunks = 1
+			args.end = 1
 			dotGroupedRows(k.ID, &args)
 		}
 	}
 }
 
-// bandLanesBytes is the scratch that setGroupedPass needs.
-const bandLanesBytes = bandResults * lanesBytes
-
-// setGroupedPass sets count rows from first on of the pass's results, which begin y.
-func (k *Kernel) setGroupedPass(y []float32, g *Grouped, p pass, b band, lanes []int8) {
-	first, count := b.first, b.count
-	m, last := g.trits, first+count-1
-	stride, spans := m.Stride(), p.spans()
-	args := dotGroupedPassArgs{
-		y: y[first : (p.vectors-1)*m.Rows+last+1], yStride: 4 * m.Rows, rows: count, vectors: p.vectors,
-		stride: stride, ahead: passAheadRows * stride, scales: g.scalesOf(first, last), scalesStride: g.scales.Stride,
-		lanes: lanes[:count*p.vectors*lanesBytes], begin: 1,
-	}
-	if spans.Parts > 1 { // each row's lanes must last from one call to the next
-		args.lanesStep = k.passRows * p.vectors * lanesBytes
-	}
-	for i := range spans.Parts {
-		chunk, n := spans.Part(i)
-		args.w = m.Data[first*stride+chunk*k.ChunkBytes() : last*stride+(chunk+n)*k.ChunkBytes()]
-		args.x, args.chunks = p.X[chunk*p.Step:][:n*p.Step], n
-		args.guide = g.guides[k.width][chunk*k.guideEntryBytes():][:n*k.guideEntryBytes()]
-		if i == spans.Parts-1 {
+// setGroupedPass sets the rows of a slice's streams in the pass's results, which begin y.
+func (k *Kernel) setGroupedPass(y []float32, g guided, p pass, s split.Slice, lanes []int8) {
+	m := &g.trits
+	k.eachCall(m, p, s, func(c passCall) {
+		args := dotGroupedPassArgs{
+			y: y[c.first : (p.vectors-1)*m.Rows+c.last+1], yApart: 4 * s.Apart, yStride: 4 * m.Rows,
+			w: c.w, wApart: s.Apart * m.Stride(), stride: m.Stride(), ahead: c.ahead, rows: c.rows,
+			scales: g.scalesOf(c.first, c.last), scalesApart: s.Apart * g.scales.Stride, scalesStride: g.scales.Stride,
+			x: c.x.X, vectors: p.vectors, chunks: c.x.Chunks,
+			guide: g.guide[c.chunk*k.guideEntryBytes():][:c.x.Chunks*k.guideEntryBytes()],
+		}
+		if c.chunk == 0 {
+			args.begin = 1
+		}
+		if c.ends {
 			args.end = 1
 		}
+		rowLanesBytes := k.passStreams(p) * p.vectors * lanesBytes
+		if c.x.Chunks < p.Chunks { // each row's lanes must last from one call to the next
+			args.lanesStep = rowLanesBytes
+		}
+		args.lanes = lanes[:(c.rows-1)*args.lanesStep+rowLanesBytes]
 		dotGroupedPass(k.ID, &args)
-		args.begin = 0
-	}
+	})
 }

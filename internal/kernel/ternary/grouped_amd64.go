@@ -27,6 +27,26 @@ func prepareChunksAVX2(dst []int8, dstStep int, x []float32, chunks int, scratch
 //go:noescape
 func prepareChunksAVX512(dst []int8, dstStep int, x []float32, chunks int, scratch []int8)
 
+// quantizeBlocks quantizes 4*fours blocks of x, which keep their order.
+//
+//go:noinline
+func quantizeBlocks(k cpu.Kernel, codes []int8, scales []float32, x []float32, fours int) {
+	switch k {
+	case cpu.AVX2, cpu.AVXVNNI:
+		quantizeBlocksAVX2(codes, scales, x, fours)
+	case cpu.AVX512, cpu.AVX512VNNI:
+		quantizeBlocksAVX512(codes, scales, x, fours)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func quantizeBlocksAVX2(codes []int8, scales []float32, x []float32, fours int)
+
+//go:noescape
+func quantizeBlocksAVX512(codes []int8, scales []float32, x []float32, fours int)
+
 type dotGroupedRowsArgs struct {
 	w            []byte
 	stride       int
@@ -93,38 +113,41 @@ type dotGroupedPassArgs struct {
 	begin        int
 	end          int
 	y            []float32
+	yApart       int
+	wApart       int
+	scalesApart  int
 	yStride      int
 	vectors      int
 	ahead        int
 }
 
 // dotGroupedPass is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,
-// and has a set for each of passRows rows and each vector.
+// and has a set for each of its streams and each vector.
 //
 //go:noinline
 func dotGroupedPass(k cpu.Kernel, a *dotGroupedPassArgs) {
 	switch k {
 	case cpu.AVX2:
-		dotGroupedPassAVX2(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassAVX2(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
 	case cpu.AVXVNNI:
-		dotGroupedPassAVXVNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassAVXVNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
 	case cpu.AVX512:
-		dotGroupedPassAVX512(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassAVX512(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
 	case cpu.AVX512VNNI:
-		dotGroupedPassAVX512VNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassAVX512VNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotGroupedPassAVX2(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
+func dotGroupedPassAVX2(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
 
 //go:noescape
-func dotGroupedPassAVXVNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
+func dotGroupedPassAVXVNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
 
 //go:noescape
-func dotGroupedPassAVX512(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
+func dotGroupedPassAVX512(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
 
 //go:noescape
-func dotGroupedPassAVX512VNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
+func dotGroupedPassAVX512VNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)

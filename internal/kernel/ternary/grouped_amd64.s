@@ -434,6 +434,276 @@ loop2:
 	VZEROUPPER
 	RET
 
+// func quantizeBlocksAVX2(codes []int8, scales []float32, x []float32, fours int)
+// Requires: AVX, AVX2
+TEXT ·quantizeBlocksAVX2(SB), NOSPLIT, $0-80
+	MOVQ         codes_base+0(FP), BX
+	MOVQ         scales_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	MOVQ         fours+72(FP), SI
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x1f800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+
+loop1:
+	VPAND        (DX), Y0, Y7
+	VPMAXUD      Y1, Y7, Y3
+	VPAND        128(DX), Y0, Y7
+	VPMAXUD      Y1, Y7, Y4
+	VPAND        256(DX), Y0, Y7
+	VPMAXUD      Y1, Y7, Y5
+	VPAND        384(DX), Y0, Y7
+	VPMAXUD      Y1, Y7, Y6
+	VPAND        32(DX), Y0, Y7
+	VPMAXUD      Y7, Y3, Y3
+	VPAND        160(DX), Y0, Y7
+	VPMAXUD      Y7, Y4, Y4
+	VPAND        288(DX), Y0, Y7
+	VPMAXUD      Y7, Y5, Y5
+	VPAND        416(DX), Y0, Y7
+	VPMAXUD      Y7, Y6, Y6
+	VPAND        64(DX), Y0, Y7
+	VPMAXUD      Y7, Y3, Y3
+	VPAND        192(DX), Y0, Y7
+	VPMAXUD      Y7, Y4, Y4
+	VPAND        320(DX), Y0, Y7
+	VPMAXUD      Y7, Y5, Y5
+	VPAND        448(DX), Y0, Y7
+	VPMAXUD      Y7, Y6, Y6
+	VPAND        96(DX), Y0, Y7
+	VPMAXUD      Y7, Y3, Y3
+	VPAND        224(DX), Y0, Y7
+	VPMAXUD      Y7, Y4, Y4
+	VPAND        352(DX), Y0, Y7
+	VPMAXUD      Y7, Y5, Y5
+	VPAND        480(DX), Y0, Y7
+	VPMAXUD      Y7, Y6, Y6
+	VPUNPCKHQDQ  Y4, Y3, Y9
+	VPUNPCKLQDQ  Y4, Y3, Y3
+	VPMAXUD      Y9, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X9
+	VPMAXUD      Y9, Y3, Y3
+	VPUNPCKHQDQ  Y6, Y5, Y9
+	VPUNPCKLQDQ  Y6, Y5, Y5
+	VPMAXUD      Y9, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X9
+	VPMAXUD      Y9, Y5, Y5
+	VSHUFPS      $0xdd, Y5, Y3, Y9
+	VSHUFPS      $0x88, Y5, Y3, Y3
+	VPMAXUD      Y9, Y3, Y3
+	VDIVPS       Y3, Y2, Y7
+	VMOVUPS      X7, (CX)
+	VBROADCASTSS (CX), Y4
+	VMULPS       (DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, (BX)
+	VMULPS       32(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 8(BX)
+	VMULPS       64(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 16(BX)
+	VMULPS       96(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 24(BX)
+	VBROADCASTSS 4(CX), Y4
+	VMULPS       128(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 32(BX)
+	VMULPS       160(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 40(BX)
+	VMULPS       192(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 48(BX)
+	VMULPS       224(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 56(BX)
+	VBROADCASTSS 8(CX), Y4
+	VMULPS       256(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 64(BX)
+	VMULPS       288(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 72(BX)
+	VMULPS       320(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 80(BX)
+	VMULPS       352(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 88(BX)
+	VBROADCASTSS 12(CX), Y4
+	VMULPS       384(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 96(BX)
+	VMULPS       416(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 104(BX)
+	VMULPS       448(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 112(BX)
+	VMULPS       480(DX), Y4, Y7
+	VCVTPS2DQ    Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X7
+	VPACKSSWB    X7, X7, X7
+	VMOVQ        X7, 120(BX)
+	VDIVPS       Y2, Y3, Y7
+	VSUBPS       Y3, Y3, Y8
+	VADDPS       Y8, Y7, Y7
+	VMOVUPS      X7, (CX)
+	ADDQ         $+128, BX
+	ADDQ         $+16, CX
+	ADDQ         $+512, DX
+	DECQ         SI
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func quantizeBlocksAVX512(codes []int8, scales []float32, x []float32, fours int)
+// Requires: AVX, AVX512F, AVX512VL
+TEXT ·quantizeBlocksAVX512(SB), NOSPLIT, $0-80
+	MOVQ         codes_base+0(FP), BX
+	MOVQ         scales_base+24(FP), CX
+	MOVQ         x_base+48(FP), DX
+	MOVQ         fours+72(FP), SI
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0x1f800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+
+loop1:
+	VPANDD        (DX), Z0, Z7
+	VPMAXUD       Z1, Z7, Z3
+	VPANDD        128(DX), Z0, Z7
+	VPMAXUD       Z1, Z7, Z4
+	VPANDD        256(DX), Z0, Z7
+	VPMAXUD       Z1, Z7, Z5
+	VPANDD        384(DX), Z0, Z7
+	VPMAXUD       Z1, Z7, Z6
+	VPANDD        64(DX), Z0, Z7
+	VPMAXUD       Z7, Z3, Z3
+	VPANDD        192(DX), Z0, Z7
+	VPMAXUD       Z7, Z4, Z4
+	VPANDD        320(DX), Z0, Z7
+	VPMAXUD       Z7, Z5, Z5
+	VPANDD        448(DX), Z0, Z7
+	VPMAXUD       Z7, Z6, Z6
+	VPUNPCKHQDQ   Z4, Z3, Z9
+	VPUNPCKLQDQ   Z4, Z3, Z3
+	VPMAXUD       Z9, Z3, Z3
+	VEXTRACTI64X4 $0x01, Z3, Y9
+	VPMAXUD       Z9, Z3, Z3
+	VEXTRACTI32X4 $0x01, Y3, X9
+	VPMAXUD       Z9, Z3, Z3
+	VPUNPCKHQDQ   Z6, Z5, Z9
+	VPUNPCKLQDQ   Z6, Z5, Z5
+	VPMAXUD       Z9, Z5, Z5
+	VEXTRACTI64X4 $0x01, Z5, Y9
+	VPMAXUD       Z9, Z5, Z5
+	VEXTRACTI32X4 $0x01, Y5, X9
+	VPMAXUD       Z9, Z5, Z5
+	VSHUFPS       $0xdd, Z5, Z3, Z9
+	VSHUFPS       $0x88, Z5, Z3, Z3
+	VPMAXUD       Z9, Z3, Z3
+	VDIVPS        Z3, Z2, Z7
+	VMOVUPS       X7, (CX)
+	VBROADCASTSS  (CX), Z4
+	VMULPS        (DX), Z4, Z7
+	VCVTPS2DQ     Z7, Z7
+	VPMOVSDB      Z7, (BX)
+	VMULPS        64(DX), Z4, Z7
+	VCVTPS2DQ     Z7, Z7
+	VPMOVSDB      Z7, 16(BX)
+	VBROADCASTSS  4(CX), Z4
+	VMULPS        128(DX), Z4, Z7
+	VCVTPS2DQ     Z7, Z7
+	VPMOVSDB      Z7, 32(BX)
+	VMULPS        192(DX), Z4, Z7
+	VCVTPS2DQ     Z7, Z7
+	VPMOVSDB      Z7, 48(BX)
+	VBROADCASTSS  8(CX), Z4
+	VMULPS        256(DX), Z4, Z7
+	VCVTPS2DQ     Z7, Z7
+	VPMOVSDB      Z7, 64(BX)
+	VMULPS        320(DX), Z4, Z7
+	VCVTPS2DQ     Z7, Z7
+	VPMOVSDB      Z7, 80(BX)
+	VBROADCASTSS  12(CX), Z4
+	VMULPS        384(DX), Z4, Z7
+	VCVTPS2DQ     Z7, Z7
+	VPMOVSDB      Z7, 96(BX)
+	VMULPS        448(DX), Z4, Z7
+	VCVTPS2DQ     Z7, Z7
+	VPMOVSDB      Z7, 112(BX)
+	VDIVPS        Z2, Z3, Z7
+	VSUBPS        Z3, Z3, Z8
+	VADDPS        Z8, Z7, Z7
+	VMOVUPS       X7, (CX)
+	ADDQ          $+128, BX
+	ADDQ          $+16, CX
+	ADDQ          $+512, DX
+	DECQ          SI
+	JNZ           loop1
+	VZEROUPPER
+	RET
+
 // func dotGroupedRowsAVX2(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·dotGroupedRowsAVX2(SB), NOSPLIT, $0-232
@@ -684,7 +954,6 @@ loop4:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else5
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y5
 	VADDPS         32(SI), Y5, Y5
 	VMOVUPS        64(SI), Y6
@@ -696,26 +965,32 @@ loop4:
 	VPUNPCKHQDQ    Y6, Y5, Y9
 	VPUNPCKLQDQ    Y6, Y5, Y5
 	VADDPS         Y9, Y5, Y5
-	VEXTRACTI128   $0x01, Y5, X9
-	VADDPS         Y9, Y5, Y5
 	VPUNPCKHQDQ    Y8, Y7, Y9
 	VPUNPCKLQDQ    Y8, Y7, Y7
 	VADDPS         Y9, Y7, Y7
-	VEXTRACTI128   $0x01, Y7, X9
-	VADDPS         Y9, Y7, Y7
-	VSHUFPS        $0xdd, Y7, Y5, Y9
-	VSHUFPS        $0x88, Y7, Y5, Y5
+	VPERM2I128     $0x31, Y7, Y5, Y9
+	VPERM2I128     $0x20, Y7, Y5, Y5
 	VADDPS         Y9, Y5, Y5
-	VMOVSS         X5, (R13)
-	ADDQ           yApart+200(FP), R13
-	VPSRLDQ        $0x04, X5, X5
-	VMOVSS         X5, (R13)
-	ADDQ           yApart+200(FP), R13
-	VPSRLDQ        $0x04, X5, X5
-	VMOVSS         X5, (R13)
-	ADDQ           yApart+200(FP), R13
-	VPSRLDQ        $0x04, X5, X5
-	VMOVSS         X5, (R13)
+	VSHUFPS        $0xdd, Y5, Y5, Y9
+	VSHUFPS        $0x88, Y5, Y5, Y5
+	VADDPS         Y9, Y5, Y5
+	VMOVUPS        Y5, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           8(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yApart+200(FP), DI
+	MOVQ           DI, R10
+	MOVL           12(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yApart+200(FP), DI
+	MOVQ           DI, R10
+	MOVL           24(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yApart+200(FP), DI
+	MOVQ           DI, R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done6
 
 else5:
@@ -1080,7 +1355,6 @@ loop4:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else5
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -1092,26 +1366,32 @@ loop4:
 	VPUNPCKHQDQ    Y5, Y4, Y8
 	VPUNPCKLQDQ    Y5, Y4, Y4
 	VADDPS         Y8, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X8
-	VADDPS         Y8, Y4, Y4
 	VPUNPCKHQDQ    Y7, Y6, Y8
 	VPUNPCKLQDQ    Y7, Y6, Y6
 	VADDPS         Y8, Y6, Y6
-	VEXTRACTI128   $0x01, Y6, X8
-	VADDPS         Y8, Y6, Y6
-	VSHUFPS        $0xdd, Y6, Y4, Y8
-	VSHUFPS        $0x88, Y6, Y4, Y4
+	VPERM2I128     $0x31, Y6, Y4, Y8
+	VPERM2I128     $0x20, Y6, Y4, Y4
 	VADDPS         Y8, Y4, Y4
-	VMOVSS         X4, (R13)
-	ADDQ           yApart+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yApart+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yApart+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
+	VSHUFPS        $0xdd, Y4, Y4, Y8
+	VSHUFPS        $0x88, Y4, Y4, Y4
+	VADDPS         Y8, Y4, Y4
+	VMOVUPS        Y4, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           8(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yApart+200(FP), DI
+	MOVQ           DI, R10
+	MOVL           12(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yApart+200(FP), DI
+	MOVQ           DI, R10
+	MOVL           24(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yApart+200(FP), DI
+	MOVQ           DI, R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done6
 
 else5:
@@ -1126,7 +1406,7 @@ done6:
 	RET
 
 // func dotGroupedRowsAVX512(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·dotGroupedRowsAVX512(SB), NOSPLIT, $0-232
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
@@ -1150,271 +1430,277 @@ TEXT ·dotGroupedRowsAVX512(SB), NOSPLIT, $0-232
 	MOVQ         rows+32(FP), R12
 
 loop1:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else2
-	VXORPS  X5, X5, X5
-	VMOVUPS Z5, (SI)
-	VMOVUPS Z5, 64(SI)
-	VMOVUPS Z5, 128(SI)
-	VMOVUPS Z5, 192(SI)
-	JMP     done3
+	MOVQ   CX, R13
+	MOVQ   begin+160(FP), R9
+	TESTQ  R9, R9
+	JZ     else2
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	JMP    done3
 
 else2:
+	VMOVUPS (SI), Z5
+	VMOVUPS 64(SI), Z6
+	VMOVUPS 128(SI), Z7
+	VMOVUPS 192(SI), Z8
+
 done3:
 	MOVQ x_base+96(FP), DI
 	MOVQ guide_base+72(FP), R8
 	MOVQ chunks+120(FP), R9
 
 loop4:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z5
-	MOVQ          R13, R14
-	PREFETCHT0    2048(R14)
-	PREFETCHT0    2112(R14)
-	VMOVUPS       (R14), Z6
-	VMOVUPS       64(R14), Z9
-	VPUNPCKLQDQ   Z9, Z6, Z7
-	VPUNPCKHQDQ   Z9, Z6, Z8
-	VPANDD        Z1, Z7, Z6
-	VPANDND       Z1, Z8, Z9
-	VPANDD        Z2, Z7, Z7
-	VPANDND       Z2, Z8, Z8
-	VPADDB        Z9, Z6, Z6
-	VPAVGB        Z8, Z7, Z7
-	ADDQ          wApart+208(FP), R14
-	PREFETCHT0    2048(R14)
-	PREFETCHT0    2112(R14)
-	VMOVUPS       (R14), Z8
-	VMOVUPS       64(R14), Z11
-	VPUNPCKLQDQ   Z11, Z8, Z9
-	VPUNPCKHQDQ   Z11, Z8, Z10
-	VPANDD        Z1, Z9, Z8
-	VPANDND       Z1, Z10, Z11
-	VPANDD        Z2, Z9, Z9
-	VPANDND       Z2, Z10, Z10
-	VPADDB        Z11, Z8, Z8
-	VPAVGB        Z10, Z9, Z9
-	VPANDD        Z3, Z6, Z12
-	VPMADDUBSW    (DI), Z12, Z10
-	VPANDD        Z3, Z7, Z12
-	VPMADDUBSW    64(DI), Z12, Z12
-	VPADDW        Z12, Z10, Z10
-	VPANDD        Z4, Z6, Z12
-	VPSRLW        $0x04, Z6, Z6
-	VPMADDUBSW    128(DI), Z12, Z11
-	VPANDD        Z4, Z7, Z12
-	VPSRLW        $0x04, Z7, Z7
-	VPMADDUBSW    192(DI), Z12, Z12
-	VPADDW        Z12, Z11, Z11
-	VPANDD        Z3, Z6, Z12
-	VPMADDUBSW    256(DI), Z12, Z12
-	VPADDW        Z12, Z10, Z10
-	VPANDD        Z3, Z7, Z12
-	VPMADDUBSW    320(DI), Z12, Z12
-	VPADDW        Z12, Z10, Z10
-	VPANDD        Z4, Z6, Z12
-	VPMADDUBSW    384(DI), Z12, Z12
-	VPADDW        Z12, Z11, Z11
-	VPANDD        Z4, Z7, Z12
-	VPMADDUBSW    448(DI), Z12, Z12
-	VPADDW        Z12, Z11, Z11
-	VPSRAW        $0x02, Z11, Z11
-	VPADDW        Z11, Z10, Z10
-	ADDQ          wApart+208(FP), R14
-	PREFETCHT0    2048(R14)
-	PREFETCHT0    2112(R14)
-	VMOVUPS       (R14), Z6
-	VMOVUPS       64(R14), Z12
-	VPUNPCKLQDQ   Z12, Z6, Z7
-	VPUNPCKHQDQ   Z12, Z6, Z11
-	VPANDD        Z1, Z7, Z6
-	VPANDND       Z1, Z11, Z12
-	VPANDD        Z2, Z7, Z7
-	VPANDND       Z2, Z11, Z11
-	VPADDB        Z12, Z6, Z6
-	VPAVGB        Z11, Z7, Z7
-	VPANDD        Z3, Z8, Z13
-	VPMADDUBSW    (DI), Z13, Z11
-	VPANDD        Z3, Z9, Z13
-	VPMADDUBSW    64(DI), Z13, Z13
-	VPADDW        Z13, Z11, Z11
-	VPANDD        Z4, Z8, Z13
-	VPSRLW        $0x04, Z8, Z8
-	VPMADDUBSW    128(DI), Z13, Z12
-	VPANDD        Z4, Z9, Z13
-	VPSRLW        $0x04, Z9, Z9
-	VPMADDUBSW    192(DI), Z13, Z13
-	VPADDW        Z13, Z12, Z12
-	VPANDD        Z3, Z8, Z13
-	VPMADDUBSW    256(DI), Z13, Z13
-	VPADDW        Z13, Z11, Z11
-	VPANDD        Z3, Z9, Z13
-	VPMADDUBSW    320(DI), Z13, Z13
-	VPADDW        Z13, Z11, Z11
-	VPANDD        Z4, Z8, Z13
-	VPMADDUBSW    384(DI), Z13, Z13
-	VPADDW        Z13, Z12, Z12
-	VPANDD        Z4, Z9, Z13
-	VPMADDUBSW    448(DI), Z13, Z13
-	VPADDW        Z13, Z12, Z12
-	VPSRAW        $0x02, Z12, Z12
-	VPADDW        Z12, Z11, Z11
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y8
-	VPERMW        Z8, Z5, Z8
-	VPMADDWD      Z0, Z10, Z10
-	VPADDD        512(DI), Z10, Z10
-	VCVTDQ2PS     Z10, Z10
-	VMULPS        576(DI), Z8, Z9
-	VMULPS        Z9, Z10, Z10
-	VADDPS        (R11), Z10, Z10
-	VMOVUPS       Z10, (R11)
-	ADDQ          wApart+208(FP), R14
-	PREFETCHT0    2048(R14)
-	PREFETCHT0    2112(R14)
-	VMOVUPS       (R14), Z8
-	VMOVUPS       64(R14), Z12
-	VPUNPCKLQDQ   Z12, Z8, Z9
-	VPUNPCKHQDQ   Z12, Z8, Z10
-	VPANDD        Z1, Z9, Z8
-	VPANDND       Z1, Z10, Z12
-	VPANDD        Z2, Z9, Z9
-	VPANDND       Z2, Z10, Z10
-	VPADDB        Z12, Z8, Z8
-	VPAVGB        Z10, Z9, Z9
-	VPANDD        Z3, Z6, Z13
-	VPMADDUBSW    (DI), Z13, Z10
-	VPANDD        Z3, Z7, Z13
-	VPMADDUBSW    64(DI), Z13, Z13
-	VPADDW        Z13, Z10, Z10
-	VPANDD        Z4, Z6, Z13
-	VPSRLW        $0x04, Z6, Z6
-	VPMADDUBSW    128(DI), Z13, Z12
-	VPANDD        Z4, Z7, Z13
-	VPSRLW        $0x04, Z7, Z7
-	VPMADDUBSW    192(DI), Z13, Z13
-	VPADDW        Z13, Z12, Z12
-	VPANDD        Z3, Z6, Z13
-	VPMADDUBSW    256(DI), Z13, Z13
-	VPADDW        Z13, Z10, Z10
-	VPANDD        Z3, Z7, Z13
-	VPMADDUBSW    320(DI), Z13, Z13
-	VPADDW        Z13, Z10, Z10
-	VPANDD        Z4, Z6, Z13
-	VPMADDUBSW    384(DI), Z13, Z13
-	VPADDW        Z13, Z12, Z12
-	VPANDD        Z4, Z7, Z13
-	VPMADDUBSW    448(DI), Z13, Z13
-	VPADDW        Z13, Z12, Z12
-	VPSRAW        $0x02, Z12, Z12
-	VPADDW        Z12, Z10, Z10
-	ADDQ          scalesApart+216(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y6
-	VPERMW        Z6, Z5, Z6
-	VPMADDWD      Z0, Z11, Z11
-	VPADDD        512(DI), Z11, Z11
-	VCVTDQ2PS     Z11, Z11
-	VMULPS        576(DI), Z6, Z7
-	VMULPS        Z7, Z11, Z11
-	VADDPS        64(R11), Z11, Z11
-	VMOVUPS       Z11, 64(R11)
-	VPANDD        Z3, Z8, Z11
-	VPMADDUBSW    (DI), Z11, Z6
-	VPANDD        Z3, Z9, Z11
-	VPMADDUBSW    64(DI), Z11, Z11
-	VPADDW        Z11, Z6, Z6
-	VPANDD        Z4, Z8, Z11
-	VPSRLW        $0x04, Z8, Z8
-	VPMADDUBSW    128(DI), Z11, Z7
-	VPANDD        Z4, Z9, Z11
-	VPSRLW        $0x04, Z9, Z9
-	VPMADDUBSW    192(DI), Z11, Z11
-	VPADDW        Z11, Z7, Z7
-	VPANDD        Z3, Z8, Z11
-	VPMADDUBSW    256(DI), Z11, Z11
-	VPADDW        Z11, Z6, Z6
-	VPANDD        Z3, Z9, Z11
-	VPMADDUBSW    320(DI), Z11, Z11
-	VPADDW        Z11, Z6, Z6
-	VPANDD        Z4, Z8, Z11
-	VPMADDUBSW    384(DI), Z11, Z11
-	VPADDW        Z11, Z7, Z7
-	VPANDD        Z4, Z9, Z11
-	VPMADDUBSW    448(DI), Z11, Z11
-	VPADDW        Z11, Z7, Z7
-	VPSRAW        $0x02, Z7, Z7
-	VPADDW        Z7, Z6, Z6
-	ADDQ          scalesApart+216(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y7
-	VPERMW        Z7, Z5, Z7
-	VPMADDWD      Z0, Z10, Z10
-	VPADDD        512(DI), Z10, Z10
-	VCVTDQ2PS     Z10, Z10
-	VMULPS        576(DI), Z7, Z8
-	VMULPS        Z8, Z10, Z10
-	VADDPS        128(R11), Z10, Z10
-	VMOVUPS       Z10, 128(R11)
-	ADDQ          scalesApart+216(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y7
-	VPERMW        Z7, Z5, Z7
-	VPMADDWD      Z0, Z6, Z6
-	VPADDD        512(DI), Z6, Z6
-	VCVTDQ2PS     Z6, Z6
-	VMULPS        576(DI), Z7, Z8
-	VMULPS        Z8, Z6, Z6
-	VADDPS        192(R11), Z6, Z6
-	VMOVUPS       Z6, 192(R11)
-	ADDQ          $+128, R13
-	ADDQ          xStep+224(FP), DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop4
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else5
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z5
-	VMOVUPS       64(SI), Z6
-	VMOVUPS       128(SI), Z7
-	VMOVUPS       192(SI), Z8
-	VPUNPCKHQDQ   Z6, Z5, Z9
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z9, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y9
-	VADDPS        Z9, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X9
-	VADDPS        Z9, Z5, Z5
-	VPUNPCKHQDQ   Z8, Z7, Z9
-	VPUNPCKLQDQ   Z8, Z7, Z7
-	VADDPS        Z9, Z7, Z7
-	VEXTRACTI64X4 $0x01, Z7, Y9
-	VADDPS        Z9, Z7, Z7
-	VEXTRACTI32X4 $0x01, Y7, X9
-	VADDPS        Z9, Z7, Z7
-	VSHUFPS       $0xdd, Z7, Z5, Z9
-	VSHUFPS       $0x88, Z7, Z5, Z5
-	VADDPS        Z9, Z5, Z5
-	VMOVSS        X5, (R13)
-	ADDQ          yApart+200(FP), R13
-	VPSRLDQ       $0x04, X5, X5
-	VMOVSS        X5, (R13)
-	ADDQ          yApart+200(FP), R13
-	VPSRLDQ       $0x04, X5, X5
-	VMOVSS        X5, (R13)
-	ADDQ          yApart+200(FP), R13
-	VPSRLDQ       $0x04, X5, X5
-	VMOVSS        X5, (R13)
-	JMP           done6
+	MOVL        64(R8), R10
+	ADDQ        DX, R10
+	MOVQ        R13, R14
+	PREFETCHT0  2048(R14)
+	PREFETCHT0  2112(R14)
+	VMOVUPS     (R14), Z9
+	VMOVUPS     64(R14), Z12
+	VPUNPCKLQDQ Z12, Z9, Z10
+	VPUNPCKHQDQ Z12, Z9, Z11
+	VPANDD      Z1, Z10, Z9
+	VPANDND     Z1, Z11, Z12
+	VPANDD      Z2, Z10, Z10
+	VPANDND     Z2, Z11, Z11
+	VPADDB      Z12, Z9, Z9
+	VPAVGB      Z11, Z10, Z10
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  2048(R14)
+	PREFETCHT0  2112(R14)
+	VMOVUPS     (R14), Z11
+	VMOVUPS     64(R14), Z14
+	VPUNPCKLQDQ Z14, Z11, Z12
+	VPUNPCKHQDQ Z14, Z11, Z13
+	VPANDD      Z1, Z12, Z11
+	VPANDND     Z1, Z13, Z14
+	VPANDD      Z2, Z12, Z12
+	VPANDND     Z2, Z13, Z13
+	VPADDB      Z14, Z11, Z11
+	VPAVGB      Z13, Z12, Z12
+	VPANDD      Z3, Z9, Z15
+	VPMADDUBSW  (DI), Z15, Z13
+	VPANDD      Z3, Z10, Z15
+	VPMADDUBSW  64(DI), Z15, Z15
+	VPADDW      Z15, Z13, Z13
+	VPANDD      Z4, Z9, Z15
+	VPSRLW      $0x04, Z9, Z9
+	VPMADDUBSW  128(DI), Z15, Z14
+	VPANDD      Z4, Z10, Z15
+	VPSRLW      $0x04, Z10, Z10
+	VPMADDUBSW  192(DI), Z15, Z15
+	VPADDW      Z15, Z14, Z14
+	VPANDD      Z3, Z9, Z15
+	VPMADDUBSW  256(DI), Z15, Z15
+	VPADDW      Z15, Z13, Z13
+	VPANDD      Z3, Z10, Z15
+	VPMADDUBSW  320(DI), Z15, Z15
+	VPADDW      Z15, Z13, Z13
+	VPANDD      Z4, Z9, Z15
+	VPMADDUBSW  384(DI), Z15, Z15
+	VPADDW      Z15, Z14, Z14
+	VPANDD      Z4, Z10, Z15
+	VPMADDUBSW  448(DI), Z15, Z15
+	VPADDW      Z15, Z14, Z14
+	VPSRAW      $0x02, Z14, Z14
+	VPADDW      Z14, Z13, Z13
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  2048(R14)
+	PREFETCHT0  2112(R14)
+	VMOVUPS     (R14), Z9
+	VMOVUPS     64(R14), Z15
+	VPUNPCKLQDQ Z15, Z9, Z10
+	VPUNPCKHQDQ Z15, Z9, Z14
+	VPANDD      Z1, Z10, Z9
+	VPANDND     Z1, Z14, Z15
+	VPANDD      Z2, Z10, Z10
+	VPANDND     Z2, Z14, Z14
+	VPADDB      Z15, Z9, Z9
+	VPAVGB      Z14, Z10, Z10
+	VPANDD      Z3, Z11, Z16
+	VPMADDUBSW  (DI), Z16, Z14
+	VPANDD      Z3, Z12, Z16
+	VPMADDUBSW  64(DI), Z16, Z16
+	VPADDW      Z16, Z14, Z14
+	VPANDD      Z4, Z11, Z16
+	VPSRLW      $0x04, Z11, Z11
+	VPMADDUBSW  128(DI), Z16, Z15
+	VPANDD      Z4, Z12, Z16
+	VPSRLW      $0x04, Z12, Z12
+	VPMADDUBSW  192(DI), Z16, Z16
+	VPADDW      Z16, Z15, Z15
+	VPANDD      Z3, Z11, Z16
+	VPMADDUBSW  256(DI), Z16, Z16
+	VPADDW      Z16, Z14, Z14
+	VPANDD      Z3, Z12, Z16
+	VPMADDUBSW  320(DI), Z16, Z16
+	VPADDW      Z16, Z14, Z14
+	VPANDD      Z4, Z11, Z16
+	VPMADDUBSW  384(DI), Z16, Z16
+	VPADDW      Z16, Z15, Z15
+	VPANDD      Z4, Z12, Z16
+	VPMADDUBSW  448(DI), Z16, Z16
+	VPADDW      Z16, Z15, Z15
+	VPSRAW      $0x02, Z15, Z15
+	VPADDW      Z15, Z14, Z14
+	VMOVUPS     (R8), Z11
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y12
+	VPERMW      Z12, Z11, Z12
+	VPMADDWD    Z0, Z13, Z13
+	VPADDD      512(DI), Z13, Z13
+	VCVTDQ2PS   Z13, Z13
+	VMULPS      576(DI), Z12, Z11
+	VMULPS      Z11, Z13, Z13
+	VADDPS      Z13, Z5, Z5
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  2048(R14)
+	PREFETCHT0  2112(R14)
+	VMOVUPS     (R14), Z11
+	VMOVUPS     64(R14), Z15
+	VPUNPCKLQDQ Z15, Z11, Z12
+	VPUNPCKHQDQ Z15, Z11, Z13
+	VPANDD      Z1, Z12, Z11
+	VPANDND     Z1, Z13, Z15
+	VPANDD      Z2, Z12, Z12
+	VPANDND     Z2, Z13, Z13
+	VPADDB      Z15, Z11, Z11
+	VPAVGB      Z13, Z12, Z12
+	VPANDD      Z3, Z9, Z16
+	VPMADDUBSW  (DI), Z16, Z13
+	VPANDD      Z3, Z10, Z16
+	VPMADDUBSW  64(DI), Z16, Z16
+	VPADDW      Z16, Z13, Z13
+	VPANDD      Z4, Z9, Z16
+	VPSRLW      $0x04, Z9, Z9
+	VPMADDUBSW  128(DI), Z16, Z15
+	VPANDD      Z4, Z10, Z16
+	VPSRLW      $0x04, Z10, Z10
+	VPMADDUBSW  192(DI), Z16, Z16
+	VPADDW      Z16, Z15, Z15
+	VPANDD      Z3, Z9, Z16
+	VPMADDUBSW  256(DI), Z16, Z16
+	VPADDW      Z16, Z13, Z13
+	VPANDD      Z3, Z10, Z16
+	VPMADDUBSW  320(DI), Z16, Z16
+	VPADDW      Z16, Z13, Z13
+	VPANDD      Z4, Z9, Z16
+	VPMADDUBSW  384(DI), Z16, Z16
+	VPADDW      Z16, Z15, Z15
+	VPANDD      Z4, Z10, Z16
+	VPMADDUBSW  448(DI), Z16, Z16
+	VPADDW      Z16, Z15, Z15
+	VPSRAW      $0x02, Z15, Z15
+	VPADDW      Z15, Z13, Z13
+	VMOVUPS     (R8), Z9
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y10
+	VPERMW      Z10, Z9, Z10
+	VPMADDWD    Z0, Z14, Z14
+	VPADDD      512(DI), Z14, Z14
+	VCVTDQ2PS   Z14, Z14
+	VMULPS      576(DI), Z10, Z9
+	VMULPS      Z9, Z14, Z14
+	VADDPS      Z14, Z6, Z6
+	VPANDD      Z3, Z11, Z14
+	VPMADDUBSW  (DI), Z14, Z9
+	VPANDD      Z3, Z12, Z14
+	VPMADDUBSW  64(DI), Z14, Z14
+	VPADDW      Z14, Z9, Z9
+	VPANDD      Z4, Z11, Z14
+	VPSRLW      $0x04, Z11, Z11
+	VPMADDUBSW  128(DI), Z14, Z10
+	VPANDD      Z4, Z12, Z14
+	VPSRLW      $0x04, Z12, Z12
+	VPMADDUBSW  192(DI), Z14, Z14
+	VPADDW      Z14, Z10, Z10
+	VPANDD      Z3, Z11, Z14
+	VPMADDUBSW  256(DI), Z14, Z14
+	VPADDW      Z14, Z9, Z9
+	VPANDD      Z3, Z12, Z14
+	VPMADDUBSW  320(DI), Z14, Z14
+	VPADDW      Z14, Z9, Z9
+	VPANDD      Z4, Z11, Z14
+	VPMADDUBSW  384(DI), Z14, Z14
+	VPADDW      Z14, Z10, Z10
+	VPANDD      Z4, Z12, Z14
+	VPMADDUBSW  448(DI), Z14, Z14
+	VPADDW      Z14, Z10, Z10
+	VPSRAW      $0x02, Z10, Z10
+	VPADDW      Z10, Z9, Z9
+	VMOVUPS     (R8), Z10
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y11
+	VPERMW      Z11, Z10, Z11
+	VPMADDWD    Z0, Z13, Z13
+	VPADDD      512(DI), Z13, Z13
+	VCVTDQ2PS   Z13, Z13
+	VMULPS      576(DI), Z11, Z10
+	VMULPS      Z10, Z13, Z13
+	VADDPS      Z13, Z7, Z7
+	VMOVUPS     (R8), Z10
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y11
+	VPERMW      Z11, Z10, Z11
+	VPMADDWD    Z0, Z9, Z9
+	VPADDD      512(DI), Z9, Z9
+	VCVTDQ2PS   Z9, Z9
+	VMULPS      576(DI), Z11, Z10
+	VMULPS      Z10, Z9, Z9
+	VADDPS      Z9, Z8, Z8
+	ADDQ        $+128, R13
+	ADDQ        xStep+224(FP), DI
+	ADDQ        $+128, R8
+	DECQ        R9
+	JNZ         loop4
+	MOVQ        end+168(FP), R9
+	TESTQ       R9, R9
+	JZ          else5
+	VPUNPCKHQDQ Z6, Z5, Z9
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VADDPS      Z9, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z9
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VADDPS      Z9, Z7, Z7
+	VSHUFI32X4  $0xee, Z7, Z5, Z9
+	VSHUFI32X4  $0x44, Z7, Z5, Z5
+	VADDPS      Z9, Z5, Z5
+	VSHUFI32X4  $0xdd, Z5, Z5, Z9
+	VSHUFI32X4  $0x88, Z5, Z5, Z5
+	VADDPS      Z9, Z5, Z5
+	VSHUFPS     $0xdd, Z5, Z5, Z9
+	VSHUFPS     $0x88, Z5, Z5, Z5
+	VADDPS      Z9, Z5, Z5
+	VMOVUPS     Z5, (SI)
+	MOVQ        BX, DI
+	MOVQ        DI, R10
+	MOVL        40(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        44(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        56(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        60(SI), AX
+	MOVL        AX, (R10)
+	JMP         done6
 
 else5:
+	VMOVUPS Z5, (SI)
+	VMOVUPS Z6, 64(SI)
+	VMOVUPS Z7, 128(SI)
+	VMOVUPS Z8, 192(SI)
+
 done6:
 	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
@@ -1426,7 +1712,7 @@ done6:
 	RET
 
 // func dotGroupedRowsAVX512VNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL, AVX512VNNI, MMX+
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·dotGroupedRowsAVX512VNNI(SB), NOSPLIT, $0-232
 	MOVL         $0x55555555, AX
 	VMOVD        AX, X0
@@ -1447,247 +1733,253 @@ TEXT ·dotGroupedRowsAVX512VNNI(SB), NOSPLIT, $0-232
 	MOVQ         rows+32(FP), R12
 
 loop1:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else2
-	VXORPS  X4, X4, X4
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z4, 128(SI)
-	VMOVUPS Z4, 192(SI)
-	JMP     done3
+	MOVQ   CX, R13
+	MOVQ   begin+160(FP), R9
+	TESTQ  R9, R9
+	JZ     else2
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	JMP    done3
 
 else2:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+
 done3:
 	MOVQ x_base+96(FP), DI
 	MOVQ guide_base+72(FP), R8
 	MOVQ chunks+120(FP), R9
 
 loop4:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z4
-	MOVQ          R13, R14
-	PREFETCHT0    2048(R14)
-	PREFETCHT0    2112(R14)
-	VMOVUPS       (R14), Z5
-	VMOVUPS       64(R14), Z8
-	VPUNPCKLQDQ   Z8, Z5, Z6
-	VPUNPCKHQDQ   Z8, Z5, Z7
-	VPANDD        Z0, Z6, Z5
-	VPANDND       Z0, Z7, Z8
-	VPANDD        Z1, Z6, Z6
-	VPANDND       Z1, Z7, Z7
-	VPADDB        Z8, Z5, Z5
-	VPAVGB        Z7, Z6, Z6
-	ADDQ          wApart+208(FP), R14
-	PREFETCHT0    2048(R14)
-	PREFETCHT0    2112(R14)
-	VMOVUPS       (R14), Z7
-	VMOVUPS       64(R14), Z10
-	VPUNPCKLQDQ   Z10, Z7, Z8
-	VPUNPCKHQDQ   Z10, Z7, Z9
-	VPANDD        Z0, Z8, Z7
-	VPANDND       Z0, Z9, Z10
-	VPANDD        Z1, Z8, Z8
-	VPANDND       Z1, Z9, Z9
-	VPADDB        Z10, Z7, Z7
-	VPAVGB        Z9, Z8, Z8
-	VMOVUPS       512(DI), Z9
-	VXORPS        X10, X10, X10
-	VPANDD        Z2, Z5, Z11
-	VPDPBUSD      (DI), Z11, Z9
-	VPANDD        Z2, Z6, Z11
-	VPDPBUSD      64(DI), Z11, Z9
-	VPANDD        Z3, Z5, Z11
-	VPSRLW        $0x04, Z5, Z5
-	VPDPBUSD      128(DI), Z11, Z10
-	VPANDD        Z3, Z6, Z11
-	VPSRLW        $0x04, Z6, Z6
-	VPDPBUSD      192(DI), Z11, Z10
-	VPANDD        Z2, Z5, Z11
-	VPDPBUSD      256(DI), Z11, Z9
-	VPANDD        Z2, Z6, Z11
-	VPDPBUSD      320(DI), Z11, Z9
-	VPANDD        Z3, Z5, Z11
-	VPDPBUSD      384(DI), Z11, Z10
-	VPANDD        Z3, Z6, Z11
-	VPDPBUSD      448(DI), Z11, Z10
-	VPSRAD        $0x02, Z10, Z10
-	VPADDD        Z10, Z9, Z9
-	ADDQ          wApart+208(FP), R14
-	PREFETCHT0    2048(R14)
-	PREFETCHT0    2112(R14)
-	VMOVUPS       (R14), Z5
-	VMOVUPS       64(R14), Z11
-	VPUNPCKLQDQ   Z11, Z5, Z6
-	VPUNPCKHQDQ   Z11, Z5, Z10
-	VPANDD        Z0, Z6, Z5
-	VPANDND       Z0, Z10, Z11
-	VPANDD        Z1, Z6, Z6
-	VPANDND       Z1, Z10, Z10
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z10, Z6, Z6
-	VMOVUPS       512(DI), Z10
-	VXORPS        X11, X11, X11
-	VPANDD        Z2, Z7, Z12
-	VPDPBUSD      (DI), Z12, Z10
-	VPANDD        Z2, Z8, Z12
-	VPDPBUSD      64(DI), Z12, Z10
-	VPANDD        Z3, Z7, Z12
-	VPSRLW        $0x04, Z7, Z7
-	VPDPBUSD      128(DI), Z12, Z11
-	VPANDD        Z3, Z8, Z12
-	VPSRLW        $0x04, Z8, Z8
-	VPDPBUSD      192(DI), Z12, Z11
-	VPANDD        Z2, Z7, Z12
-	VPDPBUSD      256(DI), Z12, Z10
-	VPANDD        Z2, Z8, Z12
-	VPDPBUSD      320(DI), Z12, Z10
-	VPANDD        Z3, Z7, Z12
-	VPDPBUSD      384(DI), Z12, Z11
-	VPANDD        Z3, Z8, Z12
-	VPDPBUSD      448(DI), Z12, Z11
-	VPSRAD        $0x02, Z11, Z11
-	VPADDD        Z11, Z10, Z10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y7
-	VPERMW        Z7, Z4, Z7
-	VCVTDQ2PS     Z9, Z9
-	VMULPS        576(DI), Z7, Z8
-	VMULPS        Z8, Z9, Z9
-	VADDPS        (R11), Z9, Z9
-	VMOVUPS       Z9, (R11)
-	ADDQ          wApart+208(FP), R14
-	PREFETCHT0    2048(R14)
-	PREFETCHT0    2112(R14)
-	VMOVUPS       (R14), Z7
-	VMOVUPS       64(R14), Z11
-	VPUNPCKLQDQ   Z11, Z7, Z8
-	VPUNPCKHQDQ   Z11, Z7, Z9
-	VPANDD        Z0, Z8, Z7
-	VPANDND       Z0, Z9, Z11
-	VPANDD        Z1, Z8, Z8
-	VPANDND       Z1, Z9, Z9
-	VPADDB        Z11, Z7, Z7
-	VPAVGB        Z9, Z8, Z8
-	VMOVUPS       512(DI), Z9
-	VXORPS        X11, X11, X11
-	VPANDD        Z2, Z5, Z12
-	VPDPBUSD      (DI), Z12, Z9
-	VPANDD        Z2, Z6, Z12
-	VPDPBUSD      64(DI), Z12, Z9
-	VPANDD        Z3, Z5, Z12
-	VPSRLW        $0x04, Z5, Z5
-	VPDPBUSD      128(DI), Z12, Z11
-	VPANDD        Z3, Z6, Z12
-	VPSRLW        $0x04, Z6, Z6
-	VPDPBUSD      192(DI), Z12, Z11
-	VPANDD        Z2, Z5, Z12
-	VPDPBUSD      256(DI), Z12, Z9
-	VPANDD        Z2, Z6, Z12
-	VPDPBUSD      320(DI), Z12, Z9
-	VPANDD        Z3, Z5, Z12
-	VPDPBUSD      384(DI), Z12, Z11
-	VPANDD        Z3, Z6, Z12
-	VPDPBUSD      448(DI), Z12, Z11
-	VPSRAD        $0x02, Z11, Z11
-	VPADDD        Z11, Z9, Z9
-	ADDQ          scalesApart+216(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z4, Z5
-	VCVTDQ2PS     Z10, Z10
-	VMULPS        576(DI), Z5, Z6
-	VMULPS        Z6, Z10, Z10
-	VADDPS        64(R11), Z10, Z10
-	VMOVUPS       Z10, 64(R11)
-	VMOVUPS       512(DI), Z5
-	VXORPS        X6, X6, X6
-	VPANDD        Z2, Z7, Z10
-	VPDPBUSD      (DI), Z10, Z5
-	VPANDD        Z2, Z8, Z10
-	VPDPBUSD      64(DI), Z10, Z5
-	VPANDD        Z3, Z7, Z10
-	VPSRLW        $0x04, Z7, Z7
-	VPDPBUSD      128(DI), Z10, Z6
-	VPANDD        Z3, Z8, Z10
-	VPSRLW        $0x04, Z8, Z8
-	VPDPBUSD      192(DI), Z10, Z6
-	VPANDD        Z2, Z7, Z10
-	VPDPBUSD      256(DI), Z10, Z5
-	VPANDD        Z2, Z8, Z10
-	VPDPBUSD      320(DI), Z10, Z5
-	VPANDD        Z3, Z7, Z10
-	VPDPBUSD      384(DI), Z10, Z6
-	VPANDD        Z3, Z8, Z10
-	VPDPBUSD      448(DI), Z10, Z6
-	VPSRAD        $0x02, Z6, Z6
-	VPADDD        Z6, Z5, Z5
-	ADDQ          scalesApart+216(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y6
-	VPERMW        Z6, Z4, Z6
-	VCVTDQ2PS     Z9, Z9
-	VMULPS        576(DI), Z6, Z7
-	VMULPS        Z7, Z9, Z9
-	VADDPS        128(R11), Z9, Z9
-	VMOVUPS       Z9, 128(R11)
-	ADDQ          scalesApart+216(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y6
-	VPERMW        Z6, Z4, Z6
-	VCVTDQ2PS     Z5, Z5
-	VMULPS        576(DI), Z6, Z7
-	VMULPS        Z7, Z5, Z5
-	VADDPS        192(R11), Z5, Z5
-	VMOVUPS       Z5, 192(R11)
-	ADDQ          $+128, R13
-	ADDQ          xStep+224(FP), DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop4
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else5
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z4
-	VMOVUPS       64(SI), Z5
-	VMOVUPS       128(SI), Z6
-	VMOVUPS       192(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yApart+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yApart+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yApart+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	JMP           done6
+	MOVL        64(R8), R10
+	ADDQ        DX, R10
+	MOVQ        R13, R14
+	PREFETCHT0  2048(R14)
+	PREFETCHT0  2112(R14)
+	VMOVUPS     (R14), Z8
+	VMOVUPS     64(R14), Z11
+	VPUNPCKLQDQ Z11, Z8, Z9
+	VPUNPCKHQDQ Z11, Z8, Z10
+	VPANDD      Z0, Z9, Z8
+	VPANDND     Z0, Z10, Z11
+	VPANDD      Z1, Z9, Z9
+	VPANDND     Z1, Z10, Z10
+	VPADDB      Z11, Z8, Z8
+	VPAVGB      Z10, Z9, Z9
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  2048(R14)
+	PREFETCHT0  2112(R14)
+	VMOVUPS     (R14), Z10
+	VMOVUPS     64(R14), Z13
+	VPUNPCKLQDQ Z13, Z10, Z11
+	VPUNPCKHQDQ Z13, Z10, Z12
+	VPANDD      Z0, Z11, Z10
+	VPANDND     Z0, Z12, Z13
+	VPANDD      Z1, Z11, Z11
+	VPANDND     Z1, Z12, Z12
+	VPADDB      Z13, Z10, Z10
+	VPAVGB      Z12, Z11, Z11
+	VMOVUPS     512(DI), Z12
+	VXORPS      X13, X13, X13
+	VPANDD      Z2, Z8, Z14
+	VPDPBUSD    (DI), Z14, Z12
+	VPANDD      Z2, Z9, Z14
+	VPDPBUSD    64(DI), Z14, Z12
+	VPANDD      Z3, Z8, Z14
+	VPSRLW      $0x04, Z8, Z8
+	VPDPBUSD    128(DI), Z14, Z13
+	VPANDD      Z3, Z9, Z14
+	VPSRLW      $0x04, Z9, Z9
+	VPDPBUSD    192(DI), Z14, Z13
+	VPANDD      Z2, Z8, Z14
+	VPDPBUSD    256(DI), Z14, Z12
+	VPANDD      Z2, Z9, Z14
+	VPDPBUSD    320(DI), Z14, Z12
+	VPANDD      Z3, Z8, Z14
+	VPDPBUSD    384(DI), Z14, Z13
+	VPANDD      Z3, Z9, Z14
+	VPDPBUSD    448(DI), Z14, Z13
+	VPSRAD      $0x02, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  2048(R14)
+	PREFETCHT0  2112(R14)
+	VMOVUPS     (R14), Z8
+	VMOVUPS     64(R14), Z14
+	VPUNPCKLQDQ Z14, Z8, Z9
+	VPUNPCKHQDQ Z14, Z8, Z13
+	VPANDD      Z0, Z9, Z8
+	VPANDND     Z0, Z13, Z14
+	VPANDD      Z1, Z9, Z9
+	VPANDND     Z1, Z13, Z13
+	VPADDB      Z14, Z8, Z8
+	VPAVGB      Z13, Z9, Z9
+	VMOVUPS     512(DI), Z13
+	VXORPS      X14, X14, X14
+	VPANDD      Z2, Z10, Z15
+	VPDPBUSD    (DI), Z15, Z13
+	VPANDD      Z2, Z11, Z15
+	VPDPBUSD    64(DI), Z15, Z13
+	VPANDD      Z3, Z10, Z15
+	VPSRLW      $0x04, Z10, Z10
+	VPDPBUSD    128(DI), Z15, Z14
+	VPANDD      Z3, Z11, Z15
+	VPSRLW      $0x04, Z11, Z11
+	VPDPBUSD    192(DI), Z15, Z14
+	VPANDD      Z2, Z10, Z15
+	VPDPBUSD    256(DI), Z15, Z13
+	VPANDD      Z2, Z11, Z15
+	VPDPBUSD    320(DI), Z15, Z13
+	VPANDD      Z3, Z10, Z15
+	VPDPBUSD    384(DI), Z15, Z14
+	VPANDD      Z3, Z11, Z15
+	VPDPBUSD    448(DI), Z15, Z14
+	VPSRAD      $0x02, Z14, Z14
+	VPADDD      Z14, Z13, Z13
+	VMOVUPS     (R8), Z10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y11
+	VPERMW      Z11, Z10, Z11
+	VCVTDQ2PS   Z12, Z12
+	VMULPS      576(DI), Z11, Z10
+	VMULPS      Z10, Z12, Z12
+	VADDPS      Z12, Z4, Z4
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  2048(R14)
+	PREFETCHT0  2112(R14)
+	VMOVUPS     (R14), Z10
+	VMOVUPS     64(R14), Z14
+	VPUNPCKLQDQ Z14, Z10, Z11
+	VPUNPCKHQDQ Z14, Z10, Z12
+	VPANDD      Z0, Z11, Z10
+	VPANDND     Z0, Z12, Z14
+	VPANDD      Z1, Z11, Z11
+	VPANDND     Z1, Z12, Z12
+	VPADDB      Z14, Z10, Z10
+	VPAVGB      Z12, Z11, Z11
+	VMOVUPS     512(DI), Z12
+	VXORPS      X14, X14, X14
+	VPANDD      Z2, Z8, Z15
+	VPDPBUSD    (DI), Z15, Z12
+	VPANDD      Z2, Z9, Z15
+	VPDPBUSD    64(DI), Z15, Z12
+	VPANDD      Z3, Z8, Z15
+	VPSRLW      $0x04, Z8, Z8
+	VPDPBUSD    128(DI), Z15, Z14
+	VPANDD      Z3, Z9, Z15
+	VPSRLW      $0x04, Z9, Z9
+	VPDPBUSD    192(DI), Z15, Z14
+	VPANDD      Z2, Z8, Z15
+	VPDPBUSD    256(DI), Z15, Z12
+	VPANDD      Z2, Z9, Z15
+	VPDPBUSD    320(DI), Z15, Z12
+	VPANDD      Z3, Z8, Z15
+	VPDPBUSD    384(DI), Z15, Z14
+	VPANDD      Z3, Z9, Z15
+	VPDPBUSD    448(DI), Z15, Z14
+	VPSRAD      $0x02, Z14, Z14
+	VPADDD      Z14, Z12, Z12
+	VMOVUPS     (R8), Z8
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y9
+	VPERMW      Z9, Z8, Z9
+	VCVTDQ2PS   Z13, Z13
+	VMULPS      576(DI), Z9, Z8
+	VMULPS      Z8, Z13, Z13
+	VADDPS      Z13, Z5, Z5
+	VMOVUPS     512(DI), Z8
+	VXORPS      X9, X9, X9
+	VPANDD      Z2, Z10, Z13
+	VPDPBUSD    (DI), Z13, Z8
+	VPANDD      Z2, Z11, Z13
+	VPDPBUSD    64(DI), Z13, Z8
+	VPANDD      Z3, Z10, Z13
+	VPSRLW      $0x04, Z10, Z10
+	VPDPBUSD    128(DI), Z13, Z9
+	VPANDD      Z3, Z11, Z13
+	VPSRLW      $0x04, Z11, Z11
+	VPDPBUSD    192(DI), Z13, Z9
+	VPANDD      Z2, Z10, Z13
+	VPDPBUSD    256(DI), Z13, Z8
+	VPANDD      Z2, Z11, Z13
+	VPDPBUSD    320(DI), Z13, Z8
+	VPANDD      Z3, Z10, Z13
+	VPDPBUSD    384(DI), Z13, Z9
+	VPANDD      Z3, Z11, Z13
+	VPDPBUSD    448(DI), Z13, Z9
+	VPSRAD      $0x02, Z9, Z9
+	VPADDD      Z9, Z8, Z8
+	VMOVUPS     (R8), Z9
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y10
+	VPERMW      Z10, Z9, Z10
+	VCVTDQ2PS   Z12, Z12
+	VMULPS      576(DI), Z10, Z9
+	VMULPS      Z9, Z12, Z12
+	VADDPS      Z12, Z6, Z6
+	VMOVUPS     (R8), Z9
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y10
+	VPERMW      Z10, Z9, Z10
+	VCVTDQ2PS   Z8, Z8
+	VMULPS      576(DI), Z10, Z9
+	VMULPS      Z9, Z8, Z8
+	VADDPS      Z8, Z7, Z7
+	ADDQ        $+128, R13
+	ADDQ        xStep+224(FP), DI
+	ADDQ        $+128, R8
+	DECQ        R9
+	JNZ         loop4
+	MOVQ        end+168(FP), R9
+	TESTQ       R9, R9
+	JZ          else5
+	VPUNPCKHQDQ Z5, Z4, Z8
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VADDPS      Z8, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z8
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VSHUFI32X4  $0xee, Z6, Z4, Z8
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VADDPS      Z8, Z4, Z4
+	VSHUFI32X4  $0xdd, Z4, Z4, Z8
+	VSHUFI32X4  $0x88, Z4, Z4, Z4
+	VADDPS      Z8, Z4, Z4
+	VSHUFPS     $0xdd, Z4, Z4, Z8
+	VSHUFPS     $0x88, Z4, Z4, Z4
+	VADDPS      Z8, Z4, Z4
+	VMOVUPS     Z4, (SI)
+	MOVQ        BX, DI
+	MOVQ        DI, R10
+	MOVL        40(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        44(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        56(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        60(SI), AX
+	MOVL        AX, (R10)
+	JMP         done6
 
 else5:
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+
 done6:
 	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
@@ -1698,9 +1990,9 @@ done6:
 	VZEROUPPER
 	RET
 
-// func dotGroupedPassAVX2(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
+// func dotGroupedPassAVX2(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
 // Requires: AVX, AVX2, MMX+
-TEXT ·dotGroupedPassAVX2(SB), NOSPLIT, $0-224
+TEXT ·dotGroupedPassAVX2(SB), NOSPLIT, $0-248
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1718,30 +2010,29 @@ TEXT ·dotGroupedPassAVX2(SB), NOSPLIT, $0-224
 	MOVQ         scales_base+40(FP), DX
 	MOVQ         lanes_base+128(FP), SI
 	MOVQ         rows+32(FP), R12
-	SHRQ         $0x00, R12
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-2, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-2, R9
+	TESTQ        R9, R9
 	JZ           else1
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-3, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-3, R9
+	TESTQ        R9, R9
 	JZ           else3
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-4, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-4, R9
+	TESTQ        R9, R9
 	JZ           else5
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-5, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-5, R9
+	TESTQ        R9, R9
 	JZ           else7
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-6, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-6, R9
+	TESTQ        R9, R9
 	JZ           else9
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-7, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-7, R9
+	TESTQ        R9, R9
 	JZ           else11
 
 	// With vectors = 8.
@@ -1776,12 +2067,8 @@ done15:
 	MOVQ chunks+120(FP), R9
 
 loop16:
-	MOVL           32(R8), R10
-	ADDQ           DX, R10
-	MOVL           36(R8), R11
-	ADDQ           SI, R11
-	MOVQ           ahead+216(FP), R14
-	PREFETCHT0     (R13)(R14*1)
+	MOVQ           ahead+240(FP), R10
+	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
 	VPUNPCKHQDQ    32(R13), Y4, Y6
@@ -1791,6 +2078,11 @@ loop16:
 	VPANDN         Y2, Y6, Y6
 	VPADDB         Y7, Y4, Y4
 	VPAVGB         Y6, Y5, Y5
+	ADDQ           $+64, R13
+	MOVL           32(R8), R10
+	ADDQ           DX, R10
+	MOVL           36(R8), R11
+	ADDQ           SI, R11
 	VPAND          Y3, Y4, Y14
 	VPSRLW         $0x02, Y4, Y4
 	VPMADDUBSW     (DI), Y14, Y6
@@ -1984,7 +2276,6 @@ loop16:
 	VADDPS         448(R11), Y13, Y13
 	VMOVUPS        Y12, 384(R11)
 	VMOVUPS        Y13, 448(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+2560, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -1992,7 +2283,6 @@ loop16:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else17
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -2001,66 +2291,66 @@ loop16:
 	VADDPS         160(SI), Y6, Y6
 	VMOVUPS        192(SI), Y7
 	VADDPS         224(SI), Y7, Y7
-	VPUNPCKHQDQ    Y5, Y4, Y8
+	VMOVUPS        256(SI), Y8
+	VADDPS         288(SI), Y8, Y8
+	VMOVUPS        320(SI), Y9
+	VADDPS         352(SI), Y9, Y9
+	VMOVUPS        384(SI), Y10
+	VADDPS         416(SI), Y10, Y10
+	VMOVUPS        448(SI), Y11
+	VADDPS         480(SI), Y11, Y11
+	VPUNPCKHQDQ    Y5, Y4, Y12
 	VPUNPCKLQDQ    Y5, Y4, Y4
-	VADDPS         Y8, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X8
-	VADDPS         Y8, Y4, Y4
-	VPUNPCKHQDQ    Y7, Y6, Y8
+	VADDPS         Y12, Y4, Y4
+	VPUNPCKHQDQ    Y7, Y6, Y12
 	VPUNPCKLQDQ    Y7, Y6, Y6
-	VADDPS         Y8, Y6, Y6
-	VEXTRACTI128   $0x01, Y6, X8
-	VADDPS         Y8, Y6, Y6
-	VSHUFPS        $0xdd, Y6, Y4, Y8
-	VSHUFPS        $0x88, Y6, Y4, Y4
-	VADDPS         Y8, Y4, Y4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	VMOVUPS        256(SI), Y4
-	VADDPS         288(SI), Y4, Y4
-	VMOVUPS        320(SI), Y5
-	VADDPS         352(SI), Y5, Y5
-	VMOVUPS        384(SI), Y6
-	VADDPS         416(SI), Y6, Y6
-	VMOVUPS        448(SI), Y7
-	VADDPS         480(SI), Y7, Y7
-	VPUNPCKHQDQ    Y5, Y4, Y8
-	VPUNPCKLQDQ    Y5, Y4, Y4
-	VADDPS         Y8, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X8
-	VADDPS         Y8, Y4, Y4
-	VPUNPCKHQDQ    Y7, Y6, Y8
-	VPUNPCKLQDQ    Y7, Y6, Y6
-	VADDPS         Y8, Y6, Y6
-	VEXTRACTI128   $0x01, Y6, X8
-	VADDPS         Y8, Y6, Y6
-	VSHUFPS        $0xdd, Y6, Y4, Y8
-	VSHUFPS        $0x88, Y6, Y4, Y4
-	VADDPS         Y8, Y4, Y4
-	ADDQ           yStride+200(FP), R13
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           $+4, BX
+	VADDPS         Y12, Y6, Y6
+	VPUNPCKHQDQ    Y9, Y8, Y12
+	VPUNPCKLQDQ    Y9, Y8, Y8
+	VADDPS         Y12, Y8, Y8
+	VPUNPCKHQDQ    Y11, Y10, Y12
+	VPUNPCKLQDQ    Y11, Y10, Y10
+	VADDPS         Y12, Y10, Y10
+	VPERM2I128     $0x31, Y6, Y4, Y12
+	VPERM2I128     $0x20, Y6, Y4, Y4
+	VADDPS         Y12, Y4, Y4
+	VPERM2I128     $0x31, Y10, Y8, Y12
+	VPERM2I128     $0x20, Y10, Y8, Y8
+	VADDPS         Y12, Y8, Y8
+	VSHUFPS        $0xdd, Y8, Y4, Y12
+	VSHUFPS        $0x88, Y8, Y4, Y4
+	VADDPS         Y12, Y4, Y4
+	VMOVUPS        Y4, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           (SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           4(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           16(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           20(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           8(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           12(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           24(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done18
 
 else17:
 done18:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -2099,12 +2389,8 @@ done21:
 	MOVQ chunks+120(FP), R9
 
 loop22:
-	MOVL           32(R8), R10
-	ADDQ           DX, R10
-	MOVL           36(R8), R11
-	ADDQ           SI, R11
-	MOVQ           ahead+216(FP), R14
-	PREFETCHT0     (R13)(R14*1)
+	MOVQ           ahead+240(FP), R10
+	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
 	VPUNPCKHQDQ    32(R13), Y4, Y6
@@ -2114,6 +2400,11 @@ loop22:
 	VPANDN         Y2, Y6, Y6
 	VPADDB         Y7, Y4, Y4
 	VPAVGB         Y6, Y5, Y5
+	ADDQ           $+64, R13
+	MOVL           32(R8), R10
+	ADDQ           DX, R10
+	MOVL           36(R8), R11
+	ADDQ           SI, R11
 	VPAND          Y3, Y4, Y13
 	VPSRLW         $0x02, Y4, Y4
 	VPMADDUBSW     (DI), Y13, Y6
@@ -2285,7 +2576,6 @@ loop22:
 	VMOVUPS        Y10, 256(R11)
 	VMOVUPS        Y11, 320(R11)
 	VMOVUPS        Y12, 384(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+2240, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -2293,7 +2583,6 @@ loop22:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else23
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -2302,61 +2591,61 @@ loop22:
 	VADDPS         160(SI), Y6, Y6
 	VMOVUPS        192(SI), Y7
 	VADDPS         224(SI), Y7, Y7
-	VPUNPCKHQDQ    Y5, Y4, Y8
+	VMOVUPS        256(SI), Y8
+	VADDPS         288(SI), Y8, Y8
+	VMOVUPS        320(SI), Y9
+	VADDPS         352(SI), Y9, Y9
+	VMOVUPS        384(SI), Y10
+	VADDPS         416(SI), Y10, Y10
+	VPUNPCKHQDQ    Y5, Y4, Y11
 	VPUNPCKLQDQ    Y5, Y4, Y4
-	VADDPS         Y8, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X8
-	VADDPS         Y8, Y4, Y4
-	VPUNPCKHQDQ    Y7, Y6, Y8
+	VADDPS         Y11, Y4, Y4
+	VPUNPCKHQDQ    Y7, Y6, Y11
 	VPUNPCKLQDQ    Y7, Y6, Y6
-	VADDPS         Y8, Y6, Y6
-	VEXTRACTI128   $0x01, Y6, X8
-	VADDPS         Y8, Y6, Y6
-	VSHUFPS        $0xdd, Y6, Y4, Y8
-	VSHUFPS        $0x88, Y6, Y4, Y4
-	VADDPS         Y8, Y4, Y4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	VMOVUPS        256(SI), Y4
-	VADDPS         288(SI), Y4, Y4
-	VMOVUPS        320(SI), Y5
-	VADDPS         352(SI), Y5, Y5
-	VMOVUPS        384(SI), Y6
-	VADDPS         416(SI), Y6, Y6
-	VPUNPCKHQDQ    Y5, Y4, Y7
-	VPUNPCKLQDQ    Y5, Y4, Y4
-	VADDPS         Y7, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X7
-	VADDPS         Y7, Y4, Y4
-	VPUNPCKHQDQ    Y6, Y6, Y7
-	VPUNPCKLQDQ    Y6, Y6, Y6
-	VADDPS         Y7, Y6, Y6
-	VEXTRACTI128   $0x01, Y6, X7
-	VADDPS         Y7, Y6, Y6
-	VSHUFPS        $0xdd, Y6, Y4, Y7
-	VSHUFPS        $0x88, Y6, Y4, Y4
-	VADDPS         Y7, Y4, Y4
-	ADDQ           yStride+200(FP), R13
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           $+4, BX
+	VADDPS         Y11, Y6, Y6
+	VPUNPCKHQDQ    Y9, Y8, Y11
+	VPUNPCKLQDQ    Y9, Y8, Y8
+	VADDPS         Y11, Y8, Y8
+	VPUNPCKHQDQ    Y10, Y10, Y11
+	VPUNPCKLQDQ    Y10, Y10, Y10
+	VADDPS         Y11, Y10, Y10
+	VPERM2I128     $0x31, Y6, Y4, Y11
+	VPERM2I128     $0x20, Y6, Y4, Y4
+	VADDPS         Y11, Y4, Y4
+	VPERM2I128     $0x31, Y10, Y8, Y11
+	VPERM2I128     $0x20, Y10, Y8, Y8
+	VADDPS         Y11, Y8, Y8
+	VSHUFPS        $0xdd, Y8, Y4, Y11
+	VSHUFPS        $0x88, Y8, Y4, Y4
+	VADDPS         Y11, Y4, Y4
+	VMOVUPS        Y4, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           (SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           4(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           16(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           20(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           8(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           12(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done24
 
 else23:
 done24:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -2395,12 +2684,8 @@ done27:
 	MOVQ chunks+120(FP), R9
 
 loop28:
-	MOVL           32(R8), R10
-	ADDQ           DX, R10
-	MOVL           36(R8), R11
-	ADDQ           SI, R11
-	MOVQ           ahead+216(FP), R14
-	PREFETCHT0     (R13)(R14*1)
+	MOVQ           ahead+240(FP), R10
+	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
 	VPUNPCKHQDQ    32(R13), Y4, Y6
@@ -2410,6 +2695,11 @@ loop28:
 	VPANDN         Y2, Y6, Y6
 	VPADDB         Y7, Y4, Y4
 	VPAVGB         Y6, Y5, Y5
+	ADDQ           $+64, R13
+	MOVL           32(R8), R10
+	ADDQ           DX, R10
+	MOVL           36(R8), R11
+	ADDQ           SI, R11
 	VPAND          Y3, Y4, Y12
 	VPSRLW         $0x02, Y4, Y4
 	VPMADDUBSW     (DI), Y12, Y6
@@ -2559,7 +2849,6 @@ loop28:
 	VADDPS         320(R11), Y11, Y11
 	VMOVUPS        Y10, 256(R11)
 	VMOVUPS        Y11, 320(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+1920, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -2567,7 +2856,6 @@ loop28:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else29
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -2576,51 +2864,53 @@ loop28:
 	VADDPS         160(SI), Y6, Y6
 	VMOVUPS        192(SI), Y7
 	VADDPS         224(SI), Y7, Y7
-	VPUNPCKHQDQ    Y5, Y4, Y8
+	VMOVUPS        256(SI), Y8
+	VADDPS         288(SI), Y8, Y8
+	VMOVUPS        320(SI), Y9
+	VADDPS         352(SI), Y9, Y9
+	VPUNPCKHQDQ    Y5, Y4, Y10
 	VPUNPCKLQDQ    Y5, Y4, Y4
-	VADDPS         Y8, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X8
-	VADDPS         Y8, Y4, Y4
-	VPUNPCKHQDQ    Y7, Y6, Y8
+	VADDPS         Y10, Y4, Y4
+	VPUNPCKHQDQ    Y7, Y6, Y10
 	VPUNPCKLQDQ    Y7, Y6, Y6
-	VADDPS         Y8, Y6, Y6
-	VEXTRACTI128   $0x01, Y6, X8
-	VADDPS         Y8, Y6, Y6
-	VSHUFPS        $0xdd, Y6, Y4, Y8
-	VSHUFPS        $0x88, Y6, Y4, Y4
-	VADDPS         Y8, Y4, Y4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	VMOVUPS        256(SI), Y4
-	VADDPS         288(SI), Y4, Y4
-	VMOVUPS        320(SI), Y5
-	VADDPS         352(SI), Y5, Y5
-	VPUNPCKHQDQ    Y5, Y4, Y6
-	VPUNPCKLQDQ    Y5, Y4, Y4
-	VADDPS         Y6, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X6
-	VADDPS         Y6, Y4, Y4
-	VSHUFPS        $0xdd, Y4, Y4, Y6
-	VSHUFPS        $0x88, Y4, Y4, Y4
-	VADDPS         Y6, Y4, Y4
-	ADDQ           yStride+200(FP), R13
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           $+4, BX
+	VADDPS         Y10, Y6, Y6
+	VPUNPCKHQDQ    Y9, Y8, Y10
+	VPUNPCKLQDQ    Y9, Y8, Y8
+	VADDPS         Y10, Y8, Y8
+	VPERM2I128     $0x31, Y6, Y4, Y10
+	VPERM2I128     $0x20, Y6, Y4, Y4
+	VADDPS         Y10, Y4, Y4
+	VPERM2I128     $0x31, Y8, Y8, Y10
+	VPERM2I128     $0x20, Y8, Y8, Y8
+	VADDPS         Y10, Y8, Y8
+	VSHUFPS        $0xdd, Y8, Y4, Y10
+	VSHUFPS        $0x88, Y8, Y4, Y4
+	VADDPS         Y10, Y4, Y4
+	VMOVUPS        Y4, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           (SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           4(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           16(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           20(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           24(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done30
 
 else29:
 done30:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -2657,12 +2947,8 @@ done33:
 	MOVQ chunks+120(FP), R9
 
 loop34:
-	MOVL           32(R8), R10
-	ADDQ           DX, R10
-	MOVL           36(R8), R11
-	ADDQ           SI, R11
-	MOVQ           ahead+216(FP), R14
-	PREFETCHT0     (R13)(R14*1)
+	MOVQ           ahead+240(FP), R10
+	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
 	VPUNPCKHQDQ    32(R13), Y4, Y6
@@ -2672,6 +2958,11 @@ loop34:
 	VPANDN         Y2, Y6, Y6
 	VPADDB         Y7, Y4, Y4
 	VPAVGB         Y6, Y5, Y5
+	ADDQ           $+64, R13
+	MOVL           32(R8), R10
+	ADDQ           DX, R10
+	MOVL           36(R8), R11
+	ADDQ           SI, R11
 	VPAND          Y3, Y4, Y11
 	VPSRLW         $0x02, Y4, Y4
 	VPMADDUBSW     (DI), Y11, Y6
@@ -2799,7 +3090,6 @@ loop34:
 	VMULPS         Y5, Y10, Y10
 	VADDPS         256(R11), Y10, Y10
 	VMOVUPS        Y10, 256(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+1600, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -2807,7 +3097,6 @@ loop34:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else35
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -2816,46 +3105,48 @@ loop34:
 	VADDPS         160(SI), Y6, Y6
 	VMOVUPS        192(SI), Y7
 	VADDPS         224(SI), Y7, Y7
-	VPUNPCKHQDQ    Y5, Y4, Y8
+	VMOVUPS        256(SI), Y8
+	VADDPS         288(SI), Y8, Y8
+	VPUNPCKHQDQ    Y5, Y4, Y9
 	VPUNPCKLQDQ    Y5, Y4, Y4
-	VADDPS         Y8, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X8
-	VADDPS         Y8, Y4, Y4
-	VPUNPCKHQDQ    Y7, Y6, Y8
+	VADDPS         Y9, Y4, Y4
+	VPUNPCKHQDQ    Y7, Y6, Y9
 	VPUNPCKLQDQ    Y7, Y6, Y6
-	VADDPS         Y8, Y6, Y6
-	VEXTRACTI128   $0x01, Y6, X8
-	VADDPS         Y8, Y6, Y6
-	VSHUFPS        $0xdd, Y6, Y4, Y8
-	VSHUFPS        $0x88, Y6, Y4, Y4
-	VADDPS         Y8, Y4, Y4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	VMOVUPS        256(SI), Y4
-	VADDPS         288(SI), Y4, Y4
-	VPUNPCKHQDQ    Y4, Y4, Y5
-	VPUNPCKLQDQ    Y4, Y4, Y4
-	VADDPS         Y5, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X5
-	VADDPS         Y5, Y4, Y4
-	VSHUFPS        $0xdd, Y4, Y4, Y5
-	VSHUFPS        $0x88, Y4, Y4, Y4
-	VADDPS         Y5, Y4, Y4
-	ADDQ           yStride+200(FP), R13
-	VMOVSS         X4, (R13)
-	ADDQ           $+4, BX
+	VADDPS         Y9, Y6, Y6
+	VPUNPCKHQDQ    Y8, Y8, Y9
+	VPUNPCKLQDQ    Y8, Y8, Y8
+	VADDPS         Y9, Y8, Y8
+	VPERM2I128     $0x31, Y6, Y4, Y9
+	VPERM2I128     $0x20, Y6, Y4, Y4
+	VADDPS         Y9, Y4, Y4
+	VPERM2I128     $0x31, Y8, Y8, Y9
+	VPERM2I128     $0x20, Y8, Y8, Y8
+	VADDPS         Y9, Y8, Y8
+	VSHUFPS        $0xdd, Y8, Y4, Y9
+	VSHUFPS        $0x88, Y8, Y4, Y4
+	VADDPS         Y9, Y4, Y4
+	VMOVUPS        Y4, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           (SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           4(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           16(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           20(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done36
 
 else35:
 done36:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -2890,12 +3181,8 @@ done39:
 	MOVQ chunks+120(FP), R9
 
 loop40:
-	MOVL           32(R8), R10
-	ADDQ           DX, R10
-	MOVL           36(R8), R11
-	ADDQ           SI, R11
-	MOVQ           ahead+216(FP), R14
-	PREFETCHT0     (R13)(R14*1)
+	MOVQ           ahead+240(FP), R10
+	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
 	VPUNPCKHQDQ    32(R13), Y4, Y6
@@ -2905,6 +3192,11 @@ loop40:
 	VPANDN         Y2, Y6, Y6
 	VPADDB         Y7, Y4, Y4
 	VPAVGB         Y6, Y5, Y5
+	ADDQ           $+64, R13
+	MOVL           32(R8), R10
+	ADDQ           DX, R10
+	MOVL           36(R8), R11
+	ADDQ           SI, R11
 	VPAND          Y3, Y4, Y10
 	VPSRLW         $0x02, Y4, Y4
 	VPMADDUBSW     (DI), Y10, Y6
@@ -3010,7 +3302,6 @@ loop40:
 	VMOVUPS        Y7, 64(R11)
 	VMOVUPS        Y8, 128(R11)
 	VMOVUPS        Y9, 192(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+1280, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -3018,7 +3309,6 @@ loop40:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else41
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -3030,31 +3320,34 @@ loop40:
 	VPUNPCKHQDQ    Y5, Y4, Y8
 	VPUNPCKLQDQ    Y5, Y4, Y4
 	VADDPS         Y8, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X8
-	VADDPS         Y8, Y4, Y4
 	VPUNPCKHQDQ    Y7, Y6, Y8
 	VPUNPCKLQDQ    Y7, Y6, Y6
 	VADDPS         Y8, Y6, Y6
-	VEXTRACTI128   $0x01, Y6, X8
-	VADDPS         Y8, Y6, Y6
-	VSHUFPS        $0xdd, Y6, Y4, Y8
-	VSHUFPS        $0x88, Y6, Y4, Y4
+	VPERM2I128     $0x31, Y6, Y4, Y8
+	VPERM2I128     $0x20, Y6, Y4, Y4
 	VADDPS         Y8, Y4, Y4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           $+4, BX
+	VSHUFPS        $0xdd, Y4, Y4, Y8
+	VSHUFPS        $0x88, Y4, Y4, Y4
+	VADDPS         Y8, Y4, Y4
+	VMOVUPS        Y4, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           8(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           12(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           24(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done42
 
 else41:
 done42:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -3087,12 +3380,8 @@ done45:
 	MOVQ chunks+120(FP), R9
 
 loop46:
-	MOVL           32(R8), R10
-	ADDQ           DX, R10
-	MOVL           36(R8), R11
-	ADDQ           SI, R11
-	MOVQ           ahead+216(FP), R14
-	PREFETCHT0     (R13)(R14*1)
+	MOVQ           ahead+240(FP), R10
+	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
 	VPUNPCKHQDQ    32(R13), Y4, Y6
@@ -3102,6 +3391,11 @@ loop46:
 	VPANDN         Y2, Y6, Y6
 	VPADDB         Y7, Y4, Y4
 	VPAVGB         Y6, Y5, Y5
+	ADDQ           $+64, R13
+	MOVL           32(R8), R10
+	ADDQ           DX, R10
+	MOVL           36(R8), R11
+	ADDQ           SI, R11
 	VPAND          Y3, Y4, Y9
 	VPSRLW         $0x02, Y4, Y4
 	VPMADDUBSW     (DI), Y9, Y6
@@ -3185,7 +3479,6 @@ loop46:
 	VMOVUPS        Y6, (R11)
 	VMOVUPS        Y7, 64(R11)
 	VMOVUPS        Y8, 128(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+960, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -3193,7 +3486,6 @@ loop46:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else47
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -3203,28 +3495,31 @@ loop46:
 	VPUNPCKHQDQ    Y5, Y4, Y7
 	VPUNPCKLQDQ    Y5, Y4, Y4
 	VADDPS         Y7, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X7
-	VADDPS         Y7, Y4, Y4
 	VPUNPCKHQDQ    Y6, Y6, Y7
 	VPUNPCKLQDQ    Y6, Y6, Y6
 	VADDPS         Y7, Y6, Y6
-	VEXTRACTI128   $0x01, Y6, X7
-	VADDPS         Y7, Y6, Y6
-	VSHUFPS        $0xdd, Y6, Y4, Y7
-	VSHUFPS        $0x88, Y6, Y4, Y4
+	VPERM2I128     $0x31, Y6, Y4, Y7
+	VPERM2I128     $0x20, Y6, Y4, Y4
 	VADDPS         Y7, Y4, Y4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           $+4, BX
+	VSHUFPS        $0xdd, Y4, Y4, Y7
+	VSHUFPS        $0x88, Y4, Y4, Y4
+	VADDPS         Y7, Y4, Y4
+	VMOVUPS        Y4, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           8(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           12(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done48
 
 else47:
 done48:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -3255,12 +3550,8 @@ done51:
 	MOVQ chunks+120(FP), R9
 
 loop52:
-	MOVL           32(R8), R10
-	ADDQ           DX, R10
-	MOVL           36(R8), R11
-	ADDQ           SI, R11
-	MOVQ           ahead+216(FP), R14
-	PREFETCHT0     (R13)(R14*1)
+	MOVQ           ahead+240(FP), R10
+	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
 	VPUNPCKHQDQ    32(R13), Y4, Y6
@@ -3270,6 +3561,11 @@ loop52:
 	VPANDN         Y2, Y6, Y6
 	VPADDB         Y7, Y4, Y4
 	VPAVGB         Y6, Y5, Y5
+	ADDQ           $+64, R13
+	MOVL           32(R8), R10
+	ADDQ           DX, R10
+	MOVL           36(R8), R11
+	ADDQ           SI, R11
 	VPAND          Y3, Y4, Y8
 	VPSRLW         $0x02, Y4, Y4
 	VPMADDUBSW     (DI), Y8, Y6
@@ -3331,7 +3627,6 @@ loop52:
 	VADDPS         64(R11), Y7, Y7
 	VMOVUPS        Y6, (R11)
 	VMOVUPS        Y7, 64(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+640, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -3339,7 +3634,6 @@ loop52:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else53
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -3347,20 +3641,25 @@ loop52:
 	VPUNPCKHQDQ    Y5, Y4, Y6
 	VPUNPCKLQDQ    Y5, Y4, Y4
 	VADDPS         Y6, Y4, Y4
-	VEXTRACTI128   $0x01, Y4, X6
+	VPERM2I128     $0x31, Y4, Y4, Y6
+	VPERM2I128     $0x20, Y4, Y4, Y4
 	VADDPS         Y6, Y4, Y4
 	VSHUFPS        $0xdd, Y4, Y4, Y6
 	VSHUFPS        $0x88, Y4, Y4, Y4
 	VADDPS         Y6, Y4, Y4
-	VMOVSS         X4, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X4, X4
-	VMOVSS         X4, (R13)
-	ADDQ           $+4, BX
+	VMOVUPS        Y4, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           24(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done54
 
 else53:
 done54:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -3371,9 +3670,9 @@ done2:
 	VZEROUPPER
 	RET
 
-// func dotGroupedPassAVXVNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
+// func dotGroupedPassAVXVNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
 // Requires: AVX, AVX2, MMX+
-TEXT ·dotGroupedPassAVXVNNI(SB), NOSPLIT, $0-224
+TEXT ·dotGroupedPassAVXVNNI(SB), NOSPLIT, $0-248
 	MOVL         $0x55555555, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -3388,30 +3687,29 @@ TEXT ·dotGroupedPassAVXVNNI(SB), NOSPLIT, $0-224
 	MOVQ         scales_base+40(FP), DX
 	MOVQ         lanes_base+128(FP), SI
 	MOVQ         rows+32(FP), R12
-	SHRQ         $0x00, R12
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-2, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-2, R9
+	TESTQ        R9, R9
 	JZ           else1
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-3, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-3, R9
+	TESTQ        R9, R9
 	JZ           else3
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-4, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-4, R9
+	TESTQ        R9, R9
 	JZ           else5
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-5, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-5, R9
+	TESTQ        R9, R9
 	JZ           else7
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-6, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-6, R9
+	TESTQ        R9, R9
 	JZ           else9
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-7, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-7, R9
+	TESTQ        R9, R9
 	JZ           else11
 
 	// With vectors = 8.
@@ -3446,12 +3744,8 @@ done15:
 	MOVQ chunks+120(FP), R9
 
 loop16:
-	MOVL        32(R8), R10
-	ADDQ        DX, R10
-	MOVL        36(R8), R11
-	ADDQ        SI, R11
-	MOVQ        ahead+216(FP), R14
-	PREFETCHT0  (R13)(R14*1)
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
 	VPUNPCKHQDQ 32(R13), Y3, Y5
@@ -3461,6 +3755,11 @@ loop16:
 	VPANDN      Y1, Y5, Y5
 	VPADDB      Y6, Y3, Y3
 	VPAVGB      Y5, Y4, Y4
+	ADDQ        $+64, R13
+	MOVL        32(R8), R10
+	ADDQ        DX, R10
+	MOVL        36(R8), R11
+	ADDQ        SI, R11
 	VMOVUPS     256(DI), Y5
 	VMOVUPS     576(DI), Y6
 	VMOVUPS     896(DI), Y7
@@ -3846,7 +4145,6 @@ loop16:
 	VMOVUPS        Y10, 320(R11)
 	VMOVUPS        Y11, 384(R11)
 	VMOVUPS        Y12, 448(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+2560, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -3854,7 +4152,6 @@ loop16:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else17
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -3863,66 +4160,66 @@ loop16:
 	VADDPS         160(SI), Y5, Y5
 	VMOVUPS        192(SI), Y6
 	VADDPS         224(SI), Y6, Y6
-	VPUNPCKHQDQ    Y4, Y3, Y7
+	VMOVUPS        256(SI), Y7
+	VADDPS         288(SI), Y7, Y7
+	VMOVUPS        320(SI), Y8
+	VADDPS         352(SI), Y8, Y8
+	VMOVUPS        384(SI), Y9
+	VADDPS         416(SI), Y9, Y9
+	VMOVUPS        448(SI), Y10
+	VADDPS         480(SI), Y10, Y10
+	VPUNPCKHQDQ    Y4, Y3, Y11
 	VPUNPCKLQDQ    Y4, Y3, Y3
-	VADDPS         Y7, Y3, Y3
-	VEXTRACTI128   $0x01, Y3, X7
-	VADDPS         Y7, Y3, Y3
-	VPUNPCKHQDQ    Y6, Y5, Y7
+	VADDPS         Y11, Y3, Y3
+	VPUNPCKHQDQ    Y6, Y5, Y11
 	VPUNPCKLQDQ    Y6, Y5, Y5
-	VADDPS         Y7, Y5, Y5
-	VEXTRACTI128   $0x01, Y5, X7
-	VADDPS         Y7, Y5, Y5
-	VSHUFPS        $0xdd, Y5, Y3, Y7
-	VSHUFPS        $0x88, Y5, Y3, Y3
-	VADDPS         Y7, Y3, Y3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	VMOVUPS        256(SI), Y3
-	VADDPS         288(SI), Y3, Y3
-	VMOVUPS        320(SI), Y4
-	VADDPS         352(SI), Y4, Y4
-	VMOVUPS        384(SI), Y5
-	VADDPS         416(SI), Y5, Y5
-	VMOVUPS        448(SI), Y6
-	VADDPS         480(SI), Y6, Y6
-	VPUNPCKHQDQ    Y4, Y3, Y7
-	VPUNPCKLQDQ    Y4, Y3, Y3
-	VADDPS         Y7, Y3, Y3
-	VEXTRACTI128   $0x01, Y3, X7
-	VADDPS         Y7, Y3, Y3
-	VPUNPCKHQDQ    Y6, Y5, Y7
-	VPUNPCKLQDQ    Y6, Y5, Y5
-	VADDPS         Y7, Y5, Y5
-	VEXTRACTI128   $0x01, Y5, X7
-	VADDPS         Y7, Y5, Y5
-	VSHUFPS        $0xdd, Y5, Y3, Y7
-	VSHUFPS        $0x88, Y5, Y3, Y3
-	VADDPS         Y7, Y3, Y3
-	ADDQ           yStride+200(FP), R13
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           $+4, BX
+	VADDPS         Y11, Y5, Y5
+	VPUNPCKHQDQ    Y8, Y7, Y11
+	VPUNPCKLQDQ    Y8, Y7, Y7
+	VADDPS         Y11, Y7, Y7
+	VPUNPCKHQDQ    Y10, Y9, Y11
+	VPUNPCKLQDQ    Y10, Y9, Y9
+	VADDPS         Y11, Y9, Y9
+	VPERM2I128     $0x31, Y5, Y3, Y11
+	VPERM2I128     $0x20, Y5, Y3, Y3
+	VADDPS         Y11, Y3, Y3
+	VPERM2I128     $0x31, Y9, Y7, Y11
+	VPERM2I128     $0x20, Y9, Y7, Y7
+	VADDPS         Y11, Y7, Y7
+	VSHUFPS        $0xdd, Y7, Y3, Y11
+	VSHUFPS        $0x88, Y7, Y3, Y3
+	VADDPS         Y11, Y3, Y3
+	VMOVUPS        Y3, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           (SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           4(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           16(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           20(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           8(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           12(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           24(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done18
 
 else17:
 done18:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -3961,12 +4258,8 @@ done21:
 	MOVQ chunks+120(FP), R9
 
 loop22:
-	MOVL        32(R8), R10
-	ADDQ        DX, R10
-	MOVL        36(R8), R11
-	ADDQ        SI, R11
-	MOVQ        ahead+216(FP), R14
-	PREFETCHT0  (R13)(R14*1)
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
 	VPUNPCKHQDQ 32(R13), Y3, Y5
@@ -3976,6 +4269,11 @@ loop22:
 	VPANDN      Y1, Y5, Y5
 	VPADDB      Y6, Y3, Y3
 	VPAVGB      Y5, Y4, Y4
+	ADDQ        $+64, R13
+	MOVL        32(R8), R10
+	ADDQ        DX, R10
+	MOVL        36(R8), R11
+	ADDQ        SI, R11
 	VMOVUPS     256(DI), Y5
 	VMOVUPS     576(DI), Y6
 	VMOVUPS     896(DI), Y7
@@ -4315,7 +4613,6 @@ loop22:
 	VMOVUPS        Y9, 256(R11)
 	VMOVUPS        Y10, 320(R11)
 	VMOVUPS        Y11, 384(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+2240, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -4323,7 +4620,6 @@ loop22:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else23
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -4332,61 +4628,61 @@ loop22:
 	VADDPS         160(SI), Y5, Y5
 	VMOVUPS        192(SI), Y6
 	VADDPS         224(SI), Y6, Y6
-	VPUNPCKHQDQ    Y4, Y3, Y7
+	VMOVUPS        256(SI), Y7
+	VADDPS         288(SI), Y7, Y7
+	VMOVUPS        320(SI), Y8
+	VADDPS         352(SI), Y8, Y8
+	VMOVUPS        384(SI), Y9
+	VADDPS         416(SI), Y9, Y9
+	VPUNPCKHQDQ    Y4, Y3, Y10
 	VPUNPCKLQDQ    Y4, Y3, Y3
-	VADDPS         Y7, Y3, Y3
-	VEXTRACTI128   $0x01, Y3, X7
-	VADDPS         Y7, Y3, Y3
-	VPUNPCKHQDQ    Y6, Y5, Y7
+	VADDPS         Y10, Y3, Y3
+	VPUNPCKHQDQ    Y6, Y5, Y10
 	VPUNPCKLQDQ    Y6, Y5, Y5
-	VADDPS         Y7, Y5, Y5
-	VEXTRACTI128   $0x01, Y5, X7
-	VADDPS         Y7, Y5, Y5
-	VSHUFPS        $0xdd, Y5, Y3, Y7
-	VSHUFPS        $0x88, Y5, Y3, Y3
-	VADDPS         Y7, Y3, Y3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	VMOVUPS        256(SI), Y3
-	VADDPS         288(SI), Y3, Y3
-	VMOVUPS        320(SI), Y4
-	VADDPS         352(SI), Y4, Y4
-	VMOVUPS        384(SI), Y5
-	VADDPS         416(SI), Y5, Y5
-	VPUNPCKHQDQ    Y4, Y3, Y6
-	VPUNPCKLQDQ    Y4, Y3, Y3
-	VADDPS         Y6, Y3, Y3
-	VEXTRACTI128   $0x01, Y3, X6
-	VADDPS         Y6, Y3, Y3
-	VPUNPCKHQDQ    Y5, Y5, Y6
-	VPUNPCKLQDQ    Y5, Y5, Y5
-	VADDPS         Y6, Y5, Y5
-	VEXTRACTI128   $0x01, Y5, X6
-	VADDPS         Y6, Y5, Y5
-	VSHUFPS        $0xdd, Y5, Y3, Y6
-	VSHUFPS        $0x88, Y5, Y3, Y3
-	VADDPS         Y6, Y3, Y3
-	ADDQ           yStride+200(FP), R13
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           $+4, BX
+	VADDPS         Y10, Y5, Y5
+	VPUNPCKHQDQ    Y8, Y7, Y10
+	VPUNPCKLQDQ    Y8, Y7, Y7
+	VADDPS         Y10, Y7, Y7
+	VPUNPCKHQDQ    Y9, Y9, Y10
+	VPUNPCKLQDQ    Y9, Y9, Y9
+	VADDPS         Y10, Y9, Y9
+	VPERM2I128     $0x31, Y5, Y3, Y10
+	VPERM2I128     $0x20, Y5, Y3, Y3
+	VADDPS         Y10, Y3, Y3
+	VPERM2I128     $0x31, Y9, Y7, Y10
+	VPERM2I128     $0x20, Y9, Y7, Y7
+	VADDPS         Y10, Y7, Y7
+	VSHUFPS        $0xdd, Y7, Y3, Y10
+	VSHUFPS        $0x88, Y7, Y3, Y3
+	VADDPS         Y10, Y3, Y3
+	VMOVUPS        Y3, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           (SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           4(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           16(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           20(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           8(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           12(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done24
 
 else23:
 done24:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -4425,12 +4721,8 @@ done27:
 	MOVQ chunks+120(FP), R9
 
 loop28:
-	MOVL        32(R8), R10
-	ADDQ        DX, R10
-	MOVL        36(R8), R11
-	ADDQ        SI, R11
-	MOVQ        ahead+216(FP), R14
-	PREFETCHT0  (R13)(R14*1)
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
 	VPUNPCKHQDQ 32(R13), Y3, Y5
@@ -4440,6 +4732,11 @@ loop28:
 	VPANDN      Y1, Y5, Y5
 	VPADDB      Y6, Y3, Y3
 	VPAVGB      Y5, Y4, Y4
+	ADDQ        $+64, R13
+	MOVL        32(R8), R10
+	ADDQ        DX, R10
+	MOVL        36(R8), R11
+	ADDQ        SI, R11
 	VMOVUPS     256(DI), Y5
 	VMOVUPS     576(DI), Y6
 	VMOVUPS     896(DI), Y7
@@ -4733,7 +5030,6 @@ loop28:
 	VADDPS         320(R11), Y10, Y10
 	VMOVUPS        Y9, 256(R11)
 	VMOVUPS        Y10, 320(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+1920, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -4741,7 +5037,6 @@ loop28:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else29
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -4750,51 +5045,53 @@ loop28:
 	VADDPS         160(SI), Y5, Y5
 	VMOVUPS        192(SI), Y6
 	VADDPS         224(SI), Y6, Y6
-	VPUNPCKHQDQ    Y4, Y3, Y7
+	VMOVUPS        256(SI), Y7
+	VADDPS         288(SI), Y7, Y7
+	VMOVUPS        320(SI), Y8
+	VADDPS         352(SI), Y8, Y8
+	VPUNPCKHQDQ    Y4, Y3, Y9
 	VPUNPCKLQDQ    Y4, Y3, Y3
-	VADDPS         Y7, Y3, Y3
-	VEXTRACTI128   $0x01, Y3, X7
-	VADDPS         Y7, Y3, Y3
-	VPUNPCKHQDQ    Y6, Y5, Y7
+	VADDPS         Y9, Y3, Y3
+	VPUNPCKHQDQ    Y6, Y5, Y9
 	VPUNPCKLQDQ    Y6, Y5, Y5
-	VADDPS         Y7, Y5, Y5
-	VEXTRACTI128   $0x01, Y5, X7
-	VADDPS         Y7, Y5, Y5
-	VSHUFPS        $0xdd, Y5, Y3, Y7
-	VSHUFPS        $0x88, Y5, Y3, Y3
-	VADDPS         Y7, Y3, Y3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	VMOVUPS        256(SI), Y3
-	VADDPS         288(SI), Y3, Y3
-	VMOVUPS        320(SI), Y4
-	VADDPS         352(SI), Y4, Y4
-	VPUNPCKHQDQ    Y4, Y3, Y5
-	VPUNPCKLQDQ    Y4, Y3, Y3
-	VADDPS         Y5, Y3, Y3
-	VEXTRACTI128   $0x01, Y3, X5
-	VADDPS         Y5, Y3, Y3
-	VSHUFPS        $0xdd, Y3, Y3, Y5
-	VSHUFPS        $0x88, Y3, Y3, Y3
-	VADDPS         Y5, Y3, Y3
-	ADDQ           yStride+200(FP), R13
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           $+4, BX
+	VADDPS         Y9, Y5, Y5
+	VPUNPCKHQDQ    Y8, Y7, Y9
+	VPUNPCKLQDQ    Y8, Y7, Y7
+	VADDPS         Y9, Y7, Y7
+	VPERM2I128     $0x31, Y5, Y3, Y9
+	VPERM2I128     $0x20, Y5, Y3, Y3
+	VADDPS         Y9, Y3, Y3
+	VPERM2I128     $0x31, Y7, Y7, Y9
+	VPERM2I128     $0x20, Y7, Y7, Y7
+	VADDPS         Y9, Y7, Y7
+	VSHUFPS        $0xdd, Y7, Y3, Y9
+	VSHUFPS        $0x88, Y7, Y3, Y3
+	VADDPS         Y9, Y3, Y3
+	VMOVUPS        Y3, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           (SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           4(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           16(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           20(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           24(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done30
 
 else29:
 done30:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -4831,12 +5128,8 @@ done33:
 	MOVQ chunks+120(FP), R9
 
 loop34:
-	MOVL        32(R8), R10
-	ADDQ        DX, R10
-	MOVL        36(R8), R11
-	ADDQ        SI, R11
-	MOVQ        ahead+216(FP), R14
-	PREFETCHT0  (R13)(R14*1)
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
 	VPUNPCKHQDQ 32(R13), Y3, Y5
@@ -4846,6 +5139,11 @@ loop34:
 	VPANDN      Y1, Y5, Y5
 	VPADDB      Y6, Y3, Y3
 	VPAVGB      Y5, Y4, Y4
+	ADDQ        $+64, R13
+	MOVL        32(R8), R10
+	ADDQ        DX, R10
+	MOVL        36(R8), R11
+	ADDQ        SI, R11
 	VMOVUPS     256(DI), Y5
 	VMOVUPS     576(DI), Y6
 	VMOVUPS     896(DI), Y7
@@ -5093,7 +5391,6 @@ loop34:
 	VMULPS         Y4, Y9, Y9
 	VADDPS         256(R11), Y9, Y9
 	VMOVUPS        Y9, 256(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+1600, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -5101,7 +5398,6 @@ loop34:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else35
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -5110,46 +5406,48 @@ loop34:
 	VADDPS         160(SI), Y5, Y5
 	VMOVUPS        192(SI), Y6
 	VADDPS         224(SI), Y6, Y6
-	VPUNPCKHQDQ    Y4, Y3, Y7
+	VMOVUPS        256(SI), Y7
+	VADDPS         288(SI), Y7, Y7
+	VPUNPCKHQDQ    Y4, Y3, Y8
 	VPUNPCKLQDQ    Y4, Y3, Y3
-	VADDPS         Y7, Y3, Y3
-	VEXTRACTI128   $0x01, Y3, X7
-	VADDPS         Y7, Y3, Y3
-	VPUNPCKHQDQ    Y6, Y5, Y7
+	VADDPS         Y8, Y3, Y3
+	VPUNPCKHQDQ    Y6, Y5, Y8
 	VPUNPCKLQDQ    Y6, Y5, Y5
-	VADDPS         Y7, Y5, Y5
-	VEXTRACTI128   $0x01, Y5, X7
-	VADDPS         Y7, Y5, Y5
-	VSHUFPS        $0xdd, Y5, Y3, Y7
-	VSHUFPS        $0x88, Y5, Y3, Y3
-	VADDPS         Y7, Y3, Y3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	VMOVUPS        256(SI), Y3
-	VADDPS         288(SI), Y3, Y3
-	VPUNPCKHQDQ    Y3, Y3, Y4
-	VPUNPCKLQDQ    Y3, Y3, Y3
-	VADDPS         Y4, Y3, Y3
-	VEXTRACTI128   $0x01, Y3, X4
-	VADDPS         Y4, Y3, Y3
-	VSHUFPS        $0xdd, Y3, Y3, Y4
-	VSHUFPS        $0x88, Y3, Y3, Y3
-	VADDPS         Y4, Y3, Y3
-	ADDQ           yStride+200(FP), R13
-	VMOVSS         X3, (R13)
-	ADDQ           $+4, BX
+	VADDPS         Y8, Y5, Y5
+	VPUNPCKHQDQ    Y7, Y7, Y8
+	VPUNPCKLQDQ    Y7, Y7, Y7
+	VADDPS         Y8, Y7, Y7
+	VPERM2I128     $0x31, Y5, Y3, Y8
+	VPERM2I128     $0x20, Y5, Y3, Y3
+	VADDPS         Y8, Y3, Y3
+	VPERM2I128     $0x31, Y7, Y7, Y8
+	VPERM2I128     $0x20, Y7, Y7, Y7
+	VADDPS         Y8, Y7, Y7
+	VSHUFPS        $0xdd, Y7, Y3, Y8
+	VSHUFPS        $0x88, Y7, Y3, Y3
+	VADDPS         Y8, Y3, Y3
+	VMOVUPS        Y3, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           (SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           4(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           16(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           20(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done36
 
 else35:
 done36:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -5184,12 +5482,8 @@ done39:
 	MOVQ chunks+120(FP), R9
 
 loop40:
-	MOVL        32(R8), R10
-	ADDQ        DX, R10
-	MOVL        36(R8), R11
-	ADDQ        SI, R11
-	MOVQ        ahead+216(FP), R14
-	PREFETCHT0  (R13)(R14*1)
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
 	VPUNPCKHQDQ 32(R13), Y3, Y5
@@ -5199,6 +5493,11 @@ loop40:
 	VPANDN      Y1, Y5, Y5
 	VPADDB      Y6, Y3, Y3
 	VPAVGB      Y5, Y4, Y4
+	ADDQ        $+64, R13
+	MOVL        32(R8), R10
+	ADDQ        DX, R10
+	MOVL        36(R8), R11
+	ADDQ        SI, R11
 	VMOVUPS     256(DI), Y5
 	VMOVUPS     576(DI), Y6
 	VMOVUPS     896(DI), Y7
@@ -5400,7 +5699,6 @@ loop40:
 	VMOVUPS        Y6, 64(R11)
 	VMOVUPS        Y7, 128(R11)
 	VMOVUPS        Y8, 192(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+1280, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -5408,7 +5706,6 @@ loop40:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else41
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -5420,31 +5717,34 @@ loop40:
 	VPUNPCKHQDQ    Y4, Y3, Y7
 	VPUNPCKLQDQ    Y4, Y3, Y3
 	VADDPS         Y7, Y3, Y3
-	VEXTRACTI128   $0x01, Y3, X7
-	VADDPS         Y7, Y3, Y3
 	VPUNPCKHQDQ    Y6, Y5, Y7
 	VPUNPCKLQDQ    Y6, Y5, Y5
 	VADDPS         Y7, Y5, Y5
-	VEXTRACTI128   $0x01, Y5, X7
-	VADDPS         Y7, Y5, Y5
-	VSHUFPS        $0xdd, Y5, Y3, Y7
-	VSHUFPS        $0x88, Y5, Y3, Y3
+	VPERM2I128     $0x31, Y5, Y3, Y7
+	VPERM2I128     $0x20, Y5, Y3, Y3
 	VADDPS         Y7, Y3, Y3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           $+4, BX
+	VSHUFPS        $0xdd, Y3, Y3, Y7
+	VSHUFPS        $0x88, Y3, Y3, Y3
+	VADDPS         Y7, Y3, Y3
+	VMOVUPS        Y3, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           8(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           12(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           24(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done42
 
 else41:
 done42:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -5477,12 +5777,8 @@ done45:
 	MOVQ chunks+120(FP), R9
 
 loop46:
-	MOVL        32(R8), R10
-	ADDQ        DX, R10
-	MOVL        36(R8), R11
-	ADDQ        SI, R11
-	MOVQ        ahead+216(FP), R14
-	PREFETCHT0  (R13)(R14*1)
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
 	VPUNPCKHQDQ 32(R13), Y3, Y5
@@ -5492,6 +5788,11 @@ loop46:
 	VPANDN      Y1, Y5, Y5
 	VPADDB      Y6, Y3, Y3
 	VPAVGB      Y5, Y4, Y4
+	ADDQ        $+64, R13
+	MOVL        32(R8), R10
+	ADDQ        DX, R10
+	MOVL        36(R8), R11
+	ADDQ        SI, R11
 	VMOVUPS     256(DI), Y5
 	VMOVUPS     576(DI), Y6
 	VMOVUPS     896(DI), Y7
@@ -5647,7 +5948,6 @@ loop46:
 	VMOVUPS        Y5, (R11)
 	VMOVUPS        Y6, 64(R11)
 	VMOVUPS        Y7, 128(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+960, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -5655,7 +5955,6 @@ loop46:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else47
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -5665,28 +5964,31 @@ loop46:
 	VPUNPCKHQDQ    Y4, Y3, Y6
 	VPUNPCKLQDQ    Y4, Y3, Y3
 	VADDPS         Y6, Y3, Y3
-	VEXTRACTI128   $0x01, Y3, X6
-	VADDPS         Y6, Y3, Y3
 	VPUNPCKHQDQ    Y5, Y5, Y6
 	VPUNPCKLQDQ    Y5, Y5, Y5
 	VADDPS         Y6, Y5, Y5
-	VEXTRACTI128   $0x01, Y5, X6
-	VADDPS         Y6, Y5, Y5
-	VSHUFPS        $0xdd, Y5, Y3, Y6
-	VSHUFPS        $0x88, Y5, Y3, Y3
+	VPERM2I128     $0x31, Y5, Y3, Y6
+	VPERM2I128     $0x20, Y5, Y3, Y3
 	VADDPS         Y6, Y3, Y3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           $+4, BX
+	VSHUFPS        $0xdd, Y3, Y3, Y6
+	VSHUFPS        $0x88, Y3, Y3, Y3
+	VADDPS         Y6, Y3, Y3
+	VMOVUPS        Y3, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           8(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           12(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done48
 
 else47:
 done48:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -5717,12 +6019,8 @@ done51:
 	MOVQ chunks+120(FP), R9
 
 loop52:
-	MOVL        32(R8), R10
-	ADDQ        DX, R10
-	MOVL        36(R8), R11
-	ADDQ        SI, R11
-	MOVQ        ahead+216(FP), R14
-	PREFETCHT0  (R13)(R14*1)
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
 	VPUNPCKHQDQ 32(R13), Y3, Y5
@@ -5732,6 +6030,11 @@ loop52:
 	VPANDN      Y1, Y5, Y5
 	VPADDB      Y6, Y3, Y3
 	VPAVGB      Y5, Y4, Y4
+	ADDQ        $+64, R13
+	MOVL        32(R8), R10
+	ADDQ        DX, R10
+	MOVL        36(R8), R11
+	ADDQ        SI, R11
 	VMOVUPS     256(DI), Y5
 	VMOVUPS     576(DI), Y6
 	VPAND       Y2, Y3, Y7
@@ -5841,7 +6144,6 @@ loop52:
 	VADDPS         64(R11), Y6, Y6
 	VMOVUPS        Y5, (R11)
 	VMOVUPS        Y6, 64(R11)
-	ADDQ           $+64, R13
 	ADDQ           $+640, DI
 	ADDQ           $+64, R8
 	DECQ           R9
@@ -5849,7 +6151,6 @@ loop52:
 	MOVQ           end+168(FP), R9
 	TESTQ          R9, R9
 	JZ             else53
-	MOVQ           BX, R13
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -5857,20 +6158,25 @@ loop52:
 	VPUNPCKHQDQ    Y4, Y3, Y5
 	VPUNPCKLQDQ    Y4, Y3, Y3
 	VADDPS         Y5, Y3, Y3
-	VEXTRACTI128   $0x01, Y3, X5
+	VPERM2I128     $0x31, Y3, Y3, Y5
+	VPERM2I128     $0x20, Y3, Y3, Y3
 	VADDPS         Y5, Y3, Y3
 	VSHUFPS        $0xdd, Y3, Y3, Y5
 	VSHUFPS        $0x88, Y3, Y3, Y3
 	VADDPS         Y5, Y3, Y3
-	VMOVSS         X3, (R13)
-	ADDQ           yStride+200(FP), R13
-	VPSRLDQ        $0x04, X3, X3
-	VMOVSS         X3, (R13)
-	ADDQ           $+4, BX
+	VMOVUPS        Y3, (SI)
+	MOVQ           BX, DI
+	MOVQ           DI, R10
+	MOVL           24(SI), AX
+	MOVL           AX, (R10)
+	ADDQ           yStride+224(FP), R10
+	MOVL           28(SI), AX
+	MOVL           AX, (R10)
 	JMP            done54
 
 else53:
 done54:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
@@ -5881,9 +6187,9 @@ done2:
 	VZEROUPPER
 	RET
 
-// func dotGroupedPassAVX512(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL, MMX+
-TEXT ·dotGroupedPassAVX512(SB), NOSPLIT, $0-224
+// func dotGroupedPassAVX512(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+// Requires: AVX, AVX512BW, AVX512F, MMX+
+TEXT ·dotGroupedPassAVX512(SB), NOSPLIT, $0-248
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
@@ -5901,3290 +6207,1413 @@ TEXT ·dotGroupedPassAVX512(SB), NOSPLIT, $0-224
 	MOVQ         scales_base+40(FP), DX
 	MOVQ         lanes_base+128(FP), SI
 	MOVQ         rows+32(FP), R12
-	SHRQ         $0x01, R12
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-2, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-2, R9
+	TESTQ        R9, R9
 	JZ           else1
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-3, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-3, R9
+	TESTQ        R9, R9
 	JZ           else3
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-4, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-4, R9
+	TESTQ        R9, R9
 	JZ           else5
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-5, R13
-	TESTQ        R13, R13
-	JZ           else7
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-6, R13
-	TESTQ        R13, R13
-	JZ           else9
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-7, R13
-	TESTQ        R13, R13
-	JZ           else11
 
-	// With vectors = 8.
-loop13:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else14
-	VXORPS  X4, X4, X4
+	// With vectors = 5.
+loop7:
+	MOVQ   CX, R13
+	MOVQ   begin+160(FP), R9
+	TESTQ  R9, R9
+	JZ     else8
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	JMP    done9
+
+else8:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VMOVUPS 256(SI), Z8
+	VMOVUPS 320(SI), Z9
+	VMOVUPS 384(SI), Z10
+	VMOVUPS 448(SI), Z11
+	VMOVUPS 512(SI), Z12
+	VMOVUPS 576(SI), Z13
+
+done9:
+	MOVQ x_base+96(FP), DI
+	MOVQ guide_base+72(FP), R8
+	MOVQ chunks+120(FP), R9
+
+loop10:
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  64(R13)(R10*1)
+	MOVQ        R13, R14
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R13), Z14
+	VMOVUPS     64(R13), Z20
+	VMOVUPS     (R14), Z15
+	VMOVUPS     64(R14), Z21
+	VPUNPCKLQDQ Z20, Z14, Z16
+	VPUNPCKHQDQ Z20, Z14, Z18
+	VPUNPCKLQDQ Z21, Z15, Z17
+	VPUNPCKHQDQ Z21, Z15, Z19
+	VPANDD      Z1, Z16, Z14
+	VPANDND     Z1, Z18, Z20
+	VPANDD      Z2, Z16, Z16
+	VPANDND     Z2, Z18, Z18
+	VPANDD      Z1, Z17, Z15
+	VPANDND     Z1, Z19, Z21
+	VPANDD      Z2, Z17, Z17
+	VPANDND     Z2, Z19, Z19
+	VPADDB      Z20, Z14, Z14
+	VPAVGB      Z18, Z16, Z16
+	VPADDB      Z21, Z15, Z15
+	VPAVGB      Z19, Z17, Z17
+	ADDQ        $+128, R13
+	MOVL        64(R8), R10
+	ADDQ        DX, R10
+	VPANDD      Z3, Z14, Z29
+	VPANDD      Z3, Z15, Z30
+	VPSRLW      $0x02, Z14, Z14
+	VPSRLW      $0x02, Z15, Z15
+	VMOVUPS     (DI), Z28
+	VPMADDUBSW  Z28, Z29, Z18
+	VPMADDUBSW  Z28, Z30, Z23
+	VMOVUPS     640(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z19
+	VPMADDUBSW  Z28, Z30, Z24
+	VMOVUPS     1280(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z20
+	VPMADDUBSW  Z28, Z30, Z25
+	VMOVUPS     1920(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z21
+	VPMADDUBSW  Z28, Z30, Z26
+	VMOVUPS     2560(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z22
+	VPMADDUBSW  Z28, Z30, Z27
+	VPANDD      Z3, Z16, Z29
+	VPANDD      Z3, Z17, Z30
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     64(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z18, Z18
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z23, Z23
+	VMOVUPS     704(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z19, Z19
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z24, Z24
+	VMOVUPS     1344(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z20, Z20
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z25, Z25
+	VMOVUPS     1984(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z21, Z21
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z26, Z26
+	VMOVUPS     2624(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z29
+	VPADDW      Z29, Z22, Z22
+	VPMADDUBSW  Z28, Z30, Z30
+	VPADDW      Z30, Z27, Z27
+	VPANDD      Z3, Z14, Z29
+	VPANDD      Z3, Z15, Z30
+	VPSRLW      $0x02, Z14, Z14
+	VPSRLW      $0x02, Z15, Z15
+	VMOVUPS     128(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z18, Z18
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z23, Z23
+	VMOVUPS     768(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z19, Z19
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z24, Z24
+	VMOVUPS     1408(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z20, Z20
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z25, Z25
+	VMOVUPS     2048(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z21, Z21
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z26, Z26
+	VMOVUPS     2688(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z29
+	VPADDW      Z29, Z22, Z22
+	VPMADDUBSW  Z28, Z30, Z30
+	VPADDW      Z30, Z27, Z27
+	VPANDD      Z3, Z16, Z29
+	VPANDD      Z3, Z17, Z30
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     192(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z18, Z18
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z23, Z23
+	VMOVUPS     832(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z19, Z19
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z24, Z24
+	VMOVUPS     1472(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z20, Z20
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z25, Z25
+	VMOVUPS     2112(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z21, Z21
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z26, Z26
+	VMOVUPS     2752(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z29
+	VPADDW      Z29, Z22, Z22
+	VPMADDUBSW  Z28, Z30, Z30
+	VPADDW      Z30, Z27, Z27
+	VPANDD      Z3, Z14, Z29
+	VPANDD      Z3, Z15, Z30
+	VPSRLW      $0x02, Z14, Z14
+	VPSRLW      $0x02, Z15, Z15
+	VMOVUPS     256(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z18, Z18
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z23, Z23
+	VMOVUPS     896(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z19, Z19
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z24, Z24
+	VMOVUPS     1536(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z20, Z20
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z25, Z25
+	VMOVUPS     2176(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z21, Z21
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z26, Z26
+	VMOVUPS     2816(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z29
+	VPADDW      Z29, Z22, Z22
+	VPMADDUBSW  Z28, Z30, Z30
+	VPADDW      Z30, Z27, Z27
+	VPANDD      Z3, Z16, Z29
+	VPANDD      Z3, Z17, Z30
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     320(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z18, Z18
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z23, Z23
+	VMOVUPS     960(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z19, Z19
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z24, Z24
+	VMOVUPS     1600(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z20, Z20
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z25, Z25
+	VMOVUPS     2240(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z21, Z21
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z26, Z26
+	VMOVUPS     2880(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z29
+	VPADDW      Z29, Z22, Z22
+	VPMADDUBSW  Z28, Z30, Z30
+	VPADDW      Z30, Z27, Z27
+	VPANDD      Z3, Z14, Z29
+	VPANDD      Z3, Z15, Z30
+	VMOVUPS     384(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z18, Z18
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z23, Z23
+	VMOVUPS     1024(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z19, Z19
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z24, Z24
+	VMOVUPS     1664(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z20, Z20
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z25, Z25
+	VMOVUPS     2304(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z21, Z21
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z26, Z26
+	VMOVUPS     2944(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z29
+	VPADDW      Z29, Z22, Z22
+	VPMADDUBSW  Z28, Z30, Z30
+	VPADDW      Z30, Z27, Z27
+	VPANDD      Z3, Z16, Z29
+	VPANDD      Z3, Z17, Z30
+	VMOVUPS     448(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z18, Z18
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z23, Z23
+	VMOVUPS     1088(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z19, Z19
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z24, Z24
+	VMOVUPS     1728(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z20, Z20
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z25, Z25
+	VMOVUPS     2368(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z31
+	VPADDW      Z31, Z21, Z21
+	VPMADDUBSW  Z28, Z30, Z31
+	VPADDW      Z31, Z26, Z26
+	VMOVUPS     3008(DI), Z28
+	VPMADDUBSW  Z28, Z29, Z29
+	VPADDW      Z29, Z22, Z22
+	VPMADDUBSW  Z28, Z30, Z30
+	VPADDW      Z30, Z27, Z27
+	VMOVUPS     (R8), Z14
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y15
+	VPERMW      Z15, Z14, Z15
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y16
+	VPERMW      Z16, Z14, Z16
+	VPMADDWD    Z0, Z18, Z18
+	VPMADDWD    Z0, Z19, Z19
+	VPMADDWD    Z0, Z20, Z20
+	VPMADDWD    Z0, Z21, Z21
+	VPADDD      512(DI), Z18, Z18
+	VPADDD      1152(DI), Z19, Z19
+	VPADDD      1792(DI), Z20, Z20
+	VPADDD      2432(DI), Z21, Z21
+	VCVTDQ2PS   Z18, Z18
+	VCVTDQ2PS   Z19, Z19
+	VCVTDQ2PS   Z20, Z20
+	VCVTDQ2PS   Z21, Z21
+	VMULPS      576(DI), Z15, Z14
+	VMULPS      1216(DI), Z15, Z17
+	VMULPS      1856(DI), Z15, Z28
+	VMULPS      2496(DI), Z15, Z29
+	VMULPS      Z14, Z18, Z18
+	VMULPS      Z17, Z19, Z19
+	VMULPS      Z28, Z20, Z20
+	VMULPS      Z29, Z21, Z21
+	VADDPS      Z18, Z4, Z4
+	VADDPS      Z19, Z5, Z5
+	VADDPS      Z20, Z6, Z6
+	VADDPS      Z21, Z7, Z7
+	VPMADDWD    Z0, Z22, Z22
+	VPMADDWD    Z0, Z23, Z23
+	VPMADDWD    Z0, Z24, Z24
+	VPMADDWD    Z0, Z25, Z25
+	VPADDD      3072(DI), Z22, Z22
+	VPADDD      512(DI), Z23, Z23
+	VPADDD      1152(DI), Z24, Z24
+	VPADDD      1792(DI), Z25, Z25
+	VCVTDQ2PS   Z22, Z22
+	VCVTDQ2PS   Z23, Z23
+	VCVTDQ2PS   Z24, Z24
+	VCVTDQ2PS   Z25, Z25
+	VMULPS      3136(DI), Z15, Z14
+	VMULPS      576(DI), Z16, Z17
+	VMULPS      1216(DI), Z16, Z28
+	VMULPS      1856(DI), Z16, Z29
+	VMULPS      Z14, Z22, Z22
+	VMULPS      Z17, Z23, Z23
+	VMULPS      Z28, Z24, Z24
+	VMULPS      Z29, Z25, Z25
+	VADDPS      Z22, Z8, Z8
+	VADDPS      Z23, Z9, Z9
+	VADDPS      Z24, Z10, Z10
+	VADDPS      Z25, Z11, Z11
+	VPMADDWD    Z0, Z26, Z26
+	VPMADDWD    Z0, Z27, Z27
+	VPADDD      2432(DI), Z26, Z26
+	VPADDD      3072(DI), Z27, Z27
+	VCVTDQ2PS   Z26, Z26
+	VCVTDQ2PS   Z27, Z27
+	VMULPS      2496(DI), Z16, Z14
+	VMULPS      3136(DI), Z16, Z17
+	VMULPS      Z14, Z26, Z26
+	VMULPS      Z17, Z27, Z27
+	VADDPS      Z26, Z12, Z12
+	VADDPS      Z27, Z13, Z13
+	ADDQ        $+3200, DI
+	ADDQ        $+128, R8
+	DECQ        R9
+	JNZ         loop10
+	MOVQ        end+168(FP), R9
+	TESTQ       R9, R9
+	JZ          else11
+	VPUNPCKHQDQ Z5, Z4, Z14
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VADDPS      Z14, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z14
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VADDPS      Z14, Z6, Z6
+	VPUNPCKHQDQ Z9, Z8, Z14
+	VPUNPCKLQDQ Z9, Z8, Z8
+	VADDPS      Z14, Z8, Z8
+	VPUNPCKHQDQ Z11, Z10, Z14
+	VPUNPCKLQDQ Z11, Z10, Z10
+	VADDPS      Z14, Z10, Z10
+	VPUNPCKHQDQ Z13, Z12, Z14
+	VPUNPCKLQDQ Z13, Z12, Z12
+	VADDPS      Z14, Z12, Z12
+	VSHUFI32X4  $0xee, Z6, Z4, Z14
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VADDPS      Z14, Z4, Z4
+	VSHUFI32X4  $0xee, Z10, Z8, Z14
+	VSHUFI32X4  $0x44, Z10, Z8, Z8
+	VADDPS      Z14, Z8, Z8
+	VSHUFI32X4  $0xee, Z12, Z12, Z14
+	VSHUFI32X4  $0x44, Z12, Z12, Z12
+	VADDPS      Z14, Z12, Z12
+	VSHUFI32X4  $0xdd, Z8, Z4, Z14
+	VSHUFI32X4  $0x88, Z8, Z4, Z4
+	VADDPS      Z14, Z4, Z4
+	VSHUFI32X4  $0xdd, Z12, Z12, Z14
+	VSHUFI32X4  $0x88, Z12, Z12, Z12
+	VADDPS      Z14, Z12, Z12
+	VSHUFPS     $0xdd, Z12, Z4, Z14
+	VSHUFPS     $0x88, Z12, Z4, Z4
+	VADDPS      Z14, Z4, Z4
+	VMOVUPS     Z4, (SI)
+	MOVQ        BX, DI
+	MOVQ        DI, R10
+	MOVL        (SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        4(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        16(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        20(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        32(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        36(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        48(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        52(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        56(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        60(SI), AX
+	MOVL        AX, (R10)
+	JMP         done12
+
+else11:
 	VMOVUPS Z4, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z4, 128(SI)
-	VMOVUPS Z4, 192(SI)
-	VMOVUPS Z4, 256(SI)
-	VMOVUPS Z4, 320(SI)
-	VMOVUPS Z4, 384(SI)
-	VMOVUPS Z4, 448(SI)
-	VMOVUPS Z4, 512(SI)
-	VMOVUPS Z4, 576(SI)
-	VMOVUPS Z4, 640(SI)
-	VMOVUPS Z4, 704(SI)
-	VMOVUPS Z4, 768(SI)
-	VMOVUPS Z4, 832(SI)
-	VMOVUPS Z4, 896(SI)
-	VMOVUPS Z4, 960(SI)
-	JMP     done15
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+	VMOVUPS Z8, 256(SI)
+	VMOVUPS Z9, 320(SI)
+	VMOVUPS Z10, 384(SI)
+	VMOVUPS Z11, 448(SI)
+	VMOVUPS Z12, 512(SI)
+	VMOVUPS Z13, 576(SI)
+
+done12:
+	ADDQ $+4, BX
+	ADDQ stride+24(FP), CX
+	ADDQ scalesStride+64(FP), DX
+	ADDQ lanesStep+152(FP), SI
+	DECQ R12
+	JNZ  loop7
+	JMP  done6
+
+else5:
+	// With vectors = 4.
+loop13:
+	MOVQ   CX, R13
+	MOVQ   begin+160(FP), R9
+	TESTQ  R9, R9
+	JZ     else14
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	JMP    done15
 
 else14:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VMOVUPS 256(SI), Z8
+	VMOVUPS 320(SI), Z9
+	VMOVUPS 384(SI), Z10
+	VMOVUPS 448(SI), Z11
+
 done15:
 	MOVQ x_base+96(FP), DI
 	MOVQ guide_base+72(FP), R8
 	MOVQ chunks+120(FP), R9
 
 loop16:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z4
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z5
-	VMOVUPS       64(R13), Z11
-	VMOVUPS       (R14), Z6
-	VMOVUPS       64(R14), Z12
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPUNPCKLQDQ   Z12, Z6, Z8
-	VPUNPCKHQDQ   Z12, Z6, Z10
-	VPANDD        Z1, Z7, Z5
-	VPANDND       Z1, Z9, Z11
-	VPANDD        Z2, Z7, Z7
-	VPANDND       Z2, Z9, Z9
-	VPANDD        Z1, Z8, Z6
-	VPANDND       Z1, Z10, Z12
-	VPANDD        Z2, Z8, Z8
-	VPANDND       Z2, Z10, Z10
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VPADDB        Z12, Z6, Z6
-	VPAVGB        Z10, Z8, Z8
-	VPANDD        Z3, Z5, Z26
-	VPANDD        Z3, Z6, Z27
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       (DI), Z25
-	VPMADDUBSW    Z25, Z26, Z9
-	VPMADDUBSW    Z25, Z27, Z17
-	VMOVUPS       640(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z10
-	VPMADDUBSW    Z25, Z27, Z18
-	VMOVUPS       1280(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z11
-	VPMADDUBSW    Z25, Z27, Z19
-	VMOVUPS       1920(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z12
-	VPMADDUBSW    Z25, Z27, Z20
-	VMOVUPS       2560(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z13
-	VPMADDUBSW    Z25, Z27, Z21
-	VMOVUPS       3200(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z14
-	VPMADDUBSW    Z25, Z27, Z22
-	VMOVUPS       3840(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z15
-	VPMADDUBSW    Z25, Z27, Z23
-	VMOVUPS       4480(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z16
-	VPMADDUBSW    Z25, Z27, Z24
-	VPANDD        Z3, Z7, Z26
-	VPANDD        Z3, Z8, Z27
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       64(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z9, Z9
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z17, Z17
-	VMOVUPS       704(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z10, Z10
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z18, Z18
-	VMOVUPS       1344(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z11, Z11
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z19, Z19
-	VMOVUPS       1984(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z12, Z12
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z20, Z20
-	VMOVUPS       2624(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z13, Z13
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z21, Z21
-	VMOVUPS       3264(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z14, Z14
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z22, Z22
-	VMOVUPS       3904(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z15, Z15
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z23, Z23
-	VMOVUPS       4544(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z26
-	VPADDW        Z26, Z16, Z16
-	VPMADDUBSW    Z25, Z27, Z27
-	VPADDW        Z27, Z24, Z24
-	VPANDD        Z3, Z5, Z26
-	VPANDD        Z3, Z6, Z27
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       128(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z9, Z9
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z17, Z17
-	VMOVUPS       768(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z10, Z10
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z18, Z18
-	VMOVUPS       1408(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z11, Z11
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z19, Z19
-	VMOVUPS       2048(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z12, Z12
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z20, Z20
-	VMOVUPS       2688(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z13, Z13
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z21, Z21
-	VMOVUPS       3328(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z14, Z14
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z22, Z22
-	VMOVUPS       3968(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z15, Z15
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z23, Z23
-	VMOVUPS       4608(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z26
-	VPADDW        Z26, Z16, Z16
-	VPMADDUBSW    Z25, Z27, Z27
-	VPADDW        Z27, Z24, Z24
-	VPANDD        Z3, Z7, Z26
-	VPANDD        Z3, Z8, Z27
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       192(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z9, Z9
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z17, Z17
-	VMOVUPS       832(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z10, Z10
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z18, Z18
-	VMOVUPS       1472(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z11, Z11
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z19, Z19
-	VMOVUPS       2112(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z12, Z12
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z20, Z20
-	VMOVUPS       2752(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z13, Z13
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z21, Z21
-	VMOVUPS       3392(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z14, Z14
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z22, Z22
-	VMOVUPS       4032(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z15, Z15
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z23, Z23
-	VMOVUPS       4672(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z26
-	VPADDW        Z26, Z16, Z16
-	VPMADDUBSW    Z25, Z27, Z27
-	VPADDW        Z27, Z24, Z24
-	VPANDD        Z3, Z5, Z26
-	VPANDD        Z3, Z6, Z27
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       256(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z9, Z9
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z17, Z17
-	VMOVUPS       896(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z10, Z10
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z18, Z18
-	VMOVUPS       1536(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z11, Z11
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z19, Z19
-	VMOVUPS       2176(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z12, Z12
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z20, Z20
-	VMOVUPS       2816(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z13, Z13
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z21, Z21
-	VMOVUPS       3456(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z14, Z14
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z22, Z22
-	VMOVUPS       4096(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z15, Z15
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z23, Z23
-	VMOVUPS       4736(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z26
-	VPADDW        Z26, Z16, Z16
-	VPMADDUBSW    Z25, Z27, Z27
-	VPADDW        Z27, Z24, Z24
-	VPANDD        Z3, Z7, Z26
-	VPANDD        Z3, Z8, Z27
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       320(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z9, Z9
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z17, Z17
-	VMOVUPS       960(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z10, Z10
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z18, Z18
-	VMOVUPS       1600(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z11, Z11
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z19, Z19
-	VMOVUPS       2240(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z12, Z12
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z20, Z20
-	VMOVUPS       2880(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z13, Z13
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z21, Z21
-	VMOVUPS       3520(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z14, Z14
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z22, Z22
-	VMOVUPS       4160(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z15, Z15
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z23, Z23
-	VMOVUPS       4800(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z26
-	VPADDW        Z26, Z16, Z16
-	VPMADDUBSW    Z25, Z27, Z27
-	VPADDW        Z27, Z24, Z24
-	VPANDD        Z3, Z5, Z26
-	VPANDD        Z3, Z6, Z27
-	VMOVUPS       384(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z9, Z9
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z17, Z17
-	VMOVUPS       1024(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z10, Z10
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z18, Z18
-	VMOVUPS       1664(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z11, Z11
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z19, Z19
-	VMOVUPS       2304(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z12, Z12
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z20, Z20
-	VMOVUPS       2944(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z13, Z13
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z21, Z21
-	VMOVUPS       3584(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z14, Z14
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z22, Z22
-	VMOVUPS       4224(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z15, Z15
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z23, Z23
-	VMOVUPS       4864(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z26
-	VPADDW        Z26, Z16, Z16
-	VPMADDUBSW    Z25, Z27, Z27
-	VPADDW        Z27, Z24, Z24
-	VPANDD        Z3, Z7, Z26
-	VPANDD        Z3, Z8, Z27
-	VMOVUPS       448(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z9, Z9
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z17, Z17
-	VMOVUPS       1088(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z10, Z10
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z18, Z18
-	VMOVUPS       1728(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z11, Z11
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z19, Z19
-	VMOVUPS       2368(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z12, Z12
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z20, Z20
-	VMOVUPS       3008(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z13, Z13
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z21, Z21
-	VMOVUPS       3648(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z14, Z14
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z22, Z22
-	VMOVUPS       4288(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z28
-	VPADDW        Z28, Z15, Z15
-	VPMADDUBSW    Z25, Z27, Z28
-	VPADDW        Z28, Z23, Z23
-	VMOVUPS       4928(DI), Z25
-	VPMADDUBSW    Z25, Z26, Z26
-	VPADDW        Z26, Z16, Z16
-	VPMADDUBSW    Z25, Z27, Z27
-	VPADDW        Z27, Z24, Z24
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z4, Z5
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y6
-	VPERMW        Z6, Z4, Z6
-	VPMADDWD      Z0, Z9, Z9
-	VPMADDWD      Z0, Z10, Z10
-	VPMADDWD      Z0, Z11, Z11
-	VPMADDWD      Z0, Z12, Z12
-	VPADDD        512(DI), Z9, Z9
-	VPADDD        1152(DI), Z10, Z10
-	VPADDD        1792(DI), Z11, Z11
-	VPADDD        2432(DI), Z12, Z12
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VCVTDQ2PS     Z12, Z12
-	VMULPS        576(DI), Z5, Z7
-	VMULPS        1216(DI), Z5, Z8
-	VMULPS        1856(DI), Z5, Z25
-	VMULPS        2496(DI), Z5, Z26
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z8, Z10, Z10
-	VMULPS        Z25, Z11, Z11
-	VMULPS        Z26, Z12, Z12
-	VADDPS        (R11), Z9, Z9
-	VADDPS        64(R11), Z10, Z10
-	VADDPS        128(R11), Z11, Z11
-	VADDPS        192(R11), Z12, Z12
-	VMOVUPS       Z9, (R11)
-	VMOVUPS       Z10, 64(R11)
-	VMOVUPS       Z11, 128(R11)
-	VMOVUPS       Z12, 192(R11)
-	VPMADDWD      Z0, Z13, Z13
-	VPMADDWD      Z0, Z14, Z14
-	VPMADDWD      Z0, Z15, Z15
-	VPMADDWD      Z0, Z16, Z16
-	VPADDD        3072(DI), Z13, Z13
-	VPADDD        3712(DI), Z14, Z14
-	VPADDD        4352(DI), Z15, Z15
-	VPADDD        4992(DI), Z16, Z16
-	VCVTDQ2PS     Z13, Z13
-	VCVTDQ2PS     Z14, Z14
-	VCVTDQ2PS     Z15, Z15
-	VCVTDQ2PS     Z16, Z16
-	VMULPS        3136(DI), Z5, Z7
-	VMULPS        3776(DI), Z5, Z8
-	VMULPS        4416(DI), Z5, Z25
-	VMULPS        5056(DI), Z5, Z26
-	VMULPS        Z7, Z13, Z13
-	VMULPS        Z8, Z14, Z14
-	VMULPS        Z25, Z15, Z15
-	VMULPS        Z26, Z16, Z16
-	VADDPS        256(R11), Z13, Z13
-	VADDPS        320(R11), Z14, Z14
-	VADDPS        384(R11), Z15, Z15
-	VADDPS        448(R11), Z16, Z16
-	VMOVUPS       Z13, 256(R11)
-	VMOVUPS       Z14, 320(R11)
-	VMOVUPS       Z15, 384(R11)
-	VMOVUPS       Z16, 448(R11)
-	VPMADDWD      Z0, Z17, Z17
-	VPMADDWD      Z0, Z18, Z18
-	VPMADDWD      Z0, Z19, Z19
-	VPMADDWD      Z0, Z20, Z20
-	VPADDD        512(DI), Z17, Z17
-	VPADDD        1152(DI), Z18, Z18
-	VPADDD        1792(DI), Z19, Z19
-	VPADDD        2432(DI), Z20, Z20
-	VCVTDQ2PS     Z17, Z17
-	VCVTDQ2PS     Z18, Z18
-	VCVTDQ2PS     Z19, Z19
-	VCVTDQ2PS     Z20, Z20
-	VMULPS        576(DI), Z6, Z7
-	VMULPS        1216(DI), Z6, Z8
-	VMULPS        1856(DI), Z6, Z25
-	VMULPS        2496(DI), Z6, Z26
-	VMULPS        Z7, Z17, Z17
-	VMULPS        Z8, Z18, Z18
-	VMULPS        Z25, Z19, Z19
-	VMULPS        Z26, Z20, Z20
-	VADDPS        512(R11), Z17, Z17
-	VADDPS        576(R11), Z18, Z18
-	VADDPS        640(R11), Z19, Z19
-	VADDPS        704(R11), Z20, Z20
-	VMOVUPS       Z17, 512(R11)
-	VMOVUPS       Z18, 576(R11)
-	VMOVUPS       Z19, 640(R11)
-	VMOVUPS       Z20, 704(R11)
-	VPMADDWD      Z0, Z21, Z21
-	VPMADDWD      Z0, Z22, Z22
-	VPMADDWD      Z0, Z23, Z23
-	VPMADDWD      Z0, Z24, Z24
-	VPADDD        3072(DI), Z21, Z21
-	VPADDD        3712(DI), Z22, Z22
-	VPADDD        4352(DI), Z23, Z23
-	VPADDD        4992(DI), Z24, Z24
-	VCVTDQ2PS     Z21, Z21
-	VCVTDQ2PS     Z22, Z22
-	VCVTDQ2PS     Z23, Z23
-	VCVTDQ2PS     Z24, Z24
-	VMULPS        3136(DI), Z6, Z7
-	VMULPS        3776(DI), Z6, Z8
-	VMULPS        4416(DI), Z6, Z25
-	VMULPS        5056(DI), Z6, Z26
-	VMULPS        Z7, Z21, Z21
-	VMULPS        Z8, Z22, Z22
-	VMULPS        Z25, Z23, Z23
-	VMULPS        Z26, Z24, Z24
-	VADDPS        768(R11), Z21, Z21
-	VADDPS        832(R11), Z22, Z22
-	VADDPS        896(R11), Z23, Z23
-	VADDPS        960(R11), Z24, Z24
-	VMOVUPS       Z21, 768(R11)
-	VMOVUPS       Z22, 832(R11)
-	VMOVUPS       Z23, 896(R11)
-	VMOVUPS       Z24, 960(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+5120, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop16
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else17
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z4
-	VMOVUPS       64(SI), Z5
-	VMOVUPS       128(SI), Z6
-	VMOVUPS       192(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	VMOVUPS       256(SI), Z4
-	VMOVUPS       320(SI), Z5
-	VMOVUPS       384(SI), Z6
-	VMOVUPS       448(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       512(SI), Z4
-	VMOVUPS       576(SI), Z5
-	VMOVUPS       640(SI), Z6
-	VMOVUPS       704(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	VMOVUPS       768(SI), Z4
-	VMOVUPS       832(SI), Z5
-	VMOVUPS       896(SI), Z6
-	VMOVUPS       960(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	JMP           done18
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  64(R13)(R10*1)
+	MOVQ        R13, R14
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R13), Z12
+	VMOVUPS     64(R13), Z18
+	VMOVUPS     (R14), Z13
+	VMOVUPS     64(R14), Z19
+	VPUNPCKLQDQ Z18, Z12, Z14
+	VPUNPCKHQDQ Z18, Z12, Z16
+	VPUNPCKLQDQ Z19, Z13, Z15
+	VPUNPCKHQDQ Z19, Z13, Z17
+	VPANDD      Z1, Z14, Z12
+	VPANDND     Z1, Z16, Z18
+	VPANDD      Z2, Z14, Z14
+	VPANDND     Z2, Z16, Z16
+	VPANDD      Z1, Z15, Z13
+	VPANDND     Z1, Z17, Z19
+	VPANDD      Z2, Z15, Z15
+	VPANDND     Z2, Z17, Z17
+	VPADDB      Z18, Z12, Z12
+	VPAVGB      Z16, Z14, Z14
+	VPADDB      Z19, Z13, Z13
+	VPAVGB      Z17, Z15, Z15
+	ADDQ        $+128, R13
+	MOVL        64(R8), R10
+	ADDQ        DX, R10
+	VPANDD      Z3, Z12, Z25
+	VPANDD      Z3, Z13, Z26
+	VPSRLW      $0x02, Z12, Z12
+	VPSRLW      $0x02, Z13, Z13
+	VMOVUPS     (DI), Z24
+	VPMADDUBSW  Z24, Z25, Z16
+	VPMADDUBSW  Z24, Z26, Z20
+	VMOVUPS     640(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z17
+	VPMADDUBSW  Z24, Z26, Z21
+	VMOVUPS     1280(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z18
+	VPMADDUBSW  Z24, Z26, Z22
+	VMOVUPS     1920(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z19
+	VPMADDUBSW  Z24, Z26, Z23
+	VPANDD      Z3, Z14, Z25
+	VPANDD      Z3, Z15, Z26
+	VPSRLW      $0x02, Z14, Z14
+	VPSRLW      $0x02, Z15, Z15
+	VMOVUPS     64(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z16, Z16
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z20, Z20
+	VMOVUPS     704(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z17, Z17
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z21, Z21
+	VMOVUPS     1344(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z18, Z18
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z22, Z22
+	VMOVUPS     1984(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z19, Z19
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z23, Z23
+	VPANDD      Z3, Z12, Z25
+	VPANDD      Z3, Z13, Z26
+	VPSRLW      $0x02, Z12, Z12
+	VPSRLW      $0x02, Z13, Z13
+	VMOVUPS     128(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z16, Z16
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z20, Z20
+	VMOVUPS     768(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z17, Z17
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z21, Z21
+	VMOVUPS     1408(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z18, Z18
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z22, Z22
+	VMOVUPS     2048(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z19, Z19
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z23, Z23
+	VPANDD      Z3, Z14, Z25
+	VPANDD      Z3, Z15, Z26
+	VPSRLW      $0x02, Z14, Z14
+	VPSRLW      $0x02, Z15, Z15
+	VMOVUPS     192(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z16, Z16
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z20, Z20
+	VMOVUPS     832(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z17, Z17
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z21, Z21
+	VMOVUPS     1472(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z18, Z18
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z22, Z22
+	VMOVUPS     2112(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z19, Z19
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z23, Z23
+	VPANDD      Z3, Z12, Z25
+	VPANDD      Z3, Z13, Z26
+	VPSRLW      $0x02, Z12, Z12
+	VPSRLW      $0x02, Z13, Z13
+	VMOVUPS     256(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z16, Z16
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z20, Z20
+	VMOVUPS     896(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z17, Z17
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z21, Z21
+	VMOVUPS     1536(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z18, Z18
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z22, Z22
+	VMOVUPS     2176(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z19, Z19
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z23, Z23
+	VPANDD      Z3, Z14, Z25
+	VPANDD      Z3, Z15, Z26
+	VPSRLW      $0x02, Z14, Z14
+	VPSRLW      $0x02, Z15, Z15
+	VMOVUPS     320(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z16, Z16
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z20, Z20
+	VMOVUPS     960(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z17, Z17
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z21, Z21
+	VMOVUPS     1600(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z18, Z18
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z22, Z22
+	VMOVUPS     2240(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z19, Z19
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z23, Z23
+	VPANDD      Z3, Z12, Z25
+	VPANDD      Z3, Z13, Z26
+	VMOVUPS     384(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z16, Z16
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z20, Z20
+	VMOVUPS     1024(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z17, Z17
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z21, Z21
+	VMOVUPS     1664(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z18, Z18
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z22, Z22
+	VMOVUPS     2304(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z19, Z19
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z23, Z23
+	VPANDD      Z3, Z14, Z25
+	VPANDD      Z3, Z15, Z26
+	VMOVUPS     448(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z16, Z16
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z20, Z20
+	VMOVUPS     1088(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z17, Z17
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z21, Z21
+	VMOVUPS     1728(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z18, Z18
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z22, Z22
+	VMOVUPS     2368(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z19, Z19
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z23, Z23
+	VMOVUPS     (R8), Z12
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y13
+	VPERMW      Z13, Z12, Z13
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y14
+	VPERMW      Z14, Z12, Z14
+	VPMADDWD    Z0, Z16, Z16
+	VPMADDWD    Z0, Z17, Z17
+	VPMADDWD    Z0, Z18, Z18
+	VPMADDWD    Z0, Z19, Z19
+	VPADDD      512(DI), Z16, Z16
+	VPADDD      1152(DI), Z17, Z17
+	VPADDD      1792(DI), Z18, Z18
+	VPADDD      2432(DI), Z19, Z19
+	VCVTDQ2PS   Z16, Z16
+	VCVTDQ2PS   Z17, Z17
+	VCVTDQ2PS   Z18, Z18
+	VCVTDQ2PS   Z19, Z19
+	VMULPS      576(DI), Z13, Z12
+	VMULPS      1216(DI), Z13, Z15
+	VMULPS      1856(DI), Z13, Z24
+	VMULPS      2496(DI), Z13, Z25
+	VMULPS      Z12, Z16, Z16
+	VMULPS      Z15, Z17, Z17
+	VMULPS      Z24, Z18, Z18
+	VMULPS      Z25, Z19, Z19
+	VADDPS      Z16, Z4, Z4
+	VADDPS      Z17, Z5, Z5
+	VADDPS      Z18, Z6, Z6
+	VADDPS      Z19, Z7, Z7
+	VPMADDWD    Z0, Z20, Z20
+	VPMADDWD    Z0, Z21, Z21
+	VPMADDWD    Z0, Z22, Z22
+	VPMADDWD    Z0, Z23, Z23
+	VPADDD      512(DI), Z20, Z20
+	VPADDD      1152(DI), Z21, Z21
+	VPADDD      1792(DI), Z22, Z22
+	VPADDD      2432(DI), Z23, Z23
+	VCVTDQ2PS   Z20, Z20
+	VCVTDQ2PS   Z21, Z21
+	VCVTDQ2PS   Z22, Z22
+	VCVTDQ2PS   Z23, Z23
+	VMULPS      576(DI), Z14, Z12
+	VMULPS      1216(DI), Z14, Z15
+	VMULPS      1856(DI), Z14, Z24
+	VMULPS      2496(DI), Z14, Z25
+	VMULPS      Z12, Z20, Z20
+	VMULPS      Z15, Z21, Z21
+	VMULPS      Z24, Z22, Z22
+	VMULPS      Z25, Z23, Z23
+	VADDPS      Z20, Z8, Z8
+	VADDPS      Z21, Z9, Z9
+	VADDPS      Z22, Z10, Z10
+	VADDPS      Z23, Z11, Z11
+	ADDQ        $+2560, DI
+	ADDQ        $+128, R8
+	DECQ        R9
+	JNZ         loop16
+	MOVQ        end+168(FP), R9
+	TESTQ       R9, R9
+	JZ          else17
+	VPUNPCKHQDQ Z5, Z4, Z12
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VADDPS      Z12, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z12
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VPUNPCKHQDQ Z9, Z8, Z12
+	VPUNPCKLQDQ Z9, Z8, Z8
+	VADDPS      Z12, Z8, Z8
+	VPUNPCKHQDQ Z11, Z10, Z12
+	VPUNPCKLQDQ Z11, Z10, Z10
+	VADDPS      Z12, Z10, Z10
+	VSHUFI32X4  $0xee, Z6, Z4, Z12
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VADDPS      Z12, Z4, Z4
+	VSHUFI32X4  $0xee, Z10, Z8, Z12
+	VSHUFI32X4  $0x44, Z10, Z8, Z8
+	VADDPS      Z12, Z8, Z8
+	VSHUFI32X4  $0xdd, Z8, Z4, Z12
+	VSHUFI32X4  $0x88, Z8, Z4, Z4
+	VADDPS      Z12, Z4, Z4
+	VSHUFPS     $0xdd, Z4, Z4, Z12
+	VSHUFPS     $0x88, Z4, Z4, Z4
+	VADDPS      Z12, Z4, Z4
+	VMOVUPS     Z4, (SI)
+	MOVQ        BX, DI
+	MOVQ        DI, R10
+	MOVL        8(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        12(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        24(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        28(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        40(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        44(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        56(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        60(SI), AX
+	MOVL        AX, (R10)
+	JMP         done18
 
 else17:
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+	VMOVUPS Z8, 256(SI)
+	VMOVUPS Z9, 320(SI)
+	VMOVUPS Z10, 384(SI)
+	VMOVUPS Z11, 448(SI)
+
 done18:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
 	DECQ R12
 	JNZ  loop13
-	JMP  done12
-
-else11:
-	// With vectors = 7.
-loop19:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else20
-	VXORPS  X4, X4, X4
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z4, 128(SI)
-	VMOVUPS Z4, 192(SI)
-	VMOVUPS Z4, 256(SI)
-	VMOVUPS Z4, 320(SI)
-	VMOVUPS Z4, 384(SI)
-	VMOVUPS Z4, 448(SI)
-	VMOVUPS Z4, 512(SI)
-	VMOVUPS Z4, 576(SI)
-	VMOVUPS Z4, 640(SI)
-	VMOVUPS Z4, 704(SI)
-	VMOVUPS Z4, 768(SI)
-	VMOVUPS Z4, 832(SI)
-	JMP     done21
-
-else20:
-done21:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
-
-loop22:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z4
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z5
-	VMOVUPS       64(R13), Z11
-	VMOVUPS       (R14), Z6
-	VMOVUPS       64(R14), Z12
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPUNPCKLQDQ   Z12, Z6, Z8
-	VPUNPCKHQDQ   Z12, Z6, Z10
-	VPANDD        Z1, Z7, Z5
-	VPANDND       Z1, Z9, Z11
-	VPANDD        Z2, Z7, Z7
-	VPANDND       Z2, Z9, Z9
-	VPANDD        Z1, Z8, Z6
-	VPANDND       Z1, Z10, Z12
-	VPANDD        Z2, Z8, Z8
-	VPANDND       Z2, Z10, Z10
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VPADDB        Z12, Z6, Z6
-	VPAVGB        Z10, Z8, Z8
-	VPANDD        Z3, Z5, Z24
-	VPANDD        Z3, Z6, Z25
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       (DI), Z23
-	VPMADDUBSW    Z23, Z24, Z9
-	VPMADDUBSW    Z23, Z25, Z16
-	VMOVUPS       640(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z10
-	VPMADDUBSW    Z23, Z25, Z17
-	VMOVUPS       1280(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z11
-	VPMADDUBSW    Z23, Z25, Z18
-	VMOVUPS       1920(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z12
-	VPMADDUBSW    Z23, Z25, Z19
-	VMOVUPS       2560(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z13
-	VPMADDUBSW    Z23, Z25, Z20
-	VMOVUPS       3200(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z14
-	VPMADDUBSW    Z23, Z25, Z21
-	VMOVUPS       3840(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z15
-	VPMADDUBSW    Z23, Z25, Z22
-	VPANDD        Z3, Z7, Z24
-	VPANDD        Z3, Z8, Z25
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       64(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z9, Z9
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z16, Z16
-	VMOVUPS       704(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z10, Z10
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z17, Z17
-	VMOVUPS       1344(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z11, Z11
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z18, Z18
-	VMOVUPS       1984(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z12, Z12
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z19, Z19
-	VMOVUPS       2624(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z13, Z13
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z20, Z20
-	VMOVUPS       3264(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z14, Z14
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z21, Z21
-	VMOVUPS       3904(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z24
-	VPADDW        Z24, Z15, Z15
-	VPMADDUBSW    Z23, Z25, Z25
-	VPADDW        Z25, Z22, Z22
-	VPANDD        Z3, Z5, Z24
-	VPANDD        Z3, Z6, Z25
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       128(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z9, Z9
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z16, Z16
-	VMOVUPS       768(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z10, Z10
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z17, Z17
-	VMOVUPS       1408(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z11, Z11
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z18, Z18
-	VMOVUPS       2048(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z12, Z12
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z19, Z19
-	VMOVUPS       2688(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z13, Z13
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z20, Z20
-	VMOVUPS       3328(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z14, Z14
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z21, Z21
-	VMOVUPS       3968(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z24
-	VPADDW        Z24, Z15, Z15
-	VPMADDUBSW    Z23, Z25, Z25
-	VPADDW        Z25, Z22, Z22
-	VPANDD        Z3, Z7, Z24
-	VPANDD        Z3, Z8, Z25
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       192(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z9, Z9
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z16, Z16
-	VMOVUPS       832(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z10, Z10
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z17, Z17
-	VMOVUPS       1472(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z11, Z11
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z18, Z18
-	VMOVUPS       2112(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z12, Z12
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z19, Z19
-	VMOVUPS       2752(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z13, Z13
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z20, Z20
-	VMOVUPS       3392(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z14, Z14
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z21, Z21
-	VMOVUPS       4032(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z24
-	VPADDW        Z24, Z15, Z15
-	VPMADDUBSW    Z23, Z25, Z25
-	VPADDW        Z25, Z22, Z22
-	VPANDD        Z3, Z5, Z24
-	VPANDD        Z3, Z6, Z25
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       256(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z9, Z9
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z16, Z16
-	VMOVUPS       896(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z10, Z10
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z17, Z17
-	VMOVUPS       1536(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z11, Z11
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z18, Z18
-	VMOVUPS       2176(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z12, Z12
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z19, Z19
-	VMOVUPS       2816(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z13, Z13
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z20, Z20
-	VMOVUPS       3456(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z14, Z14
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z21, Z21
-	VMOVUPS       4096(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z24
-	VPADDW        Z24, Z15, Z15
-	VPMADDUBSW    Z23, Z25, Z25
-	VPADDW        Z25, Z22, Z22
-	VPANDD        Z3, Z7, Z24
-	VPANDD        Z3, Z8, Z25
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       320(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z9, Z9
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z16, Z16
-	VMOVUPS       960(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z10, Z10
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z17, Z17
-	VMOVUPS       1600(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z11, Z11
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z18, Z18
-	VMOVUPS       2240(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z12, Z12
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z19, Z19
-	VMOVUPS       2880(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z13, Z13
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z20, Z20
-	VMOVUPS       3520(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z14, Z14
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z21, Z21
-	VMOVUPS       4160(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z24
-	VPADDW        Z24, Z15, Z15
-	VPMADDUBSW    Z23, Z25, Z25
-	VPADDW        Z25, Z22, Z22
-	VPANDD        Z3, Z5, Z24
-	VPANDD        Z3, Z6, Z25
-	VMOVUPS       384(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z9, Z9
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z16, Z16
-	VMOVUPS       1024(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z10, Z10
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z17, Z17
-	VMOVUPS       1664(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z11, Z11
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z18, Z18
-	VMOVUPS       2304(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z12, Z12
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z19, Z19
-	VMOVUPS       2944(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z13, Z13
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z20, Z20
-	VMOVUPS       3584(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z14, Z14
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z21, Z21
-	VMOVUPS       4224(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z24
-	VPADDW        Z24, Z15, Z15
-	VPMADDUBSW    Z23, Z25, Z25
-	VPADDW        Z25, Z22, Z22
-	VPANDD        Z3, Z7, Z24
-	VPANDD        Z3, Z8, Z25
-	VMOVUPS       448(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z9, Z9
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z16, Z16
-	VMOVUPS       1088(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z10, Z10
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z17, Z17
-	VMOVUPS       1728(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z11, Z11
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z18, Z18
-	VMOVUPS       2368(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z12, Z12
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z19, Z19
-	VMOVUPS       3008(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z13, Z13
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z20, Z20
-	VMOVUPS       3648(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z26
-	VPADDW        Z26, Z14, Z14
-	VPMADDUBSW    Z23, Z25, Z26
-	VPADDW        Z26, Z21, Z21
-	VMOVUPS       4288(DI), Z23
-	VPMADDUBSW    Z23, Z24, Z24
-	VPADDW        Z24, Z15, Z15
-	VPMADDUBSW    Z23, Z25, Z25
-	VPADDW        Z25, Z22, Z22
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z4, Z5
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y6
-	VPERMW        Z6, Z4, Z6
-	VPMADDWD      Z0, Z9, Z9
-	VPMADDWD      Z0, Z10, Z10
-	VPMADDWD      Z0, Z11, Z11
-	VPMADDWD      Z0, Z12, Z12
-	VPADDD        512(DI), Z9, Z9
-	VPADDD        1152(DI), Z10, Z10
-	VPADDD        1792(DI), Z11, Z11
-	VPADDD        2432(DI), Z12, Z12
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VCVTDQ2PS     Z12, Z12
-	VMULPS        576(DI), Z5, Z7
-	VMULPS        1216(DI), Z5, Z8
-	VMULPS        1856(DI), Z5, Z23
-	VMULPS        2496(DI), Z5, Z24
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z8, Z10, Z10
-	VMULPS        Z23, Z11, Z11
-	VMULPS        Z24, Z12, Z12
-	VADDPS        (R11), Z9, Z9
-	VADDPS        64(R11), Z10, Z10
-	VADDPS        128(R11), Z11, Z11
-	VADDPS        192(R11), Z12, Z12
-	VMOVUPS       Z9, (R11)
-	VMOVUPS       Z10, 64(R11)
-	VMOVUPS       Z11, 128(R11)
-	VMOVUPS       Z12, 192(R11)
-	VPMADDWD      Z0, Z13, Z13
-	VPMADDWD      Z0, Z14, Z14
-	VPMADDWD      Z0, Z15, Z15
-	VPMADDWD      Z0, Z16, Z16
-	VPADDD        3072(DI), Z13, Z13
-	VPADDD        3712(DI), Z14, Z14
-	VPADDD        4352(DI), Z15, Z15
-	VPADDD        512(DI), Z16, Z16
-	VCVTDQ2PS     Z13, Z13
-	VCVTDQ2PS     Z14, Z14
-	VCVTDQ2PS     Z15, Z15
-	VCVTDQ2PS     Z16, Z16
-	VMULPS        3136(DI), Z5, Z7
-	VMULPS        3776(DI), Z5, Z8
-	VMULPS        4416(DI), Z5, Z23
-	VMULPS        576(DI), Z6, Z24
-	VMULPS        Z7, Z13, Z13
-	VMULPS        Z8, Z14, Z14
-	VMULPS        Z23, Z15, Z15
-	VMULPS        Z24, Z16, Z16
-	VADDPS        256(R11), Z13, Z13
-	VADDPS        320(R11), Z14, Z14
-	VADDPS        384(R11), Z15, Z15
-	VADDPS        448(R11), Z16, Z16
-	VMOVUPS       Z13, 256(R11)
-	VMOVUPS       Z14, 320(R11)
-	VMOVUPS       Z15, 384(R11)
-	VMOVUPS       Z16, 448(R11)
-	VPMADDWD      Z0, Z17, Z17
-	VPMADDWD      Z0, Z18, Z18
-	VPMADDWD      Z0, Z19, Z19
-	VPMADDWD      Z0, Z20, Z20
-	VPADDD        1152(DI), Z17, Z17
-	VPADDD        1792(DI), Z18, Z18
-	VPADDD        2432(DI), Z19, Z19
-	VPADDD        3072(DI), Z20, Z20
-	VCVTDQ2PS     Z17, Z17
-	VCVTDQ2PS     Z18, Z18
-	VCVTDQ2PS     Z19, Z19
-	VCVTDQ2PS     Z20, Z20
-	VMULPS        1216(DI), Z6, Z7
-	VMULPS        1856(DI), Z6, Z8
-	VMULPS        2496(DI), Z6, Z23
-	VMULPS        3136(DI), Z6, Z24
-	VMULPS        Z7, Z17, Z17
-	VMULPS        Z8, Z18, Z18
-	VMULPS        Z23, Z19, Z19
-	VMULPS        Z24, Z20, Z20
-	VADDPS        512(R11), Z17, Z17
-	VADDPS        576(R11), Z18, Z18
-	VADDPS        640(R11), Z19, Z19
-	VADDPS        704(R11), Z20, Z20
-	VMOVUPS       Z17, 512(R11)
-	VMOVUPS       Z18, 576(R11)
-	VMOVUPS       Z19, 640(R11)
-	VMOVUPS       Z20, 704(R11)
-	VPMADDWD      Z0, Z21, Z21
-	VPMADDWD      Z0, Z22, Z22
-	VPADDD        3712(DI), Z21, Z21
-	VPADDD        4352(DI), Z22, Z22
-	VCVTDQ2PS     Z21, Z21
-	VCVTDQ2PS     Z22, Z22
-	VMULPS        3776(DI), Z6, Z7
-	VMULPS        4416(DI), Z6, Z8
-	VMULPS        Z7, Z21, Z21
-	VMULPS        Z8, Z22, Z22
-	VADDPS        768(R11), Z21, Z21
-	VADDPS        832(R11), Z22, Z22
-	VMOVUPS       Z21, 768(R11)
-	VMOVUPS       Z22, 832(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+4480, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop22
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else23
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z4
-	VMOVUPS       64(SI), Z5
-	VMOVUPS       128(SI), Z6
-	VMOVUPS       192(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	VMOVUPS       256(SI), Z4
-	VMOVUPS       320(SI), Z5
-	VMOVUPS       384(SI), Z6
-	VPUNPCKHQDQ   Z5, Z4, Z7
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z7, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y7
-	VADDPS        Z7, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X7
-	VADDPS        Z7, Z4, Z4
-	VPUNPCKHQDQ   Z6, Z6, Z7
-	VPUNPCKLQDQ   Z6, Z6, Z6
-	VADDPS        Z7, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y7
-	VADDPS        Z7, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X7
-	VADDPS        Z7, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z7
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z7, Z4, Z4
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       448(SI), Z4
-	VMOVUPS       512(SI), Z5
-	VMOVUPS       576(SI), Z6
-	VMOVUPS       640(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	VMOVUPS       704(SI), Z4
-	VMOVUPS       768(SI), Z5
-	VMOVUPS       832(SI), Z6
-	VPUNPCKHQDQ   Z5, Z4, Z7
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z7, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y7
-	VADDPS        Z7, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X7
-	VADDPS        Z7, Z4, Z4
-	VPUNPCKHQDQ   Z6, Z6, Z7
-	VPUNPCKLQDQ   Z6, Z6, Z6
-	VADDPS        Z7, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y7
-	VADDPS        Z7, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X7
-	VADDPS        Z7, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z7
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z7, Z4, Z4
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	JMP           done24
-
-else23:
-done24:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
-	DECQ R12
-	JNZ  loop19
-
-done12:
-	JMP done10
-
-else9:
-	// With vectors = 6.
-loop25:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else26
-	VXORPS  X4, X4, X4
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z4, 128(SI)
-	VMOVUPS Z4, 192(SI)
-	VMOVUPS Z4, 256(SI)
-	VMOVUPS Z4, 320(SI)
-	VMOVUPS Z4, 384(SI)
-	VMOVUPS Z4, 448(SI)
-	VMOVUPS Z4, 512(SI)
-	VMOVUPS Z4, 576(SI)
-	VMOVUPS Z4, 640(SI)
-	VMOVUPS Z4, 704(SI)
-	JMP     done27
-
-else26:
-done27:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
-
-loop28:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z4
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z5
-	VMOVUPS       64(R13), Z11
-	VMOVUPS       (R14), Z6
-	VMOVUPS       64(R14), Z12
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPUNPCKLQDQ   Z12, Z6, Z8
-	VPUNPCKHQDQ   Z12, Z6, Z10
-	VPANDD        Z1, Z7, Z5
-	VPANDND       Z1, Z9, Z11
-	VPANDD        Z2, Z7, Z7
-	VPANDND       Z2, Z9, Z9
-	VPANDD        Z1, Z8, Z6
-	VPANDND       Z1, Z10, Z12
-	VPANDD        Z2, Z8, Z8
-	VPANDND       Z2, Z10, Z10
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VPADDB        Z12, Z6, Z6
-	VPAVGB        Z10, Z8, Z8
-	VPANDD        Z3, Z5, Z22
-	VPANDD        Z3, Z6, Z23
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       (DI), Z21
-	VPMADDUBSW    Z21, Z22, Z9
-	VPMADDUBSW    Z21, Z23, Z15
-	VMOVUPS       640(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z10
-	VPMADDUBSW    Z21, Z23, Z16
-	VMOVUPS       1280(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z11
-	VPMADDUBSW    Z21, Z23, Z17
-	VMOVUPS       1920(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z12
-	VPMADDUBSW    Z21, Z23, Z18
-	VMOVUPS       2560(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z13
-	VPMADDUBSW    Z21, Z23, Z19
-	VMOVUPS       3200(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z14
-	VPMADDUBSW    Z21, Z23, Z20
-	VPANDD        Z3, Z7, Z22
-	VPANDD        Z3, Z8, Z23
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       64(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z9, Z9
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z15, Z15
-	VMOVUPS       704(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z10, Z10
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z16, Z16
-	VMOVUPS       1344(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z11, Z11
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z17, Z17
-	VMOVUPS       1984(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z12, Z12
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z18, Z18
-	VMOVUPS       2624(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z13, Z13
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z19, Z19
-	VMOVUPS       3264(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z22
-	VPADDW        Z22, Z14, Z14
-	VPMADDUBSW    Z21, Z23, Z23
-	VPADDW        Z23, Z20, Z20
-	VPANDD        Z3, Z5, Z22
-	VPANDD        Z3, Z6, Z23
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       128(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z9, Z9
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z15, Z15
-	VMOVUPS       768(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z10, Z10
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z16, Z16
-	VMOVUPS       1408(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z11, Z11
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z17, Z17
-	VMOVUPS       2048(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z12, Z12
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z18, Z18
-	VMOVUPS       2688(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z13, Z13
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z19, Z19
-	VMOVUPS       3328(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z22
-	VPADDW        Z22, Z14, Z14
-	VPMADDUBSW    Z21, Z23, Z23
-	VPADDW        Z23, Z20, Z20
-	VPANDD        Z3, Z7, Z22
-	VPANDD        Z3, Z8, Z23
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       192(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z9, Z9
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z15, Z15
-	VMOVUPS       832(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z10, Z10
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z16, Z16
-	VMOVUPS       1472(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z11, Z11
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z17, Z17
-	VMOVUPS       2112(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z12, Z12
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z18, Z18
-	VMOVUPS       2752(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z13, Z13
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z19, Z19
-	VMOVUPS       3392(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z22
-	VPADDW        Z22, Z14, Z14
-	VPMADDUBSW    Z21, Z23, Z23
-	VPADDW        Z23, Z20, Z20
-	VPANDD        Z3, Z5, Z22
-	VPANDD        Z3, Z6, Z23
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       256(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z9, Z9
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z15, Z15
-	VMOVUPS       896(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z10, Z10
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z16, Z16
-	VMOVUPS       1536(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z11, Z11
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z17, Z17
-	VMOVUPS       2176(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z12, Z12
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z18, Z18
-	VMOVUPS       2816(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z13, Z13
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z19, Z19
-	VMOVUPS       3456(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z22
-	VPADDW        Z22, Z14, Z14
-	VPMADDUBSW    Z21, Z23, Z23
-	VPADDW        Z23, Z20, Z20
-	VPANDD        Z3, Z7, Z22
-	VPANDD        Z3, Z8, Z23
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       320(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z9, Z9
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z15, Z15
-	VMOVUPS       960(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z10, Z10
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z16, Z16
-	VMOVUPS       1600(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z11, Z11
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z17, Z17
-	VMOVUPS       2240(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z12, Z12
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z18, Z18
-	VMOVUPS       2880(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z13, Z13
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z19, Z19
-	VMOVUPS       3520(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z22
-	VPADDW        Z22, Z14, Z14
-	VPMADDUBSW    Z21, Z23, Z23
-	VPADDW        Z23, Z20, Z20
-	VPANDD        Z3, Z5, Z22
-	VPANDD        Z3, Z6, Z23
-	VMOVUPS       384(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z9, Z9
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z15, Z15
-	VMOVUPS       1024(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z10, Z10
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z16, Z16
-	VMOVUPS       1664(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z11, Z11
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z17, Z17
-	VMOVUPS       2304(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z12, Z12
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z18, Z18
-	VMOVUPS       2944(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z13, Z13
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z19, Z19
-	VMOVUPS       3584(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z22
-	VPADDW        Z22, Z14, Z14
-	VPMADDUBSW    Z21, Z23, Z23
-	VPADDW        Z23, Z20, Z20
-	VPANDD        Z3, Z7, Z22
-	VPANDD        Z3, Z8, Z23
-	VMOVUPS       448(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z9, Z9
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z15, Z15
-	VMOVUPS       1088(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z10, Z10
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z16, Z16
-	VMOVUPS       1728(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z11, Z11
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z17, Z17
-	VMOVUPS       2368(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z12, Z12
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z18, Z18
-	VMOVUPS       3008(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z24
-	VPADDW        Z24, Z13, Z13
-	VPMADDUBSW    Z21, Z23, Z24
-	VPADDW        Z24, Z19, Z19
-	VMOVUPS       3648(DI), Z21
-	VPMADDUBSW    Z21, Z22, Z22
-	VPADDW        Z22, Z14, Z14
-	VPMADDUBSW    Z21, Z23, Z23
-	VPADDW        Z23, Z20, Z20
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z4, Z5
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y6
-	VPERMW        Z6, Z4, Z6
-	VPMADDWD      Z0, Z9, Z9
-	VPMADDWD      Z0, Z10, Z10
-	VPMADDWD      Z0, Z11, Z11
-	VPMADDWD      Z0, Z12, Z12
-	VPADDD        512(DI), Z9, Z9
-	VPADDD        1152(DI), Z10, Z10
-	VPADDD        1792(DI), Z11, Z11
-	VPADDD        2432(DI), Z12, Z12
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VCVTDQ2PS     Z12, Z12
-	VMULPS        576(DI), Z5, Z7
-	VMULPS        1216(DI), Z5, Z8
-	VMULPS        1856(DI), Z5, Z21
-	VMULPS        2496(DI), Z5, Z22
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z8, Z10, Z10
-	VMULPS        Z21, Z11, Z11
-	VMULPS        Z22, Z12, Z12
-	VADDPS        (R11), Z9, Z9
-	VADDPS        64(R11), Z10, Z10
-	VADDPS        128(R11), Z11, Z11
-	VADDPS        192(R11), Z12, Z12
-	VMOVUPS       Z9, (R11)
-	VMOVUPS       Z10, 64(R11)
-	VMOVUPS       Z11, 128(R11)
-	VMOVUPS       Z12, 192(R11)
-	VPMADDWD      Z0, Z13, Z13
-	VPMADDWD      Z0, Z14, Z14
-	VPMADDWD      Z0, Z15, Z15
-	VPMADDWD      Z0, Z16, Z16
-	VPADDD        3072(DI), Z13, Z13
-	VPADDD        3712(DI), Z14, Z14
-	VPADDD        512(DI), Z15, Z15
-	VPADDD        1152(DI), Z16, Z16
-	VCVTDQ2PS     Z13, Z13
-	VCVTDQ2PS     Z14, Z14
-	VCVTDQ2PS     Z15, Z15
-	VCVTDQ2PS     Z16, Z16
-	VMULPS        3136(DI), Z5, Z7
-	VMULPS        3776(DI), Z5, Z8
-	VMULPS        576(DI), Z6, Z21
-	VMULPS        1216(DI), Z6, Z22
-	VMULPS        Z7, Z13, Z13
-	VMULPS        Z8, Z14, Z14
-	VMULPS        Z21, Z15, Z15
-	VMULPS        Z22, Z16, Z16
-	VADDPS        256(R11), Z13, Z13
-	VADDPS        320(R11), Z14, Z14
-	VADDPS        384(R11), Z15, Z15
-	VADDPS        448(R11), Z16, Z16
-	VMOVUPS       Z13, 256(R11)
-	VMOVUPS       Z14, 320(R11)
-	VMOVUPS       Z15, 384(R11)
-	VMOVUPS       Z16, 448(R11)
-	VPMADDWD      Z0, Z17, Z17
-	VPMADDWD      Z0, Z18, Z18
-	VPMADDWD      Z0, Z19, Z19
-	VPMADDWD      Z0, Z20, Z20
-	VPADDD        1792(DI), Z17, Z17
-	VPADDD        2432(DI), Z18, Z18
-	VPADDD        3072(DI), Z19, Z19
-	VPADDD        3712(DI), Z20, Z20
-	VCVTDQ2PS     Z17, Z17
-	VCVTDQ2PS     Z18, Z18
-	VCVTDQ2PS     Z19, Z19
-	VCVTDQ2PS     Z20, Z20
-	VMULPS        1856(DI), Z6, Z7
-	VMULPS        2496(DI), Z6, Z8
-	VMULPS        3136(DI), Z6, Z21
-	VMULPS        3776(DI), Z6, Z22
-	VMULPS        Z7, Z17, Z17
-	VMULPS        Z8, Z18, Z18
-	VMULPS        Z21, Z19, Z19
-	VMULPS        Z22, Z20, Z20
-	VADDPS        512(R11), Z17, Z17
-	VADDPS        576(R11), Z18, Z18
-	VADDPS        640(R11), Z19, Z19
-	VADDPS        704(R11), Z20, Z20
-	VMOVUPS       Z17, 512(R11)
-	VMOVUPS       Z18, 576(R11)
-	VMOVUPS       Z19, 640(R11)
-	VMOVUPS       Z20, 704(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+3840, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop28
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else29
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z4
-	VMOVUPS       64(SI), Z5
-	VMOVUPS       128(SI), Z6
-	VMOVUPS       192(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	VMOVUPS       256(SI), Z4
-	VMOVUPS       320(SI), Z5
-	VPUNPCKHQDQ   Z5, Z4, Z6
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z6, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y6
-	VADDPS        Z6, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X6
-	VADDPS        Z6, Z4, Z4
-	VSHUFPS       $0xdd, Z4, Z4, Z6
-	VSHUFPS       $0x88, Z4, Z4, Z4
-	VADDPS        Z6, Z4, Z4
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       384(SI), Z4
-	VMOVUPS       448(SI), Z5
-	VMOVUPS       512(SI), Z6
-	VMOVUPS       576(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	VMOVUPS       640(SI), Z4
-	VMOVUPS       704(SI), Z5
-	VPUNPCKHQDQ   Z5, Z4, Z6
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z6, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y6
-	VADDPS        Z6, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X6
-	VADDPS        Z6, Z4, Z4
-	VSHUFPS       $0xdd, Z4, Z4, Z6
-	VSHUFPS       $0x88, Z4, Z4, Z4
-	VADDPS        Z6, Z4, Z4
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	JMP           done30
-
-else29:
-done30:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
-	DECQ R12
-	JNZ  loop25
-
-done10:
-	JMP done8
-
-else7:
-	// With vectors = 5.
-loop31:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else32
-	VXORPS  X4, X4, X4
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z4, 128(SI)
-	VMOVUPS Z4, 192(SI)
-	VMOVUPS Z4, 256(SI)
-	VMOVUPS Z4, 320(SI)
-	VMOVUPS Z4, 384(SI)
-	VMOVUPS Z4, 448(SI)
-	VMOVUPS Z4, 512(SI)
-	VMOVUPS Z4, 576(SI)
-	JMP     done33
-
-else32:
-done33:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
-
-loop34:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z4
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z5
-	VMOVUPS       64(R13), Z11
-	VMOVUPS       (R14), Z6
-	VMOVUPS       64(R14), Z12
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPUNPCKLQDQ   Z12, Z6, Z8
-	VPUNPCKHQDQ   Z12, Z6, Z10
-	VPANDD        Z1, Z7, Z5
-	VPANDND       Z1, Z9, Z11
-	VPANDD        Z2, Z7, Z7
-	VPANDND       Z2, Z9, Z9
-	VPANDD        Z1, Z8, Z6
-	VPANDND       Z1, Z10, Z12
-	VPANDD        Z2, Z8, Z8
-	VPANDND       Z2, Z10, Z10
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VPADDB        Z12, Z6, Z6
-	VPAVGB        Z10, Z8, Z8
-	VPANDD        Z3, Z5, Z20
-	VPANDD        Z3, Z6, Z21
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       (DI), Z19
-	VPMADDUBSW    Z19, Z20, Z9
-	VPMADDUBSW    Z19, Z21, Z14
-	VMOVUPS       640(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z10
-	VPMADDUBSW    Z19, Z21, Z15
-	VMOVUPS       1280(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z11
-	VPMADDUBSW    Z19, Z21, Z16
-	VMOVUPS       1920(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z12
-	VPMADDUBSW    Z19, Z21, Z17
-	VMOVUPS       2560(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z13
-	VPMADDUBSW    Z19, Z21, Z18
-	VPANDD        Z3, Z7, Z20
-	VPANDD        Z3, Z8, Z21
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       64(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z9, Z9
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z14, Z14
-	VMOVUPS       704(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z10, Z10
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z15, Z15
-	VMOVUPS       1344(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z11, Z11
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z16, Z16
-	VMOVUPS       1984(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z12, Z12
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z17, Z17
-	VMOVUPS       2624(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z20
-	VPADDW        Z20, Z13, Z13
-	VPMADDUBSW    Z19, Z21, Z21
-	VPADDW        Z21, Z18, Z18
-	VPANDD        Z3, Z5, Z20
-	VPANDD        Z3, Z6, Z21
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       128(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z9, Z9
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z14, Z14
-	VMOVUPS       768(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z10, Z10
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z15, Z15
-	VMOVUPS       1408(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z11, Z11
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z16, Z16
-	VMOVUPS       2048(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z12, Z12
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z17, Z17
-	VMOVUPS       2688(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z20
-	VPADDW        Z20, Z13, Z13
-	VPMADDUBSW    Z19, Z21, Z21
-	VPADDW        Z21, Z18, Z18
-	VPANDD        Z3, Z7, Z20
-	VPANDD        Z3, Z8, Z21
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       192(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z9, Z9
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z14, Z14
-	VMOVUPS       832(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z10, Z10
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z15, Z15
-	VMOVUPS       1472(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z11, Z11
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z16, Z16
-	VMOVUPS       2112(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z12, Z12
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z17, Z17
-	VMOVUPS       2752(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z20
-	VPADDW        Z20, Z13, Z13
-	VPMADDUBSW    Z19, Z21, Z21
-	VPADDW        Z21, Z18, Z18
-	VPANDD        Z3, Z5, Z20
-	VPANDD        Z3, Z6, Z21
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       256(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z9, Z9
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z14, Z14
-	VMOVUPS       896(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z10, Z10
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z15, Z15
-	VMOVUPS       1536(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z11, Z11
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z16, Z16
-	VMOVUPS       2176(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z12, Z12
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z17, Z17
-	VMOVUPS       2816(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z20
-	VPADDW        Z20, Z13, Z13
-	VPMADDUBSW    Z19, Z21, Z21
-	VPADDW        Z21, Z18, Z18
-	VPANDD        Z3, Z7, Z20
-	VPANDD        Z3, Z8, Z21
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       320(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z9, Z9
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z14, Z14
-	VMOVUPS       960(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z10, Z10
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z15, Z15
-	VMOVUPS       1600(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z11, Z11
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z16, Z16
-	VMOVUPS       2240(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z12, Z12
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z17, Z17
-	VMOVUPS       2880(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z20
-	VPADDW        Z20, Z13, Z13
-	VPMADDUBSW    Z19, Z21, Z21
-	VPADDW        Z21, Z18, Z18
-	VPANDD        Z3, Z5, Z20
-	VPANDD        Z3, Z6, Z21
-	VMOVUPS       384(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z9, Z9
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z14, Z14
-	VMOVUPS       1024(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z10, Z10
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z15, Z15
-	VMOVUPS       1664(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z11, Z11
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z16, Z16
-	VMOVUPS       2304(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z12, Z12
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z17, Z17
-	VMOVUPS       2944(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z20
-	VPADDW        Z20, Z13, Z13
-	VPMADDUBSW    Z19, Z21, Z21
-	VPADDW        Z21, Z18, Z18
-	VPANDD        Z3, Z7, Z20
-	VPANDD        Z3, Z8, Z21
-	VMOVUPS       448(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z9, Z9
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z14, Z14
-	VMOVUPS       1088(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z10, Z10
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z15, Z15
-	VMOVUPS       1728(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z11, Z11
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z16, Z16
-	VMOVUPS       2368(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z22
-	VPADDW        Z22, Z12, Z12
-	VPMADDUBSW    Z19, Z21, Z22
-	VPADDW        Z22, Z17, Z17
-	VMOVUPS       3008(DI), Z19
-	VPMADDUBSW    Z19, Z20, Z20
-	VPADDW        Z20, Z13, Z13
-	VPMADDUBSW    Z19, Z21, Z21
-	VPADDW        Z21, Z18, Z18
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z4, Z5
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y6
-	VPERMW        Z6, Z4, Z6
-	VPMADDWD      Z0, Z9, Z9
-	VPMADDWD      Z0, Z10, Z10
-	VPMADDWD      Z0, Z11, Z11
-	VPMADDWD      Z0, Z12, Z12
-	VPADDD        512(DI), Z9, Z9
-	VPADDD        1152(DI), Z10, Z10
-	VPADDD        1792(DI), Z11, Z11
-	VPADDD        2432(DI), Z12, Z12
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VCVTDQ2PS     Z12, Z12
-	VMULPS        576(DI), Z5, Z7
-	VMULPS        1216(DI), Z5, Z8
-	VMULPS        1856(DI), Z5, Z19
-	VMULPS        2496(DI), Z5, Z20
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z8, Z10, Z10
-	VMULPS        Z19, Z11, Z11
-	VMULPS        Z20, Z12, Z12
-	VADDPS        (R11), Z9, Z9
-	VADDPS        64(R11), Z10, Z10
-	VADDPS        128(R11), Z11, Z11
-	VADDPS        192(R11), Z12, Z12
-	VMOVUPS       Z9, (R11)
-	VMOVUPS       Z10, 64(R11)
-	VMOVUPS       Z11, 128(R11)
-	VMOVUPS       Z12, 192(R11)
-	VPMADDWD      Z0, Z13, Z13
-	VPMADDWD      Z0, Z14, Z14
-	VPMADDWD      Z0, Z15, Z15
-	VPMADDWD      Z0, Z16, Z16
-	VPADDD        3072(DI), Z13, Z13
-	VPADDD        512(DI), Z14, Z14
-	VPADDD        1152(DI), Z15, Z15
-	VPADDD        1792(DI), Z16, Z16
-	VCVTDQ2PS     Z13, Z13
-	VCVTDQ2PS     Z14, Z14
-	VCVTDQ2PS     Z15, Z15
-	VCVTDQ2PS     Z16, Z16
-	VMULPS        3136(DI), Z5, Z7
-	VMULPS        576(DI), Z6, Z8
-	VMULPS        1216(DI), Z6, Z19
-	VMULPS        1856(DI), Z6, Z20
-	VMULPS        Z7, Z13, Z13
-	VMULPS        Z8, Z14, Z14
-	VMULPS        Z19, Z15, Z15
-	VMULPS        Z20, Z16, Z16
-	VADDPS        256(R11), Z13, Z13
-	VADDPS        320(R11), Z14, Z14
-	VADDPS        384(R11), Z15, Z15
-	VADDPS        448(R11), Z16, Z16
-	VMOVUPS       Z13, 256(R11)
-	VMOVUPS       Z14, 320(R11)
-	VMOVUPS       Z15, 384(R11)
-	VMOVUPS       Z16, 448(R11)
-	VPMADDWD      Z0, Z17, Z17
-	VPMADDWD      Z0, Z18, Z18
-	VPADDD        2432(DI), Z17, Z17
-	VPADDD        3072(DI), Z18, Z18
-	VCVTDQ2PS     Z17, Z17
-	VCVTDQ2PS     Z18, Z18
-	VMULPS        2496(DI), Z6, Z7
-	VMULPS        3136(DI), Z6, Z8
-	VMULPS        Z7, Z17, Z17
-	VMULPS        Z8, Z18, Z18
-	VADDPS        512(R11), Z17, Z17
-	VADDPS        576(R11), Z18, Z18
-	VMOVUPS       Z17, 512(R11)
-	VMOVUPS       Z18, 576(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+3200, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop34
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else35
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z4
-	VMOVUPS       64(SI), Z5
-	VMOVUPS       128(SI), Z6
-	VMOVUPS       192(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	VMOVUPS       256(SI), Z4
-	VPUNPCKHQDQ   Z4, Z4, Z5
-	VPUNPCKLQDQ   Z4, Z4, Z4
-	VADDPS        Z5, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y5
-	VADDPS        Z5, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X5
-	VADDPS        Z5, Z4, Z4
-	VSHUFPS       $0xdd, Z4, Z4, Z5
-	VSHUFPS       $0x88, Z4, Z4, Z4
-	VADDPS        Z5, Z4, Z4
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       320(SI), Z4
-	VMOVUPS       384(SI), Z5
-	VMOVUPS       448(SI), Z6
-	VMOVUPS       512(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	VMOVUPS       576(SI), Z4
-	VPUNPCKHQDQ   Z4, Z4, Z5
-	VPUNPCKLQDQ   Z4, Z4, Z4
-	VADDPS        Z5, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y5
-	VADDPS        Z5, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X5
-	VADDPS        Z5, Z4, Z4
-	VSHUFPS       $0xdd, Z4, Z4, Z5
-	VSHUFPS       $0x88, Z4, Z4, Z4
-	VADDPS        Z5, Z4, Z4
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	JMP           done36
-
-else35:
-done36:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
-	DECQ R12
-	JNZ  loop31
-
-done8:
-	JMP done6
-
-else5:
-	// With vectors = 4.
-loop37:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else38
-	VXORPS  X4, X4, X4
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z4, 128(SI)
-	VMOVUPS Z4, 192(SI)
-	VMOVUPS Z4, 256(SI)
-	VMOVUPS Z4, 320(SI)
-	VMOVUPS Z4, 384(SI)
-	VMOVUPS Z4, 448(SI)
-	JMP     done39
-
-else38:
-done39:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
-
-loop40:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z4
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z5
-	VMOVUPS       64(R13), Z11
-	VMOVUPS       (R14), Z6
-	VMOVUPS       64(R14), Z12
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPUNPCKLQDQ   Z12, Z6, Z8
-	VPUNPCKHQDQ   Z12, Z6, Z10
-	VPANDD        Z1, Z7, Z5
-	VPANDND       Z1, Z9, Z11
-	VPANDD        Z2, Z7, Z7
-	VPANDND       Z2, Z9, Z9
-	VPANDD        Z1, Z8, Z6
-	VPANDND       Z1, Z10, Z12
-	VPANDD        Z2, Z8, Z8
-	VPANDND       Z2, Z10, Z10
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VPADDB        Z12, Z6, Z6
-	VPAVGB        Z10, Z8, Z8
-	VPANDD        Z3, Z5, Z18
-	VPANDD        Z3, Z6, Z19
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       (DI), Z17
-	VPMADDUBSW    Z17, Z18, Z9
-	VPMADDUBSW    Z17, Z19, Z13
-	VMOVUPS       640(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z10
-	VPMADDUBSW    Z17, Z19, Z14
-	VMOVUPS       1280(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z11
-	VPMADDUBSW    Z17, Z19, Z15
-	VMOVUPS       1920(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z12
-	VPMADDUBSW    Z17, Z19, Z16
-	VPANDD        Z3, Z7, Z18
-	VPANDD        Z3, Z8, Z19
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       64(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z9, Z9
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z13, Z13
-	VMOVUPS       704(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z10, Z10
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z14, Z14
-	VMOVUPS       1344(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z11, Z11
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z15, Z15
-	VMOVUPS       1984(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z18
-	VPADDW        Z18, Z12, Z12
-	VPMADDUBSW    Z17, Z19, Z19
-	VPADDW        Z19, Z16, Z16
-	VPANDD        Z3, Z5, Z18
-	VPANDD        Z3, Z6, Z19
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       128(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z9, Z9
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z13, Z13
-	VMOVUPS       768(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z10, Z10
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z14, Z14
-	VMOVUPS       1408(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z11, Z11
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z15, Z15
-	VMOVUPS       2048(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z18
-	VPADDW        Z18, Z12, Z12
-	VPMADDUBSW    Z17, Z19, Z19
-	VPADDW        Z19, Z16, Z16
-	VPANDD        Z3, Z7, Z18
-	VPANDD        Z3, Z8, Z19
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       192(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z9, Z9
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z13, Z13
-	VMOVUPS       832(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z10, Z10
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z14, Z14
-	VMOVUPS       1472(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z11, Z11
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z15, Z15
-	VMOVUPS       2112(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z18
-	VPADDW        Z18, Z12, Z12
-	VPMADDUBSW    Z17, Z19, Z19
-	VPADDW        Z19, Z16, Z16
-	VPANDD        Z3, Z5, Z18
-	VPANDD        Z3, Z6, Z19
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       256(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z9, Z9
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z13, Z13
-	VMOVUPS       896(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z10, Z10
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z14, Z14
-	VMOVUPS       1536(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z11, Z11
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z15, Z15
-	VMOVUPS       2176(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z18
-	VPADDW        Z18, Z12, Z12
-	VPMADDUBSW    Z17, Z19, Z19
-	VPADDW        Z19, Z16, Z16
-	VPANDD        Z3, Z7, Z18
-	VPANDD        Z3, Z8, Z19
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       320(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z9, Z9
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z13, Z13
-	VMOVUPS       960(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z10, Z10
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z14, Z14
-	VMOVUPS       1600(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z11, Z11
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z15, Z15
-	VMOVUPS       2240(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z18
-	VPADDW        Z18, Z12, Z12
-	VPMADDUBSW    Z17, Z19, Z19
-	VPADDW        Z19, Z16, Z16
-	VPANDD        Z3, Z5, Z18
-	VPANDD        Z3, Z6, Z19
-	VMOVUPS       384(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z9, Z9
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z13, Z13
-	VMOVUPS       1024(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z10, Z10
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z14, Z14
-	VMOVUPS       1664(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z11, Z11
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z15, Z15
-	VMOVUPS       2304(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z18
-	VPADDW        Z18, Z12, Z12
-	VPMADDUBSW    Z17, Z19, Z19
-	VPADDW        Z19, Z16, Z16
-	VPANDD        Z3, Z7, Z18
-	VPANDD        Z3, Z8, Z19
-	VMOVUPS       448(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z9, Z9
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z13, Z13
-	VMOVUPS       1088(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z10, Z10
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z14, Z14
-	VMOVUPS       1728(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z20
-	VPADDW        Z20, Z11, Z11
-	VPMADDUBSW    Z17, Z19, Z20
-	VPADDW        Z20, Z15, Z15
-	VMOVUPS       2368(DI), Z17
-	VPMADDUBSW    Z17, Z18, Z18
-	VPADDW        Z18, Z12, Z12
-	VPMADDUBSW    Z17, Z19, Z19
-	VPADDW        Z19, Z16, Z16
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z4, Z5
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y6
-	VPERMW        Z6, Z4, Z6
-	VPMADDWD      Z0, Z9, Z9
-	VPMADDWD      Z0, Z10, Z10
-	VPMADDWD      Z0, Z11, Z11
-	VPMADDWD      Z0, Z12, Z12
-	VPADDD        512(DI), Z9, Z9
-	VPADDD        1152(DI), Z10, Z10
-	VPADDD        1792(DI), Z11, Z11
-	VPADDD        2432(DI), Z12, Z12
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VCVTDQ2PS     Z12, Z12
-	VMULPS        576(DI), Z5, Z7
-	VMULPS        1216(DI), Z5, Z8
-	VMULPS        1856(DI), Z5, Z17
-	VMULPS        2496(DI), Z5, Z18
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z8, Z10, Z10
-	VMULPS        Z17, Z11, Z11
-	VMULPS        Z18, Z12, Z12
-	VADDPS        (R11), Z9, Z9
-	VADDPS        64(R11), Z10, Z10
-	VADDPS        128(R11), Z11, Z11
-	VADDPS        192(R11), Z12, Z12
-	VMOVUPS       Z9, (R11)
-	VMOVUPS       Z10, 64(R11)
-	VMOVUPS       Z11, 128(R11)
-	VMOVUPS       Z12, 192(R11)
-	VPMADDWD      Z0, Z13, Z13
-	VPMADDWD      Z0, Z14, Z14
-	VPMADDWD      Z0, Z15, Z15
-	VPMADDWD      Z0, Z16, Z16
-	VPADDD        512(DI), Z13, Z13
-	VPADDD        1152(DI), Z14, Z14
-	VPADDD        1792(DI), Z15, Z15
-	VPADDD        2432(DI), Z16, Z16
-	VCVTDQ2PS     Z13, Z13
-	VCVTDQ2PS     Z14, Z14
-	VCVTDQ2PS     Z15, Z15
-	VCVTDQ2PS     Z16, Z16
-	VMULPS        576(DI), Z6, Z7
-	VMULPS        1216(DI), Z6, Z8
-	VMULPS        1856(DI), Z6, Z17
-	VMULPS        2496(DI), Z6, Z18
-	VMULPS        Z7, Z13, Z13
-	VMULPS        Z8, Z14, Z14
-	VMULPS        Z17, Z15, Z15
-	VMULPS        Z18, Z16, Z16
-	VADDPS        256(R11), Z13, Z13
-	VADDPS        320(R11), Z14, Z14
-	VADDPS        384(R11), Z15, Z15
-	VADDPS        448(R11), Z16, Z16
-	VMOVUPS       Z13, 256(R11)
-	VMOVUPS       Z14, 320(R11)
-	VMOVUPS       Z15, 384(R11)
-	VMOVUPS       Z16, 448(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+2560, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop40
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else41
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z4
-	VMOVUPS       64(SI), Z5
-	VMOVUPS       128(SI), Z6
-	VMOVUPS       192(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       256(SI), Z4
-	VMOVUPS       320(SI), Z5
-	VMOVUPS       384(SI), Z6
-	VMOVUPS       448(SI), Z7
-	VPUNPCKHQDQ   Z5, Z4, Z8
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y8
-	VADDPS        Z8, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X8
-	VADDPS        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z7, Z6, Z8
-	VPUNPCKLQDQ   Z7, Z6, Z6
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y8
-	VADDPS        Z8, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X8
-	VADDPS        Z8, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z8
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z8, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	JMP           done42
-
-else41:
-done42:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
-	DECQ R12
-	JNZ  loop37
 
 done6:
 	JMP done4
 
 else3:
 	// With vectors = 3.
-loop43:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else44
-	VXORPS  X4, X4, X4
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z4, 128(SI)
-	VMOVUPS Z4, 192(SI)
-	VMOVUPS Z4, 256(SI)
-	VMOVUPS Z4, 320(SI)
-	JMP     done45
+loop19:
+	MOVQ   CX, R13
+	MOVQ   begin+160(FP), R9
+	TESTQ  R9, R9
+	JZ     else20
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	JMP    done21
 
-else44:
-done45:
+else20:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+	VMOVUPS 256(SI), Z8
+	VMOVUPS 320(SI), Z9
+
+done21:
 	MOVQ x_base+96(FP), DI
 	MOVQ guide_base+72(FP), R8
 	MOVQ chunks+120(FP), R9
 
-loop46:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z4
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z5
-	VMOVUPS       64(R13), Z11
-	VMOVUPS       (R14), Z6
-	VMOVUPS       64(R14), Z12
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPUNPCKLQDQ   Z12, Z6, Z8
-	VPUNPCKHQDQ   Z12, Z6, Z10
-	VPANDD        Z1, Z7, Z5
-	VPANDND       Z1, Z9, Z11
-	VPANDD        Z2, Z7, Z7
-	VPANDND       Z2, Z9, Z9
-	VPANDD        Z1, Z8, Z6
-	VPANDND       Z1, Z10, Z12
-	VPANDD        Z2, Z8, Z8
-	VPANDND       Z2, Z10, Z10
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VPADDB        Z12, Z6, Z6
-	VPAVGB        Z10, Z8, Z8
-	VPANDD        Z3, Z5, Z16
-	VPANDD        Z3, Z6, Z17
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       (DI), Z15
-	VPMADDUBSW    Z15, Z16, Z9
-	VPMADDUBSW    Z15, Z17, Z12
-	VMOVUPS       640(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z10
-	VPMADDUBSW    Z15, Z17, Z13
-	VMOVUPS       1280(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z11
-	VPMADDUBSW    Z15, Z17, Z14
-	VPANDD        Z3, Z7, Z16
-	VPANDD        Z3, Z8, Z17
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       64(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z9, Z9
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z12, Z12
-	VMOVUPS       704(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z10, Z10
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z13, Z13
-	VMOVUPS       1344(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z16
-	VPADDW        Z16, Z11, Z11
-	VPMADDUBSW    Z15, Z17, Z17
-	VPADDW        Z17, Z14, Z14
-	VPANDD        Z3, Z5, Z16
-	VPANDD        Z3, Z6, Z17
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       128(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z9, Z9
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z12, Z12
-	VMOVUPS       768(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z10, Z10
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z13, Z13
-	VMOVUPS       1408(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z16
-	VPADDW        Z16, Z11, Z11
-	VPMADDUBSW    Z15, Z17, Z17
-	VPADDW        Z17, Z14, Z14
-	VPANDD        Z3, Z7, Z16
-	VPANDD        Z3, Z8, Z17
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       192(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z9, Z9
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z12, Z12
-	VMOVUPS       832(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z10, Z10
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z13, Z13
-	VMOVUPS       1472(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z16
-	VPADDW        Z16, Z11, Z11
-	VPMADDUBSW    Z15, Z17, Z17
-	VPADDW        Z17, Z14, Z14
-	VPANDD        Z3, Z5, Z16
-	VPANDD        Z3, Z6, Z17
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       256(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z9, Z9
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z12, Z12
-	VMOVUPS       896(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z10, Z10
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z13, Z13
-	VMOVUPS       1536(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z16
-	VPADDW        Z16, Z11, Z11
-	VPMADDUBSW    Z15, Z17, Z17
-	VPADDW        Z17, Z14, Z14
-	VPANDD        Z3, Z7, Z16
-	VPANDD        Z3, Z8, Z17
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       320(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z9, Z9
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z12, Z12
-	VMOVUPS       960(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z10, Z10
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z13, Z13
-	VMOVUPS       1600(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z16
-	VPADDW        Z16, Z11, Z11
-	VPMADDUBSW    Z15, Z17, Z17
-	VPADDW        Z17, Z14, Z14
-	VPANDD        Z3, Z5, Z16
-	VPANDD        Z3, Z6, Z17
-	VMOVUPS       384(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z9, Z9
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z12, Z12
-	VMOVUPS       1024(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z10, Z10
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z13, Z13
-	VMOVUPS       1664(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z16
-	VPADDW        Z16, Z11, Z11
-	VPMADDUBSW    Z15, Z17, Z17
-	VPADDW        Z17, Z14, Z14
-	VPANDD        Z3, Z7, Z16
-	VPANDD        Z3, Z8, Z17
-	VMOVUPS       448(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z9, Z9
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z12, Z12
-	VMOVUPS       1088(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z18
-	VPADDW        Z18, Z10, Z10
-	VPMADDUBSW    Z15, Z17, Z18
-	VPADDW        Z18, Z13, Z13
-	VMOVUPS       1728(DI), Z15
-	VPMADDUBSW    Z15, Z16, Z16
-	VPADDW        Z16, Z11, Z11
-	VPMADDUBSW    Z15, Z17, Z17
-	VPADDW        Z17, Z14, Z14
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z4, Z5
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y6
-	VPERMW        Z6, Z4, Z6
-	VPMADDWD      Z0, Z9, Z9
-	VPMADDWD      Z0, Z10, Z10
-	VPMADDWD      Z0, Z11, Z11
-	VPMADDWD      Z0, Z12, Z12
-	VPADDD        512(DI), Z9, Z9
-	VPADDD        1152(DI), Z10, Z10
-	VPADDD        1792(DI), Z11, Z11
-	VPADDD        512(DI), Z12, Z12
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VCVTDQ2PS     Z12, Z12
-	VMULPS        576(DI), Z5, Z7
-	VMULPS        1216(DI), Z5, Z8
-	VMULPS        1856(DI), Z5, Z15
-	VMULPS        576(DI), Z6, Z16
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z8, Z10, Z10
-	VMULPS        Z15, Z11, Z11
-	VMULPS        Z16, Z12, Z12
-	VADDPS        (R11), Z9, Z9
-	VADDPS        64(R11), Z10, Z10
-	VADDPS        128(R11), Z11, Z11
-	VADDPS        192(R11), Z12, Z12
-	VMOVUPS       Z9, (R11)
-	VMOVUPS       Z10, 64(R11)
-	VMOVUPS       Z11, 128(R11)
-	VMOVUPS       Z12, 192(R11)
-	VPMADDWD      Z0, Z13, Z13
-	VPMADDWD      Z0, Z14, Z14
-	VPADDD        1152(DI), Z13, Z13
-	VPADDD        1792(DI), Z14, Z14
-	VCVTDQ2PS     Z13, Z13
-	VCVTDQ2PS     Z14, Z14
-	VMULPS        1216(DI), Z6, Z7
-	VMULPS        1856(DI), Z6, Z8
-	VMULPS        Z7, Z13, Z13
-	VMULPS        Z8, Z14, Z14
-	VADDPS        256(R11), Z13, Z13
-	VADDPS        320(R11), Z14, Z14
-	VMOVUPS       Z13, 256(R11)
-	VMOVUPS       Z14, 320(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+1920, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop46
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else47
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z4
-	VMOVUPS       64(SI), Z5
-	VMOVUPS       128(SI), Z6
-	VPUNPCKHQDQ   Z5, Z4, Z7
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z7, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y7
-	VADDPS        Z7, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X7
-	VADDPS        Z7, Z4, Z4
-	VPUNPCKHQDQ   Z6, Z6, Z7
-	VPUNPCKLQDQ   Z6, Z6, Z6
-	VADDPS        Z7, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y7
-	VADDPS        Z7, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X7
-	VADDPS        Z7, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z7
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z7, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       192(SI), Z4
-	VMOVUPS       256(SI), Z5
-	VMOVUPS       320(SI), Z6
-	VPUNPCKHQDQ   Z5, Z4, Z7
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z7, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y7
-	VADDPS        Z7, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X7
-	VADDPS        Z7, Z4, Z4
-	VPUNPCKHQDQ   Z6, Z6, Z7
-	VPUNPCKLQDQ   Z6, Z6, Z6
-	VADDPS        Z7, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y7
-	VADDPS        Z7, Z6, Z6
-	VEXTRACTI32X4 $0x01, Y6, X7
-	VADDPS        Z7, Z6, Z6
-	VSHUFPS       $0xdd, Z6, Z4, Z7
-	VSHUFPS       $0x88, Z6, Z4, Z4
-	VADDPS        Z7, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	JMP           done48
+loop22:
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  64(R13)(R10*1)
+	MOVQ        R13, R14
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R13), Z10
+	VMOVUPS     64(R13), Z16
+	VMOVUPS     (R14), Z11
+	VMOVUPS     64(R14), Z17
+	VPUNPCKLQDQ Z16, Z10, Z12
+	VPUNPCKHQDQ Z16, Z10, Z14
+	VPUNPCKLQDQ Z17, Z11, Z13
+	VPUNPCKHQDQ Z17, Z11, Z15
+	VPANDD      Z1, Z12, Z10
+	VPANDND     Z1, Z14, Z16
+	VPANDD      Z2, Z12, Z12
+	VPANDND     Z2, Z14, Z14
+	VPANDD      Z1, Z13, Z11
+	VPANDND     Z1, Z15, Z17
+	VPANDD      Z2, Z13, Z13
+	VPANDND     Z2, Z15, Z15
+	VPADDB      Z16, Z10, Z10
+	VPAVGB      Z14, Z12, Z12
+	VPADDB      Z17, Z11, Z11
+	VPAVGB      Z15, Z13, Z13
+	ADDQ        $+128, R13
+	MOVL        64(R8), R10
+	ADDQ        DX, R10
+	VPANDD      Z3, Z10, Z21
+	VPANDD      Z3, Z11, Z22
+	VPSRLW      $0x02, Z10, Z10
+	VPSRLW      $0x02, Z11, Z11
+	VMOVUPS     (DI), Z20
+	VPMADDUBSW  Z20, Z21, Z14
+	VPMADDUBSW  Z20, Z22, Z17
+	VMOVUPS     640(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z15
+	VPMADDUBSW  Z20, Z22, Z18
+	VMOVUPS     1280(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z16
+	VPMADDUBSW  Z20, Z22, Z19
+	VPANDD      Z3, Z12, Z21
+	VPANDD      Z3, Z13, Z22
+	VPSRLW      $0x02, Z12, Z12
+	VPSRLW      $0x02, Z13, Z13
+	VMOVUPS     64(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z14, Z14
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z17, Z17
+	VMOVUPS     704(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z15, Z15
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z18, Z18
+	VMOVUPS     1344(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z16, Z16
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z19, Z19
+	VPANDD      Z3, Z10, Z21
+	VPANDD      Z3, Z11, Z22
+	VPSRLW      $0x02, Z10, Z10
+	VPSRLW      $0x02, Z11, Z11
+	VMOVUPS     128(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z14, Z14
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z17, Z17
+	VMOVUPS     768(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z15, Z15
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z18, Z18
+	VMOVUPS     1408(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z16, Z16
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z19, Z19
+	VPANDD      Z3, Z12, Z21
+	VPANDD      Z3, Z13, Z22
+	VPSRLW      $0x02, Z12, Z12
+	VPSRLW      $0x02, Z13, Z13
+	VMOVUPS     192(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z14, Z14
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z17, Z17
+	VMOVUPS     832(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z15, Z15
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z18, Z18
+	VMOVUPS     1472(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z16, Z16
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z19, Z19
+	VPANDD      Z3, Z10, Z21
+	VPANDD      Z3, Z11, Z22
+	VPSRLW      $0x02, Z10, Z10
+	VPSRLW      $0x02, Z11, Z11
+	VMOVUPS     256(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z14, Z14
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z17, Z17
+	VMOVUPS     896(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z15, Z15
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z18, Z18
+	VMOVUPS     1536(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z16, Z16
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z19, Z19
+	VPANDD      Z3, Z12, Z21
+	VPANDD      Z3, Z13, Z22
+	VPSRLW      $0x02, Z12, Z12
+	VPSRLW      $0x02, Z13, Z13
+	VMOVUPS     320(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z14, Z14
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z17, Z17
+	VMOVUPS     960(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z15, Z15
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z18, Z18
+	VMOVUPS     1600(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z16, Z16
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z19, Z19
+	VPANDD      Z3, Z10, Z21
+	VPANDD      Z3, Z11, Z22
+	VMOVUPS     384(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z14, Z14
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z17, Z17
+	VMOVUPS     1024(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z15, Z15
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z18, Z18
+	VMOVUPS     1664(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z16, Z16
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z19, Z19
+	VPANDD      Z3, Z12, Z21
+	VPANDD      Z3, Z13, Z22
+	VMOVUPS     448(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z14, Z14
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z17, Z17
+	VMOVUPS     1088(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z15, Z15
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z18, Z18
+	VMOVUPS     1728(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z16, Z16
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z19, Z19
+	VMOVUPS     (R8), Z10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y11
+	VPERMW      Z11, Z10, Z11
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y12
+	VPERMW      Z12, Z10, Z12
+	VPMADDWD    Z0, Z14, Z14
+	VPMADDWD    Z0, Z15, Z15
+	VPMADDWD    Z0, Z16, Z16
+	VPMADDWD    Z0, Z17, Z17
+	VPADDD      512(DI), Z14, Z14
+	VPADDD      1152(DI), Z15, Z15
+	VPADDD      1792(DI), Z16, Z16
+	VPADDD      512(DI), Z17, Z17
+	VCVTDQ2PS   Z14, Z14
+	VCVTDQ2PS   Z15, Z15
+	VCVTDQ2PS   Z16, Z16
+	VCVTDQ2PS   Z17, Z17
+	VMULPS      576(DI), Z11, Z10
+	VMULPS      1216(DI), Z11, Z13
+	VMULPS      1856(DI), Z11, Z20
+	VMULPS      576(DI), Z12, Z21
+	VMULPS      Z10, Z14, Z14
+	VMULPS      Z13, Z15, Z15
+	VMULPS      Z20, Z16, Z16
+	VMULPS      Z21, Z17, Z17
+	VADDPS      Z14, Z4, Z4
+	VADDPS      Z15, Z5, Z5
+	VADDPS      Z16, Z6, Z6
+	VADDPS      Z17, Z7, Z7
+	VPMADDWD    Z0, Z18, Z18
+	VPMADDWD    Z0, Z19, Z19
+	VPADDD      1152(DI), Z18, Z18
+	VPADDD      1792(DI), Z19, Z19
+	VCVTDQ2PS   Z18, Z18
+	VCVTDQ2PS   Z19, Z19
+	VMULPS      1216(DI), Z12, Z10
+	VMULPS      1856(DI), Z12, Z13
+	VMULPS      Z10, Z18, Z18
+	VMULPS      Z13, Z19, Z19
+	VADDPS      Z18, Z8, Z8
+	VADDPS      Z19, Z9, Z9
+	ADDQ        $+1920, DI
+	ADDQ        $+128, R8
+	DECQ        R9
+	JNZ         loop22
+	MOVQ        end+168(FP), R9
+	TESTQ       R9, R9
+	JZ          else23
+	VPUNPCKHQDQ Z5, Z4, Z10
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VADDPS      Z10, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z10
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VADDPS      Z10, Z6, Z6
+	VPUNPCKHQDQ Z9, Z8, Z10
+	VPUNPCKLQDQ Z9, Z8, Z8
+	VADDPS      Z10, Z8, Z8
+	VSHUFI32X4  $0xee, Z6, Z4, Z10
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VADDPS      Z10, Z4, Z4
+	VSHUFI32X4  $0xee, Z8, Z8, Z10
+	VSHUFI32X4  $0x44, Z8, Z8, Z8
+	VADDPS      Z10, Z8, Z8
+	VSHUFI32X4  $0xdd, Z8, Z4, Z10
+	VSHUFI32X4  $0x88, Z8, Z4, Z4
+	VADDPS      Z10, Z4, Z4
+	VSHUFPS     $0xdd, Z4, Z4, Z10
+	VSHUFPS     $0x88, Z4, Z4, Z4
+	VADDPS      Z10, Z4, Z4
+	VMOVUPS     Z4, (SI)
+	MOVQ        BX, DI
+	MOVQ        DI, R10
+	MOVL        8(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        12(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        24(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        28(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        56(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        60(SI), AX
+	MOVL        AX, (R10)
+	JMP         done24
 
-else47:
-done48:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
+else23:
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+	VMOVUPS Z8, 256(SI)
+	VMOVUPS Z9, 320(SI)
+
+done24:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
 	DECQ R12
-	JNZ  loop43
+	JNZ  loop19
 
 done4:
 	JMP done2
 
 else1:
 	// With vectors = 2.
-loop49:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else50
-	VXORPS  X4, X4, X4
-	VMOVUPS Z4, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z4, 128(SI)
-	VMOVUPS Z4, 192(SI)
-	JMP     done51
+loop25:
+	MOVQ   CX, R13
+	MOVQ   begin+160(FP), R9
+	TESTQ  R9, R9
+	JZ     else26
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	JMP    done27
 
-else50:
-done51:
+else26:
+	VMOVUPS (SI), Z4
+	VMOVUPS 64(SI), Z5
+	VMOVUPS 128(SI), Z6
+	VMOVUPS 192(SI), Z7
+
+done27:
 	MOVQ x_base+96(FP), DI
 	MOVQ guide_base+72(FP), R8
 	MOVQ chunks+120(FP), R9
 
-loop52:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z4
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z5
-	VMOVUPS       64(R13), Z11
-	VMOVUPS       (R14), Z6
-	VMOVUPS       64(R14), Z12
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPUNPCKLQDQ   Z12, Z6, Z8
-	VPUNPCKHQDQ   Z12, Z6, Z10
-	VPANDD        Z1, Z7, Z5
-	VPANDND       Z1, Z9, Z11
-	VPANDD        Z2, Z7, Z7
-	VPANDND       Z2, Z9, Z9
-	VPANDD        Z1, Z8, Z6
-	VPANDND       Z1, Z10, Z12
-	VPANDD        Z2, Z8, Z8
-	VPANDND       Z2, Z10, Z10
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VPADDB        Z12, Z6, Z6
-	VPAVGB        Z10, Z8, Z8
-	VPANDD        Z3, Z5, Z14
-	VPANDD        Z3, Z6, Z15
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       (DI), Z13
-	VPMADDUBSW    Z13, Z14, Z9
-	VPMADDUBSW    Z13, Z15, Z11
-	VMOVUPS       640(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z10
-	VPMADDUBSW    Z13, Z15, Z12
-	VPANDD        Z3, Z7, Z14
-	VPANDD        Z3, Z8, Z15
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       64(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z16
-	VPADDW        Z16, Z9, Z9
-	VPMADDUBSW    Z13, Z15, Z16
-	VPADDW        Z16, Z11, Z11
-	VMOVUPS       704(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z14
-	VPADDW        Z14, Z10, Z10
-	VPMADDUBSW    Z13, Z15, Z15
-	VPADDW        Z15, Z12, Z12
-	VPANDD        Z3, Z5, Z14
-	VPANDD        Z3, Z6, Z15
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       128(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z16
-	VPADDW        Z16, Z9, Z9
-	VPMADDUBSW    Z13, Z15, Z16
-	VPADDW        Z16, Z11, Z11
-	VMOVUPS       768(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z14
-	VPADDW        Z14, Z10, Z10
-	VPMADDUBSW    Z13, Z15, Z15
-	VPADDW        Z15, Z12, Z12
-	VPANDD        Z3, Z7, Z14
-	VPANDD        Z3, Z8, Z15
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       192(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z16
-	VPADDW        Z16, Z9, Z9
-	VPMADDUBSW    Z13, Z15, Z16
-	VPADDW        Z16, Z11, Z11
-	VMOVUPS       832(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z14
-	VPADDW        Z14, Z10, Z10
-	VPMADDUBSW    Z13, Z15, Z15
-	VPADDW        Z15, Z12, Z12
-	VPANDD        Z3, Z5, Z14
-	VPANDD        Z3, Z6, Z15
-	VPSRLW        $0x02, Z5, Z5
-	VPSRLW        $0x02, Z6, Z6
-	VMOVUPS       256(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z16
-	VPADDW        Z16, Z9, Z9
-	VPMADDUBSW    Z13, Z15, Z16
-	VPADDW        Z16, Z11, Z11
-	VMOVUPS       896(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z14
-	VPADDW        Z14, Z10, Z10
-	VPMADDUBSW    Z13, Z15, Z15
-	VPADDW        Z15, Z12, Z12
-	VPANDD        Z3, Z7, Z14
-	VPANDD        Z3, Z8, Z15
-	VPSRLW        $0x02, Z7, Z7
-	VPSRLW        $0x02, Z8, Z8
-	VMOVUPS       320(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z16
-	VPADDW        Z16, Z9, Z9
-	VPMADDUBSW    Z13, Z15, Z16
-	VPADDW        Z16, Z11, Z11
-	VMOVUPS       960(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z14
-	VPADDW        Z14, Z10, Z10
-	VPMADDUBSW    Z13, Z15, Z15
-	VPADDW        Z15, Z12, Z12
-	VPANDD        Z3, Z5, Z14
-	VPANDD        Z3, Z6, Z15
-	VMOVUPS       384(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z16
-	VPADDW        Z16, Z9, Z9
-	VPMADDUBSW    Z13, Z15, Z16
-	VPADDW        Z16, Z11, Z11
-	VMOVUPS       1024(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z14
-	VPADDW        Z14, Z10, Z10
-	VPMADDUBSW    Z13, Z15, Z15
-	VPADDW        Z15, Z12, Z12
-	VPANDD        Z3, Z7, Z14
-	VPANDD        Z3, Z8, Z15
-	VMOVUPS       448(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z16
-	VPADDW        Z16, Z9, Z9
-	VPMADDUBSW    Z13, Z15, Z16
-	VPADDW        Z16, Z11, Z11
-	VMOVUPS       1088(DI), Z13
-	VPMADDUBSW    Z13, Z14, Z14
-	VPADDW        Z14, Z10, Z10
-	VPMADDUBSW    Z13, Z15, Z15
-	VPADDW        Z15, Z12, Z12
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z4, Z5
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y6
-	VPERMW        Z6, Z4, Z6
-	VPMADDWD      Z0, Z9, Z9
-	VPMADDWD      Z0, Z10, Z10
-	VPMADDWD      Z0, Z11, Z11
-	VPMADDWD      Z0, Z12, Z12
-	VPADDD        512(DI), Z9, Z9
-	VPADDD        1152(DI), Z10, Z10
-	VPADDD        512(DI), Z11, Z11
-	VPADDD        1152(DI), Z12, Z12
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VCVTDQ2PS     Z12, Z12
-	VMULPS        576(DI), Z5, Z7
-	VMULPS        1216(DI), Z5, Z8
-	VMULPS        576(DI), Z6, Z13
-	VMULPS        1216(DI), Z6, Z14
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z8, Z10, Z10
-	VMULPS        Z13, Z11, Z11
-	VMULPS        Z14, Z12, Z12
-	VADDPS        (R11), Z9, Z9
-	VADDPS        64(R11), Z10, Z10
-	VADDPS        128(R11), Z11, Z11
-	VADDPS        192(R11), Z12, Z12
-	VMOVUPS       Z9, (R11)
-	VMOVUPS       Z10, 64(R11)
-	VMOVUPS       Z11, 128(R11)
-	VMOVUPS       Z12, 192(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+1280, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop52
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else53
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z4
-	VMOVUPS       64(SI), Z5
-	VPUNPCKHQDQ   Z5, Z4, Z6
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z6, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y6
-	VADDPS        Z6, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X6
-	VADDPS        Z6, Z4, Z4
-	VSHUFPS       $0xdd, Z4, Z4, Z6
-	VSHUFPS       $0x88, Z4, Z4, Z4
-	VADDPS        Z6, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       128(SI), Z4
-	VMOVUPS       192(SI), Z5
-	VPUNPCKHQDQ   Z5, Z4, Z6
-	VPUNPCKLQDQ   Z5, Z4, Z4
-	VADDPS        Z6, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y6
-	VADDPS        Z6, Z4, Z4
-	VEXTRACTI32X4 $0x01, Y4, X6
-	VADDPS        Z6, Z4, Z4
-	VSHUFPS       $0xdd, Z4, Z4, Z6
-	VSHUFPS       $0x88, Z4, Z4, Z4
-	VADDPS        Z6, Z4, Z4
-	VMOVSS        X4, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X4, X4
-	VMOVSS        X4, (R13)
-	ADDQ          $+4, BX
-	JMP           done54
+loop28:
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  64(R13)(R10*1)
+	MOVQ        R13, R14
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R13), Z8
+	VMOVUPS     64(R13), Z14
+	VMOVUPS     (R14), Z9
+	VMOVUPS     64(R14), Z15
+	VPUNPCKLQDQ Z14, Z8, Z10
+	VPUNPCKHQDQ Z14, Z8, Z12
+	VPUNPCKLQDQ Z15, Z9, Z11
+	VPUNPCKHQDQ Z15, Z9, Z13
+	VPANDD      Z1, Z10, Z8
+	VPANDND     Z1, Z12, Z14
+	VPANDD      Z2, Z10, Z10
+	VPANDND     Z2, Z12, Z12
+	VPANDD      Z1, Z11, Z9
+	VPANDND     Z1, Z13, Z15
+	VPANDD      Z2, Z11, Z11
+	VPANDND     Z2, Z13, Z13
+	VPADDB      Z14, Z8, Z8
+	VPAVGB      Z12, Z10, Z10
+	VPADDB      Z15, Z9, Z9
+	VPAVGB      Z13, Z11, Z11
+	ADDQ        $+128, R13
+	MOVL        64(R8), R10
+	ADDQ        DX, R10
+	VPANDD      Z3, Z8, Z17
+	VPANDD      Z3, Z9, Z18
+	VPSRLW      $0x02, Z8, Z8
+	VPSRLW      $0x02, Z9, Z9
+	VMOVUPS     (DI), Z16
+	VPMADDUBSW  Z16, Z17, Z12
+	VPMADDUBSW  Z16, Z18, Z14
+	VMOVUPS     640(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z13
+	VPMADDUBSW  Z16, Z18, Z15
+	VPANDD      Z3, Z10, Z17
+	VPANDD      Z3, Z11, Z18
+	VPSRLW      $0x02, Z10, Z10
+	VPSRLW      $0x02, Z11, Z11
+	VMOVUPS     64(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z19
+	VPADDW      Z19, Z12, Z12
+	VPMADDUBSW  Z16, Z18, Z19
+	VPADDW      Z19, Z14, Z14
+	VMOVUPS     704(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z17
+	VPADDW      Z17, Z13, Z13
+	VPMADDUBSW  Z16, Z18, Z18
+	VPADDW      Z18, Z15, Z15
+	VPANDD      Z3, Z8, Z17
+	VPANDD      Z3, Z9, Z18
+	VPSRLW      $0x02, Z8, Z8
+	VPSRLW      $0x02, Z9, Z9
+	VMOVUPS     128(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z19
+	VPADDW      Z19, Z12, Z12
+	VPMADDUBSW  Z16, Z18, Z19
+	VPADDW      Z19, Z14, Z14
+	VMOVUPS     768(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z17
+	VPADDW      Z17, Z13, Z13
+	VPMADDUBSW  Z16, Z18, Z18
+	VPADDW      Z18, Z15, Z15
+	VPANDD      Z3, Z10, Z17
+	VPANDD      Z3, Z11, Z18
+	VPSRLW      $0x02, Z10, Z10
+	VPSRLW      $0x02, Z11, Z11
+	VMOVUPS     192(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z19
+	VPADDW      Z19, Z12, Z12
+	VPMADDUBSW  Z16, Z18, Z19
+	VPADDW      Z19, Z14, Z14
+	VMOVUPS     832(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z17
+	VPADDW      Z17, Z13, Z13
+	VPMADDUBSW  Z16, Z18, Z18
+	VPADDW      Z18, Z15, Z15
+	VPANDD      Z3, Z8, Z17
+	VPANDD      Z3, Z9, Z18
+	VPSRLW      $0x02, Z8, Z8
+	VPSRLW      $0x02, Z9, Z9
+	VMOVUPS     256(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z19
+	VPADDW      Z19, Z12, Z12
+	VPMADDUBSW  Z16, Z18, Z19
+	VPADDW      Z19, Z14, Z14
+	VMOVUPS     896(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z17
+	VPADDW      Z17, Z13, Z13
+	VPMADDUBSW  Z16, Z18, Z18
+	VPADDW      Z18, Z15, Z15
+	VPANDD      Z3, Z10, Z17
+	VPANDD      Z3, Z11, Z18
+	VPSRLW      $0x02, Z10, Z10
+	VPSRLW      $0x02, Z11, Z11
+	VMOVUPS     320(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z19
+	VPADDW      Z19, Z12, Z12
+	VPMADDUBSW  Z16, Z18, Z19
+	VPADDW      Z19, Z14, Z14
+	VMOVUPS     960(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z17
+	VPADDW      Z17, Z13, Z13
+	VPMADDUBSW  Z16, Z18, Z18
+	VPADDW      Z18, Z15, Z15
+	VPANDD      Z3, Z8, Z17
+	VPANDD      Z3, Z9, Z18
+	VMOVUPS     384(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z19
+	VPADDW      Z19, Z12, Z12
+	VPMADDUBSW  Z16, Z18, Z19
+	VPADDW      Z19, Z14, Z14
+	VMOVUPS     1024(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z17
+	VPADDW      Z17, Z13, Z13
+	VPMADDUBSW  Z16, Z18, Z18
+	VPADDW      Z18, Z15, Z15
+	VPANDD      Z3, Z10, Z17
+	VPANDD      Z3, Z11, Z18
+	VMOVUPS     448(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z19
+	VPADDW      Z19, Z12, Z12
+	VPMADDUBSW  Z16, Z18, Z19
+	VPADDW      Z19, Z14, Z14
+	VMOVUPS     1088(DI), Z16
+	VPMADDUBSW  Z16, Z17, Z17
+	VPADDW      Z17, Z13, Z13
+	VPMADDUBSW  Z16, Z18, Z18
+	VPADDW      Z18, Z15, Z15
+	VMOVUPS     (R8), Z8
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y9
+	VPERMW      Z9, Z8, Z9
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y10
+	VPERMW      Z10, Z8, Z10
+	VPMADDWD    Z0, Z12, Z12
+	VPMADDWD    Z0, Z13, Z13
+	VPMADDWD    Z0, Z14, Z14
+	VPMADDWD    Z0, Z15, Z15
+	VPADDD      512(DI), Z12, Z12
+	VPADDD      1152(DI), Z13, Z13
+	VPADDD      512(DI), Z14, Z14
+	VPADDD      1152(DI), Z15, Z15
+	VCVTDQ2PS   Z12, Z12
+	VCVTDQ2PS   Z13, Z13
+	VCVTDQ2PS   Z14, Z14
+	VCVTDQ2PS   Z15, Z15
+	VMULPS      576(DI), Z9, Z8
+	VMULPS      1216(DI), Z9, Z11
+	VMULPS      576(DI), Z10, Z16
+	VMULPS      1216(DI), Z10, Z17
+	VMULPS      Z8, Z12, Z12
+	VMULPS      Z11, Z13, Z13
+	VMULPS      Z16, Z14, Z14
+	VMULPS      Z17, Z15, Z15
+	VADDPS      Z12, Z4, Z4
+	VADDPS      Z13, Z5, Z5
+	VADDPS      Z14, Z6, Z6
+	VADDPS      Z15, Z7, Z7
+	ADDQ        $+1280, DI
+	ADDQ        $+128, R8
+	DECQ        R9
+	JNZ         loop28
+	MOVQ        end+168(FP), R9
+	TESTQ       R9, R9
+	JZ          else29
+	VPUNPCKHQDQ Z5, Z4, Z8
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VADDPS      Z8, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z8
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VSHUFI32X4  $0xee, Z6, Z4, Z8
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VADDPS      Z8, Z4, Z4
+	VSHUFI32X4  $0xdd, Z4, Z4, Z8
+	VSHUFI32X4  $0x88, Z4, Z4, Z4
+	VADDPS      Z8, Z4, Z4
+	VSHUFPS     $0xdd, Z4, Z4, Z8
+	VSHUFPS     $0x88, Z4, Z4, Z4
+	VADDPS      Z8, Z4, Z4
+	VMOVUPS     Z4, (SI)
+	MOVQ        BX, DI
+	MOVQ        DI, R10
+	MOVL        40(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        44(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        56(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        60(SI), AX
+	MOVL        AX, (R10)
+	JMP         done30
 
-else53:
-done54:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
+else29:
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+
+done30:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
 	DECQ R12
-	JNZ  loop49
+	JNZ  loop25
 
 done2:
 	VZEROUPPER
 	RET
 
-// func dotGroupedPassAVX512VNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
-// Requires: AVX, AVX512BW, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·dotGroupedPassAVX512VNNI(SB), NOSPLIT, $0-224
+// func dotGroupedPassAVX512VNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotGroupedPassAVX512VNNI(SB), NOSPLIT, $0-248
 	MOVL         $0x55555555, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
@@ -9199,2722 +7628,1330 @@ TEXT ·dotGroupedPassAVX512VNNI(SB), NOSPLIT, $0-224
 	MOVQ         scales_base+40(FP), DX
 	MOVQ         lanes_base+128(FP), SI
 	MOVQ         rows+32(FP), R12
-	SHRQ         $0x01, R12
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-2, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-2, R9
+	TESTQ        R9, R9
 	JZ           else1
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-3, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-3, R9
+	TESTQ        R9, R9
 	JZ           else3
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-4, R13
-	TESTQ        R13, R13
+	MOVQ         vectors+232(FP), R9
+	ADDQ         $-4, R9
+	TESTQ        R9, R9
 	JZ           else5
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-5, R13
-	TESTQ        R13, R13
-	JZ           else7
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-6, R13
-	TESTQ        R13, R13
-	JZ           else9
-	MOVQ         vectors+208(FP), R13
-	ADDQ         $-7, R13
-	TESTQ        R13, R13
-	JZ           else11
 
-	// With vectors = 8.
-loop13:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else14
-	VXORPS  X3, X3, X3
+	// With vectors = 5.
+loop7:
+	MOVQ   CX, R13
+	MOVQ   begin+160(FP), R9
+	TESTQ  R9, R9
+	JZ     else8
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	JMP    done9
+
+else8:
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	VMOVUPS 128(SI), Z5
+	VMOVUPS 192(SI), Z6
+	VMOVUPS 256(SI), Z7
+	VMOVUPS 320(SI), Z8
+	VMOVUPS 384(SI), Z9
+	VMOVUPS 448(SI), Z10
+	VMOVUPS 512(SI), Z11
+	VMOVUPS 576(SI), Z12
+
+done9:
+	MOVQ x_base+96(FP), DI
+	MOVQ guide_base+72(FP), R8
+	MOVQ chunks+120(FP), R9
+
+loop10:
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  64(R13)(R10*1)
+	MOVQ        R13, R14
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R13), Z13
+	VMOVUPS     64(R13), Z19
+	VMOVUPS     (R14), Z14
+	VMOVUPS     64(R14), Z20
+	VPUNPCKLQDQ Z19, Z13, Z15
+	VPUNPCKHQDQ Z19, Z13, Z17
+	VPUNPCKLQDQ Z20, Z14, Z16
+	VPUNPCKHQDQ Z20, Z14, Z18
+	VPANDD      Z0, Z15, Z13
+	VPANDND     Z0, Z17, Z19
+	VPANDD      Z1, Z15, Z15
+	VPANDND     Z1, Z17, Z17
+	VPANDD      Z0, Z16, Z14
+	VPANDND     Z0, Z18, Z20
+	VPANDD      Z1, Z16, Z16
+	VPANDND     Z1, Z18, Z18
+	VPADDB      Z19, Z13, Z13
+	VPAVGB      Z17, Z15, Z15
+	VPADDB      Z20, Z14, Z14
+	VPAVGB      Z18, Z16, Z16
+	ADDQ        $+128, R13
+	MOVL        64(R8), R10
+	ADDQ        DX, R10
+	VMOVUPS     512(DI), Z17
+	VMOVUPS     1152(DI), Z18
+	VMOVUPS     1792(DI), Z19
+	VMOVUPS     2432(DI), Z20
+	VMOVUPS     3072(DI), Z21
+	VMOVUPS     512(DI), Z22
+	VMOVUPS     1152(DI), Z23
+	VMOVUPS     1792(DI), Z24
+	VMOVUPS     2432(DI), Z25
+	VMOVUPS     3072(DI), Z26
+	VPANDD      Z2, Z13, Z28
+	VPANDD      Z2, Z14, Z29
+	VPSRLW      $0x02, Z13, Z13
+	VPSRLW      $0x02, Z14, Z14
+	VMOVUPS     (DI), Z27
+	VPDPBUSD    Z27, Z28, Z17
+	VPDPBUSD    Z27, Z29, Z22
+	VMOVUPS     640(DI), Z27
+	VPDPBUSD    Z27, Z28, Z18
+	VPDPBUSD    Z27, Z29, Z23
+	VMOVUPS     1280(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z24
+	VMOVUPS     1920(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z25
+	VMOVUPS     2560(DI), Z27
+	VPDPBUSD    Z27, Z28, Z21
+	VPDPBUSD    Z27, Z29, Z26
+	VPANDD      Z2, Z15, Z28
+	VPANDD      Z2, Z16, Z29
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z16, Z16
+	VMOVUPS     64(DI), Z27
+	VPDPBUSD    Z27, Z28, Z17
+	VPDPBUSD    Z27, Z29, Z22
+	VMOVUPS     704(DI), Z27
+	VPDPBUSD    Z27, Z28, Z18
+	VPDPBUSD    Z27, Z29, Z23
+	VMOVUPS     1344(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z24
+	VMOVUPS     1984(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z25
+	VMOVUPS     2624(DI), Z27
+	VPDPBUSD    Z27, Z28, Z21
+	VPDPBUSD    Z27, Z29, Z26
+	VPANDD      Z2, Z13, Z28
+	VPANDD      Z2, Z14, Z29
+	VPSRLW      $0x02, Z13, Z13
+	VPSRLW      $0x02, Z14, Z14
+	VMOVUPS     128(DI), Z27
+	VPDPBUSD    Z27, Z28, Z17
+	VPDPBUSD    Z27, Z29, Z22
+	VMOVUPS     768(DI), Z27
+	VPDPBUSD    Z27, Z28, Z18
+	VPDPBUSD    Z27, Z29, Z23
+	VMOVUPS     1408(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z24
+	VMOVUPS     2048(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z25
+	VMOVUPS     2688(DI), Z27
+	VPDPBUSD    Z27, Z28, Z21
+	VPDPBUSD    Z27, Z29, Z26
+	VPANDD      Z2, Z15, Z28
+	VPANDD      Z2, Z16, Z29
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z16, Z16
+	VMOVUPS     192(DI), Z27
+	VPDPBUSD    Z27, Z28, Z17
+	VPDPBUSD    Z27, Z29, Z22
+	VMOVUPS     832(DI), Z27
+	VPDPBUSD    Z27, Z28, Z18
+	VPDPBUSD    Z27, Z29, Z23
+	VMOVUPS     1472(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z24
+	VMOVUPS     2112(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z25
+	VMOVUPS     2752(DI), Z27
+	VPDPBUSD    Z27, Z28, Z21
+	VPDPBUSD    Z27, Z29, Z26
+	VPANDD      Z2, Z13, Z28
+	VPANDD      Z2, Z14, Z29
+	VPSRLW      $0x02, Z13, Z13
+	VPSRLW      $0x02, Z14, Z14
+	VMOVUPS     256(DI), Z27
+	VPDPBUSD    Z27, Z28, Z17
+	VPDPBUSD    Z27, Z29, Z22
+	VMOVUPS     896(DI), Z27
+	VPDPBUSD    Z27, Z28, Z18
+	VPDPBUSD    Z27, Z29, Z23
+	VMOVUPS     1536(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z24
+	VMOVUPS     2176(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z25
+	VMOVUPS     2816(DI), Z27
+	VPDPBUSD    Z27, Z28, Z21
+	VPDPBUSD    Z27, Z29, Z26
+	VPANDD      Z2, Z15, Z28
+	VPANDD      Z2, Z16, Z29
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z16, Z16
+	VMOVUPS     320(DI), Z27
+	VPDPBUSD    Z27, Z28, Z17
+	VPDPBUSD    Z27, Z29, Z22
+	VMOVUPS     960(DI), Z27
+	VPDPBUSD    Z27, Z28, Z18
+	VPDPBUSD    Z27, Z29, Z23
+	VMOVUPS     1600(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z24
+	VMOVUPS     2240(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z25
+	VMOVUPS     2880(DI), Z27
+	VPDPBUSD    Z27, Z28, Z21
+	VPDPBUSD    Z27, Z29, Z26
+	VPANDD      Z2, Z13, Z28
+	VPANDD      Z2, Z14, Z29
+	VMOVUPS     384(DI), Z27
+	VPDPBUSD    Z27, Z28, Z17
+	VPDPBUSD    Z27, Z29, Z22
+	VMOVUPS     1024(DI), Z27
+	VPDPBUSD    Z27, Z28, Z18
+	VPDPBUSD    Z27, Z29, Z23
+	VMOVUPS     1664(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z24
+	VMOVUPS     2304(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z25
+	VMOVUPS     2944(DI), Z27
+	VPDPBUSD    Z27, Z28, Z21
+	VPDPBUSD    Z27, Z29, Z26
+	VPANDD      Z2, Z15, Z28
+	VPANDD      Z2, Z16, Z29
+	VMOVUPS     448(DI), Z27
+	VPDPBUSD    Z27, Z28, Z17
+	VPDPBUSD    Z27, Z29, Z22
+	VMOVUPS     1088(DI), Z27
+	VPDPBUSD    Z27, Z28, Z18
+	VPDPBUSD    Z27, Z29, Z23
+	VMOVUPS     1728(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z24
+	VMOVUPS     2368(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z25
+	VMOVUPS     3008(DI), Z27
+	VPDPBUSD    Z27, Z28, Z21
+	VPDPBUSD    Z27, Z29, Z26
+	VMOVUPS     (R8), Z13
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y14
+	VPERMW      Z14, Z13, Z14
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y15
+	VPERMW      Z15, Z13, Z15
+	VCVTDQ2PS   Z17, Z17
+	VCVTDQ2PS   Z18, Z18
+	VCVTDQ2PS   Z19, Z19
+	VCVTDQ2PS   Z20, Z20
+	VMULPS      576(DI), Z14, Z13
+	VMULPS      1216(DI), Z14, Z16
+	VMULPS      1856(DI), Z14, Z27
+	VMULPS      2496(DI), Z14, Z28
+	VMULPS      Z13, Z17, Z17
+	VMULPS      Z16, Z18, Z18
+	VMULPS      Z27, Z19, Z19
+	VMULPS      Z28, Z20, Z20
+	VADDPS      Z17, Z3, Z3
+	VADDPS      Z18, Z4, Z4
+	VADDPS      Z19, Z5, Z5
+	VADDPS      Z20, Z6, Z6
+	VCVTDQ2PS   Z21, Z21
+	VCVTDQ2PS   Z22, Z22
+	VCVTDQ2PS   Z23, Z23
+	VCVTDQ2PS   Z24, Z24
+	VMULPS      3136(DI), Z14, Z13
+	VMULPS      576(DI), Z15, Z16
+	VMULPS      1216(DI), Z15, Z27
+	VMULPS      1856(DI), Z15, Z28
+	VMULPS      Z13, Z21, Z21
+	VMULPS      Z16, Z22, Z22
+	VMULPS      Z27, Z23, Z23
+	VMULPS      Z28, Z24, Z24
+	VADDPS      Z21, Z7, Z7
+	VADDPS      Z22, Z8, Z8
+	VADDPS      Z23, Z9, Z9
+	VADDPS      Z24, Z10, Z10
+	VCVTDQ2PS   Z25, Z25
+	VCVTDQ2PS   Z26, Z26
+	VMULPS      2496(DI), Z15, Z13
+	VMULPS      3136(DI), Z15, Z16
+	VMULPS      Z13, Z25, Z25
+	VMULPS      Z16, Z26, Z26
+	VADDPS      Z25, Z11, Z11
+	VADDPS      Z26, Z12, Z12
+	ADDQ        $+3200, DI
+	ADDQ        $+128, R8
+	DECQ        R9
+	JNZ         loop10
+	MOVQ        end+168(FP), R9
+	TESTQ       R9, R9
+	JZ          else11
+	VPUNPCKHQDQ Z4, Z3, Z13
+	VPUNPCKLQDQ Z4, Z3, Z3
+	VADDPS      Z13, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z13
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VADDPS      Z13, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z13
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VADDPS      Z13, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z13
+	VPUNPCKLQDQ Z10, Z9, Z9
+	VADDPS      Z13, Z9, Z9
+	VPUNPCKHQDQ Z12, Z11, Z13
+	VPUNPCKLQDQ Z12, Z11, Z11
+	VADDPS      Z13, Z11, Z11
+	VSHUFI32X4  $0xee, Z5, Z3, Z13
+	VSHUFI32X4  $0x44, Z5, Z3, Z3
+	VADDPS      Z13, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z13
+	VSHUFI32X4  $0x44, Z9, Z7, Z7
+	VADDPS      Z13, Z7, Z7
+	VSHUFI32X4  $0xee, Z11, Z11, Z13
+	VSHUFI32X4  $0x44, Z11, Z11, Z11
+	VADDPS      Z13, Z11, Z11
+	VSHUFI32X4  $0xdd, Z7, Z3, Z13
+	VSHUFI32X4  $0x88, Z7, Z3, Z3
+	VADDPS      Z13, Z3, Z3
+	VSHUFI32X4  $0xdd, Z11, Z11, Z13
+	VSHUFI32X4  $0x88, Z11, Z11, Z11
+	VADDPS      Z13, Z11, Z11
+	VSHUFPS     $0xdd, Z11, Z3, Z13
+	VSHUFPS     $0x88, Z11, Z3, Z3
+	VADDPS      Z13, Z3, Z3
+	VMOVUPS     Z3, (SI)
+	MOVQ        BX, DI
+	MOVQ        DI, R10
+	MOVL        (SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        4(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        16(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        20(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        32(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        36(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        48(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        52(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        56(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        60(SI), AX
+	MOVL        AX, (R10)
+	JMP         done12
+
+else11:
 	VMOVUPS Z3, (SI)
-	VMOVUPS Z3, 64(SI)
-	VMOVUPS Z3, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	VMOVUPS Z3, 256(SI)
-	VMOVUPS Z3, 320(SI)
-	VMOVUPS Z3, 384(SI)
-	VMOVUPS Z3, 448(SI)
-	VMOVUPS Z3, 512(SI)
-	VMOVUPS Z3, 576(SI)
-	VMOVUPS Z3, 640(SI)
-	VMOVUPS Z3, 704(SI)
-	VMOVUPS Z3, 768(SI)
-	VMOVUPS Z3, 832(SI)
-	VMOVUPS Z3, 896(SI)
-	VMOVUPS Z3, 960(SI)
-	JMP     done15
+	VMOVUPS Z4, 64(SI)
+	VMOVUPS Z5, 128(SI)
+	VMOVUPS Z6, 192(SI)
+	VMOVUPS Z7, 256(SI)
+	VMOVUPS Z8, 320(SI)
+	VMOVUPS Z9, 384(SI)
+	VMOVUPS Z10, 448(SI)
+	VMOVUPS Z11, 512(SI)
+	VMOVUPS Z12, 576(SI)
+
+done12:
+	ADDQ $+4, BX
+	ADDQ stride+24(FP), CX
+	ADDQ scalesStride+64(FP), DX
+	ADDQ lanesStep+152(FP), SI
+	DECQ R12
+	JNZ  loop7
+	JMP  done6
+
+else5:
+	// With vectors = 4.
+loop13:
+	MOVQ   CX, R13
+	MOVQ   begin+160(FP), R9
+	TESTQ  R9, R9
+	JZ     else14
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	JMP    done15
 
 else14:
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	VMOVUPS 128(SI), Z5
+	VMOVUPS 192(SI), Z6
+	VMOVUPS 256(SI), Z7
+	VMOVUPS 320(SI), Z8
+	VMOVUPS 384(SI), Z9
+	VMOVUPS 448(SI), Z10
+
 done15:
 	MOVQ x_base+96(FP), DI
 	MOVQ guide_base+72(FP), R8
 	MOVQ chunks+120(FP), R9
 
 loop16:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z3
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z4
-	VMOVUPS       64(R13), Z10
-	VMOVUPS       (R14), Z5
-	VMOVUPS       64(R14), Z11
-	VPUNPCKLQDQ   Z10, Z4, Z6
-	VPUNPCKHQDQ   Z10, Z4, Z8
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPANDD        Z0, Z6, Z4
-	VPANDND       Z0, Z8, Z10
-	VPANDD        Z1, Z6, Z6
-	VPANDND       Z1, Z8, Z8
-	VPANDD        Z0, Z7, Z5
-	VPANDND       Z0, Z9, Z11
-	VPANDD        Z1, Z7, Z7
-	VPANDND       Z1, Z9, Z9
-	VPADDB        Z10, Z4, Z4
-	VPAVGB        Z8, Z6, Z6
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VMOVUPS       512(DI), Z8
-	VMOVUPS       1152(DI), Z9
-	VMOVUPS       1792(DI), Z10
-	VMOVUPS       2432(DI), Z11
-	VMOVUPS       3072(DI), Z12
-	VMOVUPS       3712(DI), Z13
-	VMOVUPS       4352(DI), Z14
-	VMOVUPS       4992(DI), Z15
-	VMOVUPS       512(DI), Z16
-	VMOVUPS       1152(DI), Z17
-	VMOVUPS       1792(DI), Z18
-	VMOVUPS       2432(DI), Z19
-	VMOVUPS       3072(DI), Z20
-	VMOVUPS       3712(DI), Z21
-	VMOVUPS       4352(DI), Z22
-	VMOVUPS       4992(DI), Z23
-	VPANDD        Z2, Z4, Z25
-	VPANDD        Z2, Z5, Z26
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       (DI), Z24
-	VPDPBUSD      Z24, Z25, Z8
-	VPDPBUSD      Z24, Z26, Z16
-	VMOVUPS       640(DI), Z24
-	VPDPBUSD      Z24, Z25, Z9
-	VPDPBUSD      Z24, Z26, Z17
-	VMOVUPS       1280(DI), Z24
-	VPDPBUSD      Z24, Z25, Z10
-	VPDPBUSD      Z24, Z26, Z18
-	VMOVUPS       1920(DI), Z24
-	VPDPBUSD      Z24, Z25, Z11
-	VPDPBUSD      Z24, Z26, Z19
-	VMOVUPS       2560(DI), Z24
-	VPDPBUSD      Z24, Z25, Z12
-	VPDPBUSD      Z24, Z26, Z20
-	VMOVUPS       3200(DI), Z24
-	VPDPBUSD      Z24, Z25, Z13
-	VPDPBUSD      Z24, Z26, Z21
-	VMOVUPS       3840(DI), Z24
-	VPDPBUSD      Z24, Z25, Z14
-	VPDPBUSD      Z24, Z26, Z22
-	VMOVUPS       4480(DI), Z24
-	VPDPBUSD      Z24, Z25, Z15
-	VPDPBUSD      Z24, Z26, Z23
-	VPANDD        Z2, Z6, Z25
-	VPANDD        Z2, Z7, Z26
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       64(DI), Z24
-	VPDPBUSD      Z24, Z25, Z8
-	VPDPBUSD      Z24, Z26, Z16
-	VMOVUPS       704(DI), Z24
-	VPDPBUSD      Z24, Z25, Z9
-	VPDPBUSD      Z24, Z26, Z17
-	VMOVUPS       1344(DI), Z24
-	VPDPBUSD      Z24, Z25, Z10
-	VPDPBUSD      Z24, Z26, Z18
-	VMOVUPS       1984(DI), Z24
-	VPDPBUSD      Z24, Z25, Z11
-	VPDPBUSD      Z24, Z26, Z19
-	VMOVUPS       2624(DI), Z24
-	VPDPBUSD      Z24, Z25, Z12
-	VPDPBUSD      Z24, Z26, Z20
-	VMOVUPS       3264(DI), Z24
-	VPDPBUSD      Z24, Z25, Z13
-	VPDPBUSD      Z24, Z26, Z21
-	VMOVUPS       3904(DI), Z24
-	VPDPBUSD      Z24, Z25, Z14
-	VPDPBUSD      Z24, Z26, Z22
-	VMOVUPS       4544(DI), Z24
-	VPDPBUSD      Z24, Z25, Z15
-	VPDPBUSD      Z24, Z26, Z23
-	VPANDD        Z2, Z4, Z25
-	VPANDD        Z2, Z5, Z26
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       128(DI), Z24
-	VPDPBUSD      Z24, Z25, Z8
-	VPDPBUSD      Z24, Z26, Z16
-	VMOVUPS       768(DI), Z24
-	VPDPBUSD      Z24, Z25, Z9
-	VPDPBUSD      Z24, Z26, Z17
-	VMOVUPS       1408(DI), Z24
-	VPDPBUSD      Z24, Z25, Z10
-	VPDPBUSD      Z24, Z26, Z18
-	VMOVUPS       2048(DI), Z24
-	VPDPBUSD      Z24, Z25, Z11
-	VPDPBUSD      Z24, Z26, Z19
-	VMOVUPS       2688(DI), Z24
-	VPDPBUSD      Z24, Z25, Z12
-	VPDPBUSD      Z24, Z26, Z20
-	VMOVUPS       3328(DI), Z24
-	VPDPBUSD      Z24, Z25, Z13
-	VPDPBUSD      Z24, Z26, Z21
-	VMOVUPS       3968(DI), Z24
-	VPDPBUSD      Z24, Z25, Z14
-	VPDPBUSD      Z24, Z26, Z22
-	VMOVUPS       4608(DI), Z24
-	VPDPBUSD      Z24, Z25, Z15
-	VPDPBUSD      Z24, Z26, Z23
-	VPANDD        Z2, Z6, Z25
-	VPANDD        Z2, Z7, Z26
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       192(DI), Z24
-	VPDPBUSD      Z24, Z25, Z8
-	VPDPBUSD      Z24, Z26, Z16
-	VMOVUPS       832(DI), Z24
-	VPDPBUSD      Z24, Z25, Z9
-	VPDPBUSD      Z24, Z26, Z17
-	VMOVUPS       1472(DI), Z24
-	VPDPBUSD      Z24, Z25, Z10
-	VPDPBUSD      Z24, Z26, Z18
-	VMOVUPS       2112(DI), Z24
-	VPDPBUSD      Z24, Z25, Z11
-	VPDPBUSD      Z24, Z26, Z19
-	VMOVUPS       2752(DI), Z24
-	VPDPBUSD      Z24, Z25, Z12
-	VPDPBUSD      Z24, Z26, Z20
-	VMOVUPS       3392(DI), Z24
-	VPDPBUSD      Z24, Z25, Z13
-	VPDPBUSD      Z24, Z26, Z21
-	VMOVUPS       4032(DI), Z24
-	VPDPBUSD      Z24, Z25, Z14
-	VPDPBUSD      Z24, Z26, Z22
-	VMOVUPS       4672(DI), Z24
-	VPDPBUSD      Z24, Z25, Z15
-	VPDPBUSD      Z24, Z26, Z23
-	VPANDD        Z2, Z4, Z25
-	VPANDD        Z2, Z5, Z26
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       256(DI), Z24
-	VPDPBUSD      Z24, Z25, Z8
-	VPDPBUSD      Z24, Z26, Z16
-	VMOVUPS       896(DI), Z24
-	VPDPBUSD      Z24, Z25, Z9
-	VPDPBUSD      Z24, Z26, Z17
-	VMOVUPS       1536(DI), Z24
-	VPDPBUSD      Z24, Z25, Z10
-	VPDPBUSD      Z24, Z26, Z18
-	VMOVUPS       2176(DI), Z24
-	VPDPBUSD      Z24, Z25, Z11
-	VPDPBUSD      Z24, Z26, Z19
-	VMOVUPS       2816(DI), Z24
-	VPDPBUSD      Z24, Z25, Z12
-	VPDPBUSD      Z24, Z26, Z20
-	VMOVUPS       3456(DI), Z24
-	VPDPBUSD      Z24, Z25, Z13
-	VPDPBUSD      Z24, Z26, Z21
-	VMOVUPS       4096(DI), Z24
-	VPDPBUSD      Z24, Z25, Z14
-	VPDPBUSD      Z24, Z26, Z22
-	VMOVUPS       4736(DI), Z24
-	VPDPBUSD      Z24, Z25, Z15
-	VPDPBUSD      Z24, Z26, Z23
-	VPANDD        Z2, Z6, Z25
-	VPANDD        Z2, Z7, Z26
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       320(DI), Z24
-	VPDPBUSD      Z24, Z25, Z8
-	VPDPBUSD      Z24, Z26, Z16
-	VMOVUPS       960(DI), Z24
-	VPDPBUSD      Z24, Z25, Z9
-	VPDPBUSD      Z24, Z26, Z17
-	VMOVUPS       1600(DI), Z24
-	VPDPBUSD      Z24, Z25, Z10
-	VPDPBUSD      Z24, Z26, Z18
-	VMOVUPS       2240(DI), Z24
-	VPDPBUSD      Z24, Z25, Z11
-	VPDPBUSD      Z24, Z26, Z19
-	VMOVUPS       2880(DI), Z24
-	VPDPBUSD      Z24, Z25, Z12
-	VPDPBUSD      Z24, Z26, Z20
-	VMOVUPS       3520(DI), Z24
-	VPDPBUSD      Z24, Z25, Z13
-	VPDPBUSD      Z24, Z26, Z21
-	VMOVUPS       4160(DI), Z24
-	VPDPBUSD      Z24, Z25, Z14
-	VPDPBUSD      Z24, Z26, Z22
-	VMOVUPS       4800(DI), Z24
-	VPDPBUSD      Z24, Z25, Z15
-	VPDPBUSD      Z24, Z26, Z23
-	VPANDD        Z2, Z4, Z25
-	VPANDD        Z2, Z5, Z26
-	VMOVUPS       384(DI), Z24
-	VPDPBUSD      Z24, Z25, Z8
-	VPDPBUSD      Z24, Z26, Z16
-	VMOVUPS       1024(DI), Z24
-	VPDPBUSD      Z24, Z25, Z9
-	VPDPBUSD      Z24, Z26, Z17
-	VMOVUPS       1664(DI), Z24
-	VPDPBUSD      Z24, Z25, Z10
-	VPDPBUSD      Z24, Z26, Z18
-	VMOVUPS       2304(DI), Z24
-	VPDPBUSD      Z24, Z25, Z11
-	VPDPBUSD      Z24, Z26, Z19
-	VMOVUPS       2944(DI), Z24
-	VPDPBUSD      Z24, Z25, Z12
-	VPDPBUSD      Z24, Z26, Z20
-	VMOVUPS       3584(DI), Z24
-	VPDPBUSD      Z24, Z25, Z13
-	VPDPBUSD      Z24, Z26, Z21
-	VMOVUPS       4224(DI), Z24
-	VPDPBUSD      Z24, Z25, Z14
-	VPDPBUSD      Z24, Z26, Z22
-	VMOVUPS       4864(DI), Z24
-	VPDPBUSD      Z24, Z25, Z15
-	VPDPBUSD      Z24, Z26, Z23
-	VPANDD        Z2, Z6, Z25
-	VPANDD        Z2, Z7, Z26
-	VMOVUPS       448(DI), Z24
-	VPDPBUSD      Z24, Z25, Z8
-	VPDPBUSD      Z24, Z26, Z16
-	VMOVUPS       1088(DI), Z24
-	VPDPBUSD      Z24, Z25, Z9
-	VPDPBUSD      Z24, Z26, Z17
-	VMOVUPS       1728(DI), Z24
-	VPDPBUSD      Z24, Z25, Z10
-	VPDPBUSD      Z24, Z26, Z18
-	VMOVUPS       2368(DI), Z24
-	VPDPBUSD      Z24, Z25, Z11
-	VPDPBUSD      Z24, Z26, Z19
-	VMOVUPS       3008(DI), Z24
-	VPDPBUSD      Z24, Z25, Z12
-	VPDPBUSD      Z24, Z26, Z20
-	VMOVUPS       3648(DI), Z24
-	VPDPBUSD      Z24, Z25, Z13
-	VPDPBUSD      Z24, Z26, Z21
-	VMOVUPS       4288(DI), Z24
-	VPDPBUSD      Z24, Z25, Z14
-	VPDPBUSD      Z24, Z26, Z22
-	VMOVUPS       4928(DI), Z24
-	VPDPBUSD      Z24, Z25, Z15
-	VPDPBUSD      Z24, Z26, Z23
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y4
-	VPERMW        Z4, Z3, Z4
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z3, Z5
-	VCVTDQ2PS     Z8, Z8
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VMULPS        576(DI), Z4, Z6
-	VMULPS        1216(DI), Z4, Z7
-	VMULPS        1856(DI), Z4, Z24
-	VMULPS        2496(DI), Z4, Z25
-	VMULPS        Z6, Z8, Z8
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z24, Z10, Z10
-	VMULPS        Z25, Z11, Z11
-	VADDPS        (R11), Z8, Z8
-	VADDPS        64(R11), Z9, Z9
-	VADDPS        128(R11), Z10, Z10
-	VADDPS        192(R11), Z11, Z11
-	VMOVUPS       Z8, (R11)
-	VMOVUPS       Z9, 64(R11)
-	VMOVUPS       Z10, 128(R11)
-	VMOVUPS       Z11, 192(R11)
-	VCVTDQ2PS     Z12, Z12
-	VCVTDQ2PS     Z13, Z13
-	VCVTDQ2PS     Z14, Z14
-	VCVTDQ2PS     Z15, Z15
-	VMULPS        3136(DI), Z4, Z6
-	VMULPS        3776(DI), Z4, Z7
-	VMULPS        4416(DI), Z4, Z24
-	VMULPS        5056(DI), Z4, Z25
-	VMULPS        Z6, Z12, Z12
-	VMULPS        Z7, Z13, Z13
-	VMULPS        Z24, Z14, Z14
-	VMULPS        Z25, Z15, Z15
-	VADDPS        256(R11), Z12, Z12
-	VADDPS        320(R11), Z13, Z13
-	VADDPS        384(R11), Z14, Z14
-	VADDPS        448(R11), Z15, Z15
-	VMOVUPS       Z12, 256(R11)
-	VMOVUPS       Z13, 320(R11)
-	VMOVUPS       Z14, 384(R11)
-	VMOVUPS       Z15, 448(R11)
-	VCVTDQ2PS     Z16, Z16
-	VCVTDQ2PS     Z17, Z17
-	VCVTDQ2PS     Z18, Z18
-	VCVTDQ2PS     Z19, Z19
-	VMULPS        576(DI), Z5, Z6
-	VMULPS        1216(DI), Z5, Z7
-	VMULPS        1856(DI), Z5, Z24
-	VMULPS        2496(DI), Z5, Z25
-	VMULPS        Z6, Z16, Z16
-	VMULPS        Z7, Z17, Z17
-	VMULPS        Z24, Z18, Z18
-	VMULPS        Z25, Z19, Z19
-	VADDPS        512(R11), Z16, Z16
-	VADDPS        576(R11), Z17, Z17
-	VADDPS        640(R11), Z18, Z18
-	VADDPS        704(R11), Z19, Z19
-	VMOVUPS       Z16, 512(R11)
-	VMOVUPS       Z17, 576(R11)
-	VMOVUPS       Z18, 640(R11)
-	VMOVUPS       Z19, 704(R11)
-	VCVTDQ2PS     Z20, Z20
-	VCVTDQ2PS     Z21, Z21
-	VCVTDQ2PS     Z22, Z22
-	VCVTDQ2PS     Z23, Z23
-	VMULPS        3136(DI), Z5, Z6
-	VMULPS        3776(DI), Z5, Z7
-	VMULPS        4416(DI), Z5, Z24
-	VMULPS        5056(DI), Z5, Z25
-	VMULPS        Z6, Z20, Z20
-	VMULPS        Z7, Z21, Z21
-	VMULPS        Z24, Z22, Z22
-	VMULPS        Z25, Z23, Z23
-	VADDPS        768(R11), Z20, Z20
-	VADDPS        832(R11), Z21, Z21
-	VADDPS        896(R11), Z22, Z22
-	VADDPS        960(R11), Z23, Z23
-	VMOVUPS       Z20, 768(R11)
-	VMOVUPS       Z21, 832(R11)
-	VMOVUPS       Z22, 896(R11)
-	VMOVUPS       Z23, 960(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+5120, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop16
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else17
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z3
-	VMOVUPS       64(SI), Z4
-	VMOVUPS       128(SI), Z5
-	VMOVUPS       192(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	VMOVUPS       256(SI), Z3
-	VMOVUPS       320(SI), Z4
-	VMOVUPS       384(SI), Z5
-	VMOVUPS       448(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       512(SI), Z3
-	VMOVUPS       576(SI), Z4
-	VMOVUPS       640(SI), Z5
-	VMOVUPS       704(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	VMOVUPS       768(SI), Z3
-	VMOVUPS       832(SI), Z4
-	VMOVUPS       896(SI), Z5
-	VMOVUPS       960(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	JMP           done18
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  64(R13)(R10*1)
+	MOVQ        R13, R14
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R13), Z11
+	VMOVUPS     64(R13), Z17
+	VMOVUPS     (R14), Z12
+	VMOVUPS     64(R14), Z18
+	VPUNPCKLQDQ Z17, Z11, Z13
+	VPUNPCKHQDQ Z17, Z11, Z15
+	VPUNPCKLQDQ Z18, Z12, Z14
+	VPUNPCKHQDQ Z18, Z12, Z16
+	VPANDD      Z0, Z13, Z11
+	VPANDND     Z0, Z15, Z17
+	VPANDD      Z1, Z13, Z13
+	VPANDND     Z1, Z15, Z15
+	VPANDD      Z0, Z14, Z12
+	VPANDND     Z0, Z16, Z18
+	VPANDD      Z1, Z14, Z14
+	VPANDND     Z1, Z16, Z16
+	VPADDB      Z17, Z11, Z11
+	VPAVGB      Z15, Z13, Z13
+	VPADDB      Z18, Z12, Z12
+	VPAVGB      Z16, Z14, Z14
+	ADDQ        $+128, R13
+	MOVL        64(R8), R10
+	ADDQ        DX, R10
+	VMOVUPS     512(DI), Z15
+	VMOVUPS     1152(DI), Z16
+	VMOVUPS     1792(DI), Z17
+	VMOVUPS     2432(DI), Z18
+	VMOVUPS     512(DI), Z19
+	VMOVUPS     1152(DI), Z20
+	VMOVUPS     1792(DI), Z21
+	VMOVUPS     2432(DI), Z22
+	VPANDD      Z2, Z11, Z24
+	VPANDD      Z2, Z12, Z25
+	VPSRLW      $0x02, Z11, Z11
+	VPSRLW      $0x02, Z12, Z12
+	VMOVUPS     (DI), Z23
+	VPDPBUSD    Z23, Z24, Z15
+	VPDPBUSD    Z23, Z25, Z19
+	VMOVUPS     640(DI), Z23
+	VPDPBUSD    Z23, Z24, Z16
+	VPDPBUSD    Z23, Z25, Z20
+	VMOVUPS     1280(DI), Z23
+	VPDPBUSD    Z23, Z24, Z17
+	VPDPBUSD    Z23, Z25, Z21
+	VMOVUPS     1920(DI), Z23
+	VPDPBUSD    Z23, Z24, Z18
+	VPDPBUSD    Z23, Z25, Z22
+	VPANDD      Z2, Z13, Z24
+	VPANDD      Z2, Z14, Z25
+	VPSRLW      $0x02, Z13, Z13
+	VPSRLW      $0x02, Z14, Z14
+	VMOVUPS     64(DI), Z23
+	VPDPBUSD    Z23, Z24, Z15
+	VPDPBUSD    Z23, Z25, Z19
+	VMOVUPS     704(DI), Z23
+	VPDPBUSD    Z23, Z24, Z16
+	VPDPBUSD    Z23, Z25, Z20
+	VMOVUPS     1344(DI), Z23
+	VPDPBUSD    Z23, Z24, Z17
+	VPDPBUSD    Z23, Z25, Z21
+	VMOVUPS     1984(DI), Z23
+	VPDPBUSD    Z23, Z24, Z18
+	VPDPBUSD    Z23, Z25, Z22
+	VPANDD      Z2, Z11, Z24
+	VPANDD      Z2, Z12, Z25
+	VPSRLW      $0x02, Z11, Z11
+	VPSRLW      $0x02, Z12, Z12
+	VMOVUPS     128(DI), Z23
+	VPDPBUSD    Z23, Z24, Z15
+	VPDPBUSD    Z23, Z25, Z19
+	VMOVUPS     768(DI), Z23
+	VPDPBUSD    Z23, Z24, Z16
+	VPDPBUSD    Z23, Z25, Z20
+	VMOVUPS     1408(DI), Z23
+	VPDPBUSD    Z23, Z24, Z17
+	VPDPBUSD    Z23, Z25, Z21
+	VMOVUPS     2048(DI), Z23
+	VPDPBUSD    Z23, Z24, Z18
+	VPDPBUSD    Z23, Z25, Z22
+	VPANDD      Z2, Z13, Z24
+	VPANDD      Z2, Z14, Z25
+	VPSRLW      $0x02, Z13, Z13
+	VPSRLW      $0x02, Z14, Z14
+	VMOVUPS     192(DI), Z23
+	VPDPBUSD    Z23, Z24, Z15
+	VPDPBUSD    Z23, Z25, Z19
+	VMOVUPS     832(DI), Z23
+	VPDPBUSD    Z23, Z24, Z16
+	VPDPBUSD    Z23, Z25, Z20
+	VMOVUPS     1472(DI), Z23
+	VPDPBUSD    Z23, Z24, Z17
+	VPDPBUSD    Z23, Z25, Z21
+	VMOVUPS     2112(DI), Z23
+	VPDPBUSD    Z23, Z24, Z18
+	VPDPBUSD    Z23, Z25, Z22
+	VPANDD      Z2, Z11, Z24
+	VPANDD      Z2, Z12, Z25
+	VPSRLW      $0x02, Z11, Z11
+	VPSRLW      $0x02, Z12, Z12
+	VMOVUPS     256(DI), Z23
+	VPDPBUSD    Z23, Z24, Z15
+	VPDPBUSD    Z23, Z25, Z19
+	VMOVUPS     896(DI), Z23
+	VPDPBUSD    Z23, Z24, Z16
+	VPDPBUSD    Z23, Z25, Z20
+	VMOVUPS     1536(DI), Z23
+	VPDPBUSD    Z23, Z24, Z17
+	VPDPBUSD    Z23, Z25, Z21
+	VMOVUPS     2176(DI), Z23
+	VPDPBUSD    Z23, Z24, Z18
+	VPDPBUSD    Z23, Z25, Z22
+	VPANDD      Z2, Z13, Z24
+	VPANDD      Z2, Z14, Z25
+	VPSRLW      $0x02, Z13, Z13
+	VPSRLW      $0x02, Z14, Z14
+	VMOVUPS     320(DI), Z23
+	VPDPBUSD    Z23, Z24, Z15
+	VPDPBUSD    Z23, Z25, Z19
+	VMOVUPS     960(DI), Z23
+	VPDPBUSD    Z23, Z24, Z16
+	VPDPBUSD    Z23, Z25, Z20
+	VMOVUPS     1600(DI), Z23
+	VPDPBUSD    Z23, Z24, Z17
+	VPDPBUSD    Z23, Z25, Z21
+	VMOVUPS     2240(DI), Z23
+	VPDPBUSD    Z23, Z24, Z18
+	VPDPBUSD    Z23, Z25, Z22
+	VPANDD      Z2, Z11, Z24
+	VPANDD      Z2, Z12, Z25
+	VMOVUPS     384(DI), Z23
+	VPDPBUSD    Z23, Z24, Z15
+	VPDPBUSD    Z23, Z25, Z19
+	VMOVUPS     1024(DI), Z23
+	VPDPBUSD    Z23, Z24, Z16
+	VPDPBUSD    Z23, Z25, Z20
+	VMOVUPS     1664(DI), Z23
+	VPDPBUSD    Z23, Z24, Z17
+	VPDPBUSD    Z23, Z25, Z21
+	VMOVUPS     2304(DI), Z23
+	VPDPBUSD    Z23, Z24, Z18
+	VPDPBUSD    Z23, Z25, Z22
+	VPANDD      Z2, Z13, Z24
+	VPANDD      Z2, Z14, Z25
+	VMOVUPS     448(DI), Z23
+	VPDPBUSD    Z23, Z24, Z15
+	VPDPBUSD    Z23, Z25, Z19
+	VMOVUPS     1088(DI), Z23
+	VPDPBUSD    Z23, Z24, Z16
+	VPDPBUSD    Z23, Z25, Z20
+	VMOVUPS     1728(DI), Z23
+	VPDPBUSD    Z23, Z24, Z17
+	VPDPBUSD    Z23, Z25, Z21
+	VMOVUPS     2368(DI), Z23
+	VPDPBUSD    Z23, Z24, Z18
+	VPDPBUSD    Z23, Z25, Z22
+	VMOVUPS     (R8), Z11
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y12
+	VPERMW      Z12, Z11, Z12
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y13
+	VPERMW      Z13, Z11, Z13
+	VCVTDQ2PS   Z15, Z15
+	VCVTDQ2PS   Z16, Z16
+	VCVTDQ2PS   Z17, Z17
+	VCVTDQ2PS   Z18, Z18
+	VMULPS      576(DI), Z12, Z11
+	VMULPS      1216(DI), Z12, Z14
+	VMULPS      1856(DI), Z12, Z23
+	VMULPS      2496(DI), Z12, Z24
+	VMULPS      Z11, Z15, Z15
+	VMULPS      Z14, Z16, Z16
+	VMULPS      Z23, Z17, Z17
+	VMULPS      Z24, Z18, Z18
+	VADDPS      Z15, Z3, Z3
+	VADDPS      Z16, Z4, Z4
+	VADDPS      Z17, Z5, Z5
+	VADDPS      Z18, Z6, Z6
+	VCVTDQ2PS   Z19, Z19
+	VCVTDQ2PS   Z20, Z20
+	VCVTDQ2PS   Z21, Z21
+	VCVTDQ2PS   Z22, Z22
+	VMULPS      576(DI), Z13, Z11
+	VMULPS      1216(DI), Z13, Z14
+	VMULPS      1856(DI), Z13, Z23
+	VMULPS      2496(DI), Z13, Z24
+	VMULPS      Z11, Z19, Z19
+	VMULPS      Z14, Z20, Z20
+	VMULPS      Z23, Z21, Z21
+	VMULPS      Z24, Z22, Z22
+	VADDPS      Z19, Z7, Z7
+	VADDPS      Z20, Z8, Z8
+	VADDPS      Z21, Z9, Z9
+	VADDPS      Z22, Z10, Z10
+	ADDQ        $+2560, DI
+	ADDQ        $+128, R8
+	DECQ        R9
+	JNZ         loop16
+	MOVQ        end+168(FP), R9
+	TESTQ       R9, R9
+	JZ          else17
+	VPUNPCKHQDQ Z4, Z3, Z11
+	VPUNPCKLQDQ Z4, Z3, Z3
+	VADDPS      Z11, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z11
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VADDPS      Z11, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z11
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VADDPS      Z11, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z11
+	VPUNPCKLQDQ Z10, Z9, Z9
+	VADDPS      Z11, Z9, Z9
+	VSHUFI32X4  $0xee, Z5, Z3, Z11
+	VSHUFI32X4  $0x44, Z5, Z3, Z3
+	VADDPS      Z11, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z11
+	VSHUFI32X4  $0x44, Z9, Z7, Z7
+	VADDPS      Z11, Z7, Z7
+	VSHUFI32X4  $0xdd, Z7, Z3, Z11
+	VSHUFI32X4  $0x88, Z7, Z3, Z3
+	VADDPS      Z11, Z3, Z3
+	VSHUFPS     $0xdd, Z3, Z3, Z11
+	VSHUFPS     $0x88, Z3, Z3, Z3
+	VADDPS      Z11, Z3, Z3
+	VMOVUPS     Z3, (SI)
+	MOVQ        BX, DI
+	MOVQ        DI, R10
+	MOVL        8(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        12(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        24(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        28(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        40(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        44(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        56(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        60(SI), AX
+	MOVL        AX, (R10)
+	JMP         done18
 
 else17:
+	VMOVUPS Z3, (SI)
+	VMOVUPS Z4, 64(SI)
+	VMOVUPS Z5, 128(SI)
+	VMOVUPS Z6, 192(SI)
+	VMOVUPS Z7, 256(SI)
+	VMOVUPS Z8, 320(SI)
+	VMOVUPS Z9, 384(SI)
+	VMOVUPS Z10, 448(SI)
+
 done18:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
 	DECQ R12
 	JNZ  loop13
-	JMP  done12
-
-else11:
-	// With vectors = 7.
-loop19:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else20
-	VXORPS  X3, X3, X3
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z3, 64(SI)
-	VMOVUPS Z3, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	VMOVUPS Z3, 256(SI)
-	VMOVUPS Z3, 320(SI)
-	VMOVUPS Z3, 384(SI)
-	VMOVUPS Z3, 448(SI)
-	VMOVUPS Z3, 512(SI)
-	VMOVUPS Z3, 576(SI)
-	VMOVUPS Z3, 640(SI)
-	VMOVUPS Z3, 704(SI)
-	VMOVUPS Z3, 768(SI)
-	VMOVUPS Z3, 832(SI)
-	JMP     done21
-
-else20:
-done21:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
-
-loop22:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z3
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z4
-	VMOVUPS       64(R13), Z10
-	VMOVUPS       (R14), Z5
-	VMOVUPS       64(R14), Z11
-	VPUNPCKLQDQ   Z10, Z4, Z6
-	VPUNPCKHQDQ   Z10, Z4, Z8
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPANDD        Z0, Z6, Z4
-	VPANDND       Z0, Z8, Z10
-	VPANDD        Z1, Z6, Z6
-	VPANDND       Z1, Z8, Z8
-	VPANDD        Z0, Z7, Z5
-	VPANDND       Z0, Z9, Z11
-	VPANDD        Z1, Z7, Z7
-	VPANDND       Z1, Z9, Z9
-	VPADDB        Z10, Z4, Z4
-	VPAVGB        Z8, Z6, Z6
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VMOVUPS       512(DI), Z8
-	VMOVUPS       1152(DI), Z9
-	VMOVUPS       1792(DI), Z10
-	VMOVUPS       2432(DI), Z11
-	VMOVUPS       3072(DI), Z12
-	VMOVUPS       3712(DI), Z13
-	VMOVUPS       4352(DI), Z14
-	VMOVUPS       512(DI), Z15
-	VMOVUPS       1152(DI), Z16
-	VMOVUPS       1792(DI), Z17
-	VMOVUPS       2432(DI), Z18
-	VMOVUPS       3072(DI), Z19
-	VMOVUPS       3712(DI), Z20
-	VMOVUPS       4352(DI), Z21
-	VPANDD        Z2, Z4, Z23
-	VPANDD        Z2, Z5, Z24
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       (DI), Z22
-	VPDPBUSD      Z22, Z23, Z8
-	VPDPBUSD      Z22, Z24, Z15
-	VMOVUPS       640(DI), Z22
-	VPDPBUSD      Z22, Z23, Z9
-	VPDPBUSD      Z22, Z24, Z16
-	VMOVUPS       1280(DI), Z22
-	VPDPBUSD      Z22, Z23, Z10
-	VPDPBUSD      Z22, Z24, Z17
-	VMOVUPS       1920(DI), Z22
-	VPDPBUSD      Z22, Z23, Z11
-	VPDPBUSD      Z22, Z24, Z18
-	VMOVUPS       2560(DI), Z22
-	VPDPBUSD      Z22, Z23, Z12
-	VPDPBUSD      Z22, Z24, Z19
-	VMOVUPS       3200(DI), Z22
-	VPDPBUSD      Z22, Z23, Z13
-	VPDPBUSD      Z22, Z24, Z20
-	VMOVUPS       3840(DI), Z22
-	VPDPBUSD      Z22, Z23, Z14
-	VPDPBUSD      Z22, Z24, Z21
-	VPANDD        Z2, Z6, Z23
-	VPANDD        Z2, Z7, Z24
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       64(DI), Z22
-	VPDPBUSD      Z22, Z23, Z8
-	VPDPBUSD      Z22, Z24, Z15
-	VMOVUPS       704(DI), Z22
-	VPDPBUSD      Z22, Z23, Z9
-	VPDPBUSD      Z22, Z24, Z16
-	VMOVUPS       1344(DI), Z22
-	VPDPBUSD      Z22, Z23, Z10
-	VPDPBUSD      Z22, Z24, Z17
-	VMOVUPS       1984(DI), Z22
-	VPDPBUSD      Z22, Z23, Z11
-	VPDPBUSD      Z22, Z24, Z18
-	VMOVUPS       2624(DI), Z22
-	VPDPBUSD      Z22, Z23, Z12
-	VPDPBUSD      Z22, Z24, Z19
-	VMOVUPS       3264(DI), Z22
-	VPDPBUSD      Z22, Z23, Z13
-	VPDPBUSD      Z22, Z24, Z20
-	VMOVUPS       3904(DI), Z22
-	VPDPBUSD      Z22, Z23, Z14
-	VPDPBUSD      Z22, Z24, Z21
-	VPANDD        Z2, Z4, Z23
-	VPANDD        Z2, Z5, Z24
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       128(DI), Z22
-	VPDPBUSD      Z22, Z23, Z8
-	VPDPBUSD      Z22, Z24, Z15
-	VMOVUPS       768(DI), Z22
-	VPDPBUSD      Z22, Z23, Z9
-	VPDPBUSD      Z22, Z24, Z16
-	VMOVUPS       1408(DI), Z22
-	VPDPBUSD      Z22, Z23, Z10
-	VPDPBUSD      Z22, Z24, Z17
-	VMOVUPS       2048(DI), Z22
-	VPDPBUSD      Z22, Z23, Z11
-	VPDPBUSD      Z22, Z24, Z18
-	VMOVUPS       2688(DI), Z22
-	VPDPBUSD      Z22, Z23, Z12
-	VPDPBUSD      Z22, Z24, Z19
-	VMOVUPS       3328(DI), Z22
-	VPDPBUSD      Z22, Z23, Z13
-	VPDPBUSD      Z22, Z24, Z20
-	VMOVUPS       3968(DI), Z22
-	VPDPBUSD      Z22, Z23, Z14
-	VPDPBUSD      Z22, Z24, Z21
-	VPANDD        Z2, Z6, Z23
-	VPANDD        Z2, Z7, Z24
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       192(DI), Z22
-	VPDPBUSD      Z22, Z23, Z8
-	VPDPBUSD      Z22, Z24, Z15
-	VMOVUPS       832(DI), Z22
-	VPDPBUSD      Z22, Z23, Z9
-	VPDPBUSD      Z22, Z24, Z16
-	VMOVUPS       1472(DI), Z22
-	VPDPBUSD      Z22, Z23, Z10
-	VPDPBUSD      Z22, Z24, Z17
-	VMOVUPS       2112(DI), Z22
-	VPDPBUSD      Z22, Z23, Z11
-	VPDPBUSD      Z22, Z24, Z18
-	VMOVUPS       2752(DI), Z22
-	VPDPBUSD      Z22, Z23, Z12
-	VPDPBUSD      Z22, Z24, Z19
-	VMOVUPS       3392(DI), Z22
-	VPDPBUSD      Z22, Z23, Z13
-	VPDPBUSD      Z22, Z24, Z20
-	VMOVUPS       4032(DI), Z22
-	VPDPBUSD      Z22, Z23, Z14
-	VPDPBUSD      Z22, Z24, Z21
-	VPANDD        Z2, Z4, Z23
-	VPANDD        Z2, Z5, Z24
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       256(DI), Z22
-	VPDPBUSD      Z22, Z23, Z8
-	VPDPBUSD      Z22, Z24, Z15
-	VMOVUPS       896(DI), Z22
-	VPDPBUSD      Z22, Z23, Z9
-	VPDPBUSD      Z22, Z24, Z16
-	VMOVUPS       1536(DI), Z22
-	VPDPBUSD      Z22, Z23, Z10
-	VPDPBUSD      Z22, Z24, Z17
-	VMOVUPS       2176(DI), Z22
-	VPDPBUSD      Z22, Z23, Z11
-	VPDPBUSD      Z22, Z24, Z18
-	VMOVUPS       2816(DI), Z22
-	VPDPBUSD      Z22, Z23, Z12
-	VPDPBUSD      Z22, Z24, Z19
-	VMOVUPS       3456(DI), Z22
-	VPDPBUSD      Z22, Z23, Z13
-	VPDPBUSD      Z22, Z24, Z20
-	VMOVUPS       4096(DI), Z22
-	VPDPBUSD      Z22, Z23, Z14
-	VPDPBUSD      Z22, Z24, Z21
-	VPANDD        Z2, Z6, Z23
-	VPANDD        Z2, Z7, Z24
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       320(DI), Z22
-	VPDPBUSD      Z22, Z23, Z8
-	VPDPBUSD      Z22, Z24, Z15
-	VMOVUPS       960(DI), Z22
-	VPDPBUSD      Z22, Z23, Z9
-	VPDPBUSD      Z22, Z24, Z16
-	VMOVUPS       1600(DI), Z22
-	VPDPBUSD      Z22, Z23, Z10
-	VPDPBUSD      Z22, Z24, Z17
-	VMOVUPS       2240(DI), Z22
-	VPDPBUSD      Z22, Z23, Z11
-	VPDPBUSD      Z22, Z24, Z18
-	VMOVUPS       2880(DI), Z22
-	VPDPBUSD      Z22, Z23, Z12
-	VPDPBUSD      Z22, Z24, Z19
-	VMOVUPS       3520(DI), Z22
-	VPDPBUSD      Z22, Z23, Z13
-	VPDPBUSD      Z22, Z24, Z20
-	VMOVUPS       4160(DI), Z22
-	VPDPBUSD      Z22, Z23, Z14
-	VPDPBUSD      Z22, Z24, Z21
-	VPANDD        Z2, Z4, Z23
-	VPANDD        Z2, Z5, Z24
-	VMOVUPS       384(DI), Z22
-	VPDPBUSD      Z22, Z23, Z8
-	VPDPBUSD      Z22, Z24, Z15
-	VMOVUPS       1024(DI), Z22
-	VPDPBUSD      Z22, Z23, Z9
-	VPDPBUSD      Z22, Z24, Z16
-	VMOVUPS       1664(DI), Z22
-	VPDPBUSD      Z22, Z23, Z10
-	VPDPBUSD      Z22, Z24, Z17
-	VMOVUPS       2304(DI), Z22
-	VPDPBUSD      Z22, Z23, Z11
-	VPDPBUSD      Z22, Z24, Z18
-	VMOVUPS       2944(DI), Z22
-	VPDPBUSD      Z22, Z23, Z12
-	VPDPBUSD      Z22, Z24, Z19
-	VMOVUPS       3584(DI), Z22
-	VPDPBUSD      Z22, Z23, Z13
-	VPDPBUSD      Z22, Z24, Z20
-	VMOVUPS       4224(DI), Z22
-	VPDPBUSD      Z22, Z23, Z14
-	VPDPBUSD      Z22, Z24, Z21
-	VPANDD        Z2, Z6, Z23
-	VPANDD        Z2, Z7, Z24
-	VMOVUPS       448(DI), Z22
-	VPDPBUSD      Z22, Z23, Z8
-	VPDPBUSD      Z22, Z24, Z15
-	VMOVUPS       1088(DI), Z22
-	VPDPBUSD      Z22, Z23, Z9
-	VPDPBUSD      Z22, Z24, Z16
-	VMOVUPS       1728(DI), Z22
-	VPDPBUSD      Z22, Z23, Z10
-	VPDPBUSD      Z22, Z24, Z17
-	VMOVUPS       2368(DI), Z22
-	VPDPBUSD      Z22, Z23, Z11
-	VPDPBUSD      Z22, Z24, Z18
-	VMOVUPS       3008(DI), Z22
-	VPDPBUSD      Z22, Z23, Z12
-	VPDPBUSD      Z22, Z24, Z19
-	VMOVUPS       3648(DI), Z22
-	VPDPBUSD      Z22, Z23, Z13
-	VPDPBUSD      Z22, Z24, Z20
-	VMOVUPS       4288(DI), Z22
-	VPDPBUSD      Z22, Z23, Z14
-	VPDPBUSD      Z22, Z24, Z21
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y4
-	VPERMW        Z4, Z3, Z4
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z3, Z5
-	VCVTDQ2PS     Z8, Z8
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VMULPS        576(DI), Z4, Z6
-	VMULPS        1216(DI), Z4, Z7
-	VMULPS        1856(DI), Z4, Z22
-	VMULPS        2496(DI), Z4, Z23
-	VMULPS        Z6, Z8, Z8
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z22, Z10, Z10
-	VMULPS        Z23, Z11, Z11
-	VADDPS        (R11), Z8, Z8
-	VADDPS        64(R11), Z9, Z9
-	VADDPS        128(R11), Z10, Z10
-	VADDPS        192(R11), Z11, Z11
-	VMOVUPS       Z8, (R11)
-	VMOVUPS       Z9, 64(R11)
-	VMOVUPS       Z10, 128(R11)
-	VMOVUPS       Z11, 192(R11)
-	VCVTDQ2PS     Z12, Z12
-	VCVTDQ2PS     Z13, Z13
-	VCVTDQ2PS     Z14, Z14
-	VCVTDQ2PS     Z15, Z15
-	VMULPS        3136(DI), Z4, Z6
-	VMULPS        3776(DI), Z4, Z7
-	VMULPS        4416(DI), Z4, Z22
-	VMULPS        576(DI), Z5, Z23
-	VMULPS        Z6, Z12, Z12
-	VMULPS        Z7, Z13, Z13
-	VMULPS        Z22, Z14, Z14
-	VMULPS        Z23, Z15, Z15
-	VADDPS        256(R11), Z12, Z12
-	VADDPS        320(R11), Z13, Z13
-	VADDPS        384(R11), Z14, Z14
-	VADDPS        448(R11), Z15, Z15
-	VMOVUPS       Z12, 256(R11)
-	VMOVUPS       Z13, 320(R11)
-	VMOVUPS       Z14, 384(R11)
-	VMOVUPS       Z15, 448(R11)
-	VCVTDQ2PS     Z16, Z16
-	VCVTDQ2PS     Z17, Z17
-	VCVTDQ2PS     Z18, Z18
-	VCVTDQ2PS     Z19, Z19
-	VMULPS        1216(DI), Z5, Z6
-	VMULPS        1856(DI), Z5, Z7
-	VMULPS        2496(DI), Z5, Z22
-	VMULPS        3136(DI), Z5, Z23
-	VMULPS        Z6, Z16, Z16
-	VMULPS        Z7, Z17, Z17
-	VMULPS        Z22, Z18, Z18
-	VMULPS        Z23, Z19, Z19
-	VADDPS        512(R11), Z16, Z16
-	VADDPS        576(R11), Z17, Z17
-	VADDPS        640(R11), Z18, Z18
-	VADDPS        704(R11), Z19, Z19
-	VMOVUPS       Z16, 512(R11)
-	VMOVUPS       Z17, 576(R11)
-	VMOVUPS       Z18, 640(R11)
-	VMOVUPS       Z19, 704(R11)
-	VCVTDQ2PS     Z20, Z20
-	VCVTDQ2PS     Z21, Z21
-	VMULPS        3776(DI), Z5, Z6
-	VMULPS        4416(DI), Z5, Z7
-	VMULPS        Z6, Z20, Z20
-	VMULPS        Z7, Z21, Z21
-	VADDPS        768(R11), Z20, Z20
-	VADDPS        832(R11), Z21, Z21
-	VMOVUPS       Z20, 768(R11)
-	VMOVUPS       Z21, 832(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+4480, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop22
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else23
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z3
-	VMOVUPS       64(SI), Z4
-	VMOVUPS       128(SI), Z5
-	VMOVUPS       192(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	VMOVUPS       256(SI), Z3
-	VMOVUPS       320(SI), Z4
-	VMOVUPS       384(SI), Z5
-	VPUNPCKHQDQ   Z4, Z3, Z6
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z6, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y6
-	VADDPS        Z6, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X6
-	VADDPS        Z6, Z3, Z3
-	VPUNPCKHQDQ   Z5, Z5, Z6
-	VPUNPCKLQDQ   Z5, Z5, Z5
-	VADDPS        Z6, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y6
-	VADDPS        Z6, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X6
-	VADDPS        Z6, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z6
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z6, Z3, Z3
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       448(SI), Z3
-	VMOVUPS       512(SI), Z4
-	VMOVUPS       576(SI), Z5
-	VMOVUPS       640(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	VMOVUPS       704(SI), Z3
-	VMOVUPS       768(SI), Z4
-	VMOVUPS       832(SI), Z5
-	VPUNPCKHQDQ   Z4, Z3, Z6
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z6, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y6
-	VADDPS        Z6, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X6
-	VADDPS        Z6, Z3, Z3
-	VPUNPCKHQDQ   Z5, Z5, Z6
-	VPUNPCKLQDQ   Z5, Z5, Z5
-	VADDPS        Z6, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y6
-	VADDPS        Z6, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X6
-	VADDPS        Z6, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z6
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z6, Z3, Z3
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	JMP           done24
-
-else23:
-done24:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
-	DECQ R12
-	JNZ  loop19
-
-done12:
-	JMP done10
-
-else9:
-	// With vectors = 6.
-loop25:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else26
-	VXORPS  X3, X3, X3
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z3, 64(SI)
-	VMOVUPS Z3, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	VMOVUPS Z3, 256(SI)
-	VMOVUPS Z3, 320(SI)
-	VMOVUPS Z3, 384(SI)
-	VMOVUPS Z3, 448(SI)
-	VMOVUPS Z3, 512(SI)
-	VMOVUPS Z3, 576(SI)
-	VMOVUPS Z3, 640(SI)
-	VMOVUPS Z3, 704(SI)
-	JMP     done27
-
-else26:
-done27:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
-
-loop28:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z3
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z4
-	VMOVUPS       64(R13), Z10
-	VMOVUPS       (R14), Z5
-	VMOVUPS       64(R14), Z11
-	VPUNPCKLQDQ   Z10, Z4, Z6
-	VPUNPCKHQDQ   Z10, Z4, Z8
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPANDD        Z0, Z6, Z4
-	VPANDND       Z0, Z8, Z10
-	VPANDD        Z1, Z6, Z6
-	VPANDND       Z1, Z8, Z8
-	VPANDD        Z0, Z7, Z5
-	VPANDND       Z0, Z9, Z11
-	VPANDD        Z1, Z7, Z7
-	VPANDND       Z1, Z9, Z9
-	VPADDB        Z10, Z4, Z4
-	VPAVGB        Z8, Z6, Z6
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VMOVUPS       512(DI), Z8
-	VMOVUPS       1152(DI), Z9
-	VMOVUPS       1792(DI), Z10
-	VMOVUPS       2432(DI), Z11
-	VMOVUPS       3072(DI), Z12
-	VMOVUPS       3712(DI), Z13
-	VMOVUPS       512(DI), Z14
-	VMOVUPS       1152(DI), Z15
-	VMOVUPS       1792(DI), Z16
-	VMOVUPS       2432(DI), Z17
-	VMOVUPS       3072(DI), Z18
-	VMOVUPS       3712(DI), Z19
-	VPANDD        Z2, Z4, Z21
-	VPANDD        Z2, Z5, Z22
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       (DI), Z20
-	VPDPBUSD      Z20, Z21, Z8
-	VPDPBUSD      Z20, Z22, Z14
-	VMOVUPS       640(DI), Z20
-	VPDPBUSD      Z20, Z21, Z9
-	VPDPBUSD      Z20, Z22, Z15
-	VMOVUPS       1280(DI), Z20
-	VPDPBUSD      Z20, Z21, Z10
-	VPDPBUSD      Z20, Z22, Z16
-	VMOVUPS       1920(DI), Z20
-	VPDPBUSD      Z20, Z21, Z11
-	VPDPBUSD      Z20, Z22, Z17
-	VMOVUPS       2560(DI), Z20
-	VPDPBUSD      Z20, Z21, Z12
-	VPDPBUSD      Z20, Z22, Z18
-	VMOVUPS       3200(DI), Z20
-	VPDPBUSD      Z20, Z21, Z13
-	VPDPBUSD      Z20, Z22, Z19
-	VPANDD        Z2, Z6, Z21
-	VPANDD        Z2, Z7, Z22
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       64(DI), Z20
-	VPDPBUSD      Z20, Z21, Z8
-	VPDPBUSD      Z20, Z22, Z14
-	VMOVUPS       704(DI), Z20
-	VPDPBUSD      Z20, Z21, Z9
-	VPDPBUSD      Z20, Z22, Z15
-	VMOVUPS       1344(DI), Z20
-	VPDPBUSD      Z20, Z21, Z10
-	VPDPBUSD      Z20, Z22, Z16
-	VMOVUPS       1984(DI), Z20
-	VPDPBUSD      Z20, Z21, Z11
-	VPDPBUSD      Z20, Z22, Z17
-	VMOVUPS       2624(DI), Z20
-	VPDPBUSD      Z20, Z21, Z12
-	VPDPBUSD      Z20, Z22, Z18
-	VMOVUPS       3264(DI), Z20
-	VPDPBUSD      Z20, Z21, Z13
-	VPDPBUSD      Z20, Z22, Z19
-	VPANDD        Z2, Z4, Z21
-	VPANDD        Z2, Z5, Z22
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       128(DI), Z20
-	VPDPBUSD      Z20, Z21, Z8
-	VPDPBUSD      Z20, Z22, Z14
-	VMOVUPS       768(DI), Z20
-	VPDPBUSD      Z20, Z21, Z9
-	VPDPBUSD      Z20, Z22, Z15
-	VMOVUPS       1408(DI), Z20
-	VPDPBUSD      Z20, Z21, Z10
-	VPDPBUSD      Z20, Z22, Z16
-	VMOVUPS       2048(DI), Z20
-	VPDPBUSD      Z20, Z21, Z11
-	VPDPBUSD      Z20, Z22, Z17
-	VMOVUPS       2688(DI), Z20
-	VPDPBUSD      Z20, Z21, Z12
-	VPDPBUSD      Z20, Z22, Z18
-	VMOVUPS       3328(DI), Z20
-	VPDPBUSD      Z20, Z21, Z13
-	VPDPBUSD      Z20, Z22, Z19
-	VPANDD        Z2, Z6, Z21
-	VPANDD        Z2, Z7, Z22
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       192(DI), Z20
-	VPDPBUSD      Z20, Z21, Z8
-	VPDPBUSD      Z20, Z22, Z14
-	VMOVUPS       832(DI), Z20
-	VPDPBUSD      Z20, Z21, Z9
-	VPDPBUSD      Z20, Z22, Z15
-	VMOVUPS       1472(DI), Z20
-	VPDPBUSD      Z20, Z21, Z10
-	VPDPBUSD      Z20, Z22, Z16
-	VMOVUPS       2112(DI), Z20
-	VPDPBUSD      Z20, Z21, Z11
-	VPDPBUSD      Z20, Z22, Z17
-	VMOVUPS       2752(DI), Z20
-	VPDPBUSD      Z20, Z21, Z12
-	VPDPBUSD      Z20, Z22, Z18
-	VMOVUPS       3392(DI), Z20
-	VPDPBUSD      Z20, Z21, Z13
-	VPDPBUSD      Z20, Z22, Z19
-	VPANDD        Z2, Z4, Z21
-	VPANDD        Z2, Z5, Z22
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       256(DI), Z20
-	VPDPBUSD      Z20, Z21, Z8
-	VPDPBUSD      Z20, Z22, Z14
-	VMOVUPS       896(DI), Z20
-	VPDPBUSD      Z20, Z21, Z9
-	VPDPBUSD      Z20, Z22, Z15
-	VMOVUPS       1536(DI), Z20
-	VPDPBUSD      Z20, Z21, Z10
-	VPDPBUSD      Z20, Z22, Z16
-	VMOVUPS       2176(DI), Z20
-	VPDPBUSD      Z20, Z21, Z11
-	VPDPBUSD      Z20, Z22, Z17
-	VMOVUPS       2816(DI), Z20
-	VPDPBUSD      Z20, Z21, Z12
-	VPDPBUSD      Z20, Z22, Z18
-	VMOVUPS       3456(DI), Z20
-	VPDPBUSD      Z20, Z21, Z13
-	VPDPBUSD      Z20, Z22, Z19
-	VPANDD        Z2, Z6, Z21
-	VPANDD        Z2, Z7, Z22
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       320(DI), Z20
-	VPDPBUSD      Z20, Z21, Z8
-	VPDPBUSD      Z20, Z22, Z14
-	VMOVUPS       960(DI), Z20
-	VPDPBUSD      Z20, Z21, Z9
-	VPDPBUSD      Z20, Z22, Z15
-	VMOVUPS       1600(DI), Z20
-	VPDPBUSD      Z20, Z21, Z10
-	VPDPBUSD      Z20, Z22, Z16
-	VMOVUPS       2240(DI), Z20
-	VPDPBUSD      Z20, Z21, Z11
-	VPDPBUSD      Z20, Z22, Z17
-	VMOVUPS       2880(DI), Z20
-	VPDPBUSD      Z20, Z21, Z12
-	VPDPBUSD      Z20, Z22, Z18
-	VMOVUPS       3520(DI), Z20
-	VPDPBUSD      Z20, Z21, Z13
-	VPDPBUSD      Z20, Z22, Z19
-	VPANDD        Z2, Z4, Z21
-	VPANDD        Z2, Z5, Z22
-	VMOVUPS       384(DI), Z20
-	VPDPBUSD      Z20, Z21, Z8
-	VPDPBUSD      Z20, Z22, Z14
-	VMOVUPS       1024(DI), Z20
-	VPDPBUSD      Z20, Z21, Z9
-	VPDPBUSD      Z20, Z22, Z15
-	VMOVUPS       1664(DI), Z20
-	VPDPBUSD      Z20, Z21, Z10
-	VPDPBUSD      Z20, Z22, Z16
-	VMOVUPS       2304(DI), Z20
-	VPDPBUSD      Z20, Z21, Z11
-	VPDPBUSD      Z20, Z22, Z17
-	VMOVUPS       2944(DI), Z20
-	VPDPBUSD      Z20, Z21, Z12
-	VPDPBUSD      Z20, Z22, Z18
-	VMOVUPS       3584(DI), Z20
-	VPDPBUSD      Z20, Z21, Z13
-	VPDPBUSD      Z20, Z22, Z19
-	VPANDD        Z2, Z6, Z21
-	VPANDD        Z2, Z7, Z22
-	VMOVUPS       448(DI), Z20
-	VPDPBUSD      Z20, Z21, Z8
-	VPDPBUSD      Z20, Z22, Z14
-	VMOVUPS       1088(DI), Z20
-	VPDPBUSD      Z20, Z21, Z9
-	VPDPBUSD      Z20, Z22, Z15
-	VMOVUPS       1728(DI), Z20
-	VPDPBUSD      Z20, Z21, Z10
-	VPDPBUSD      Z20, Z22, Z16
-	VMOVUPS       2368(DI), Z20
-	VPDPBUSD      Z20, Z21, Z11
-	VPDPBUSD      Z20, Z22, Z17
-	VMOVUPS       3008(DI), Z20
-	VPDPBUSD      Z20, Z21, Z12
-	VPDPBUSD      Z20, Z22, Z18
-	VMOVUPS       3648(DI), Z20
-	VPDPBUSD      Z20, Z21, Z13
-	VPDPBUSD      Z20, Z22, Z19
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y4
-	VPERMW        Z4, Z3, Z4
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z3, Z5
-	VCVTDQ2PS     Z8, Z8
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VMULPS        576(DI), Z4, Z6
-	VMULPS        1216(DI), Z4, Z7
-	VMULPS        1856(DI), Z4, Z20
-	VMULPS        2496(DI), Z4, Z21
-	VMULPS        Z6, Z8, Z8
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z20, Z10, Z10
-	VMULPS        Z21, Z11, Z11
-	VADDPS        (R11), Z8, Z8
-	VADDPS        64(R11), Z9, Z9
-	VADDPS        128(R11), Z10, Z10
-	VADDPS        192(R11), Z11, Z11
-	VMOVUPS       Z8, (R11)
-	VMOVUPS       Z9, 64(R11)
-	VMOVUPS       Z10, 128(R11)
-	VMOVUPS       Z11, 192(R11)
-	VCVTDQ2PS     Z12, Z12
-	VCVTDQ2PS     Z13, Z13
-	VCVTDQ2PS     Z14, Z14
-	VCVTDQ2PS     Z15, Z15
-	VMULPS        3136(DI), Z4, Z6
-	VMULPS        3776(DI), Z4, Z7
-	VMULPS        576(DI), Z5, Z20
-	VMULPS        1216(DI), Z5, Z21
-	VMULPS        Z6, Z12, Z12
-	VMULPS        Z7, Z13, Z13
-	VMULPS        Z20, Z14, Z14
-	VMULPS        Z21, Z15, Z15
-	VADDPS        256(R11), Z12, Z12
-	VADDPS        320(R11), Z13, Z13
-	VADDPS        384(R11), Z14, Z14
-	VADDPS        448(R11), Z15, Z15
-	VMOVUPS       Z12, 256(R11)
-	VMOVUPS       Z13, 320(R11)
-	VMOVUPS       Z14, 384(R11)
-	VMOVUPS       Z15, 448(R11)
-	VCVTDQ2PS     Z16, Z16
-	VCVTDQ2PS     Z17, Z17
-	VCVTDQ2PS     Z18, Z18
-	VCVTDQ2PS     Z19, Z19
-	VMULPS        1856(DI), Z5, Z6
-	VMULPS        2496(DI), Z5, Z7
-	VMULPS        3136(DI), Z5, Z20
-	VMULPS        3776(DI), Z5, Z21
-	VMULPS        Z6, Z16, Z16
-	VMULPS        Z7, Z17, Z17
-	VMULPS        Z20, Z18, Z18
-	VMULPS        Z21, Z19, Z19
-	VADDPS        512(R11), Z16, Z16
-	VADDPS        576(R11), Z17, Z17
-	VADDPS        640(R11), Z18, Z18
-	VADDPS        704(R11), Z19, Z19
-	VMOVUPS       Z16, 512(R11)
-	VMOVUPS       Z17, 576(R11)
-	VMOVUPS       Z18, 640(R11)
-	VMOVUPS       Z19, 704(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+3840, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop28
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else29
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z3
-	VMOVUPS       64(SI), Z4
-	VMOVUPS       128(SI), Z5
-	VMOVUPS       192(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	VMOVUPS       256(SI), Z3
-	VMOVUPS       320(SI), Z4
-	VPUNPCKHQDQ   Z4, Z3, Z5
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z5, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y5
-	VADDPS        Z5, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X5
-	VADDPS        Z5, Z3, Z3
-	VSHUFPS       $0xdd, Z3, Z3, Z5
-	VSHUFPS       $0x88, Z3, Z3, Z3
-	VADDPS        Z5, Z3, Z3
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       384(SI), Z3
-	VMOVUPS       448(SI), Z4
-	VMOVUPS       512(SI), Z5
-	VMOVUPS       576(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	VMOVUPS       640(SI), Z3
-	VMOVUPS       704(SI), Z4
-	VPUNPCKHQDQ   Z4, Z3, Z5
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z5, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y5
-	VADDPS        Z5, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X5
-	VADDPS        Z5, Z3, Z3
-	VSHUFPS       $0xdd, Z3, Z3, Z5
-	VSHUFPS       $0x88, Z3, Z3, Z3
-	VADDPS        Z5, Z3, Z3
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	JMP           done30
-
-else29:
-done30:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
-	DECQ R12
-	JNZ  loop25
-
-done10:
-	JMP done8
-
-else7:
-	// With vectors = 5.
-loop31:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else32
-	VXORPS  X3, X3, X3
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z3, 64(SI)
-	VMOVUPS Z3, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	VMOVUPS Z3, 256(SI)
-	VMOVUPS Z3, 320(SI)
-	VMOVUPS Z3, 384(SI)
-	VMOVUPS Z3, 448(SI)
-	VMOVUPS Z3, 512(SI)
-	VMOVUPS Z3, 576(SI)
-	JMP     done33
-
-else32:
-done33:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
-
-loop34:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z3
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z4
-	VMOVUPS       64(R13), Z10
-	VMOVUPS       (R14), Z5
-	VMOVUPS       64(R14), Z11
-	VPUNPCKLQDQ   Z10, Z4, Z6
-	VPUNPCKHQDQ   Z10, Z4, Z8
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPANDD        Z0, Z6, Z4
-	VPANDND       Z0, Z8, Z10
-	VPANDD        Z1, Z6, Z6
-	VPANDND       Z1, Z8, Z8
-	VPANDD        Z0, Z7, Z5
-	VPANDND       Z0, Z9, Z11
-	VPANDD        Z1, Z7, Z7
-	VPANDND       Z1, Z9, Z9
-	VPADDB        Z10, Z4, Z4
-	VPAVGB        Z8, Z6, Z6
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VMOVUPS       512(DI), Z8
-	VMOVUPS       1152(DI), Z9
-	VMOVUPS       1792(DI), Z10
-	VMOVUPS       2432(DI), Z11
-	VMOVUPS       3072(DI), Z12
-	VMOVUPS       512(DI), Z13
-	VMOVUPS       1152(DI), Z14
-	VMOVUPS       1792(DI), Z15
-	VMOVUPS       2432(DI), Z16
-	VMOVUPS       3072(DI), Z17
-	VPANDD        Z2, Z4, Z19
-	VPANDD        Z2, Z5, Z20
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       (DI), Z18
-	VPDPBUSD      Z18, Z19, Z8
-	VPDPBUSD      Z18, Z20, Z13
-	VMOVUPS       640(DI), Z18
-	VPDPBUSD      Z18, Z19, Z9
-	VPDPBUSD      Z18, Z20, Z14
-	VMOVUPS       1280(DI), Z18
-	VPDPBUSD      Z18, Z19, Z10
-	VPDPBUSD      Z18, Z20, Z15
-	VMOVUPS       1920(DI), Z18
-	VPDPBUSD      Z18, Z19, Z11
-	VPDPBUSD      Z18, Z20, Z16
-	VMOVUPS       2560(DI), Z18
-	VPDPBUSD      Z18, Z19, Z12
-	VPDPBUSD      Z18, Z20, Z17
-	VPANDD        Z2, Z6, Z19
-	VPANDD        Z2, Z7, Z20
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       64(DI), Z18
-	VPDPBUSD      Z18, Z19, Z8
-	VPDPBUSD      Z18, Z20, Z13
-	VMOVUPS       704(DI), Z18
-	VPDPBUSD      Z18, Z19, Z9
-	VPDPBUSD      Z18, Z20, Z14
-	VMOVUPS       1344(DI), Z18
-	VPDPBUSD      Z18, Z19, Z10
-	VPDPBUSD      Z18, Z20, Z15
-	VMOVUPS       1984(DI), Z18
-	VPDPBUSD      Z18, Z19, Z11
-	VPDPBUSD      Z18, Z20, Z16
-	VMOVUPS       2624(DI), Z18
-	VPDPBUSD      Z18, Z19, Z12
-	VPDPBUSD      Z18, Z20, Z17
-	VPANDD        Z2, Z4, Z19
-	VPANDD        Z2, Z5, Z20
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       128(DI), Z18
-	VPDPBUSD      Z18, Z19, Z8
-	VPDPBUSD      Z18, Z20, Z13
-	VMOVUPS       768(DI), Z18
-	VPDPBUSD      Z18, Z19, Z9
-	VPDPBUSD      Z18, Z20, Z14
-	VMOVUPS       1408(DI), Z18
-	VPDPBUSD      Z18, Z19, Z10
-	VPDPBUSD      Z18, Z20, Z15
-	VMOVUPS       2048(DI), Z18
-	VPDPBUSD      Z18, Z19, Z11
-	VPDPBUSD      Z18, Z20, Z16
-	VMOVUPS       2688(DI), Z18
-	VPDPBUSD      Z18, Z19, Z12
-	VPDPBUSD      Z18, Z20, Z17
-	VPANDD        Z2, Z6, Z19
-	VPANDD        Z2, Z7, Z20
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       192(DI), Z18
-	VPDPBUSD      Z18, Z19, Z8
-	VPDPBUSD      Z18, Z20, Z13
-	VMOVUPS       832(DI), Z18
-	VPDPBUSD      Z18, Z19, Z9
-	VPDPBUSD      Z18, Z20, Z14
-	VMOVUPS       1472(DI), Z18
-	VPDPBUSD      Z18, Z19, Z10
-	VPDPBUSD      Z18, Z20, Z15
-	VMOVUPS       2112(DI), Z18
-	VPDPBUSD      Z18, Z19, Z11
-	VPDPBUSD      Z18, Z20, Z16
-	VMOVUPS       2752(DI), Z18
-	VPDPBUSD      Z18, Z19, Z12
-	VPDPBUSD      Z18, Z20, Z17
-	VPANDD        Z2, Z4, Z19
-	VPANDD        Z2, Z5, Z20
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       256(DI), Z18
-	VPDPBUSD      Z18, Z19, Z8
-	VPDPBUSD      Z18, Z20, Z13
-	VMOVUPS       896(DI), Z18
-	VPDPBUSD      Z18, Z19, Z9
-	VPDPBUSD      Z18, Z20, Z14
-	VMOVUPS       1536(DI), Z18
-	VPDPBUSD      Z18, Z19, Z10
-	VPDPBUSD      Z18, Z20, Z15
-	VMOVUPS       2176(DI), Z18
-	VPDPBUSD      Z18, Z19, Z11
-	VPDPBUSD      Z18, Z20, Z16
-	VMOVUPS       2816(DI), Z18
-	VPDPBUSD      Z18, Z19, Z12
-	VPDPBUSD      Z18, Z20, Z17
-	VPANDD        Z2, Z6, Z19
-	VPANDD        Z2, Z7, Z20
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       320(DI), Z18
-	VPDPBUSD      Z18, Z19, Z8
-	VPDPBUSD      Z18, Z20, Z13
-	VMOVUPS       960(DI), Z18
-	VPDPBUSD      Z18, Z19, Z9
-	VPDPBUSD      Z18, Z20, Z14
-	VMOVUPS       1600(DI), Z18
-	VPDPBUSD      Z18, Z19, Z10
-	VPDPBUSD      Z18, Z20, Z15
-	VMOVUPS       2240(DI), Z18
-	VPDPBUSD      Z18, Z19, Z11
-	VPDPBUSD      Z18, Z20, Z16
-	VMOVUPS       2880(DI), Z18
-	VPDPBUSD      Z18, Z19, Z12
-	VPDPBUSD      Z18, Z20, Z17
-	VPANDD        Z2, Z4, Z19
-	VPANDD        Z2, Z5, Z20
-	VMOVUPS       384(DI), Z18
-	VPDPBUSD      Z18, Z19, Z8
-	VPDPBUSD      Z18, Z20, Z13
-	VMOVUPS       1024(DI), Z18
-	VPDPBUSD      Z18, Z19, Z9
-	VPDPBUSD      Z18, Z20, Z14
-	VMOVUPS       1664(DI), Z18
-	VPDPBUSD      Z18, Z19, Z10
-	VPDPBUSD      Z18, Z20, Z15
-	VMOVUPS       2304(DI), Z18
-	VPDPBUSD      Z18, Z19, Z11
-	VPDPBUSD      Z18, Z20, Z16
-	VMOVUPS       2944(DI), Z18
-	VPDPBUSD      Z18, Z19, Z12
-	VPDPBUSD      Z18, Z20, Z17
-	VPANDD        Z2, Z6, Z19
-	VPANDD        Z2, Z7, Z20
-	VMOVUPS       448(DI), Z18
-	VPDPBUSD      Z18, Z19, Z8
-	VPDPBUSD      Z18, Z20, Z13
-	VMOVUPS       1088(DI), Z18
-	VPDPBUSD      Z18, Z19, Z9
-	VPDPBUSD      Z18, Z20, Z14
-	VMOVUPS       1728(DI), Z18
-	VPDPBUSD      Z18, Z19, Z10
-	VPDPBUSD      Z18, Z20, Z15
-	VMOVUPS       2368(DI), Z18
-	VPDPBUSD      Z18, Z19, Z11
-	VPDPBUSD      Z18, Z20, Z16
-	VMOVUPS       3008(DI), Z18
-	VPDPBUSD      Z18, Z19, Z12
-	VPDPBUSD      Z18, Z20, Z17
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y4
-	VPERMW        Z4, Z3, Z4
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z3, Z5
-	VCVTDQ2PS     Z8, Z8
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VMULPS        576(DI), Z4, Z6
-	VMULPS        1216(DI), Z4, Z7
-	VMULPS        1856(DI), Z4, Z18
-	VMULPS        2496(DI), Z4, Z19
-	VMULPS        Z6, Z8, Z8
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z18, Z10, Z10
-	VMULPS        Z19, Z11, Z11
-	VADDPS        (R11), Z8, Z8
-	VADDPS        64(R11), Z9, Z9
-	VADDPS        128(R11), Z10, Z10
-	VADDPS        192(R11), Z11, Z11
-	VMOVUPS       Z8, (R11)
-	VMOVUPS       Z9, 64(R11)
-	VMOVUPS       Z10, 128(R11)
-	VMOVUPS       Z11, 192(R11)
-	VCVTDQ2PS     Z12, Z12
-	VCVTDQ2PS     Z13, Z13
-	VCVTDQ2PS     Z14, Z14
-	VCVTDQ2PS     Z15, Z15
-	VMULPS        3136(DI), Z4, Z6
-	VMULPS        576(DI), Z5, Z7
-	VMULPS        1216(DI), Z5, Z18
-	VMULPS        1856(DI), Z5, Z19
-	VMULPS        Z6, Z12, Z12
-	VMULPS        Z7, Z13, Z13
-	VMULPS        Z18, Z14, Z14
-	VMULPS        Z19, Z15, Z15
-	VADDPS        256(R11), Z12, Z12
-	VADDPS        320(R11), Z13, Z13
-	VADDPS        384(R11), Z14, Z14
-	VADDPS        448(R11), Z15, Z15
-	VMOVUPS       Z12, 256(R11)
-	VMOVUPS       Z13, 320(R11)
-	VMOVUPS       Z14, 384(R11)
-	VMOVUPS       Z15, 448(R11)
-	VCVTDQ2PS     Z16, Z16
-	VCVTDQ2PS     Z17, Z17
-	VMULPS        2496(DI), Z5, Z6
-	VMULPS        3136(DI), Z5, Z7
-	VMULPS        Z6, Z16, Z16
-	VMULPS        Z7, Z17, Z17
-	VADDPS        512(R11), Z16, Z16
-	VADDPS        576(R11), Z17, Z17
-	VMOVUPS       Z16, 512(R11)
-	VMOVUPS       Z17, 576(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+3200, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop34
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else35
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z3
-	VMOVUPS       64(SI), Z4
-	VMOVUPS       128(SI), Z5
-	VMOVUPS       192(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	VMOVUPS       256(SI), Z3
-	VPUNPCKHQDQ   Z3, Z3, Z4
-	VPUNPCKLQDQ   Z3, Z3, Z3
-	VADDPS        Z4, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y4
-	VADDPS        Z4, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X4
-	VADDPS        Z4, Z3, Z3
-	VSHUFPS       $0xdd, Z3, Z3, Z4
-	VSHUFPS       $0x88, Z3, Z3, Z3
-	VADDPS        Z4, Z3, Z3
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       320(SI), Z3
-	VMOVUPS       384(SI), Z4
-	VMOVUPS       448(SI), Z5
-	VMOVUPS       512(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	VMOVUPS       576(SI), Z3
-	VPUNPCKHQDQ   Z3, Z3, Z4
-	VPUNPCKLQDQ   Z3, Z3, Z3
-	VADDPS        Z4, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y4
-	VADDPS        Z4, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X4
-	VADDPS        Z4, Z3, Z3
-	VSHUFPS       $0xdd, Z3, Z3, Z4
-	VSHUFPS       $0x88, Z3, Z3, Z3
-	VADDPS        Z4, Z3, Z3
-	ADDQ          yStride+200(FP), R13
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	JMP           done36
-
-else35:
-done36:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
-	DECQ R12
-	JNZ  loop31
-
-done8:
-	JMP done6
-
-else5:
-	// With vectors = 4.
-loop37:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else38
-	VXORPS  X3, X3, X3
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z3, 64(SI)
-	VMOVUPS Z3, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	VMOVUPS Z3, 256(SI)
-	VMOVUPS Z3, 320(SI)
-	VMOVUPS Z3, 384(SI)
-	VMOVUPS Z3, 448(SI)
-	JMP     done39
-
-else38:
-done39:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
-
-loop40:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z3
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z4
-	VMOVUPS       64(R13), Z10
-	VMOVUPS       (R14), Z5
-	VMOVUPS       64(R14), Z11
-	VPUNPCKLQDQ   Z10, Z4, Z6
-	VPUNPCKHQDQ   Z10, Z4, Z8
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPANDD        Z0, Z6, Z4
-	VPANDND       Z0, Z8, Z10
-	VPANDD        Z1, Z6, Z6
-	VPANDND       Z1, Z8, Z8
-	VPANDD        Z0, Z7, Z5
-	VPANDND       Z0, Z9, Z11
-	VPANDD        Z1, Z7, Z7
-	VPANDND       Z1, Z9, Z9
-	VPADDB        Z10, Z4, Z4
-	VPAVGB        Z8, Z6, Z6
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VMOVUPS       512(DI), Z8
-	VMOVUPS       1152(DI), Z9
-	VMOVUPS       1792(DI), Z10
-	VMOVUPS       2432(DI), Z11
-	VMOVUPS       512(DI), Z12
-	VMOVUPS       1152(DI), Z13
-	VMOVUPS       1792(DI), Z14
-	VMOVUPS       2432(DI), Z15
-	VPANDD        Z2, Z4, Z17
-	VPANDD        Z2, Z5, Z18
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       (DI), Z16
-	VPDPBUSD      Z16, Z17, Z8
-	VPDPBUSD      Z16, Z18, Z12
-	VMOVUPS       640(DI), Z16
-	VPDPBUSD      Z16, Z17, Z9
-	VPDPBUSD      Z16, Z18, Z13
-	VMOVUPS       1280(DI), Z16
-	VPDPBUSD      Z16, Z17, Z10
-	VPDPBUSD      Z16, Z18, Z14
-	VMOVUPS       1920(DI), Z16
-	VPDPBUSD      Z16, Z17, Z11
-	VPDPBUSD      Z16, Z18, Z15
-	VPANDD        Z2, Z6, Z17
-	VPANDD        Z2, Z7, Z18
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       64(DI), Z16
-	VPDPBUSD      Z16, Z17, Z8
-	VPDPBUSD      Z16, Z18, Z12
-	VMOVUPS       704(DI), Z16
-	VPDPBUSD      Z16, Z17, Z9
-	VPDPBUSD      Z16, Z18, Z13
-	VMOVUPS       1344(DI), Z16
-	VPDPBUSD      Z16, Z17, Z10
-	VPDPBUSD      Z16, Z18, Z14
-	VMOVUPS       1984(DI), Z16
-	VPDPBUSD      Z16, Z17, Z11
-	VPDPBUSD      Z16, Z18, Z15
-	VPANDD        Z2, Z4, Z17
-	VPANDD        Z2, Z5, Z18
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       128(DI), Z16
-	VPDPBUSD      Z16, Z17, Z8
-	VPDPBUSD      Z16, Z18, Z12
-	VMOVUPS       768(DI), Z16
-	VPDPBUSD      Z16, Z17, Z9
-	VPDPBUSD      Z16, Z18, Z13
-	VMOVUPS       1408(DI), Z16
-	VPDPBUSD      Z16, Z17, Z10
-	VPDPBUSD      Z16, Z18, Z14
-	VMOVUPS       2048(DI), Z16
-	VPDPBUSD      Z16, Z17, Z11
-	VPDPBUSD      Z16, Z18, Z15
-	VPANDD        Z2, Z6, Z17
-	VPANDD        Z2, Z7, Z18
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       192(DI), Z16
-	VPDPBUSD      Z16, Z17, Z8
-	VPDPBUSD      Z16, Z18, Z12
-	VMOVUPS       832(DI), Z16
-	VPDPBUSD      Z16, Z17, Z9
-	VPDPBUSD      Z16, Z18, Z13
-	VMOVUPS       1472(DI), Z16
-	VPDPBUSD      Z16, Z17, Z10
-	VPDPBUSD      Z16, Z18, Z14
-	VMOVUPS       2112(DI), Z16
-	VPDPBUSD      Z16, Z17, Z11
-	VPDPBUSD      Z16, Z18, Z15
-	VPANDD        Z2, Z4, Z17
-	VPANDD        Z2, Z5, Z18
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       256(DI), Z16
-	VPDPBUSD      Z16, Z17, Z8
-	VPDPBUSD      Z16, Z18, Z12
-	VMOVUPS       896(DI), Z16
-	VPDPBUSD      Z16, Z17, Z9
-	VPDPBUSD      Z16, Z18, Z13
-	VMOVUPS       1536(DI), Z16
-	VPDPBUSD      Z16, Z17, Z10
-	VPDPBUSD      Z16, Z18, Z14
-	VMOVUPS       2176(DI), Z16
-	VPDPBUSD      Z16, Z17, Z11
-	VPDPBUSD      Z16, Z18, Z15
-	VPANDD        Z2, Z6, Z17
-	VPANDD        Z2, Z7, Z18
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       320(DI), Z16
-	VPDPBUSD      Z16, Z17, Z8
-	VPDPBUSD      Z16, Z18, Z12
-	VMOVUPS       960(DI), Z16
-	VPDPBUSD      Z16, Z17, Z9
-	VPDPBUSD      Z16, Z18, Z13
-	VMOVUPS       1600(DI), Z16
-	VPDPBUSD      Z16, Z17, Z10
-	VPDPBUSD      Z16, Z18, Z14
-	VMOVUPS       2240(DI), Z16
-	VPDPBUSD      Z16, Z17, Z11
-	VPDPBUSD      Z16, Z18, Z15
-	VPANDD        Z2, Z4, Z17
-	VPANDD        Z2, Z5, Z18
-	VMOVUPS       384(DI), Z16
-	VPDPBUSD      Z16, Z17, Z8
-	VPDPBUSD      Z16, Z18, Z12
-	VMOVUPS       1024(DI), Z16
-	VPDPBUSD      Z16, Z17, Z9
-	VPDPBUSD      Z16, Z18, Z13
-	VMOVUPS       1664(DI), Z16
-	VPDPBUSD      Z16, Z17, Z10
-	VPDPBUSD      Z16, Z18, Z14
-	VMOVUPS       2304(DI), Z16
-	VPDPBUSD      Z16, Z17, Z11
-	VPDPBUSD      Z16, Z18, Z15
-	VPANDD        Z2, Z6, Z17
-	VPANDD        Z2, Z7, Z18
-	VMOVUPS       448(DI), Z16
-	VPDPBUSD      Z16, Z17, Z8
-	VPDPBUSD      Z16, Z18, Z12
-	VMOVUPS       1088(DI), Z16
-	VPDPBUSD      Z16, Z17, Z9
-	VPDPBUSD      Z16, Z18, Z13
-	VMOVUPS       1728(DI), Z16
-	VPDPBUSD      Z16, Z17, Z10
-	VPDPBUSD      Z16, Z18, Z14
-	VMOVUPS       2368(DI), Z16
-	VPDPBUSD      Z16, Z17, Z11
-	VPDPBUSD      Z16, Z18, Z15
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y4
-	VPERMW        Z4, Z3, Z4
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z3, Z5
-	VCVTDQ2PS     Z8, Z8
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VMULPS        576(DI), Z4, Z6
-	VMULPS        1216(DI), Z4, Z7
-	VMULPS        1856(DI), Z4, Z16
-	VMULPS        2496(DI), Z4, Z17
-	VMULPS        Z6, Z8, Z8
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z16, Z10, Z10
-	VMULPS        Z17, Z11, Z11
-	VADDPS        (R11), Z8, Z8
-	VADDPS        64(R11), Z9, Z9
-	VADDPS        128(R11), Z10, Z10
-	VADDPS        192(R11), Z11, Z11
-	VMOVUPS       Z8, (R11)
-	VMOVUPS       Z9, 64(R11)
-	VMOVUPS       Z10, 128(R11)
-	VMOVUPS       Z11, 192(R11)
-	VCVTDQ2PS     Z12, Z12
-	VCVTDQ2PS     Z13, Z13
-	VCVTDQ2PS     Z14, Z14
-	VCVTDQ2PS     Z15, Z15
-	VMULPS        576(DI), Z5, Z6
-	VMULPS        1216(DI), Z5, Z7
-	VMULPS        1856(DI), Z5, Z16
-	VMULPS        2496(DI), Z5, Z17
-	VMULPS        Z6, Z12, Z12
-	VMULPS        Z7, Z13, Z13
-	VMULPS        Z16, Z14, Z14
-	VMULPS        Z17, Z15, Z15
-	VADDPS        256(R11), Z12, Z12
-	VADDPS        320(R11), Z13, Z13
-	VADDPS        384(R11), Z14, Z14
-	VADDPS        448(R11), Z15, Z15
-	VMOVUPS       Z12, 256(R11)
-	VMOVUPS       Z13, 320(R11)
-	VMOVUPS       Z14, 384(R11)
-	VMOVUPS       Z15, 448(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+2560, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop40
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else41
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z3
-	VMOVUPS       64(SI), Z4
-	VMOVUPS       128(SI), Z5
-	VMOVUPS       192(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       256(SI), Z3
-	VMOVUPS       320(SI), Z4
-	VMOVUPS       384(SI), Z5
-	VMOVUPS       448(SI), Z6
-	VPUNPCKHQDQ   Z4, Z3, Z7
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y7
-	VADDPS        Z7, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X7
-	VADDPS        Z7, Z3, Z3
-	VPUNPCKHQDQ   Z6, Z5, Z7
-	VPUNPCKLQDQ   Z6, Z5, Z5
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y7
-	VADDPS        Z7, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X7
-	VADDPS        Z7, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z7
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z7, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	JMP           done42
-
-else41:
-done42:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
-	DECQ R12
-	JNZ  loop37
 
 done6:
 	JMP done4
 
 else3:
 	// With vectors = 3.
-loop43:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else44
-	VXORPS  X3, X3, X3
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z3, 64(SI)
-	VMOVUPS Z3, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	VMOVUPS Z3, 256(SI)
-	VMOVUPS Z3, 320(SI)
-	JMP     done45
+loop19:
+	MOVQ   CX, R13
+	MOVQ   begin+160(FP), R9
+	TESTQ  R9, R9
+	JZ     else20
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	JMP    done21
 
-else44:
-done45:
+else20:
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	VMOVUPS 128(SI), Z5
+	VMOVUPS 192(SI), Z6
+	VMOVUPS 256(SI), Z7
+	VMOVUPS 320(SI), Z8
+
+done21:
 	MOVQ x_base+96(FP), DI
 	MOVQ guide_base+72(FP), R8
 	MOVQ chunks+120(FP), R9
 
-loop46:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z3
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z4
-	VMOVUPS       64(R13), Z10
-	VMOVUPS       (R14), Z5
-	VMOVUPS       64(R14), Z11
-	VPUNPCKLQDQ   Z10, Z4, Z6
-	VPUNPCKHQDQ   Z10, Z4, Z8
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPANDD        Z0, Z6, Z4
-	VPANDND       Z0, Z8, Z10
-	VPANDD        Z1, Z6, Z6
-	VPANDND       Z1, Z8, Z8
-	VPANDD        Z0, Z7, Z5
-	VPANDND       Z0, Z9, Z11
-	VPANDD        Z1, Z7, Z7
-	VPANDND       Z1, Z9, Z9
-	VPADDB        Z10, Z4, Z4
-	VPAVGB        Z8, Z6, Z6
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VMOVUPS       512(DI), Z8
-	VMOVUPS       1152(DI), Z9
-	VMOVUPS       1792(DI), Z10
-	VMOVUPS       512(DI), Z11
-	VMOVUPS       1152(DI), Z12
-	VMOVUPS       1792(DI), Z13
-	VPANDD        Z2, Z4, Z15
-	VPANDD        Z2, Z5, Z16
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       (DI), Z14
-	VPDPBUSD      Z14, Z15, Z8
-	VPDPBUSD      Z14, Z16, Z11
-	VMOVUPS       640(DI), Z14
-	VPDPBUSD      Z14, Z15, Z9
-	VPDPBUSD      Z14, Z16, Z12
-	VMOVUPS       1280(DI), Z14
-	VPDPBUSD      Z14, Z15, Z10
-	VPDPBUSD      Z14, Z16, Z13
-	VPANDD        Z2, Z6, Z15
-	VPANDD        Z2, Z7, Z16
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       64(DI), Z14
-	VPDPBUSD      Z14, Z15, Z8
-	VPDPBUSD      Z14, Z16, Z11
-	VMOVUPS       704(DI), Z14
-	VPDPBUSD      Z14, Z15, Z9
-	VPDPBUSD      Z14, Z16, Z12
-	VMOVUPS       1344(DI), Z14
-	VPDPBUSD      Z14, Z15, Z10
-	VPDPBUSD      Z14, Z16, Z13
-	VPANDD        Z2, Z4, Z15
-	VPANDD        Z2, Z5, Z16
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       128(DI), Z14
-	VPDPBUSD      Z14, Z15, Z8
-	VPDPBUSD      Z14, Z16, Z11
-	VMOVUPS       768(DI), Z14
-	VPDPBUSD      Z14, Z15, Z9
-	VPDPBUSD      Z14, Z16, Z12
-	VMOVUPS       1408(DI), Z14
-	VPDPBUSD      Z14, Z15, Z10
-	VPDPBUSD      Z14, Z16, Z13
-	VPANDD        Z2, Z6, Z15
-	VPANDD        Z2, Z7, Z16
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       192(DI), Z14
-	VPDPBUSD      Z14, Z15, Z8
-	VPDPBUSD      Z14, Z16, Z11
-	VMOVUPS       832(DI), Z14
-	VPDPBUSD      Z14, Z15, Z9
-	VPDPBUSD      Z14, Z16, Z12
-	VMOVUPS       1472(DI), Z14
-	VPDPBUSD      Z14, Z15, Z10
-	VPDPBUSD      Z14, Z16, Z13
-	VPANDD        Z2, Z4, Z15
-	VPANDD        Z2, Z5, Z16
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       256(DI), Z14
-	VPDPBUSD      Z14, Z15, Z8
-	VPDPBUSD      Z14, Z16, Z11
-	VMOVUPS       896(DI), Z14
-	VPDPBUSD      Z14, Z15, Z9
-	VPDPBUSD      Z14, Z16, Z12
-	VMOVUPS       1536(DI), Z14
-	VPDPBUSD      Z14, Z15, Z10
-	VPDPBUSD      Z14, Z16, Z13
-	VPANDD        Z2, Z6, Z15
-	VPANDD        Z2, Z7, Z16
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       320(DI), Z14
-	VPDPBUSD      Z14, Z15, Z8
-	VPDPBUSD      Z14, Z16, Z11
-	VMOVUPS       960(DI), Z14
-	VPDPBUSD      Z14, Z15, Z9
-	VPDPBUSD      Z14, Z16, Z12
-	VMOVUPS       1600(DI), Z14
-	VPDPBUSD      Z14, Z15, Z10
-	VPDPBUSD      Z14, Z16, Z13
-	VPANDD        Z2, Z4, Z15
-	VPANDD        Z2, Z5, Z16
-	VMOVUPS       384(DI), Z14
-	VPDPBUSD      Z14, Z15, Z8
-	VPDPBUSD      Z14, Z16, Z11
-	VMOVUPS       1024(DI), Z14
-	VPDPBUSD      Z14, Z15, Z9
-	VPDPBUSD      Z14, Z16, Z12
-	VMOVUPS       1664(DI), Z14
-	VPDPBUSD      Z14, Z15, Z10
-	VPDPBUSD      Z14, Z16, Z13
-	VPANDD        Z2, Z6, Z15
-	VPANDD        Z2, Z7, Z16
-	VMOVUPS       448(DI), Z14
-	VPDPBUSD      Z14, Z15, Z8
-	VPDPBUSD      Z14, Z16, Z11
-	VMOVUPS       1088(DI), Z14
-	VPDPBUSD      Z14, Z15, Z9
-	VPDPBUSD      Z14, Z16, Z12
-	VMOVUPS       1728(DI), Z14
-	VPDPBUSD      Z14, Z15, Z10
-	VPDPBUSD      Z14, Z16, Z13
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y4
-	VPERMW        Z4, Z3, Z4
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z3, Z5
-	VCVTDQ2PS     Z8, Z8
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VMULPS        576(DI), Z4, Z6
-	VMULPS        1216(DI), Z4, Z7
-	VMULPS        1856(DI), Z4, Z14
-	VMULPS        576(DI), Z5, Z15
-	VMULPS        Z6, Z8, Z8
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z14, Z10, Z10
-	VMULPS        Z15, Z11, Z11
-	VADDPS        (R11), Z8, Z8
-	VADDPS        64(R11), Z9, Z9
-	VADDPS        128(R11), Z10, Z10
-	VADDPS        192(R11), Z11, Z11
-	VMOVUPS       Z8, (R11)
-	VMOVUPS       Z9, 64(R11)
-	VMOVUPS       Z10, 128(R11)
-	VMOVUPS       Z11, 192(R11)
-	VCVTDQ2PS     Z12, Z12
-	VCVTDQ2PS     Z13, Z13
-	VMULPS        1216(DI), Z5, Z6
-	VMULPS        1856(DI), Z5, Z7
-	VMULPS        Z6, Z12, Z12
-	VMULPS        Z7, Z13, Z13
-	VADDPS        256(R11), Z12, Z12
-	VADDPS        320(R11), Z13, Z13
-	VMOVUPS       Z12, 256(R11)
-	VMOVUPS       Z13, 320(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+1920, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop46
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else47
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z3
-	VMOVUPS       64(SI), Z4
-	VMOVUPS       128(SI), Z5
-	VPUNPCKHQDQ   Z4, Z3, Z6
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z6, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y6
-	VADDPS        Z6, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X6
-	VADDPS        Z6, Z3, Z3
-	VPUNPCKHQDQ   Z5, Z5, Z6
-	VPUNPCKLQDQ   Z5, Z5, Z5
-	VADDPS        Z6, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y6
-	VADDPS        Z6, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X6
-	VADDPS        Z6, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z6
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z6, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       192(SI), Z3
-	VMOVUPS       256(SI), Z4
-	VMOVUPS       320(SI), Z5
-	VPUNPCKHQDQ   Z4, Z3, Z6
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z6, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y6
-	VADDPS        Z6, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X6
-	VADDPS        Z6, Z3, Z3
-	VPUNPCKHQDQ   Z5, Z5, Z6
-	VPUNPCKLQDQ   Z5, Z5, Z5
-	VADDPS        Z6, Z5, Z5
-	VEXTRACTI64X4 $0x01, Z5, Y6
-	VADDPS        Z6, Z5, Z5
-	VEXTRACTI32X4 $0x01, Y5, X6
-	VADDPS        Z6, Z5, Z5
-	VSHUFPS       $0xdd, Z5, Z3, Z6
-	VSHUFPS       $0x88, Z5, Z3, Z3
-	VADDPS        Z6, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	JMP           done48
+loop22:
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  64(R13)(R10*1)
+	MOVQ        R13, R14
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R13), Z9
+	VMOVUPS     64(R13), Z15
+	VMOVUPS     (R14), Z10
+	VMOVUPS     64(R14), Z16
+	VPUNPCKLQDQ Z15, Z9, Z11
+	VPUNPCKHQDQ Z15, Z9, Z13
+	VPUNPCKLQDQ Z16, Z10, Z12
+	VPUNPCKHQDQ Z16, Z10, Z14
+	VPANDD      Z0, Z11, Z9
+	VPANDND     Z0, Z13, Z15
+	VPANDD      Z1, Z11, Z11
+	VPANDND     Z1, Z13, Z13
+	VPANDD      Z0, Z12, Z10
+	VPANDND     Z0, Z14, Z16
+	VPANDD      Z1, Z12, Z12
+	VPANDND     Z1, Z14, Z14
+	VPADDB      Z15, Z9, Z9
+	VPAVGB      Z13, Z11, Z11
+	VPADDB      Z16, Z10, Z10
+	VPAVGB      Z14, Z12, Z12
+	ADDQ        $+128, R13
+	MOVL        64(R8), R10
+	ADDQ        DX, R10
+	VMOVUPS     512(DI), Z13
+	VMOVUPS     1152(DI), Z14
+	VMOVUPS     1792(DI), Z15
+	VMOVUPS     512(DI), Z16
+	VMOVUPS     1152(DI), Z17
+	VMOVUPS     1792(DI), Z18
+	VPANDD      Z2, Z9, Z20
+	VPANDD      Z2, Z10, Z21
+	VPSRLW      $0x02, Z9, Z9
+	VPSRLW      $0x02, Z10, Z10
+	VMOVUPS     (DI), Z19
+	VPDPBUSD    Z19, Z20, Z13
+	VPDPBUSD    Z19, Z21, Z16
+	VMOVUPS     640(DI), Z19
+	VPDPBUSD    Z19, Z20, Z14
+	VPDPBUSD    Z19, Z21, Z17
+	VMOVUPS     1280(DI), Z19
+	VPDPBUSD    Z19, Z20, Z15
+	VPDPBUSD    Z19, Z21, Z18
+	VPANDD      Z2, Z11, Z20
+	VPANDD      Z2, Z12, Z21
+	VPSRLW      $0x02, Z11, Z11
+	VPSRLW      $0x02, Z12, Z12
+	VMOVUPS     64(DI), Z19
+	VPDPBUSD    Z19, Z20, Z13
+	VPDPBUSD    Z19, Z21, Z16
+	VMOVUPS     704(DI), Z19
+	VPDPBUSD    Z19, Z20, Z14
+	VPDPBUSD    Z19, Z21, Z17
+	VMOVUPS     1344(DI), Z19
+	VPDPBUSD    Z19, Z20, Z15
+	VPDPBUSD    Z19, Z21, Z18
+	VPANDD      Z2, Z9, Z20
+	VPANDD      Z2, Z10, Z21
+	VPSRLW      $0x02, Z9, Z9
+	VPSRLW      $0x02, Z10, Z10
+	VMOVUPS     128(DI), Z19
+	VPDPBUSD    Z19, Z20, Z13
+	VPDPBUSD    Z19, Z21, Z16
+	VMOVUPS     768(DI), Z19
+	VPDPBUSD    Z19, Z20, Z14
+	VPDPBUSD    Z19, Z21, Z17
+	VMOVUPS     1408(DI), Z19
+	VPDPBUSD    Z19, Z20, Z15
+	VPDPBUSD    Z19, Z21, Z18
+	VPANDD      Z2, Z11, Z20
+	VPANDD      Z2, Z12, Z21
+	VPSRLW      $0x02, Z11, Z11
+	VPSRLW      $0x02, Z12, Z12
+	VMOVUPS     192(DI), Z19
+	VPDPBUSD    Z19, Z20, Z13
+	VPDPBUSD    Z19, Z21, Z16
+	VMOVUPS     832(DI), Z19
+	VPDPBUSD    Z19, Z20, Z14
+	VPDPBUSD    Z19, Z21, Z17
+	VMOVUPS     1472(DI), Z19
+	VPDPBUSD    Z19, Z20, Z15
+	VPDPBUSD    Z19, Z21, Z18
+	VPANDD      Z2, Z9, Z20
+	VPANDD      Z2, Z10, Z21
+	VPSRLW      $0x02, Z9, Z9
+	VPSRLW      $0x02, Z10, Z10
+	VMOVUPS     256(DI), Z19
+	VPDPBUSD    Z19, Z20, Z13
+	VPDPBUSD    Z19, Z21, Z16
+	VMOVUPS     896(DI), Z19
+	VPDPBUSD    Z19, Z20, Z14
+	VPDPBUSD    Z19, Z21, Z17
+	VMOVUPS     1536(DI), Z19
+	VPDPBUSD    Z19, Z20, Z15
+	VPDPBUSD    Z19, Z21, Z18
+	VPANDD      Z2, Z11, Z20
+	VPANDD      Z2, Z12, Z21
+	VPSRLW      $0x02, Z11, Z11
+	VPSRLW      $0x02, Z12, Z12
+	VMOVUPS     320(DI), Z19
+	VPDPBUSD    Z19, Z20, Z13
+	VPDPBUSD    Z19, Z21, Z16
+	VMOVUPS     960(DI), Z19
+	VPDPBUSD    Z19, Z20, Z14
+	VPDPBUSD    Z19, Z21, Z17
+	VMOVUPS     1600(DI), Z19
+	VPDPBUSD    Z19, Z20, Z15
+	VPDPBUSD    Z19, Z21, Z18
+	VPANDD      Z2, Z9, Z20
+	VPANDD      Z2, Z10, Z21
+	VMOVUPS     384(DI), Z19
+	VPDPBUSD    Z19, Z20, Z13
+	VPDPBUSD    Z19, Z21, Z16
+	VMOVUPS     1024(DI), Z19
+	VPDPBUSD    Z19, Z20, Z14
+	VPDPBUSD    Z19, Z21, Z17
+	VMOVUPS     1664(DI), Z19
+	VPDPBUSD    Z19, Z20, Z15
+	VPDPBUSD    Z19, Z21, Z18
+	VPANDD      Z2, Z11, Z20
+	VPANDD      Z2, Z12, Z21
+	VMOVUPS     448(DI), Z19
+	VPDPBUSD    Z19, Z20, Z13
+	VPDPBUSD    Z19, Z21, Z16
+	VMOVUPS     1088(DI), Z19
+	VPDPBUSD    Z19, Z20, Z14
+	VPDPBUSD    Z19, Z21, Z17
+	VMOVUPS     1728(DI), Z19
+	VPDPBUSD    Z19, Z20, Z15
+	VPDPBUSD    Z19, Z21, Z18
+	VMOVUPS     (R8), Z9
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y10
+	VPERMW      Z10, Z9, Z10
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y11
+	VPERMW      Z11, Z9, Z11
+	VCVTDQ2PS   Z13, Z13
+	VCVTDQ2PS   Z14, Z14
+	VCVTDQ2PS   Z15, Z15
+	VCVTDQ2PS   Z16, Z16
+	VMULPS      576(DI), Z10, Z9
+	VMULPS      1216(DI), Z10, Z12
+	VMULPS      1856(DI), Z10, Z19
+	VMULPS      576(DI), Z11, Z20
+	VMULPS      Z9, Z13, Z13
+	VMULPS      Z12, Z14, Z14
+	VMULPS      Z19, Z15, Z15
+	VMULPS      Z20, Z16, Z16
+	VADDPS      Z13, Z3, Z3
+	VADDPS      Z14, Z4, Z4
+	VADDPS      Z15, Z5, Z5
+	VADDPS      Z16, Z6, Z6
+	VCVTDQ2PS   Z17, Z17
+	VCVTDQ2PS   Z18, Z18
+	VMULPS      1216(DI), Z11, Z9
+	VMULPS      1856(DI), Z11, Z12
+	VMULPS      Z9, Z17, Z17
+	VMULPS      Z12, Z18, Z18
+	VADDPS      Z17, Z7, Z7
+	VADDPS      Z18, Z8, Z8
+	ADDQ        $+1920, DI
+	ADDQ        $+128, R8
+	DECQ        R9
+	JNZ         loop22
+	MOVQ        end+168(FP), R9
+	TESTQ       R9, R9
+	JZ          else23
+	VPUNPCKHQDQ Z4, Z3, Z9
+	VPUNPCKLQDQ Z4, Z3, Z3
+	VADDPS      Z9, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z9
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VADDPS      Z9, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z9
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VADDPS      Z9, Z7, Z7
+	VSHUFI32X4  $0xee, Z5, Z3, Z9
+	VSHUFI32X4  $0x44, Z5, Z3, Z3
+	VADDPS      Z9, Z3, Z3
+	VSHUFI32X4  $0xee, Z7, Z7, Z9
+	VSHUFI32X4  $0x44, Z7, Z7, Z7
+	VADDPS      Z9, Z7, Z7
+	VSHUFI32X4  $0xdd, Z7, Z3, Z9
+	VSHUFI32X4  $0x88, Z7, Z3, Z3
+	VADDPS      Z9, Z3, Z3
+	VSHUFPS     $0xdd, Z3, Z3, Z9
+	VSHUFPS     $0x88, Z3, Z3, Z3
+	VADDPS      Z9, Z3, Z3
+	VMOVUPS     Z3, (SI)
+	MOVQ        BX, DI
+	MOVQ        DI, R10
+	MOVL        8(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        12(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        24(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        28(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        56(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        60(SI), AX
+	MOVL        AX, (R10)
+	JMP         done24
 
-else47:
-done48:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
+else23:
+	VMOVUPS Z3, (SI)
+	VMOVUPS Z4, 64(SI)
+	VMOVUPS Z5, 128(SI)
+	VMOVUPS Z6, 192(SI)
+	VMOVUPS Z7, 256(SI)
+	VMOVUPS Z8, 320(SI)
+
+done24:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
 	DECQ R12
-	JNZ  loop43
+	JNZ  loop19
 
 done4:
 	JMP done2
 
 else1:
 	// With vectors = 2.
-loop49:
-	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
-	TESTQ   R9, R9
-	JZ      else50
-	VXORPS  X3, X3, X3
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z3, 64(SI)
-	VMOVUPS Z3, 128(SI)
-	VMOVUPS Z3, 192(SI)
-	JMP     done51
+loop25:
+	MOVQ   CX, R13
+	MOVQ   begin+160(FP), R9
+	TESTQ  R9, R9
+	JZ     else26
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	JMP    done27
 
-else50:
-done51:
+else26:
+	VMOVUPS (SI), Z3
+	VMOVUPS 64(SI), Z4
+	VMOVUPS 128(SI), Z5
+	VMOVUPS 192(SI), Z6
+	VMOVUPS 256(SI), Z7
+	VMOVUPS 320(SI), Z8
+	VMOVUPS 384(SI), Z9
+	VMOVUPS 448(SI), Z10
+
+done27:
 	MOVQ x_base+96(FP), DI
 	MOVQ guide_base+72(FP), R8
 	MOVQ chunks+120(FP), R9
 
-loop52:
-	MOVL          64(R8), R10
-	ADDQ          DX, R10
-	MOVL          68(R8), R11
-	ADDQ          SI, R11
-	VMOVUPS       (R8), Z3
-	MOVQ          ahead+216(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          ahead+216(FP), R14
-	ADDQ          stride+24(FP), R14
-	PREFETCHT0    (R13)(R14*1)
-	PREFETCHT0    64(R13)(R14*1)
-	MOVQ          R13, R14
-	ADDQ          stride+24(FP), R14
-	VMOVUPS       (R13), Z4
-	VMOVUPS       64(R13), Z10
-	VMOVUPS       (R14), Z5
-	VMOVUPS       64(R14), Z11
-	VPUNPCKLQDQ   Z10, Z4, Z6
-	VPUNPCKHQDQ   Z10, Z4, Z8
-	VPUNPCKLQDQ   Z11, Z5, Z7
-	VPUNPCKHQDQ   Z11, Z5, Z9
-	VPANDD        Z0, Z6, Z4
-	VPANDND       Z0, Z8, Z10
-	VPANDD        Z1, Z6, Z6
-	VPANDND       Z1, Z8, Z8
-	VPANDD        Z0, Z7, Z5
-	VPANDND       Z0, Z9, Z11
-	VPANDD        Z1, Z7, Z7
-	VPANDND       Z1, Z9, Z9
-	VPADDB        Z10, Z4, Z4
-	VPAVGB        Z8, Z6, Z6
-	VPADDB        Z11, Z5, Z5
-	VPAVGB        Z9, Z7, Z7
-	VMOVUPS       512(DI), Z8
-	VMOVUPS       1152(DI), Z9
-	VMOVUPS       512(DI), Z10
-	VMOVUPS       1152(DI), Z11
-	VPANDD        Z2, Z4, Z13
-	VPANDD        Z2, Z5, Z14
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       (DI), Z12
-	VPDPBUSD      Z12, Z13, Z8
-	VPDPBUSD      Z12, Z14, Z10
-	VMOVUPS       640(DI), Z12
-	VPDPBUSD      Z12, Z13, Z9
-	VPDPBUSD      Z12, Z14, Z11
-	VPANDD        Z2, Z6, Z13
-	VPANDD        Z2, Z7, Z14
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       64(DI), Z12
-	VPDPBUSD      Z12, Z13, Z8
-	VPDPBUSD      Z12, Z14, Z10
-	VMOVUPS       704(DI), Z12
-	VPDPBUSD      Z12, Z13, Z9
-	VPDPBUSD      Z12, Z14, Z11
-	VPANDD        Z2, Z4, Z13
-	VPANDD        Z2, Z5, Z14
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       128(DI), Z12
-	VPDPBUSD      Z12, Z13, Z8
-	VPDPBUSD      Z12, Z14, Z10
-	VMOVUPS       768(DI), Z12
-	VPDPBUSD      Z12, Z13, Z9
-	VPDPBUSD      Z12, Z14, Z11
-	VPANDD        Z2, Z6, Z13
-	VPANDD        Z2, Z7, Z14
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       192(DI), Z12
-	VPDPBUSD      Z12, Z13, Z8
-	VPDPBUSD      Z12, Z14, Z10
-	VMOVUPS       832(DI), Z12
-	VPDPBUSD      Z12, Z13, Z9
-	VPDPBUSD      Z12, Z14, Z11
-	VPANDD        Z2, Z4, Z13
-	VPANDD        Z2, Z5, Z14
-	VPSRLW        $0x02, Z4, Z4
-	VPSRLW        $0x02, Z5, Z5
-	VMOVUPS       256(DI), Z12
-	VPDPBUSD      Z12, Z13, Z8
-	VPDPBUSD      Z12, Z14, Z10
-	VMOVUPS       896(DI), Z12
-	VPDPBUSD      Z12, Z13, Z9
-	VPDPBUSD      Z12, Z14, Z11
-	VPANDD        Z2, Z6, Z13
-	VPANDD        Z2, Z7, Z14
-	VPSRLW        $0x02, Z6, Z6
-	VPSRLW        $0x02, Z7, Z7
-	VMOVUPS       320(DI), Z12
-	VPDPBUSD      Z12, Z13, Z8
-	VPDPBUSD      Z12, Z14, Z10
-	VMOVUPS       960(DI), Z12
-	VPDPBUSD      Z12, Z13, Z9
-	VPDPBUSD      Z12, Z14, Z11
-	VPANDD        Z2, Z4, Z13
-	VPANDD        Z2, Z5, Z14
-	VMOVUPS       384(DI), Z12
-	VPDPBUSD      Z12, Z13, Z8
-	VPDPBUSD      Z12, Z14, Z10
-	VMOVUPS       1024(DI), Z12
-	VPDPBUSD      Z12, Z13, Z9
-	VPDPBUSD      Z12, Z14, Z11
-	VPANDD        Z2, Z6, Z13
-	VPANDD        Z2, Z7, Z14
-	VMOVUPS       448(DI), Z12
-	VPDPBUSD      Z12, Z13, Z8
-	VPDPBUSD      Z12, Z14, Z10
-	VMOVUPS       1088(DI), Z12
-	VPDPBUSD      Z12, Z13, Z9
-	VPDPBUSD      Z12, Z14, Z11
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y4
-	VPERMW        Z4, Z3, Z4
-	ADDQ          scalesStride+64(FP), R10
-	PREFETCHT0    512(R10)
-	VMOVUPS       (R10), Y5
-	VPERMW        Z5, Z3, Z5
-	VCVTDQ2PS     Z8, Z8
-	VCVTDQ2PS     Z9, Z9
-	VCVTDQ2PS     Z10, Z10
-	VCVTDQ2PS     Z11, Z11
-	VMULPS        576(DI), Z4, Z6
-	VMULPS        1216(DI), Z4, Z7
-	VMULPS        576(DI), Z5, Z12
-	VMULPS        1216(DI), Z5, Z13
-	VMULPS        Z6, Z8, Z8
-	VMULPS        Z7, Z9, Z9
-	VMULPS        Z12, Z10, Z10
-	VMULPS        Z13, Z11, Z11
-	VADDPS        (R11), Z8, Z8
-	VADDPS        64(R11), Z9, Z9
-	VADDPS        128(R11), Z10, Z10
-	VADDPS        192(R11), Z11, Z11
-	VMOVUPS       Z8, (R11)
-	VMOVUPS       Z9, 64(R11)
-	VMOVUPS       Z10, 128(R11)
-	VMOVUPS       Z11, 192(R11)
-	ADDQ          $+128, R13
-	ADDQ          $+1280, DI
-	ADDQ          $+128, R8
-	DECQ          R9
-	JNZ           loop52
-	MOVQ          end+168(FP), R9
-	TESTQ         R9, R9
-	JZ            else53
-	MOVQ          BX, R13
-	VMOVUPS       (SI), Z3
-	VMOVUPS       64(SI), Z4
-	VPUNPCKHQDQ   Z4, Z3, Z5
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z5, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y5
-	VADDPS        Z5, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X5
-	VADDPS        Z5, Z3, Z3
-	VSHUFPS       $0xdd, Z3, Z3, Z5
-	VSHUFPS       $0x88, Z3, Z3, Z3
-	VADDPS        Z5, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	MOVQ          BX, R13
-	VMOVUPS       128(SI), Z3
-	VMOVUPS       192(SI), Z4
-	VPUNPCKHQDQ   Z4, Z3, Z5
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VADDPS        Z5, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y5
-	VADDPS        Z5, Z3, Z3
-	VEXTRACTI32X4 $0x01, Y3, X5
-	VADDPS        Z5, Z3, Z3
-	VSHUFPS       $0xdd, Z3, Z3, Z5
-	VSHUFPS       $0x88, Z3, Z3, Z3
-	VADDPS        Z5, Z3, Z3
-	VMOVSS        X3, (R13)
-	ADDQ          yStride+200(FP), R13
-	VPSRLDQ       $0x04, X3, X3
-	VMOVSS        X3, (R13)
-	ADDQ          $+4, BX
-	JMP           done54
+loop28:
+	MOVQ        ahead+240(FP), R10
+	PREFETCHT0  (R13)(R10*1)
+	PREFETCHT0  64(R13)(R10*1)
+	MOVQ        R13, R14
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R13), Z11
+	VMOVUPS     64(R13), Z17
+	VMOVUPS     (R14), Z12
+	VMOVUPS     64(R14), Z18
+	VPUNPCKLQDQ Z17, Z11, Z13
+	VPUNPCKHQDQ Z17, Z11, Z15
+	VPUNPCKLQDQ Z18, Z12, Z14
+	VPUNPCKHQDQ Z18, Z12, Z16
+	VPANDD      Z0, Z13, Z11
+	VPANDND     Z0, Z15, Z17
+	VPANDD      Z1, Z13, Z13
+	VPANDND     Z1, Z15, Z15
+	VPANDD      Z0, Z14, Z12
+	VPANDND     Z0, Z16, Z18
+	VPANDD      Z1, Z14, Z14
+	VPANDND     Z1, Z16, Z16
+	VPADDB      Z17, Z11, Z11
+	VPAVGB      Z15, Z13, Z13
+	VPADDB      Z18, Z12, Z12
+	VPAVGB      Z16, Z14, Z14
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R14), Z15
+	VMOVUPS     64(R14), Z18
+	VPUNPCKLQDQ Z18, Z15, Z16
+	VPUNPCKHQDQ Z18, Z15, Z17
+	VPANDD      Z0, Z16, Z15
+	VPANDND     Z0, Z17, Z18
+	VPANDD      Z1, Z16, Z16
+	VPANDND     Z1, Z17, Z17
+	VPADDB      Z18, Z15, Z15
+	VPAVGB      Z17, Z16, Z16
+	ADDQ        wApart+208(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R14), Z17
+	VMOVUPS     64(R14), Z20
+	VPUNPCKLQDQ Z20, Z17, Z18
+	VPUNPCKHQDQ Z20, Z17, Z19
+	VPANDD      Z0, Z18, Z17
+	VPANDND     Z0, Z19, Z20
+	VPANDD      Z1, Z18, Z18
+	VPANDND     Z1, Z19, Z19
+	VPADDB      Z20, Z17, Z17
+	VPAVGB      Z19, Z18, Z18
+	ADDQ        $+128, R13
+	MOVL        64(R8), R10
+	ADDQ        DX, R10
+	VMOVUPS     512(DI), Z19
+	VMOVUPS     1152(DI), Z20
+	VMOVUPS     512(DI), Z21
+	VMOVUPS     1152(DI), Z22
+	VMOVUPS     512(DI), Z23
+	VMOVUPS     1152(DI), Z24
+	VMOVUPS     512(DI), Z25
+	VMOVUPS     1152(DI), Z26
+	VPANDD      Z2, Z11, Z28
+	VPANDD      Z2, Z12, Z29
+	VPANDD      Z2, Z15, Z30
+	VPANDD      Z2, Z17, Z31
+	VPSRLW      $0x02, Z11, Z11
+	VPSRLW      $0x02, Z12, Z12
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     (DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z21
+	VPDPBUSD    Z27, Z30, Z23
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     640(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z22
+	VPDPBUSD    Z27, Z30, Z24
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z13, Z28
+	VPANDD      Z2, Z14, Z29
+	VPANDD      Z2, Z16, Z30
+	VPANDD      Z2, Z18, Z31
+	VPSRLW      $0x02, Z13, Z13
+	VPSRLW      $0x02, Z14, Z14
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     64(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z21
+	VPDPBUSD    Z27, Z30, Z23
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     704(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z22
+	VPDPBUSD    Z27, Z30, Z24
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z11, Z28
+	VPANDD      Z2, Z12, Z29
+	VPANDD      Z2, Z15, Z30
+	VPANDD      Z2, Z17, Z31
+	VPSRLW      $0x02, Z11, Z11
+	VPSRLW      $0x02, Z12, Z12
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     128(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z21
+	VPDPBUSD    Z27, Z30, Z23
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     768(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z22
+	VPDPBUSD    Z27, Z30, Z24
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z13, Z28
+	VPANDD      Z2, Z14, Z29
+	VPANDD      Z2, Z16, Z30
+	VPANDD      Z2, Z18, Z31
+	VPSRLW      $0x02, Z13, Z13
+	VPSRLW      $0x02, Z14, Z14
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     192(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z21
+	VPDPBUSD    Z27, Z30, Z23
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     832(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z22
+	VPDPBUSD    Z27, Z30, Z24
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z11, Z28
+	VPANDD      Z2, Z12, Z29
+	VPANDD      Z2, Z15, Z30
+	VPANDD      Z2, Z17, Z31
+	VPSRLW      $0x02, Z11, Z11
+	VPSRLW      $0x02, Z12, Z12
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     256(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z21
+	VPDPBUSD    Z27, Z30, Z23
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     896(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z22
+	VPDPBUSD    Z27, Z30, Z24
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z13, Z28
+	VPANDD      Z2, Z14, Z29
+	VPANDD      Z2, Z16, Z30
+	VPANDD      Z2, Z18, Z31
+	VPSRLW      $0x02, Z13, Z13
+	VPSRLW      $0x02, Z14, Z14
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     320(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z21
+	VPDPBUSD    Z27, Z30, Z23
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     960(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z22
+	VPDPBUSD    Z27, Z30, Z24
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z11, Z28
+	VPANDD      Z2, Z12, Z29
+	VPANDD      Z2, Z15, Z30
+	VPANDD      Z2, Z17, Z31
+	VMOVUPS     384(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z21
+	VPDPBUSD    Z27, Z30, Z23
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     1024(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z22
+	VPDPBUSD    Z27, Z30, Z24
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z13, Z28
+	VPANDD      Z2, Z14, Z29
+	VPANDD      Z2, Z16, Z30
+	VPANDD      Z2, Z18, Z31
+	VMOVUPS     448(DI), Z27
+	VPDPBUSD    Z27, Z28, Z19
+	VPDPBUSD    Z27, Z29, Z21
+	VPDPBUSD    Z27, Z30, Z23
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     1088(DI), Z27
+	VPDPBUSD    Z27, Z28, Z20
+	VPDPBUSD    Z27, Z29, Z22
+	VPDPBUSD    Z27, Z30, Z24
+	VPDPBUSD    Z27, Z31, Z26
+	VMOVUPS     (R8), Z11
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y12
+	VPERMW      Z12, Z11, Z12
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y13
+	VPERMW      Z13, Z11, Z13
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y14
+	VPERMW      Z14, Z11, Z14
+	ADDQ        scalesApart+216(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y15
+	VPERMW      Z15, Z11, Z15
+	VCVTDQ2PS   Z19, Z19
+	VCVTDQ2PS   Z20, Z20
+	VCVTDQ2PS   Z21, Z21
+	VCVTDQ2PS   Z22, Z22
+	VMULPS      576(DI), Z12, Z11
+	VMULPS      1216(DI), Z12, Z16
+	VMULPS      576(DI), Z13, Z17
+	VMULPS      1216(DI), Z13, Z18
+	VMULPS      Z11, Z19, Z19
+	VMULPS      Z16, Z20, Z20
+	VMULPS      Z17, Z21, Z21
+	VMULPS      Z18, Z22, Z22
+	VADDPS      Z19, Z3, Z3
+	VADDPS      Z20, Z4, Z4
+	VADDPS      Z21, Z5, Z5
+	VADDPS      Z22, Z6, Z6
+	VCVTDQ2PS   Z23, Z23
+	VCVTDQ2PS   Z24, Z24
+	VCVTDQ2PS   Z25, Z25
+	VCVTDQ2PS   Z26, Z26
+	VMULPS      576(DI), Z14, Z11
+	VMULPS      1216(DI), Z14, Z16
+	VMULPS      576(DI), Z15, Z17
+	VMULPS      1216(DI), Z15, Z18
+	VMULPS      Z11, Z23, Z23
+	VMULPS      Z16, Z24, Z24
+	VMULPS      Z17, Z25, Z25
+	VMULPS      Z18, Z26, Z26
+	VADDPS      Z23, Z7, Z7
+	VADDPS      Z24, Z8, Z8
+	VADDPS      Z25, Z9, Z9
+	VADDPS      Z26, Z10, Z10
+	ADDQ        $+1280, DI
+	ADDQ        $+128, R8
+	DECQ        R9
+	JNZ         loop28
+	MOVQ        end+168(FP), R9
+	TESTQ       R9, R9
+	JZ          else29
+	VPUNPCKHQDQ Z4, Z3, Z11
+	VPUNPCKLQDQ Z4, Z3, Z3
+	VADDPS      Z11, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z11
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VADDPS      Z11, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z11
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VADDPS      Z11, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z11
+	VPUNPCKLQDQ Z10, Z9, Z9
+	VADDPS      Z11, Z9, Z9
+	VSHUFI32X4  $0xee, Z5, Z3, Z11
+	VSHUFI32X4  $0x44, Z5, Z3, Z3
+	VADDPS      Z11, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z11
+	VSHUFI32X4  $0x44, Z9, Z7, Z7
+	VADDPS      Z11, Z7, Z7
+	VSHUFI32X4  $0xdd, Z7, Z3, Z11
+	VSHUFI32X4  $0x88, Z7, Z3, Z3
+	VADDPS      Z11, Z3, Z3
+	VSHUFPS     $0xdd, Z3, Z3, Z11
+	VSHUFPS     $0x88, Z3, Z3, Z3
+	VADDPS      Z11, Z3, Z3
+	VMOVUPS     Z3, (SI)
+	MOVQ        BX, DI
+	MOVQ        DI, R10
+	MOVL        8(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        12(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        24(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        28(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        40(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        44(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+200(FP), DI
+	MOVQ        DI, R10
+	MOVL        56(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+224(FP), R10
+	MOVL        60(SI), AX
+	MOVL        AX, (R10)
+	JMP         done30
 
-else53:
-done54:
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
+else29:
+	VMOVUPS Z3, (SI)
+	VMOVUPS Z4, 64(SI)
+	VMOVUPS Z5, 128(SI)
+	VMOVUPS Z6, 192(SI)
+	VMOVUPS Z7, 256(SI)
+	VMOVUPS Z8, 320(SI)
+	VMOVUPS Z9, 384(SI)
+	VMOVUPS Z10, 448(SI)
+
+done30:
+	ADDQ $+4, BX
 	ADDQ stride+24(FP), CX
 	ADDQ scalesStride+64(FP), DX
 	ADDQ lanesStep+152(FP), SI
 	DECQ R12
-	JNZ  loop49
+	JNZ  loop25
 
 done2:
 	VZEROUPPER

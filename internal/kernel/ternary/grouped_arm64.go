@@ -22,6 +22,21 @@ func prepareChunks(k cpu.Kernel, dst []int8, dstStep int, x []float32, chunks in
 //go:noescape
 func prepareChunksNEON(dst []int8, dstStep int, x []float32, chunks int, scratch []int8)
 
+// quantizeBlocks quantizes 4*fours blocks of x, which keep their order.
+//
+//go:noinline
+func quantizeBlocks(k cpu.Kernel, codes []int8, scales []float32, x []float32, fours int) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
+		quantizeBlocksNEON(codes, scales, x, fours)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func quantizeBlocksNEON(codes []int8, scales []float32, x []float32, fours int)
+
 type dotGroupedRowsArgs struct {
 	w            []byte
 	stride       int
@@ -78,28 +93,31 @@ type dotGroupedPassArgs struct {
 	begin        int
 	end          int
 	y            []float32
+	yApart       int
+	wApart       int
+	scalesApart  int
 	yStride      int
 	vectors      int
 	ahead        int
 }
 
 // dotGroupedPass is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,
-// and has a set for each of passRows rows and each vector.
+// and has a set for each of its streams and each vector.
 //
 //go:noinline
 func dotGroupedPass(k cpu.Kernel, a *dotGroupedPassArgs) {
 	switch k {
 	case cpu.NEON:
-		dotGroupedPassNEON(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassNEON(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
 	case cpu.NEONDot, cpu.NEONI8MM:
-		dotGroupedPassNEONDot(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassNEONDot(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotGroupedPassNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
+func dotGroupedPassNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
 
 //go:noescape
-func dotGroupedPassNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
+func dotGroupedPassNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)

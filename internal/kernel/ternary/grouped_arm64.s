@@ -423,6 +423,337 @@ loop2:
 	BNE loop1
 	RET
 
+// func quantizeBlocksNEON(codes []int8, scales []float32, x []float32, fours int)
+TEXT ·quantizeBlocksNEON(SB), NOSPLIT, $0-80
+	MOVD codes_base+0(FP), R0
+	MOVD scales_base+24(FP), R1
+	MOVD x_base+48(FP), R2
+	MOVD fours+72(FP), R3
+	MOVD $0x7fffffff, R16
+	VDUP R16, V0.S4
+	MOVD $0x1f800000, R16
+	VDUP R16, V1.S4
+	MOVD $0x42fe0000, R16
+	VDUP R16, V2.S4
+
+loop1:
+	FMOVQ 0(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V1.S4, V7.S4, V3.S4
+	FMOVQ 128(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V1.S4, V7.S4, V4.S4
+	FMOVQ 256(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V1.S4, V7.S4, V5.S4
+	FMOVQ 384(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V1.S4, V7.S4, V6.S4
+	FMOVQ 16(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 144(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 272(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 400(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 32(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 160(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 288(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 416(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 48(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 176(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 304(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 432(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 64(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 192(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 320(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 448(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 80(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 208(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 336(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 464(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 96(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 224(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 352(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 480(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	FMOVQ 112(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V3.S4, V3.S4
+	FMOVQ 240(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V4.S4, V4.S4
+	FMOVQ 368(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V5.S4, V5.S4
+	FMOVQ 496(R2), F31
+	VAND V31.B16, V0.B16, V7.B16
+	VUMAX V7.S4, V6.S4, V6.S4
+	VZIP2 V4.D2, V3.D2, V9.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	VUMAX V9.S4, V3.S4, V3.S4
+	VZIP2 V6.D2, V5.D2, V9.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	VUMAX V9.S4, V5.S4, V5.S4
+	VUZP2 V5.S4, V3.S4, V9.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	VUMAX V9.S4, V3.S4, V3.S4
+	WORD $0x6e23fc47 // fdiv v7.4s, v2.4s, v3.4s
+	FMOVQ F7, 0(R1)
+	VLD1R (R1), [V4.S4]
+	FMOVQ 0(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 0(R0)
+	FMOVQ 16(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 4(R0)
+	FMOVQ 32(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 8(R0)
+	FMOVQ 48(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 12(R0)
+	FMOVQ 64(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 16(R0)
+	FMOVQ 80(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 20(R0)
+	FMOVQ 96(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 24(R0)
+	FMOVQ 112(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 28(R0)
+	FMOVS 4(R1), F4
+	VDUP V4.S[0], V4.S4
+	FMOVQ 128(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 32(R0)
+	FMOVQ 144(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 36(R0)
+	FMOVQ 160(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 40(R0)
+	FMOVQ 176(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 44(R0)
+	FMOVQ 192(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 48(R0)
+	FMOVQ 208(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 52(R0)
+	FMOVQ 224(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 56(R0)
+	FMOVQ 240(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 60(R0)
+	FMOVS 8(R1), F4
+	VDUP V4.S[0], V4.S4
+	FMOVQ 256(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 64(R0)
+	FMOVQ 272(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 68(R0)
+	FMOVQ 288(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 72(R0)
+	FMOVQ 304(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 76(R0)
+	FMOVQ 320(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 80(R0)
+	FMOVQ 336(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 84(R0)
+	FMOVQ 352(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 88(R0)
+	FMOVQ 368(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 92(R0)
+	FMOVS 12(R1), F4
+	VDUP V4.S[0], V4.S4
+	FMOVQ 384(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 96(R0)
+	FMOVQ 400(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 100(R0)
+	FMOVQ 416(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 104(R0)
+	FMOVQ 432(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 108(R0)
+	FMOVQ 448(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 112(R0)
+	FMOVQ 464(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 116(R0)
+	FMOVQ 480(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 120(R0)
+	FMOVQ 496(R2), F31
+	WORD $0x6e3fdc87 // fmul v7.4s, v4.4s, v31.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x0e6128e7 // xtn v7.4h, v7.4s
+	WORD $0x0e2128e7 // xtn v7.8b, v7.8h
+	FMOVS F7, 124(R0)
+	WORD $0x6e22fc67 // fdiv v7.4s, v3.4s, v2.4s
+	WORD $0x4ea3d468 // fsub v8.4s, v3.4s, v3.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 0(R1)
+	ADD $128, R0
+	ADD $16, R1
+	ADD $512, R2
+	SUBS $1, R3
+	BNE loop1
+	RET
+
 // func dotGroupedRowsNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
 TEXT ·dotGroupedRowsNEON(SB), NOSPLIT, $0-232
 	MOVD $0x55555555, R16
@@ -472,7 +803,6 @@ loop4:
 	ADD R2, R7
 	MOVWU 20(R5), R8
 	ADD R3, R8
-	FMOVQ 0(R5), F3
 	MOVD R10, R11
 	MOVD R11, R12
 	MOVD wApart+208(FP), R16
@@ -487,170 +817,171 @@ loop4:
 	PRFM 2048(R12), PLDL1KEEP
 	PRFM 2048(R13), PLDL1KEEP
 	PRFM 2048(R14), PLDL1KEEP
-	FMOVQ 0(R11), F4
-	FMOVQ 16(R11), F10
-	FMOVQ 0(R12), F5
-	FMOVQ 16(R12), F11
+	FMOVQ 0(R11), F3
+	FMOVQ 16(R11), F9
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 0(R13), F8
-	FMOVQ 16(R13), F14
-	FMOVQ 0(R14), F9
-	FMOVQ 16(R14), F15
+	FMOVQ 0(R13), F7
+	FMOVQ 16(R13), F13
+	FMOVQ 0(R14), F8
+	FMOVQ 16(R14), F14
+	VZIP1 V13.D2, V7.D2, V9.D2
+	VZIP2 V13.D2, V7.D2, V11.D2
 	VZIP1 V14.D2, V8.D2, V10.D2
 	VZIP2 V14.D2, V8.D2, V12.D2
-	VZIP1 V15.D2, V9.D2, V11.D2
-	VZIP2 V15.D2, V9.D2, V13.D2
+	VAND V0.B16, V9.B16, V7.B16
+	WORD $0x4e6b1c0d // bic v13.16b, v0.16b, v11.16b
+	VAND V1.B16, V9.B16, V9.B16
+	WORD $0x4e6b1c2b // bic v11.16b, v1.16b, v11.16b
 	VAND V0.B16, V10.B16, V8.B16
 	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
 	VAND V1.B16, V10.B16, V10.B16
 	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
-	VAND V0.B16, V11.B16, V9.B16
-	WORD $0x4e6d1c0f // bic v15.16b, v0.16b, v13.16b
-	VAND V1.B16, V11.B16, V11.B16
-	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
+	VADD V13.B16, V7.B16, V7.B16
+	WORD $0x6e2b0529 // uhadd v9.16b, v9.16b, v11.16b
 	VADD V14.B16, V8.B16, V8.B16
 	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
-	VADD V15.B16, V9.B16, V9.B16
-	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
-	FMOVQ 0(R4), F20
+	FMOVQ 0(R4), F19
+	VAND V2.B16, V3.B16, V21.B16
 	VAND V2.B16, V4.B16, V22.B16
-	VAND V2.B16, V5.B16, V23.B16
-	VAND V2.B16, V8.B16, V24.B16
-	VAND V2.B16, V9.B16, V25.B16
-	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	VUSHR $2, V8.B16, V8.B16
-	VUSHR $2, V9.B16, V9.B16
-	FMOVQ 16(R4), F21
-	WORD $0x0e34c2cc // smull v12.8h, v22.8b, v20.8b
-	WORD $0x4e34c2cd // smull2 v13.8h, v22.16b, v20.16b
-	WORD $0x0e34c2ee // smull v14.8h, v23.8b, v20.8b
-	WORD $0x4e34c2ef // smull2 v15.8h, v23.16b, v20.16b
-	WORD $0x0e34c310 // smull v16.8h, v24.8b, v20.8b
-	WORD $0x4e34c311 // smull2 v17.8h, v24.16b, v20.16b
-	WORD $0x0e34c332 // smull v18.8h, v25.8b, v20.8b
-	WORD $0x4e34c333 // smull2 v19.8h, v25.16b, v20.16b
-	VAND V2.B16, V6.B16, V22.B16
 	VAND V2.B16, V7.B16, V23.B16
-	VAND V2.B16, V10.B16, V24.B16
-	VAND V2.B16, V11.B16, V25.B16
-	VUSHR $2, V6.B16, V6.B16
+	VAND V2.B16, V8.B16, V24.B16
+	VUSHR $2, V3.B16, V3.B16
+	VUSHR $2, V4.B16, V4.B16
 	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 16(R4), F20
+	WORD $0x0e33c2ab // smull v11.8h, v21.8b, v19.8b
+	WORD $0x4e33c2ac // smull2 v12.8h, v21.16b, v19.16b
+	WORD $0x0e33c2cd // smull v13.8h, v22.8b, v19.8b
+	WORD $0x4e33c2ce // smull2 v14.8h, v22.16b, v19.16b
+	WORD $0x0e33c2ef // smull v15.8h, v23.8b, v19.8b
+	WORD $0x4e33c2f0 // smull2 v16.8h, v23.16b, v19.16b
+	WORD $0x0e33c311 // smull v17.8h, v24.8b, v19.8b
+	WORD $0x4e33c312 // smull2 v18.8h, v24.16b, v19.16b
+	VAND V2.B16, V5.B16, V21.B16
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V9.B16, V23.B16
+	VAND V2.B16, V10.B16, V24.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	VUSHR $2, V11.B16, V11.B16
-	FMOVQ 32(R4), F20
-	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
-	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
-	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
-	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
-	WORD $0x0e358310 // smlal v16.8h, v24.8b, v21.8b
-	WORD $0x4e358311 // smlal2 v17.8h, v24.16b, v21.16b
-	WORD $0x0e358332 // smlal v18.8h, v25.8b, v21.8b
-	WORD $0x4e358333 // smlal2 v19.8h, v25.16b, v21.16b
+	FMOVQ 32(R4), F19
+	WORD $0x0e3482ab // smlal v11.8h, v21.8b, v20.8b
+	WORD $0x4e3482ac // smlal2 v12.8h, v21.16b, v20.16b
+	WORD $0x0e3482cd // smlal v13.8h, v22.8b, v20.8b
+	WORD $0x4e3482ce // smlal2 v14.8h, v22.16b, v20.16b
+	WORD $0x0e3482ef // smlal v15.8h, v23.8b, v20.8b
+	WORD $0x4e3482f0 // smlal2 v16.8h, v23.16b, v20.16b
+	WORD $0x0e348311 // smlal v17.8h, v24.8b, v20.8b
+	WORD $0x4e348312 // smlal2 v18.8h, v24.16b, v20.16b
+	VAND V2.B16, V3.B16, V21.B16
 	VAND V2.B16, V4.B16, V22.B16
-	VAND V2.B16, V5.B16, V23.B16
-	VAND V2.B16, V8.B16, V24.B16
-	VAND V2.B16, V9.B16, V25.B16
-	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	VUSHR $2, V8.B16, V8.B16
-	VUSHR $2, V9.B16, V9.B16
-	FMOVQ 48(R4), F21
-	WORD $0x0e3482cc // smlal v12.8h, v22.8b, v20.8b
-	WORD $0x4e3482cd // smlal2 v13.8h, v22.16b, v20.16b
-	WORD $0x0e3482ee // smlal v14.8h, v23.8b, v20.8b
-	WORD $0x4e3482ef // smlal2 v15.8h, v23.16b, v20.16b
-	WORD $0x0e348310 // smlal v16.8h, v24.8b, v20.8b
-	WORD $0x4e348311 // smlal2 v17.8h, v24.16b, v20.16b
-	WORD $0x0e348332 // smlal v18.8h, v25.8b, v20.8b
-	WORD $0x4e348333 // smlal2 v19.8h, v25.16b, v20.16b
-	VAND V2.B16, V6.B16, V22.B16
 	VAND V2.B16, V7.B16, V23.B16
-	VAND V2.B16, V10.B16, V24.B16
-	VAND V2.B16, V11.B16, V25.B16
-	VUSHR $2, V6.B16, V6.B16
+	VAND V2.B16, V8.B16, V24.B16
+	VUSHR $2, V3.B16, V3.B16
+	VUSHR $2, V4.B16, V4.B16
 	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 48(R4), F20
+	WORD $0x0e3382ab // smlal v11.8h, v21.8b, v19.8b
+	WORD $0x4e3382ac // smlal2 v12.8h, v21.16b, v19.16b
+	WORD $0x0e3382cd // smlal v13.8h, v22.8b, v19.8b
+	WORD $0x4e3382ce // smlal2 v14.8h, v22.16b, v19.16b
+	WORD $0x0e3382ef // smlal v15.8h, v23.8b, v19.8b
+	WORD $0x4e3382f0 // smlal2 v16.8h, v23.16b, v19.16b
+	WORD $0x0e338311 // smlal v17.8h, v24.8b, v19.8b
+	WORD $0x4e338312 // smlal2 v18.8h, v24.16b, v19.16b
+	VAND V2.B16, V5.B16, V21.B16
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V9.B16, V23.B16
+	VAND V2.B16, V10.B16, V24.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	VUSHR $2, V11.B16, V11.B16
-	FMOVQ 64(R4), F20
-	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
-	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
-	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
-	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
-	WORD $0x0e358310 // smlal v16.8h, v24.8b, v21.8b
-	WORD $0x4e358311 // smlal2 v17.8h, v24.16b, v21.16b
-	WORD $0x0e358332 // smlal v18.8h, v25.8b, v21.8b
-	WORD $0x4e358333 // smlal2 v19.8h, v25.16b, v21.16b
+	FMOVQ 64(R4), F19
+	WORD $0x0e3482ab // smlal v11.8h, v21.8b, v20.8b
+	WORD $0x4e3482ac // smlal2 v12.8h, v21.16b, v20.16b
+	WORD $0x0e3482cd // smlal v13.8h, v22.8b, v20.8b
+	WORD $0x4e3482ce // smlal2 v14.8h, v22.16b, v20.16b
+	WORD $0x0e3482ef // smlal v15.8h, v23.8b, v20.8b
+	WORD $0x4e3482f0 // smlal2 v16.8h, v23.16b, v20.16b
+	WORD $0x0e348311 // smlal v17.8h, v24.8b, v20.8b
+	WORD $0x4e348312 // smlal2 v18.8h, v24.16b, v20.16b
+	VAND V2.B16, V3.B16, V21.B16
 	VAND V2.B16, V4.B16, V22.B16
-	VAND V2.B16, V5.B16, V23.B16
-	VAND V2.B16, V8.B16, V24.B16
-	VAND V2.B16, V9.B16, V25.B16
-	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	VUSHR $2, V8.B16, V8.B16
-	VUSHR $2, V9.B16, V9.B16
-	FMOVQ 80(R4), F21
-	WORD $0x0e3482cc // smlal v12.8h, v22.8b, v20.8b
-	WORD $0x4e3482cd // smlal2 v13.8h, v22.16b, v20.16b
-	WORD $0x0e3482ee // smlal v14.8h, v23.8b, v20.8b
-	WORD $0x4e3482ef // smlal2 v15.8h, v23.16b, v20.16b
-	WORD $0x0e348310 // smlal v16.8h, v24.8b, v20.8b
-	WORD $0x4e348311 // smlal2 v17.8h, v24.16b, v20.16b
-	WORD $0x0e348332 // smlal v18.8h, v25.8b, v20.8b
-	WORD $0x4e348333 // smlal2 v19.8h, v25.16b, v20.16b
-	VAND V2.B16, V6.B16, V22.B16
 	VAND V2.B16, V7.B16, V23.B16
-	VAND V2.B16, V10.B16, V24.B16
-	VAND V2.B16, V11.B16, V25.B16
-	VUSHR $2, V6.B16, V6.B16
+	VAND V2.B16, V8.B16, V24.B16
+	VUSHR $2, V3.B16, V3.B16
+	VUSHR $2, V4.B16, V4.B16
 	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 80(R4), F20
+	WORD $0x0e3382ab // smlal v11.8h, v21.8b, v19.8b
+	WORD $0x4e3382ac // smlal2 v12.8h, v21.16b, v19.16b
+	WORD $0x0e3382cd // smlal v13.8h, v22.8b, v19.8b
+	WORD $0x4e3382ce // smlal2 v14.8h, v22.16b, v19.16b
+	WORD $0x0e3382ef // smlal v15.8h, v23.8b, v19.8b
+	WORD $0x4e3382f0 // smlal2 v16.8h, v23.16b, v19.16b
+	WORD $0x0e338311 // smlal v17.8h, v24.8b, v19.8b
+	WORD $0x4e338312 // smlal2 v18.8h, v24.16b, v19.16b
+	VAND V2.B16, V5.B16, V21.B16
+	VAND V2.B16, V6.B16, V22.B16
+	VAND V2.B16, V9.B16, V23.B16
+	VAND V2.B16, V10.B16, V24.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V6.B16, V6.B16
+	VUSHR $2, V9.B16, V9.B16
 	VUSHR $2, V10.B16, V10.B16
-	VUSHR $2, V11.B16, V11.B16
-	FMOVQ 96(R4), F20
-	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
-	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
-	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
-	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
-	WORD $0x0e358310 // smlal v16.8h, v24.8b, v21.8b
-	WORD $0x4e358311 // smlal2 v17.8h, v24.16b, v21.16b
-	WORD $0x0e358332 // smlal v18.8h, v25.8b, v21.8b
-	WORD $0x4e358333 // smlal2 v19.8h, v25.16b, v21.16b
-	FMOVQ 112(R4), F21
-	WORD $0x0e34808c // smlal v12.8h, v4.8b, v20.8b
-	WORD $0x4e34808d // smlal2 v13.8h, v4.16b, v20.16b
-	WORD $0x0e3480ae // smlal v14.8h, v5.8b, v20.8b
-	WORD $0x4e3480af // smlal2 v15.8h, v5.16b, v20.16b
-	WORD $0x0e348110 // smlal v16.8h, v8.8b, v20.8b
-	WORD $0x4e348111 // smlal2 v17.8h, v8.16b, v20.16b
-	WORD $0x0e348132 // smlal v18.8h, v9.8b, v20.8b
-	WORD $0x4e348133 // smlal2 v19.8h, v9.16b, v20.16b
-	WORD $0x0e3580cc // smlal v12.8h, v6.8b, v21.8b
-	WORD $0x4e3580cd // smlal2 v13.8h, v6.16b, v21.16b
-	WORD $0x0e3580ee // smlal v14.8h, v7.8b, v21.8b
-	WORD $0x4e3580ef // smlal2 v15.8h, v7.16b, v21.16b
-	WORD $0x0e358150 // smlal v16.8h, v10.8b, v21.8b
-	WORD $0x4e358151 // smlal2 v17.8h, v10.16b, v21.16b
-	WORD $0x0e358172 // smlal v18.8h, v11.8b, v21.8b
-	WORD $0x4e358173 // smlal2 v19.8h, v11.16b, v21.16b
-	VADDP V13.H8, V12.H8, V12.H8
-	VADDP V15.H8, V14.H8, V14.H8
-	VADDP V17.H8, V16.H8, V16.H8
-	VADDP V19.H8, V18.H8, V18.H8
+	FMOVQ 96(R4), F19
+	WORD $0x0e3482ab // smlal v11.8h, v21.8b, v20.8b
+	WORD $0x4e3482ac // smlal2 v12.8h, v21.16b, v20.16b
+	WORD $0x0e3482cd // smlal v13.8h, v22.8b, v20.8b
+	WORD $0x4e3482ce // smlal2 v14.8h, v22.16b, v20.16b
+	WORD $0x0e3482ef // smlal v15.8h, v23.8b, v20.8b
+	WORD $0x4e3482f0 // smlal2 v16.8h, v23.16b, v20.16b
+	WORD $0x0e348311 // smlal v17.8h, v24.8b, v20.8b
+	WORD $0x4e348312 // smlal2 v18.8h, v24.16b, v20.16b
+	FMOVQ 112(R4), F20
+	WORD $0x0e33806b // smlal v11.8h, v3.8b, v19.8b
+	WORD $0x4e33806c // smlal2 v12.8h, v3.16b, v19.16b
+	WORD $0x0e33808d // smlal v13.8h, v4.8b, v19.8b
+	WORD $0x4e33808e // smlal2 v14.8h, v4.16b, v19.16b
+	WORD $0x0e3380ef // smlal v15.8h, v7.8b, v19.8b
+	WORD $0x4e3380f0 // smlal2 v16.8h, v7.16b, v19.16b
+	WORD $0x0e338111 // smlal v17.8h, v8.8b, v19.8b
+	WORD $0x4e338112 // smlal2 v18.8h, v8.16b, v19.16b
+	WORD $0x0e3480ab // smlal v11.8h, v5.8b, v20.8b
+	WORD $0x4e3480ac // smlal2 v12.8h, v5.16b, v20.16b
+	WORD $0x0e3480cd // smlal v13.8h, v6.8b, v20.8b
+	WORD $0x4e3480ce // smlal2 v14.8h, v6.16b, v20.16b
+	WORD $0x0e34812f // smlal v15.8h, v9.8b, v20.8b
+	WORD $0x4e348130 // smlal2 v16.8h, v9.16b, v20.16b
+	WORD $0x0e348151 // smlal v17.8h, v10.8b, v20.8b
+	WORD $0x4e348152 // smlal2 v18.8h, v10.16b, v20.16b
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	VADDP V16.H8, V15.H8, V15.H8
+	VADDP V18.H8, V17.H8, V17.H8
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
@@ -669,46 +1000,46 @@ loop4:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F7
 	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	FMOVQ 128(R4), F3
 	FMOVQ 128(R4), F8
 	FMOVQ 128(R4), F9
 	FMOVQ 128(R4), F10
-	FMOVQ 128(R4), F11
-	VADD V8.S4, V12.S4, V12.S4
-	VADD V9.S4, V14.S4, V14.S4
-	VADD V10.S4, V16.S4, V16.S4
-	VADD V11.S4, V18.S4, V18.S4
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	VADD V3.S4, V11.S4, V11.S4
+	VADD V8.S4, V13.S4, V13.S4
+	VADD V9.S4, V15.S4, V15.S4
+	VADD V10.S4, V17.S4, V17.S4
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	FMOVQ 144(R4), F3
 	FMOVQ 144(R4), F8
 	FMOVQ 144(R4), F9
 	FMOVQ 144(R4), F10
-	FMOVQ 144(R4), F11
-	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
-	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
-	WORD $0x6e2adcca // fmul v10.4s, v6.4s, v10.4s
-	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
-	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
-	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	FMOVQ 0(R8), F8
-	FMOVQ 64(R8), F9
-	FMOVQ 128(R8), F10
-	FMOVQ 192(R8), F11
-	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
-	WORD $0x4e29d5ce // fadd v14.4s, v14.4s, v9.4s
-	WORD $0x4e2ad610 // fadd v16.4s, v16.4s, v10.4s
-	WORD $0x4e2bd652 // fadd v18.4s, v18.4s, v11.4s
-	FMOVQ F12, 0(R8)
-	FMOVQ F14, 64(R8)
-	FMOVQ F16, 128(R8)
-	FMOVQ F18, 192(R8)
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	WORD $0x6e28dca8 // fmul v8.4s, v5.4s, v8.4s
+	WORD $0x6e29dcc9 // fmul v9.4s, v6.4s, v9.4s
+	WORD $0x6e2adcea // fmul v10.4s, v7.4s, v10.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F8
+	FMOVQ 128(R8), F9
+	FMOVQ 192(R8), F10
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
+	WORD $0x4e28d5ad // fadd v13.4s, v13.4s, v8.4s
+	WORD $0x4e29d5ef // fadd v15.4s, v15.4s, v9.4s
+	WORD $0x4e2ad631 // fadd v17.4s, v17.4s, v10.4s
+	FMOVQ F11, 0(R8)
+	FMOVQ F13, 64(R8)
+	FMOVQ F15, 128(R8)
+	FMOVQ F17, 192(R8)
 	ADD $32, R10
 	MOVD xStep+224(FP), R16
 	ADD R16, R4
@@ -717,28 +1048,27 @@ loop4:
 	BNE loop4
 	MOVD end+168(FP), R6
 	CBZ R6, else5
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F7
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F7
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 144(R3), F6
+	FMOVQ 144(R3), F7
 	FMOVQ 176(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	FMOVQ 192(R3), F6
 	FMOVQ 224(R3), F31
 	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
@@ -755,19 +1085,26 @@ loop4:
 	VUZP2 V5.S4, V3.S4, V7.S4
 	VUZP1 V5.S4, V3.S4, V3.S4
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
+	FMOVQ F3, 0(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
 	MOVD yApart+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
 	MOVD yApart+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
 	MOVD yApart+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
 	B done6
 
 else5:
@@ -833,7 +1170,6 @@ loop4:
 	ADD R2, R7
 	MOVWU 20(R5), R8
 	ADD R3, R8
-	FMOVQ 0(R5), F3
 	MOVD R10, R11
 	MOVD R11, R12
 	MOVD wApart+208(FP), R16
@@ -848,138 +1184,139 @@ loop4:
 	PRFM 2048(R12), PLDL1KEEP
 	PRFM 2048(R13), PLDL1KEEP
 	PRFM 2048(R14), PLDL1KEEP
-	FMOVQ 0(R11), F4
-	FMOVQ 16(R11), F10
-	FMOVQ 0(R12), F5
-	FMOVQ 16(R12), F11
+	FMOVQ 0(R11), F3
+	FMOVQ 16(R11), F9
+	FMOVQ 0(R12), F4
+	FMOVQ 16(R12), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 0(R13), F8
-	FMOVQ 16(R13), F14
-	FMOVQ 0(R14), F9
-	FMOVQ 16(R14), F15
+	FMOVQ 0(R13), F7
+	FMOVQ 16(R13), F13
+	FMOVQ 0(R14), F8
+	FMOVQ 16(R14), F14
+	VZIP1 V13.D2, V7.D2, V9.D2
+	VZIP2 V13.D2, V7.D2, V11.D2
 	VZIP1 V14.D2, V8.D2, V10.D2
 	VZIP2 V14.D2, V8.D2, V12.D2
-	VZIP1 V15.D2, V9.D2, V11.D2
-	VZIP2 V15.D2, V9.D2, V13.D2
+	VAND V0.B16, V9.B16, V7.B16
+	WORD $0x4e6b1c0d // bic v13.16b, v0.16b, v11.16b
+	VAND V1.B16, V9.B16, V9.B16
+	WORD $0x4e6b1c2b // bic v11.16b, v1.16b, v11.16b
 	VAND V0.B16, V10.B16, V8.B16
 	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
 	VAND V1.B16, V10.B16, V10.B16
 	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
-	VAND V0.B16, V11.B16, V9.B16
-	WORD $0x4e6d1c0f // bic v15.16b, v0.16b, v13.16b
-	VAND V1.B16, V11.B16, V11.B16
-	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
+	VADD V13.B16, V7.B16, V7.B16
+	WORD $0x6e2b0529 // uhadd v9.16b, v9.16b, v11.16b
 	VADD V14.B16, V8.B16, V8.B16
 	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
-	VADD V15.B16, V9.B16, V9.B16
-	WORD $0x6e2d056b // uhadd v11.16b, v11.16b, v13.16b
+	FMOVQ 128(R4), F11
 	FMOVQ 128(R4), F12
 	FMOVQ 128(R4), F13
 	FMOVQ 128(R4), F14
-	FMOVQ 128(R4), F15
-	FMOVQ 0(R4), F16
+	FMOVQ 0(R4), F15
+	VAND V2.B16, V3.B16, V17.B16
 	VAND V2.B16, V4.B16, V18.B16
-	VAND V2.B16, V5.B16, V19.B16
+	VAND V2.B16, V7.B16, V19.B16
 	VAND V2.B16, V8.B16, V20.B16
-	VAND V2.B16, V9.B16, V21.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V7.B16, V7.B16
 	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 16(R4), F16
+	WORD $0x4e8f962b // sdot v11.4s, v17.16b, v15.16b
+	WORD $0x4e8f964c // sdot v12.4s, v18.16b, v15.16b
+	WORD $0x4e8f966d // sdot v13.4s, v19.16b, v15.16b
+	WORD $0x4e8f968e // sdot v14.4s, v20.16b, v15.16b
+	VAND V2.B16, V5.B16, V17.B16
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V9.B16, V19.B16
+	VAND V2.B16, V10.B16, V20.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V6.B16, V6.B16
 	VUSHR $2, V9.B16, V9.B16
-	FMOVQ 16(R4), F17
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 32(R4), F15
+	WORD $0x4e90962b // sdot v11.4s, v17.16b, v16.16b
 	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
 	WORD $0x4e90966d // sdot v13.4s, v19.16b, v16.16b
 	WORD $0x4e90968e // sdot v14.4s, v20.16b, v16.16b
-	WORD $0x4e9096af // sdot v15.4s, v21.16b, v16.16b
-	VAND V2.B16, V6.B16, V18.B16
-	VAND V2.B16, V7.B16, V19.B16
-	VAND V2.B16, V10.B16, V20.B16
-	VAND V2.B16, V11.B16, V21.B16
-	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	VUSHR $2, V10.B16, V10.B16
-	VUSHR $2, V11.B16, V11.B16
-	FMOVQ 32(R4), F16
-	WORD $0x4e91964c // sdot v12.4s, v18.16b, v17.16b
-	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
-	WORD $0x4e91968e // sdot v14.4s, v20.16b, v17.16b
-	WORD $0x4e9196af // sdot v15.4s, v21.16b, v17.16b
+	VAND V2.B16, V3.B16, V17.B16
 	VAND V2.B16, V4.B16, V18.B16
-	VAND V2.B16, V5.B16, V19.B16
+	VAND V2.B16, V7.B16, V19.B16
 	VAND V2.B16, V8.B16, V20.B16
-	VAND V2.B16, V9.B16, V21.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V7.B16, V7.B16
 	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 48(R4), F16
+	WORD $0x4e8f962b // sdot v11.4s, v17.16b, v15.16b
+	WORD $0x4e8f964c // sdot v12.4s, v18.16b, v15.16b
+	WORD $0x4e8f966d // sdot v13.4s, v19.16b, v15.16b
+	WORD $0x4e8f968e // sdot v14.4s, v20.16b, v15.16b
+	VAND V2.B16, V5.B16, V17.B16
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V9.B16, V19.B16
+	VAND V2.B16, V10.B16, V20.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V6.B16, V6.B16
 	VUSHR $2, V9.B16, V9.B16
-	FMOVQ 48(R4), F17
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 64(R4), F15
+	WORD $0x4e90962b // sdot v11.4s, v17.16b, v16.16b
 	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
 	WORD $0x4e90966d // sdot v13.4s, v19.16b, v16.16b
 	WORD $0x4e90968e // sdot v14.4s, v20.16b, v16.16b
-	WORD $0x4e9096af // sdot v15.4s, v21.16b, v16.16b
-	VAND V2.B16, V6.B16, V18.B16
-	VAND V2.B16, V7.B16, V19.B16
-	VAND V2.B16, V10.B16, V20.B16
-	VAND V2.B16, V11.B16, V21.B16
-	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	VUSHR $2, V10.B16, V10.B16
-	VUSHR $2, V11.B16, V11.B16
-	FMOVQ 64(R4), F16
-	WORD $0x4e91964c // sdot v12.4s, v18.16b, v17.16b
-	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
-	WORD $0x4e91968e // sdot v14.4s, v20.16b, v17.16b
-	WORD $0x4e9196af // sdot v15.4s, v21.16b, v17.16b
+	VAND V2.B16, V3.B16, V17.B16
 	VAND V2.B16, V4.B16, V18.B16
-	VAND V2.B16, V5.B16, V19.B16
+	VAND V2.B16, V7.B16, V19.B16
 	VAND V2.B16, V8.B16, V20.B16
-	VAND V2.B16, V9.B16, V21.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V7.B16, V7.B16
 	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 80(R4), F16
+	WORD $0x4e8f962b // sdot v11.4s, v17.16b, v15.16b
+	WORD $0x4e8f964c // sdot v12.4s, v18.16b, v15.16b
+	WORD $0x4e8f966d // sdot v13.4s, v19.16b, v15.16b
+	WORD $0x4e8f968e // sdot v14.4s, v20.16b, v15.16b
+	VAND V2.B16, V5.B16, V17.B16
+	VAND V2.B16, V6.B16, V18.B16
+	VAND V2.B16, V9.B16, V19.B16
+	VAND V2.B16, V10.B16, V20.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V6.B16, V6.B16
 	VUSHR $2, V9.B16, V9.B16
-	FMOVQ 80(R4), F17
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 96(R4), F15
+	WORD $0x4e90962b // sdot v11.4s, v17.16b, v16.16b
 	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
 	WORD $0x4e90966d // sdot v13.4s, v19.16b, v16.16b
 	WORD $0x4e90968e // sdot v14.4s, v20.16b, v16.16b
-	WORD $0x4e9096af // sdot v15.4s, v21.16b, v16.16b
-	VAND V2.B16, V6.B16, V18.B16
-	VAND V2.B16, V7.B16, V19.B16
-	VAND V2.B16, V10.B16, V20.B16
-	VAND V2.B16, V11.B16, V21.B16
-	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	VUSHR $2, V10.B16, V10.B16
-	VUSHR $2, V11.B16, V11.B16
-	FMOVQ 96(R4), F16
-	WORD $0x4e91964c // sdot v12.4s, v18.16b, v17.16b
-	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
-	WORD $0x4e91968e // sdot v14.4s, v20.16b, v17.16b
-	WORD $0x4e9196af // sdot v15.4s, v21.16b, v17.16b
-	FMOVQ 112(R4), F17
-	WORD $0x4e90948c // sdot v12.4s, v4.16b, v16.16b
-	WORD $0x4e9094ad // sdot v13.4s, v5.16b, v16.16b
-	WORD $0x4e90950e // sdot v14.4s, v8.16b, v16.16b
-	WORD $0x4e90952f // sdot v15.4s, v9.16b, v16.16b
-	WORD $0x4e9194cc // sdot v12.4s, v6.16b, v17.16b
-	WORD $0x4e9194ed // sdot v13.4s, v7.16b, v17.16b
-	WORD $0x4e91954e // sdot v14.4s, v10.16b, v17.16b
-	WORD $0x4e91956f // sdot v15.4s, v11.16b, v17.16b
+	FMOVQ 112(R4), F16
+	WORD $0x4e8f946b // sdot v11.4s, v3.16b, v15.16b
+	WORD $0x4e8f948c // sdot v12.4s, v4.16b, v15.16b
+	WORD $0x4e8f94ed // sdot v13.4s, v7.16b, v15.16b
+	WORD $0x4e8f950e // sdot v14.4s, v8.16b, v15.16b
+	WORD $0x4e9094ab // sdot v11.4s, v5.16b, v16.16b
+	WORD $0x4e9094cc // sdot v12.4s, v6.16b, v16.16b
+	WORD $0x4e90952d // sdot v13.4s, v9.16b, v16.16b
+	WORD $0x4e90954e // sdot v14.4s, v10.16b, v16.16b
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
@@ -998,34 +1335,34 @@ loop4:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F7
 	WORD $0x4e0300e7 // tbl v7.16b, { v7.16b }, v3.16b
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	FMOVQ 144(R4), F3
 	FMOVQ 144(R4), F8
 	FMOVQ 144(R4), F9
 	FMOVQ 144(R4), F10
-	FMOVQ 144(R4), F11
-	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
-	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
-	WORD $0x6e2adcca // fmul v10.4s, v6.4s, v10.4s
-	WORD $0x6e2bdceb // fmul v11.4s, v7.4s, v11.4s
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	WORD $0x6e28dca8 // fmul v8.4s, v5.4s, v8.4s
+	WORD $0x6e29dcc9 // fmul v9.4s, v6.4s, v9.4s
+	WORD $0x6e2adcea // fmul v10.4s, v7.4s, v10.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
 	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
 	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	FMOVQ 0(R8), F8
-	FMOVQ 64(R8), F9
-	FMOVQ 128(R8), F10
-	FMOVQ 192(R8), F11
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F8
+	FMOVQ 128(R8), F9
+	FMOVQ 192(R8), F10
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
 	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
 	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
 	WORD $0x4e2ad5ce // fadd v14.4s, v14.4s, v10.4s
-	WORD $0x4e2bd5ef // fadd v15.4s, v15.4s, v11.4s
-	FMOVQ F12, 0(R8)
-	FMOVQ F13, 64(R8)
-	FMOVQ F14, 128(R8)
-	FMOVQ F15, 192(R8)
+	FMOVQ F11, 0(R8)
+	FMOVQ F12, 64(R8)
+	FMOVQ F13, 128(R8)
+	FMOVQ F14, 192(R8)
 	ADD $32, R10
 	MOVD xStep+224(FP), R16
 	ADD R16, R4
@@ -1034,28 +1371,27 @@ loop4:
 	BNE loop4
 	MOVD end+168(FP), R6
 	CBZ R6, else5
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F7
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F7
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 144(R3), F6
+	FMOVQ 144(R3), F7
 	FMOVQ 176(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	FMOVQ 192(R3), F6
 	FMOVQ 224(R3), F31
 	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
@@ -1072,19 +1408,26 @@ loop4:
 	VUZP2 V5.S4, V3.S4, V7.S4
 	VUZP1 V5.S4, V3.S4, V3.S4
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
+	FMOVQ F3, 0(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
 	MOVD yApart+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
 	MOVD yApart+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
 	MOVD yApart+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
 	B done6
 
 else5:
@@ -1101,8 +1444,8 @@ done6:
 	BNE loop1
 	RET
 
-// func dotGroupedPassNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
-TEXT ·dotGroupedPassNEON(SB), NOSPLIT, $0-224
+// func dotGroupedPassNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+TEXT ·dotGroupedPassNEON(SB), NOSPLIT, $0-248
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
@@ -1114,13 +1457,12 @@ TEXT ·dotGroupedPassNEON(SB), NOSPLIT, $0-224
 	MOVD scales_base+40(FP), R2
 	MOVD lanes_base+128(FP), R3
 	MOVD rows+32(FP), R9
-	LSR $1, R9
-	MOVD vectors+208(FP), R10
-	ADD $-2, R10
-	CBZ R10, else1
-	MOVD vectors+208(FP), R10
-	ADD $-3, R10
-	CBZ R10, else3
+	MOVD vectors+232(FP), R6
+	ADD $-2, R6
+	CBZ R6, else1
+	MOVD vectors+232(FP), R6
+	ADD $-3, R6
+	CBZ R6, else3
 
 	// With vectors = 4.
 
@@ -1171,442 +1513,441 @@ done7:
 	MOVD chunks+120(FP), R6
 
 loop8:
-	MOVWU 16(R5), R7
-	ADD R2, R7
-	MOVWU 20(R5), R8
-	ADD R3, R8
-	FMOVQ 0(R5), F3
-	MOVD ahead+216(FP), R11
-	ADD R11, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	MOVD ahead+216(FP), R11
-	MOVD stride+24(FP), R16
-	ADD R16, R11
-	ADD R11, R10, R16
+	MOVD ahead+240(FP), R7
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD stride+24(FP), R16
+	MOVD wApart+208(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F10
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F11
+	ADD R7, R11, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 0(R4), F24
+	ADD $32, R10
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R4), F23
+	VAND V2.B16, V3.B16, V25.B16
 	VAND V2.B16, V4.B16, V26.B16
-	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 160(R4), F25
-	WORD $0x0e38c348 // smull v8.8h, v26.8b, v24.8b
-	WORD $0x4e38c349 // smull2 v9.8h, v26.16b, v24.16b
-	WORD $0x0e38c370 // smull v16.8h, v27.8b, v24.8b
-	WORD $0x4e38c371 // smull2 v17.8h, v27.16b, v24.16b
-	FMOVQ 320(R4), F24
-	WORD $0x0e39c34a // smull v10.8h, v26.8b, v25.8b
-	WORD $0x4e39c34b // smull2 v11.8h, v26.16b, v25.16b
-	WORD $0x0e39c372 // smull v18.8h, v27.8b, v25.8b
-	WORD $0x4e39c373 // smull2 v19.8h, v27.16b, v25.16b
-	FMOVQ 480(R4), F25
-	WORD $0x0e38c34c // smull v12.8h, v26.8b, v24.8b
-	WORD $0x4e38c34d // smull2 v13.8h, v26.16b, v24.16b
-	WORD $0x0e38c374 // smull v20.8h, v27.8b, v24.8b
-	WORD $0x4e38c375 // smull2 v21.8h, v27.16b, v24.16b
-	FMOVQ 16(R4), F24
-	WORD $0x0e39c34e // smull v14.8h, v26.8b, v25.8b
-	WORD $0x4e39c34f // smull2 v15.8h, v26.16b, v25.16b
-	WORD $0x0e39c376 // smull v22.8h, v27.8b, v25.8b
-	WORD $0x4e39c377 // smull2 v23.8h, v27.16b, v25.16b
+	FMOVQ 160(R4), F24
+	WORD $0x0e37c327 // smull v7.8h, v25.8b, v23.8b
+	WORD $0x4e37c328 // smull2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37c34f // smull v15.8h, v26.8b, v23.8b
+	WORD $0x4e37c350 // smull2 v16.8h, v26.16b, v23.16b
+	FMOVQ 320(R4), F23
+	WORD $0x0e38c329 // smull v9.8h, v25.8b, v24.8b
+	WORD $0x4e38c32a // smull2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e38c351 // smull v17.8h, v26.8b, v24.8b
+	WORD $0x4e38c352 // smull2 v18.8h, v26.16b, v24.16b
+	FMOVQ 480(R4), F24
+	WORD $0x0e37c32b // smull v11.8h, v25.8b, v23.8b
+	WORD $0x4e37c32c // smull2 v12.8h, v25.16b, v23.16b
+	WORD $0x0e37c353 // smull v19.8h, v26.8b, v23.8b
+	WORD $0x4e37c354 // smull2 v20.8h, v26.16b, v23.16b
+	FMOVQ 16(R4), F23
+	WORD $0x0e38c32d // smull v13.8h, v25.8b, v24.8b
+	WORD $0x4e38c32e // smull2 v14.8h, v25.16b, v24.16b
+	WORD $0x0e38c355 // smull v21.8h, v26.8b, v24.8b
+	WORD $0x4e38c356 // smull2 v22.8h, v26.16b, v24.16b
+	VAND V2.B16, V5.B16, V25.B16
 	VAND V2.B16, V6.B16, V26.B16
-	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 176(R4), F25
-	WORD $0x0e388348 // smlal v8.8h, v26.8b, v24.8b
-	WORD $0x4e388349 // smlal2 v9.8h, v26.16b, v24.16b
-	WORD $0x0e388370 // smlal v16.8h, v27.8b, v24.8b
-	WORD $0x4e388371 // smlal2 v17.8h, v27.16b, v24.16b
-	FMOVQ 336(R4), F24
-	WORD $0x0e39834a // smlal v10.8h, v26.8b, v25.8b
-	WORD $0x4e39834b // smlal2 v11.8h, v26.16b, v25.16b
-	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
-	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
-	FMOVQ 496(R4), F25
-	WORD $0x0e38834c // smlal v12.8h, v26.8b, v24.8b
-	WORD $0x4e38834d // smlal2 v13.8h, v26.16b, v24.16b
-	WORD $0x0e388374 // smlal v20.8h, v27.8b, v24.8b
-	WORD $0x4e388375 // smlal2 v21.8h, v27.16b, v24.16b
-	FMOVQ 32(R4), F24
-	WORD $0x0e39834e // smlal v14.8h, v26.8b, v25.8b
-	WORD $0x4e39834f // smlal2 v15.8h, v26.16b, v25.16b
-	WORD $0x0e398376 // smlal v22.8h, v27.8b, v25.8b
-	WORD $0x4e398377 // smlal2 v23.8h, v27.16b, v25.16b
+	FMOVQ 176(R4), F24
+	WORD $0x0e378327 // smlal v7.8h, v25.8b, v23.8b
+	WORD $0x4e378328 // smlal2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37834f // smlal v15.8h, v26.8b, v23.8b
+	WORD $0x4e378350 // smlal2 v16.8h, v26.16b, v23.16b
+	FMOVQ 336(R4), F23
+	WORD $0x0e388329 // smlal v9.8h, v25.8b, v24.8b
+	WORD $0x4e38832a // smlal2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	FMOVQ 496(R4), F24
+	WORD $0x0e37832b // smlal v11.8h, v25.8b, v23.8b
+	WORD $0x4e37832c // smlal2 v12.8h, v25.16b, v23.16b
+	WORD $0x0e378353 // smlal v19.8h, v26.8b, v23.8b
+	WORD $0x4e378354 // smlal2 v20.8h, v26.16b, v23.16b
+	FMOVQ 32(R4), F23
+	WORD $0x0e38832d // smlal v13.8h, v25.8b, v24.8b
+	WORD $0x4e38832e // smlal2 v14.8h, v25.16b, v24.16b
+	WORD $0x0e388355 // smlal v21.8h, v26.8b, v24.8b
+	WORD $0x4e388356 // smlal2 v22.8h, v26.16b, v24.16b
+	VAND V2.B16, V3.B16, V25.B16
 	VAND V2.B16, V4.B16, V26.B16
-	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 192(R4), F25
-	WORD $0x0e388348 // smlal v8.8h, v26.8b, v24.8b
-	WORD $0x4e388349 // smlal2 v9.8h, v26.16b, v24.16b
-	WORD $0x0e388370 // smlal v16.8h, v27.8b, v24.8b
-	WORD $0x4e388371 // smlal2 v17.8h, v27.16b, v24.16b
-	FMOVQ 352(R4), F24
-	WORD $0x0e39834a // smlal v10.8h, v26.8b, v25.8b
-	WORD $0x4e39834b // smlal2 v11.8h, v26.16b, v25.16b
-	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
-	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
-	FMOVQ 512(R4), F25
-	WORD $0x0e38834c // smlal v12.8h, v26.8b, v24.8b
-	WORD $0x4e38834d // smlal2 v13.8h, v26.16b, v24.16b
-	WORD $0x0e388374 // smlal v20.8h, v27.8b, v24.8b
-	WORD $0x4e388375 // smlal2 v21.8h, v27.16b, v24.16b
-	FMOVQ 48(R4), F24
-	WORD $0x0e39834e // smlal v14.8h, v26.8b, v25.8b
-	WORD $0x4e39834f // smlal2 v15.8h, v26.16b, v25.16b
-	WORD $0x0e398376 // smlal v22.8h, v27.8b, v25.8b
-	WORD $0x4e398377 // smlal2 v23.8h, v27.16b, v25.16b
+	FMOVQ 192(R4), F24
+	WORD $0x0e378327 // smlal v7.8h, v25.8b, v23.8b
+	WORD $0x4e378328 // smlal2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37834f // smlal v15.8h, v26.8b, v23.8b
+	WORD $0x4e378350 // smlal2 v16.8h, v26.16b, v23.16b
+	FMOVQ 352(R4), F23
+	WORD $0x0e388329 // smlal v9.8h, v25.8b, v24.8b
+	WORD $0x4e38832a // smlal2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	FMOVQ 512(R4), F24
+	WORD $0x0e37832b // smlal v11.8h, v25.8b, v23.8b
+	WORD $0x4e37832c // smlal2 v12.8h, v25.16b, v23.16b
+	WORD $0x0e378353 // smlal v19.8h, v26.8b, v23.8b
+	WORD $0x4e378354 // smlal2 v20.8h, v26.16b, v23.16b
+	FMOVQ 48(R4), F23
+	WORD $0x0e38832d // smlal v13.8h, v25.8b, v24.8b
+	WORD $0x4e38832e // smlal2 v14.8h, v25.16b, v24.16b
+	WORD $0x0e388355 // smlal v21.8h, v26.8b, v24.8b
+	WORD $0x4e388356 // smlal2 v22.8h, v26.16b, v24.16b
+	VAND V2.B16, V5.B16, V25.B16
 	VAND V2.B16, V6.B16, V26.B16
-	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 208(R4), F25
-	WORD $0x0e388348 // smlal v8.8h, v26.8b, v24.8b
-	WORD $0x4e388349 // smlal2 v9.8h, v26.16b, v24.16b
-	WORD $0x0e388370 // smlal v16.8h, v27.8b, v24.8b
-	WORD $0x4e388371 // smlal2 v17.8h, v27.16b, v24.16b
-	FMOVQ 368(R4), F24
-	WORD $0x0e39834a // smlal v10.8h, v26.8b, v25.8b
-	WORD $0x4e39834b // smlal2 v11.8h, v26.16b, v25.16b
-	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
-	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
-	FMOVQ 528(R4), F25
-	WORD $0x0e38834c // smlal v12.8h, v26.8b, v24.8b
-	WORD $0x4e38834d // smlal2 v13.8h, v26.16b, v24.16b
-	WORD $0x0e388374 // smlal v20.8h, v27.8b, v24.8b
-	WORD $0x4e388375 // smlal2 v21.8h, v27.16b, v24.16b
-	FMOVQ 64(R4), F24
-	WORD $0x0e39834e // smlal v14.8h, v26.8b, v25.8b
-	WORD $0x4e39834f // smlal2 v15.8h, v26.16b, v25.16b
-	WORD $0x0e398376 // smlal v22.8h, v27.8b, v25.8b
-	WORD $0x4e398377 // smlal2 v23.8h, v27.16b, v25.16b
+	FMOVQ 208(R4), F24
+	WORD $0x0e378327 // smlal v7.8h, v25.8b, v23.8b
+	WORD $0x4e378328 // smlal2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37834f // smlal v15.8h, v26.8b, v23.8b
+	WORD $0x4e378350 // smlal2 v16.8h, v26.16b, v23.16b
+	FMOVQ 368(R4), F23
+	WORD $0x0e388329 // smlal v9.8h, v25.8b, v24.8b
+	WORD $0x4e38832a // smlal2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	FMOVQ 528(R4), F24
+	WORD $0x0e37832b // smlal v11.8h, v25.8b, v23.8b
+	WORD $0x4e37832c // smlal2 v12.8h, v25.16b, v23.16b
+	WORD $0x0e378353 // smlal v19.8h, v26.8b, v23.8b
+	WORD $0x4e378354 // smlal2 v20.8h, v26.16b, v23.16b
+	FMOVQ 64(R4), F23
+	WORD $0x0e38832d // smlal v13.8h, v25.8b, v24.8b
+	WORD $0x4e38832e // smlal2 v14.8h, v25.16b, v24.16b
+	WORD $0x0e388355 // smlal v21.8h, v26.8b, v24.8b
+	WORD $0x4e388356 // smlal2 v22.8h, v26.16b, v24.16b
+	VAND V2.B16, V3.B16, V25.B16
 	VAND V2.B16, V4.B16, V26.B16
-	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 224(R4), F25
-	WORD $0x0e388348 // smlal v8.8h, v26.8b, v24.8b
-	WORD $0x4e388349 // smlal2 v9.8h, v26.16b, v24.16b
-	WORD $0x0e388370 // smlal v16.8h, v27.8b, v24.8b
-	WORD $0x4e388371 // smlal2 v17.8h, v27.16b, v24.16b
-	FMOVQ 384(R4), F24
-	WORD $0x0e39834a // smlal v10.8h, v26.8b, v25.8b
-	WORD $0x4e39834b // smlal2 v11.8h, v26.16b, v25.16b
-	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
-	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
-	FMOVQ 544(R4), F25
-	WORD $0x0e38834c // smlal v12.8h, v26.8b, v24.8b
-	WORD $0x4e38834d // smlal2 v13.8h, v26.16b, v24.16b
-	WORD $0x0e388374 // smlal v20.8h, v27.8b, v24.8b
-	WORD $0x4e388375 // smlal2 v21.8h, v27.16b, v24.16b
-	FMOVQ 80(R4), F24
-	WORD $0x0e39834e // smlal v14.8h, v26.8b, v25.8b
-	WORD $0x4e39834f // smlal2 v15.8h, v26.16b, v25.16b
-	WORD $0x0e398376 // smlal v22.8h, v27.8b, v25.8b
-	WORD $0x4e398377 // smlal2 v23.8h, v27.16b, v25.16b
+	FMOVQ 224(R4), F24
+	WORD $0x0e378327 // smlal v7.8h, v25.8b, v23.8b
+	WORD $0x4e378328 // smlal2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37834f // smlal v15.8h, v26.8b, v23.8b
+	WORD $0x4e378350 // smlal2 v16.8h, v26.16b, v23.16b
+	FMOVQ 384(R4), F23
+	WORD $0x0e388329 // smlal v9.8h, v25.8b, v24.8b
+	WORD $0x4e38832a // smlal2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	FMOVQ 544(R4), F24
+	WORD $0x0e37832b // smlal v11.8h, v25.8b, v23.8b
+	WORD $0x4e37832c // smlal2 v12.8h, v25.16b, v23.16b
+	WORD $0x0e378353 // smlal v19.8h, v26.8b, v23.8b
+	WORD $0x4e378354 // smlal2 v20.8h, v26.16b, v23.16b
+	FMOVQ 80(R4), F23
+	WORD $0x0e38832d // smlal v13.8h, v25.8b, v24.8b
+	WORD $0x4e38832e // smlal2 v14.8h, v25.16b, v24.16b
+	WORD $0x0e388355 // smlal v21.8h, v26.8b, v24.8b
+	WORD $0x4e388356 // smlal2 v22.8h, v26.16b, v24.16b
+	VAND V2.B16, V5.B16, V25.B16
 	VAND V2.B16, V6.B16, V26.B16
-	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 240(R4), F25
-	WORD $0x0e388348 // smlal v8.8h, v26.8b, v24.8b
-	WORD $0x4e388349 // smlal2 v9.8h, v26.16b, v24.16b
-	WORD $0x0e388370 // smlal v16.8h, v27.8b, v24.8b
-	WORD $0x4e388371 // smlal2 v17.8h, v27.16b, v24.16b
-	FMOVQ 400(R4), F24
-	WORD $0x0e39834a // smlal v10.8h, v26.8b, v25.8b
-	WORD $0x4e39834b // smlal2 v11.8h, v26.16b, v25.16b
-	WORD $0x0e398372 // smlal v18.8h, v27.8b, v25.8b
-	WORD $0x4e398373 // smlal2 v19.8h, v27.16b, v25.16b
-	FMOVQ 560(R4), F25
-	WORD $0x0e38834c // smlal v12.8h, v26.8b, v24.8b
-	WORD $0x4e38834d // smlal2 v13.8h, v26.16b, v24.16b
-	WORD $0x0e388374 // smlal v20.8h, v27.8b, v24.8b
-	WORD $0x4e388375 // smlal2 v21.8h, v27.16b, v24.16b
-	FMOVQ 96(R4), F24
-	WORD $0x0e39834e // smlal v14.8h, v26.8b, v25.8b
-	WORD $0x4e39834f // smlal2 v15.8h, v26.16b, v25.16b
-	WORD $0x0e398376 // smlal v22.8h, v27.8b, v25.8b
-	WORD $0x4e398377 // smlal2 v23.8h, v27.16b, v25.16b
-	FMOVQ 256(R4), F25
-	WORD $0x0e388088 // smlal v8.8h, v4.8b, v24.8b
-	WORD $0x4e388089 // smlal2 v9.8h, v4.16b, v24.16b
-	WORD $0x0e3880b0 // smlal v16.8h, v5.8b, v24.8b
-	WORD $0x4e3880b1 // smlal2 v17.8h, v5.16b, v24.16b
-	FMOVQ 416(R4), F24
-	WORD $0x0e39808a // smlal v10.8h, v4.8b, v25.8b
-	WORD $0x4e39808b // smlal2 v11.8h, v4.16b, v25.16b
-	WORD $0x0e3980b2 // smlal v18.8h, v5.8b, v25.8b
-	WORD $0x4e3980b3 // smlal2 v19.8h, v5.16b, v25.16b
-	FMOVQ 576(R4), F25
-	WORD $0x0e38808c // smlal v12.8h, v4.8b, v24.8b
-	WORD $0x4e38808d // smlal2 v13.8h, v4.16b, v24.16b
-	WORD $0x0e3880b4 // smlal v20.8h, v5.8b, v24.8b
-	WORD $0x4e3880b5 // smlal2 v21.8h, v5.16b, v24.16b
-	FMOVQ 112(R4), F24
-	WORD $0x0e39808e // smlal v14.8h, v4.8b, v25.8b
-	WORD $0x4e39808f // smlal2 v15.8h, v4.16b, v25.16b
-	WORD $0x0e3980b6 // smlal v22.8h, v5.8b, v25.8b
-	WORD $0x4e3980b7 // smlal2 v23.8h, v5.16b, v25.16b
-	FMOVQ 272(R4), F25
-	WORD $0x0e3880c8 // smlal v8.8h, v6.8b, v24.8b
-	WORD $0x4e3880c9 // smlal2 v9.8h, v6.16b, v24.16b
-	WORD $0x0e3880f0 // smlal v16.8h, v7.8b, v24.8b
-	WORD $0x4e3880f1 // smlal2 v17.8h, v7.16b, v24.16b
-	FMOVQ 432(R4), F24
-	WORD $0x0e3980ca // smlal v10.8h, v6.8b, v25.8b
-	WORD $0x4e3980cb // smlal2 v11.8h, v6.16b, v25.16b
-	WORD $0x0e3980f2 // smlal v18.8h, v7.8b, v25.8b
-	WORD $0x4e3980f3 // smlal2 v19.8h, v7.16b, v25.16b
-	FMOVQ 592(R4), F25
-	WORD $0x0e3880cc // smlal v12.8h, v6.8b, v24.8b
-	WORD $0x4e3880cd // smlal2 v13.8h, v6.16b, v24.16b
-	WORD $0x0e3880f4 // smlal v20.8h, v7.8b, v24.8b
-	WORD $0x4e3880f5 // smlal2 v21.8h, v7.16b, v24.16b
-	WORD $0x0e3980ce // smlal v14.8h, v6.8b, v25.8b
-	WORD $0x4e3980cf // smlal2 v15.8h, v6.16b, v25.16b
-	WORD $0x0e3980f6 // smlal v22.8h, v7.8b, v25.8b
-	WORD $0x4e3980f7 // smlal2 v23.8h, v7.16b, v25.16b
-	VADDP V9.H8, V8.H8, V8.H8
-	VADDP V11.H8, V10.H8, V10.H8
-	VADDP V13.H8, V12.H8, V12.H8
-	VADDP V15.H8, V14.H8, V14.H8
-	VADDP V17.H8, V16.H8, V16.H8
-	VADDP V19.H8, V18.H8, V18.H8
-	VADDP V21.H8, V20.H8, V20.H8
-	VADDP V23.H8, V22.H8, V22.H8
+	FMOVQ 240(R4), F24
+	WORD $0x0e378327 // smlal v7.8h, v25.8b, v23.8b
+	WORD $0x4e378328 // smlal2 v8.8h, v25.16b, v23.16b
+	WORD $0x0e37834f // smlal v15.8h, v26.8b, v23.8b
+	WORD $0x4e378350 // smlal2 v16.8h, v26.16b, v23.16b
+	FMOVQ 400(R4), F23
+	WORD $0x0e388329 // smlal v9.8h, v25.8b, v24.8b
+	WORD $0x4e38832a // smlal2 v10.8h, v25.16b, v24.16b
+	WORD $0x0e388351 // smlal v17.8h, v26.8b, v24.8b
+	WORD $0x4e388352 // smlal2 v18.8h, v26.16b, v24.16b
+	FMOVQ 560(R4), F24
+	WORD $0x0e37832b // smlal v11.8h, v25.8b, v23.8b
+	WORD $0x4e37832c // smlal2 v12.8h, v25.16b, v23.16b
+	WORD $0x0e378353 // smlal v19.8h, v26.8b, v23.8b
+	WORD $0x4e378354 // smlal2 v20.8h, v26.16b, v23.16b
+	FMOVQ 96(R4), F23
+	WORD $0x0e38832d // smlal v13.8h, v25.8b, v24.8b
+	WORD $0x4e38832e // smlal2 v14.8h, v25.16b, v24.16b
+	WORD $0x0e388355 // smlal v21.8h, v26.8b, v24.8b
+	WORD $0x4e388356 // smlal2 v22.8h, v26.16b, v24.16b
+	FMOVQ 256(R4), F24
+	WORD $0x0e378067 // smlal v7.8h, v3.8b, v23.8b
+	WORD $0x4e378068 // smlal2 v8.8h, v3.16b, v23.16b
+	WORD $0x0e37808f // smlal v15.8h, v4.8b, v23.8b
+	WORD $0x4e378090 // smlal2 v16.8h, v4.16b, v23.16b
+	FMOVQ 416(R4), F23
+	WORD $0x0e388069 // smlal v9.8h, v3.8b, v24.8b
+	WORD $0x4e38806a // smlal2 v10.8h, v3.16b, v24.16b
+	WORD $0x0e388091 // smlal v17.8h, v4.8b, v24.8b
+	WORD $0x4e388092 // smlal2 v18.8h, v4.16b, v24.16b
+	FMOVQ 576(R4), F24
+	WORD $0x0e37806b // smlal v11.8h, v3.8b, v23.8b
+	WORD $0x4e37806c // smlal2 v12.8h, v3.16b, v23.16b
+	WORD $0x0e378093 // smlal v19.8h, v4.8b, v23.8b
+	WORD $0x4e378094 // smlal2 v20.8h, v4.16b, v23.16b
+	FMOVQ 112(R4), F23
+	WORD $0x0e38806d // smlal v13.8h, v3.8b, v24.8b
+	WORD $0x4e38806e // smlal2 v14.8h, v3.16b, v24.16b
+	WORD $0x0e388095 // smlal v21.8h, v4.8b, v24.8b
+	WORD $0x4e388096 // smlal2 v22.8h, v4.16b, v24.16b
+	FMOVQ 272(R4), F24
+	WORD $0x0e3780a7 // smlal v7.8h, v5.8b, v23.8b
+	WORD $0x4e3780a8 // smlal2 v8.8h, v5.16b, v23.16b
+	WORD $0x0e3780cf // smlal v15.8h, v6.8b, v23.8b
+	WORD $0x4e3780d0 // smlal2 v16.8h, v6.16b, v23.16b
+	FMOVQ 432(R4), F23
+	WORD $0x0e3880a9 // smlal v9.8h, v5.8b, v24.8b
+	WORD $0x4e3880aa // smlal2 v10.8h, v5.16b, v24.16b
+	WORD $0x0e3880d1 // smlal v17.8h, v6.8b, v24.8b
+	WORD $0x4e3880d2 // smlal2 v18.8h, v6.16b, v24.16b
+	FMOVQ 592(R4), F24
+	WORD $0x0e3780ab // smlal v11.8h, v5.8b, v23.8b
+	WORD $0x4e3780ac // smlal2 v12.8h, v5.16b, v23.16b
+	WORD $0x0e3780d3 // smlal v19.8h, v6.8b, v23.8b
+	WORD $0x4e3780d4 // smlal2 v20.8h, v6.16b, v23.16b
+	WORD $0x0e3880ad // smlal v13.8h, v5.8b, v24.8b
+	WORD $0x4e3880ae // smlal2 v14.8h, v5.16b, v24.16b
+	WORD $0x0e3880d5 // smlal v21.8h, v6.8b, v24.8b
+	WORD $0x4e3880d6 // smlal2 v22.8h, v6.16b, v24.16b
+	VADDP V8.H8, V7.H8, V7.H8
+	VADDP V10.H8, V9.H8, V9.H8
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	VADDP V16.H8, V15.H8, V15.H8
+	VADDP V18.H8, V17.H8, V17.H8
+	VADDP V20.H8, V19.H8, V19.H8
+	VADDP V22.H8, V21.H8, V21.H8
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
+	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	FMOVQ 128(R4), F6
-	FMOVQ 288(R4), F7
-	FMOVQ 448(R4), F9
-	FMOVQ 608(R4), F11
-	VADD V6.S4, V8.S4, V8.S4
-	VADD V7.S4, V10.S4, V10.S4
-	VADD V9.S4, V12.S4, V12.S4
-	VADD V11.S4, V14.S4, V14.S4
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 464(R4), F9
-	FMOVQ 624(R4), F11
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	FMOVQ 128(R4), F3
+	FMOVQ 288(R4), F6
+	FMOVQ 448(R4), F8
+	FMOVQ 608(R4), F10
+	VADD V3.S4, V7.S4, V7.S4
+	VADD V6.S4, V9.S4, V9.S4
+	VADD V8.S4, V11.S4, V11.S4
+	VADD V10.S4, V13.S4, V13.S4
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVQ 144(R4), F3
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F8
+	FMOVQ 624(R4), F10
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
-	WORD $0x6e29dc89 // fmul v9.4s, v4.4s, v9.4s
-	WORD $0x6e2bdc8b // fmul v11.4s, v4.4s, v11.4s
-	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
-	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	FMOVQ 0(R8), F6
-	FMOVQ 64(R8), F7
-	FMOVQ 128(R8), F9
-	FMOVQ 192(R8), F11
-	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
-	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	WORD $0x4e29d58c // fadd v12.4s, v12.4s, v9.4s
-	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
-	FMOVQ F8, 0(R8)
-	FMOVQ F10, 64(R8)
-	FMOVQ F12, 128(R8)
-	FMOVQ F14, 192(R8)
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	FMOVQ 128(R4), F6
-	FMOVQ 288(R4), F7
-	FMOVQ 448(R4), F9
-	FMOVQ 608(R4), F11
-	VADD V6.S4, V16.S4, V16.S4
-	VADD V7.S4, V18.S4, V18.S4
-	VADD V9.S4, V20.S4, V20.S4
-	VADD V11.S4, V22.S4, V22.S4
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 464(R4), F9
-	FMOVQ 624(R4), F11
+	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
+	WORD $0x6e2adc8a // fmul v10.4s, v4.4s, v10.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F6
+	FMOVQ 128(R8), F8
+	FMOVQ 192(R8), F10
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
+	WORD $0x4e26d529 // fadd v9.4s, v9.4s, v6.4s
+	WORD $0x4e28d56b // fadd v11.4s, v11.4s, v8.4s
+	WORD $0x4e2ad5ad // fadd v13.4s, v13.4s, v10.4s
+	FMOVQ F7, 0(R8)
+	FMOVQ F9, 64(R8)
+	FMOVQ F11, 128(R8)
+	FMOVQ F13, 192(R8)
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	FMOVQ 128(R4), F3
+	FMOVQ 288(R4), F6
+	FMOVQ 448(R4), F8
+	FMOVQ 608(R4), F10
+	VADD V3.S4, V15.S4, V15.S4
+	VADD V6.S4, V17.S4, V17.S4
+	VADD V8.S4, V19.S4, V19.S4
+	VADD V10.S4, V21.S4, V21.S4
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	FMOVQ 144(R4), F3
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F8
+	FMOVQ 624(R4), F10
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
 	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
-	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
-	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
-	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
-	WORD $0x6e27de52 // fmul v18.4s, v18.4s, v7.4s
-	WORD $0x6e29de94 // fmul v20.4s, v20.4s, v9.4s
-	WORD $0x6e2bded6 // fmul v22.4s, v22.4s, v11.4s
-	FMOVQ 256(R8), F6
-	FMOVQ 320(R8), F7
-	FMOVQ 384(R8), F9
-	FMOVQ 448(R8), F11
-	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
-	WORD $0x4e27d652 // fadd v18.4s, v18.4s, v7.4s
-	WORD $0x4e29d694 // fadd v20.4s, v20.4s, v9.4s
-	WORD $0x4e2bd6d6 // fadd v22.4s, v22.4s, v11.4s
-	FMOVQ F16, 256(R8)
-	FMOVQ F18, 320(R8)
-	FMOVQ F20, 384(R8)
-	FMOVQ F22, 448(R8)
-	ADD $32, R10
+	WORD $0x6e28dca8 // fmul v8.4s, v5.4s, v8.4s
+	WORD $0x6e2adcaa // fmul v10.4s, v5.4s, v10.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x6e28de73 // fmul v19.4s, v19.4s, v8.4s
+	WORD $0x6e2adeb5 // fmul v21.4s, v21.4s, v10.4s
+	FMOVQ 256(R8), F3
+	FMOVQ 320(R8), F6
+	FMOVQ 384(R8), F8
+	FMOVQ 448(R8), F10
+	WORD $0x4e23d5ef // fadd v15.4s, v15.4s, v3.4s
+	WORD $0x4e26d631 // fadd v17.4s, v17.4s, v6.4s
+	WORD $0x4e28d673 // fadd v19.4s, v19.4s, v8.4s
+	WORD $0x4e2ad6b5 // fadd v21.4s, v21.4s, v10.4s
+	FMOVQ F15, 256(R8)
+	FMOVQ F17, 320(R8)
+	FMOVQ F19, 384(R8)
+	FMOVQ F21, 448(R8)
 	ADD $640, R4
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop8
 	MOVD end+168(FP), R6
 	CBZ R6, else9
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F11
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F11
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
 	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 144(R3), F6
+	FMOVQ 144(R3), F11
 	FMOVQ 176(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
 	FMOVQ 192(R3), F6
 	FMOVQ 224(R3), F31
 	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 208(R3), F7
+	FMOVQ 208(R3), F11
 	FMOVQ 240(R3), F31
-	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
-	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
-	MOVD R0, R10
-	FMOVQ 256(R3), F3
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	FMOVQ 256(R3), F7
 	FMOVQ 288(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 272(R3), F4
-	FMOVQ 304(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 320(R3), F4
-	FMOVQ 352(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 336(R3), F5
-	FMOVQ 368(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 384(R3), F5
-	FMOVQ 416(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 400(R3), F6
-	FMOVQ 432(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	FMOVQ 448(R3), F6
-	FMOVQ 480(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 464(R3), F7
-	FMOVQ 496(R3), F31
 	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
+	FMOVQ 272(R3), F11
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FMOVQ 320(R3), F8
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 336(R3), F11
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+	FMOVQ 384(R3), F9
+	FMOVQ 416(R3), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 400(R3), F11
+	FMOVQ 432(R3), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	FMOVQ 448(R3), F10
+	FMOVQ 480(R3), F31
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	FMOVQ 464(R3), F11
+	FMOVQ 496(R3), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	VZIP2 V4.D2, V3.D2, V11.D2
 	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	VZIP2 V6.D2, V5.D2, V11.D2
 	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	VZIP2 V8.D2, V7.D2, V11.D2
+	VZIP1 V8.D2, V7.D2, V7.D2
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	VZIP2 V10.D2, V9.D2, V11.D2
+	VZIP1 V10.D2, V9.D2, V9.D2
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	VUZP2 V5.S4, V3.S4, V11.S4
 	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	VUZP2 V9.S4, V7.S4, V11.S4
+	VUZP1 V9.S4, V7.S4, V7.S4
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FMOVQ F3, 0(R3)
+	FMOVQ F7, 16(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yApart+200(FP), R16
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 16(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 20(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 24(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 28(R3), R16
+	MOVW R16, 0(R7)
 	B done10
 
 else9:
 
 done10:
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
+	ADD $4, R0
 	MOVD stride+24(FP), R16
 	ADD R16, R1
 	MOVD scalesStride+64(FP), R16
@@ -1660,358 +2001,354 @@ done13:
 	MOVD chunks+120(FP), R6
 
 loop14:
-	MOVWU 16(R5), R7
-	ADD R2, R7
-	MOVWU 20(R5), R8
-	ADD R3, R8
-	FMOVQ 0(R5), F3
-	MOVD ahead+216(FP), R11
-	ADD R11, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	MOVD ahead+216(FP), R11
-	MOVD stride+24(FP), R16
-	ADD R16, R11
-	ADD R11, R10, R16
+	MOVD ahead+240(FP), R7
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD stride+24(FP), R16
+	MOVD wApart+208(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F10
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F11
+	ADD R7, R11, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 0(R4), F20
+	ADD $32, R10
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R4), F19
+	VAND V2.B16, V3.B16, V21.B16
 	VAND V2.B16, V4.B16, V22.B16
-	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 160(R4), F21
-	WORD $0x0e34c2c8 // smull v8.8h, v22.8b, v20.8b
-	WORD $0x4e34c2c9 // smull2 v9.8h, v22.16b, v20.16b
-	WORD $0x0e34c2ee // smull v14.8h, v23.8b, v20.8b
-	WORD $0x4e34c2ef // smull2 v15.8h, v23.16b, v20.16b
-	FMOVQ 320(R4), F20
-	WORD $0x0e35c2ca // smull v10.8h, v22.8b, v21.8b
-	WORD $0x4e35c2cb // smull2 v11.8h, v22.16b, v21.16b
-	WORD $0x0e35c2f0 // smull v16.8h, v23.8b, v21.8b
-	WORD $0x4e35c2f1 // smull2 v17.8h, v23.16b, v21.16b
-	FMOVQ 16(R4), F21
-	WORD $0x0e34c2cc // smull v12.8h, v22.8b, v20.8b
-	WORD $0x4e34c2cd // smull2 v13.8h, v22.16b, v20.16b
-	WORD $0x0e34c2f2 // smull v18.8h, v23.8b, v20.8b
-	WORD $0x4e34c2f3 // smull2 v19.8h, v23.16b, v20.16b
+	FMOVQ 160(R4), F20
+	WORD $0x0e33c2a7 // smull v7.8h, v21.8b, v19.8b
+	WORD $0x4e33c2a8 // smull2 v8.8h, v21.16b, v19.16b
+	WORD $0x0e33c2cd // smull v13.8h, v22.8b, v19.8b
+	WORD $0x4e33c2ce // smull2 v14.8h, v22.16b, v19.16b
+	FMOVQ 320(R4), F19
+	WORD $0x0e34c2a9 // smull v9.8h, v21.8b, v20.8b
+	WORD $0x4e34c2aa // smull2 v10.8h, v21.16b, v20.16b
+	WORD $0x0e34c2cf // smull v15.8h, v22.8b, v20.8b
+	WORD $0x4e34c2d0 // smull2 v16.8h, v22.16b, v20.16b
+	FMOVQ 16(R4), F20
+	WORD $0x0e33c2ab // smull v11.8h, v21.8b, v19.8b
+	WORD $0x4e33c2ac // smull2 v12.8h, v21.16b, v19.16b
+	WORD $0x0e33c2d1 // smull v17.8h, v22.8b, v19.8b
+	WORD $0x4e33c2d2 // smull2 v18.8h, v22.16b, v19.16b
+	VAND V2.B16, V5.B16, V21.B16
 	VAND V2.B16, V6.B16, V22.B16
-	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 176(R4), F20
-	WORD $0x0e3582c8 // smlal v8.8h, v22.8b, v21.8b
-	WORD $0x4e3582c9 // smlal2 v9.8h, v22.16b, v21.16b
-	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
-	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
-	FMOVQ 336(R4), F21
-	WORD $0x0e3482ca // smlal v10.8h, v22.8b, v20.8b
-	WORD $0x4e3482cb // smlal2 v11.8h, v22.16b, v20.16b
-	WORD $0x0e3482f0 // smlal v16.8h, v23.8b, v20.8b
-	WORD $0x4e3482f1 // smlal2 v17.8h, v23.16b, v20.16b
-	FMOVQ 32(R4), F20
-	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
-	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
-	WORD $0x0e3582f2 // smlal v18.8h, v23.8b, v21.8b
-	WORD $0x4e3582f3 // smlal2 v19.8h, v23.16b, v21.16b
+	FMOVQ 176(R4), F19
+	WORD $0x0e3482a7 // smlal v7.8h, v21.8b, v20.8b
+	WORD $0x4e3482a8 // smlal2 v8.8h, v21.16b, v20.16b
+	WORD $0x0e3482cd // smlal v13.8h, v22.8b, v20.8b
+	WORD $0x4e3482ce // smlal2 v14.8h, v22.16b, v20.16b
+	FMOVQ 336(R4), F20
+	WORD $0x0e3382a9 // smlal v9.8h, v21.8b, v19.8b
+	WORD $0x4e3382aa // smlal2 v10.8h, v21.16b, v19.16b
+	WORD $0x0e3382cf // smlal v15.8h, v22.8b, v19.8b
+	WORD $0x4e3382d0 // smlal2 v16.8h, v22.16b, v19.16b
+	FMOVQ 32(R4), F19
+	WORD $0x0e3482ab // smlal v11.8h, v21.8b, v20.8b
+	WORD $0x4e3482ac // smlal2 v12.8h, v21.16b, v20.16b
+	WORD $0x0e3482d1 // smlal v17.8h, v22.8b, v20.8b
+	WORD $0x4e3482d2 // smlal2 v18.8h, v22.16b, v20.16b
+	VAND V2.B16, V3.B16, V21.B16
 	VAND V2.B16, V4.B16, V22.B16
-	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 192(R4), F21
-	WORD $0x0e3482c8 // smlal v8.8h, v22.8b, v20.8b
-	WORD $0x4e3482c9 // smlal2 v9.8h, v22.16b, v20.16b
-	WORD $0x0e3482ee // smlal v14.8h, v23.8b, v20.8b
-	WORD $0x4e3482ef // smlal2 v15.8h, v23.16b, v20.16b
-	FMOVQ 352(R4), F20
-	WORD $0x0e3582ca // smlal v10.8h, v22.8b, v21.8b
-	WORD $0x4e3582cb // smlal2 v11.8h, v22.16b, v21.16b
-	WORD $0x0e3582f0 // smlal v16.8h, v23.8b, v21.8b
-	WORD $0x4e3582f1 // smlal2 v17.8h, v23.16b, v21.16b
-	FMOVQ 48(R4), F21
-	WORD $0x0e3482cc // smlal v12.8h, v22.8b, v20.8b
-	WORD $0x4e3482cd // smlal2 v13.8h, v22.16b, v20.16b
-	WORD $0x0e3482f2 // smlal v18.8h, v23.8b, v20.8b
-	WORD $0x4e3482f3 // smlal2 v19.8h, v23.16b, v20.16b
+	FMOVQ 192(R4), F20
+	WORD $0x0e3382a7 // smlal v7.8h, v21.8b, v19.8b
+	WORD $0x4e3382a8 // smlal2 v8.8h, v21.16b, v19.16b
+	WORD $0x0e3382cd // smlal v13.8h, v22.8b, v19.8b
+	WORD $0x4e3382ce // smlal2 v14.8h, v22.16b, v19.16b
+	FMOVQ 352(R4), F19
+	WORD $0x0e3482a9 // smlal v9.8h, v21.8b, v20.8b
+	WORD $0x4e3482aa // smlal2 v10.8h, v21.16b, v20.16b
+	WORD $0x0e3482cf // smlal v15.8h, v22.8b, v20.8b
+	WORD $0x4e3482d0 // smlal2 v16.8h, v22.16b, v20.16b
+	FMOVQ 48(R4), F20
+	WORD $0x0e3382ab // smlal v11.8h, v21.8b, v19.8b
+	WORD $0x4e3382ac // smlal2 v12.8h, v21.16b, v19.16b
+	WORD $0x0e3382d1 // smlal v17.8h, v22.8b, v19.8b
+	WORD $0x4e3382d2 // smlal2 v18.8h, v22.16b, v19.16b
+	VAND V2.B16, V5.B16, V21.B16
 	VAND V2.B16, V6.B16, V22.B16
-	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 208(R4), F20
-	WORD $0x0e3582c8 // smlal v8.8h, v22.8b, v21.8b
-	WORD $0x4e3582c9 // smlal2 v9.8h, v22.16b, v21.16b
-	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
-	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
-	FMOVQ 368(R4), F21
-	WORD $0x0e3482ca // smlal v10.8h, v22.8b, v20.8b
-	WORD $0x4e3482cb // smlal2 v11.8h, v22.16b, v20.16b
-	WORD $0x0e3482f0 // smlal v16.8h, v23.8b, v20.8b
-	WORD $0x4e3482f1 // smlal2 v17.8h, v23.16b, v20.16b
-	FMOVQ 64(R4), F20
-	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
-	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
-	WORD $0x0e3582f2 // smlal v18.8h, v23.8b, v21.8b
-	WORD $0x4e3582f3 // smlal2 v19.8h, v23.16b, v21.16b
+	FMOVQ 208(R4), F19
+	WORD $0x0e3482a7 // smlal v7.8h, v21.8b, v20.8b
+	WORD $0x4e3482a8 // smlal2 v8.8h, v21.16b, v20.16b
+	WORD $0x0e3482cd // smlal v13.8h, v22.8b, v20.8b
+	WORD $0x4e3482ce // smlal2 v14.8h, v22.16b, v20.16b
+	FMOVQ 368(R4), F20
+	WORD $0x0e3382a9 // smlal v9.8h, v21.8b, v19.8b
+	WORD $0x4e3382aa // smlal2 v10.8h, v21.16b, v19.16b
+	WORD $0x0e3382cf // smlal v15.8h, v22.8b, v19.8b
+	WORD $0x4e3382d0 // smlal2 v16.8h, v22.16b, v19.16b
+	FMOVQ 64(R4), F19
+	WORD $0x0e3482ab // smlal v11.8h, v21.8b, v20.8b
+	WORD $0x4e3482ac // smlal2 v12.8h, v21.16b, v20.16b
+	WORD $0x0e3482d1 // smlal v17.8h, v22.8b, v20.8b
+	WORD $0x4e3482d2 // smlal2 v18.8h, v22.16b, v20.16b
+	VAND V2.B16, V3.B16, V21.B16
 	VAND V2.B16, V4.B16, V22.B16
-	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 224(R4), F21
-	WORD $0x0e3482c8 // smlal v8.8h, v22.8b, v20.8b
-	WORD $0x4e3482c9 // smlal2 v9.8h, v22.16b, v20.16b
-	WORD $0x0e3482ee // smlal v14.8h, v23.8b, v20.8b
-	WORD $0x4e3482ef // smlal2 v15.8h, v23.16b, v20.16b
-	FMOVQ 384(R4), F20
-	WORD $0x0e3582ca // smlal v10.8h, v22.8b, v21.8b
-	WORD $0x4e3582cb // smlal2 v11.8h, v22.16b, v21.16b
-	WORD $0x0e3582f0 // smlal v16.8h, v23.8b, v21.8b
-	WORD $0x4e3582f1 // smlal2 v17.8h, v23.16b, v21.16b
-	FMOVQ 80(R4), F21
-	WORD $0x0e3482cc // smlal v12.8h, v22.8b, v20.8b
-	WORD $0x4e3482cd // smlal2 v13.8h, v22.16b, v20.16b
-	WORD $0x0e3482f2 // smlal v18.8h, v23.8b, v20.8b
-	WORD $0x4e3482f3 // smlal2 v19.8h, v23.16b, v20.16b
+	FMOVQ 224(R4), F20
+	WORD $0x0e3382a7 // smlal v7.8h, v21.8b, v19.8b
+	WORD $0x4e3382a8 // smlal2 v8.8h, v21.16b, v19.16b
+	WORD $0x0e3382cd // smlal v13.8h, v22.8b, v19.8b
+	WORD $0x4e3382ce // smlal2 v14.8h, v22.16b, v19.16b
+	FMOVQ 384(R4), F19
+	WORD $0x0e3482a9 // smlal v9.8h, v21.8b, v20.8b
+	WORD $0x4e3482aa // smlal2 v10.8h, v21.16b, v20.16b
+	WORD $0x0e3482cf // smlal v15.8h, v22.8b, v20.8b
+	WORD $0x4e3482d0 // smlal2 v16.8h, v22.16b, v20.16b
+	FMOVQ 80(R4), F20
+	WORD $0x0e3382ab // smlal v11.8h, v21.8b, v19.8b
+	WORD $0x4e3382ac // smlal2 v12.8h, v21.16b, v19.16b
+	WORD $0x0e3382d1 // smlal v17.8h, v22.8b, v19.8b
+	WORD $0x4e3382d2 // smlal2 v18.8h, v22.16b, v19.16b
+	VAND V2.B16, V5.B16, V21.B16
 	VAND V2.B16, V6.B16, V22.B16
-	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 240(R4), F20
-	WORD $0x0e3582c8 // smlal v8.8h, v22.8b, v21.8b
-	WORD $0x4e3582c9 // smlal2 v9.8h, v22.16b, v21.16b
-	WORD $0x0e3582ee // smlal v14.8h, v23.8b, v21.8b
-	WORD $0x4e3582ef // smlal2 v15.8h, v23.16b, v21.16b
-	FMOVQ 400(R4), F21
-	WORD $0x0e3482ca // smlal v10.8h, v22.8b, v20.8b
-	WORD $0x4e3482cb // smlal2 v11.8h, v22.16b, v20.16b
-	WORD $0x0e3482f0 // smlal v16.8h, v23.8b, v20.8b
-	WORD $0x4e3482f1 // smlal2 v17.8h, v23.16b, v20.16b
-	FMOVQ 96(R4), F20
-	WORD $0x0e3582cc // smlal v12.8h, v22.8b, v21.8b
-	WORD $0x4e3582cd // smlal2 v13.8h, v22.16b, v21.16b
-	WORD $0x0e3582f2 // smlal v18.8h, v23.8b, v21.8b
-	WORD $0x4e3582f3 // smlal2 v19.8h, v23.16b, v21.16b
-	FMOVQ 256(R4), F21
-	WORD $0x0e348088 // smlal v8.8h, v4.8b, v20.8b
-	WORD $0x4e348089 // smlal2 v9.8h, v4.16b, v20.16b
-	WORD $0x0e3480ae // smlal v14.8h, v5.8b, v20.8b
-	WORD $0x4e3480af // smlal2 v15.8h, v5.16b, v20.16b
-	FMOVQ 416(R4), F20
-	WORD $0x0e35808a // smlal v10.8h, v4.8b, v21.8b
-	WORD $0x4e35808b // smlal2 v11.8h, v4.16b, v21.16b
-	WORD $0x0e3580b0 // smlal v16.8h, v5.8b, v21.8b
-	WORD $0x4e3580b1 // smlal2 v17.8h, v5.16b, v21.16b
-	FMOVQ 112(R4), F21
-	WORD $0x0e34808c // smlal v12.8h, v4.8b, v20.8b
-	WORD $0x4e34808d // smlal2 v13.8h, v4.16b, v20.16b
-	WORD $0x0e3480b2 // smlal v18.8h, v5.8b, v20.8b
-	WORD $0x4e3480b3 // smlal2 v19.8h, v5.16b, v20.16b
-	FMOVQ 272(R4), F20
-	WORD $0x0e3580c8 // smlal v8.8h, v6.8b, v21.8b
-	WORD $0x4e3580c9 // smlal2 v9.8h, v6.16b, v21.16b
-	WORD $0x0e3580ee // smlal v14.8h, v7.8b, v21.8b
-	WORD $0x4e3580ef // smlal2 v15.8h, v7.16b, v21.16b
-	FMOVQ 432(R4), F21
-	WORD $0x0e3480ca // smlal v10.8h, v6.8b, v20.8b
-	WORD $0x4e3480cb // smlal2 v11.8h, v6.16b, v20.16b
-	WORD $0x0e3480f0 // smlal v16.8h, v7.8b, v20.8b
-	WORD $0x4e3480f1 // smlal2 v17.8h, v7.16b, v20.16b
-	WORD $0x0e3580cc // smlal v12.8h, v6.8b, v21.8b
-	WORD $0x4e3580cd // smlal2 v13.8h, v6.16b, v21.16b
-	WORD $0x0e3580f2 // smlal v18.8h, v7.8b, v21.8b
-	WORD $0x4e3580f3 // smlal2 v19.8h, v7.16b, v21.16b
-	VADDP V9.H8, V8.H8, V8.H8
-	VADDP V11.H8, V10.H8, V10.H8
-	VADDP V13.H8, V12.H8, V12.H8
-	VADDP V15.H8, V14.H8, V14.H8
-	VADDP V17.H8, V16.H8, V16.H8
-	VADDP V19.H8, V18.H8, V18.H8
+	FMOVQ 240(R4), F19
+	WORD $0x0e3482a7 // smlal v7.8h, v21.8b, v20.8b
+	WORD $0x4e3482a8 // smlal2 v8.8h, v21.16b, v20.16b
+	WORD $0x0e3482cd // smlal v13.8h, v22.8b, v20.8b
+	WORD $0x4e3482ce // smlal2 v14.8h, v22.16b, v20.16b
+	FMOVQ 400(R4), F20
+	WORD $0x0e3382a9 // smlal v9.8h, v21.8b, v19.8b
+	WORD $0x4e3382aa // smlal2 v10.8h, v21.16b, v19.16b
+	WORD $0x0e3382cf // smlal v15.8h, v22.8b, v19.8b
+	WORD $0x4e3382d0 // smlal2 v16.8h, v22.16b, v19.16b
+	FMOVQ 96(R4), F19
+	WORD $0x0e3482ab // smlal v11.8h, v21.8b, v20.8b
+	WORD $0x4e3482ac // smlal2 v12.8h, v21.16b, v20.16b
+	WORD $0x0e3482d1 // smlal v17.8h, v22.8b, v20.8b
+	WORD $0x4e3482d2 // smlal2 v18.8h, v22.16b, v20.16b
+	FMOVQ 256(R4), F20
+	WORD $0x0e338067 // smlal v7.8h, v3.8b, v19.8b
+	WORD $0x4e338068 // smlal2 v8.8h, v3.16b, v19.16b
+	WORD $0x0e33808d // smlal v13.8h, v4.8b, v19.8b
+	WORD $0x4e33808e // smlal2 v14.8h, v4.16b, v19.16b
+	FMOVQ 416(R4), F19
+	WORD $0x0e348069 // smlal v9.8h, v3.8b, v20.8b
+	WORD $0x4e34806a // smlal2 v10.8h, v3.16b, v20.16b
+	WORD $0x0e34808f // smlal v15.8h, v4.8b, v20.8b
+	WORD $0x4e348090 // smlal2 v16.8h, v4.16b, v20.16b
+	FMOVQ 112(R4), F20
+	WORD $0x0e33806b // smlal v11.8h, v3.8b, v19.8b
+	WORD $0x4e33806c // smlal2 v12.8h, v3.16b, v19.16b
+	WORD $0x0e338091 // smlal v17.8h, v4.8b, v19.8b
+	WORD $0x4e338092 // smlal2 v18.8h, v4.16b, v19.16b
+	FMOVQ 272(R4), F19
+	WORD $0x0e3480a7 // smlal v7.8h, v5.8b, v20.8b
+	WORD $0x4e3480a8 // smlal2 v8.8h, v5.16b, v20.16b
+	WORD $0x0e3480cd // smlal v13.8h, v6.8b, v20.8b
+	WORD $0x4e3480ce // smlal2 v14.8h, v6.16b, v20.16b
+	FMOVQ 432(R4), F20
+	WORD $0x0e3380a9 // smlal v9.8h, v5.8b, v19.8b
+	WORD $0x4e3380aa // smlal2 v10.8h, v5.16b, v19.16b
+	WORD $0x0e3380cf // smlal v15.8h, v6.8b, v19.8b
+	WORD $0x4e3380d0 // smlal2 v16.8h, v6.16b, v19.16b
+	WORD $0x0e3480ab // smlal v11.8h, v5.8b, v20.8b
+	WORD $0x4e3480ac // smlal2 v12.8h, v5.16b, v20.16b
+	WORD $0x0e3480d1 // smlal v17.8h, v6.8b, v20.8b
+	WORD $0x4e3480d2 // smlal2 v18.8h, v6.16b, v20.16b
+	VADDP V8.H8, V7.H8, V7.H8
+	VADDP V10.H8, V9.H8, V9.H8
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	VADDP V16.H8, V15.H8, V15.H8
+	VADDP V18.H8, V17.H8, V17.H8
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
+	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	FMOVQ 128(R4), F6
-	FMOVQ 288(R4), F7
-	FMOVQ 448(R4), F9
-	FMOVQ 128(R4), F11
-	VADD V6.S4, V8.S4, V8.S4
-	VADD V7.S4, V10.S4, V10.S4
-	VADD V9.S4, V12.S4, V12.S4
-	VADD V11.S4, V14.S4, V14.S4
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 464(R4), F9
-	FMOVQ 144(R4), F11
-	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
-	WORD $0x6e29dc89 // fmul v9.4s, v4.4s, v9.4s
-	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
-	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
-	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	FMOVQ 0(R8), F6
-	FMOVQ 64(R8), F7
-	FMOVQ 128(R8), F9
-	FMOVQ 192(R8), F11
-	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
-	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	WORD $0x4e29d58c // fadd v12.4s, v12.4s, v9.4s
-	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
-	FMOVQ F8, 0(R8)
-	FMOVQ F10, 64(R8)
-	FMOVQ F12, 128(R8)
-	FMOVQ F14, 192(R8)
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	FMOVQ 128(R4), F3
 	FMOVQ 288(R4), F6
-	FMOVQ 448(R4), F7
-	VADD V6.S4, V16.S4, V16.S4
-	VADD V7.S4, V18.S4, V18.S4
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	FMOVQ 448(R4), F8
+	FMOVQ 128(R4), F10
+	VADD V3.S4, V7.S4, V7.S4
+	VADD V6.S4, V9.S4, V9.S4
+	VADD V8.S4, V11.S4, V11.S4
+	VADD V10.S4, V13.S4, V13.S4
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVQ 144(R4), F3
 	FMOVQ 304(R4), F6
-	FMOVQ 464(R4), F7
+	FMOVQ 464(R4), F8
+	FMOVQ 144(R4), F10
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e28dc88 // fmul v8.4s, v4.4s, v8.4s
+	WORD $0x6e2adcaa // fmul v10.4s, v5.4s, v10.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F6
+	FMOVQ 128(R8), F8
+	FMOVQ 192(R8), F10
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
+	WORD $0x4e26d529 // fadd v9.4s, v9.4s, v6.4s
+	WORD $0x4e28d56b // fadd v11.4s, v11.4s, v8.4s
+	WORD $0x4e2ad5ad // fadd v13.4s, v13.4s, v10.4s
+	FMOVQ F7, 0(R8)
+	FMOVQ F9, 64(R8)
+	FMOVQ F11, 128(R8)
+	FMOVQ F13, 192(R8)
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	FMOVQ 288(R4), F3
+	FMOVQ 448(R4), F6
+	VADD V3.S4, V15.S4, V15.S4
+	VADD V6.S4, V17.S4, V17.S4
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	FMOVQ 304(R4), F3
+	FMOVQ 464(R4), F6
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
 	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
-	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
-	WORD $0x6e27de52 // fmul v18.4s, v18.4s, v7.4s
-	FMOVQ 256(R8), F6
-	FMOVQ 320(R8), F7
-	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
-	WORD $0x4e27d652 // fadd v18.4s, v18.4s, v7.4s
-	FMOVQ F16, 256(R8)
-	FMOVQ F18, 320(R8)
-	ADD $32, R10
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	FMOVQ 256(R8), F3
+	FMOVQ 320(R8), F6
+	WORD $0x4e23d5ef // fadd v15.4s, v15.4s, v3.4s
+	WORD $0x4e26d631 // fadd v17.4s, v17.4s, v6.4s
+	FMOVQ F15, 256(R8)
+	FMOVQ F17, 320(R8)
 	ADD $480, R4
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop14
 	MOVD end+168(FP), R6
 	CBZ R6, else15
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F9
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F9
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
 	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 144(R3), F6
+	FMOVQ 144(R3), F9
 	FMOVQ 176(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VZIP2 V4.D2, V3.D2, V6.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	VZIP2 V5.D2, V5.D2, V6.D2
-	VZIP1 V5.D2, V5.D2, V5.D2
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VUZP2 V5.S4, V3.S4, V6.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
-	MOVD R0, R10
-	FMOVQ 192(R3), F3
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FMOVQ 192(R3), F6
 	FMOVQ 224(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 208(R3), F4
-	FMOVQ 240(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 256(R3), F4
-	FMOVQ 288(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 272(R3), F5
-	FMOVQ 304(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 320(R3), F5
-	FMOVQ 352(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 336(R3), F6
-	FMOVQ 368(R3), F31
 	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VZIP2 V4.D2, V3.D2, V6.D2
+	FMOVQ 208(R3), F9
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	FMOVQ 256(R3), F7
+	FMOVQ 288(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	FMOVQ 272(R3), F9
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FMOVQ 320(R3), F8
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 336(R3), F9
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	VZIP2 V4.D2, V3.D2, V9.D2
 	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	VZIP2 V5.D2, V5.D2, V6.D2
-	VZIP1 V5.D2, V5.D2, V5.D2
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VUZP2 V5.S4, V3.S4, V6.S4
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	VZIP2 V6.D2, V5.D2, V9.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	VZIP2 V8.D2, V7.D2, V9.D2
+	VZIP1 V8.D2, V7.D2, V7.D2
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	VUZP2 V5.S4, V3.S4, V9.S4
 	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	VUZP2 V7.S4, V7.S4, V9.S4
+	VUZP1 V7.S4, V7.S4, V7.S4
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FMOVQ F3, 0(R3)
+	FMOVQ F7, 16(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yApart+200(FP), R16
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 24(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 28(R3), R16
+	MOVW R16, 0(R7)
 	B done16
 
 else15:
 
 done16:
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
+	ADD $4, R0
 	MOVD stride+24(FP), R16
 	ADD R16, R1
 	MOVD scalesStride+64(FP), R16
@@ -2059,268 +2396,263 @@ done19:
 	MOVD chunks+120(FP), R6
 
 loop20:
-	MOVWU 16(R5), R7
-	ADD R2, R7
-	MOVWU 20(R5), R8
-	ADD R3, R8
-	FMOVQ 0(R5), F3
-	MOVD ahead+216(FP), R11
-	ADD R11, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	MOVD ahead+216(FP), R11
-	MOVD stride+24(FP), R16
-	ADD R16, R11
-	ADD R11, R10, R16
+	MOVD ahead+240(FP), R7
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD stride+24(FP), R16
+	MOVD wApart+208(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F10
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F11
+	ADD R7, R11, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 0(R4), F16
+	ADD $32, R10
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 0(R4), F15
+	VAND V2.B16, V3.B16, V17.B16
 	VAND V2.B16, V4.B16, V18.B16
-	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 160(R4), F17
-	WORD $0x0e30c248 // smull v8.8h, v18.8b, v16.8b
-	WORD $0x4e30c249 // smull2 v9.8h, v18.16b, v16.16b
-	WORD $0x0e30c26c // smull v12.8h, v19.8b, v16.8b
-	WORD $0x4e30c26d // smull2 v13.8h, v19.16b, v16.16b
-	FMOVQ 16(R4), F16
-	WORD $0x0e31c24a // smull v10.8h, v18.8b, v17.8b
-	WORD $0x4e31c24b // smull2 v11.8h, v18.16b, v17.16b
-	WORD $0x0e31c26e // smull v14.8h, v19.8b, v17.8b
-	WORD $0x4e31c26f // smull2 v15.8h, v19.16b, v17.16b
+	FMOVQ 160(R4), F16
+	WORD $0x0e2fc227 // smull v7.8h, v17.8b, v15.8b
+	WORD $0x4e2fc228 // smull2 v8.8h, v17.16b, v15.16b
+	WORD $0x0e2fc24b // smull v11.8h, v18.8b, v15.8b
+	WORD $0x4e2fc24c // smull2 v12.8h, v18.16b, v15.16b
+	FMOVQ 16(R4), F15
+	WORD $0x0e30c229 // smull v9.8h, v17.8b, v16.8b
+	WORD $0x4e30c22a // smull2 v10.8h, v17.16b, v16.16b
+	WORD $0x0e30c24d // smull v13.8h, v18.8b, v16.8b
+	WORD $0x4e30c24e // smull2 v14.8h, v18.16b, v16.16b
+	VAND V2.B16, V5.B16, V17.B16
 	VAND V2.B16, V6.B16, V18.B16
-	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 176(R4), F17
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
-	WORD $0x0e30826c // smlal v12.8h, v19.8b, v16.8b
-	WORD $0x4e30826d // smlal2 v13.8h, v19.16b, v16.16b
-	FMOVQ 32(R4), F16
-	WORD $0x0e31824a // smlal v10.8h, v18.8b, v17.8b
-	WORD $0x4e31824b // smlal2 v11.8h, v18.16b, v17.16b
-	WORD $0x0e31826e // smlal v14.8h, v19.8b, v17.8b
-	WORD $0x4e31826f // smlal2 v15.8h, v19.16b, v17.16b
+	FMOVQ 176(R4), F16
+	WORD $0x0e2f8227 // smlal v7.8h, v17.8b, v15.8b
+	WORD $0x4e2f8228 // smlal2 v8.8h, v17.16b, v15.16b
+	WORD $0x0e2f824b // smlal v11.8h, v18.8b, v15.8b
+	WORD $0x4e2f824c // smlal2 v12.8h, v18.16b, v15.16b
+	FMOVQ 32(R4), F15
+	WORD $0x0e308229 // smlal v9.8h, v17.8b, v16.8b
+	WORD $0x4e30822a // smlal2 v10.8h, v17.16b, v16.16b
+	WORD $0x0e30824d // smlal v13.8h, v18.8b, v16.8b
+	WORD $0x4e30824e // smlal2 v14.8h, v18.16b, v16.16b
+	VAND V2.B16, V3.B16, V17.B16
 	VAND V2.B16, V4.B16, V18.B16
-	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 192(R4), F17
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
-	WORD $0x0e30826c // smlal v12.8h, v19.8b, v16.8b
-	WORD $0x4e30826d // smlal2 v13.8h, v19.16b, v16.16b
-	FMOVQ 48(R4), F16
-	WORD $0x0e31824a // smlal v10.8h, v18.8b, v17.8b
-	WORD $0x4e31824b // smlal2 v11.8h, v18.16b, v17.16b
-	WORD $0x0e31826e // smlal v14.8h, v19.8b, v17.8b
-	WORD $0x4e31826f // smlal2 v15.8h, v19.16b, v17.16b
+	FMOVQ 192(R4), F16
+	WORD $0x0e2f8227 // smlal v7.8h, v17.8b, v15.8b
+	WORD $0x4e2f8228 // smlal2 v8.8h, v17.16b, v15.16b
+	WORD $0x0e2f824b // smlal v11.8h, v18.8b, v15.8b
+	WORD $0x4e2f824c // smlal2 v12.8h, v18.16b, v15.16b
+	FMOVQ 48(R4), F15
+	WORD $0x0e308229 // smlal v9.8h, v17.8b, v16.8b
+	WORD $0x4e30822a // smlal2 v10.8h, v17.16b, v16.16b
+	WORD $0x0e30824d // smlal v13.8h, v18.8b, v16.8b
+	WORD $0x4e30824e // smlal2 v14.8h, v18.16b, v16.16b
+	VAND V2.B16, V5.B16, V17.B16
 	VAND V2.B16, V6.B16, V18.B16
-	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 208(R4), F17
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
-	WORD $0x0e30826c // smlal v12.8h, v19.8b, v16.8b
-	WORD $0x4e30826d // smlal2 v13.8h, v19.16b, v16.16b
-	FMOVQ 64(R4), F16
-	WORD $0x0e31824a // smlal v10.8h, v18.8b, v17.8b
-	WORD $0x4e31824b // smlal2 v11.8h, v18.16b, v17.16b
-	WORD $0x0e31826e // smlal v14.8h, v19.8b, v17.8b
-	WORD $0x4e31826f // smlal2 v15.8h, v19.16b, v17.16b
+	FMOVQ 208(R4), F16
+	WORD $0x0e2f8227 // smlal v7.8h, v17.8b, v15.8b
+	WORD $0x4e2f8228 // smlal2 v8.8h, v17.16b, v15.16b
+	WORD $0x0e2f824b // smlal v11.8h, v18.8b, v15.8b
+	WORD $0x4e2f824c // smlal2 v12.8h, v18.16b, v15.16b
+	FMOVQ 64(R4), F15
+	WORD $0x0e308229 // smlal v9.8h, v17.8b, v16.8b
+	WORD $0x4e30822a // smlal2 v10.8h, v17.16b, v16.16b
+	WORD $0x0e30824d // smlal v13.8h, v18.8b, v16.8b
+	WORD $0x4e30824e // smlal2 v14.8h, v18.16b, v16.16b
+	VAND V2.B16, V3.B16, V17.B16
 	VAND V2.B16, V4.B16, V18.B16
-	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 224(R4), F17
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
-	WORD $0x0e30826c // smlal v12.8h, v19.8b, v16.8b
-	WORD $0x4e30826d // smlal2 v13.8h, v19.16b, v16.16b
-	FMOVQ 80(R4), F16
-	WORD $0x0e31824a // smlal v10.8h, v18.8b, v17.8b
-	WORD $0x4e31824b // smlal2 v11.8h, v18.16b, v17.16b
-	WORD $0x0e31826e // smlal v14.8h, v19.8b, v17.8b
-	WORD $0x4e31826f // smlal2 v15.8h, v19.16b, v17.16b
+	FMOVQ 224(R4), F16
+	WORD $0x0e2f8227 // smlal v7.8h, v17.8b, v15.8b
+	WORD $0x4e2f8228 // smlal2 v8.8h, v17.16b, v15.16b
+	WORD $0x0e2f824b // smlal v11.8h, v18.8b, v15.8b
+	WORD $0x4e2f824c // smlal2 v12.8h, v18.16b, v15.16b
+	FMOVQ 80(R4), F15
+	WORD $0x0e308229 // smlal v9.8h, v17.8b, v16.8b
+	WORD $0x4e30822a // smlal2 v10.8h, v17.16b, v16.16b
+	WORD $0x0e30824d // smlal v13.8h, v18.8b, v16.8b
+	WORD $0x4e30824e // smlal2 v14.8h, v18.16b, v16.16b
+	VAND V2.B16, V5.B16, V17.B16
 	VAND V2.B16, V6.B16, V18.B16
-	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 240(R4), F17
-	WORD $0x0e308248 // smlal v8.8h, v18.8b, v16.8b
-	WORD $0x4e308249 // smlal2 v9.8h, v18.16b, v16.16b
-	WORD $0x0e30826c // smlal v12.8h, v19.8b, v16.8b
-	WORD $0x4e30826d // smlal2 v13.8h, v19.16b, v16.16b
-	FMOVQ 96(R4), F16
-	WORD $0x0e31824a // smlal v10.8h, v18.8b, v17.8b
-	WORD $0x4e31824b // smlal2 v11.8h, v18.16b, v17.16b
-	WORD $0x0e31826e // smlal v14.8h, v19.8b, v17.8b
-	WORD $0x4e31826f // smlal2 v15.8h, v19.16b, v17.16b
-	FMOVQ 256(R4), F17
-	WORD $0x0e308088 // smlal v8.8h, v4.8b, v16.8b
-	WORD $0x4e308089 // smlal2 v9.8h, v4.16b, v16.16b
-	WORD $0x0e3080ac // smlal v12.8h, v5.8b, v16.8b
-	WORD $0x4e3080ad // smlal2 v13.8h, v5.16b, v16.16b
-	FMOVQ 112(R4), F16
-	WORD $0x0e31808a // smlal v10.8h, v4.8b, v17.8b
-	WORD $0x4e31808b // smlal2 v11.8h, v4.16b, v17.16b
-	WORD $0x0e3180ae // smlal v14.8h, v5.8b, v17.8b
-	WORD $0x4e3180af // smlal2 v15.8h, v5.16b, v17.16b
-	FMOVQ 272(R4), F17
-	WORD $0x0e3080c8 // smlal v8.8h, v6.8b, v16.8b
-	WORD $0x4e3080c9 // smlal2 v9.8h, v6.16b, v16.16b
-	WORD $0x0e3080ec // smlal v12.8h, v7.8b, v16.8b
-	WORD $0x4e3080ed // smlal2 v13.8h, v7.16b, v16.16b
-	WORD $0x0e3180ca // smlal v10.8h, v6.8b, v17.8b
-	WORD $0x4e3180cb // smlal2 v11.8h, v6.16b, v17.16b
-	WORD $0x0e3180ee // smlal v14.8h, v7.8b, v17.8b
-	WORD $0x4e3180ef // smlal2 v15.8h, v7.16b, v17.16b
-	VADDP V9.H8, V8.H8, V8.H8
-	VADDP V11.H8, V10.H8, V10.H8
-	VADDP V13.H8, V12.H8, V12.H8
-	VADDP V15.H8, V14.H8, V14.H8
+	FMOVQ 240(R4), F16
+	WORD $0x0e2f8227 // smlal v7.8h, v17.8b, v15.8b
+	WORD $0x4e2f8228 // smlal2 v8.8h, v17.16b, v15.16b
+	WORD $0x0e2f824b // smlal v11.8h, v18.8b, v15.8b
+	WORD $0x4e2f824c // smlal2 v12.8h, v18.16b, v15.16b
+	FMOVQ 96(R4), F15
+	WORD $0x0e308229 // smlal v9.8h, v17.8b, v16.8b
+	WORD $0x4e30822a // smlal2 v10.8h, v17.16b, v16.16b
+	WORD $0x0e30824d // smlal v13.8h, v18.8b, v16.8b
+	WORD $0x4e30824e // smlal2 v14.8h, v18.16b, v16.16b
+	FMOVQ 256(R4), F16
+	WORD $0x0e2f8067 // smlal v7.8h, v3.8b, v15.8b
+	WORD $0x4e2f8068 // smlal2 v8.8h, v3.16b, v15.16b
+	WORD $0x0e2f808b // smlal v11.8h, v4.8b, v15.8b
+	WORD $0x4e2f808c // smlal2 v12.8h, v4.16b, v15.16b
+	FMOVQ 112(R4), F15
+	WORD $0x0e308069 // smlal v9.8h, v3.8b, v16.8b
+	WORD $0x4e30806a // smlal2 v10.8h, v3.16b, v16.16b
+	WORD $0x0e30808d // smlal v13.8h, v4.8b, v16.8b
+	WORD $0x4e30808e // smlal2 v14.8h, v4.16b, v16.16b
+	FMOVQ 272(R4), F16
+	WORD $0x0e2f80a7 // smlal v7.8h, v5.8b, v15.8b
+	WORD $0x4e2f80a8 // smlal2 v8.8h, v5.16b, v15.16b
+	WORD $0x0e2f80cb // smlal v11.8h, v6.8b, v15.8b
+	WORD $0x4e2f80cc // smlal2 v12.8h, v6.16b, v15.16b
+	WORD $0x0e3080a9 // smlal v9.8h, v5.8b, v16.8b
+	WORD $0x4e3080aa // smlal2 v10.8h, v5.16b, v16.16b
+	WORD $0x0e3080cd // smlal v13.8h, v6.8b, v16.8b
+	WORD $0x4e3080ce // smlal2 v14.8h, v6.16b, v16.16b
+	VADDP V8.H8, V7.H8, V7.H8
+	VADDP V10.H8, V9.H8, V9.H8
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
+	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	FMOVQ 128(R4), F6
-	FMOVQ 288(R4), F7
-	FMOVQ 128(R4), F9
-	FMOVQ 288(R4), F11
-	VADD V6.S4, V8.S4, V8.S4
-	VADD V7.S4, V10.S4, V10.S4
-	VADD V9.S4, V12.S4, V12.S4
-	VADD V11.S4, V14.S4, V14.S4
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 144(R4), F9
-	FMOVQ 304(R4), F11
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	FMOVQ 128(R4), F3
+	FMOVQ 288(R4), F6
+	FMOVQ 128(R4), F8
+	FMOVQ 288(R4), F10
+	VADD V3.S4, V7.S4, V7.S4
+	VADD V6.S4, V9.S4, V9.S4
+	VADD V8.S4, V11.S4, V11.S4
+	VADD V10.S4, V13.S4, V13.S4
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVQ 144(R4), F3
+	FMOVQ 304(R4), F6
+	FMOVQ 144(R4), F8
+	FMOVQ 304(R4), F10
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
-	WORD $0x6e29dca9 // fmul v9.4s, v5.4s, v9.4s
-	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
-	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
-	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	FMOVQ 0(R8), F6
-	FMOVQ 64(R8), F7
-	FMOVQ 128(R8), F9
-	FMOVQ 192(R8), F11
-	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
-	WORD $0x4e27d54a // fadd v10.4s, v10.4s, v7.4s
-	WORD $0x4e29d58c // fadd v12.4s, v12.4s, v9.4s
-	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
-	FMOVQ F8, 0(R8)
-	FMOVQ F10, 64(R8)
-	FMOVQ F12, 128(R8)
-	FMOVQ F14, 192(R8)
-	ADD $32, R10
+	WORD $0x6e28dca8 // fmul v8.4s, v5.4s, v8.4s
+	WORD $0x6e2adcaa // fmul v10.4s, v5.4s, v10.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F6
+	FMOVQ 128(R8), F8
+	FMOVQ 192(R8), F10
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
+	WORD $0x4e26d529 // fadd v9.4s, v9.4s, v6.4s
+	WORD $0x4e28d56b // fadd v11.4s, v11.4s, v8.4s
+	WORD $0x4e2ad5ad // fadd v13.4s, v13.4s, v10.4s
+	FMOVQ F7, 0(R8)
+	FMOVQ F9, 64(R8)
+	FMOVQ F11, 128(R8)
+	FMOVQ F13, 192(R8)
 	ADD $320, R4
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop20
 	MOVD end+168(FP), R6
 	CBZ R6, else21
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F7
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F7
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	VZIP2 V4.D2, V3.D2, V5.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	VUZP2 V3.S4, V3.S4, V5.S4
-	VUZP1 V3.S4, V3.S4, V3.S4
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
-	MOVD R0, R10
-	FMOVQ 128(R3), F3
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 144(R3), F4
-	FMOVQ 176(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 192(R3), F4
-	FMOVQ 224(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 208(R3), F5
-	FMOVQ 240(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	VZIP2 V4.D2, V3.D2, V5.D2
+	FMOVQ 144(R3), F7
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ 192(R3), F6
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 208(R3), F7
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
 	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	VUZP2 V3.S4, V3.S4, V5.S4
-	VUZP1 V3.S4, V3.S4, V3.S4
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVQ F3, 0(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yApart+200(FP), R16
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
 	B done22
 
 else21:
 
 done22:
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
+	ADD $4, R0
 	MOVD stride+24(FP), R16
 	ADD R16, R1
 	MOVD scalesStride+64(FP), R16
@@ -2333,8 +2665,8 @@ done22:
 done2:
 	RET
 
-// func dotGroupedPassNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yStride int, vectors int, ahead int)
-TEXT ·dotGroupedPassNEONDot(SB), NOSPLIT, $0-224
+// func dotGroupedPassNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+TEXT ·dotGroupedPassNEONDot(SB), NOSPLIT, $0-248
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
@@ -2346,25 +2678,24 @@ TEXT ·dotGroupedPassNEONDot(SB), NOSPLIT, $0-224
 	MOVD scales_base+40(FP), R2
 	MOVD lanes_base+128(FP), R3
 	MOVD rows+32(FP), R9
-	LSR $1, R9
-	MOVD vectors+208(FP), R10
-	ADD $-2, R10
-	CBZ R10, else1
-	MOVD vectors+208(FP), R10
-	ADD $-3, R10
-	CBZ R10, else3
-	MOVD vectors+208(FP), R10
-	ADD $-4, R10
-	CBZ R10, else5
-	MOVD vectors+208(FP), R10
-	ADD $-5, R10
-	CBZ R10, else7
-	MOVD vectors+208(FP), R10
-	ADD $-6, R10
-	CBZ R10, else9
-	MOVD vectors+208(FP), R10
-	ADD $-7, R10
-	CBZ R10, else11
+	MOVD vectors+232(FP), R6
+	ADD $-2, R6
+	CBZ R6, else1
+	MOVD vectors+232(FP), R6
+	ADD $-3, R6
+	CBZ R6, else3
+	MOVD vectors+232(FP), R6
+	ADD $-4, R6
+	CBZ R6, else5
+	MOVD vectors+232(FP), R6
+	ADD $-5, R6
+	CBZ R6, else7
+	MOVD vectors+232(FP), R6
+	ADD $-6, R6
+	CBZ R6, else9
+	MOVD vectors+232(FP), R6
+	ADD $-7, R6
+	CBZ R6, else11
 
 	// With vectors = 8.
 
@@ -2447,618 +2778,621 @@ done15:
 	MOVD chunks+120(FP), R6
 
 loop16:
-	MOVWU 16(R5), R7
-	ADD R2, R7
-	MOVWU 20(R5), R8
-	ADD R3, R8
-	FMOVQ 0(R5), F3
-	MOVD ahead+216(FP), R11
-	ADD R11, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	MOVD ahead+216(FP), R11
-	MOVD stride+24(FP), R16
-	ADD R16, R11
-	ADD R11, R10, R16
+	MOVD ahead+240(FP), R7
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD stride+24(FP), R16
+	MOVD wApart+208(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F10
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F11
+	ADD R7, R11, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 128(R4), F8
-	FMOVQ 288(R4), F9
-	FMOVQ 448(R4), F10
-	FMOVQ 608(R4), F11
-	FMOVQ 768(R4), F12
-	FMOVQ 928(R4), F13
-	FMOVQ 1088(R4), F14
-	FMOVQ 1248(R4), F15
-	FMOVQ 128(R4), F16
-	FMOVQ 288(R4), F17
-	FMOVQ 448(R4), F18
-	FMOVQ 608(R4), F19
-	FMOVQ 768(R4), F20
-	FMOVQ 928(R4), F21
-	FMOVQ 1088(R4), F22
-	FMOVQ 1248(R4), F23
-	FMOVQ 0(R4), F24
+	ADD $32, R10
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 128(R4), F7
+	FMOVQ 288(R4), F8
+	FMOVQ 448(R4), F9
+	FMOVQ 608(R4), F10
+	FMOVQ 768(R4), F11
+	FMOVQ 928(R4), F12
+	FMOVQ 1088(R4), F13
+	FMOVQ 1248(R4), F14
+	FMOVQ 128(R4), F15
+	FMOVQ 288(R4), F16
+	FMOVQ 448(R4), F17
+	FMOVQ 608(R4), F18
+	FMOVQ 768(R4), F19
+	FMOVQ 928(R4), F20
+	FMOVQ 1088(R4), F21
+	FMOVQ 1248(R4), F22
+	FMOVQ 0(R4), F23
+	VAND V2.B16, V3.B16, V25.B16
 	VAND V2.B16, V4.B16, V26.B16
-	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 160(R4), F25
-	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
-	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
-	FMOVQ 320(R4), F24
-	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
-	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
-	FMOVQ 480(R4), F25
-	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
-	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
-	FMOVQ 640(R4), F24
-	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
-	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
-	FMOVQ 800(R4), F25
-	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
-	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
-	FMOVQ 960(R4), F24
-	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
-	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
-	FMOVQ 1120(R4), F25
-	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
-	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
-	FMOVQ 16(R4), F24
-	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
-	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
+	FMOVQ 160(R4), F24
+	WORD $0x4e979727 // sdot v7.4s, v25.16b, v23.16b
+	WORD $0x4e97974f // sdot v15.4s, v26.16b, v23.16b
+	FMOVQ 320(R4), F23
+	WORD $0x4e989728 // sdot v8.4s, v25.16b, v24.16b
+	WORD $0x4e989750 // sdot v16.4s, v26.16b, v24.16b
+	FMOVQ 480(R4), F24
+	WORD $0x4e979729 // sdot v9.4s, v25.16b, v23.16b
+	WORD $0x4e979751 // sdot v17.4s, v26.16b, v23.16b
+	FMOVQ 640(R4), F23
+	WORD $0x4e98972a // sdot v10.4s, v25.16b, v24.16b
+	WORD $0x4e989752 // sdot v18.4s, v26.16b, v24.16b
+	FMOVQ 800(R4), F24
+	WORD $0x4e97972b // sdot v11.4s, v25.16b, v23.16b
+	WORD $0x4e979753 // sdot v19.4s, v26.16b, v23.16b
+	FMOVQ 960(R4), F23
+	WORD $0x4e98972c // sdot v12.4s, v25.16b, v24.16b
+	WORD $0x4e989754 // sdot v20.4s, v26.16b, v24.16b
+	FMOVQ 1120(R4), F24
+	WORD $0x4e97972d // sdot v13.4s, v25.16b, v23.16b
+	WORD $0x4e979755 // sdot v21.4s, v26.16b, v23.16b
+	FMOVQ 16(R4), F23
+	WORD $0x4e98972e // sdot v14.4s, v25.16b, v24.16b
+	WORD $0x4e989756 // sdot v22.4s, v26.16b, v24.16b
+	VAND V2.B16, V5.B16, V25.B16
 	VAND V2.B16, V6.B16, V26.B16
-	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 176(R4), F25
-	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
-	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
-	FMOVQ 336(R4), F24
-	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
-	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
-	FMOVQ 496(R4), F25
-	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
-	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
-	FMOVQ 656(R4), F24
-	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
-	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
-	FMOVQ 816(R4), F25
-	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
-	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
-	FMOVQ 976(R4), F24
-	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
-	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
-	FMOVQ 1136(R4), F25
-	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
-	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
-	FMOVQ 32(R4), F24
-	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
-	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
+	FMOVQ 176(R4), F24
+	WORD $0x4e979727 // sdot v7.4s, v25.16b, v23.16b
+	WORD $0x4e97974f // sdot v15.4s, v26.16b, v23.16b
+	FMOVQ 336(R4), F23
+	WORD $0x4e989728 // sdot v8.4s, v25.16b, v24.16b
+	WORD $0x4e989750 // sdot v16.4s, v26.16b, v24.16b
+	FMOVQ 496(R4), F24
+	WORD $0x4e979729 // sdot v9.4s, v25.16b, v23.16b
+	WORD $0x4e979751 // sdot v17.4s, v26.16b, v23.16b
+	FMOVQ 656(R4), F23
+	WORD $0x4e98972a // sdot v10.4s, v25.16b, v24.16b
+	WORD $0x4e989752 // sdot v18.4s, v26.16b, v24.16b
+	FMOVQ 816(R4), F24
+	WORD $0x4e97972b // sdot v11.4s, v25.16b, v23.16b
+	WORD $0x4e979753 // sdot v19.4s, v26.16b, v23.16b
+	FMOVQ 976(R4), F23
+	WORD $0x4e98972c // sdot v12.4s, v25.16b, v24.16b
+	WORD $0x4e989754 // sdot v20.4s, v26.16b, v24.16b
+	FMOVQ 1136(R4), F24
+	WORD $0x4e97972d // sdot v13.4s, v25.16b, v23.16b
+	WORD $0x4e979755 // sdot v21.4s, v26.16b, v23.16b
+	FMOVQ 32(R4), F23
+	WORD $0x4e98972e // sdot v14.4s, v25.16b, v24.16b
+	WORD $0x4e989756 // sdot v22.4s, v26.16b, v24.16b
+	VAND V2.B16, V3.B16, V25.B16
 	VAND V2.B16, V4.B16, V26.B16
-	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 192(R4), F25
-	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
-	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
-	FMOVQ 352(R4), F24
-	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
-	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
-	FMOVQ 512(R4), F25
-	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
-	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
-	FMOVQ 672(R4), F24
-	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
-	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
-	FMOVQ 832(R4), F25
-	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
-	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
-	FMOVQ 992(R4), F24
-	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
-	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
-	FMOVQ 1152(R4), F25
-	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
-	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
-	FMOVQ 48(R4), F24
-	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
-	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
+	FMOVQ 192(R4), F24
+	WORD $0x4e979727 // sdot v7.4s, v25.16b, v23.16b
+	WORD $0x4e97974f // sdot v15.4s, v26.16b, v23.16b
+	FMOVQ 352(R4), F23
+	WORD $0x4e989728 // sdot v8.4s, v25.16b, v24.16b
+	WORD $0x4e989750 // sdot v16.4s, v26.16b, v24.16b
+	FMOVQ 512(R4), F24
+	WORD $0x4e979729 // sdot v9.4s, v25.16b, v23.16b
+	WORD $0x4e979751 // sdot v17.4s, v26.16b, v23.16b
+	FMOVQ 672(R4), F23
+	WORD $0x4e98972a // sdot v10.4s, v25.16b, v24.16b
+	WORD $0x4e989752 // sdot v18.4s, v26.16b, v24.16b
+	FMOVQ 832(R4), F24
+	WORD $0x4e97972b // sdot v11.4s, v25.16b, v23.16b
+	WORD $0x4e979753 // sdot v19.4s, v26.16b, v23.16b
+	FMOVQ 992(R4), F23
+	WORD $0x4e98972c // sdot v12.4s, v25.16b, v24.16b
+	WORD $0x4e989754 // sdot v20.4s, v26.16b, v24.16b
+	FMOVQ 1152(R4), F24
+	WORD $0x4e97972d // sdot v13.4s, v25.16b, v23.16b
+	WORD $0x4e979755 // sdot v21.4s, v26.16b, v23.16b
+	FMOVQ 48(R4), F23
+	WORD $0x4e98972e // sdot v14.4s, v25.16b, v24.16b
+	WORD $0x4e989756 // sdot v22.4s, v26.16b, v24.16b
+	VAND V2.B16, V5.B16, V25.B16
 	VAND V2.B16, V6.B16, V26.B16
-	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 208(R4), F25
-	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
-	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
-	FMOVQ 368(R4), F24
-	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
-	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
-	FMOVQ 528(R4), F25
-	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
-	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
-	FMOVQ 688(R4), F24
-	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
-	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
-	FMOVQ 848(R4), F25
-	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
-	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
-	FMOVQ 1008(R4), F24
-	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
-	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
-	FMOVQ 1168(R4), F25
-	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
-	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
-	FMOVQ 64(R4), F24
-	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
-	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
+	FMOVQ 208(R4), F24
+	WORD $0x4e979727 // sdot v7.4s, v25.16b, v23.16b
+	WORD $0x4e97974f // sdot v15.4s, v26.16b, v23.16b
+	FMOVQ 368(R4), F23
+	WORD $0x4e989728 // sdot v8.4s, v25.16b, v24.16b
+	WORD $0x4e989750 // sdot v16.4s, v26.16b, v24.16b
+	FMOVQ 528(R4), F24
+	WORD $0x4e979729 // sdot v9.4s, v25.16b, v23.16b
+	WORD $0x4e979751 // sdot v17.4s, v26.16b, v23.16b
+	FMOVQ 688(R4), F23
+	WORD $0x4e98972a // sdot v10.4s, v25.16b, v24.16b
+	WORD $0x4e989752 // sdot v18.4s, v26.16b, v24.16b
+	FMOVQ 848(R4), F24
+	WORD $0x4e97972b // sdot v11.4s, v25.16b, v23.16b
+	WORD $0x4e979753 // sdot v19.4s, v26.16b, v23.16b
+	FMOVQ 1008(R4), F23
+	WORD $0x4e98972c // sdot v12.4s, v25.16b, v24.16b
+	WORD $0x4e989754 // sdot v20.4s, v26.16b, v24.16b
+	FMOVQ 1168(R4), F24
+	WORD $0x4e97972d // sdot v13.4s, v25.16b, v23.16b
+	WORD $0x4e979755 // sdot v21.4s, v26.16b, v23.16b
+	FMOVQ 64(R4), F23
+	WORD $0x4e98972e // sdot v14.4s, v25.16b, v24.16b
+	WORD $0x4e989756 // sdot v22.4s, v26.16b, v24.16b
+	VAND V2.B16, V3.B16, V25.B16
 	VAND V2.B16, V4.B16, V26.B16
-	VAND V2.B16, V5.B16, V27.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 224(R4), F25
-	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
-	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
-	FMOVQ 384(R4), F24
-	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
-	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
-	FMOVQ 544(R4), F25
-	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
-	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
-	FMOVQ 704(R4), F24
-	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
-	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
-	FMOVQ 864(R4), F25
-	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
-	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
-	FMOVQ 1024(R4), F24
-	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
-	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
-	FMOVQ 1184(R4), F25
-	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
-	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
-	FMOVQ 80(R4), F24
-	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
-	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
+	FMOVQ 224(R4), F24
+	WORD $0x4e979727 // sdot v7.4s, v25.16b, v23.16b
+	WORD $0x4e97974f // sdot v15.4s, v26.16b, v23.16b
+	FMOVQ 384(R4), F23
+	WORD $0x4e989728 // sdot v8.4s, v25.16b, v24.16b
+	WORD $0x4e989750 // sdot v16.4s, v26.16b, v24.16b
+	FMOVQ 544(R4), F24
+	WORD $0x4e979729 // sdot v9.4s, v25.16b, v23.16b
+	WORD $0x4e979751 // sdot v17.4s, v26.16b, v23.16b
+	FMOVQ 704(R4), F23
+	WORD $0x4e98972a // sdot v10.4s, v25.16b, v24.16b
+	WORD $0x4e989752 // sdot v18.4s, v26.16b, v24.16b
+	FMOVQ 864(R4), F24
+	WORD $0x4e97972b // sdot v11.4s, v25.16b, v23.16b
+	WORD $0x4e979753 // sdot v19.4s, v26.16b, v23.16b
+	FMOVQ 1024(R4), F23
+	WORD $0x4e98972c // sdot v12.4s, v25.16b, v24.16b
+	WORD $0x4e989754 // sdot v20.4s, v26.16b, v24.16b
+	FMOVQ 1184(R4), F24
+	WORD $0x4e97972d // sdot v13.4s, v25.16b, v23.16b
+	WORD $0x4e979755 // sdot v21.4s, v26.16b, v23.16b
+	FMOVQ 80(R4), F23
+	WORD $0x4e98972e // sdot v14.4s, v25.16b, v24.16b
+	WORD $0x4e989756 // sdot v22.4s, v26.16b, v24.16b
+	VAND V2.B16, V5.B16, V25.B16
 	VAND V2.B16, V6.B16, V26.B16
-	VAND V2.B16, V7.B16, V27.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 240(R4), F25
-	WORD $0x4e989748 // sdot v8.4s, v26.16b, v24.16b
-	WORD $0x4e989770 // sdot v16.4s, v27.16b, v24.16b
-	FMOVQ 400(R4), F24
-	WORD $0x4e999749 // sdot v9.4s, v26.16b, v25.16b
-	WORD $0x4e999771 // sdot v17.4s, v27.16b, v25.16b
-	FMOVQ 560(R4), F25
-	WORD $0x4e98974a // sdot v10.4s, v26.16b, v24.16b
-	WORD $0x4e989772 // sdot v18.4s, v27.16b, v24.16b
-	FMOVQ 720(R4), F24
-	WORD $0x4e99974b // sdot v11.4s, v26.16b, v25.16b
-	WORD $0x4e999773 // sdot v19.4s, v27.16b, v25.16b
-	FMOVQ 880(R4), F25
-	WORD $0x4e98974c // sdot v12.4s, v26.16b, v24.16b
-	WORD $0x4e989774 // sdot v20.4s, v27.16b, v24.16b
-	FMOVQ 1040(R4), F24
-	WORD $0x4e99974d // sdot v13.4s, v26.16b, v25.16b
-	WORD $0x4e999775 // sdot v21.4s, v27.16b, v25.16b
-	FMOVQ 1200(R4), F25
-	WORD $0x4e98974e // sdot v14.4s, v26.16b, v24.16b
-	WORD $0x4e989776 // sdot v22.4s, v27.16b, v24.16b
-	FMOVQ 96(R4), F24
-	WORD $0x4e99974f // sdot v15.4s, v26.16b, v25.16b
-	WORD $0x4e999777 // sdot v23.4s, v27.16b, v25.16b
-	FMOVQ 256(R4), F25
-	WORD $0x4e989488 // sdot v8.4s, v4.16b, v24.16b
-	WORD $0x4e9894b0 // sdot v16.4s, v5.16b, v24.16b
-	FMOVQ 416(R4), F24
-	WORD $0x4e999489 // sdot v9.4s, v4.16b, v25.16b
-	WORD $0x4e9994b1 // sdot v17.4s, v5.16b, v25.16b
-	FMOVQ 576(R4), F25
-	WORD $0x4e98948a // sdot v10.4s, v4.16b, v24.16b
-	WORD $0x4e9894b2 // sdot v18.4s, v5.16b, v24.16b
-	FMOVQ 736(R4), F24
-	WORD $0x4e99948b // sdot v11.4s, v4.16b, v25.16b
-	WORD $0x4e9994b3 // sdot v19.4s, v5.16b, v25.16b
-	FMOVQ 896(R4), F25
-	WORD $0x4e98948c // sdot v12.4s, v4.16b, v24.16b
-	WORD $0x4e9894b4 // sdot v20.4s, v5.16b, v24.16b
-	FMOVQ 1056(R4), F24
-	WORD $0x4e99948d // sdot v13.4s, v4.16b, v25.16b
-	WORD $0x4e9994b5 // sdot v21.4s, v5.16b, v25.16b
-	FMOVQ 1216(R4), F25
-	WORD $0x4e98948e // sdot v14.4s, v4.16b, v24.16b
-	WORD $0x4e9894b6 // sdot v22.4s, v5.16b, v24.16b
-	FMOVQ 112(R4), F24
-	WORD $0x4e99948f // sdot v15.4s, v4.16b, v25.16b
-	WORD $0x4e9994b7 // sdot v23.4s, v5.16b, v25.16b
-	FMOVQ 272(R4), F25
-	WORD $0x4e9894c8 // sdot v8.4s, v6.16b, v24.16b
-	WORD $0x4e9894f0 // sdot v16.4s, v7.16b, v24.16b
-	FMOVQ 432(R4), F24
-	WORD $0x4e9994c9 // sdot v9.4s, v6.16b, v25.16b
-	WORD $0x4e9994f1 // sdot v17.4s, v7.16b, v25.16b
-	FMOVQ 592(R4), F25
-	WORD $0x4e9894ca // sdot v10.4s, v6.16b, v24.16b
-	WORD $0x4e9894f2 // sdot v18.4s, v7.16b, v24.16b
-	FMOVQ 752(R4), F24
-	WORD $0x4e9994cb // sdot v11.4s, v6.16b, v25.16b
-	WORD $0x4e9994f3 // sdot v19.4s, v7.16b, v25.16b
-	FMOVQ 912(R4), F25
-	WORD $0x4e9894cc // sdot v12.4s, v6.16b, v24.16b
-	WORD $0x4e9894f4 // sdot v20.4s, v7.16b, v24.16b
-	FMOVQ 1072(R4), F24
-	WORD $0x4e9994cd // sdot v13.4s, v6.16b, v25.16b
-	WORD $0x4e9994f5 // sdot v21.4s, v7.16b, v25.16b
-	FMOVQ 1232(R4), F25
-	WORD $0x4e9894ce // sdot v14.4s, v6.16b, v24.16b
-	WORD $0x4e9894f6 // sdot v22.4s, v7.16b, v24.16b
-	WORD $0x4e9994cf // sdot v15.4s, v6.16b, v25.16b
-	WORD $0x4e9994f7 // sdot v23.4s, v7.16b, v25.16b
+	FMOVQ 240(R4), F24
+	WORD $0x4e979727 // sdot v7.4s, v25.16b, v23.16b
+	WORD $0x4e97974f // sdot v15.4s, v26.16b, v23.16b
+	FMOVQ 400(R4), F23
+	WORD $0x4e989728 // sdot v8.4s, v25.16b, v24.16b
+	WORD $0x4e989750 // sdot v16.4s, v26.16b, v24.16b
+	FMOVQ 560(R4), F24
+	WORD $0x4e979729 // sdot v9.4s, v25.16b, v23.16b
+	WORD $0x4e979751 // sdot v17.4s, v26.16b, v23.16b
+	FMOVQ 720(R4), F23
+	WORD $0x4e98972a // sdot v10.4s, v25.16b, v24.16b
+	WORD $0x4e989752 // sdot v18.4s, v26.16b, v24.16b
+	FMOVQ 880(R4), F24
+	WORD $0x4e97972b // sdot v11.4s, v25.16b, v23.16b
+	WORD $0x4e979753 // sdot v19.4s, v26.16b, v23.16b
+	FMOVQ 1040(R4), F23
+	WORD $0x4e98972c // sdot v12.4s, v25.16b, v24.16b
+	WORD $0x4e989754 // sdot v20.4s, v26.16b, v24.16b
+	FMOVQ 1200(R4), F24
+	WORD $0x4e97972d // sdot v13.4s, v25.16b, v23.16b
+	WORD $0x4e979755 // sdot v21.4s, v26.16b, v23.16b
+	FMOVQ 96(R4), F23
+	WORD $0x4e98972e // sdot v14.4s, v25.16b, v24.16b
+	WORD $0x4e989756 // sdot v22.4s, v26.16b, v24.16b
+	FMOVQ 256(R4), F24
+	WORD $0x4e979467 // sdot v7.4s, v3.16b, v23.16b
+	WORD $0x4e97948f // sdot v15.4s, v4.16b, v23.16b
+	FMOVQ 416(R4), F23
+	WORD $0x4e989468 // sdot v8.4s, v3.16b, v24.16b
+	WORD $0x4e989490 // sdot v16.4s, v4.16b, v24.16b
+	FMOVQ 576(R4), F24
+	WORD $0x4e979469 // sdot v9.4s, v3.16b, v23.16b
+	WORD $0x4e979491 // sdot v17.4s, v4.16b, v23.16b
+	FMOVQ 736(R4), F23
+	WORD $0x4e98946a // sdot v10.4s, v3.16b, v24.16b
+	WORD $0x4e989492 // sdot v18.4s, v4.16b, v24.16b
+	FMOVQ 896(R4), F24
+	WORD $0x4e97946b // sdot v11.4s, v3.16b, v23.16b
+	WORD $0x4e979493 // sdot v19.4s, v4.16b, v23.16b
+	FMOVQ 1056(R4), F23
+	WORD $0x4e98946c // sdot v12.4s, v3.16b, v24.16b
+	WORD $0x4e989494 // sdot v20.4s, v4.16b, v24.16b
+	FMOVQ 1216(R4), F24
+	WORD $0x4e97946d // sdot v13.4s, v3.16b, v23.16b
+	WORD $0x4e979495 // sdot v21.4s, v4.16b, v23.16b
+	FMOVQ 112(R4), F23
+	WORD $0x4e98946e // sdot v14.4s, v3.16b, v24.16b
+	WORD $0x4e989496 // sdot v22.4s, v4.16b, v24.16b
+	FMOVQ 272(R4), F24
+	WORD $0x4e9794a7 // sdot v7.4s, v5.16b, v23.16b
+	WORD $0x4e9794cf // sdot v15.4s, v6.16b, v23.16b
+	FMOVQ 432(R4), F23
+	WORD $0x4e9894a8 // sdot v8.4s, v5.16b, v24.16b
+	WORD $0x4e9894d0 // sdot v16.4s, v6.16b, v24.16b
+	FMOVQ 592(R4), F24
+	WORD $0x4e9794a9 // sdot v9.4s, v5.16b, v23.16b
+	WORD $0x4e9794d1 // sdot v17.4s, v6.16b, v23.16b
+	FMOVQ 752(R4), F23
+	WORD $0x4e9894aa // sdot v10.4s, v5.16b, v24.16b
+	WORD $0x4e9894d2 // sdot v18.4s, v6.16b, v24.16b
+	FMOVQ 912(R4), F24
+	WORD $0x4e9794ab // sdot v11.4s, v5.16b, v23.16b
+	WORD $0x4e9794d3 // sdot v19.4s, v6.16b, v23.16b
+	FMOVQ 1072(R4), F23
+	WORD $0x4e9894ac // sdot v12.4s, v5.16b, v24.16b
+	WORD $0x4e9894d4 // sdot v20.4s, v6.16b, v24.16b
+	FMOVQ 1232(R4), F24
+	WORD $0x4e9794ad // sdot v13.4s, v5.16b, v23.16b
+	WORD $0x4e9794d5 // sdot v21.4s, v6.16b, v23.16b
+	WORD $0x4e9894ae // sdot v14.4s, v5.16b, v24.16b
+	WORD $0x4e9894d6 // sdot v22.4s, v6.16b, v24.16b
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
+	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 464(R4), F24
-	FMOVQ 624(R4), F25
+	FMOVQ 144(R4), F3
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F23
+	FMOVQ 624(R4), F24
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e37dc97 // fmul v23.4s, v4.4s, v23.4s
 	WORD $0x6e38dc98 // fmul v24.4s, v4.4s, v24.4s
-	WORD $0x6e39dc99 // fmul v25.4s, v4.4s, v25.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x6e37dd29 // fmul v9.4s, v9.4s, v23.4s
 	WORD $0x6e38dd4a // fmul v10.4s, v10.4s, v24.4s
-	WORD $0x6e39dd6b // fmul v11.4s, v11.4s, v25.4s
-	FMOVQ 0(R8), F6
-	FMOVQ 64(R8), F7
-	FMOVQ 128(R8), F24
-	FMOVQ 192(R8), F25
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F6
+	FMOVQ 128(R8), F23
+	FMOVQ 192(R8), F24
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
 	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
-	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
+	WORD $0x4e37d529 // fadd v9.4s, v9.4s, v23.4s
 	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
-	WORD $0x4e39d56b // fadd v11.4s, v11.4s, v25.4s
-	FMOVQ F8, 0(R8)
-	FMOVQ F9, 64(R8)
-	FMOVQ F10, 128(R8)
-	FMOVQ F11, 192(R8)
+	FMOVQ F7, 0(R8)
+	FMOVQ F8, 64(R8)
+	FMOVQ F9, 128(R8)
+	FMOVQ F10, 192(R8)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	FMOVQ 784(R4), F6
-	FMOVQ 944(R4), F7
-	FMOVQ 1104(R4), F24
-	FMOVQ 1264(R4), F25
+	FMOVQ 784(R4), F3
+	FMOVQ 944(R4), F6
+	FMOVQ 1104(R4), F23
+	FMOVQ 1264(R4), F24
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e37dc97 // fmul v23.4s, v4.4s, v23.4s
 	WORD $0x6e38dc98 // fmul v24.4s, v4.4s, v24.4s
-	WORD $0x6e39dc99 // fmul v25.4s, v4.4s, v25.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
-	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	WORD $0x6e37ddad // fmul v13.4s, v13.4s, v23.4s
 	WORD $0x6e38ddce // fmul v14.4s, v14.4s, v24.4s
-	WORD $0x6e39ddef // fmul v15.4s, v15.4s, v25.4s
-	FMOVQ 256(R8), F6
-	FMOVQ 320(R8), F7
-	FMOVQ 384(R8), F24
-	FMOVQ 448(R8), F25
+	FMOVQ 256(R8), F3
+	FMOVQ 320(R8), F6
+	FMOVQ 384(R8), F23
+	FMOVQ 448(R8), F24
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
 	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
-	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
+	WORD $0x4e37d5ad // fadd v13.4s, v13.4s, v23.4s
 	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
-	WORD $0x4e39d5ef // fadd v15.4s, v15.4s, v25.4s
-	FMOVQ F12, 256(R8)
-	FMOVQ F13, 320(R8)
-	FMOVQ F14, 384(R8)
-	FMOVQ F15, 448(R8)
+	FMOVQ F11, 256(R8)
+	FMOVQ F12, 320(R8)
+	FMOVQ F13, 384(R8)
+	FMOVQ F14, 448(R8)
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 464(R4), F24
-	FMOVQ 624(R4), F25
+	FMOVQ 144(R4), F3
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F23
+	FMOVQ 624(R4), F24
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
 	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e37dcb7 // fmul v23.4s, v5.4s, v23.4s
 	WORD $0x6e38dcb8 // fmul v24.4s, v5.4s, v24.4s
-	WORD $0x6e39dcb9 // fmul v25.4s, v5.4s, v25.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
-	WORD $0x6e27de31 // fmul v17.4s, v17.4s, v7.4s
+	WORD $0x6e37de31 // fmul v17.4s, v17.4s, v23.4s
 	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
-	WORD $0x6e39de73 // fmul v19.4s, v19.4s, v25.4s
-	FMOVQ 512(R8), F6
-	FMOVQ 576(R8), F7
-	FMOVQ 640(R8), F24
-	FMOVQ 704(R8), F25
+	FMOVQ 512(R8), F3
+	FMOVQ 576(R8), F6
+	FMOVQ 640(R8), F23
+	FMOVQ 704(R8), F24
+	WORD $0x4e23d5ef // fadd v15.4s, v15.4s, v3.4s
 	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
-	WORD $0x4e27d631 // fadd v17.4s, v17.4s, v7.4s
+	WORD $0x4e37d631 // fadd v17.4s, v17.4s, v23.4s
 	WORD $0x4e38d652 // fadd v18.4s, v18.4s, v24.4s
-	WORD $0x4e39d673 // fadd v19.4s, v19.4s, v25.4s
-	FMOVQ F16, 512(R8)
-	FMOVQ F17, 576(R8)
-	FMOVQ F18, 640(R8)
-	FMOVQ F19, 704(R8)
+	FMOVQ F15, 512(R8)
+	FMOVQ F16, 576(R8)
+	FMOVQ F17, 640(R8)
+	FMOVQ F18, 704(R8)
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
 	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	FMOVQ 784(R4), F6
-	FMOVQ 944(R4), F7
-	FMOVQ 1104(R4), F24
-	FMOVQ 1264(R4), F25
+	FMOVQ 784(R4), F3
+	FMOVQ 944(R4), F6
+	FMOVQ 1104(R4), F23
+	FMOVQ 1264(R4), F24
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
 	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e37dcb7 // fmul v23.4s, v5.4s, v23.4s
 	WORD $0x6e38dcb8 // fmul v24.4s, v5.4s, v24.4s
-	WORD $0x6e39dcb9 // fmul v25.4s, v5.4s, v25.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
 	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
-	WORD $0x6e27deb5 // fmul v21.4s, v21.4s, v7.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
 	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
-	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
-	FMOVQ 768(R8), F6
-	FMOVQ 832(R8), F7
-	FMOVQ 896(R8), F24
-	FMOVQ 960(R8), F25
+	FMOVQ 768(R8), F3
+	FMOVQ 832(R8), F6
+	FMOVQ 896(R8), F23
+	FMOVQ 960(R8), F24
+	WORD $0x4e23d673 // fadd v19.4s, v19.4s, v3.4s
 	WORD $0x4e26d694 // fadd v20.4s, v20.4s, v6.4s
-	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	WORD $0x4e37d6b5 // fadd v21.4s, v21.4s, v23.4s
 	WORD $0x4e38d6d6 // fadd v22.4s, v22.4s, v24.4s
-	WORD $0x4e39d6f7 // fadd v23.4s, v23.4s, v25.4s
-	FMOVQ F20, 768(R8)
-	FMOVQ F21, 832(R8)
-	FMOVQ F22, 896(R8)
-	FMOVQ F23, 960(R8)
-	ADD $32, R10
+	FMOVQ F19, 768(R8)
+	FMOVQ F20, 832(R8)
+	FMOVQ F21, 896(R8)
+	FMOVQ F22, 960(R8)
 	ADD $1280, R4
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop16
 	MOVD end+168(FP), R6
 	CBZ R6, else17
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F19
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F19
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
 	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 144(R3), F6
+	FMOVQ 144(R3), F19
 	FMOVQ 176(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
 	FMOVQ 192(R3), F6
 	FMOVQ 224(R3), F31
 	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 208(R3), F7
+	FMOVQ 208(R3), F19
 	FMOVQ 240(R3), F31
-	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
-	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	FMOVQ 256(R3), F3
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	FMOVQ 256(R3), F7
 	FMOVQ 288(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 272(R3), F4
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	FMOVQ 272(R3), F19
 	FMOVQ 304(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 320(R3), F4
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	FMOVQ 320(R3), F8
 	FMOVQ 352(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 336(R3), F5
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 336(R3), F19
 	FMOVQ 368(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 384(R3), F5
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d508 // fadd v8.4s, v8.4s, v19.4s
+	FMOVQ 384(R3), F9
 	FMOVQ 416(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 400(R3), F6
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 400(R3), F19
 	FMOVQ 432(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	FMOVQ 448(R3), F6
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
+	FMOVQ 448(R3), F10
 	FMOVQ 480(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 464(R3), F7
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	FMOVQ 464(R3), F19
 	FMOVQ 496(R3), F31
-	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
-	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
-	MOVD R0, R10
-	FMOVQ 512(R3), F3
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
+	FMOVQ 512(R3), F11
 	FMOVQ 544(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 528(R3), F4
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	FMOVQ 528(R3), F19
 	FMOVQ 560(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 576(R3), F4
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	FMOVQ 576(R3), F12
 	FMOVQ 608(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 592(R3), F5
+	WORD $0x4e3fd58c // fadd v12.4s, v12.4s, v31.4s
+	FMOVQ 592(R3), F19
 	FMOVQ 624(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 640(R3), F5
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d58c // fadd v12.4s, v12.4s, v19.4s
+	FMOVQ 640(R3), F13
 	FMOVQ 672(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 656(R3), F6
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ 656(R3), F19
 	FMOVQ 688(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	FMOVQ 704(R3), F6
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
+	FMOVQ 704(R3), F14
 	FMOVQ 736(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 720(R3), F7
+	WORD $0x4e3fd5ce // fadd v14.4s, v14.4s, v31.4s
+	FMOVQ 720(R3), F19
 	FMOVQ 752(R3), F31
-	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
-	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	FMOVQ 768(R3), F3
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d5ce // fadd v14.4s, v14.4s, v19.4s
+	FMOVQ 768(R3), F15
 	FMOVQ 800(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 784(R3), F4
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	FMOVQ 784(R3), F19
 	FMOVQ 816(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 832(R3), F4
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	FMOVQ 832(R3), F16
 	FMOVQ 864(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 848(R3), F5
+	WORD $0x4e3fd610 // fadd v16.4s, v16.4s, v31.4s
+	FMOVQ 848(R3), F19
 	FMOVQ 880(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 896(R3), F5
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
+	FMOVQ 896(R3), F17
 	FMOVQ 928(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 912(R3), F6
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	FMOVQ 912(R3), F19
 	FMOVQ 944(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	FMOVQ 960(R3), F6
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d631 // fadd v17.4s, v17.4s, v19.4s
+	FMOVQ 960(R3), F18
 	FMOVQ 992(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 976(R3), F7
+	WORD $0x4e3fd652 // fadd v18.4s, v18.4s, v31.4s
+	FMOVQ 976(R3), F19
 	FMOVQ 1008(R3), F31
-	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
+	VZIP2 V4.D2, V3.D2, V19.D2
 	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	VZIP2 V6.D2, V5.D2, V19.D2
 	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	VZIP2 V8.D2, V7.D2, V19.D2
+	VZIP1 V8.D2, V7.D2, V7.D2
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	VZIP2 V10.D2, V9.D2, V19.D2
+	VZIP1 V10.D2, V9.D2, V9.D2
+	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
+	VZIP2 V12.D2, V11.D2, V19.D2
+	VZIP1 V12.D2, V11.D2, V11.D2
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	VZIP2 V14.D2, V13.D2, V19.D2
+	VZIP1 V14.D2, V13.D2, V13.D2
+	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
+	VZIP2 V16.D2, V15.D2, V19.D2
+	VZIP1 V16.D2, V15.D2, V15.D2
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	VZIP2 V18.D2, V17.D2, V19.D2
+	VZIP1 V18.D2, V17.D2, V17.D2
+	WORD $0x4e33d631 // fadd v17.4s, v17.4s, v19.4s
+	VUZP2 V5.S4, V3.S4, V19.S4
 	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
+	WORD $0x4e33d463 // fadd v3.4s, v3.4s, v19.4s
+	VUZP2 V9.S4, V7.S4, V19.S4
+	VUZP1 V9.S4, V7.S4, V7.S4
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	VUZP2 V13.S4, V11.S4, V19.S4
+	VUZP1 V13.S4, V11.S4, V11.S4
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	VUZP2 V17.S4, V15.S4, V19.S4
+	VUZP1 V17.S4, V15.S4, V15.S4
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	FMOVQ F3, 0(R3)
+	FMOVQ F7, 16(R3)
+	FMOVQ F11, 32(R3)
+	FMOVQ F15, 48(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 16(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 20(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 24(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 28(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yApart+200(FP), R16
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 32(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 36(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 40(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 44(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 48(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 52(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 56(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 60(R3), R16
+	MOVW R16, 0(R7)
 	B done18
 
 else17:
 
 done18:
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
+	ADD $4, R0
 	MOVD stride+24(FP), R16
 	ADD R16, R1
 	MOVD scalesStride+64(FP), R16
@@ -3144,556 +3478,556 @@ done21:
 	MOVD chunks+120(FP), R6
 
 loop22:
-	MOVWU 16(R5), R7
-	ADD R2, R7
-	MOVWU 20(R5), R8
-	ADD R3, R8
-	FMOVQ 0(R5), F3
-	MOVD ahead+216(FP), R11
-	ADD R11, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	MOVD ahead+216(FP), R11
-	MOVD stride+24(FP), R16
-	ADD R16, R11
-	ADD R11, R10, R16
+	MOVD ahead+240(FP), R7
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD stride+24(FP), R16
+	MOVD wApart+208(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F10
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F11
+	ADD R7, R11, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 128(R4), F8
-	FMOVQ 288(R4), F9
-	FMOVQ 448(R4), F10
-	FMOVQ 608(R4), F11
-	FMOVQ 768(R4), F12
-	FMOVQ 928(R4), F13
-	FMOVQ 1088(R4), F14
-	FMOVQ 128(R4), F15
-	FMOVQ 288(R4), F16
-	FMOVQ 448(R4), F17
-	FMOVQ 608(R4), F18
-	FMOVQ 768(R4), F19
-	FMOVQ 928(R4), F20
-	FMOVQ 1088(R4), F21
-	FMOVQ 0(R4), F22
+	ADD $32, R10
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 128(R4), F7
+	FMOVQ 288(R4), F8
+	FMOVQ 448(R4), F9
+	FMOVQ 608(R4), F10
+	FMOVQ 768(R4), F11
+	FMOVQ 928(R4), F12
+	FMOVQ 1088(R4), F13
+	FMOVQ 128(R4), F14
+	FMOVQ 288(R4), F15
+	FMOVQ 448(R4), F16
+	FMOVQ 608(R4), F17
+	FMOVQ 768(R4), F18
+	FMOVQ 928(R4), F19
+	FMOVQ 1088(R4), F20
+	FMOVQ 0(R4), F21
+	VAND V2.B16, V3.B16, V23.B16
 	VAND V2.B16, V4.B16, V24.B16
-	VAND V2.B16, V5.B16, V25.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 160(R4), F23
-	WORD $0x4e969708 // sdot v8.4s, v24.16b, v22.16b
-	WORD $0x4e96972f // sdot v15.4s, v25.16b, v22.16b
-	FMOVQ 320(R4), F22
-	WORD $0x4e979709 // sdot v9.4s, v24.16b, v23.16b
-	WORD $0x4e979730 // sdot v16.4s, v25.16b, v23.16b
-	FMOVQ 480(R4), F23
-	WORD $0x4e96970a // sdot v10.4s, v24.16b, v22.16b
-	WORD $0x4e969731 // sdot v17.4s, v25.16b, v22.16b
-	FMOVQ 640(R4), F22
-	WORD $0x4e97970b // sdot v11.4s, v24.16b, v23.16b
-	WORD $0x4e979732 // sdot v18.4s, v25.16b, v23.16b
-	FMOVQ 800(R4), F23
-	WORD $0x4e96970c // sdot v12.4s, v24.16b, v22.16b
-	WORD $0x4e969733 // sdot v19.4s, v25.16b, v22.16b
-	FMOVQ 960(R4), F22
-	WORD $0x4e97970d // sdot v13.4s, v24.16b, v23.16b
-	WORD $0x4e979734 // sdot v20.4s, v25.16b, v23.16b
-	FMOVQ 16(R4), F23
-	WORD $0x4e96970e // sdot v14.4s, v24.16b, v22.16b
-	WORD $0x4e969735 // sdot v21.4s, v25.16b, v22.16b
+	FMOVQ 160(R4), F22
+	WORD $0x4e9596e7 // sdot v7.4s, v23.16b, v21.16b
+	WORD $0x4e95970e // sdot v14.4s, v24.16b, v21.16b
+	FMOVQ 320(R4), F21
+	WORD $0x4e9696e8 // sdot v8.4s, v23.16b, v22.16b
+	WORD $0x4e96970f // sdot v15.4s, v24.16b, v22.16b
+	FMOVQ 480(R4), F22
+	WORD $0x4e9596e9 // sdot v9.4s, v23.16b, v21.16b
+	WORD $0x4e959710 // sdot v16.4s, v24.16b, v21.16b
+	FMOVQ 640(R4), F21
+	WORD $0x4e9696ea // sdot v10.4s, v23.16b, v22.16b
+	WORD $0x4e969711 // sdot v17.4s, v24.16b, v22.16b
+	FMOVQ 800(R4), F22
+	WORD $0x4e9596eb // sdot v11.4s, v23.16b, v21.16b
+	WORD $0x4e959712 // sdot v18.4s, v24.16b, v21.16b
+	FMOVQ 960(R4), F21
+	WORD $0x4e9696ec // sdot v12.4s, v23.16b, v22.16b
+	WORD $0x4e969713 // sdot v19.4s, v24.16b, v22.16b
+	FMOVQ 16(R4), F22
+	WORD $0x4e9596ed // sdot v13.4s, v23.16b, v21.16b
+	WORD $0x4e959714 // sdot v20.4s, v24.16b, v21.16b
+	VAND V2.B16, V5.B16, V23.B16
 	VAND V2.B16, V6.B16, V24.B16
-	VAND V2.B16, V7.B16, V25.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 176(R4), F22
-	WORD $0x4e979708 // sdot v8.4s, v24.16b, v23.16b
-	WORD $0x4e97972f // sdot v15.4s, v25.16b, v23.16b
-	FMOVQ 336(R4), F23
-	WORD $0x4e969709 // sdot v9.4s, v24.16b, v22.16b
-	WORD $0x4e969730 // sdot v16.4s, v25.16b, v22.16b
-	FMOVQ 496(R4), F22
-	WORD $0x4e97970a // sdot v10.4s, v24.16b, v23.16b
-	WORD $0x4e979731 // sdot v17.4s, v25.16b, v23.16b
-	FMOVQ 656(R4), F23
-	WORD $0x4e96970b // sdot v11.4s, v24.16b, v22.16b
-	WORD $0x4e969732 // sdot v18.4s, v25.16b, v22.16b
-	FMOVQ 816(R4), F22
-	WORD $0x4e97970c // sdot v12.4s, v24.16b, v23.16b
-	WORD $0x4e979733 // sdot v19.4s, v25.16b, v23.16b
-	FMOVQ 976(R4), F23
-	WORD $0x4e96970d // sdot v13.4s, v24.16b, v22.16b
-	WORD $0x4e969734 // sdot v20.4s, v25.16b, v22.16b
-	FMOVQ 32(R4), F22
-	WORD $0x4e97970e // sdot v14.4s, v24.16b, v23.16b
-	WORD $0x4e979735 // sdot v21.4s, v25.16b, v23.16b
+	FMOVQ 176(R4), F21
+	WORD $0x4e9696e7 // sdot v7.4s, v23.16b, v22.16b
+	WORD $0x4e96970e // sdot v14.4s, v24.16b, v22.16b
+	FMOVQ 336(R4), F22
+	WORD $0x4e9596e8 // sdot v8.4s, v23.16b, v21.16b
+	WORD $0x4e95970f // sdot v15.4s, v24.16b, v21.16b
+	FMOVQ 496(R4), F21
+	WORD $0x4e9696e9 // sdot v9.4s, v23.16b, v22.16b
+	WORD $0x4e969710 // sdot v16.4s, v24.16b, v22.16b
+	FMOVQ 656(R4), F22
+	WORD $0x4e9596ea // sdot v10.4s, v23.16b, v21.16b
+	WORD $0x4e959711 // sdot v17.4s, v24.16b, v21.16b
+	FMOVQ 816(R4), F21
+	WORD $0x4e9696eb // sdot v11.4s, v23.16b, v22.16b
+	WORD $0x4e969712 // sdot v18.4s, v24.16b, v22.16b
+	FMOVQ 976(R4), F22
+	WORD $0x4e9596ec // sdot v12.4s, v23.16b, v21.16b
+	WORD $0x4e959713 // sdot v19.4s, v24.16b, v21.16b
+	FMOVQ 32(R4), F21
+	WORD $0x4e9696ed // sdot v13.4s, v23.16b, v22.16b
+	WORD $0x4e969714 // sdot v20.4s, v24.16b, v22.16b
+	VAND V2.B16, V3.B16, V23.B16
 	VAND V2.B16, V4.B16, V24.B16
-	VAND V2.B16, V5.B16, V25.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 192(R4), F23
-	WORD $0x4e969708 // sdot v8.4s, v24.16b, v22.16b
-	WORD $0x4e96972f // sdot v15.4s, v25.16b, v22.16b
-	FMOVQ 352(R4), F22
-	WORD $0x4e979709 // sdot v9.4s, v24.16b, v23.16b
-	WORD $0x4e979730 // sdot v16.4s, v25.16b, v23.16b
-	FMOVQ 512(R4), F23
-	WORD $0x4e96970a // sdot v10.4s, v24.16b, v22.16b
-	WORD $0x4e969731 // sdot v17.4s, v25.16b, v22.16b
-	FMOVQ 672(R4), F22
-	WORD $0x4e97970b // sdot v11.4s, v24.16b, v23.16b
-	WORD $0x4e979732 // sdot v18.4s, v25.16b, v23.16b
-	FMOVQ 832(R4), F23
-	WORD $0x4e96970c // sdot v12.4s, v24.16b, v22.16b
-	WORD $0x4e969733 // sdot v19.4s, v25.16b, v22.16b
-	FMOVQ 992(R4), F22
-	WORD $0x4e97970d // sdot v13.4s, v24.16b, v23.16b
-	WORD $0x4e979734 // sdot v20.4s, v25.16b, v23.16b
-	FMOVQ 48(R4), F23
-	WORD $0x4e96970e // sdot v14.4s, v24.16b, v22.16b
-	WORD $0x4e969735 // sdot v21.4s, v25.16b, v22.16b
+	FMOVQ 192(R4), F22
+	WORD $0x4e9596e7 // sdot v7.4s, v23.16b, v21.16b
+	WORD $0x4e95970e // sdot v14.4s, v24.16b, v21.16b
+	FMOVQ 352(R4), F21
+	WORD $0x4e9696e8 // sdot v8.4s, v23.16b, v22.16b
+	WORD $0x4e96970f // sdot v15.4s, v24.16b, v22.16b
+	FMOVQ 512(R4), F22
+	WORD $0x4e9596e9 // sdot v9.4s, v23.16b, v21.16b
+	WORD $0x4e959710 // sdot v16.4s, v24.16b, v21.16b
+	FMOVQ 672(R4), F21
+	WORD $0x4e9696ea // sdot v10.4s, v23.16b, v22.16b
+	WORD $0x4e969711 // sdot v17.4s, v24.16b, v22.16b
+	FMOVQ 832(R4), F22
+	WORD $0x4e9596eb // sdot v11.4s, v23.16b, v21.16b
+	WORD $0x4e959712 // sdot v18.4s, v24.16b, v21.16b
+	FMOVQ 992(R4), F21
+	WORD $0x4e9696ec // sdot v12.4s, v23.16b, v22.16b
+	WORD $0x4e969713 // sdot v19.4s, v24.16b, v22.16b
+	FMOVQ 48(R4), F22
+	WORD $0x4e9596ed // sdot v13.4s, v23.16b, v21.16b
+	WORD $0x4e959714 // sdot v20.4s, v24.16b, v21.16b
+	VAND V2.B16, V5.B16, V23.B16
 	VAND V2.B16, V6.B16, V24.B16
-	VAND V2.B16, V7.B16, V25.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 208(R4), F22
-	WORD $0x4e979708 // sdot v8.4s, v24.16b, v23.16b
-	WORD $0x4e97972f // sdot v15.4s, v25.16b, v23.16b
-	FMOVQ 368(R4), F23
-	WORD $0x4e969709 // sdot v9.4s, v24.16b, v22.16b
-	WORD $0x4e969730 // sdot v16.4s, v25.16b, v22.16b
-	FMOVQ 528(R4), F22
-	WORD $0x4e97970a // sdot v10.4s, v24.16b, v23.16b
-	WORD $0x4e979731 // sdot v17.4s, v25.16b, v23.16b
-	FMOVQ 688(R4), F23
-	WORD $0x4e96970b // sdot v11.4s, v24.16b, v22.16b
-	WORD $0x4e969732 // sdot v18.4s, v25.16b, v22.16b
-	FMOVQ 848(R4), F22
-	WORD $0x4e97970c // sdot v12.4s, v24.16b, v23.16b
-	WORD $0x4e979733 // sdot v19.4s, v25.16b, v23.16b
-	FMOVQ 1008(R4), F23
-	WORD $0x4e96970d // sdot v13.4s, v24.16b, v22.16b
-	WORD $0x4e969734 // sdot v20.4s, v25.16b, v22.16b
-	FMOVQ 64(R4), F22
-	WORD $0x4e97970e // sdot v14.4s, v24.16b, v23.16b
-	WORD $0x4e979735 // sdot v21.4s, v25.16b, v23.16b
+	FMOVQ 208(R4), F21
+	WORD $0x4e9696e7 // sdot v7.4s, v23.16b, v22.16b
+	WORD $0x4e96970e // sdot v14.4s, v24.16b, v22.16b
+	FMOVQ 368(R4), F22
+	WORD $0x4e9596e8 // sdot v8.4s, v23.16b, v21.16b
+	WORD $0x4e95970f // sdot v15.4s, v24.16b, v21.16b
+	FMOVQ 528(R4), F21
+	WORD $0x4e9696e9 // sdot v9.4s, v23.16b, v22.16b
+	WORD $0x4e969710 // sdot v16.4s, v24.16b, v22.16b
+	FMOVQ 688(R4), F22
+	WORD $0x4e9596ea // sdot v10.4s, v23.16b, v21.16b
+	WORD $0x4e959711 // sdot v17.4s, v24.16b, v21.16b
+	FMOVQ 848(R4), F21
+	WORD $0x4e9696eb // sdot v11.4s, v23.16b, v22.16b
+	WORD $0x4e969712 // sdot v18.4s, v24.16b, v22.16b
+	FMOVQ 1008(R4), F22
+	WORD $0x4e9596ec // sdot v12.4s, v23.16b, v21.16b
+	WORD $0x4e959713 // sdot v19.4s, v24.16b, v21.16b
+	FMOVQ 64(R4), F21
+	WORD $0x4e9696ed // sdot v13.4s, v23.16b, v22.16b
+	WORD $0x4e969714 // sdot v20.4s, v24.16b, v22.16b
+	VAND V2.B16, V3.B16, V23.B16
 	VAND V2.B16, V4.B16, V24.B16
-	VAND V2.B16, V5.B16, V25.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 224(R4), F23
-	WORD $0x4e969708 // sdot v8.4s, v24.16b, v22.16b
-	WORD $0x4e96972f // sdot v15.4s, v25.16b, v22.16b
-	FMOVQ 384(R4), F22
-	WORD $0x4e979709 // sdot v9.4s, v24.16b, v23.16b
-	WORD $0x4e979730 // sdot v16.4s, v25.16b, v23.16b
-	FMOVQ 544(R4), F23
-	WORD $0x4e96970a // sdot v10.4s, v24.16b, v22.16b
-	WORD $0x4e969731 // sdot v17.4s, v25.16b, v22.16b
-	FMOVQ 704(R4), F22
-	WORD $0x4e97970b // sdot v11.4s, v24.16b, v23.16b
-	WORD $0x4e979732 // sdot v18.4s, v25.16b, v23.16b
-	FMOVQ 864(R4), F23
-	WORD $0x4e96970c // sdot v12.4s, v24.16b, v22.16b
-	WORD $0x4e969733 // sdot v19.4s, v25.16b, v22.16b
-	FMOVQ 1024(R4), F22
-	WORD $0x4e97970d // sdot v13.4s, v24.16b, v23.16b
-	WORD $0x4e979734 // sdot v20.4s, v25.16b, v23.16b
-	FMOVQ 80(R4), F23
-	WORD $0x4e96970e // sdot v14.4s, v24.16b, v22.16b
-	WORD $0x4e969735 // sdot v21.4s, v25.16b, v22.16b
+	FMOVQ 224(R4), F22
+	WORD $0x4e9596e7 // sdot v7.4s, v23.16b, v21.16b
+	WORD $0x4e95970e // sdot v14.4s, v24.16b, v21.16b
+	FMOVQ 384(R4), F21
+	WORD $0x4e9696e8 // sdot v8.4s, v23.16b, v22.16b
+	WORD $0x4e96970f // sdot v15.4s, v24.16b, v22.16b
+	FMOVQ 544(R4), F22
+	WORD $0x4e9596e9 // sdot v9.4s, v23.16b, v21.16b
+	WORD $0x4e959710 // sdot v16.4s, v24.16b, v21.16b
+	FMOVQ 704(R4), F21
+	WORD $0x4e9696ea // sdot v10.4s, v23.16b, v22.16b
+	WORD $0x4e969711 // sdot v17.4s, v24.16b, v22.16b
+	FMOVQ 864(R4), F22
+	WORD $0x4e9596eb // sdot v11.4s, v23.16b, v21.16b
+	WORD $0x4e959712 // sdot v18.4s, v24.16b, v21.16b
+	FMOVQ 1024(R4), F21
+	WORD $0x4e9696ec // sdot v12.4s, v23.16b, v22.16b
+	WORD $0x4e969713 // sdot v19.4s, v24.16b, v22.16b
+	FMOVQ 80(R4), F22
+	WORD $0x4e9596ed // sdot v13.4s, v23.16b, v21.16b
+	WORD $0x4e959714 // sdot v20.4s, v24.16b, v21.16b
+	VAND V2.B16, V5.B16, V23.B16
 	VAND V2.B16, V6.B16, V24.B16
-	VAND V2.B16, V7.B16, V25.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 240(R4), F22
-	WORD $0x4e979708 // sdot v8.4s, v24.16b, v23.16b
-	WORD $0x4e97972f // sdot v15.4s, v25.16b, v23.16b
-	FMOVQ 400(R4), F23
-	WORD $0x4e969709 // sdot v9.4s, v24.16b, v22.16b
-	WORD $0x4e969730 // sdot v16.4s, v25.16b, v22.16b
-	FMOVQ 560(R4), F22
-	WORD $0x4e97970a // sdot v10.4s, v24.16b, v23.16b
-	WORD $0x4e979731 // sdot v17.4s, v25.16b, v23.16b
-	FMOVQ 720(R4), F23
-	WORD $0x4e96970b // sdot v11.4s, v24.16b, v22.16b
-	WORD $0x4e969732 // sdot v18.4s, v25.16b, v22.16b
-	FMOVQ 880(R4), F22
-	WORD $0x4e97970c // sdot v12.4s, v24.16b, v23.16b
-	WORD $0x4e979733 // sdot v19.4s, v25.16b, v23.16b
-	FMOVQ 1040(R4), F23
-	WORD $0x4e96970d // sdot v13.4s, v24.16b, v22.16b
-	WORD $0x4e969734 // sdot v20.4s, v25.16b, v22.16b
-	FMOVQ 96(R4), F22
-	WORD $0x4e97970e // sdot v14.4s, v24.16b, v23.16b
-	WORD $0x4e979735 // sdot v21.4s, v25.16b, v23.16b
-	FMOVQ 256(R4), F23
-	WORD $0x4e969488 // sdot v8.4s, v4.16b, v22.16b
-	WORD $0x4e9694af // sdot v15.4s, v5.16b, v22.16b
-	FMOVQ 416(R4), F22
-	WORD $0x4e979489 // sdot v9.4s, v4.16b, v23.16b
-	WORD $0x4e9794b0 // sdot v16.4s, v5.16b, v23.16b
-	FMOVQ 576(R4), F23
-	WORD $0x4e96948a // sdot v10.4s, v4.16b, v22.16b
-	WORD $0x4e9694b1 // sdot v17.4s, v5.16b, v22.16b
-	FMOVQ 736(R4), F22
-	WORD $0x4e97948b // sdot v11.4s, v4.16b, v23.16b
-	WORD $0x4e9794b2 // sdot v18.4s, v5.16b, v23.16b
-	FMOVQ 896(R4), F23
-	WORD $0x4e96948c // sdot v12.4s, v4.16b, v22.16b
-	WORD $0x4e9694b3 // sdot v19.4s, v5.16b, v22.16b
-	FMOVQ 1056(R4), F22
-	WORD $0x4e97948d // sdot v13.4s, v4.16b, v23.16b
-	WORD $0x4e9794b4 // sdot v20.4s, v5.16b, v23.16b
-	FMOVQ 112(R4), F23
-	WORD $0x4e96948e // sdot v14.4s, v4.16b, v22.16b
-	WORD $0x4e9694b5 // sdot v21.4s, v5.16b, v22.16b
-	FMOVQ 272(R4), F22
-	WORD $0x4e9794c8 // sdot v8.4s, v6.16b, v23.16b
-	WORD $0x4e9794ef // sdot v15.4s, v7.16b, v23.16b
-	FMOVQ 432(R4), F23
-	WORD $0x4e9694c9 // sdot v9.4s, v6.16b, v22.16b
-	WORD $0x4e9694f0 // sdot v16.4s, v7.16b, v22.16b
-	FMOVQ 592(R4), F22
-	WORD $0x4e9794ca // sdot v10.4s, v6.16b, v23.16b
-	WORD $0x4e9794f1 // sdot v17.4s, v7.16b, v23.16b
-	FMOVQ 752(R4), F23
-	WORD $0x4e9694cb // sdot v11.4s, v6.16b, v22.16b
-	WORD $0x4e9694f2 // sdot v18.4s, v7.16b, v22.16b
-	FMOVQ 912(R4), F22
-	WORD $0x4e9794cc // sdot v12.4s, v6.16b, v23.16b
-	WORD $0x4e9794f3 // sdot v19.4s, v7.16b, v23.16b
-	FMOVQ 1072(R4), F23
-	WORD $0x4e9694cd // sdot v13.4s, v6.16b, v22.16b
-	WORD $0x4e9694f4 // sdot v20.4s, v7.16b, v22.16b
-	WORD $0x4e9794ce // sdot v14.4s, v6.16b, v23.16b
-	WORD $0x4e9794f5 // sdot v21.4s, v7.16b, v23.16b
+	FMOVQ 240(R4), F21
+	WORD $0x4e9696e7 // sdot v7.4s, v23.16b, v22.16b
+	WORD $0x4e96970e // sdot v14.4s, v24.16b, v22.16b
+	FMOVQ 400(R4), F22
+	WORD $0x4e9596e8 // sdot v8.4s, v23.16b, v21.16b
+	WORD $0x4e95970f // sdot v15.4s, v24.16b, v21.16b
+	FMOVQ 560(R4), F21
+	WORD $0x4e9696e9 // sdot v9.4s, v23.16b, v22.16b
+	WORD $0x4e969710 // sdot v16.4s, v24.16b, v22.16b
+	FMOVQ 720(R4), F22
+	WORD $0x4e9596ea // sdot v10.4s, v23.16b, v21.16b
+	WORD $0x4e959711 // sdot v17.4s, v24.16b, v21.16b
+	FMOVQ 880(R4), F21
+	WORD $0x4e9696eb // sdot v11.4s, v23.16b, v22.16b
+	WORD $0x4e969712 // sdot v18.4s, v24.16b, v22.16b
+	FMOVQ 1040(R4), F22
+	WORD $0x4e9596ec // sdot v12.4s, v23.16b, v21.16b
+	WORD $0x4e959713 // sdot v19.4s, v24.16b, v21.16b
+	FMOVQ 96(R4), F21
+	WORD $0x4e9696ed // sdot v13.4s, v23.16b, v22.16b
+	WORD $0x4e969714 // sdot v20.4s, v24.16b, v22.16b
+	FMOVQ 256(R4), F22
+	WORD $0x4e959467 // sdot v7.4s, v3.16b, v21.16b
+	WORD $0x4e95948e // sdot v14.4s, v4.16b, v21.16b
+	FMOVQ 416(R4), F21
+	WORD $0x4e969468 // sdot v8.4s, v3.16b, v22.16b
+	WORD $0x4e96948f // sdot v15.4s, v4.16b, v22.16b
+	FMOVQ 576(R4), F22
+	WORD $0x4e959469 // sdot v9.4s, v3.16b, v21.16b
+	WORD $0x4e959490 // sdot v16.4s, v4.16b, v21.16b
+	FMOVQ 736(R4), F21
+	WORD $0x4e96946a // sdot v10.4s, v3.16b, v22.16b
+	WORD $0x4e969491 // sdot v17.4s, v4.16b, v22.16b
+	FMOVQ 896(R4), F22
+	WORD $0x4e95946b // sdot v11.4s, v3.16b, v21.16b
+	WORD $0x4e959492 // sdot v18.4s, v4.16b, v21.16b
+	FMOVQ 1056(R4), F21
+	WORD $0x4e96946c // sdot v12.4s, v3.16b, v22.16b
+	WORD $0x4e969493 // sdot v19.4s, v4.16b, v22.16b
+	FMOVQ 112(R4), F22
+	WORD $0x4e95946d // sdot v13.4s, v3.16b, v21.16b
+	WORD $0x4e959494 // sdot v20.4s, v4.16b, v21.16b
+	FMOVQ 272(R4), F21
+	WORD $0x4e9694a7 // sdot v7.4s, v5.16b, v22.16b
+	WORD $0x4e9694ce // sdot v14.4s, v6.16b, v22.16b
+	FMOVQ 432(R4), F22
+	WORD $0x4e9594a8 // sdot v8.4s, v5.16b, v21.16b
+	WORD $0x4e9594cf // sdot v15.4s, v6.16b, v21.16b
+	FMOVQ 592(R4), F21
+	WORD $0x4e9694a9 // sdot v9.4s, v5.16b, v22.16b
+	WORD $0x4e9694d0 // sdot v16.4s, v6.16b, v22.16b
+	FMOVQ 752(R4), F22
+	WORD $0x4e9594aa // sdot v10.4s, v5.16b, v21.16b
+	WORD $0x4e9594d1 // sdot v17.4s, v6.16b, v21.16b
+	FMOVQ 912(R4), F21
+	WORD $0x4e9694ab // sdot v11.4s, v5.16b, v22.16b
+	WORD $0x4e9694d2 // sdot v18.4s, v6.16b, v22.16b
+	FMOVQ 1072(R4), F22
+	WORD $0x4e9594ac // sdot v12.4s, v5.16b, v21.16b
+	WORD $0x4e9594d3 // sdot v19.4s, v6.16b, v21.16b
+	WORD $0x4e9694ad // sdot v13.4s, v5.16b, v22.16b
+	WORD $0x4e9694d4 // sdot v20.4s, v6.16b, v22.16b
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
+	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 464(R4), F22
-	FMOVQ 624(R4), F23
+	FMOVQ 144(R4), F3
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F21
+	FMOVQ 624(R4), F22
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e35dc95 // fmul v21.4s, v4.4s, v21.4s
 	WORD $0x6e36dc96 // fmul v22.4s, v4.4s, v22.4s
-	WORD $0x6e37dc97 // fmul v23.4s, v4.4s, v23.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
 	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
-	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
-	FMOVQ 0(R8), F6
-	FMOVQ 64(R8), F7
-	FMOVQ 128(R8), F22
-	FMOVQ 192(R8), F23
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F6
+	FMOVQ 128(R8), F21
+	FMOVQ 192(R8), F22
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
 	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
-	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
+	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
 	WORD $0x4e36d54a // fadd v10.4s, v10.4s, v22.4s
-	WORD $0x4e37d56b // fadd v11.4s, v11.4s, v23.4s
-	FMOVQ F8, 0(R8)
-	FMOVQ F9, 64(R8)
-	FMOVQ F10, 128(R8)
-	FMOVQ F11, 192(R8)
+	FMOVQ F7, 0(R8)
+	FMOVQ F8, 64(R8)
+	FMOVQ F9, 128(R8)
+	FMOVQ F10, 192(R8)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	FMOVQ 784(R4), F6
-	FMOVQ 944(R4), F7
-	FMOVQ 1104(R4), F22
-	FMOVQ 144(R4), F23
+	FMOVQ 784(R4), F3
+	FMOVQ 944(R4), F6
+	FMOVQ 1104(R4), F21
+	FMOVQ 144(R4), F22
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
-	WORD $0x6e36dc96 // fmul v22.4s, v4.4s, v22.4s
-	WORD $0x6e37dcb7 // fmul v23.4s, v5.4s, v23.4s
+	WORD $0x6e35dc95 // fmul v21.4s, v4.4s, v21.4s
+	WORD $0x6e36dcb6 // fmul v22.4s, v5.4s, v22.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
-	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
 	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
-	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
-	FMOVQ 256(R8), F6
-	FMOVQ 320(R8), F7
-	FMOVQ 384(R8), F22
-	FMOVQ 448(R8), F23
+	FMOVQ 256(R8), F3
+	FMOVQ 320(R8), F6
+	FMOVQ 384(R8), F21
+	FMOVQ 448(R8), F22
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
 	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
-	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
+	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	WORD $0x4e36d5ce // fadd v14.4s, v14.4s, v22.4s
-	WORD $0x4e37d5ef // fadd v15.4s, v15.4s, v23.4s
-	FMOVQ F12, 256(R8)
-	FMOVQ F13, 320(R8)
-	FMOVQ F14, 384(R8)
-	FMOVQ F15, 448(R8)
+	FMOVQ F11, 256(R8)
+	FMOVQ F12, 320(R8)
+	FMOVQ F13, 384(R8)
+	FMOVQ F14, 448(R8)
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	FMOVQ 304(R4), F6
-	FMOVQ 464(R4), F7
-	FMOVQ 624(R4), F22
-	FMOVQ 784(R4), F23
+	FMOVQ 304(R4), F3
+	FMOVQ 464(R4), F6
+	FMOVQ 624(R4), F21
+	FMOVQ 784(R4), F22
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
 	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e35dcb5 // fmul v21.4s, v5.4s, v21.4s
 	WORD $0x6e36dcb6 // fmul v22.4s, v5.4s, v22.4s
-	WORD $0x6e37dcb7 // fmul v23.4s, v5.4s, v23.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
-	WORD $0x6e27de31 // fmul v17.4s, v17.4s, v7.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
 	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
-	FMOVQ 512(R8), F6
-	FMOVQ 576(R8), F7
-	FMOVQ 640(R8), F22
-	FMOVQ 704(R8), F23
+	FMOVQ 512(R8), F3
+	FMOVQ 576(R8), F6
+	FMOVQ 640(R8), F21
+	FMOVQ 704(R8), F22
+	WORD $0x4e23d5ef // fadd v15.4s, v15.4s, v3.4s
 	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
-	WORD $0x4e27d631 // fadd v17.4s, v17.4s, v7.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
 	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
-	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
-	FMOVQ F16, 512(R8)
-	FMOVQ F17, 576(R8)
-	FMOVQ F18, 640(R8)
-	FMOVQ F19, 704(R8)
+	FMOVQ F15, 512(R8)
+	FMOVQ F16, 576(R8)
+	FMOVQ F17, 640(R8)
+	FMOVQ F18, 704(R8)
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	FMOVQ 944(R4), F6
-	FMOVQ 1104(R4), F7
+	FMOVQ 944(R4), F3
+	FMOVQ 1104(R4), F6
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
 	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
 	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
-	WORD $0x6e27deb5 // fmul v21.4s, v21.4s, v7.4s
-	FMOVQ 768(R8), F6
-	FMOVQ 832(R8), F7
+	FMOVQ 768(R8), F3
+	FMOVQ 832(R8), F6
+	WORD $0x4e23d673 // fadd v19.4s, v19.4s, v3.4s
 	WORD $0x4e26d694 // fadd v20.4s, v20.4s, v6.4s
-	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
-	FMOVQ F20, 768(R8)
-	FMOVQ F21, 832(R8)
-	ADD $32, R10
+	FMOVQ F19, 768(R8)
+	FMOVQ F20, 832(R8)
 	ADD $1120, R4
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop22
 	MOVD end+168(FP), R6
 	CBZ R6, else23
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F17
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F17
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
 	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 144(R3), F6
+	FMOVQ 144(R3), F17
 	FMOVQ 176(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
 	FMOVQ 192(R3), F6
 	FMOVQ 224(R3), F31
 	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 208(R3), F7
+	FMOVQ 208(R3), F17
 	FMOVQ 240(R3), F31
-	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
-	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	FMOVQ 256(R3), F3
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	FMOVQ 256(R3), F7
 	FMOVQ 288(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 272(R3), F4
-	FMOVQ 304(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 320(R3), F4
-	FMOVQ 352(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 336(R3), F5
-	FMOVQ 368(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 384(R3), F5
-	FMOVQ 416(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 400(R3), F6
-	FMOVQ 432(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VZIP2 V4.D2, V3.D2, V6.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	VZIP2 V5.D2, V5.D2, V6.D2
-	VZIP1 V5.D2, V5.D2, V5.D2
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VUZP2 V5.S4, V3.S4, V6.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
-	MOVD R0, R10
-	FMOVQ 448(R3), F3
-	FMOVQ 480(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 464(R3), F4
-	FMOVQ 496(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 512(R3), F4
-	FMOVQ 544(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 528(R3), F5
-	FMOVQ 560(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 576(R3), F5
-	FMOVQ 608(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 592(R3), F6
-	FMOVQ 624(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	FMOVQ 640(R3), F6
-	FMOVQ 672(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 656(R3), F7
-	FMOVQ 688(R3), F31
 	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
-	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	FMOVQ 704(R3), F3
+	FMOVQ 272(R3), F17
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	FMOVQ 320(R3), F8
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 336(R3), F17
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d508 // fadd v8.4s, v8.4s, v17.4s
+	FMOVQ 384(R3), F9
+	FMOVQ 416(R3), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 400(R3), F17
+	FMOVQ 432(R3), F31
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	FMOVQ 448(R3), F10
+	FMOVQ 480(R3), F31
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	FMOVQ 464(R3), F17
+	FMOVQ 496(R3), F31
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d54a // fadd v10.4s, v10.4s, v17.4s
+	FMOVQ 512(R3), F11
+	FMOVQ 544(R3), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	FMOVQ 528(R3), F17
+	FMOVQ 560(R3), F31
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
+	FMOVQ 576(R3), F12
+	FMOVQ 608(R3), F31
+	WORD $0x4e3fd58c // fadd v12.4s, v12.4s, v31.4s
+	FMOVQ 592(R3), F17
+	FMOVQ 624(R3), F31
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d58c // fadd v12.4s, v12.4s, v17.4s
+	FMOVQ 640(R3), F13
+	FMOVQ 672(R3), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ 656(R3), F17
+	FMOVQ 688(R3), F31
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	FMOVQ 704(R3), F14
 	FMOVQ 736(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 720(R3), F4
+	WORD $0x4e3fd5ce // fadd v14.4s, v14.4s, v31.4s
+	FMOVQ 720(R3), F17
 	FMOVQ 752(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 768(R3), F4
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d5ce // fadd v14.4s, v14.4s, v17.4s
+	FMOVQ 768(R3), F15
 	FMOVQ 800(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 784(R3), F5
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	FMOVQ 784(R3), F17
 	FMOVQ 816(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 832(R3), F5
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
+	FMOVQ 832(R3), F16
 	FMOVQ 864(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 848(R3), F6
+	WORD $0x4e3fd610 // fadd v16.4s, v16.4s, v31.4s
+	FMOVQ 848(R3), F17
 	FMOVQ 880(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VZIP2 V4.D2, V3.D2, V6.D2
+	WORD $0x4e3fd631 // fadd v17.4s, v17.4s, v31.4s
+	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
+	VZIP2 V4.D2, V3.D2, V17.D2
 	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	VZIP2 V5.D2, V5.D2, V6.D2
-	VZIP1 V5.D2, V5.D2, V5.D2
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VUZP2 V5.S4, V3.S4, V6.S4
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	VZIP2 V6.D2, V5.D2, V17.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	VZIP2 V8.D2, V7.D2, V17.D2
+	VZIP1 V8.D2, V7.D2, V7.D2
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	VZIP2 V10.D2, V9.D2, V17.D2
+	VZIP1 V10.D2, V9.D2, V9.D2
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
+	VZIP2 V12.D2, V11.D2, V17.D2
+	VZIP1 V12.D2, V11.D2, V11.D2
+	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
+	VZIP2 V14.D2, V13.D2, V17.D2
+	VZIP1 V14.D2, V13.D2, V13.D2
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	VZIP2 V16.D2, V15.D2, V17.D2
+	VZIP1 V16.D2, V15.D2, V15.D2
+	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
+	VUZP2 V5.S4, V3.S4, V17.S4
 	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	VUZP2 V9.S4, V7.S4, V17.S4
+	VUZP1 V9.S4, V7.S4, V7.S4
+	WORD $0x4e31d4e7 // fadd v7.4s, v7.4s, v17.4s
+	VUZP2 V13.S4, V11.S4, V17.S4
+	VUZP1 V13.S4, V11.S4, V11.S4
+	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
+	VUZP2 V15.S4, V15.S4, V17.S4
+	VUZP1 V15.S4, V15.S4, V15.S4
+	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
+	FMOVQ F3, 0(R3)
+	FMOVQ F7, 16(R3)
+	FMOVQ F11, 32(R3)
+	FMOVQ F15, 48(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 16(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 20(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 24(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yApart+200(FP), R16
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 28(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 32(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 36(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 40(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 44(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 56(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 60(R3), R16
+	MOVW R16, 0(R7)
 	B done24
 
 else23:
 
 done24:
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
+	ADD $4, R0
 	MOVD stride+24(FP), R16
 	ADD R16, R1
 	MOVD scalesStride+64(FP), R16
@@ -3773,488 +4107,487 @@ done27:
 	MOVD chunks+120(FP), R6
 
 loop28:
-	MOVWU 16(R5), R7
-	ADD R2, R7
-	MOVWU 20(R5), R8
-	ADD R3, R8
-	FMOVQ 0(R5), F3
-	MOVD ahead+216(FP), R11
-	ADD R11, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	MOVD ahead+216(FP), R11
-	MOVD stride+24(FP), R16
-	ADD R16, R11
-	ADD R11, R10, R16
+	MOVD ahead+240(FP), R7
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD stride+24(FP), R16
+	MOVD wApart+208(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F10
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F11
+	ADD R7, R11, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 128(R4), F8
-	FMOVQ 288(R4), F9
-	FMOVQ 448(R4), F10
-	FMOVQ 608(R4), F11
-	FMOVQ 768(R4), F12
-	FMOVQ 928(R4), F13
-	FMOVQ 128(R4), F14
-	FMOVQ 288(R4), F15
-	FMOVQ 448(R4), F16
-	FMOVQ 608(R4), F17
-	FMOVQ 768(R4), F18
-	FMOVQ 928(R4), F19
-	FMOVQ 0(R4), F20
+	ADD $32, R10
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 128(R4), F7
+	FMOVQ 288(R4), F8
+	FMOVQ 448(R4), F9
+	FMOVQ 608(R4), F10
+	FMOVQ 768(R4), F11
+	FMOVQ 928(R4), F12
+	FMOVQ 128(R4), F13
+	FMOVQ 288(R4), F14
+	FMOVQ 448(R4), F15
+	FMOVQ 608(R4), F16
+	FMOVQ 768(R4), F17
+	FMOVQ 928(R4), F18
+	FMOVQ 0(R4), F19
+	VAND V2.B16, V3.B16, V21.B16
 	VAND V2.B16, V4.B16, V22.B16
-	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 160(R4), F21
-	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
-	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
-	FMOVQ 320(R4), F20
-	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
-	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
-	FMOVQ 480(R4), F21
-	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
-	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
-	FMOVQ 640(R4), F20
-	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
-	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
-	FMOVQ 800(R4), F21
-	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
-	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
-	FMOVQ 16(R4), F20
-	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
-	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	FMOVQ 160(R4), F20
+	WORD $0x4e9396a7 // sdot v7.4s, v21.16b, v19.16b
+	WORD $0x4e9396cd // sdot v13.4s, v22.16b, v19.16b
+	FMOVQ 320(R4), F19
+	WORD $0x4e9496a8 // sdot v8.4s, v21.16b, v20.16b
+	WORD $0x4e9496ce // sdot v14.4s, v22.16b, v20.16b
+	FMOVQ 480(R4), F20
+	WORD $0x4e9396a9 // sdot v9.4s, v21.16b, v19.16b
+	WORD $0x4e9396cf // sdot v15.4s, v22.16b, v19.16b
+	FMOVQ 640(R4), F19
+	WORD $0x4e9496aa // sdot v10.4s, v21.16b, v20.16b
+	WORD $0x4e9496d0 // sdot v16.4s, v22.16b, v20.16b
+	FMOVQ 800(R4), F20
+	WORD $0x4e9396ab // sdot v11.4s, v21.16b, v19.16b
+	WORD $0x4e9396d1 // sdot v17.4s, v22.16b, v19.16b
+	FMOVQ 16(R4), F19
+	WORD $0x4e9496ac // sdot v12.4s, v21.16b, v20.16b
+	WORD $0x4e9496d2 // sdot v18.4s, v22.16b, v20.16b
+	VAND V2.B16, V5.B16, V21.B16
 	VAND V2.B16, V6.B16, V22.B16
-	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 176(R4), F21
-	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
-	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
-	FMOVQ 336(R4), F20
-	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
-	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
-	FMOVQ 496(R4), F21
-	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
-	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
-	FMOVQ 656(R4), F20
-	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
-	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
-	FMOVQ 816(R4), F21
-	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
-	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
-	FMOVQ 32(R4), F20
-	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
-	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	FMOVQ 176(R4), F20
+	WORD $0x4e9396a7 // sdot v7.4s, v21.16b, v19.16b
+	WORD $0x4e9396cd // sdot v13.4s, v22.16b, v19.16b
+	FMOVQ 336(R4), F19
+	WORD $0x4e9496a8 // sdot v8.4s, v21.16b, v20.16b
+	WORD $0x4e9496ce // sdot v14.4s, v22.16b, v20.16b
+	FMOVQ 496(R4), F20
+	WORD $0x4e9396a9 // sdot v9.4s, v21.16b, v19.16b
+	WORD $0x4e9396cf // sdot v15.4s, v22.16b, v19.16b
+	FMOVQ 656(R4), F19
+	WORD $0x4e9496aa // sdot v10.4s, v21.16b, v20.16b
+	WORD $0x4e9496d0 // sdot v16.4s, v22.16b, v20.16b
+	FMOVQ 816(R4), F20
+	WORD $0x4e9396ab // sdot v11.4s, v21.16b, v19.16b
+	WORD $0x4e9396d1 // sdot v17.4s, v22.16b, v19.16b
+	FMOVQ 32(R4), F19
+	WORD $0x4e9496ac // sdot v12.4s, v21.16b, v20.16b
+	WORD $0x4e9496d2 // sdot v18.4s, v22.16b, v20.16b
+	VAND V2.B16, V3.B16, V21.B16
 	VAND V2.B16, V4.B16, V22.B16
-	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 192(R4), F21
-	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
-	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
-	FMOVQ 352(R4), F20
-	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
-	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
-	FMOVQ 512(R4), F21
-	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
-	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
-	FMOVQ 672(R4), F20
-	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
-	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
-	FMOVQ 832(R4), F21
-	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
-	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
-	FMOVQ 48(R4), F20
-	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
-	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	FMOVQ 192(R4), F20
+	WORD $0x4e9396a7 // sdot v7.4s, v21.16b, v19.16b
+	WORD $0x4e9396cd // sdot v13.4s, v22.16b, v19.16b
+	FMOVQ 352(R4), F19
+	WORD $0x4e9496a8 // sdot v8.4s, v21.16b, v20.16b
+	WORD $0x4e9496ce // sdot v14.4s, v22.16b, v20.16b
+	FMOVQ 512(R4), F20
+	WORD $0x4e9396a9 // sdot v9.4s, v21.16b, v19.16b
+	WORD $0x4e9396cf // sdot v15.4s, v22.16b, v19.16b
+	FMOVQ 672(R4), F19
+	WORD $0x4e9496aa // sdot v10.4s, v21.16b, v20.16b
+	WORD $0x4e9496d0 // sdot v16.4s, v22.16b, v20.16b
+	FMOVQ 832(R4), F20
+	WORD $0x4e9396ab // sdot v11.4s, v21.16b, v19.16b
+	WORD $0x4e9396d1 // sdot v17.4s, v22.16b, v19.16b
+	FMOVQ 48(R4), F19
+	WORD $0x4e9496ac // sdot v12.4s, v21.16b, v20.16b
+	WORD $0x4e9496d2 // sdot v18.4s, v22.16b, v20.16b
+	VAND V2.B16, V5.B16, V21.B16
 	VAND V2.B16, V6.B16, V22.B16
-	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 208(R4), F21
-	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
-	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
-	FMOVQ 368(R4), F20
-	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
-	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
-	FMOVQ 528(R4), F21
-	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
-	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
-	FMOVQ 688(R4), F20
-	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
-	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
-	FMOVQ 848(R4), F21
-	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
-	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
-	FMOVQ 64(R4), F20
-	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
-	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	FMOVQ 208(R4), F20
+	WORD $0x4e9396a7 // sdot v7.4s, v21.16b, v19.16b
+	WORD $0x4e9396cd // sdot v13.4s, v22.16b, v19.16b
+	FMOVQ 368(R4), F19
+	WORD $0x4e9496a8 // sdot v8.4s, v21.16b, v20.16b
+	WORD $0x4e9496ce // sdot v14.4s, v22.16b, v20.16b
+	FMOVQ 528(R4), F20
+	WORD $0x4e9396a9 // sdot v9.4s, v21.16b, v19.16b
+	WORD $0x4e9396cf // sdot v15.4s, v22.16b, v19.16b
+	FMOVQ 688(R4), F19
+	WORD $0x4e9496aa // sdot v10.4s, v21.16b, v20.16b
+	WORD $0x4e9496d0 // sdot v16.4s, v22.16b, v20.16b
+	FMOVQ 848(R4), F20
+	WORD $0x4e9396ab // sdot v11.4s, v21.16b, v19.16b
+	WORD $0x4e9396d1 // sdot v17.4s, v22.16b, v19.16b
+	FMOVQ 64(R4), F19
+	WORD $0x4e9496ac // sdot v12.4s, v21.16b, v20.16b
+	WORD $0x4e9496d2 // sdot v18.4s, v22.16b, v20.16b
+	VAND V2.B16, V3.B16, V21.B16
 	VAND V2.B16, V4.B16, V22.B16
-	VAND V2.B16, V5.B16, V23.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 224(R4), F21
-	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
-	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
-	FMOVQ 384(R4), F20
-	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
-	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
-	FMOVQ 544(R4), F21
-	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
-	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
-	FMOVQ 704(R4), F20
-	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
-	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
-	FMOVQ 864(R4), F21
-	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
-	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
-	FMOVQ 80(R4), F20
-	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
-	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
+	FMOVQ 224(R4), F20
+	WORD $0x4e9396a7 // sdot v7.4s, v21.16b, v19.16b
+	WORD $0x4e9396cd // sdot v13.4s, v22.16b, v19.16b
+	FMOVQ 384(R4), F19
+	WORD $0x4e9496a8 // sdot v8.4s, v21.16b, v20.16b
+	WORD $0x4e9496ce // sdot v14.4s, v22.16b, v20.16b
+	FMOVQ 544(R4), F20
+	WORD $0x4e9396a9 // sdot v9.4s, v21.16b, v19.16b
+	WORD $0x4e9396cf // sdot v15.4s, v22.16b, v19.16b
+	FMOVQ 704(R4), F19
+	WORD $0x4e9496aa // sdot v10.4s, v21.16b, v20.16b
+	WORD $0x4e9496d0 // sdot v16.4s, v22.16b, v20.16b
+	FMOVQ 864(R4), F20
+	WORD $0x4e9396ab // sdot v11.4s, v21.16b, v19.16b
+	WORD $0x4e9396d1 // sdot v17.4s, v22.16b, v19.16b
+	FMOVQ 80(R4), F19
+	WORD $0x4e9496ac // sdot v12.4s, v21.16b, v20.16b
+	WORD $0x4e9496d2 // sdot v18.4s, v22.16b, v20.16b
+	VAND V2.B16, V5.B16, V21.B16
 	VAND V2.B16, V6.B16, V22.B16
-	VAND V2.B16, V7.B16, V23.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 240(R4), F21
-	WORD $0x4e9496c8 // sdot v8.4s, v22.16b, v20.16b
-	WORD $0x4e9496ee // sdot v14.4s, v23.16b, v20.16b
-	FMOVQ 400(R4), F20
-	WORD $0x4e9596c9 // sdot v9.4s, v22.16b, v21.16b
-	WORD $0x4e9596ef // sdot v15.4s, v23.16b, v21.16b
-	FMOVQ 560(R4), F21
-	WORD $0x4e9496ca // sdot v10.4s, v22.16b, v20.16b
-	WORD $0x4e9496f0 // sdot v16.4s, v23.16b, v20.16b
-	FMOVQ 720(R4), F20
-	WORD $0x4e9596cb // sdot v11.4s, v22.16b, v21.16b
-	WORD $0x4e9596f1 // sdot v17.4s, v23.16b, v21.16b
-	FMOVQ 880(R4), F21
-	WORD $0x4e9496cc // sdot v12.4s, v22.16b, v20.16b
-	WORD $0x4e9496f2 // sdot v18.4s, v23.16b, v20.16b
-	FMOVQ 96(R4), F20
-	WORD $0x4e9596cd // sdot v13.4s, v22.16b, v21.16b
-	WORD $0x4e9596f3 // sdot v19.4s, v23.16b, v21.16b
-	FMOVQ 256(R4), F21
-	WORD $0x4e949488 // sdot v8.4s, v4.16b, v20.16b
-	WORD $0x4e9494ae // sdot v14.4s, v5.16b, v20.16b
-	FMOVQ 416(R4), F20
-	WORD $0x4e959489 // sdot v9.4s, v4.16b, v21.16b
-	WORD $0x4e9594af // sdot v15.4s, v5.16b, v21.16b
-	FMOVQ 576(R4), F21
-	WORD $0x4e94948a // sdot v10.4s, v4.16b, v20.16b
-	WORD $0x4e9494b0 // sdot v16.4s, v5.16b, v20.16b
-	FMOVQ 736(R4), F20
-	WORD $0x4e95948b // sdot v11.4s, v4.16b, v21.16b
-	WORD $0x4e9594b1 // sdot v17.4s, v5.16b, v21.16b
-	FMOVQ 896(R4), F21
-	WORD $0x4e94948c // sdot v12.4s, v4.16b, v20.16b
-	WORD $0x4e9494b2 // sdot v18.4s, v5.16b, v20.16b
-	FMOVQ 112(R4), F20
-	WORD $0x4e95948d // sdot v13.4s, v4.16b, v21.16b
-	WORD $0x4e9594b3 // sdot v19.4s, v5.16b, v21.16b
-	FMOVQ 272(R4), F21
-	WORD $0x4e9494c8 // sdot v8.4s, v6.16b, v20.16b
-	WORD $0x4e9494ee // sdot v14.4s, v7.16b, v20.16b
-	FMOVQ 432(R4), F20
-	WORD $0x4e9594c9 // sdot v9.4s, v6.16b, v21.16b
-	WORD $0x4e9594ef // sdot v15.4s, v7.16b, v21.16b
-	FMOVQ 592(R4), F21
-	WORD $0x4e9494ca // sdot v10.4s, v6.16b, v20.16b
-	WORD $0x4e9494f0 // sdot v16.4s, v7.16b, v20.16b
-	FMOVQ 752(R4), F20
-	WORD $0x4e9594cb // sdot v11.4s, v6.16b, v21.16b
-	WORD $0x4e9594f1 // sdot v17.4s, v7.16b, v21.16b
-	FMOVQ 912(R4), F21
-	WORD $0x4e9494cc // sdot v12.4s, v6.16b, v20.16b
-	WORD $0x4e9494f2 // sdot v18.4s, v7.16b, v20.16b
-	WORD $0x4e9594cd // sdot v13.4s, v6.16b, v21.16b
-	WORD $0x4e9594f3 // sdot v19.4s, v7.16b, v21.16b
+	FMOVQ 240(R4), F20
+	WORD $0x4e9396a7 // sdot v7.4s, v21.16b, v19.16b
+	WORD $0x4e9396cd // sdot v13.4s, v22.16b, v19.16b
+	FMOVQ 400(R4), F19
+	WORD $0x4e9496a8 // sdot v8.4s, v21.16b, v20.16b
+	WORD $0x4e9496ce // sdot v14.4s, v22.16b, v20.16b
+	FMOVQ 560(R4), F20
+	WORD $0x4e9396a9 // sdot v9.4s, v21.16b, v19.16b
+	WORD $0x4e9396cf // sdot v15.4s, v22.16b, v19.16b
+	FMOVQ 720(R4), F19
+	WORD $0x4e9496aa // sdot v10.4s, v21.16b, v20.16b
+	WORD $0x4e9496d0 // sdot v16.4s, v22.16b, v20.16b
+	FMOVQ 880(R4), F20
+	WORD $0x4e9396ab // sdot v11.4s, v21.16b, v19.16b
+	WORD $0x4e9396d1 // sdot v17.4s, v22.16b, v19.16b
+	FMOVQ 96(R4), F19
+	WORD $0x4e9496ac // sdot v12.4s, v21.16b, v20.16b
+	WORD $0x4e9496d2 // sdot v18.4s, v22.16b, v20.16b
+	FMOVQ 256(R4), F20
+	WORD $0x4e939467 // sdot v7.4s, v3.16b, v19.16b
+	WORD $0x4e93948d // sdot v13.4s, v4.16b, v19.16b
+	FMOVQ 416(R4), F19
+	WORD $0x4e949468 // sdot v8.4s, v3.16b, v20.16b
+	WORD $0x4e94948e // sdot v14.4s, v4.16b, v20.16b
+	FMOVQ 576(R4), F20
+	WORD $0x4e939469 // sdot v9.4s, v3.16b, v19.16b
+	WORD $0x4e93948f // sdot v15.4s, v4.16b, v19.16b
+	FMOVQ 736(R4), F19
+	WORD $0x4e94946a // sdot v10.4s, v3.16b, v20.16b
+	WORD $0x4e949490 // sdot v16.4s, v4.16b, v20.16b
+	FMOVQ 896(R4), F20
+	WORD $0x4e93946b // sdot v11.4s, v3.16b, v19.16b
+	WORD $0x4e939491 // sdot v17.4s, v4.16b, v19.16b
+	FMOVQ 112(R4), F19
+	WORD $0x4e94946c // sdot v12.4s, v3.16b, v20.16b
+	WORD $0x4e949492 // sdot v18.4s, v4.16b, v20.16b
+	FMOVQ 272(R4), F20
+	WORD $0x4e9394a7 // sdot v7.4s, v5.16b, v19.16b
+	WORD $0x4e9394cd // sdot v13.4s, v6.16b, v19.16b
+	FMOVQ 432(R4), F19
+	WORD $0x4e9494a8 // sdot v8.4s, v5.16b, v20.16b
+	WORD $0x4e9494ce // sdot v14.4s, v6.16b, v20.16b
+	FMOVQ 592(R4), F20
+	WORD $0x4e9394a9 // sdot v9.4s, v5.16b, v19.16b
+	WORD $0x4e9394cf // sdot v15.4s, v6.16b, v19.16b
+	FMOVQ 752(R4), F19
+	WORD $0x4e9494aa // sdot v10.4s, v5.16b, v20.16b
+	WORD $0x4e9494d0 // sdot v16.4s, v6.16b, v20.16b
+	FMOVQ 912(R4), F20
+	WORD $0x4e9394ab // sdot v11.4s, v5.16b, v19.16b
+	WORD $0x4e9394d1 // sdot v17.4s, v6.16b, v19.16b
+	WORD $0x4e9494ac // sdot v12.4s, v5.16b, v20.16b
+	WORD $0x4e9494d2 // sdot v18.4s, v6.16b, v20.16b
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
+	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 464(R4), F20
-	FMOVQ 624(R4), F21
+	FMOVQ 144(R4), F3
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F19
+	FMOVQ 624(R4), F20
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e33dc93 // fmul v19.4s, v4.4s, v19.4s
 	WORD $0x6e34dc94 // fmul v20.4s, v4.4s, v20.4s
-	WORD $0x6e35dc95 // fmul v21.4s, v4.4s, v21.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x6e33dd29 // fmul v9.4s, v9.4s, v19.4s
 	WORD $0x6e34dd4a // fmul v10.4s, v10.4s, v20.4s
-	WORD $0x6e35dd6b // fmul v11.4s, v11.4s, v21.4s
-	FMOVQ 0(R8), F6
-	FMOVQ 64(R8), F7
-	FMOVQ 128(R8), F20
-	FMOVQ 192(R8), F21
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F6
+	FMOVQ 128(R8), F19
+	FMOVQ 192(R8), F20
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
 	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
-	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
+	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
 	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
-	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
-	FMOVQ F8, 0(R8)
-	FMOVQ F9, 64(R8)
-	FMOVQ F10, 128(R8)
-	FMOVQ F11, 192(R8)
+	FMOVQ F7, 0(R8)
+	FMOVQ F8, 64(R8)
+	FMOVQ F9, 128(R8)
+	FMOVQ F10, 192(R8)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	FMOVQ 784(R4), F6
-	FMOVQ 944(R4), F7
-	FMOVQ 144(R4), F20
-	FMOVQ 304(R4), F21
+	FMOVQ 784(R4), F3
+	FMOVQ 944(R4), F6
+	FMOVQ 144(R4), F19
+	FMOVQ 304(R4), F20
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e33dcb3 // fmul v19.4s, v5.4s, v19.4s
 	WORD $0x6e34dcb4 // fmul v20.4s, v5.4s, v20.4s
-	WORD $0x6e35dcb5 // fmul v21.4s, v5.4s, v21.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
-	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	WORD $0x6e33ddad // fmul v13.4s, v13.4s, v19.4s
 	WORD $0x6e34ddce // fmul v14.4s, v14.4s, v20.4s
-	WORD $0x6e35ddef // fmul v15.4s, v15.4s, v21.4s
-	FMOVQ 256(R8), F6
-	FMOVQ 320(R8), F7
-	FMOVQ 384(R8), F20
-	FMOVQ 448(R8), F21
+	FMOVQ 256(R8), F3
+	FMOVQ 320(R8), F6
+	FMOVQ 384(R8), F19
+	FMOVQ 448(R8), F20
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
 	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
-	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
+	WORD $0x4e33d5ad // fadd v13.4s, v13.4s, v19.4s
 	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
-	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
-	FMOVQ F12, 256(R8)
-	FMOVQ F13, 320(R8)
-	FMOVQ F14, 384(R8)
-	FMOVQ F15, 448(R8)
+	FMOVQ F11, 256(R8)
+	FMOVQ F12, 320(R8)
+	FMOVQ F13, 384(R8)
+	FMOVQ F14, 448(R8)
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	FMOVQ 464(R4), F6
-	FMOVQ 624(R4), F7
-	FMOVQ 784(R4), F20
-	FMOVQ 944(R4), F21
+	FMOVQ 464(R4), F3
+	FMOVQ 624(R4), F6
+	FMOVQ 784(R4), F19
+	FMOVQ 944(R4), F20
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
 	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e33dcb3 // fmul v19.4s, v5.4s, v19.4s
 	WORD $0x6e34dcb4 // fmul v20.4s, v5.4s, v20.4s
-	WORD $0x6e35dcb5 // fmul v21.4s, v5.4s, v21.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
-	WORD $0x6e27de31 // fmul v17.4s, v17.4s, v7.4s
+	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
 	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
-	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
-	FMOVQ 512(R8), F6
-	FMOVQ 576(R8), F7
-	FMOVQ 640(R8), F20
-	FMOVQ 704(R8), F21
+	FMOVQ 512(R8), F3
+	FMOVQ 576(R8), F6
+	FMOVQ 640(R8), F19
+	FMOVQ 704(R8), F20
+	WORD $0x4e23d5ef // fadd v15.4s, v15.4s, v3.4s
 	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
-	WORD $0x4e27d631 // fadd v17.4s, v17.4s, v7.4s
+	WORD $0x4e33d631 // fadd v17.4s, v17.4s, v19.4s
 	WORD $0x4e34d652 // fadd v18.4s, v18.4s, v20.4s
-	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
-	FMOVQ F16, 512(R8)
-	FMOVQ F17, 576(R8)
-	FMOVQ F18, 640(R8)
-	FMOVQ F19, 704(R8)
-	ADD $32, R10
+	FMOVQ F15, 512(R8)
+	FMOVQ F16, 576(R8)
+	FMOVQ F17, 640(R8)
+	FMOVQ F18, 704(R8)
 	ADD $960, R4
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop28
 	MOVD end+168(FP), R6
 	CBZ R6, else29
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F15
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F15
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
 	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 144(R3), F6
+	FMOVQ 144(R3), F15
 	FMOVQ 176(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
 	FMOVQ 192(R3), F6
 	FMOVQ 224(R3), F31
 	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 208(R3), F7
+	FMOVQ 208(R3), F15
 	FMOVQ 240(R3), F31
-	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
-	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	FMOVQ 256(R3), F3
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd4c6 // fadd v6.4s, v6.4s, v15.4s
+	FMOVQ 256(R3), F7
 	FMOVQ 288(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 272(R3), F4
-	FMOVQ 304(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 320(R3), F4
-	FMOVQ 352(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 336(R3), F5
-	FMOVQ 368(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	VZIP2 V4.D2, V3.D2, V5.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	VUZP2 V3.S4, V3.S4, V5.S4
-	VUZP1 V3.S4, V3.S4, V3.S4
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
-	MOVD R0, R10
-	FMOVQ 384(R3), F3
-	FMOVQ 416(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 400(R3), F4
-	FMOVQ 432(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 448(R3), F4
-	FMOVQ 480(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 464(R3), F5
-	FMOVQ 496(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 512(R3), F5
-	FMOVQ 544(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 528(R3), F6
-	FMOVQ 560(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	FMOVQ 576(R3), F6
-	FMOVQ 608(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 592(R3), F7
-	FMOVQ 624(R3), F31
 	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
-	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	FMOVQ 640(R3), F3
+	FMOVQ 272(R3), F15
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	FMOVQ 320(R3), F8
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 336(R3), F15
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	FMOVQ 384(R3), F9
+	FMOVQ 416(R3), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 400(R3), F15
+	FMOVQ 432(R3), F31
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
+	FMOVQ 448(R3), F10
+	FMOVQ 480(R3), F31
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	FMOVQ 464(R3), F15
+	FMOVQ 496(R3), F31
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd54a // fadd v10.4s, v10.4s, v15.4s
+	FMOVQ 512(R3), F11
+	FMOVQ 544(R3), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	FMOVQ 528(R3), F15
+	FMOVQ 560(R3), F31
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	FMOVQ 576(R3), F12
+	FMOVQ 608(R3), F31
+	WORD $0x4e3fd58c // fadd v12.4s, v12.4s, v31.4s
+	FMOVQ 592(R3), F15
+	FMOVQ 624(R3), F31
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
+	FMOVQ 640(R3), F13
 	FMOVQ 672(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 656(R3), F4
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ 656(R3), F15
 	FMOVQ 688(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 704(R3), F4
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
+	FMOVQ 704(R3), F14
 	FMOVQ 736(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 720(R3), F5
+	WORD $0x4e3fd5ce // fadd v14.4s, v14.4s, v31.4s
+	FMOVQ 720(R3), F15
 	FMOVQ 752(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	VZIP2 V4.D2, V3.D2, V5.D2
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+	VZIP2 V4.D2, V3.D2, V15.D2
 	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	VUZP2 V3.S4, V3.S4, V5.S4
-	VUZP1 V3.S4, V3.S4, V3.S4
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	VZIP2 V6.D2, V5.D2, V15.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
+	VZIP2 V8.D2, V7.D2, V15.D2
+	VZIP1 V8.D2, V7.D2, V7.D2
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	VZIP2 V10.D2, V9.D2, V15.D2
+	VZIP1 V10.D2, V9.D2, V9.D2
+	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
+	VZIP2 V12.D2, V11.D2, V15.D2
+	VZIP1 V12.D2, V11.D2, V11.D2
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	VZIP2 V14.D2, V13.D2, V15.D2
+	VZIP1 V14.D2, V13.D2, V13.D2
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
+	VUZP2 V5.S4, V3.S4, V15.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
+	VUZP2 V9.S4, V7.S4, V15.S4
+	VUZP1 V9.S4, V7.S4, V7.S4
+	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	VUZP2 V13.S4, V11.S4, V15.S4
+	VUZP1 V13.S4, V11.S4, V11.S4
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	FMOVQ F3, 0(R3)
+	FMOVQ F7, 16(R3)
+	FMOVQ F11, 32(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 16(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 20(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yApart+200(FP), R16
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 24(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 28(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 32(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 36(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 40(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 44(R3), R16
+	MOVW R16, 0(R7)
 	B done30
 
 else29:
 
 done30:
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
+	ADD $4, R0
 	MOVD stride+24(FP), R16
 	ADD R16, R1
 	MOVD scalesStride+64(FP), R16
@@ -4326,426 +4659,422 @@ done33:
 	MOVD chunks+120(FP), R6
 
 loop34:
-	MOVWU 16(R5), R7
-	ADD R2, R7
-	MOVWU 20(R5), R8
-	ADD R3, R8
-	FMOVQ 0(R5), F3
-	MOVD ahead+216(FP), R11
-	ADD R11, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	MOVD ahead+216(FP), R11
-	MOVD stride+24(FP), R16
-	ADD R16, R11
-	ADD R11, R10, R16
+	MOVD ahead+240(FP), R7
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD stride+24(FP), R16
+	MOVD wApart+208(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F10
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F11
+	ADD R7, R11, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 128(R4), F8
-	FMOVQ 288(R4), F9
-	FMOVQ 448(R4), F10
-	FMOVQ 608(R4), F11
-	FMOVQ 768(R4), F12
-	FMOVQ 128(R4), F13
-	FMOVQ 288(R4), F14
-	FMOVQ 448(R4), F15
-	FMOVQ 608(R4), F16
-	FMOVQ 768(R4), F17
-	FMOVQ 0(R4), F18
+	ADD $32, R10
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 128(R4), F7
+	FMOVQ 288(R4), F8
+	FMOVQ 448(R4), F9
+	FMOVQ 608(R4), F10
+	FMOVQ 768(R4), F11
+	FMOVQ 128(R4), F12
+	FMOVQ 288(R4), F13
+	FMOVQ 448(R4), F14
+	FMOVQ 608(R4), F15
+	FMOVQ 768(R4), F16
+	FMOVQ 0(R4), F17
+	VAND V2.B16, V3.B16, V19.B16
 	VAND V2.B16, V4.B16, V20.B16
-	VAND V2.B16, V5.B16, V21.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 160(R4), F19
-	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
-	WORD $0x4e9296ad // sdot v13.4s, v21.16b, v18.16b
-	FMOVQ 320(R4), F18
-	WORD $0x4e939689 // sdot v9.4s, v20.16b, v19.16b
-	WORD $0x4e9396ae // sdot v14.4s, v21.16b, v19.16b
-	FMOVQ 480(R4), F19
-	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
-	WORD $0x4e9296af // sdot v15.4s, v21.16b, v18.16b
-	FMOVQ 640(R4), F18
-	WORD $0x4e93968b // sdot v11.4s, v20.16b, v19.16b
-	WORD $0x4e9396b0 // sdot v16.4s, v21.16b, v19.16b
-	FMOVQ 16(R4), F19
-	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
-	WORD $0x4e9296b1 // sdot v17.4s, v21.16b, v18.16b
+	FMOVQ 160(R4), F18
+	WORD $0x4e919667 // sdot v7.4s, v19.16b, v17.16b
+	WORD $0x4e91968c // sdot v12.4s, v20.16b, v17.16b
+	FMOVQ 320(R4), F17
+	WORD $0x4e929668 // sdot v8.4s, v19.16b, v18.16b
+	WORD $0x4e92968d // sdot v13.4s, v20.16b, v18.16b
+	FMOVQ 480(R4), F18
+	WORD $0x4e919669 // sdot v9.4s, v19.16b, v17.16b
+	WORD $0x4e91968e // sdot v14.4s, v20.16b, v17.16b
+	FMOVQ 640(R4), F17
+	WORD $0x4e92966a // sdot v10.4s, v19.16b, v18.16b
+	WORD $0x4e92968f // sdot v15.4s, v20.16b, v18.16b
+	FMOVQ 16(R4), F18
+	WORD $0x4e91966b // sdot v11.4s, v19.16b, v17.16b
+	WORD $0x4e919690 // sdot v16.4s, v20.16b, v17.16b
+	VAND V2.B16, V5.B16, V19.B16
 	VAND V2.B16, V6.B16, V20.B16
-	VAND V2.B16, V7.B16, V21.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 176(R4), F18
-	WORD $0x4e939688 // sdot v8.4s, v20.16b, v19.16b
-	WORD $0x4e9396ad // sdot v13.4s, v21.16b, v19.16b
-	FMOVQ 336(R4), F19
-	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
-	WORD $0x4e9296ae // sdot v14.4s, v21.16b, v18.16b
-	FMOVQ 496(R4), F18
-	WORD $0x4e93968a // sdot v10.4s, v20.16b, v19.16b
-	WORD $0x4e9396af // sdot v15.4s, v21.16b, v19.16b
-	FMOVQ 656(R4), F19
-	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
-	WORD $0x4e9296b0 // sdot v16.4s, v21.16b, v18.16b
-	FMOVQ 32(R4), F18
-	WORD $0x4e93968c // sdot v12.4s, v20.16b, v19.16b
-	WORD $0x4e9396b1 // sdot v17.4s, v21.16b, v19.16b
+	FMOVQ 176(R4), F17
+	WORD $0x4e929667 // sdot v7.4s, v19.16b, v18.16b
+	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
+	FMOVQ 336(R4), F18
+	WORD $0x4e919668 // sdot v8.4s, v19.16b, v17.16b
+	WORD $0x4e91968d // sdot v13.4s, v20.16b, v17.16b
+	FMOVQ 496(R4), F17
+	WORD $0x4e929669 // sdot v9.4s, v19.16b, v18.16b
+	WORD $0x4e92968e // sdot v14.4s, v20.16b, v18.16b
+	FMOVQ 656(R4), F18
+	WORD $0x4e91966a // sdot v10.4s, v19.16b, v17.16b
+	WORD $0x4e91968f // sdot v15.4s, v20.16b, v17.16b
+	FMOVQ 32(R4), F17
+	WORD $0x4e92966b // sdot v11.4s, v19.16b, v18.16b
+	WORD $0x4e929690 // sdot v16.4s, v20.16b, v18.16b
+	VAND V2.B16, V3.B16, V19.B16
 	VAND V2.B16, V4.B16, V20.B16
-	VAND V2.B16, V5.B16, V21.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 192(R4), F19
-	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
-	WORD $0x4e9296ad // sdot v13.4s, v21.16b, v18.16b
-	FMOVQ 352(R4), F18
-	WORD $0x4e939689 // sdot v9.4s, v20.16b, v19.16b
-	WORD $0x4e9396ae // sdot v14.4s, v21.16b, v19.16b
-	FMOVQ 512(R4), F19
-	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
-	WORD $0x4e9296af // sdot v15.4s, v21.16b, v18.16b
-	FMOVQ 672(R4), F18
-	WORD $0x4e93968b // sdot v11.4s, v20.16b, v19.16b
-	WORD $0x4e9396b0 // sdot v16.4s, v21.16b, v19.16b
-	FMOVQ 48(R4), F19
-	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
-	WORD $0x4e9296b1 // sdot v17.4s, v21.16b, v18.16b
+	FMOVQ 192(R4), F18
+	WORD $0x4e919667 // sdot v7.4s, v19.16b, v17.16b
+	WORD $0x4e91968c // sdot v12.4s, v20.16b, v17.16b
+	FMOVQ 352(R4), F17
+	WORD $0x4e929668 // sdot v8.4s, v19.16b, v18.16b
+	WORD $0x4e92968d // sdot v13.4s, v20.16b, v18.16b
+	FMOVQ 512(R4), F18
+	WORD $0x4e919669 // sdot v9.4s, v19.16b, v17.16b
+	WORD $0x4e91968e // sdot v14.4s, v20.16b, v17.16b
+	FMOVQ 672(R4), F17
+	WORD $0x4e92966a // sdot v10.4s, v19.16b, v18.16b
+	WORD $0x4e92968f // sdot v15.4s, v20.16b, v18.16b
+	FMOVQ 48(R4), F18
+	WORD $0x4e91966b // sdot v11.4s, v19.16b, v17.16b
+	WORD $0x4e919690 // sdot v16.4s, v20.16b, v17.16b
+	VAND V2.B16, V5.B16, V19.B16
 	VAND V2.B16, V6.B16, V20.B16
-	VAND V2.B16, V7.B16, V21.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 208(R4), F18
-	WORD $0x4e939688 // sdot v8.4s, v20.16b, v19.16b
-	WORD $0x4e9396ad // sdot v13.4s, v21.16b, v19.16b
-	FMOVQ 368(R4), F19
-	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
-	WORD $0x4e9296ae // sdot v14.4s, v21.16b, v18.16b
-	FMOVQ 528(R4), F18
-	WORD $0x4e93968a // sdot v10.4s, v20.16b, v19.16b
-	WORD $0x4e9396af // sdot v15.4s, v21.16b, v19.16b
-	FMOVQ 688(R4), F19
-	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
-	WORD $0x4e9296b0 // sdot v16.4s, v21.16b, v18.16b
-	FMOVQ 64(R4), F18
-	WORD $0x4e93968c // sdot v12.4s, v20.16b, v19.16b
-	WORD $0x4e9396b1 // sdot v17.4s, v21.16b, v19.16b
+	FMOVQ 208(R4), F17
+	WORD $0x4e929667 // sdot v7.4s, v19.16b, v18.16b
+	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
+	FMOVQ 368(R4), F18
+	WORD $0x4e919668 // sdot v8.4s, v19.16b, v17.16b
+	WORD $0x4e91968d // sdot v13.4s, v20.16b, v17.16b
+	FMOVQ 528(R4), F17
+	WORD $0x4e929669 // sdot v9.4s, v19.16b, v18.16b
+	WORD $0x4e92968e // sdot v14.4s, v20.16b, v18.16b
+	FMOVQ 688(R4), F18
+	WORD $0x4e91966a // sdot v10.4s, v19.16b, v17.16b
+	WORD $0x4e91968f // sdot v15.4s, v20.16b, v17.16b
+	FMOVQ 64(R4), F17
+	WORD $0x4e92966b // sdot v11.4s, v19.16b, v18.16b
+	WORD $0x4e929690 // sdot v16.4s, v20.16b, v18.16b
+	VAND V2.B16, V3.B16, V19.B16
 	VAND V2.B16, V4.B16, V20.B16
-	VAND V2.B16, V5.B16, V21.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 224(R4), F19
-	WORD $0x4e929688 // sdot v8.4s, v20.16b, v18.16b
-	WORD $0x4e9296ad // sdot v13.4s, v21.16b, v18.16b
-	FMOVQ 384(R4), F18
-	WORD $0x4e939689 // sdot v9.4s, v20.16b, v19.16b
-	WORD $0x4e9396ae // sdot v14.4s, v21.16b, v19.16b
-	FMOVQ 544(R4), F19
-	WORD $0x4e92968a // sdot v10.4s, v20.16b, v18.16b
-	WORD $0x4e9296af // sdot v15.4s, v21.16b, v18.16b
-	FMOVQ 704(R4), F18
-	WORD $0x4e93968b // sdot v11.4s, v20.16b, v19.16b
-	WORD $0x4e9396b0 // sdot v16.4s, v21.16b, v19.16b
-	FMOVQ 80(R4), F19
-	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
-	WORD $0x4e9296b1 // sdot v17.4s, v21.16b, v18.16b
+	FMOVQ 224(R4), F18
+	WORD $0x4e919667 // sdot v7.4s, v19.16b, v17.16b
+	WORD $0x4e91968c // sdot v12.4s, v20.16b, v17.16b
+	FMOVQ 384(R4), F17
+	WORD $0x4e929668 // sdot v8.4s, v19.16b, v18.16b
+	WORD $0x4e92968d // sdot v13.4s, v20.16b, v18.16b
+	FMOVQ 544(R4), F18
+	WORD $0x4e919669 // sdot v9.4s, v19.16b, v17.16b
+	WORD $0x4e91968e // sdot v14.4s, v20.16b, v17.16b
+	FMOVQ 704(R4), F17
+	WORD $0x4e92966a // sdot v10.4s, v19.16b, v18.16b
+	WORD $0x4e92968f // sdot v15.4s, v20.16b, v18.16b
+	FMOVQ 80(R4), F18
+	WORD $0x4e91966b // sdot v11.4s, v19.16b, v17.16b
+	WORD $0x4e919690 // sdot v16.4s, v20.16b, v17.16b
+	VAND V2.B16, V5.B16, V19.B16
 	VAND V2.B16, V6.B16, V20.B16
-	VAND V2.B16, V7.B16, V21.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 240(R4), F18
-	WORD $0x4e939688 // sdot v8.4s, v20.16b, v19.16b
-	WORD $0x4e9396ad // sdot v13.4s, v21.16b, v19.16b
-	FMOVQ 400(R4), F19
-	WORD $0x4e929689 // sdot v9.4s, v20.16b, v18.16b
-	WORD $0x4e9296ae // sdot v14.4s, v21.16b, v18.16b
-	FMOVQ 560(R4), F18
-	WORD $0x4e93968a // sdot v10.4s, v20.16b, v19.16b
-	WORD $0x4e9396af // sdot v15.4s, v21.16b, v19.16b
-	FMOVQ 720(R4), F19
-	WORD $0x4e92968b // sdot v11.4s, v20.16b, v18.16b
-	WORD $0x4e9296b0 // sdot v16.4s, v21.16b, v18.16b
-	FMOVQ 96(R4), F18
-	WORD $0x4e93968c // sdot v12.4s, v20.16b, v19.16b
-	WORD $0x4e9396b1 // sdot v17.4s, v21.16b, v19.16b
-	FMOVQ 256(R4), F19
-	WORD $0x4e929488 // sdot v8.4s, v4.16b, v18.16b
-	WORD $0x4e9294ad // sdot v13.4s, v5.16b, v18.16b
-	FMOVQ 416(R4), F18
-	WORD $0x4e939489 // sdot v9.4s, v4.16b, v19.16b
-	WORD $0x4e9394ae // sdot v14.4s, v5.16b, v19.16b
-	FMOVQ 576(R4), F19
-	WORD $0x4e92948a // sdot v10.4s, v4.16b, v18.16b
-	WORD $0x4e9294af // sdot v15.4s, v5.16b, v18.16b
-	FMOVQ 736(R4), F18
-	WORD $0x4e93948b // sdot v11.4s, v4.16b, v19.16b
-	WORD $0x4e9394b0 // sdot v16.4s, v5.16b, v19.16b
-	FMOVQ 112(R4), F19
-	WORD $0x4e92948c // sdot v12.4s, v4.16b, v18.16b
-	WORD $0x4e9294b1 // sdot v17.4s, v5.16b, v18.16b
-	FMOVQ 272(R4), F18
-	WORD $0x4e9394c8 // sdot v8.4s, v6.16b, v19.16b
-	WORD $0x4e9394ed // sdot v13.4s, v7.16b, v19.16b
-	FMOVQ 432(R4), F19
-	WORD $0x4e9294c9 // sdot v9.4s, v6.16b, v18.16b
-	WORD $0x4e9294ee // sdot v14.4s, v7.16b, v18.16b
-	FMOVQ 592(R4), F18
-	WORD $0x4e9394ca // sdot v10.4s, v6.16b, v19.16b
-	WORD $0x4e9394ef // sdot v15.4s, v7.16b, v19.16b
-	FMOVQ 752(R4), F19
-	WORD $0x4e9294cb // sdot v11.4s, v6.16b, v18.16b
-	WORD $0x4e9294f0 // sdot v16.4s, v7.16b, v18.16b
-	WORD $0x4e9394cc // sdot v12.4s, v6.16b, v19.16b
-	WORD $0x4e9394f1 // sdot v17.4s, v7.16b, v19.16b
+	FMOVQ 240(R4), F17
+	WORD $0x4e929667 // sdot v7.4s, v19.16b, v18.16b
+	WORD $0x4e92968c // sdot v12.4s, v20.16b, v18.16b
+	FMOVQ 400(R4), F18
+	WORD $0x4e919668 // sdot v8.4s, v19.16b, v17.16b
+	WORD $0x4e91968d // sdot v13.4s, v20.16b, v17.16b
+	FMOVQ 560(R4), F17
+	WORD $0x4e929669 // sdot v9.4s, v19.16b, v18.16b
+	WORD $0x4e92968e // sdot v14.4s, v20.16b, v18.16b
+	FMOVQ 720(R4), F18
+	WORD $0x4e91966a // sdot v10.4s, v19.16b, v17.16b
+	WORD $0x4e91968f // sdot v15.4s, v20.16b, v17.16b
+	FMOVQ 96(R4), F17
+	WORD $0x4e92966b // sdot v11.4s, v19.16b, v18.16b
+	WORD $0x4e929690 // sdot v16.4s, v20.16b, v18.16b
+	FMOVQ 256(R4), F18
+	WORD $0x4e919467 // sdot v7.4s, v3.16b, v17.16b
+	WORD $0x4e91948c // sdot v12.4s, v4.16b, v17.16b
+	FMOVQ 416(R4), F17
+	WORD $0x4e929468 // sdot v8.4s, v3.16b, v18.16b
+	WORD $0x4e92948d // sdot v13.4s, v4.16b, v18.16b
+	FMOVQ 576(R4), F18
+	WORD $0x4e919469 // sdot v9.4s, v3.16b, v17.16b
+	WORD $0x4e91948e // sdot v14.4s, v4.16b, v17.16b
+	FMOVQ 736(R4), F17
+	WORD $0x4e92946a // sdot v10.4s, v3.16b, v18.16b
+	WORD $0x4e92948f // sdot v15.4s, v4.16b, v18.16b
+	FMOVQ 112(R4), F18
+	WORD $0x4e91946b // sdot v11.4s, v3.16b, v17.16b
+	WORD $0x4e919490 // sdot v16.4s, v4.16b, v17.16b
+	FMOVQ 272(R4), F17
+	WORD $0x4e9294a7 // sdot v7.4s, v5.16b, v18.16b
+	WORD $0x4e9294cc // sdot v12.4s, v6.16b, v18.16b
+	FMOVQ 432(R4), F18
+	WORD $0x4e9194a8 // sdot v8.4s, v5.16b, v17.16b
+	WORD $0x4e9194cd // sdot v13.4s, v6.16b, v17.16b
+	FMOVQ 592(R4), F17
+	WORD $0x4e9294a9 // sdot v9.4s, v5.16b, v18.16b
+	WORD $0x4e9294ce // sdot v14.4s, v6.16b, v18.16b
+	FMOVQ 752(R4), F18
+	WORD $0x4e9194aa // sdot v10.4s, v5.16b, v17.16b
+	WORD $0x4e9194cf // sdot v15.4s, v6.16b, v17.16b
+	WORD $0x4e9294ab // sdot v11.4s, v5.16b, v18.16b
+	WORD $0x4e9294d0 // sdot v16.4s, v6.16b, v18.16b
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
+	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 464(R4), F18
-	FMOVQ 624(R4), F19
+	FMOVQ 144(R4), F3
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F17
+	FMOVQ 624(R4), F18
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e31dc91 // fmul v17.4s, v4.4s, v17.4s
 	WORD $0x6e32dc92 // fmul v18.4s, v4.4s, v18.4s
-	WORD $0x6e33dc93 // fmul v19.4s, v4.4s, v19.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
 	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
-	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
-	FMOVQ 0(R8), F6
-	FMOVQ 64(R8), F7
-	FMOVQ 128(R8), F18
-	FMOVQ 192(R8), F19
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F6
+	FMOVQ 128(R8), F17
+	FMOVQ 192(R8), F18
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
 	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
-	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
+	WORD $0x4e31d529 // fadd v9.4s, v9.4s, v17.4s
 	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
-	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
-	FMOVQ F8, 0(R8)
-	FMOVQ F9, 64(R8)
-	FMOVQ F10, 128(R8)
-	FMOVQ F11, 192(R8)
+	FMOVQ F7, 0(R8)
+	FMOVQ F8, 64(R8)
+	FMOVQ F9, 128(R8)
+	FMOVQ F10, 192(R8)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	FMOVQ 784(R4), F6
-	FMOVQ 144(R4), F7
-	FMOVQ 304(R4), F18
-	FMOVQ 464(R4), F19
-	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
-	WORD $0x6e32dcb2 // fmul v18.4s, v5.4s, v18.4s
-	WORD $0x6e33dcb3 // fmul v19.4s, v5.4s, v19.4s
-	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
-	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	FMOVQ 256(R8), F6
-	FMOVQ 320(R8), F7
-	FMOVQ 384(R8), F18
-	FMOVQ 448(R8), F19
-	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
-	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
-	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
-	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
-	FMOVQ F12, 256(R8)
-	FMOVQ F13, 320(R8)
-	FMOVQ F14, 384(R8)
-	FMOVQ F15, 448(R8)
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	FMOVQ 624(R4), F6
-	FMOVQ 784(R4), F7
+	FMOVQ 784(R4), F3
+	FMOVQ 144(R4), F6
+	FMOVQ 304(R4), F17
+	FMOVQ 464(R4), F18
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e31dcb1 // fmul v17.4s, v5.4s, v17.4s
+	WORD $0x6e32dcb2 // fmul v18.4s, v5.4s, v18.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	FMOVQ 256(R8), F3
+	FMOVQ 320(R8), F6
+	FMOVQ 384(R8), F17
+	FMOVQ 448(R8), F18
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
+	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVQ F11, 256(R8)
+	FMOVQ F12, 320(R8)
+	FMOVQ F13, 384(R8)
+	FMOVQ F14, 448(R8)
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	FMOVQ 624(R4), F3
+	FMOVQ 784(R4), F6
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
+	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
-	WORD $0x6e27de31 // fmul v17.4s, v17.4s, v7.4s
-	FMOVQ 512(R8), F6
-	FMOVQ 576(R8), F7
+	FMOVQ 512(R8), F3
+	FMOVQ 576(R8), F6
+	WORD $0x4e23d5ef // fadd v15.4s, v15.4s, v3.4s
 	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
-	WORD $0x4e27d631 // fadd v17.4s, v17.4s, v7.4s
-	FMOVQ F16, 512(R8)
-	FMOVQ F17, 576(R8)
-	ADD $32, R10
+	FMOVQ F15, 512(R8)
+	FMOVQ F16, 576(R8)
 	ADD $800, R4
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop34
 	MOVD end+168(FP), R6
 	CBZ R6, else35
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F13
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F13
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x4e2dd484 // fadd v4.4s, v4.4s, v13.4s
 	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 144(R3), F6
+	FMOVQ 144(R3), F13
 	FMOVQ 176(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
 	FMOVQ 192(R3), F6
 	FMOVQ 224(R3), F31
 	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 208(R3), F7
+	FMOVQ 208(R3), F13
 	FMOVQ 240(R3), F31
-	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
-	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	FMOVQ 256(R3), F3
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	FMOVQ 256(R3), F7
 	FMOVQ 288(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 272(R3), F4
-	FMOVQ 304(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	VZIP2 V3.D2, V3.D2, V4.D2
-	VZIP1 V3.D2, V3.D2, V3.D2
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	VUZP2 V3.S4, V3.S4, V4.S4
-	VUZP1 V3.S4, V3.S4, V3.S4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	FMOVS F3, 0(R10)
-	ADD $4, R0
-	MOVD R0, R10
-	FMOVQ 320(R3), F3
-	FMOVQ 352(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 336(R3), F4
-	FMOVQ 368(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 384(R3), F4
-	FMOVQ 416(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 400(R3), F5
-	FMOVQ 432(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 448(R3), F5
-	FMOVQ 480(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 464(R3), F6
-	FMOVQ 496(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	FMOVQ 512(R3), F6
-	FMOVQ 544(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 528(R3), F7
-	FMOVQ 560(R3), F31
 	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
-	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	FMOVQ 576(R3), F3
+	FMOVQ 272(R3), F13
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	FMOVQ 320(R3), F8
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 336(R3), F13
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
+	FMOVQ 384(R3), F9
+	FMOVQ 416(R3), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 400(R3), F13
+	FMOVQ 432(R3), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	FMOVQ 448(R3), F10
+	FMOVQ 480(R3), F31
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	FMOVQ 464(R3), F13
+	FMOVQ 496(R3), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ 512(R3), F11
+	FMOVQ 544(R3), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	FMOVQ 528(R3), F13
+	FMOVQ 560(R3), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+	FMOVQ 576(R3), F12
 	FMOVQ 608(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 592(R3), F4
+	WORD $0x4e3fd58c // fadd v12.4s, v12.4s, v31.4s
+	FMOVQ 592(R3), F13
 	FMOVQ 624(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	VZIP2 V3.D2, V3.D2, V4.D2
-	VZIP1 V3.D2, V3.D2, V3.D2
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	VUZP2 V3.S4, V3.S4, V4.S4
-	VUZP1 V3.S4, V3.S4, V3.S4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	FMOVS F3, 0(R10)
-	ADD $4, R0
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	VZIP2 V4.D2, V3.D2, V13.D2
+	VZIP1 V4.D2, V3.D2, V3.D2
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
+	VZIP2 V6.D2, V5.D2, V13.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	VZIP2 V8.D2, V7.D2, V13.D2
+	VZIP1 V8.D2, V7.D2, V7.D2
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	VZIP2 V10.D2, V9.D2, V13.D2
+	VZIP1 V10.D2, V9.D2, V9.D2
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	VZIP2 V12.D2, V11.D2, V13.D2
+	VZIP1 V12.D2, V11.D2, V11.D2
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+	VUZP2 V5.S4, V3.S4, V13.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e2dd463 // fadd v3.4s, v3.4s, v13.4s
+	VUZP2 V9.S4, V7.S4, V13.S4
+	VUZP1 V9.S4, V7.S4, V7.S4
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	VUZP2 V11.S4, V11.S4, V13.S4
+	VUZP1 V11.S4, V11.S4, V11.S4
+	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
+	FMOVQ F3, 0(R3)
+	FMOVQ F7, 16(R3)
+	FMOVQ F11, 32(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 16(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yApart+200(FP), R16
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 20(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 24(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 28(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 40(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 44(R3), R16
+	MOVW R16, 0(R7)
 	B done36
 
 else35:
 
 done36:
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
+	ADD $4, R0
 	MOVD stride+24(FP), R16
 	ADD R16, R1
 	MOVD scalesStride+64(FP), R16
@@ -4809,354 +5138,353 @@ done39:
 	MOVD chunks+120(FP), R6
 
 loop40:
-	MOVWU 16(R5), R7
-	ADD R2, R7
-	MOVWU 20(R5), R8
-	ADD R3, R8
-	FMOVQ 0(R5), F3
-	MOVD ahead+216(FP), R11
-	ADD R11, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	MOVD ahead+216(FP), R11
-	MOVD stride+24(FP), R16
-	ADD R16, R11
-	ADD R11, R10, R16
+	MOVD ahead+240(FP), R7
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD stride+24(FP), R16
+	MOVD wApart+208(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F10
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F11
+	ADD R7, R11, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 128(R4), F8
-	FMOVQ 288(R4), F9
-	FMOVQ 448(R4), F10
-	FMOVQ 608(R4), F11
-	FMOVQ 128(R4), F12
-	FMOVQ 288(R4), F13
-	FMOVQ 448(R4), F14
-	FMOVQ 608(R4), F15
-	FMOVQ 0(R4), F16
+	ADD $32, R10
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 128(R4), F7
+	FMOVQ 288(R4), F8
+	FMOVQ 448(R4), F9
+	FMOVQ 608(R4), F10
+	FMOVQ 128(R4), F11
+	FMOVQ 288(R4), F12
+	FMOVQ 448(R4), F13
+	FMOVQ 608(R4), F14
+	FMOVQ 0(R4), F15
+	VAND V2.B16, V3.B16, V17.B16
 	VAND V2.B16, V4.B16, V18.B16
-	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 160(R4), F17
-	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
-	FMOVQ 320(R4), F16
-	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
-	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
-	FMOVQ 480(R4), F17
-	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
-	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
-	FMOVQ 16(R4), F16
-	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
-	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	FMOVQ 160(R4), F16
+	WORD $0x4e8f9627 // sdot v7.4s, v17.16b, v15.16b
+	WORD $0x4e8f964b // sdot v11.4s, v18.16b, v15.16b
+	FMOVQ 320(R4), F15
+	WORD $0x4e909628 // sdot v8.4s, v17.16b, v16.16b
+	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
+	FMOVQ 480(R4), F16
+	WORD $0x4e8f9629 // sdot v9.4s, v17.16b, v15.16b
+	WORD $0x4e8f964d // sdot v13.4s, v18.16b, v15.16b
+	FMOVQ 16(R4), F15
+	WORD $0x4e90962a // sdot v10.4s, v17.16b, v16.16b
+	WORD $0x4e90964e // sdot v14.4s, v18.16b, v16.16b
+	VAND V2.B16, V5.B16, V17.B16
 	VAND V2.B16, V6.B16, V18.B16
-	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 176(R4), F17
-	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
-	FMOVQ 336(R4), F16
-	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
-	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
-	FMOVQ 496(R4), F17
-	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
-	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
-	FMOVQ 32(R4), F16
-	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
-	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	FMOVQ 176(R4), F16
+	WORD $0x4e8f9627 // sdot v7.4s, v17.16b, v15.16b
+	WORD $0x4e8f964b // sdot v11.4s, v18.16b, v15.16b
+	FMOVQ 336(R4), F15
+	WORD $0x4e909628 // sdot v8.4s, v17.16b, v16.16b
+	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
+	FMOVQ 496(R4), F16
+	WORD $0x4e8f9629 // sdot v9.4s, v17.16b, v15.16b
+	WORD $0x4e8f964d // sdot v13.4s, v18.16b, v15.16b
+	FMOVQ 32(R4), F15
+	WORD $0x4e90962a // sdot v10.4s, v17.16b, v16.16b
+	WORD $0x4e90964e // sdot v14.4s, v18.16b, v16.16b
+	VAND V2.B16, V3.B16, V17.B16
 	VAND V2.B16, V4.B16, V18.B16
-	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 192(R4), F17
-	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
-	FMOVQ 352(R4), F16
-	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
-	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
-	FMOVQ 512(R4), F17
-	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
-	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
-	FMOVQ 48(R4), F16
-	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
-	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	FMOVQ 192(R4), F16
+	WORD $0x4e8f9627 // sdot v7.4s, v17.16b, v15.16b
+	WORD $0x4e8f964b // sdot v11.4s, v18.16b, v15.16b
+	FMOVQ 352(R4), F15
+	WORD $0x4e909628 // sdot v8.4s, v17.16b, v16.16b
+	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
+	FMOVQ 512(R4), F16
+	WORD $0x4e8f9629 // sdot v9.4s, v17.16b, v15.16b
+	WORD $0x4e8f964d // sdot v13.4s, v18.16b, v15.16b
+	FMOVQ 48(R4), F15
+	WORD $0x4e90962a // sdot v10.4s, v17.16b, v16.16b
+	WORD $0x4e90964e // sdot v14.4s, v18.16b, v16.16b
+	VAND V2.B16, V5.B16, V17.B16
 	VAND V2.B16, V6.B16, V18.B16
-	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 208(R4), F17
-	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
-	FMOVQ 368(R4), F16
-	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
-	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
-	FMOVQ 528(R4), F17
-	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
-	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
-	FMOVQ 64(R4), F16
-	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
-	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	FMOVQ 208(R4), F16
+	WORD $0x4e8f9627 // sdot v7.4s, v17.16b, v15.16b
+	WORD $0x4e8f964b // sdot v11.4s, v18.16b, v15.16b
+	FMOVQ 368(R4), F15
+	WORD $0x4e909628 // sdot v8.4s, v17.16b, v16.16b
+	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
+	FMOVQ 528(R4), F16
+	WORD $0x4e8f9629 // sdot v9.4s, v17.16b, v15.16b
+	WORD $0x4e8f964d // sdot v13.4s, v18.16b, v15.16b
+	FMOVQ 64(R4), F15
+	WORD $0x4e90962a // sdot v10.4s, v17.16b, v16.16b
+	WORD $0x4e90964e // sdot v14.4s, v18.16b, v16.16b
+	VAND V2.B16, V3.B16, V17.B16
 	VAND V2.B16, V4.B16, V18.B16
-	VAND V2.B16, V5.B16, V19.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 224(R4), F17
-	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
-	FMOVQ 384(R4), F16
-	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
-	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
-	FMOVQ 544(R4), F17
-	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
-	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
-	FMOVQ 80(R4), F16
-	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
-	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
+	FMOVQ 224(R4), F16
+	WORD $0x4e8f9627 // sdot v7.4s, v17.16b, v15.16b
+	WORD $0x4e8f964b // sdot v11.4s, v18.16b, v15.16b
+	FMOVQ 384(R4), F15
+	WORD $0x4e909628 // sdot v8.4s, v17.16b, v16.16b
+	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
+	FMOVQ 544(R4), F16
+	WORD $0x4e8f9629 // sdot v9.4s, v17.16b, v15.16b
+	WORD $0x4e8f964d // sdot v13.4s, v18.16b, v15.16b
+	FMOVQ 80(R4), F15
+	WORD $0x4e90962a // sdot v10.4s, v17.16b, v16.16b
+	WORD $0x4e90964e // sdot v14.4s, v18.16b, v16.16b
+	VAND V2.B16, V5.B16, V17.B16
 	VAND V2.B16, V6.B16, V18.B16
-	VAND V2.B16, V7.B16, V19.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 240(R4), F17
-	WORD $0x4e909648 // sdot v8.4s, v18.16b, v16.16b
-	WORD $0x4e90966c // sdot v12.4s, v19.16b, v16.16b
-	FMOVQ 400(R4), F16
-	WORD $0x4e919649 // sdot v9.4s, v18.16b, v17.16b
-	WORD $0x4e91966d // sdot v13.4s, v19.16b, v17.16b
-	FMOVQ 560(R4), F17
-	WORD $0x4e90964a // sdot v10.4s, v18.16b, v16.16b
-	WORD $0x4e90966e // sdot v14.4s, v19.16b, v16.16b
-	FMOVQ 96(R4), F16
-	WORD $0x4e91964b // sdot v11.4s, v18.16b, v17.16b
-	WORD $0x4e91966f // sdot v15.4s, v19.16b, v17.16b
-	FMOVQ 256(R4), F17
-	WORD $0x4e909488 // sdot v8.4s, v4.16b, v16.16b
-	WORD $0x4e9094ac // sdot v12.4s, v5.16b, v16.16b
-	FMOVQ 416(R4), F16
-	WORD $0x4e919489 // sdot v9.4s, v4.16b, v17.16b
-	WORD $0x4e9194ad // sdot v13.4s, v5.16b, v17.16b
-	FMOVQ 576(R4), F17
-	WORD $0x4e90948a // sdot v10.4s, v4.16b, v16.16b
-	WORD $0x4e9094ae // sdot v14.4s, v5.16b, v16.16b
-	FMOVQ 112(R4), F16
-	WORD $0x4e91948b // sdot v11.4s, v4.16b, v17.16b
-	WORD $0x4e9194af // sdot v15.4s, v5.16b, v17.16b
-	FMOVQ 272(R4), F17
-	WORD $0x4e9094c8 // sdot v8.4s, v6.16b, v16.16b
-	WORD $0x4e9094ec // sdot v12.4s, v7.16b, v16.16b
-	FMOVQ 432(R4), F16
-	WORD $0x4e9194c9 // sdot v9.4s, v6.16b, v17.16b
-	WORD $0x4e9194ed // sdot v13.4s, v7.16b, v17.16b
-	FMOVQ 592(R4), F17
-	WORD $0x4e9094ca // sdot v10.4s, v6.16b, v16.16b
-	WORD $0x4e9094ee // sdot v14.4s, v7.16b, v16.16b
-	WORD $0x4e9194cb // sdot v11.4s, v6.16b, v17.16b
-	WORD $0x4e9194ef // sdot v15.4s, v7.16b, v17.16b
+	FMOVQ 240(R4), F16
+	WORD $0x4e8f9627 // sdot v7.4s, v17.16b, v15.16b
+	WORD $0x4e8f964b // sdot v11.4s, v18.16b, v15.16b
+	FMOVQ 400(R4), F15
+	WORD $0x4e909628 // sdot v8.4s, v17.16b, v16.16b
+	WORD $0x4e90964c // sdot v12.4s, v18.16b, v16.16b
+	FMOVQ 560(R4), F16
+	WORD $0x4e8f9629 // sdot v9.4s, v17.16b, v15.16b
+	WORD $0x4e8f964d // sdot v13.4s, v18.16b, v15.16b
+	FMOVQ 96(R4), F15
+	WORD $0x4e90962a // sdot v10.4s, v17.16b, v16.16b
+	WORD $0x4e90964e // sdot v14.4s, v18.16b, v16.16b
+	FMOVQ 256(R4), F16
+	WORD $0x4e8f9467 // sdot v7.4s, v3.16b, v15.16b
+	WORD $0x4e8f948b // sdot v11.4s, v4.16b, v15.16b
+	FMOVQ 416(R4), F15
+	WORD $0x4e909468 // sdot v8.4s, v3.16b, v16.16b
+	WORD $0x4e90948c // sdot v12.4s, v4.16b, v16.16b
+	FMOVQ 576(R4), F16
+	WORD $0x4e8f9469 // sdot v9.4s, v3.16b, v15.16b
+	WORD $0x4e8f948d // sdot v13.4s, v4.16b, v15.16b
+	FMOVQ 112(R4), F15
+	WORD $0x4e90946a // sdot v10.4s, v3.16b, v16.16b
+	WORD $0x4e90948e // sdot v14.4s, v4.16b, v16.16b
+	FMOVQ 272(R4), F16
+	WORD $0x4e8f94a7 // sdot v7.4s, v5.16b, v15.16b
+	WORD $0x4e8f94cb // sdot v11.4s, v6.16b, v15.16b
+	FMOVQ 432(R4), F15
+	WORD $0x4e9094a8 // sdot v8.4s, v5.16b, v16.16b
+	WORD $0x4e9094cc // sdot v12.4s, v6.16b, v16.16b
+	FMOVQ 592(R4), F16
+	WORD $0x4e8f94a9 // sdot v9.4s, v5.16b, v15.16b
+	WORD $0x4e8f94cd // sdot v13.4s, v6.16b, v15.16b
+	WORD $0x4e9094aa // sdot v10.4s, v5.16b, v16.16b
+	WORD $0x4e9094ce // sdot v14.4s, v6.16b, v16.16b
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
+	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 464(R4), F16
-	FMOVQ 624(R4), F17
+	FMOVQ 144(R4), F3
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F15
+	FMOVQ 624(R4), F16
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e2fdc8f // fmul v15.4s, v4.4s, v15.4s
 	WORD $0x6e30dc90 // fmul v16.4s, v4.4s, v16.4s
-	WORD $0x6e31dc91 // fmul v17.4s, v4.4s, v17.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x6e2fdd29 // fmul v9.4s, v9.4s, v15.4s
 	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
-	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
-	FMOVQ 0(R8), F6
-	FMOVQ 64(R8), F7
-	FMOVQ 128(R8), F16
-	FMOVQ 192(R8), F17
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F6
+	FMOVQ 128(R8), F15
+	FMOVQ 192(R8), F16
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
 	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
-	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
+	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
 	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
-	WORD $0x4e31d56b // fadd v11.4s, v11.4s, v17.4s
-	FMOVQ F8, 0(R8)
-	FMOVQ F9, 64(R8)
-	FMOVQ F10, 128(R8)
-	FMOVQ F11, 192(R8)
+	FMOVQ F7, 0(R8)
+	FMOVQ F8, 64(R8)
+	FMOVQ F9, 128(R8)
+	FMOVQ F10, 192(R8)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 464(R4), F16
-	FMOVQ 624(R4), F17
+	FMOVQ 144(R4), F3
+	FMOVQ 304(R4), F6
+	FMOVQ 464(R4), F15
+	FMOVQ 624(R4), F16
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
 	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e2fdcaf // fmul v15.4s, v5.4s, v15.4s
 	WORD $0x6e30dcb0 // fmul v16.4s, v5.4s, v16.4s
-	WORD $0x6e31dcb1 // fmul v17.4s, v5.4s, v17.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
-	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
+	WORD $0x6e2fddad // fmul v13.4s, v13.4s, v15.4s
 	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
-	WORD $0x6e31ddef // fmul v15.4s, v15.4s, v17.4s
-	FMOVQ 256(R8), F6
-	FMOVQ 320(R8), F7
-	FMOVQ 384(R8), F16
-	FMOVQ 448(R8), F17
+	FMOVQ 256(R8), F3
+	FMOVQ 320(R8), F6
+	FMOVQ 384(R8), F15
+	FMOVQ 448(R8), F16
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
 	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
-	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
+	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
-	WORD $0x4e31d5ef // fadd v15.4s, v15.4s, v17.4s
-	FMOVQ F12, 256(R8)
-	FMOVQ F13, 320(R8)
-	FMOVQ F14, 384(R8)
-	FMOVQ F15, 448(R8)
-	ADD $32, R10
+	FMOVQ F11, 256(R8)
+	FMOVQ F12, 320(R8)
+	FMOVQ F13, 384(R8)
+	FMOVQ F14, 448(R8)
 	ADD $640, R4
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop40
 	MOVD end+168(FP), R6
 	CBZ R6, else41
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F11
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F11
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
 	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 144(R3), F6
+	FMOVQ 144(R3), F11
 	FMOVQ 176(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
 	FMOVQ 192(R3), F6
 	FMOVQ 224(R3), F31
 	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 208(R3), F7
+	FMOVQ 208(R3), F11
 	FMOVQ 240(R3), F31
-	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
-	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
-	MOVD R0, R10
-	FMOVQ 256(R3), F3
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
+	FMOVQ 256(R3), F7
 	FMOVQ 288(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 272(R3), F4
-	FMOVQ 304(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 320(R3), F4
-	FMOVQ 352(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 336(R3), F5
-	FMOVQ 368(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 384(R3), F5
-	FMOVQ 416(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 400(R3), F6
-	FMOVQ 432(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	FMOVQ 448(R3), F6
-	FMOVQ 480(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	FMOVQ 464(R3), F7
-	FMOVQ 496(R3), F31
 	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VZIP2 V4.D2, V3.D2, V7.D2
+	FMOVQ 272(R3), F11
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FMOVQ 320(R3), F8
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 336(R3), F11
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
+	FMOVQ 384(R3), F9
+	FMOVQ 416(R3), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 400(R3), F11
+	FMOVQ 432(R3), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	FMOVQ 448(R3), F10
+	FMOVQ 480(R3), F31
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	FMOVQ 464(R3), F11
+	FMOVQ 496(R3), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	VZIP2 V4.D2, V3.D2, V11.D2
 	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	VZIP2 V6.D2, V5.D2, V7.D2
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	VZIP2 V6.D2, V5.D2, V11.D2
 	VZIP1 V6.D2, V5.D2, V5.D2
-	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
-	VUZP2 V5.S4, V3.S4, V7.S4
+	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
+	VZIP2 V8.D2, V7.D2, V11.D2
+	VZIP1 V8.D2, V7.D2, V7.D2
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	VZIP2 V10.D2, V9.D2, V11.D2
+	VZIP1 V10.D2, V9.D2, V9.D2
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
+	VUZP2 V5.S4, V3.S4, V11.S4
 	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	VUZP2 V9.S4, V7.S4, V11.S4
+	VUZP1 V9.S4, V7.S4, V7.S4
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	FMOVQ F3, 0(R3)
+	FMOVQ F7, 16(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yApart+200(FP), R16
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 16(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 20(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 24(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 28(R3), R16
+	MOVW R16, 0(R7)
 	B done42
 
 else41:
 
 done42:
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
+	ADD $4, R0
 	MOVD stride+24(FP), R16
 	ADD R16, R1
 	MOVD scalesStride+64(FP), R16
@@ -5212,292 +5540,288 @@ done45:
 	MOVD chunks+120(FP), R6
 
 loop46:
-	MOVWU 16(R5), R7
-	ADD R2, R7
-	MOVWU 20(R5), R8
-	ADD R3, R8
-	FMOVQ 0(R5), F3
-	MOVD ahead+216(FP), R11
-	ADD R11, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	MOVD ahead+216(FP), R11
-	MOVD stride+24(FP), R16
-	ADD R16, R11
-	ADD R11, R10, R16
+	MOVD ahead+240(FP), R7
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD stride+24(FP), R16
+	MOVD wApart+208(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F10
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F11
+	ADD R7, R11, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 128(R4), F8
-	FMOVQ 288(R4), F9
-	FMOVQ 448(R4), F10
-	FMOVQ 128(R4), F11
-	FMOVQ 288(R4), F12
-	FMOVQ 448(R4), F13
-	FMOVQ 0(R4), F14
+	ADD $32, R10
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 128(R4), F7
+	FMOVQ 288(R4), F8
+	FMOVQ 448(R4), F9
+	FMOVQ 128(R4), F10
+	FMOVQ 288(R4), F11
+	FMOVQ 448(R4), F12
+	FMOVQ 0(R4), F13
+	VAND V2.B16, V3.B16, V15.B16
 	VAND V2.B16, V4.B16, V16.B16
-	VAND V2.B16, V5.B16, V17.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 160(R4), F15
-	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
-	WORD $0x4e8e962b // sdot v11.4s, v17.16b, v14.16b
-	FMOVQ 320(R4), F14
-	WORD $0x4e8f9609 // sdot v9.4s, v16.16b, v15.16b
-	WORD $0x4e8f962c // sdot v12.4s, v17.16b, v15.16b
-	FMOVQ 16(R4), F15
-	WORD $0x4e8e960a // sdot v10.4s, v16.16b, v14.16b
-	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
+	FMOVQ 160(R4), F14
+	WORD $0x4e8d95e7 // sdot v7.4s, v15.16b, v13.16b
+	WORD $0x4e8d960a // sdot v10.4s, v16.16b, v13.16b
+	FMOVQ 320(R4), F13
+	WORD $0x4e8e95e8 // sdot v8.4s, v15.16b, v14.16b
+	WORD $0x4e8e960b // sdot v11.4s, v16.16b, v14.16b
+	FMOVQ 16(R4), F14
+	WORD $0x4e8d95e9 // sdot v9.4s, v15.16b, v13.16b
+	WORD $0x4e8d960c // sdot v12.4s, v16.16b, v13.16b
+	VAND V2.B16, V5.B16, V15.B16
 	VAND V2.B16, V6.B16, V16.B16
-	VAND V2.B16, V7.B16, V17.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 176(R4), F14
-	WORD $0x4e8f9608 // sdot v8.4s, v16.16b, v15.16b
-	WORD $0x4e8f962b // sdot v11.4s, v17.16b, v15.16b
-	FMOVQ 336(R4), F15
-	WORD $0x4e8e9609 // sdot v9.4s, v16.16b, v14.16b
-	WORD $0x4e8e962c // sdot v12.4s, v17.16b, v14.16b
-	FMOVQ 32(R4), F14
-	WORD $0x4e8f960a // sdot v10.4s, v16.16b, v15.16b
-	WORD $0x4e8f962d // sdot v13.4s, v17.16b, v15.16b
+	FMOVQ 176(R4), F13
+	WORD $0x4e8e95e7 // sdot v7.4s, v15.16b, v14.16b
+	WORD $0x4e8e960a // sdot v10.4s, v16.16b, v14.16b
+	FMOVQ 336(R4), F14
+	WORD $0x4e8d95e8 // sdot v8.4s, v15.16b, v13.16b
+	WORD $0x4e8d960b // sdot v11.4s, v16.16b, v13.16b
+	FMOVQ 32(R4), F13
+	WORD $0x4e8e95e9 // sdot v9.4s, v15.16b, v14.16b
+	WORD $0x4e8e960c // sdot v12.4s, v16.16b, v14.16b
+	VAND V2.B16, V3.B16, V15.B16
 	VAND V2.B16, V4.B16, V16.B16
-	VAND V2.B16, V5.B16, V17.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 192(R4), F15
-	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
-	WORD $0x4e8e962b // sdot v11.4s, v17.16b, v14.16b
-	FMOVQ 352(R4), F14
-	WORD $0x4e8f9609 // sdot v9.4s, v16.16b, v15.16b
-	WORD $0x4e8f962c // sdot v12.4s, v17.16b, v15.16b
-	FMOVQ 48(R4), F15
-	WORD $0x4e8e960a // sdot v10.4s, v16.16b, v14.16b
-	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
+	FMOVQ 192(R4), F14
+	WORD $0x4e8d95e7 // sdot v7.4s, v15.16b, v13.16b
+	WORD $0x4e8d960a // sdot v10.4s, v16.16b, v13.16b
+	FMOVQ 352(R4), F13
+	WORD $0x4e8e95e8 // sdot v8.4s, v15.16b, v14.16b
+	WORD $0x4e8e960b // sdot v11.4s, v16.16b, v14.16b
+	FMOVQ 48(R4), F14
+	WORD $0x4e8d95e9 // sdot v9.4s, v15.16b, v13.16b
+	WORD $0x4e8d960c // sdot v12.4s, v16.16b, v13.16b
+	VAND V2.B16, V5.B16, V15.B16
 	VAND V2.B16, V6.B16, V16.B16
-	VAND V2.B16, V7.B16, V17.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 208(R4), F14
-	WORD $0x4e8f9608 // sdot v8.4s, v16.16b, v15.16b
-	WORD $0x4e8f962b // sdot v11.4s, v17.16b, v15.16b
-	FMOVQ 368(R4), F15
-	WORD $0x4e8e9609 // sdot v9.4s, v16.16b, v14.16b
-	WORD $0x4e8e962c // sdot v12.4s, v17.16b, v14.16b
-	FMOVQ 64(R4), F14
-	WORD $0x4e8f960a // sdot v10.4s, v16.16b, v15.16b
-	WORD $0x4e8f962d // sdot v13.4s, v17.16b, v15.16b
+	FMOVQ 208(R4), F13
+	WORD $0x4e8e95e7 // sdot v7.4s, v15.16b, v14.16b
+	WORD $0x4e8e960a // sdot v10.4s, v16.16b, v14.16b
+	FMOVQ 368(R4), F14
+	WORD $0x4e8d95e8 // sdot v8.4s, v15.16b, v13.16b
+	WORD $0x4e8d960b // sdot v11.4s, v16.16b, v13.16b
+	FMOVQ 64(R4), F13
+	WORD $0x4e8e95e9 // sdot v9.4s, v15.16b, v14.16b
+	WORD $0x4e8e960c // sdot v12.4s, v16.16b, v14.16b
+	VAND V2.B16, V3.B16, V15.B16
 	VAND V2.B16, V4.B16, V16.B16
-	VAND V2.B16, V5.B16, V17.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 224(R4), F15
-	WORD $0x4e8e9608 // sdot v8.4s, v16.16b, v14.16b
-	WORD $0x4e8e962b // sdot v11.4s, v17.16b, v14.16b
-	FMOVQ 384(R4), F14
-	WORD $0x4e8f9609 // sdot v9.4s, v16.16b, v15.16b
-	WORD $0x4e8f962c // sdot v12.4s, v17.16b, v15.16b
-	FMOVQ 80(R4), F15
-	WORD $0x4e8e960a // sdot v10.4s, v16.16b, v14.16b
-	WORD $0x4e8e962d // sdot v13.4s, v17.16b, v14.16b
+	FMOVQ 224(R4), F14
+	WORD $0x4e8d95e7 // sdot v7.4s, v15.16b, v13.16b
+	WORD $0x4e8d960a // sdot v10.4s, v16.16b, v13.16b
+	FMOVQ 384(R4), F13
+	WORD $0x4e8e95e8 // sdot v8.4s, v15.16b, v14.16b
+	WORD $0x4e8e960b // sdot v11.4s, v16.16b, v14.16b
+	FMOVQ 80(R4), F14
+	WORD $0x4e8d95e9 // sdot v9.4s, v15.16b, v13.16b
+	WORD $0x4e8d960c // sdot v12.4s, v16.16b, v13.16b
+	VAND V2.B16, V5.B16, V15.B16
 	VAND V2.B16, V6.B16, V16.B16
-	VAND V2.B16, V7.B16, V17.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 240(R4), F14
-	WORD $0x4e8f9608 // sdot v8.4s, v16.16b, v15.16b
-	WORD $0x4e8f962b // sdot v11.4s, v17.16b, v15.16b
-	FMOVQ 400(R4), F15
-	WORD $0x4e8e9609 // sdot v9.4s, v16.16b, v14.16b
-	WORD $0x4e8e962c // sdot v12.4s, v17.16b, v14.16b
-	FMOVQ 96(R4), F14
-	WORD $0x4e8f960a // sdot v10.4s, v16.16b, v15.16b
-	WORD $0x4e8f962d // sdot v13.4s, v17.16b, v15.16b
-	FMOVQ 256(R4), F15
-	WORD $0x4e8e9488 // sdot v8.4s, v4.16b, v14.16b
-	WORD $0x4e8e94ab // sdot v11.4s, v5.16b, v14.16b
-	FMOVQ 416(R4), F14
-	WORD $0x4e8f9489 // sdot v9.4s, v4.16b, v15.16b
-	WORD $0x4e8f94ac // sdot v12.4s, v5.16b, v15.16b
-	FMOVQ 112(R4), F15
-	WORD $0x4e8e948a // sdot v10.4s, v4.16b, v14.16b
-	WORD $0x4e8e94ad // sdot v13.4s, v5.16b, v14.16b
-	FMOVQ 272(R4), F14
-	WORD $0x4e8f94c8 // sdot v8.4s, v6.16b, v15.16b
-	WORD $0x4e8f94eb // sdot v11.4s, v7.16b, v15.16b
-	FMOVQ 432(R4), F15
-	WORD $0x4e8e94c9 // sdot v9.4s, v6.16b, v14.16b
-	WORD $0x4e8e94ec // sdot v12.4s, v7.16b, v14.16b
-	WORD $0x4e8f94ca // sdot v10.4s, v6.16b, v15.16b
-	WORD $0x4e8f94ed // sdot v13.4s, v7.16b, v15.16b
+	FMOVQ 240(R4), F13
+	WORD $0x4e8e95e7 // sdot v7.4s, v15.16b, v14.16b
+	WORD $0x4e8e960a // sdot v10.4s, v16.16b, v14.16b
+	FMOVQ 400(R4), F14
+	WORD $0x4e8d95e8 // sdot v8.4s, v15.16b, v13.16b
+	WORD $0x4e8d960b // sdot v11.4s, v16.16b, v13.16b
+	FMOVQ 96(R4), F13
+	WORD $0x4e8e95e9 // sdot v9.4s, v15.16b, v14.16b
+	WORD $0x4e8e960c // sdot v12.4s, v16.16b, v14.16b
+	FMOVQ 256(R4), F14
+	WORD $0x4e8d9467 // sdot v7.4s, v3.16b, v13.16b
+	WORD $0x4e8d948a // sdot v10.4s, v4.16b, v13.16b
+	FMOVQ 416(R4), F13
+	WORD $0x4e8e9468 // sdot v8.4s, v3.16b, v14.16b
+	WORD $0x4e8e948b // sdot v11.4s, v4.16b, v14.16b
+	FMOVQ 112(R4), F14
+	WORD $0x4e8d9469 // sdot v9.4s, v3.16b, v13.16b
+	WORD $0x4e8d948c // sdot v12.4s, v4.16b, v13.16b
+	FMOVQ 272(R4), F13
+	WORD $0x4e8e94a7 // sdot v7.4s, v5.16b, v14.16b
+	WORD $0x4e8e94ca // sdot v10.4s, v6.16b, v14.16b
+	FMOVQ 432(R4), F14
+	WORD $0x4e8d94a8 // sdot v8.4s, v5.16b, v13.16b
+	WORD $0x4e8d94cb // sdot v11.4s, v6.16b, v13.16b
+	WORD $0x4e8e94a9 // sdot v9.4s, v5.16b, v14.16b
+	WORD $0x4e8e94cc // sdot v12.4s, v6.16b, v14.16b
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
+	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 464(R4), F14
-	FMOVQ 144(R4), F15
-	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
-	WORD $0x6e2edc8e // fmul v14.4s, v4.4s, v14.4s
-	WORD $0x6e2fdcaf // fmul v15.4s, v5.4s, v15.4s
-	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
-	FMOVQ 0(R8), F6
-	FMOVQ 64(R8), F7
-	FMOVQ 128(R8), F14
-	FMOVQ 192(R8), F15
-	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
-	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
-	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
-	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
-	FMOVQ F8, 0(R8)
-	FMOVQ F9, 64(R8)
-	FMOVQ F10, 128(R8)
-	FMOVQ F11, 192(R8)
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVQ 144(R4), F3
 	FMOVQ 304(R4), F6
-	FMOVQ 464(R4), F7
+	FMOVQ 464(R4), F13
+	FMOVQ 144(R4), F14
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
+	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
+	WORD $0x6e2ddc8d // fmul v13.4s, v4.4s, v13.4s
+	WORD $0x6e2edcae // fmul v14.4s, v5.4s, v14.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F6
+	FMOVQ 128(R8), F13
+	FMOVQ 192(R8), F14
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	FMOVQ F7, 0(R8)
+	FMOVQ F8, 64(R8)
+	FMOVQ F9, 128(R8)
+	FMOVQ F10, 192(R8)
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	FMOVQ 304(R4), F3
+	FMOVQ 464(R4), F6
+	WORD $0x6e23dca3 // fmul v3.4s, v5.4s, v3.4s
 	WORD $0x6e26dca6 // fmul v6.4s, v5.4s, v6.4s
-	WORD $0x6e27dca7 // fmul v7.4s, v5.4s, v7.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
 	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
-	WORD $0x6e27ddad // fmul v13.4s, v13.4s, v7.4s
-	FMOVQ 256(R8), F6
-	FMOVQ 320(R8), F7
+	FMOVQ 256(R8), F3
+	FMOVQ 320(R8), F6
+	WORD $0x4e23d56b // fadd v11.4s, v11.4s, v3.4s
 	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
-	WORD $0x4e27d5ad // fadd v13.4s, v13.4s, v7.4s
-	FMOVQ F12, 256(R8)
-	FMOVQ F13, 320(R8)
-	ADD $32, R10
+	FMOVQ F11, 256(R8)
+	FMOVQ F12, 320(R8)
 	ADD $480, R4
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop46
 	MOVD end+168(FP), R6
 	CBZ R6, else47
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F9
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F9
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
 	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 144(R3), F6
+	FMOVQ 144(R3), F9
 	FMOVQ 176(R3), F31
-	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VZIP2 V4.D2, V3.D2, V6.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	VZIP2 V5.D2, V5.D2, V6.D2
-	VZIP1 V5.D2, V5.D2, V5.D2
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VUZP2 V5.S4, V3.S4, V6.S4
-	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
-	MOVD R0, R10
-	FMOVQ 192(R3), F3
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FMOVQ 192(R3), F6
 	FMOVQ 224(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 208(R3), F4
-	FMOVQ 240(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 256(R3), F4
-	FMOVQ 288(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 272(R3), F5
-	FMOVQ 304(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ 320(R3), F5
-	FMOVQ 352(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	FMOVQ 336(R3), F6
-	FMOVQ 368(R3), F31
 	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VZIP2 V4.D2, V3.D2, V6.D2
+	FMOVQ 208(R3), F9
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	FMOVQ 256(R3), F7
+	FMOVQ 288(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	FMOVQ 272(R3), F9
+	FMOVQ 304(R3), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FMOVQ 320(R3), F8
+	FMOVQ 352(R3), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 336(R3), F9
+	FMOVQ 368(R3), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	VZIP2 V4.D2, V3.D2, V9.D2
 	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	VZIP2 V5.D2, V5.D2, V6.D2
-	VZIP1 V5.D2, V5.D2, V5.D2
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	VUZP2 V5.S4, V3.S4, V6.S4
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	VZIP2 V6.D2, V5.D2, V9.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	VZIP2 V8.D2, V7.D2, V9.D2
+	VZIP1 V8.D2, V7.D2, V7.D2
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	VUZP2 V5.S4, V3.S4, V9.S4
 	VUZP1 V5.S4, V3.S4, V3.S4
-	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	VUZP2 V7.S4, V7.S4, V9.S4
+	VUZP1 V7.S4, V7.S4, V7.S4
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FMOVQ F3, 0(R3)
+	FMOVQ F7, 16(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yApart+200(FP), R16
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 24(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 28(R3), R16
+	MOVW R16, 0(R7)
 	B done48
 
 else47:
 
 done48:
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
+	ADD $4, R0
 	MOVD stride+24(FP), R16
 	ADD R16, R1
 	MOVD scalesStride+64(FP), R16
@@ -5545,224 +5869,219 @@ done51:
 	MOVD chunks+120(FP), R6
 
 loop52:
-	MOVWU 16(R5), R7
-	ADD R2, R7
-	MOVWU 20(R5), R8
-	ADD R3, R8
-	FMOVQ 0(R5), F3
-	MOVD ahead+216(FP), R11
-	ADD R11, R10, R16
-	PRFM 0(R16), PLDL1KEEP
-	MOVD ahead+216(FP), R11
-	MOVD stride+24(FP), R16
-	ADD R16, R11
-	ADD R11, R10, R16
+	MOVD ahead+240(FP), R7
+	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD stride+24(FP), R16
+	MOVD wApart+208(FP), R16
 	ADD R16, R11
-	FMOVQ 0(R10), F4
-	FMOVQ 16(R10), F10
-	FMOVQ 0(R11), F5
-	FMOVQ 16(R11), F11
+	ADD R7, R11, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R10), F3
+	FMOVQ 16(R10), F9
+	FMOVQ 0(R11), F4
+	FMOVQ 16(R11), F10
+	VZIP1 V9.D2, V3.D2, V5.D2
+	VZIP2 V9.D2, V3.D2, V7.D2
 	VZIP1 V10.D2, V4.D2, V6.D2
 	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
+	VAND V0.B16, V5.B16, V3.B16
+	WORD $0x4e671c09 // bic v9.16b, v0.16b, v7.16b
+	VAND V1.B16, V5.B16, V5.B16
+	WORD $0x4e671c27 // bic v7.16b, v1.16b, v7.16b
 	VAND V0.B16, V6.B16, V4.B16
 	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
 	VAND V1.B16, V6.B16, V6.B16
 	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
+	VADD V9.B16, V3.B16, V3.B16
+	WORD $0x6e2704a5 // uhadd v5.16b, v5.16b, v7.16b
 	VADD V10.B16, V4.B16, V4.B16
 	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	FMOVQ 128(R4), F8
-	FMOVQ 288(R4), F9
-	FMOVQ 128(R4), F10
-	FMOVQ 288(R4), F11
-	FMOVQ 0(R4), F12
+	ADD $32, R10
+	MOVWU 16(R5), R7
+	ADD R2, R7
+	MOVWU 20(R5), R8
+	ADD R3, R8
+	FMOVQ 128(R4), F7
+	FMOVQ 288(R4), F8
+	FMOVQ 128(R4), F9
+	FMOVQ 288(R4), F10
+	FMOVQ 0(R4), F11
+	VAND V2.B16, V3.B16, V13.B16
 	VAND V2.B16, V4.B16, V14.B16
-	VAND V2.B16, V5.B16, V15.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 160(R4), F13
-	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
-	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
-	FMOVQ 16(R4), F12
-	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
-	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	FMOVQ 160(R4), F12
+	WORD $0x4e8b95a7 // sdot v7.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c9 // sdot v9.4s, v14.16b, v11.16b
+	FMOVQ 16(R4), F11
+	WORD $0x4e8c95a8 // sdot v8.4s, v13.16b, v12.16b
+	WORD $0x4e8c95ca // sdot v10.4s, v14.16b, v12.16b
+	VAND V2.B16, V5.B16, V13.B16
 	VAND V2.B16, V6.B16, V14.B16
-	VAND V2.B16, V7.B16, V15.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 176(R4), F13
-	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
-	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
-	FMOVQ 32(R4), F12
-	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
-	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	FMOVQ 176(R4), F12
+	WORD $0x4e8b95a7 // sdot v7.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c9 // sdot v9.4s, v14.16b, v11.16b
+	FMOVQ 32(R4), F11
+	WORD $0x4e8c95a8 // sdot v8.4s, v13.16b, v12.16b
+	WORD $0x4e8c95ca // sdot v10.4s, v14.16b, v12.16b
+	VAND V2.B16, V3.B16, V13.B16
 	VAND V2.B16, V4.B16, V14.B16
-	VAND V2.B16, V5.B16, V15.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 192(R4), F13
-	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
-	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
-	FMOVQ 48(R4), F12
-	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
-	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	FMOVQ 192(R4), F12
+	WORD $0x4e8b95a7 // sdot v7.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c9 // sdot v9.4s, v14.16b, v11.16b
+	FMOVQ 48(R4), F11
+	WORD $0x4e8c95a8 // sdot v8.4s, v13.16b, v12.16b
+	WORD $0x4e8c95ca // sdot v10.4s, v14.16b, v12.16b
+	VAND V2.B16, V5.B16, V13.B16
 	VAND V2.B16, V6.B16, V14.B16
-	VAND V2.B16, V7.B16, V15.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 208(R4), F13
-	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
-	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
-	FMOVQ 64(R4), F12
-	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
-	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	FMOVQ 208(R4), F12
+	WORD $0x4e8b95a7 // sdot v7.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c9 // sdot v9.4s, v14.16b, v11.16b
+	FMOVQ 64(R4), F11
+	WORD $0x4e8c95a8 // sdot v8.4s, v13.16b, v12.16b
+	WORD $0x4e8c95ca // sdot v10.4s, v14.16b, v12.16b
+	VAND V2.B16, V3.B16, V13.B16
 	VAND V2.B16, V4.B16, V14.B16
-	VAND V2.B16, V5.B16, V15.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ 224(R4), F13
-	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
-	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
-	FMOVQ 80(R4), F12
-	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
-	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
+	FMOVQ 224(R4), F12
+	WORD $0x4e8b95a7 // sdot v7.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c9 // sdot v9.4s, v14.16b, v11.16b
+	FMOVQ 80(R4), F11
+	WORD $0x4e8c95a8 // sdot v8.4s, v13.16b, v12.16b
+	WORD $0x4e8c95ca // sdot v10.4s, v14.16b, v12.16b
+	VAND V2.B16, V5.B16, V13.B16
 	VAND V2.B16, V6.B16, V14.B16
-	VAND V2.B16, V7.B16, V15.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 240(R4), F13
-	WORD $0x4e8c95c8 // sdot v8.4s, v14.16b, v12.16b
-	WORD $0x4e8c95ea // sdot v10.4s, v15.16b, v12.16b
-	FMOVQ 96(R4), F12
-	WORD $0x4e8d95c9 // sdot v9.4s, v14.16b, v13.16b
-	WORD $0x4e8d95eb // sdot v11.4s, v15.16b, v13.16b
-	FMOVQ 256(R4), F13
-	WORD $0x4e8c9488 // sdot v8.4s, v4.16b, v12.16b
-	WORD $0x4e8c94aa // sdot v10.4s, v5.16b, v12.16b
-	FMOVQ 112(R4), F12
-	WORD $0x4e8d9489 // sdot v9.4s, v4.16b, v13.16b
-	WORD $0x4e8d94ab // sdot v11.4s, v5.16b, v13.16b
-	FMOVQ 272(R4), F13
-	WORD $0x4e8c94c8 // sdot v8.4s, v6.16b, v12.16b
-	WORD $0x4e8c94ea // sdot v10.4s, v7.16b, v12.16b
-	WORD $0x4e8d94c9 // sdot v9.4s, v6.16b, v13.16b
-	WORD $0x4e8d94eb // sdot v11.4s, v7.16b, v13.16b
+	FMOVQ 240(R4), F12
+	WORD $0x4e8b95a7 // sdot v7.4s, v13.16b, v11.16b
+	WORD $0x4e8b95c9 // sdot v9.4s, v14.16b, v11.16b
+	FMOVQ 96(R4), F11
+	WORD $0x4e8c95a8 // sdot v8.4s, v13.16b, v12.16b
+	WORD $0x4e8c95ca // sdot v10.4s, v14.16b, v12.16b
+	FMOVQ 256(R4), F12
+	WORD $0x4e8b9467 // sdot v7.4s, v3.16b, v11.16b
+	WORD $0x4e8b9489 // sdot v9.4s, v4.16b, v11.16b
+	FMOVQ 112(R4), F11
+	WORD $0x4e8c9468 // sdot v8.4s, v3.16b, v12.16b
+	WORD $0x4e8c948a // sdot v10.4s, v4.16b, v12.16b
+	FMOVQ 272(R4), F12
+	WORD $0x4e8b94a7 // sdot v7.4s, v5.16b, v11.16b
+	WORD $0x4e8b94c9 // sdot v9.4s, v6.16b, v11.16b
+	WORD $0x4e8c94a8 // sdot v8.4s, v5.16b, v12.16b
+	WORD $0x4e8c94ca // sdot v10.4s, v6.16b, v12.16b
+	FMOVQ 0(R5), F3
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesStride+64(FP), R16
+	MOVD scalesApart+216(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	FMOVQ 144(R4), F6
-	FMOVQ 304(R4), F7
-	FMOVQ 144(R4), F12
-	FMOVQ 304(R4), F13
+	FMOVQ 144(R4), F3
+	FMOVQ 304(R4), F6
+	FMOVQ 144(R4), F11
+	FMOVQ 304(R4), F12
+	WORD $0x6e23dc83 // fmul v3.4s, v4.4s, v3.4s
 	WORD $0x6e26dc86 // fmul v6.4s, v4.4s, v6.4s
-	WORD $0x6e27dc87 // fmul v7.4s, v4.4s, v7.4s
+	WORD $0x6e2bdcab // fmul v11.4s, v5.4s, v11.4s
 	WORD $0x6e2cdcac // fmul v12.4s, v5.4s, v12.4s
-	WORD $0x6e2ddcad // fmul v13.4s, v5.4s, v13.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
 	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
 	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
-	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
-	FMOVQ 0(R8), F6
-	FMOVQ 64(R8), F7
-	FMOVQ 128(R8), F12
-	FMOVQ 192(R8), F13
+	FMOVQ 0(R8), F3
+	FMOVQ 64(R8), F6
+	FMOVQ 128(R8), F11
+	FMOVQ 192(R8), F12
+	WORD $0x4e23d4e7 // fadd v7.4s, v7.4s, v3.4s
 	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
-	WORD $0x4e27d529 // fadd v9.4s, v9.4s, v7.4s
+	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
-	WORD $0x4e2dd56b // fadd v11.4s, v11.4s, v13.4s
-	FMOVQ F8, 0(R8)
-	FMOVQ F9, 64(R8)
-	FMOVQ F10, 128(R8)
-	FMOVQ F11, 192(R8)
-	ADD $32, R10
+	FMOVQ F7, 0(R8)
+	FMOVQ F8, 64(R8)
+	FMOVQ F9, 128(R8)
+	FMOVQ F10, 192(R8)
 	ADD $320, R4
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop52
 	MOVD end+168(FP), R6
 	CBZ R6, else53
-	MOVD R0, R10
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 16(R3), F4
+	FMOVQ 16(R3), F7
 	FMOVQ 48(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	FMOVQ 64(R3), F4
 	FMOVQ 96(R3), F31
 	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 80(R3), F5
+	FMOVQ 80(R3), F7
 	FMOVQ 112(R3), F31
-	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	VZIP2 V4.D2, V3.D2, V5.D2
-	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	VUZP2 V3.S4, V3.S4, V5.S4
-	VUZP1 V3.S4, V3.S4, V3.S4
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
-	MOVD R0, R10
-	FMOVQ 128(R3), F3
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	FMOVQ 128(R3), F5
 	FMOVQ 160(R3), F31
-	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
-	FMOVQ 144(R3), F4
-	FMOVQ 176(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ 192(R3), F4
-	FMOVQ 224(R3), F31
-	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
-	FMOVQ 208(R3), F5
-	FMOVQ 240(R3), F31
 	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	VZIP2 V4.D2, V3.D2, V5.D2
+	FMOVQ 144(R3), F7
+	FMOVQ 176(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	FMOVQ 192(R3), F6
+	FMOVQ 224(R3), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 208(R3), F7
+	FMOVQ 240(R3), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VZIP2 V4.D2, V3.D2, V7.D2
 	VZIP1 V4.D2, V3.D2, V3.D2
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	VUZP2 V3.S4, V3.S4, V5.S4
-	VUZP1 V3.S4, V3.S4, V3.S4
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	FMOVS F3, 0(R10)
-	MOVD yStride+200(FP), R16
-	ADD R16, R10
-	VEXT $4, V3.B16, V3.B16, V3.B16
-	FMOVS F3, 0(R10)
-	ADD $4, R0
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	VZIP2 V6.D2, V5.D2, V7.D2
+	VZIP1 V6.D2, V5.D2, V5.D2
+	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	VUZP2 V5.S4, V3.S4, V7.S4
+	VUZP1 V5.S4, V3.S4, V3.S4
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	FMOVQ F3, 0(R3)
+	MOVD R0, R4
+	MOVD R4, R7
+	MOVWU 0(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 4(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yApart+200(FP), R16
+	ADD R16, R4
+	MOVD R4, R7
+	MOVWU 8(R3), R16
+	MOVW R16, 0(R7)
+	MOVD yStride+224(FP), R16
+	ADD R16, R7
+	MOVWU 12(R3), R16
+	MOVW R16, 0(R7)
 	B done54
 
 else53:
 
 done54:
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
+	ADD $4, R0
 	MOVD stride+24(FP), R16
 	ADD R16, R1
 	MOVD scalesStride+64(FP), R16

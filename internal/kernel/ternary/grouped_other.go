@@ -17,6 +17,16 @@ func prepareChunks(k cpu.Kernel, dst []int8, dstStep int, x []float32, chunks in
 	}
 }
 
+// quantizeBlocks quantizes 4*fours blocks of x, which keep their order.
+//
+//go:noinline
+func quantizeBlocks(k cpu.Kernel, codes []int8, scales []float32, x []float32, fours int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
 type dotGroupedRowsArgs struct {
 	w            []byte
 	stride       int
@@ -63,13 +73,16 @@ type dotGroupedPassArgs struct {
 	begin        int
 	end          int
 	y            []float32
+	yApart       int
+	wApart       int
+	scalesApart  int
 	yStride      int
 	vectors      int
 	ahead        int
 }
 
 // dotGroupedPass is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,
-// and has a set for each of passRows rows and each vector.
+// and has a set for each of its streams and each vector.
 //
 //go:noinline
 func dotGroupedPass(k cpu.Kernel, a *dotGroupedPassArgs) {

@@ -26,14 +26,8 @@ func (k *Kernel) prepareForTables(prepared []int8, x []float32, cols int) {
 	var codes paddedInput
 	for col := 0; col < cols; col += paddedCols {
 		for v := range len(x) / cols {
-			part := x[v*cols+col : (v+1)*cols]
-			if len(part) < paddedCols {
-				var last [paddedCols]float32
-				copy(last[:], part)
-				part = last[:]
-			}
 			var partScales [paddedCols / blockCols]float32
-			quantizeBlocks(k.ID, codes[v*paddedCols:][:paddedCols], partScales[:], part[:paddedCols], len(partScales)/4)
+			k.quantizePart(codes[v*paddedCols:][:paddedCols], partScales[:], x[v*cols+col:(v+1)*cols])
 			for i, scale := range partScales[:min(len(partScales), split.CeilDiv(cols-col, blockCols))] {
 				scales[(col/blockCols+i)*k.tableVectors()+v] = scale
 			}
@@ -42,17 +36,11 @@ func (k *Kernel) prepareForTables(prepared []int8, x []float32, cols int) {
 	}
 }
 
-// gatherScales copies the band's scales, so that those of one group are adjacent.
+// gatherScales copies the band's scales.
 func (t *tabler) gatherScales(g *Grouped) {
-	groups := g.trits.Cols / g.groupCols
 	height := t.fours * tableRows
-	t.scales = slices.Grow(t.scales[:0], groups*height)[:groups*height]
-	// A few rows at a time stay in cache while their groups go by.
-	for first := 0; first < t.rows; first += bandRows {
-		for group := range groups {
-			g.scales.column(t.scales[group*height+first:][:min(bandRows, t.rows-first)], t.first+first, group)
-		}
-	}
+	t.scales = slices.Grow(t.scales[:0], g.groups()*height)[:g.groups()*height]
+	g.gatherScales(t.scales, t.first, t.rows, height)
 }
 
 // A laneTree adds up the float lanes of a band and a pass. Holding all of them

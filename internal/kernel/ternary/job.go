@@ -1,6 +1,7 @@
 package ternary
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
@@ -22,9 +23,6 @@ const (
 	byTables                // many, on a kernel without tiles
 )
 
-// roundBytes is the most reordered input in one round; it should fit the second-level cache.
-const roundBytes = 512 << 10
-
 // A job is what the two kinds of product have in common. It takes a call's vectors in
 // rounds: it prepares those of a round, and then multiplies them with every matrix.
 type job struct {
@@ -41,7 +39,9 @@ type job struct {
 	batch          batch
 	tasks          taskList
 
-	tablers tablers
+	tablers                tablers
+	scratch, scratchBuffer []int8  // for passes
+	tilers                 []tiler // one for each worker
 }
 
 func (j *job) cols() int { return j.matrices[0].Cols }
@@ -57,30 +57,44 @@ func (j *job) forget() {
 	j.matrices = j.matrices[:0]
 	j.weightBytes = 0
 	j.tablers.forget()
+	for i := range j.tilers {
+		j.tilers[i].forget()
+	}
 }
 
-// choose sets the round's method, and how many of the remaining vectors it takes.
-// A vector has the given size once it is prepared.
-func (j *job) choose(remaining, vectorBytes int) {
-	tallest := 0
+// choose sets the round's method, and how many of the remaining vectors it takes. A vector has
+// the given size once it is prepared. Tiles are faster from minForTiles vectors on.
+func (j *job) choose(remaining, vectorBytes, minForTiles int) {
+	k := &j.kernel
+	shortest, tallest := math.MaxInt, 0
 	for _, m := range j.matrices {
+		shortest = min(shortest, m.Rows)
 		tallest = max(tallest, m.Rows)
 	}
-	// A long batch goes in equal rounds, so that its vectors stay in cache.
-	const enoughToShare = 8
-	_, j.vectors = split.AtMost(remaining, max(enoughToShare, roundBytes/vectorBytes)).Part(0)
-	forTables := j.kernel.tableRound(remaining, tallest, j.cols())
+	forTables := k.tableRound(remaining, tallest, j.cols())
+	forTiles := roundVectors(remaining, min(tileRoundVectors, tileRoundBytes/vectorBytes))
+	j.vectors = roundVectors(remaining, passRoundBytes/vectorBytes)
 	switch {
-	case j.kernel.ID == cpu.Generic:
+	case k.ID == cpu.Generic:
 		j.method = inGo
 	case forTables > 0:
 		j.method = byTables
 		j.vectors = forTables
+	case k.tileRows > 0 && shortest >= k.tileRows && forTiles >= minForTiles:
+		j.method = byTiles
+		j.vectors = forTiles
 	case j.vectors == 1:
 		j.method = byStreams
 	default:
 		j.method = byPasses
 	}
+}
+
+// roundVectors returns how many of the remaining vectors to take next, for equal rounds of at most limit.
+func roundVectors(remaining, limit int) int {
+	const enoughToShare = 8
+	_, vectors := split.AtMost(remaining, max(enoughToShare, limit)).Part(0)
+	return vectors
 }
 
 // layTables makes room for a round of tables, whose last pass has the room of a full one.
@@ -91,6 +105,22 @@ func (j *job) layTables(bytesPerBeat int) {
 	j.tablers.forget()
 }
 
+// layTiles makes room for a round of tiles.
+func (j *job) layTiles(perPass, bytesPerBlock int) {
+	j.batch.lay(j.vectors, perPass, rowBlocks(j.cols()), bytesPerBlock)
+	j.batch.findRuns()
+	j.tilers = slices.Grow(j.tilers[:0], j.workers)[:j.workers]
+}
+
+// tiler returns a worker's tiler, set to one of the matrices.
+func (j *job) tiler(worker int, m *Matrix) *tiler {
+	t := &j.tilers[worker]
+	t.kernel = &j.kernel
+	t.batch = &j.batch
+	t.matrix = m
+	return t
+}
+
 // cut numbers the round's tasks, once the batch is laid.
 func (j *job) cut() {
 	j.tasks = j.tasks[:0]
@@ -98,25 +128,37 @@ func (j *job) cut() {
 	for i := range j.matrices {
 		m := &j.matrices[i]
 		switch j.method {
-		case byStreams:
+		case byStreams, byPasses:
 			j.tasks.add(j.stripe(m).Slices())
+		case byTiles:
+			j.tasks.add(j.kernel.tileBands(m))
 		case byTables:
 			j.tasks.add(tableBands(m, passes, j.workers).Parts * passes)
 		default:
-			j.tasks.add(j.banding(m).bands())
+			j.tasks.add(genericBands(m).Parts)
 		}
 	}
 }
 
 func (j *job) stripe(m *Matrix) split.Striping {
-	return j.kernel.Stripe(m, split.SliceBytes(j.weightBytes, j.workers))
+	// A slice of a batch takes longer, so a smaller one repays its task, and workers finish closer together.
+	const minBatchSliceBytes = 128 << 10
+	sliceBytes := split.SliceBytes(j.weightBytes, j.workers)
+	return j.kernel.Stripe(m, min(sliceBytes, max(minBatchSliceBytes, sliceBytes/j.vectors)))
 }
 
-func (j *job) banding(m *Matrix) banding {
-	if j.method == byTiles {
-		return j.kernel.banding(m, j.kernel.tileRows, j.vectors)
-	}
-	return j.kernel.banding(m, j.kernel.passRows, j.vectors)
+// genericBands cuts a matrix's rows into tasks for the generic kernel.
+func genericBands(m *Matrix) split.Even { return split.AtMost(m.Rows, 32) }
+
+// layPasses makes room for a round of passes, and gives each worker so much scratch.
+func (j *job) layPasses(perPass, chunks, chunkBytes, scratchBytes int) {
+	j.batch.lay(j.vectors, perPass, chunks, chunkBytes)
+	j.scratch = growAligned(&j.scratchBuffer, j.workers*scratchBytes)
+}
+
+func (j *job) scratchOf(worker int) []int8 {
+	size := len(j.scratch) / j.workers
+	return j.scratch[worker*size:][:size]
 }
 
 // ofRound returns the part of all that belongs to the job's round, given the length of each vector.

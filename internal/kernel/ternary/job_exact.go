@@ -15,11 +15,9 @@ type ExactJob struct {
 	job
 	setSlice SliceSetter
 
-	x    []int8    // the round's vectors as given
-	y    [][]int32 // for each matrix, all of its results
-	sums []int32   // of each of the round's vectors
-
-	tiles, tilesBuffer []int8 // one for each worker
+	x      []int8    // the round's vectors as given
+	y      [][]int32 // for each matrix, all of its results
+	starts []int32   // minus the sum of each of the round's vectors, and then as many zeros
 
 	// Tasks are bound once, because making a method value allocates.
 	prepareTask, multiplyTask func(worker, index int)
@@ -61,21 +59,20 @@ func (j *ExactJob) forget() {
 // plan sets up the next round.
 func (j *ExactJob) plan(remaining int) {
 	k := &j.kernel
-	j.choose(remaining, split.RoundUp(j.cols(), maxChunkCols))
-	switch {
-	case j.method == inGo:
+	j.choose(remaining, split.RoundUp(j.cols(), maxChunkCols), k.passVectors+1)
+	switch j.method {
+	case inGo:
 		j.batch.passes = split.Even{} // it reads x as it is
-	case j.method == byTables:
+	case byTables:
 		j.layTables(2 * BeatCols)
-	case k.tileRows > 0 && j.vectors > k.passVectors:
-		j.method = byTiles
-		j.tiles = growAligned(&j.tilesBuffer, j.workers*tileBytes)
-		j.batch.lay(j.vectors, 1, split.CeilDiv(j.cols(), k.ChunkCols()), k.ChunkCols())
+	case byTiles:
+		j.layTiles(k.tileVectors, blockCols)
 	default:
-		j.batch.lay(j.vectors, k.passVectors, split.CeilDiv(j.cols(), k.ChunkCols()), k.ChunkCols())
+		j.layPasses(k.passVectors, split.CeilDiv(j.cols(), k.ChunkCols()), k.ChunkCols(), k.passSums(k.passVectors)*k.width)
 	}
 	j.cut()
-	j.sums = slices.Grow(j.sums[:0], j.vectors)[:j.vectors]
+	j.starts = slices.Grow(j.starts[:0], 2*j.vectors)[:2*j.vectors]
+	clear(j.starts)
 }
 
 // prepare is the task that puts one pass of the batch in the kernel's order.
@@ -83,12 +80,15 @@ func (j *ExactJob) prepare(_, task int) {
 	cols := j.cols()
 	p := j.batch.pass(task)
 	x := ofPass(j.x, p, cols)
-	if j.method == byTables {
+	switch j.method {
+	case byTables:
 		j.kernel.transpose(p.X, x, cols)
-		return
-	}
-	for v := range p.vectors {
-		j.sums[p.first+v] = j.kernel.Reorder(p.vector(v), x[v*cols:][:cols])
+	case byTiles:
+		j.kernel.reorderForTiles(p, j.starts[p.first:], x, cols)
+	default:
+		for v := range p.vectors {
+			j.starts[p.first+v] = -j.kernel.Reorder(p.vector(v), x[v*cols:][:cols])
+		}
 	}
 }
 
@@ -100,16 +100,18 @@ func (j *ExactJob) multiply(worker, task int) {
 	y := ofRound(j.y[product], &j.job, m.Rows)
 	switch j.method {
 	case inGo:
-		b := j.banding(m).band(index)
+		first, count := genericBands(m).Part(index)
 		stride := m.Stride()
-		rows := Matrix{Data: m.Data[b.first*stride:][:b.count*stride], Rows: b.count, Cols: m.Cols}
+		rows := Matrix{Data: m.Data[first*stride:][:count*stride], Rows: count, Cols: m.Cols}
 		for v := range j.vectors {
-			j.setSlice(k, y[v*m.Rows+b.first:][:b.count], rows, Input{X: j.x[v*m.Cols:][:m.Cols]}, 0, split.Slice{})
+			j.setSlice(k, y[v*m.Rows+first:][:count], rows, Input{X: j.x[v*m.Cols:][:m.Cols]}, 0, split.Slice{})
 		}
 	case byStreams:
-		j.setSlice(k, y, *m, j.batch.pass(0).Input, j.sums[0], j.stripe(m).Slice(index))
-	case byPasses, byTiles:
-		j.setBand(y, m, j.banding(m).band(index), worker)
+		j.setSlice(k, y, *m, j.batch.pass(0).Input, -j.starts[0], j.stripe(m).Slice(index))
+	case byTiles:
+		j.tiler(worker, m).multiply(y, index, j.starts)
+	case byPasses:
+		j.setPasses(y, m, j.stripe(m).Slice(index), j.scratchOf(worker))
 	case byTables:
 		t, pass, _ := j.tablers.begin(k, worker, m, index, j.batch.passes.Parts)
 		p := j.batch.pass(pass)
@@ -117,26 +119,22 @@ func (j *ExactJob) multiply(worker, task int) {
 	}
 }
 
-func (j *ExactJob) setBand(y []int32, m *Matrix, b band, worker int) {
+// setPasses sets a slice of every vector's results.
+func (j *ExactJob) setPasses(y []int32, m *Matrix, s split.Slice, scratch []int8) {
 	k := &j.kernel
-	b.touch(m.Data, m.Stride())
-	for v, sum := range j.sums {
-		Fill(y[v*m.Rows+b.first:][:b.count], -sum)
-	}
-	if j.method == byTiles {
-		k.addTiles(y, m, &j.batch, b, j.tiles[worker*tileBytes:][:tileBytes])
-	}
+	k.warm(m.Data, m.Stride(), s)
 	for i := range j.batch.passes.Parts {
 		p := j.batch.pass(i)
-		if j.method == byPasses && b.count > 0 {
-			k.addPass(ofPass(y, p, m.Rows), m, p, b)
-		}
-		if b.leftover == m.Rows {
-			continue
-		}
 		for v := range p.vectors {
-			vector := p.first + v
-			j.setSlice(k, y[vector*m.Rows:][:m.Rows], *m, p.vector(v), j.sums[vector], split.Slice{Leftover: b.leftover})
+			results := y[(p.first+v)*m.Rows:][:m.Rows]
+			start := j.starts[p.first+v]
+			for stream := range split.Streams {
+				Fill(results[s.First+stream*s.Apart:][:s.Count], start)
+			}
+			if s.Leftover < m.Rows {
+				j.setSlice(k, results, *m, p.vector(v), -start, split.Slice{Leftover: s.Leftover})
+			}
 		}
+		k.addPass(ofPass(y, p, m.Rows), m, p, s, scratch)
 	}
 }

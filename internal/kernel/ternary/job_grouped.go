@@ -1,19 +1,31 @@
 package ternary
 
+import (
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
+	"github.com/tritfmt/tritfmt/internal/kernel/split"
+)
+
 // A GroupedJob multiplies matrices that have scale groups with float vectors, and keeps its scratch from call to call.
 type GroupedJob struct {
 	job
 	x        []float32 // the round's vectors as given
 	products []groupedProduct
-
-	lanes, lanesBuffer []int8 // a band's worth for each worker
+	guides   []guide // of the shapes that were multiplied lately
 
 	// Tasks are bound once, because making a method value allocates.
 	prepareTask, multiplyTask func(worker, index int)
 }
 
+type guide struct {
+	shape   scaleShape
+	entries []int8
+}
+
+// A scaleShape is all that a guide depends on.
+type scaleShape struct{ cols, groupCols, size int }
+
 type groupedProduct struct {
-	w *Grouped
+	w guided
 	y []float32
 }
 
@@ -28,7 +40,27 @@ func NewGroupedJob(k Kernel, workers int, run Runner) *GroupedJob {
 // Add gives the next Run a matrix, and the place for its results.
 func (j *GroupedJob) Add(w *Grouped, y []float32) {
 	j.add(w.trits)
-	j.products = append(j.products, groupedProduct{w, y})
+	j.products = append(j.products, groupedProduct{guided{w, j.guideFor(w)}, y})
+}
+
+// guideFor returns the guide for a matrix. A model has thousands of matrices, but only a few shapes.
+func (j *GroupedJob) guideFor(w *Grouped) []int8 {
+	if j.kernel.ID == cpu.Generic || w.trits.Rows == 0 {
+		return nil
+	}
+	shape := scaleShape{cols: w.trits.Cols, groupCols: w.groupCols, size: w.scales.Size}
+	for _, g := range j.guides {
+		if g.shape == shape {
+			return g.entries
+		}
+	}
+	const maxGuides = 64
+	if len(j.guides) == maxGuides {
+		j.guides = nil
+	}
+	entries := j.kernel.writeGuide(make([]int8, j.kernel.guideBytes(shape.cols)+CacheLine), w)
+	j.guides = append(j.guides, guide{shape, entries})
+	return entries
 }
 
 // Run multiplies the vectors of x with the matrices that were added, and forgets them.
@@ -53,13 +85,15 @@ func (j *GroupedJob) forget() {
 // plan sets up the next round.
 func (j *GroupedJob) plan(remaining int) {
 	chunks, chunkBytes := j.kernel.preparedChunks(j.cols())
-	j.choose(remaining, chunks*chunkBytes)
+	j.choose(remaining, chunks*chunkBytes, minForGroupedTiles(j.cols()))
 	switch j.method {
 	case byTables:
 		j.layTables(tableBeatBytes)
+	case byTiles:
+		j.layTiles(j.kernel.groupedTileVectors, blockCols+blockExtraBytes)
 	case byPasses:
-		j.batch.lay(j.vectors, j.kernel.groupedVectors, chunks, chunkBytes)
-		j.lanes = growAligned(&j.lanesBuffer, j.workers*bandLanesBytes)
+		k := &j.kernel
+		j.layPasses(k.groupedVectors, chunks, chunkBytes, spanRows*k.passSums(k.groupedVectors)*lanesBytes)
 	default:
 		j.batch.lay(j.vectors, 1, chunks, chunkBytes)
 	}
@@ -71,12 +105,15 @@ func (j *GroupedJob) prepare(_, task int) {
 	cols := j.cols()
 	p := j.batch.pass(task)
 	x := ofPass(j.x, p, cols)
-	if j.method == byTables {
+	switch j.method {
+	case byTables:
 		j.kernel.prepareForTables(p.X, x, cols)
-		return
-	}
-	for v := range p.vectors {
-		j.kernel.prepare(p.vector(v), x[v*cols:][:cols])
+	case byTiles:
+		j.kernel.quantizeForTiles(p, x, cols)
+	default:
+		for v := range p.vectors {
+			j.kernel.prepare(p.vector(v), x[v*cols:][:cols])
+		}
 	}
 }
 
@@ -89,38 +126,36 @@ func (j *GroupedJob) multiply(worker, task int) {
 	y := ofRound(j.products[product].y, &j.job, m.Rows)
 	switch j.method {
 	case inGo:
-		b := j.banding(m).band(index)
+		first, count := genericBands(m).Part(index)
 		for v := range j.vectors {
-			g.setRowsGeneric(y[v*m.Rows+b.first:][:b.count], b.first, j.batch.pass(v).X)
+			g.setRowsGeneric(y[v*m.Rows+first:][:count], first, j.batch.pass(v).X)
 		}
 	case byStreams:
 		k.setGroupedSlice(y, g, j.batch.pass(0).Input, j.stripe(m).Slice(index))
+	case byTiles:
+		j.tiler(worker, m).multiplyGrouped(y, index, g.Grouped)
 	case byTables:
 		t, pass, isNew := j.tablers.begin(k, worker, m, index, j.batch.passes.Parts)
 		if isNew {
-			t.gatherScales(g)
+			t.gatherScales(g.Grouped)
 		}
 		p := j.batch.pass(pass)
 		t.multiplyGrouped(ofPass(y, p, m.Rows), g.groupCols, p.X)
 	default:
-		j.setBand(y, g, j.banding(m).band(index), j.lanes[worker*bandLanesBytes:][:bandLanesBytes])
+		j.setPasses(y, g, j.stripe(m).Slice(index), j.scratchOf(worker))
 	}
 }
 
-func (j *GroupedJob) setBand(y []float32, g *Grouped, b band, lanes []int8) {
-	rows := g.trits.Rows
-	b.touch(g.trits.Data, g.trits.Stride())
-	b.touch(g.scales.Data, g.scales.Stride)
+// setPasses sets a slice of every vector's results.
+func (j *GroupedJob) setPasses(y []float32, g guided, s split.Slice, lanes []int8) {
+	k, rows := &j.kernel, g.trits.Rows
+	k.warm(g.trits.Data, g.trits.Stride(), s)
+	k.warm(g.scales.Data, g.scales.Stride, s)
 	for i := range j.batch.passes.Parts {
 		p := j.batch.pass(i)
-		if b.count > 0 {
-			j.kernel.setGroupedPass(ofPass(y, p, rows), g, p, b, lanes)
-		}
-		if b.leftover == rows {
-			continue
-		}
-		for v := range p.vectors {
-			j.kernel.setLastGroupedRows(y[(p.first+v)*rows:][:rows], g, p.vector(v), b.leftover)
+		k.setGroupedPass(ofPass(y, p, rows), g, p, s, lanes)
+		for v := 0; v < p.vectors && s.Leftover < rows; v++ {
+			k.setLastGroupedRows(y[(p.first+v)*rows:][:rows], g, p.vector(v), s.Leftover)
 		}
 	}
 }

@@ -4,70 +4,81 @@
 
 #include "textflag.h"
 
-// func dotPassAVX2(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+// func prefetchEveryAMD64(data []byte, step int, count int)
+// Requires: AVX, MMX+
+TEXT ·prefetchEveryAMD64(SB), NOSPLIT, $0-40
+	MOVQ data_base+0(FP), BX
+	MOVQ step+24(FP), CX
+	MOVQ count+32(FP), DX
+
+loop1:
+	PREFETCHT0 (BX)
+	ADDQ       CX, BX
+	DECQ       DX
+	JNZ        loop1
+	VZEROUPPER
+	RET
+
+// func dotPassAVX2(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 // Requires: AVX, AVX2, MMX+
-TEXT ·dotPassAVX2(SB), NOSPLIT, $0-160
+TEXT ·dotPassAVX2(SB), NOSPLIT, $0-176
 	MOVQ         y_base+0(FP), BX
-	MOVQ         w_base+32(FP), CX
-	MOVQ         rows+72(FP), DX
-	MOVL         $0x55555555, AX
+	MOVQ         w_base+40(FP), CX
+	MOVQ         rows+88(FP), DX
+	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0xaaaaaaaa, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Y3
-	MOVQ         ahead+64(FP), R10
-	MOVQ         scratch_base+136(FP), R11
-	SHRQ         $0x00, DX
-	MOVQ         vectors+104(FP), SI
+	MOVQ         scratch_base+152(FP), R10
+	MOVQ         vectors+120(FP), SI
 	ADDQ         $-2, SI
 	TESTQ        SI, SI
 	JZ           else1
-	MOVQ         vectors+104(FP), SI
+	MOVQ         vectors+120(FP), SI
 	ADDQ         $-3, SI
 	TESTQ        SI, SI
 	JZ           else3
-	MOVQ         vectors+104(FP), SI
+	MOVQ         vectors+120(FP), SI
 	ADDQ         $-4, SI
 	TESTQ        SI, SI
 	JZ           else5
-	MOVQ         vectors+104(FP), SI
+	MOVQ         vectors+120(FP), SI
 	ADDQ         $-5, SI
 	TESTQ        SI, SI
 	JZ           else7
-	MOVQ         vectors+104(FP), SI
+	MOVQ         vectors+120(FP), SI
 	ADDQ         $-6, SI
 	TESTQ        SI, SI
 	JZ           else9
-	MOVQ         vectors+104(FP), SI
+	MOVQ         vectors+120(FP), SI
 	ADDQ         $-7, SI
 	TESTQ        SI, SI
 	JZ           else11
 
 	// With vectors = 8.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+
 loop13:
-	MOVQ    stride+56(FP), SI
-	MOVQ    CX, R12
-	MOVQ    R12, CX
-	ADDQ    SI, CX
-	MOVQ    x_base+80(FP), DI
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
 	VXORPS  X4, X4, X4
-	VMOVUPS Y4, (R11)
-	VMOVUPS Y4, 32(R11)
-	VMOVUPS Y4, 64(R11)
-	VMOVUPS Y4, 96(R11)
-	VMOVUPS Y4, 128(R11)
-	VMOVUPS Y4, 160(R11)
-	VMOVUPS Y4, 192(R11)
-	VMOVUPS Y4, 224(R11)
-	MOVQ    firstLap+120(FP), R8
-	MOVQ    laps+128(FP), R9
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y4, 32(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y4, 96(R10)
+	VMOVUPS Y4, 128(R10)
+	VMOVUPS Y4, 160(R10)
+	VMOVUPS Y4, 192(R10)
+	VMOVUPS Y4, 224(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
 
 loop14:
 	VXORPS X4, X4, X4
@@ -80,17 +91,19 @@ loop14:
 	VXORPS X11, X11, X11
 
 loop15:
-	PREFETCHT0  (R12)(R10*1)
-	VMOVUPS     (R12), Y12
-	VPUNPCKLQDQ 32(R12), Y12, Y13
-	VPUNPCKHQDQ 32(R12), Y12, Y14
-	VPAND       Y0, Y13, Y12
-	VPANDN      Y0, Y14, Y15
-	VPAND       Y1, Y13, Y13
-	VPANDN      Y1, Y14, Y14
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y12
+	VPUNPCKLQDQ 32(R11), Y12, Y13
+	VPUNPCKHQDQ 32(R11), Y12, Y14
+	VPAND       Y1, Y13, Y12
+	VPANDN      Y1, Y14, Y15
+	VPAND       Y2, Y13, Y13
+	VPANDN      Y2, Y14, Y14
 	VPADDB      Y15, Y12, Y12
 	VPAVGB      Y14, Y13, Y13
-	VPAND       Y2, Y12, Y14
+	ADDQ        $+64, R11
+	VPAND       Y3, Y12, Y14
 	VPSRLW      $0x02, Y12, Y12
 	VPMADDUBSW  (DI), Y14, Y15
 	VPADDW      Y15, Y4, Y4
@@ -108,7 +121,7 @@ loop15:
 	VPADDW      Y15, Y10, Y10
 	VPMADDUBSW  1792(DI), Y14, Y14
 	VPADDW      Y14, Y11, Y11
-	VPAND       Y2, Y13, Y14
+	VPAND       Y3, Y13, Y14
 	VPSRLW      $0x02, Y13, Y13
 	VPMADDUBSW  32(DI), Y14, Y15
 	VPADDW      Y15, Y4, Y4
@@ -126,7 +139,7 @@ loop15:
 	VPADDW      Y15, Y10, Y10
 	VPMADDUBSW  1824(DI), Y14, Y14
 	VPADDW      Y14, Y11, Y11
-	VPAND       Y2, Y12, Y14
+	VPAND       Y3, Y12, Y14
 	VPSRLW      $0x02, Y12, Y12
 	VPMADDUBSW  64(DI), Y14, Y15
 	VPADDW      Y15, Y4, Y4
@@ -144,7 +157,7 @@ loop15:
 	VPADDW      Y15, Y10, Y10
 	VPMADDUBSW  1856(DI), Y14, Y14
 	VPADDW      Y14, Y11, Y11
-	VPAND       Y2, Y13, Y14
+	VPAND       Y3, Y13, Y14
 	VPSRLW      $0x02, Y13, Y13
 	VPMADDUBSW  96(DI), Y14, Y15
 	VPADDW      Y15, Y4, Y4
@@ -162,7 +175,7 @@ loop15:
 	VPADDW      Y15, Y10, Y10
 	VPMADDUBSW  1888(DI), Y14, Y14
 	VPADDW      Y14, Y11, Y11
-	VPAND       Y2, Y12, Y14
+	VPAND       Y3, Y12, Y14
 	VPSRLW      $0x02, Y12, Y12
 	VPMADDUBSW  128(DI), Y14, Y15
 	VPADDW      Y15, Y4, Y4
@@ -180,7 +193,7 @@ loop15:
 	VPADDW      Y15, Y10, Y10
 	VPMADDUBSW  1920(DI), Y14, Y14
 	VPADDW      Y14, Y11, Y11
-	VPAND       Y2, Y13, Y14
+	VPAND       Y3, Y13, Y14
 	VPSRLW      $0x02, Y13, Y13
 	VPMADDUBSW  160(DI), Y14, Y15
 	VPADDW      Y15, Y4, Y4
@@ -198,7 +211,7 @@ loop15:
 	VPADDW      Y15, Y10, Y10
 	VPMADDUBSW  1952(DI), Y14, Y14
 	VPADDW      Y14, Y11, Y11
-	VPAND       Y2, Y12, Y14
+	VPAND       Y3, Y12, Y14
 	VPMADDUBSW  192(DI), Y14, Y15
 	VPADDW      Y15, Y4, Y4
 	VPMADDUBSW  448(DI), Y14, Y15
@@ -215,7 +228,7 @@ loop15:
 	VPADDW      Y15, Y10, Y10
 	VPMADDUBSW  1984(DI), Y14, Y14
 	VPADDW      Y14, Y11, Y11
-	VPAND       Y2, Y13, Y14
+	VPAND       Y3, Y13, Y14
 	VPMADDUBSW  224(DI), Y14, Y15
 	VPADDW      Y15, Y4, Y4
 	VPMADDUBSW  480(DI), Y14, Y15
@@ -232,109 +245,116 @@ loop15:
 	VPADDW      Y15, Y10, Y10
 	VPMADDUBSW  2016(DI), Y14, Y14
 	VPADDW      Y14, Y11, Y11
-	ADDQ        $+64, R12
 	ADDQ        $+2048, DI
 	DECQ        R8
 	JNZ         loop15
-	VPMADDWD    Y3, Y4, Y4
-	VPADDD      (R11), Y4, Y4
-	VMOVUPS     Y4, (R11)
-	VPMADDWD    Y3, Y5, Y5
-	VPADDD      32(R11), Y5, Y5
-	VMOVUPS     Y5, 32(R11)
-	VPMADDWD    Y3, Y6, Y6
-	VPADDD      64(R11), Y6, Y6
-	VMOVUPS     Y6, 64(R11)
-	VPMADDWD    Y3, Y7, Y7
-	VPADDD      96(R11), Y7, Y7
-	VMOVUPS     Y7, 96(R11)
-	VPMADDWD    Y3, Y8, Y8
-	VPADDD      128(R11), Y8, Y8
-	VMOVUPS     Y8, 128(R11)
-	VPMADDWD    Y3, Y9, Y9
-	VPADDD      160(R11), Y9, Y9
-	VMOVUPS     Y9, 160(R11)
-	VPMADDWD    Y3, Y10, Y10
-	VPADDD      192(R11), Y10, Y10
-	VMOVUPS     Y10, 192(R11)
-	VPMADDWD    Y3, Y11, Y11
-	VPADDD      224(R11), Y11, Y11
-	VMOVUPS     Y11, 224(R11)
+	VPMADDWD    Y0, Y4, Y4
+	VPADDD      (R10), Y4, Y4
+	VMOVUPS     Y4, (R10)
+	VPMADDWD    Y0, Y5, Y5
+	VPADDD      32(R10), Y5, Y5
+	VMOVUPS     Y5, 32(R10)
+	VPMADDWD    Y0, Y6, Y6
+	VPADDD      64(R10), Y6, Y6
+	VMOVUPS     Y6, 64(R10)
+	VPMADDWD    Y0, Y7, Y7
+	VPADDD      96(R10), Y7, Y7
+	VMOVUPS     Y7, 96(R10)
+	VPMADDWD    Y0, Y8, Y8
+	VPADDD      128(R10), Y8, Y8
+	VMOVUPS     Y8, 128(R10)
+	VPMADDWD    Y0, Y9, Y9
+	VPADDD      160(R10), Y9, Y9
+	VMOVUPS     Y9, 160(R10)
+	VPMADDWD    Y0, Y10, Y10
+	VPADDD      192(R10), Y10, Y10
+	VMOVUPS     Y10, 192(R10)
+	VPMADDWD    Y0, Y11, Y11
+	VPADDD      224(R10), Y11, Y11
+	VMOVUPS     Y11, 224(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
 	JNZ         loop14
 
 	// Total the sums and add them to y.
-	MOVQ         yStride+24(FP), SI
-	MOVQ         BX, R12
-	VPUNPCKHDQ   Y5, Y4, Y12
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y12, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y12
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y12, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y12
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y12, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X12
-	VPADDD       X12, X4, X4
-	VPEXTRD      $0x00, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x02, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x03, X4, AX
-	ADDL         AX, (R12)
-	VPUNPCKHDQ   Y9, Y8, Y12
-	VPUNPCKLDQ   Y9, Y8, Y8
-	VPADDD       Y12, Y8, Y8
-	VPUNPCKHDQ   Y11, Y10, Y12
-	VPUNPCKLDQ   Y11, Y10, Y10
-	VPADDD       Y12, Y10, Y10
-	VPUNPCKHQDQ  Y10, Y8, Y12
-	VPUNPCKLQDQ  Y10, Y8, Y8
-	VPADDD       Y12, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X12
-	VPADDD       X12, X8, X8
-	ADDQ         SI, R12
-	VPEXTRD      $0x00, X8, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X8, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x02, X8, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x03, X8, AX
-	ADDL         AX, (R12)
-	ADDQ         $+4, BX
-	DECQ         DX
-	JNZ          loop13
-	JMP          done12
+	VPUNPCKHQDQ Y5, Y4, Y12
+	VPUNPCKLQDQ Y5, Y4, Y4
+	VPADDD      Y12, Y4, Y4
+	VPUNPCKHQDQ Y7, Y6, Y12
+	VPUNPCKLQDQ Y7, Y6, Y6
+	VPADDD      Y12, Y6, Y6
+	VPUNPCKHQDQ Y9, Y8, Y12
+	VPUNPCKLQDQ Y9, Y8, Y8
+	VPADDD      Y12, Y8, Y8
+	VPUNPCKHQDQ Y11, Y10, Y12
+	VPUNPCKLQDQ Y11, Y10, Y10
+	VPADDD      Y12, Y10, Y10
+	VPERM2I128  $0x31, Y6, Y4, Y12
+	VPERM2I128  $0x20, Y6, Y4, Y4
+	VPADDD      Y12, Y4, Y4
+	VPERM2I128  $0x31, Y10, Y8, Y12
+	VPERM2I128  $0x20, Y10, Y8, Y8
+	VPADDD      Y12, Y8, Y8
+	VSHUFPS     $0xdd, Y8, Y4, Y12
+	VSHUFPS     $0x88, Y8, Y4, Y4
+	VPADDD      Y12, Y4, Y4
+	VMOVUPS     Y4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop13
+	JMP         done12
 
 else11:
 	// With vectors = 7.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+
 loop16:
-	MOVQ    stride+56(FP), SI
-	MOVQ    CX, R12
-	MOVQ    R12, CX
-	ADDQ    SI, CX
-	MOVQ    x_base+80(FP), DI
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
 	VXORPS  X4, X4, X4
-	VMOVUPS Y4, (R11)
-	VMOVUPS Y4, 32(R11)
-	VMOVUPS Y4, 64(R11)
-	VMOVUPS Y4, 96(R11)
-	VMOVUPS Y4, 128(R11)
-	VMOVUPS Y4, 160(R11)
-	VMOVUPS Y4, 192(R11)
-	MOVQ    firstLap+120(FP), R8
-	MOVQ    laps+128(FP), R9
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y4, 32(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y4, 96(R10)
+	VMOVUPS Y4, 128(R10)
+	VMOVUPS Y4, 160(R10)
+	VMOVUPS Y4, 192(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
 
 loop17:
 	VXORPS X4, X4, X4
@@ -346,17 +366,19 @@ loop17:
 	VXORPS X10, X10, X10
 
 loop18:
-	PREFETCHT0  (R12)(R10*1)
-	VMOVUPS     (R12), Y11
-	VPUNPCKLQDQ 32(R12), Y11, Y12
-	VPUNPCKHQDQ 32(R12), Y11, Y13
-	VPAND       Y0, Y12, Y11
-	VPANDN      Y0, Y13, Y14
-	VPAND       Y1, Y12, Y12
-	VPANDN      Y1, Y13, Y13
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y11
+	VPUNPCKLQDQ 32(R11), Y11, Y12
+	VPUNPCKHQDQ 32(R11), Y11, Y13
+	VPAND       Y1, Y12, Y11
+	VPANDN      Y1, Y13, Y14
+	VPAND       Y2, Y12, Y12
+	VPANDN      Y2, Y13, Y13
 	VPADDB      Y14, Y11, Y11
 	VPAVGB      Y13, Y12, Y12
-	VPAND       Y2, Y11, Y13
+	ADDQ        $+64, R11
+	VPAND       Y3, Y11, Y13
 	VPSRLW      $0x02, Y11, Y11
 	VPMADDUBSW  (DI), Y13, Y14
 	VPADDW      Y14, Y4, Y4
@@ -372,7 +394,7 @@ loop18:
 	VPADDW      Y14, Y9, Y9
 	VPMADDUBSW  1536(DI), Y13, Y13
 	VPADDW      Y13, Y10, Y10
-	VPAND       Y2, Y12, Y13
+	VPAND       Y3, Y12, Y13
 	VPSRLW      $0x02, Y12, Y12
 	VPMADDUBSW  32(DI), Y13, Y14
 	VPADDW      Y14, Y4, Y4
@@ -388,7 +410,7 @@ loop18:
 	VPADDW      Y14, Y9, Y9
 	VPMADDUBSW  1568(DI), Y13, Y13
 	VPADDW      Y13, Y10, Y10
-	VPAND       Y2, Y11, Y13
+	VPAND       Y3, Y11, Y13
 	VPSRLW      $0x02, Y11, Y11
 	VPMADDUBSW  64(DI), Y13, Y14
 	VPADDW      Y14, Y4, Y4
@@ -404,7 +426,7 @@ loop18:
 	VPADDW      Y14, Y9, Y9
 	VPMADDUBSW  1600(DI), Y13, Y13
 	VPADDW      Y13, Y10, Y10
-	VPAND       Y2, Y12, Y13
+	VPAND       Y3, Y12, Y13
 	VPSRLW      $0x02, Y12, Y12
 	VPMADDUBSW  96(DI), Y13, Y14
 	VPADDW      Y14, Y4, Y4
@@ -420,7 +442,7 @@ loop18:
 	VPADDW      Y14, Y9, Y9
 	VPMADDUBSW  1632(DI), Y13, Y13
 	VPADDW      Y13, Y10, Y10
-	VPAND       Y2, Y11, Y13
+	VPAND       Y3, Y11, Y13
 	VPSRLW      $0x02, Y11, Y11
 	VPMADDUBSW  128(DI), Y13, Y14
 	VPADDW      Y14, Y4, Y4
@@ -436,7 +458,7 @@ loop18:
 	VPADDW      Y14, Y9, Y9
 	VPMADDUBSW  1664(DI), Y13, Y13
 	VPADDW      Y13, Y10, Y10
-	VPAND       Y2, Y12, Y13
+	VPAND       Y3, Y12, Y13
 	VPSRLW      $0x02, Y12, Y12
 	VPMADDUBSW  160(DI), Y13, Y14
 	VPADDW      Y14, Y4, Y4
@@ -452,7 +474,7 @@ loop18:
 	VPADDW      Y14, Y9, Y9
 	VPMADDUBSW  1696(DI), Y13, Y13
 	VPADDW      Y13, Y10, Y10
-	VPAND       Y2, Y11, Y13
+	VPAND       Y3, Y11, Y13
 	VPMADDUBSW  192(DI), Y13, Y14
 	VPADDW      Y14, Y4, Y4
 	VPMADDUBSW  448(DI), Y13, Y14
@@ -467,7 +489,7 @@ loop18:
 	VPADDW      Y14, Y9, Y9
 	VPMADDUBSW  1728(DI), Y13, Y13
 	VPADDW      Y13, Y10, Y10
-	VPAND       Y2, Y12, Y13
+	VPAND       Y3, Y12, Y13
 	VPMADDUBSW  224(DI), Y13, Y14
 	VPADDW      Y14, Y4, Y4
 	VPMADDUBSW  480(DI), Y13, Y14
@@ -482,104 +504,111 @@ loop18:
 	VPADDW      Y14, Y9, Y9
 	VPMADDUBSW  1760(DI), Y13, Y13
 	VPADDW      Y13, Y10, Y10
-	ADDQ        $+64, R12
 	ADDQ        $+1792, DI
 	DECQ        R8
 	JNZ         loop18
-	VPMADDWD    Y3, Y4, Y4
-	VPADDD      (R11), Y4, Y4
-	VMOVUPS     Y4, (R11)
-	VPMADDWD    Y3, Y5, Y5
-	VPADDD      32(R11), Y5, Y5
-	VMOVUPS     Y5, 32(R11)
-	VPMADDWD    Y3, Y6, Y6
-	VPADDD      64(R11), Y6, Y6
-	VMOVUPS     Y6, 64(R11)
-	VPMADDWD    Y3, Y7, Y7
-	VPADDD      96(R11), Y7, Y7
-	VMOVUPS     Y7, 96(R11)
-	VPMADDWD    Y3, Y8, Y8
-	VPADDD      128(R11), Y8, Y8
-	VMOVUPS     Y8, 128(R11)
-	VPMADDWD    Y3, Y9, Y9
-	VPADDD      160(R11), Y9, Y9
-	VMOVUPS     Y9, 160(R11)
-	VPMADDWD    Y3, Y10, Y10
-	VPADDD      192(R11), Y10, Y10
-	VMOVUPS     Y10, 192(R11)
+	VPMADDWD    Y0, Y4, Y4
+	VPADDD      (R10), Y4, Y4
+	VMOVUPS     Y4, (R10)
+	VPMADDWD    Y0, Y5, Y5
+	VPADDD      32(R10), Y5, Y5
+	VMOVUPS     Y5, 32(R10)
+	VPMADDWD    Y0, Y6, Y6
+	VPADDD      64(R10), Y6, Y6
+	VMOVUPS     Y6, 64(R10)
+	VPMADDWD    Y0, Y7, Y7
+	VPADDD      96(R10), Y7, Y7
+	VMOVUPS     Y7, 96(R10)
+	VPMADDWD    Y0, Y8, Y8
+	VPADDD      128(R10), Y8, Y8
+	VMOVUPS     Y8, 128(R10)
+	VPMADDWD    Y0, Y9, Y9
+	VPADDD      160(R10), Y9, Y9
+	VMOVUPS     Y9, 160(R10)
+	VPMADDWD    Y0, Y10, Y10
+	VPADDD      192(R10), Y10, Y10
+	VMOVUPS     Y10, 192(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
 	JNZ         loop17
 
 	// Total the sums and add them to y.
-	MOVQ         yStride+24(FP), SI
-	MOVQ         BX, R12
-	VPUNPCKHDQ   Y5, Y4, Y11
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y11, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y11
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y11, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y11
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y11, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X11
-	VPADDD       X11, X4, X4
-	VPEXTRD      $0x00, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x02, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x03, X4, AX
-	ADDL         AX, (R12)
-	VPUNPCKHDQ   Y9, Y8, Y12
-	VPUNPCKLDQ   Y9, Y8, Y8
-	VPADDD       Y12, Y8, Y8
-	VPUNPCKHDQ   Y11, Y10, Y12
-	VPUNPCKLDQ   Y11, Y10, Y10
-	VPADDD       Y12, Y10, Y10
-	VPUNPCKHQDQ  Y10, Y8, Y12
-	VPUNPCKLQDQ  Y10, Y8, Y8
-	VPADDD       Y12, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X12
-	VPADDD       X12, X8, X8
-	ADDQ         SI, R12
-	VPEXTRD      $0x00, X8, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X8, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x02, X8, AX
-	ADDL         AX, (R12)
-	ADDQ         $+4, BX
-	DECQ         DX
-	JNZ          loop16
+	VPUNPCKHQDQ Y5, Y4, Y11
+	VPUNPCKLQDQ Y5, Y4, Y4
+	VPADDD      Y11, Y4, Y4
+	VPUNPCKHQDQ Y7, Y6, Y11
+	VPUNPCKLQDQ Y7, Y6, Y6
+	VPADDD      Y11, Y6, Y6
+	VPUNPCKHQDQ Y9, Y8, Y11
+	VPUNPCKLQDQ Y9, Y8, Y8
+	VPADDD      Y11, Y8, Y8
+	VPUNPCKHQDQ Y10, Y10, Y11
+	VPUNPCKLQDQ Y10, Y10, Y10
+	VPADDD      Y11, Y10, Y10
+	VPERM2I128  $0x31, Y6, Y4, Y11
+	VPERM2I128  $0x20, Y6, Y4, Y4
+	VPADDD      Y11, Y4, Y4
+	VPERM2I128  $0x31, Y10, Y8, Y11
+	VPERM2I128  $0x20, Y10, Y8, Y8
+	VPADDD      Y11, Y8, Y8
+	VSHUFPS     $0xdd, Y8, Y4, Y11
+	VSHUFPS     $0x88, Y8, Y4, Y4
+	VPADDD      Y11, Y4, Y4
+	VMOVUPS     Y4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop16
 
 done12:
 	JMP done10
 
 else9:
 	// With vectors = 6.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+
 loop19:
-	MOVQ    stride+56(FP), SI
-	MOVQ    CX, R12
-	MOVQ    R12, CX
-	ADDQ    SI, CX
-	MOVQ    x_base+80(FP), DI
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
 	VXORPS  X4, X4, X4
-	VMOVUPS Y4, (R11)
-	VMOVUPS Y4, 32(R11)
-	VMOVUPS Y4, 64(R11)
-	VMOVUPS Y4, 96(R11)
-	VMOVUPS Y4, 128(R11)
-	VMOVUPS Y4, 160(R11)
-	MOVQ    firstLap+120(FP), R8
-	MOVQ    laps+128(FP), R9
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y4, 32(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y4, 96(R10)
+	VMOVUPS Y4, 128(R10)
+	VMOVUPS Y4, 160(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
 
 loop20:
 	VXORPS X4, X4, X4
@@ -590,17 +619,19 @@ loop20:
 	VXORPS X9, X9, X9
 
 loop21:
-	PREFETCHT0  (R12)(R10*1)
-	VMOVUPS     (R12), Y10
-	VPUNPCKLQDQ 32(R12), Y10, Y11
-	VPUNPCKHQDQ 32(R12), Y10, Y12
-	VPAND       Y0, Y11, Y10
-	VPANDN      Y0, Y12, Y13
-	VPAND       Y1, Y11, Y11
-	VPANDN      Y1, Y12, Y12
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y10
+	VPUNPCKLQDQ 32(R11), Y10, Y11
+	VPUNPCKHQDQ 32(R11), Y10, Y12
+	VPAND       Y1, Y11, Y10
+	VPANDN      Y1, Y12, Y13
+	VPAND       Y2, Y11, Y11
+	VPANDN      Y2, Y12, Y12
 	VPADDB      Y13, Y10, Y10
 	VPAVGB      Y12, Y11, Y11
-	VPAND       Y2, Y10, Y12
+	ADDQ        $+64, R11
+	VPAND       Y3, Y10, Y12
 	VPSRLW      $0x02, Y10, Y10
 	VPMADDUBSW  (DI), Y12, Y13
 	VPADDW      Y13, Y4, Y4
@@ -614,7 +645,7 @@ loop21:
 	VPADDW      Y13, Y8, Y8
 	VPMADDUBSW  1280(DI), Y12, Y12
 	VPADDW      Y12, Y9, Y9
-	VPAND       Y2, Y11, Y12
+	VPAND       Y3, Y11, Y12
 	VPSRLW      $0x02, Y11, Y11
 	VPMADDUBSW  32(DI), Y12, Y13
 	VPADDW      Y13, Y4, Y4
@@ -628,7 +659,7 @@ loop21:
 	VPADDW      Y13, Y8, Y8
 	VPMADDUBSW  1312(DI), Y12, Y12
 	VPADDW      Y12, Y9, Y9
-	VPAND       Y2, Y10, Y12
+	VPAND       Y3, Y10, Y12
 	VPSRLW      $0x02, Y10, Y10
 	VPMADDUBSW  64(DI), Y12, Y13
 	VPADDW      Y13, Y4, Y4
@@ -642,7 +673,7 @@ loop21:
 	VPADDW      Y13, Y8, Y8
 	VPMADDUBSW  1344(DI), Y12, Y12
 	VPADDW      Y12, Y9, Y9
-	VPAND       Y2, Y11, Y12
+	VPAND       Y3, Y11, Y12
 	VPSRLW      $0x02, Y11, Y11
 	VPMADDUBSW  96(DI), Y12, Y13
 	VPADDW      Y13, Y4, Y4
@@ -656,7 +687,7 @@ loop21:
 	VPADDW      Y13, Y8, Y8
 	VPMADDUBSW  1376(DI), Y12, Y12
 	VPADDW      Y12, Y9, Y9
-	VPAND       Y2, Y10, Y12
+	VPAND       Y3, Y10, Y12
 	VPSRLW      $0x02, Y10, Y10
 	VPMADDUBSW  128(DI), Y12, Y13
 	VPADDW      Y13, Y4, Y4
@@ -670,7 +701,7 @@ loop21:
 	VPADDW      Y13, Y8, Y8
 	VPMADDUBSW  1408(DI), Y12, Y12
 	VPADDW      Y12, Y9, Y9
-	VPAND       Y2, Y11, Y12
+	VPAND       Y3, Y11, Y12
 	VPSRLW      $0x02, Y11, Y11
 	VPMADDUBSW  160(DI), Y12, Y13
 	VPADDW      Y13, Y4, Y4
@@ -684,7 +715,7 @@ loop21:
 	VPADDW      Y13, Y8, Y8
 	VPMADDUBSW  1440(DI), Y12, Y12
 	VPADDW      Y12, Y9, Y9
-	VPAND       Y2, Y10, Y12
+	VPAND       Y3, Y10, Y12
 	VPMADDUBSW  192(DI), Y12, Y13
 	VPADDW      Y13, Y4, Y4
 	VPMADDUBSW  448(DI), Y12, Y13
@@ -697,7 +728,7 @@ loop21:
 	VPADDW      Y13, Y8, Y8
 	VPMADDUBSW  1472(DI), Y12, Y12
 	VPADDW      Y12, Y9, Y9
-	VPAND       Y2, Y11, Y12
+	VPAND       Y3, Y11, Y12
 	VPMADDUBSW  224(DI), Y12, Y13
 	VPADDW      Y13, Y4, Y4
 	VPMADDUBSW  480(DI), Y12, Y13
@@ -710,97 +741,101 @@ loop21:
 	VPADDW      Y13, Y8, Y8
 	VPMADDUBSW  1504(DI), Y12, Y12
 	VPADDW      Y12, Y9, Y9
-	ADDQ        $+64, R12
 	ADDQ        $+1536, DI
 	DECQ        R8
 	JNZ         loop21
-	VPMADDWD    Y3, Y4, Y4
-	VPADDD      (R11), Y4, Y4
-	VMOVUPS     Y4, (R11)
-	VPMADDWD    Y3, Y5, Y5
-	VPADDD      32(R11), Y5, Y5
-	VMOVUPS     Y5, 32(R11)
-	VPMADDWD    Y3, Y6, Y6
-	VPADDD      64(R11), Y6, Y6
-	VMOVUPS     Y6, 64(R11)
-	VPMADDWD    Y3, Y7, Y7
-	VPADDD      96(R11), Y7, Y7
-	VMOVUPS     Y7, 96(R11)
-	VPMADDWD    Y3, Y8, Y8
-	VPADDD      128(R11), Y8, Y8
-	VMOVUPS     Y8, 128(R11)
-	VPMADDWD    Y3, Y9, Y9
-	VPADDD      160(R11), Y9, Y9
-	VMOVUPS     Y9, 160(R11)
+	VPMADDWD    Y0, Y4, Y4
+	VPADDD      (R10), Y4, Y4
+	VMOVUPS     Y4, (R10)
+	VPMADDWD    Y0, Y5, Y5
+	VPADDD      32(R10), Y5, Y5
+	VMOVUPS     Y5, 32(R10)
+	VPMADDWD    Y0, Y6, Y6
+	VPADDD      64(R10), Y6, Y6
+	VMOVUPS     Y6, 64(R10)
+	VPMADDWD    Y0, Y7, Y7
+	VPADDD      96(R10), Y7, Y7
+	VMOVUPS     Y7, 96(R10)
+	VPMADDWD    Y0, Y8, Y8
+	VPADDD      128(R10), Y8, Y8
+	VMOVUPS     Y8, 128(R10)
+	VPMADDWD    Y0, Y9, Y9
+	VPADDD      160(R10), Y9, Y9
+	VMOVUPS     Y9, 160(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
 	JNZ         loop20
 
 	// Total the sums and add them to y.
-	MOVQ         yStride+24(FP), SI
-	MOVQ         BX, R12
-	VPUNPCKHDQ   Y5, Y4, Y10
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y10, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y10
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y10, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y10
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y10, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X10
-	VPADDD       X10, X4, X4
-	VPEXTRD      $0x00, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x02, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x03, X4, AX
-	ADDL         AX, (R12)
-	VPUNPCKHDQ   Y9, Y8, Y12
-	VPUNPCKLDQ   Y9, Y8, Y8
-	VPADDD       Y12, Y8, Y8
-	VPUNPCKHDQ   Y11, Y10, Y12
-	VPUNPCKLDQ   Y11, Y10, Y10
-	VPADDD       Y12, Y10, Y10
-	VPUNPCKHQDQ  Y10, Y8, Y12
-	VPUNPCKLQDQ  Y10, Y8, Y8
-	VPADDD       Y12, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X12
-	VPADDD       X12, X8, X8
-	ADDQ         SI, R12
-	VPEXTRD      $0x00, X8, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X8, AX
-	ADDL         AX, (R12)
-	ADDQ         $+4, BX
-	DECQ         DX
-	JNZ          loop19
+	VPUNPCKHQDQ Y5, Y4, Y10
+	VPUNPCKLQDQ Y5, Y4, Y4
+	VPADDD      Y10, Y4, Y4
+	VPUNPCKHQDQ Y7, Y6, Y10
+	VPUNPCKLQDQ Y7, Y6, Y6
+	VPADDD      Y10, Y6, Y6
+	VPUNPCKHQDQ Y9, Y8, Y10
+	VPUNPCKLQDQ Y9, Y8, Y8
+	VPADDD      Y10, Y8, Y8
+	VPERM2I128  $0x31, Y6, Y4, Y10
+	VPERM2I128  $0x20, Y6, Y4, Y4
+	VPADDD      Y10, Y4, Y4
+	VPERM2I128  $0x31, Y8, Y8, Y10
+	VPERM2I128  $0x20, Y8, Y8, Y8
+	VPADDD      Y10, Y8, Y8
+	VSHUFPS     $0xdd, Y8, Y4, Y10
+	VSHUFPS     $0x88, Y8, Y4, Y4
+	VPADDD      Y10, Y4, Y4
+	VMOVUPS     Y4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop19
 
 done10:
 	JMP done8
 
 else7:
 	// With vectors = 5.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+
 loop22:
-	MOVQ    stride+56(FP), SI
-	MOVQ    CX, R12
-	MOVQ    R12, CX
-	ADDQ    SI, CX
-	MOVQ    x_base+80(FP), DI
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
 	VXORPS  X4, X4, X4
-	VMOVUPS Y4, (R11)
-	VMOVUPS Y4, 32(R11)
-	VMOVUPS Y4, 64(R11)
-	VMOVUPS Y4, 96(R11)
-	VMOVUPS Y4, 128(R11)
-	MOVQ    firstLap+120(FP), R8
-	MOVQ    laps+128(FP), R9
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y4, 32(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y4, 96(R10)
+	VMOVUPS Y4, 128(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
 
 loop23:
 	VXORPS X4, X4, X4
@@ -810,17 +845,19 @@ loop23:
 	VXORPS X8, X8, X8
 
 loop24:
-	PREFETCHT0  (R12)(R10*1)
-	VMOVUPS     (R12), Y9
-	VPUNPCKLQDQ 32(R12), Y9, Y10
-	VPUNPCKHQDQ 32(R12), Y9, Y11
-	VPAND       Y0, Y10, Y9
-	VPANDN      Y0, Y11, Y12
-	VPAND       Y1, Y10, Y10
-	VPANDN      Y1, Y11, Y11
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y9
+	VPUNPCKLQDQ 32(R11), Y9, Y10
+	VPUNPCKHQDQ 32(R11), Y9, Y11
+	VPAND       Y1, Y10, Y9
+	VPANDN      Y1, Y11, Y12
+	VPAND       Y2, Y10, Y10
+	VPANDN      Y2, Y11, Y11
 	VPADDB      Y12, Y9, Y9
 	VPAVGB      Y11, Y10, Y10
-	VPAND       Y2, Y9, Y11
+	ADDQ        $+64, R11
+	VPAND       Y3, Y9, Y11
 	VPSRLW      $0x02, Y9, Y9
 	VPMADDUBSW  (DI), Y11, Y12
 	VPADDW      Y12, Y4, Y4
@@ -832,7 +869,7 @@ loop24:
 	VPADDW      Y12, Y7, Y7
 	VPMADDUBSW  1024(DI), Y11, Y11
 	VPADDW      Y11, Y8, Y8
-	VPAND       Y2, Y10, Y11
+	VPAND       Y3, Y10, Y11
 	VPSRLW      $0x02, Y10, Y10
 	VPMADDUBSW  32(DI), Y11, Y12
 	VPADDW      Y12, Y4, Y4
@@ -844,7 +881,7 @@ loop24:
 	VPADDW      Y12, Y7, Y7
 	VPMADDUBSW  1056(DI), Y11, Y11
 	VPADDW      Y11, Y8, Y8
-	VPAND       Y2, Y9, Y11
+	VPAND       Y3, Y9, Y11
 	VPSRLW      $0x02, Y9, Y9
 	VPMADDUBSW  64(DI), Y11, Y12
 	VPADDW      Y12, Y4, Y4
@@ -856,7 +893,7 @@ loop24:
 	VPADDW      Y12, Y7, Y7
 	VPMADDUBSW  1088(DI), Y11, Y11
 	VPADDW      Y11, Y8, Y8
-	VPAND       Y2, Y10, Y11
+	VPAND       Y3, Y10, Y11
 	VPSRLW      $0x02, Y10, Y10
 	VPMADDUBSW  96(DI), Y11, Y12
 	VPADDW      Y12, Y4, Y4
@@ -868,7 +905,7 @@ loop24:
 	VPADDW      Y12, Y7, Y7
 	VPMADDUBSW  1120(DI), Y11, Y11
 	VPADDW      Y11, Y8, Y8
-	VPAND       Y2, Y9, Y11
+	VPAND       Y3, Y9, Y11
 	VPSRLW      $0x02, Y9, Y9
 	VPMADDUBSW  128(DI), Y11, Y12
 	VPADDW      Y12, Y4, Y4
@@ -880,7 +917,7 @@ loop24:
 	VPADDW      Y12, Y7, Y7
 	VPMADDUBSW  1152(DI), Y11, Y11
 	VPADDW      Y11, Y8, Y8
-	VPAND       Y2, Y10, Y11
+	VPAND       Y3, Y10, Y11
 	VPSRLW      $0x02, Y10, Y10
 	VPMADDUBSW  160(DI), Y11, Y12
 	VPADDW      Y12, Y4, Y4
@@ -892,7 +929,7 @@ loop24:
 	VPADDW      Y12, Y7, Y7
 	VPMADDUBSW  1184(DI), Y11, Y11
 	VPADDW      Y11, Y8, Y8
-	VPAND       Y2, Y9, Y11
+	VPAND       Y3, Y9, Y11
 	VPMADDUBSW  192(DI), Y11, Y12
 	VPADDW      Y12, Y4, Y4
 	VPMADDUBSW  448(DI), Y11, Y12
@@ -903,7 +940,7 @@ loop24:
 	VPADDW      Y12, Y7, Y7
 	VPMADDUBSW  1216(DI), Y11, Y11
 	VPADDW      Y11, Y8, Y8
-	VPAND       Y2, Y10, Y11
+	VPAND       Y3, Y10, Y11
 	VPMADDUBSW  224(DI), Y11, Y12
 	VPADDW      Y12, Y4, Y4
 	VPMADDUBSW  480(DI), Y11, Y12
@@ -914,90 +951,94 @@ loop24:
 	VPADDW      Y12, Y7, Y7
 	VPMADDUBSW  1248(DI), Y11, Y11
 	VPADDW      Y11, Y8, Y8
-	ADDQ        $+64, R12
 	ADDQ        $+1280, DI
 	DECQ        R8
 	JNZ         loop24
-	VPMADDWD    Y3, Y4, Y4
-	VPADDD      (R11), Y4, Y4
-	VMOVUPS     Y4, (R11)
-	VPMADDWD    Y3, Y5, Y5
-	VPADDD      32(R11), Y5, Y5
-	VMOVUPS     Y5, 32(R11)
-	VPMADDWD    Y3, Y6, Y6
-	VPADDD      64(R11), Y6, Y6
-	VMOVUPS     Y6, 64(R11)
-	VPMADDWD    Y3, Y7, Y7
-	VPADDD      96(R11), Y7, Y7
-	VMOVUPS     Y7, 96(R11)
-	VPMADDWD    Y3, Y8, Y8
-	VPADDD      128(R11), Y8, Y8
-	VMOVUPS     Y8, 128(R11)
+	VPMADDWD    Y0, Y4, Y4
+	VPADDD      (R10), Y4, Y4
+	VMOVUPS     Y4, (R10)
+	VPMADDWD    Y0, Y5, Y5
+	VPADDD      32(R10), Y5, Y5
+	VMOVUPS     Y5, 32(R10)
+	VPMADDWD    Y0, Y6, Y6
+	VPADDD      64(R10), Y6, Y6
+	VMOVUPS     Y6, 64(R10)
+	VPMADDWD    Y0, Y7, Y7
+	VPADDD      96(R10), Y7, Y7
+	VMOVUPS     Y7, 96(R10)
+	VPMADDWD    Y0, Y8, Y8
+	VPADDD      128(R10), Y8, Y8
+	VMOVUPS     Y8, 128(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
 	JNZ         loop23
 
 	// Total the sums and add them to y.
-	MOVQ         yStride+24(FP), SI
-	MOVQ         BX, R12
-	VPUNPCKHDQ   Y5, Y4, Y9
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y9, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y9
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y9, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y9
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y9, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X9
-	VPADDD       X9, X4, X4
-	VPEXTRD      $0x00, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x02, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x03, X4, AX
-	ADDL         AX, (R12)
-	VPUNPCKHDQ   Y9, Y8, Y12
-	VPUNPCKLDQ   Y9, Y8, Y8
-	VPADDD       Y12, Y8, Y8
-	VPUNPCKHDQ   Y11, Y10, Y12
-	VPUNPCKLDQ   Y11, Y10, Y10
-	VPADDD       Y12, Y10, Y10
-	VPUNPCKHQDQ  Y10, Y8, Y12
-	VPUNPCKLQDQ  Y10, Y8, Y8
-	VPADDD       Y12, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X12
-	VPADDD       X12, X8, X8
-	ADDQ         SI, R12
-	VPEXTRD      $0x00, X8, AX
-	ADDL         AX, (R12)
-	ADDQ         $+4, BX
-	DECQ         DX
-	JNZ          loop22
+	VPUNPCKHQDQ Y5, Y4, Y9
+	VPUNPCKLQDQ Y5, Y4, Y4
+	VPADDD      Y9, Y4, Y4
+	VPUNPCKHQDQ Y7, Y6, Y9
+	VPUNPCKLQDQ Y7, Y6, Y6
+	VPADDD      Y9, Y6, Y6
+	VPUNPCKHQDQ Y8, Y8, Y9
+	VPUNPCKLQDQ Y8, Y8, Y8
+	VPADDD      Y9, Y8, Y8
+	VPERM2I128  $0x31, Y6, Y4, Y9
+	VPERM2I128  $0x20, Y6, Y4, Y4
+	VPADDD      Y9, Y4, Y4
+	VPERM2I128  $0x31, Y8, Y8, Y9
+	VPERM2I128  $0x20, Y8, Y8, Y8
+	VPADDD      Y9, Y8, Y8
+	VSHUFPS     $0xdd, Y8, Y4, Y9
+	VSHUFPS     $0x88, Y8, Y4, Y4
+	VPADDD      Y9, Y4, Y4
+	VMOVUPS     Y4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop22
 
 done8:
 	JMP done6
 
 else5:
 	// With vectors = 4.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+
 loop25:
-	MOVQ    stride+56(FP), SI
-	MOVQ    CX, R12
-	MOVQ    R12, CX
-	ADDQ    SI, CX
-	MOVQ    x_base+80(FP), DI
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
 	VXORPS  X4, X4, X4
-	VMOVUPS Y4, (R11)
-	VMOVUPS Y4, 32(R11)
-	VMOVUPS Y4, 64(R11)
-	VMOVUPS Y4, 96(R11)
-	MOVQ    firstLap+120(FP), R8
-	MOVQ    laps+128(FP), R9
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y4, 32(R10)
+	VMOVUPS Y4, 64(R10)
+	VMOVUPS Y4, 96(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
 
 loop26:
 	VXORPS X4, X4, X4
@@ -1006,17 +1047,19 @@ loop26:
 	VXORPS X7, X7, X7
 
 loop27:
-	PREFETCHT0  (R12)(R10*1)
-	VMOVUPS     (R12), Y8
-	VPUNPCKLQDQ 32(R12), Y8, Y9
-	VPUNPCKHQDQ 32(R12), Y8, Y10
-	VPAND       Y0, Y9, Y8
-	VPANDN      Y0, Y10, Y11
-	VPAND       Y1, Y9, Y9
-	VPANDN      Y1, Y10, Y10
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y8
+	VPUNPCKLQDQ 32(R11), Y8, Y9
+	VPUNPCKHQDQ 32(R11), Y8, Y10
+	VPAND       Y1, Y9, Y8
+	VPANDN      Y1, Y10, Y11
+	VPAND       Y2, Y9, Y9
+	VPANDN      Y2, Y10, Y10
 	VPADDB      Y11, Y8, Y8
 	VPAVGB      Y10, Y9, Y9
-	VPAND       Y2, Y8, Y10
+	ADDQ        $+64, R11
+	VPAND       Y3, Y8, Y10
 	VPSRLW      $0x02, Y8, Y8
 	VPMADDUBSW  (DI), Y10, Y11
 	VPADDW      Y11, Y4, Y4
@@ -1026,7 +1069,7 @@ loop27:
 	VPADDW      Y11, Y6, Y6
 	VPMADDUBSW  768(DI), Y10, Y10
 	VPADDW      Y10, Y7, Y7
-	VPAND       Y2, Y9, Y10
+	VPAND       Y3, Y9, Y10
 	VPSRLW      $0x02, Y9, Y9
 	VPMADDUBSW  32(DI), Y10, Y11
 	VPADDW      Y11, Y4, Y4
@@ -1036,7 +1079,7 @@ loop27:
 	VPADDW      Y11, Y6, Y6
 	VPMADDUBSW  800(DI), Y10, Y10
 	VPADDW      Y10, Y7, Y7
-	VPAND       Y2, Y8, Y10
+	VPAND       Y3, Y8, Y10
 	VPSRLW      $0x02, Y8, Y8
 	VPMADDUBSW  64(DI), Y10, Y11
 	VPADDW      Y11, Y4, Y4
@@ -1046,7 +1089,7 @@ loop27:
 	VPADDW      Y11, Y6, Y6
 	VPMADDUBSW  832(DI), Y10, Y10
 	VPADDW      Y10, Y7, Y7
-	VPAND       Y2, Y9, Y10
+	VPAND       Y3, Y9, Y10
 	VPSRLW      $0x02, Y9, Y9
 	VPMADDUBSW  96(DI), Y10, Y11
 	VPADDW      Y11, Y4, Y4
@@ -1056,7 +1099,7 @@ loop27:
 	VPADDW      Y11, Y6, Y6
 	VPMADDUBSW  864(DI), Y10, Y10
 	VPADDW      Y10, Y7, Y7
-	VPAND       Y2, Y8, Y10
+	VPAND       Y3, Y8, Y10
 	VPSRLW      $0x02, Y8, Y8
 	VPMADDUBSW  128(DI), Y10, Y11
 	VPADDW      Y11, Y4, Y4
@@ -1066,7 +1109,7 @@ loop27:
 	VPADDW      Y11, Y6, Y6
 	VPMADDUBSW  896(DI), Y10, Y10
 	VPADDW      Y10, Y7, Y7
-	VPAND       Y2, Y9, Y10
+	VPAND       Y3, Y9, Y10
 	VPSRLW      $0x02, Y9, Y9
 	VPMADDUBSW  160(DI), Y10, Y11
 	VPADDW      Y11, Y4, Y4
@@ -1076,7 +1119,7 @@ loop27:
 	VPADDW      Y11, Y6, Y6
 	VPMADDUBSW  928(DI), Y10, Y10
 	VPADDW      Y10, Y7, Y7
-	VPAND       Y2, Y8, Y10
+	VPAND       Y3, Y8, Y10
 	VPMADDUBSW  192(DI), Y10, Y11
 	VPADDW      Y11, Y4, Y4
 	VPMADDUBSW  448(DI), Y10, Y11
@@ -1085,7 +1128,7 @@ loop27:
 	VPADDW      Y11, Y6, Y6
 	VPMADDUBSW  960(DI), Y10, Y10
 	VPADDW      Y10, Y7, Y7
-	VPAND       Y2, Y9, Y10
+	VPAND       Y3, Y9, Y10
 	VPMADDUBSW  224(DI), Y10, Y11
 	VPADDW      Y11, Y4, Y4
 	VPMADDUBSW  480(DI), Y10, Y11
@@ -1094,72 +1137,81 @@ loop27:
 	VPADDW      Y11, Y6, Y6
 	VPMADDUBSW  992(DI), Y10, Y10
 	VPADDW      Y10, Y7, Y7
-	ADDQ        $+64, R12
 	ADDQ        $+1024, DI
 	DECQ        R8
 	JNZ         loop27
-	VPMADDWD    Y3, Y4, Y4
-	VPADDD      (R11), Y4, Y4
-	VMOVUPS     Y4, (R11)
-	VPMADDWD    Y3, Y5, Y5
-	VPADDD      32(R11), Y5, Y5
-	VMOVUPS     Y5, 32(R11)
-	VPMADDWD    Y3, Y6, Y6
-	VPADDD      64(R11), Y6, Y6
-	VMOVUPS     Y6, 64(R11)
-	VPMADDWD    Y3, Y7, Y7
-	VPADDD      96(R11), Y7, Y7
-	VMOVUPS     Y7, 96(R11)
+	VPMADDWD    Y0, Y4, Y4
+	VPADDD      (R10), Y4, Y4
+	VMOVUPS     Y4, (R10)
+	VPMADDWD    Y0, Y5, Y5
+	VPADDD      32(R10), Y5, Y5
+	VMOVUPS     Y5, 32(R10)
+	VPMADDWD    Y0, Y6, Y6
+	VPADDD      64(R10), Y6, Y6
+	VMOVUPS     Y6, 64(R10)
+	VPMADDWD    Y0, Y7, Y7
+	VPADDD      96(R10), Y7, Y7
+	VMOVUPS     Y7, 96(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
 	JNZ         loop26
 
 	// Total the sums and add them to y.
-	MOVQ         yStride+24(FP), SI
-	MOVQ         BX, R12
-	VPUNPCKHDQ   Y5, Y4, Y8
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y8, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y8
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y8, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y8
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y8, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X8
-	VPADDD       X8, X4, X4
-	VPEXTRD      $0x00, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x02, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x03, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         $+4, BX
-	DECQ         DX
-	JNZ          loop25
+	VPUNPCKHQDQ Y5, Y4, Y8
+	VPUNPCKLQDQ Y5, Y4, Y4
+	VPADDD      Y8, Y4, Y4
+	VPUNPCKHQDQ Y7, Y6, Y8
+	VPUNPCKLQDQ Y7, Y6, Y6
+	VPADDD      Y8, Y6, Y6
+	VPERM2I128  $0x31, Y6, Y4, Y8
+	VPERM2I128  $0x20, Y6, Y4, Y4
+	VPADDD      Y8, Y4, Y4
+	VSHUFPS     $0xdd, Y4, Y4, Y8
+	VSHUFPS     $0x88, Y4, Y4, Y4
+	VPADDD      Y8, Y4, Y4
+	VMOVUPS     Y4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop25
 
 done6:
 	JMP done4
 
 else3:
 	// With vectors = 3.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+
 loop28:
-	MOVQ    stride+56(FP), SI
-	MOVQ    CX, R12
-	MOVQ    R12, CX
-	ADDQ    SI, CX
-	MOVQ    x_base+80(FP), DI
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
 	VXORPS  X4, X4, X4
-	VMOVUPS Y4, (R11)
-	VMOVUPS Y4, 32(R11)
-	VMOVUPS Y4, 64(R11)
-	MOVQ    firstLap+120(FP), R8
-	MOVQ    laps+128(FP), R9
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y4, 32(R10)
+	VMOVUPS Y4, 64(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
 
 loop29:
 	VXORPS X4, X4, X4
@@ -1167,17 +1219,19 @@ loop29:
 	VXORPS X6, X6, X6
 
 loop30:
-	PREFETCHT0  (R12)(R10*1)
-	VMOVUPS     (R12), Y7
-	VPUNPCKLQDQ 32(R12), Y7, Y8
-	VPUNPCKHQDQ 32(R12), Y7, Y9
-	VPAND       Y0, Y8, Y7
-	VPANDN      Y0, Y9, Y10
-	VPAND       Y1, Y8, Y8
-	VPANDN      Y1, Y9, Y9
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y7
+	VPUNPCKLQDQ 32(R11), Y7, Y8
+	VPUNPCKHQDQ 32(R11), Y7, Y9
+	VPAND       Y1, Y8, Y7
+	VPANDN      Y1, Y9, Y10
+	VPAND       Y2, Y8, Y8
+	VPANDN      Y2, Y9, Y9
 	VPADDB      Y10, Y7, Y7
 	VPAVGB      Y9, Y8, Y8
-	VPAND       Y2, Y7, Y9
+	ADDQ        $+64, R11
+	VPAND       Y3, Y7, Y9
 	VPSRLW      $0x02, Y7, Y7
 	VPMADDUBSW  (DI), Y9, Y10
 	VPADDW      Y10, Y4, Y4
@@ -1185,7 +1239,7 @@ loop30:
 	VPADDW      Y10, Y5, Y5
 	VPMADDUBSW  512(DI), Y9, Y9
 	VPADDW      Y9, Y6, Y6
-	VPAND       Y2, Y8, Y9
+	VPAND       Y3, Y8, Y9
 	VPSRLW      $0x02, Y8, Y8
 	VPMADDUBSW  32(DI), Y9, Y10
 	VPADDW      Y10, Y4, Y4
@@ -1193,7 +1247,7 @@ loop30:
 	VPADDW      Y10, Y5, Y5
 	VPMADDUBSW  544(DI), Y9, Y9
 	VPADDW      Y9, Y6, Y6
-	VPAND       Y2, Y7, Y9
+	VPAND       Y3, Y7, Y9
 	VPSRLW      $0x02, Y7, Y7
 	VPMADDUBSW  64(DI), Y9, Y10
 	VPADDW      Y10, Y4, Y4
@@ -1201,7 +1255,7 @@ loop30:
 	VPADDW      Y10, Y5, Y5
 	VPMADDUBSW  576(DI), Y9, Y9
 	VPADDW      Y9, Y6, Y6
-	VPAND       Y2, Y8, Y9
+	VPAND       Y3, Y8, Y9
 	VPSRLW      $0x02, Y8, Y8
 	VPMADDUBSW  96(DI), Y9, Y10
 	VPADDW      Y10, Y4, Y4
@@ -1209,7 +1263,7 @@ loop30:
 	VPADDW      Y10, Y5, Y5
 	VPMADDUBSW  608(DI), Y9, Y9
 	VPADDW      Y9, Y6, Y6
-	VPAND       Y2, Y7, Y9
+	VPAND       Y3, Y7, Y9
 	VPSRLW      $0x02, Y7, Y7
 	VPMADDUBSW  128(DI), Y9, Y10
 	VPADDW      Y10, Y4, Y4
@@ -1217,7 +1271,7 @@ loop30:
 	VPADDW      Y10, Y5, Y5
 	VPMADDUBSW  640(DI), Y9, Y9
 	VPADDW      Y9, Y6, Y6
-	VPAND       Y2, Y8, Y9
+	VPAND       Y3, Y8, Y9
 	VPSRLW      $0x02, Y8, Y8
 	VPMADDUBSW  160(DI), Y9, Y10
 	VPADDW      Y10, Y4, Y4
@@ -1225,188 +1279,225 @@ loop30:
 	VPADDW      Y10, Y5, Y5
 	VPMADDUBSW  672(DI), Y9, Y9
 	VPADDW      Y9, Y6, Y6
-	VPAND       Y2, Y7, Y9
+	VPAND       Y3, Y7, Y9
 	VPMADDUBSW  192(DI), Y9, Y10
 	VPADDW      Y10, Y4, Y4
 	VPMADDUBSW  448(DI), Y9, Y10
 	VPADDW      Y10, Y5, Y5
 	VPMADDUBSW  704(DI), Y9, Y9
 	VPADDW      Y9, Y6, Y6
-	VPAND       Y2, Y8, Y9
+	VPAND       Y3, Y8, Y9
 	VPMADDUBSW  224(DI), Y9, Y10
 	VPADDW      Y10, Y4, Y4
 	VPMADDUBSW  480(DI), Y9, Y10
 	VPADDW      Y10, Y5, Y5
 	VPMADDUBSW  736(DI), Y9, Y9
 	VPADDW      Y9, Y6, Y6
-	ADDQ        $+64, R12
 	ADDQ        $+768, DI
 	DECQ        R8
 	JNZ         loop30
-	VPMADDWD    Y3, Y4, Y4
-	VPADDD      (R11), Y4, Y4
-	VMOVUPS     Y4, (R11)
-	VPMADDWD    Y3, Y5, Y5
-	VPADDD      32(R11), Y5, Y5
-	VMOVUPS     Y5, 32(R11)
-	VPMADDWD    Y3, Y6, Y6
-	VPADDD      64(R11), Y6, Y6
-	VMOVUPS     Y6, 64(R11)
+	VPMADDWD    Y0, Y4, Y4
+	VPADDD      (R10), Y4, Y4
+	VMOVUPS     Y4, (R10)
+	VPMADDWD    Y0, Y5, Y5
+	VPADDD      32(R10), Y5, Y5
+	VMOVUPS     Y5, 32(R10)
+	VPMADDWD    Y0, Y6, Y6
+	VPADDD      64(R10), Y6, Y6
+	VMOVUPS     Y6, 64(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
 	JNZ         loop29
 
 	// Total the sums and add them to y.
-	MOVQ         yStride+24(FP), SI
-	MOVQ         BX, R12
-	VPUNPCKHDQ   Y5, Y4, Y8
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y8, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y8
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y8, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y8
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y8, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X8
-	VPADDD       X8, X4, X4
-	VPEXTRD      $0x00, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x02, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         $+4, BX
-	DECQ         DX
-	JNZ          loop28
+	VPUNPCKHQDQ Y5, Y4, Y7
+	VPUNPCKLQDQ Y5, Y4, Y4
+	VPADDD      Y7, Y4, Y4
+	VPUNPCKHQDQ Y6, Y6, Y7
+	VPUNPCKLQDQ Y6, Y6, Y6
+	VPADDD      Y7, Y6, Y6
+	VPERM2I128  $0x31, Y6, Y4, Y7
+	VPERM2I128  $0x20, Y6, Y4, Y4
+	VPADDD      Y7, Y4, Y4
+	VSHUFPS     $0xdd, Y4, Y4, Y7
+	VSHUFPS     $0x88, Y4, Y4, Y4
+	VPADDD      Y7, Y4, Y4
+	VMOVUPS     Y4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop28
 
 done4:
 	JMP done2
 
 else1:
 	// With vectors = 2.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+
 loop31:
-	MOVQ    stride+56(FP), SI
-	MOVQ    CX, R12
-	MOVQ    R12, CX
-	ADDQ    SI, CX
-	MOVQ    x_base+80(FP), DI
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
 	VXORPS  X4, X4, X4
-	VMOVUPS Y4, (R11)
-	VMOVUPS Y4, 32(R11)
-	MOVQ    firstLap+120(FP), R8
-	MOVQ    laps+128(FP), R9
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y4, 32(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
 
 loop32:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 
 loop33:
-	PREFETCHT0  (R12)(R10*1)
-	VMOVUPS     (R12), Y6
-	VPUNPCKLQDQ 32(R12), Y6, Y7
-	VPUNPCKHQDQ 32(R12), Y6, Y8
-	VPAND       Y0, Y7, Y6
-	VPANDN      Y0, Y8, Y9
-	VPAND       Y1, Y7, Y7
-	VPANDN      Y1, Y8, Y8
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y6
+	VPUNPCKLQDQ 32(R11), Y6, Y7
+	VPUNPCKHQDQ 32(R11), Y6, Y8
+	VPAND       Y1, Y7, Y6
+	VPANDN      Y1, Y8, Y9
+	VPAND       Y2, Y7, Y7
+	VPANDN      Y2, Y8, Y8
 	VPADDB      Y9, Y6, Y6
 	VPAVGB      Y8, Y7, Y7
-	VPAND       Y2, Y6, Y8
+	ADDQ        $+64, R11
+	VPAND       Y3, Y6, Y8
 	VPSRLW      $0x02, Y6, Y6
 	VPMADDUBSW  (DI), Y8, Y9
 	VPADDW      Y9, Y4, Y4
 	VPMADDUBSW  256(DI), Y8, Y8
 	VPADDW      Y8, Y5, Y5
-	VPAND       Y2, Y7, Y8
+	VPAND       Y3, Y7, Y8
 	VPSRLW      $0x02, Y7, Y7
 	VPMADDUBSW  32(DI), Y8, Y9
 	VPADDW      Y9, Y4, Y4
 	VPMADDUBSW  288(DI), Y8, Y8
 	VPADDW      Y8, Y5, Y5
-	VPAND       Y2, Y6, Y8
+	VPAND       Y3, Y6, Y8
 	VPSRLW      $0x02, Y6, Y6
 	VPMADDUBSW  64(DI), Y8, Y9
 	VPADDW      Y9, Y4, Y4
 	VPMADDUBSW  320(DI), Y8, Y8
 	VPADDW      Y8, Y5, Y5
-	VPAND       Y2, Y7, Y8
+	VPAND       Y3, Y7, Y8
 	VPSRLW      $0x02, Y7, Y7
 	VPMADDUBSW  96(DI), Y8, Y9
 	VPADDW      Y9, Y4, Y4
 	VPMADDUBSW  352(DI), Y8, Y8
 	VPADDW      Y8, Y5, Y5
-	VPAND       Y2, Y6, Y8
+	VPAND       Y3, Y6, Y8
 	VPSRLW      $0x02, Y6, Y6
 	VPMADDUBSW  128(DI), Y8, Y9
 	VPADDW      Y9, Y4, Y4
 	VPMADDUBSW  384(DI), Y8, Y8
 	VPADDW      Y8, Y5, Y5
-	VPAND       Y2, Y7, Y8
+	VPAND       Y3, Y7, Y8
 	VPSRLW      $0x02, Y7, Y7
 	VPMADDUBSW  160(DI), Y8, Y9
 	VPADDW      Y9, Y4, Y4
 	VPMADDUBSW  416(DI), Y8, Y8
 	VPADDW      Y8, Y5, Y5
-	VPAND       Y2, Y6, Y8
+	VPAND       Y3, Y6, Y8
 	VPMADDUBSW  192(DI), Y8, Y9
 	VPADDW      Y9, Y4, Y4
 	VPMADDUBSW  448(DI), Y8, Y8
 	VPADDW      Y8, Y5, Y5
-	VPAND       Y2, Y7, Y8
+	VPAND       Y3, Y7, Y8
 	VPMADDUBSW  224(DI), Y8, Y9
 	VPADDW      Y9, Y4, Y4
 	VPMADDUBSW  480(DI), Y8, Y8
 	VPADDW      Y8, Y5, Y5
-	ADDQ        $+64, R12
 	ADDQ        $+512, DI
 	DECQ        R8
 	JNZ         loop33
-	VPMADDWD    Y3, Y4, Y4
-	VPADDD      (R11), Y4, Y4
-	VMOVUPS     Y4, (R11)
-	VPMADDWD    Y3, Y5, Y5
-	VPADDD      32(R11), Y5, Y5
-	VMOVUPS     Y5, 32(R11)
+	VPMADDWD    Y0, Y4, Y4
+	VPADDD      (R10), Y4, Y4
+	VMOVUPS     Y4, (R10)
+	VPMADDWD    Y0, Y5, Y5
+	VPADDD      32(R10), Y5, Y5
+	VMOVUPS     Y5, 32(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
 	JNZ         loop32
 
 	// Total the sums and add them to y.
-	MOVQ         yStride+24(FP), SI
-	MOVQ         BX, R12
-	VPUNPCKHDQ   Y5, Y4, Y8
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y8, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y8
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y8, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y8
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y8, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X8
-	VPADDD       X8, X4, X4
-	VPEXTRD      $0x00, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X4, AX
-	ADDL         AX, (R12)
-	ADDQ         $+4, BX
-	DECQ         DX
-	JNZ          loop31
+	VPUNPCKHQDQ Y5, Y4, Y6
+	VPUNPCKLQDQ Y5, Y4, Y4
+	VPADDD      Y6, Y4, Y4
+	VPERM2I128  $0x31, Y4, Y4, Y6
+	VPERM2I128  $0x20, Y4, Y4, Y4
+	VPADDD      Y6, Y4, Y4
+	VSHUFPS     $0xdd, Y4, Y4, Y6
+	VSHUFPS     $0x88, Y4, Y4, Y4
+	VPADDD      Y6, Y4, Y4
+	VMOVUPS     Y4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop31
 
 done2:
 	VZEROUPPER
 	RET
 
-// func dotPassAVXVNNI(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+// func dotPassAVXVNNI(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 // Requires: AVX, AVX2, MMX+
-TEXT ·dotPassAVXVNNI(SB), NOSPLIT, $0-160
-	MOVQ         y_base+0(FP), BX
-	MOVQ         w_base+32(FP), CX
-	MOVQ         rows+72(FP), DX
+TEXT ·dotPassAVXVNNI(SB), NOSPLIT, $0-176
+	MOVQ  y_base+0(FP), BX
+	MOVQ  w_base+40(FP), CX
+	MOVQ  rows+88(FP), DX
+	MOVQ  scratch_base+152(FP), R10
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-2, SI
+	TESTQ SI, SI
+	JZ    else1
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-3, SI
+	TESTQ SI, SI
+	JZ    else3
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-4, SI
+	TESTQ SI, SI
+	JZ    else5
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-5, SI
+	TESTQ SI, SI
+	JZ    else7
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-6, SI
+	TESTQ SI, SI
+	JZ    else9
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-7, SI
+	TESTQ SI, SI
+	JZ    else11
+
+	// With vectors = 8.
 	MOVL         $0x55555555, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1416,26 +1507,11 @@ TEXT ·dotPassAVXVNNI(SB), NOSPLIT, $0-160
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         ahead+64(FP), R10
-	MOVQ         scratch_base+136(FP), R11
-	SHRQ         $0x00, DX
-	MOVQ         vectors+104(FP), SI
-	ADDQ         $-2, SI
-	TESTQ        SI, SI
-	JZ           else1
-	MOVQ         vectors+104(FP), SI
-	ADDQ         $-3, SI
-	TESTQ        SI, SI
-	JZ           else3
 
-	// With vectors = 4.
-loop5:
-	MOVQ   stride+56(FP), SI
-	MOVQ   CX, R12
-	MOVQ   R12, CX
-	ADDQ   SI, CX
-	MOVQ   x_base+80(FP), DI
-	MOVQ   chunks+112(FP), R8
+loop13:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -1445,17 +1521,19 @@ loop5:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 
-loop6:
-	PREFETCHT0  (R12)(R10*1)
-	VMOVUPS     (R12), Y11
-	VPUNPCKLQDQ 32(R12), Y11, Y12
-	VPUNPCKHQDQ 32(R12), Y11, Y13
+loop14:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y11
+	VPUNPCKLQDQ 32(R11), Y11, Y12
+	VPUNPCKHQDQ 32(R11), Y11, Y13
 	VPAND       Y0, Y12, Y11
 	VPANDN      Y0, Y13, Y14
 	VPAND       Y1, Y12, Y12
 	VPANDN      Y1, Y13, Y13
 	VPADDB      Y14, Y11, Y11
 	VPAVGB      Y13, Y12, Y12
+	ADDQ        $+64, R11
 	VPAND       Y2, Y11, Y13
 	VPSRLW      $0x02, Y11, Y11
 
@@ -1464,41 +1542,81 @@ loop6:
 	LONG $0x0000009f
 	BYTE $0x00
 
-	// VPDPBUSD 256(DI), Y13, Y5 (VEX)
+	// VPDPBUSD 256(DI), Y13, Y4 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x000100af
+	LONG $0x000100a7
 	BYTE $0x00
 
-	// VPDPBUSD 512(DI), Y13, Y7 (VEX)
+	// VPDPBUSD 512(DI), Y13, Y5 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x000200bf
+	LONG $0x000200af
 	BYTE $0x00
 
-	// VPDPBUSD 768(DI), Y13, Y9 (VEX)
+	// VPDPBUSD 768(DI), Y13, Y6 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000300b7
+	BYTE $0x00
+
+	// VPDPBUSD 1024(DI), Y13, Y7 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000400bf
+	BYTE $0x00
+
+	// VPDPBUSD 1280(DI), Y13, Y8 (VEX)
+	LONG $0x501562c4
+	LONG $0x00050087
+	BYTE $0x00
+
+	// VPDPBUSD 1536(DI), Y13, Y9 (VEX)
+	LONG $0x501562c4
+	LONG $0x0006008f
+	BYTE $0x00
+
+	// VPDPBUSD 1792(DI), Y13, Y10 (VEX)
 	LONG   $0x501562c4
-	LONG   $0x0003008f
+	LONG   $0x00070097
 	BYTE   $0x00
 	VPAND  Y2, Y12, Y13
 	VPSRLW $0x02, Y12, Y12
 
-	// VPDPBUSD 32(DI), Y13, Y4 (VEX)
+	// VPDPBUSD 32(DI), Y13, Y3 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x000020a7
+	LONG $0x0000209f
 	BYTE $0x00
 
-	// VPDPBUSD 288(DI), Y13, Y6 (VEX)
+	// VPDPBUSD 288(DI), Y13, Y4 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x000120b7
+	LONG $0x000120a7
 	BYTE $0x00
 
-	// VPDPBUSD 544(DI), Y13, Y8 (VEX)
+	// VPDPBUSD 544(DI), Y13, Y5 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000220af
+	BYTE $0x00
+
+	// VPDPBUSD 800(DI), Y13, Y6 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000320b7
+	BYTE $0x00
+
+	// VPDPBUSD 1056(DI), Y13, Y7 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000420bf
+	BYTE $0x00
+
+	// VPDPBUSD 1312(DI), Y13, Y8 (VEX)
 	LONG $0x501562c4
-	LONG $0x00022087
+	LONG $0x00052087
 	BYTE $0x00
 
-	// VPDPBUSD 800(DI), Y13, Y10 (VEX)
+	// VPDPBUSD 1568(DI), Y13, Y9 (VEX)
+	LONG $0x501562c4
+	LONG $0x0006208f
+	BYTE $0x00
+
+	// VPDPBUSD 1824(DI), Y13, Y10 (VEX)
 	LONG   $0x501562c4
-	LONG   $0x00032097
+	LONG   $0x00072097
 	BYTE   $0x00
 	VPAND  Y2, Y11, Y13
 	VPSRLW $0x02, Y11, Y11
@@ -1508,41 +1626,81 @@ loop6:
 	LONG $0x0000409f
 	BYTE $0x00
 
-	// VPDPBUSD 320(DI), Y13, Y5 (VEX)
+	// VPDPBUSD 320(DI), Y13, Y4 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x000140af
+	LONG $0x000140a7
 	BYTE $0x00
 
-	// VPDPBUSD 576(DI), Y13, Y7 (VEX)
+	// VPDPBUSD 576(DI), Y13, Y5 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x000240bf
+	LONG $0x000240af
 	BYTE $0x00
 
-	// VPDPBUSD 832(DI), Y13, Y9 (VEX)
+	// VPDPBUSD 832(DI), Y13, Y6 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000340b7
+	BYTE $0x00
+
+	// VPDPBUSD 1088(DI), Y13, Y7 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000440bf
+	BYTE $0x00
+
+	// VPDPBUSD 1344(DI), Y13, Y8 (VEX)
+	LONG $0x501562c4
+	LONG $0x00054087
+	BYTE $0x00
+
+	// VPDPBUSD 1600(DI), Y13, Y9 (VEX)
+	LONG $0x501562c4
+	LONG $0x0006408f
+	BYTE $0x00
+
+	// VPDPBUSD 1856(DI), Y13, Y10 (VEX)
 	LONG   $0x501562c4
-	LONG   $0x0003408f
+	LONG   $0x00074097
 	BYTE   $0x00
 	VPAND  Y2, Y12, Y13
 	VPSRLW $0x02, Y12, Y12
 
-	// VPDPBUSD 96(DI), Y13, Y4 (VEX)
+	// VPDPBUSD 96(DI), Y13, Y3 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x000060a7
+	LONG $0x0000609f
 	BYTE $0x00
 
-	// VPDPBUSD 352(DI), Y13, Y6 (VEX)
+	// VPDPBUSD 352(DI), Y13, Y4 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x000160b7
+	LONG $0x000160a7
 	BYTE $0x00
 
-	// VPDPBUSD 608(DI), Y13, Y8 (VEX)
+	// VPDPBUSD 608(DI), Y13, Y5 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000260af
+	BYTE $0x00
+
+	// VPDPBUSD 864(DI), Y13, Y6 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000360b7
+	BYTE $0x00
+
+	// VPDPBUSD 1120(DI), Y13, Y7 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000460bf
+	BYTE $0x00
+
+	// VPDPBUSD 1376(DI), Y13, Y8 (VEX)
 	LONG $0x501562c4
-	LONG $0x00026087
+	LONG $0x00056087
 	BYTE $0x00
 
-	// VPDPBUSD 864(DI), Y13, Y10 (VEX)
+	// VPDPBUSD 1632(DI), Y13, Y9 (VEX)
+	LONG $0x501562c4
+	LONG $0x0006608f
+	BYTE $0x00
+
+	// VPDPBUSD 1888(DI), Y13, Y10 (VEX)
 	LONG   $0x501562c4
-	LONG   $0x00036097
+	LONG   $0x00076097
 	BYTE   $0x00
 	VPAND  Y2, Y11, Y13
 	VPSRLW $0x02, Y11, Y11
@@ -1552,41 +1710,81 @@ loop6:
 	LONG $0x0000809f
 	BYTE $0x00
 
-	// VPDPBUSD 384(DI), Y13, Y5 (VEX)
+	// VPDPBUSD 384(DI), Y13, Y4 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x000180af
+	LONG $0x000180a7
 	BYTE $0x00
 
-	// VPDPBUSD 640(DI), Y13, Y7 (VEX)
+	// VPDPBUSD 640(DI), Y13, Y5 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x000280bf
+	LONG $0x000280af
 	BYTE $0x00
 
-	// VPDPBUSD 896(DI), Y13, Y9 (VEX)
+	// VPDPBUSD 896(DI), Y13, Y6 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000380b7
+	BYTE $0x00
+
+	// VPDPBUSD 1152(DI), Y13, Y7 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x000480bf
+	BYTE $0x00
+
+	// VPDPBUSD 1408(DI), Y13, Y8 (VEX)
+	LONG $0x501562c4
+	LONG $0x00058087
+	BYTE $0x00
+
+	// VPDPBUSD 1664(DI), Y13, Y9 (VEX)
+	LONG $0x501562c4
+	LONG $0x0006808f
+	BYTE $0x00
+
+	// VPDPBUSD 1920(DI), Y13, Y10 (VEX)
 	LONG   $0x501562c4
-	LONG   $0x0003808f
+	LONG   $0x00078097
 	BYTE   $0x00
 	VPAND  Y2, Y12, Y13
 	VPSRLW $0x02, Y12, Y12
 
-	// VPDPBUSD 160(DI), Y13, Y4 (VEX)
+	// VPDPBUSD 160(DI), Y13, Y3 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x0000a0a7
+	LONG $0x0000a09f
 	BYTE $0x00
 
-	// VPDPBUSD 416(DI), Y13, Y6 (VEX)
+	// VPDPBUSD 416(DI), Y13, Y4 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x0001a0b7
+	LONG $0x0001a0a7
 	BYTE $0x00
 
-	// VPDPBUSD 672(DI), Y13, Y8 (VEX)
+	// VPDPBUSD 672(DI), Y13, Y5 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x0002a0af
+	BYTE $0x00
+
+	// VPDPBUSD 928(DI), Y13, Y6 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x0003a0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1184(DI), Y13, Y7 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x0004a0bf
+	BYTE $0x00
+
+	// VPDPBUSD 1440(DI), Y13, Y8 (VEX)
 	LONG $0x501562c4
-	LONG $0x0002a087
+	LONG $0x0005a087
 	BYTE $0x00
 
-	// VPDPBUSD 928(DI), Y13, Y10 (VEX)
+	// VPDPBUSD 1696(DI), Y13, Y9 (VEX)
+	LONG $0x501562c4
+	LONG $0x0006a08f
+	BYTE $0x00
+
+	// VPDPBUSD 1952(DI), Y13, Y10 (VEX)
 	LONG  $0x501562c4
-	LONG  $0x0003a097
+	LONG  $0x0007a097
 	BYTE  $0x00
 	VPAND Y2, Y11, Y13
 
@@ -1595,89 +1793,543 @@ loop6:
 	LONG $0x0000c09f
 	BYTE $0x00
 
-	// VPDPBUSD 448(DI), Y13, Y5 (VEX)
+	// VPDPBUSD 448(DI), Y13, Y4 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x0001c0af
+	LONG $0x0001c0a7
 	BYTE $0x00
 
-	// VPDPBUSD 704(DI), Y13, Y7 (VEX)
+	// VPDPBUSD 704(DI), Y13, Y5 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x0002c0bf
+	LONG $0x0002c0af
 	BYTE $0x00
 
-	// VPDPBUSD 960(DI), Y13, Y9 (VEX)
+	// VPDPBUSD 960(DI), Y13, Y6 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x0003c0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1216(DI), Y13, Y7 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x0004c0bf
+	BYTE $0x00
+
+	// VPDPBUSD 1472(DI), Y13, Y8 (VEX)
+	LONG $0x501562c4
+	LONG $0x0005c087
+	BYTE $0x00
+
+	// VPDPBUSD 1728(DI), Y13, Y9 (VEX)
+	LONG $0x501562c4
+	LONG $0x0006c08f
+	BYTE $0x00
+
+	// VPDPBUSD 1984(DI), Y13, Y10 (VEX)
 	LONG  $0x501562c4
-	LONG  $0x0003c08f
+	LONG  $0x0007c097
 	BYTE  $0x00
 	VPAND Y2, Y12, Y13
 
-	// VPDPBUSD 224(DI), Y13, Y4 (VEX)
+	// VPDPBUSD 224(DI), Y13, Y3 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x0000e0a7
+	LONG $0x0000e09f
 	BYTE $0x00
 
-	// VPDPBUSD 480(DI), Y13, Y6 (VEX)
+	// VPDPBUSD 480(DI), Y13, Y4 (VEX)
 	LONG $0x5015e2c4
-	LONG $0x0001e0b7
+	LONG $0x0001e0a7
 	BYTE $0x00
 
-	// VPDPBUSD 736(DI), Y13, Y8 (VEX)
+	// VPDPBUSD 736(DI), Y13, Y5 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x0002e0af
+	BYTE $0x00
+
+	// VPDPBUSD 992(DI), Y13, Y6 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x0003e0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1248(DI), Y13, Y7 (VEX)
+	LONG $0x5015e2c4
+	LONG $0x0004e0bf
+	BYTE $0x00
+
+	// VPDPBUSD 1504(DI), Y13, Y8 (VEX)
 	LONG $0x501562c4
-	LONG $0x0002e087
+	LONG $0x0005e087
 	BYTE $0x00
 
-	// VPDPBUSD 992(DI), Y13, Y10 (VEX)
-	LONG   $0x501562c4
-	LONG   $0x0003e097
-	BYTE   $0x00
-	ADDQ   $+64, R12
-	ADDQ   $+1024, DI
-	DECQ   R8
-	JNZ    loop6
-	VPADDD Y4, Y3, Y3
-	VPADDD Y6, Y5, Y5
-	VPADDD Y8, Y7, Y7
-	VPADDD Y10, Y9, Y9
+	// VPDPBUSD 1760(DI), Y13, Y9 (VEX)
+	LONG $0x501562c4
+	LONG $0x0006e08f
+	BYTE $0x00
+
+	// VPDPBUSD 2016(DI), Y13, Y10 (VEX)
+	LONG $0x501562c4
+	LONG $0x0007e097
+	BYTE $0x00
+	ADDQ $+2048, DI
+	DECQ R8
+	JNZ  loop14
 
 	// Total the sums and add them to y.
-	MOVQ         yStride+24(FP), SI
-	MOVQ         BX, R12
-	VPUNPCKHDQ   Y5, Y3, Y4
-	VPUNPCKLDQ   Y5, Y3, Y3
-	VPADDD       Y4, Y3, Y3
-	VPUNPCKHDQ   Y9, Y7, Y4
-	VPUNPCKLDQ   Y9, Y7, Y7
-	VPADDD       Y4, Y7, Y7
-	VPUNPCKHQDQ  Y7, Y3, Y4
-	VPUNPCKLQDQ  Y7, Y3, Y3
-	VPADDD       Y4, Y3, Y3
-	VEXTRACTI128 $0x01, Y3, X4
-	VPADDD       X4, X3, X3
-	VPEXTRD      $0x00, X3, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X3, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x02, X3, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x03, X3, AX
-	ADDL         AX, (R12)
-	ADDQ         $+4, BX
-	DECQ         DX
-	JNZ          loop5
-	JMP          done4
+	VPUNPCKHQDQ Y4, Y3, Y11
+	VPUNPCKLQDQ Y4, Y3, Y3
+	VPADDD      Y11, Y3, Y3
+	VPUNPCKHQDQ Y6, Y5, Y11
+	VPUNPCKLQDQ Y6, Y5, Y5
+	VPADDD      Y11, Y5, Y5
+	VPUNPCKHQDQ Y8, Y7, Y11
+	VPUNPCKLQDQ Y8, Y7, Y7
+	VPADDD      Y11, Y7, Y7
+	VPUNPCKHQDQ Y10, Y9, Y11
+	VPUNPCKLQDQ Y10, Y9, Y9
+	VPADDD      Y11, Y9, Y9
+	VPERM2I128  $0x31, Y5, Y3, Y11
+	VPERM2I128  $0x20, Y5, Y3, Y3
+	VPADDD      Y11, Y3, Y3
+	VPERM2I128  $0x31, Y9, Y7, Y11
+	VPERM2I128  $0x20, Y9, Y7, Y7
+	VPADDD      Y11, Y7, Y7
+	VSHUFPS     $0xdd, Y7, Y3, Y11
+	VSHUFPS     $0x88, Y7, Y3, Y3
+	VPADDD      Y11, Y3, Y3
+	VMOVUPS     Y3, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop13
+	JMP         done12
 
-else3:
-	// With vectors = 3.
-loop7:
-	MOVQ   stride+56(FP), SI
-	MOVQ   CX, R12
-	MOVQ   R12, CX
-	ADDQ   SI, CX
-	MOVQ   x_base+80(FP), DI
-	MOVQ   chunks+112(FP), R8
+else11:
+	// With vectors = 7.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+
+loop15:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+
+loop16:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y10
+	VPUNPCKLQDQ 32(R11), Y10, Y11
+	VPUNPCKHQDQ 32(R11), Y10, Y12
+	VPAND       Y0, Y11, Y10
+	VPANDN      Y0, Y12, Y13
+	VPAND       Y1, Y11, Y11
+	VPANDN      Y1, Y12, Y12
+	VPADDB      Y13, Y10, Y10
+	VPAVGB      Y12, Y11, Y11
+	ADDQ        $+64, R11
+	VPAND       Y2, Y10, Y12
+	VPSRLW      $0x02, Y10, Y10
+
+	// VPDPBUSD (DI), Y12, Y3 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0000009f
+	BYTE $0x00
+
+	// VPDPBUSD 256(DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000100a7
+	BYTE $0x00
+
+	// VPDPBUSD 512(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000200af
+	BYTE $0x00
+
+	// VPDPBUSD 768(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000300b7
+	BYTE $0x00
+
+	// VPDPBUSD 1024(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000400bf
+	BYTE $0x00
+
+	// VPDPBUSD 1280(DI), Y12, Y8 (VEX)
+	LONG $0x501d62c4
+	LONG $0x00050087
+	BYTE $0x00
+
+	// VPDPBUSD 1536(DI), Y12, Y9 (VEX)
+	LONG   $0x501d62c4
+	LONG   $0x0006008f
+	BYTE   $0x00
+	VPAND  Y2, Y11, Y12
+	VPSRLW $0x02, Y11, Y11
+
+	// VPDPBUSD 32(DI), Y12, Y3 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0000209f
+	BYTE $0x00
+
+	// VPDPBUSD 288(DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000120a7
+	BYTE $0x00
+
+	// VPDPBUSD 544(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000220af
+	BYTE $0x00
+
+	// VPDPBUSD 800(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000320b7
+	BYTE $0x00
+
+	// VPDPBUSD 1056(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000420bf
+	BYTE $0x00
+
+	// VPDPBUSD 1312(DI), Y12, Y8 (VEX)
+	LONG $0x501d62c4
+	LONG $0x00052087
+	BYTE $0x00
+
+	// VPDPBUSD 1568(DI), Y12, Y9 (VEX)
+	LONG   $0x501d62c4
+	LONG   $0x0006208f
+	BYTE   $0x00
+	VPAND  Y2, Y10, Y12
+	VPSRLW $0x02, Y10, Y10
+
+	// VPDPBUSD 64(DI), Y12, Y3 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0000409f
+	BYTE $0x00
+
+	// VPDPBUSD 320(DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000140a7
+	BYTE $0x00
+
+	// VPDPBUSD 576(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000240af
+	BYTE $0x00
+
+	// VPDPBUSD 832(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000340b7
+	BYTE $0x00
+
+	// VPDPBUSD 1088(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000440bf
+	BYTE $0x00
+
+	// VPDPBUSD 1344(DI), Y12, Y8 (VEX)
+	LONG $0x501d62c4
+	LONG $0x00054087
+	BYTE $0x00
+
+	// VPDPBUSD 1600(DI), Y12, Y9 (VEX)
+	LONG   $0x501d62c4
+	LONG   $0x0006408f
+	BYTE   $0x00
+	VPAND  Y2, Y11, Y12
+	VPSRLW $0x02, Y11, Y11
+
+	// VPDPBUSD 96(DI), Y12, Y3 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0000609f
+	BYTE $0x00
+
+	// VPDPBUSD 352(DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000160a7
+	BYTE $0x00
+
+	// VPDPBUSD 608(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000260af
+	BYTE $0x00
+
+	// VPDPBUSD 864(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000360b7
+	BYTE $0x00
+
+	// VPDPBUSD 1120(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000460bf
+	BYTE $0x00
+
+	// VPDPBUSD 1376(DI), Y12, Y8 (VEX)
+	LONG $0x501d62c4
+	LONG $0x00056087
+	BYTE $0x00
+
+	// VPDPBUSD 1632(DI), Y12, Y9 (VEX)
+	LONG   $0x501d62c4
+	LONG   $0x0006608f
+	BYTE   $0x00
+	VPAND  Y2, Y10, Y12
+	VPSRLW $0x02, Y10, Y10
+
+	// VPDPBUSD 128(DI), Y12, Y3 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0000809f
+	BYTE $0x00
+
+	// VPDPBUSD 384(DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000180a7
+	BYTE $0x00
+
+	// VPDPBUSD 640(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000280af
+	BYTE $0x00
+
+	// VPDPBUSD 896(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000380b7
+	BYTE $0x00
+
+	// VPDPBUSD 1152(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000480bf
+	BYTE $0x00
+
+	// VPDPBUSD 1408(DI), Y12, Y8 (VEX)
+	LONG $0x501d62c4
+	LONG $0x00058087
+	BYTE $0x00
+
+	// VPDPBUSD 1664(DI), Y12, Y9 (VEX)
+	LONG   $0x501d62c4
+	LONG   $0x0006808f
+	BYTE   $0x00
+	VPAND  Y2, Y11, Y12
+	VPSRLW $0x02, Y11, Y11
+
+	// VPDPBUSD 160(DI), Y12, Y3 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0000a09f
+	BYTE $0x00
+
+	// VPDPBUSD 416(DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0001a0a7
+	BYTE $0x00
+
+	// VPDPBUSD 672(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0002a0af
+	BYTE $0x00
+
+	// VPDPBUSD 928(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0003a0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1184(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0004a0bf
+	BYTE $0x00
+
+	// VPDPBUSD 1440(DI), Y12, Y8 (VEX)
+	LONG $0x501d62c4
+	LONG $0x0005a087
+	BYTE $0x00
+
+	// VPDPBUSD 1696(DI), Y12, Y9 (VEX)
+	LONG  $0x501d62c4
+	LONG  $0x0006a08f
+	BYTE  $0x00
+	VPAND Y2, Y10, Y12
+
+	// VPDPBUSD 192(DI), Y12, Y3 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0000c09f
+	BYTE $0x00
+
+	// VPDPBUSD 448(DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0001c0a7
+	BYTE $0x00
+
+	// VPDPBUSD 704(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0002c0af
+	BYTE $0x00
+
+	// VPDPBUSD 960(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0003c0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1216(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0004c0bf
+	BYTE $0x00
+
+	// VPDPBUSD 1472(DI), Y12, Y8 (VEX)
+	LONG $0x501d62c4
+	LONG $0x0005c087
+	BYTE $0x00
+
+	// VPDPBUSD 1728(DI), Y12, Y9 (VEX)
+	LONG  $0x501d62c4
+	LONG  $0x0006c08f
+	BYTE  $0x00
+	VPAND Y2, Y11, Y12
+
+	// VPDPBUSD 224(DI), Y12, Y3 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0000e09f
+	BYTE $0x00
+
+	// VPDPBUSD 480(DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0001e0a7
+	BYTE $0x00
+
+	// VPDPBUSD 736(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0002e0af
+	BYTE $0x00
+
+	// VPDPBUSD 992(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0003e0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1248(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0004e0bf
+	BYTE $0x00
+
+	// VPDPBUSD 1504(DI), Y12, Y8 (VEX)
+	LONG $0x501d62c4
+	LONG $0x0005e087
+	BYTE $0x00
+
+	// VPDPBUSD 1760(DI), Y12, Y9 (VEX)
+	LONG $0x501d62c4
+	LONG $0x0006e08f
+	BYTE $0x00
+	ADDQ $+1792, DI
+	DECQ R8
+	JNZ  loop16
+
+	// Total the sums and add them to y.
+	VPUNPCKHQDQ Y4, Y3, Y10
+	VPUNPCKLQDQ Y4, Y3, Y3
+	VPADDD      Y10, Y3, Y3
+	VPUNPCKHQDQ Y6, Y5, Y10
+	VPUNPCKLQDQ Y6, Y5, Y5
+	VPADDD      Y10, Y5, Y5
+	VPUNPCKHQDQ Y8, Y7, Y10
+	VPUNPCKLQDQ Y8, Y7, Y7
+	VPADDD      Y10, Y7, Y7
+	VPUNPCKHQDQ Y9, Y9, Y10
+	VPUNPCKLQDQ Y9, Y9, Y9
+	VPADDD      Y10, Y9, Y9
+	VPERM2I128  $0x31, Y5, Y3, Y10
+	VPERM2I128  $0x20, Y5, Y3, Y3
+	VPADDD      Y10, Y3, Y3
+	VPERM2I128  $0x31, Y9, Y7, Y10
+	VPERM2I128  $0x20, Y9, Y7, Y7
+	VPADDD      Y10, Y7, Y7
+	VSHUFPS     $0xdd, Y7, Y3, Y10
+	VSHUFPS     $0x88, Y7, Y3, Y3
+	VPADDD      Y10, Y3, Y3
+	VMOVUPS     Y3, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop15
+
+done12:
+	JMP done10
+
+else9:
+	// With vectors = 6.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+
+loop17:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -1685,17 +2337,19 @@ loop7:
 	VXORPS X7, X7, X7
 	VXORPS X8, X8, X8
 
-loop8:
-	PREFETCHT0  (R12)(R10*1)
-	VMOVUPS     (R12), Y9
-	VPUNPCKLQDQ 32(R12), Y9, Y10
-	VPUNPCKHQDQ 32(R12), Y9, Y11
+loop18:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y9
+	VPUNPCKLQDQ 32(R11), Y9, Y10
+	VPUNPCKHQDQ 32(R11), Y9, Y11
 	VPAND       Y0, Y10, Y9
 	VPANDN      Y0, Y11, Y12
 	VPAND       Y1, Y10, Y10
 	VPANDN      Y1, Y11, Y11
 	VPADDB      Y12, Y9, Y9
 	VPAVGB      Y11, Y10, Y10
+	ADDQ        $+64, R11
 	VPAND       Y2, Y9, Y11
 	VPSRLW      $0x02, Y9, Y9
 
@@ -1704,31 +2358,61 @@ loop8:
 	LONG $0x0000009f
 	BYTE $0x00
 
-	// VPDPBUSD 256(DI), Y11, Y5 (VEX)
+	// VPDPBUSD 256(DI), Y11, Y4 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x000100af
+	LONG $0x000100a7
 	BYTE $0x00
 
-	// VPDPBUSD 512(DI), Y11, Y7 (VEX)
-	LONG   $0x5025e2c4
-	LONG   $0x000200bf
+	// VPDPBUSD 512(DI), Y11, Y5 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000200af
+	BYTE $0x00
+
+	// VPDPBUSD 768(DI), Y11, Y6 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000300b7
+	BYTE $0x00
+
+	// VPDPBUSD 1024(DI), Y11, Y7 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000400bf
+	BYTE $0x00
+
+	// VPDPBUSD 1280(DI), Y11, Y8 (VEX)
+	LONG   $0x502562c4
+	LONG   $0x00050087
 	BYTE   $0x00
 	VPAND  Y2, Y10, Y11
 	VPSRLW $0x02, Y10, Y10
 
-	// VPDPBUSD 32(DI), Y11, Y4 (VEX)
+	// VPDPBUSD 32(DI), Y11, Y3 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x000020a7
+	LONG $0x0000209f
 	BYTE $0x00
 
-	// VPDPBUSD 288(DI), Y11, Y6 (VEX)
+	// VPDPBUSD 288(DI), Y11, Y4 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x000120b7
+	LONG $0x000120a7
 	BYTE $0x00
 
-	// VPDPBUSD 544(DI), Y11, Y8 (VEX)
+	// VPDPBUSD 544(DI), Y11, Y5 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000220af
+	BYTE $0x00
+
+	// VPDPBUSD 800(DI), Y11, Y6 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000320b7
+	BYTE $0x00
+
+	// VPDPBUSD 1056(DI), Y11, Y7 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000420bf
+	BYTE $0x00
+
+	// VPDPBUSD 1312(DI), Y11, Y8 (VEX)
 	LONG   $0x502562c4
-	LONG   $0x00022087
+	LONG   $0x00052087
 	BYTE   $0x00
 	VPAND  Y2, Y9, Y11
 	VPSRLW $0x02, Y9, Y9
@@ -1738,31 +2422,61 @@ loop8:
 	LONG $0x0000409f
 	BYTE $0x00
 
-	// VPDPBUSD 320(DI), Y11, Y5 (VEX)
+	// VPDPBUSD 320(DI), Y11, Y4 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x000140af
+	LONG $0x000140a7
 	BYTE $0x00
 
-	// VPDPBUSD 576(DI), Y11, Y7 (VEX)
-	LONG   $0x5025e2c4
-	LONG   $0x000240bf
+	// VPDPBUSD 576(DI), Y11, Y5 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000240af
+	BYTE $0x00
+
+	// VPDPBUSD 832(DI), Y11, Y6 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000340b7
+	BYTE $0x00
+
+	// VPDPBUSD 1088(DI), Y11, Y7 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000440bf
+	BYTE $0x00
+
+	// VPDPBUSD 1344(DI), Y11, Y8 (VEX)
+	LONG   $0x502562c4
+	LONG   $0x00054087
 	BYTE   $0x00
 	VPAND  Y2, Y10, Y11
 	VPSRLW $0x02, Y10, Y10
 
-	// VPDPBUSD 96(DI), Y11, Y4 (VEX)
+	// VPDPBUSD 96(DI), Y11, Y3 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x000060a7
+	LONG $0x0000609f
 	BYTE $0x00
 
-	// VPDPBUSD 352(DI), Y11, Y6 (VEX)
+	// VPDPBUSD 352(DI), Y11, Y4 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x000160b7
+	LONG $0x000160a7
 	BYTE $0x00
 
-	// VPDPBUSD 608(DI), Y11, Y8 (VEX)
+	// VPDPBUSD 608(DI), Y11, Y5 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000260af
+	BYTE $0x00
+
+	// VPDPBUSD 864(DI), Y11, Y6 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000360b7
+	BYTE $0x00
+
+	// VPDPBUSD 1120(DI), Y11, Y7 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000460bf
+	BYTE $0x00
+
+	// VPDPBUSD 1376(DI), Y11, Y8 (VEX)
 	LONG   $0x502562c4
-	LONG   $0x00026087
+	LONG   $0x00056087
 	BYTE   $0x00
 	VPAND  Y2, Y9, Y11
 	VPSRLW $0x02, Y9, Y9
@@ -1772,31 +2486,61 @@ loop8:
 	LONG $0x0000809f
 	BYTE $0x00
 
-	// VPDPBUSD 384(DI), Y11, Y5 (VEX)
+	// VPDPBUSD 384(DI), Y11, Y4 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x000180af
+	LONG $0x000180a7
 	BYTE $0x00
 
-	// VPDPBUSD 640(DI), Y11, Y7 (VEX)
-	LONG   $0x5025e2c4
-	LONG   $0x000280bf
+	// VPDPBUSD 640(DI), Y11, Y5 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000280af
+	BYTE $0x00
+
+	// VPDPBUSD 896(DI), Y11, Y6 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000380b7
+	BYTE $0x00
+
+	// VPDPBUSD 1152(DI), Y11, Y7 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x000480bf
+	BYTE $0x00
+
+	// VPDPBUSD 1408(DI), Y11, Y8 (VEX)
+	LONG   $0x502562c4
+	LONG   $0x00058087
 	BYTE   $0x00
 	VPAND  Y2, Y10, Y11
 	VPSRLW $0x02, Y10, Y10
 
-	// VPDPBUSD 160(DI), Y11, Y4 (VEX)
+	// VPDPBUSD 160(DI), Y11, Y3 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x0000a0a7
+	LONG $0x0000a09f
 	BYTE $0x00
 
-	// VPDPBUSD 416(DI), Y11, Y6 (VEX)
+	// VPDPBUSD 416(DI), Y11, Y4 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x0001a0b7
+	LONG $0x0001a0a7
 	BYTE $0x00
 
-	// VPDPBUSD 672(DI), Y11, Y8 (VEX)
+	// VPDPBUSD 672(DI), Y11, Y5 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x0002a0af
+	BYTE $0x00
+
+	// VPDPBUSD 928(DI), Y11, Y6 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x0003a0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1184(DI), Y11, Y7 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x0004a0bf
+	BYTE $0x00
+
+	// VPDPBUSD 1440(DI), Y11, Y8 (VEX)
 	LONG  $0x502562c4
-	LONG  $0x0002a087
+	LONG  $0x0005a087
 	BYTE  $0x00
 	VPAND Y2, Y9, Y11
 
@@ -1805,78 +2549,428 @@ loop8:
 	LONG $0x0000c09f
 	BYTE $0x00
 
-	// VPDPBUSD 448(DI), Y11, Y5 (VEX)
+	// VPDPBUSD 448(DI), Y11, Y4 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x0001c0af
+	LONG $0x0001c0a7
 	BYTE $0x00
 
-	// VPDPBUSD 704(DI), Y11, Y7 (VEX)
-	LONG  $0x5025e2c4
-	LONG  $0x0002c0bf
+	// VPDPBUSD 704(DI), Y11, Y5 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x0002c0af
+	BYTE $0x00
+
+	// VPDPBUSD 960(DI), Y11, Y6 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x0003c0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1216(DI), Y11, Y7 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x0004c0bf
+	BYTE $0x00
+
+	// VPDPBUSD 1472(DI), Y11, Y8 (VEX)
+	LONG  $0x502562c4
+	LONG  $0x0005c087
 	BYTE  $0x00
 	VPAND Y2, Y10, Y11
 
-	// VPDPBUSD 224(DI), Y11, Y4 (VEX)
+	// VPDPBUSD 224(DI), Y11, Y3 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x0000e0a7
+	LONG $0x0000e09f
 	BYTE $0x00
 
-	// VPDPBUSD 480(DI), Y11, Y6 (VEX)
+	// VPDPBUSD 480(DI), Y11, Y4 (VEX)
 	LONG $0x5025e2c4
-	LONG $0x0001e0b7
+	LONG $0x0001e0a7
 	BYTE $0x00
 
-	// VPDPBUSD 736(DI), Y11, Y8 (VEX)
-	LONG   $0x502562c4
-	LONG   $0x0002e087
-	BYTE   $0x00
-	ADDQ   $+64, R12
-	ADDQ   $+768, DI
-	DECQ   R8
-	JNZ    loop8
-	VPADDD Y4, Y3, Y3
-	VPADDD Y6, Y5, Y5
-	VPADDD Y8, Y7, Y7
+	// VPDPBUSD 736(DI), Y11, Y5 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x0002e0af
+	BYTE $0x00
+
+	// VPDPBUSD 992(DI), Y11, Y6 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x0003e0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1248(DI), Y11, Y7 (VEX)
+	LONG $0x5025e2c4
+	LONG $0x0004e0bf
+	BYTE $0x00
+
+	// VPDPBUSD 1504(DI), Y11, Y8 (VEX)
+	LONG $0x502562c4
+	LONG $0x0005e087
+	BYTE $0x00
+	ADDQ $+1536, DI
+	DECQ R8
+	JNZ  loop18
 
 	// Total the sums and add them to y.
-	MOVQ         yStride+24(FP), SI
-	MOVQ         BX, R12
-	VPUNPCKHDQ   Y5, Y3, Y6
-	VPUNPCKLDQ   Y5, Y3, Y3
-	VPADDD       Y6, Y3, Y3
-	VPUNPCKHDQ   Y4, Y7, Y6
-	VPUNPCKLDQ   Y4, Y7, Y7
-	VPADDD       Y6, Y7, Y7
-	VPUNPCKHQDQ  Y7, Y3, Y6
-	VPUNPCKLQDQ  Y7, Y3, Y3
-	VPADDD       Y6, Y3, Y3
-	VEXTRACTI128 $0x01, Y3, X6
-	VPADDD       X6, X3, X3
-	VPEXTRD      $0x00, X3, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X3, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x02, X3, AX
-	ADDL         AX, (R12)
-	ADDQ         $+4, BX
-	DECQ         DX
-	JNZ          loop7
+	VPUNPCKHQDQ Y4, Y3, Y9
+	VPUNPCKLQDQ Y4, Y3, Y3
+	VPADDD      Y9, Y3, Y3
+	VPUNPCKHQDQ Y6, Y5, Y9
+	VPUNPCKLQDQ Y6, Y5, Y5
+	VPADDD      Y9, Y5, Y5
+	VPUNPCKHQDQ Y8, Y7, Y9
+	VPUNPCKLQDQ Y8, Y7, Y7
+	VPADDD      Y9, Y7, Y7
+	VPERM2I128  $0x31, Y5, Y3, Y9
+	VPERM2I128  $0x20, Y5, Y3, Y3
+	VPADDD      Y9, Y3, Y3
+	VPERM2I128  $0x31, Y7, Y7, Y9
+	VPERM2I128  $0x20, Y7, Y7, Y7
+	VPADDD      Y9, Y7, Y7
+	VSHUFPS     $0xdd, Y7, Y3, Y9
+	VSHUFPS     $0x88, Y7, Y3, Y3
+	VPADDD      Y9, Y3, Y3
+	VMOVUPS     Y3, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop17
 
-done4:
-	JMP done2
+done10:
+	JMP done8
 
-else1:
-	// With vectors = 2.
-loop9:
-	MOVQ   stride+56(FP), SI
-	MOVQ   CX, R12
-	MOVQ   R12, CX
-	ADDQ   SI, CX
-	MOVQ   x_base+80(FP), DI
-	MOVQ   chunks+112(FP), R8
+else7:
+	// With vectors = 5.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+
+loop19:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
 	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+
+loop20:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y8
+	VPUNPCKLQDQ 32(R11), Y8, Y9
+	VPUNPCKHQDQ 32(R11), Y8, Y10
+	VPAND       Y0, Y9, Y8
+	VPANDN      Y0, Y10, Y11
+	VPAND       Y1, Y9, Y9
+	VPANDN      Y1, Y10, Y10
+	VPADDB      Y11, Y8, Y8
+	VPAVGB      Y10, Y9, Y9
+	ADDQ        $+64, R11
+	VPAND       Y2, Y8, Y10
+	VPSRLW      $0x02, Y8, Y8
+
+	// VPDPBUSD (DI), Y10, Y3 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0000009f
+	BYTE $0x00
+
+	// VPDPBUSD 256(DI), Y10, Y4 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000100a7
+	BYTE $0x00
+
+	// VPDPBUSD 512(DI), Y10, Y5 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000200af
+	BYTE $0x00
+
+	// VPDPBUSD 768(DI), Y10, Y6 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000300b7
+	BYTE $0x00
+
+	// VPDPBUSD 1024(DI), Y10, Y7 (VEX)
+	LONG   $0x502de2c4
+	LONG   $0x000400bf
+	BYTE   $0x00
+	VPAND  Y2, Y9, Y10
+	VPSRLW $0x02, Y9, Y9
+
+	// VPDPBUSD 32(DI), Y10, Y3 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0000209f
+	BYTE $0x00
+
+	// VPDPBUSD 288(DI), Y10, Y4 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000120a7
+	BYTE $0x00
+
+	// VPDPBUSD 544(DI), Y10, Y5 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000220af
+	BYTE $0x00
+
+	// VPDPBUSD 800(DI), Y10, Y6 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000320b7
+	BYTE $0x00
+
+	// VPDPBUSD 1056(DI), Y10, Y7 (VEX)
+	LONG   $0x502de2c4
+	LONG   $0x000420bf
+	BYTE   $0x00
+	VPAND  Y2, Y8, Y10
+	VPSRLW $0x02, Y8, Y8
+
+	// VPDPBUSD 64(DI), Y10, Y3 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0000409f
+	BYTE $0x00
+
+	// VPDPBUSD 320(DI), Y10, Y4 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000140a7
+	BYTE $0x00
+
+	// VPDPBUSD 576(DI), Y10, Y5 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000240af
+	BYTE $0x00
+
+	// VPDPBUSD 832(DI), Y10, Y6 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000340b7
+	BYTE $0x00
+
+	// VPDPBUSD 1088(DI), Y10, Y7 (VEX)
+	LONG   $0x502de2c4
+	LONG   $0x000440bf
+	BYTE   $0x00
+	VPAND  Y2, Y9, Y10
+	VPSRLW $0x02, Y9, Y9
+
+	// VPDPBUSD 96(DI), Y10, Y3 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0000609f
+	BYTE $0x00
+
+	// VPDPBUSD 352(DI), Y10, Y4 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000160a7
+	BYTE $0x00
+
+	// VPDPBUSD 608(DI), Y10, Y5 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000260af
+	BYTE $0x00
+
+	// VPDPBUSD 864(DI), Y10, Y6 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000360b7
+	BYTE $0x00
+
+	// VPDPBUSD 1120(DI), Y10, Y7 (VEX)
+	LONG   $0x502de2c4
+	LONG   $0x000460bf
+	BYTE   $0x00
+	VPAND  Y2, Y8, Y10
+	VPSRLW $0x02, Y8, Y8
+
+	// VPDPBUSD 128(DI), Y10, Y3 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0000809f
+	BYTE $0x00
+
+	// VPDPBUSD 384(DI), Y10, Y4 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000180a7
+	BYTE $0x00
+
+	// VPDPBUSD 640(DI), Y10, Y5 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000280af
+	BYTE $0x00
+
+	// VPDPBUSD 896(DI), Y10, Y6 (VEX)
+	LONG $0x502de2c4
+	LONG $0x000380b7
+	BYTE $0x00
+
+	// VPDPBUSD 1152(DI), Y10, Y7 (VEX)
+	LONG   $0x502de2c4
+	LONG   $0x000480bf
+	BYTE   $0x00
+	VPAND  Y2, Y9, Y10
+	VPSRLW $0x02, Y9, Y9
+
+	// VPDPBUSD 160(DI), Y10, Y3 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0000a09f
+	BYTE $0x00
+
+	// VPDPBUSD 416(DI), Y10, Y4 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0001a0a7
+	BYTE $0x00
+
+	// VPDPBUSD 672(DI), Y10, Y5 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0002a0af
+	BYTE $0x00
+
+	// VPDPBUSD 928(DI), Y10, Y6 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0003a0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1184(DI), Y10, Y7 (VEX)
+	LONG  $0x502de2c4
+	LONG  $0x0004a0bf
+	BYTE  $0x00
+	VPAND Y2, Y8, Y10
+
+	// VPDPBUSD 192(DI), Y10, Y3 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0000c09f
+	BYTE $0x00
+
+	// VPDPBUSD 448(DI), Y10, Y4 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0001c0a7
+	BYTE $0x00
+
+	// VPDPBUSD 704(DI), Y10, Y5 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0002c0af
+	BYTE $0x00
+
+	// VPDPBUSD 960(DI), Y10, Y6 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0003c0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1216(DI), Y10, Y7 (VEX)
+	LONG  $0x502de2c4
+	LONG  $0x0004c0bf
+	BYTE  $0x00
+	VPAND Y2, Y9, Y10
+
+	// VPDPBUSD 224(DI), Y10, Y3 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0000e09f
+	BYTE $0x00
+
+	// VPDPBUSD 480(DI), Y10, Y4 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0001e0a7
+	BYTE $0x00
+
+	// VPDPBUSD 736(DI), Y10, Y5 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0002e0af
+	BYTE $0x00
+
+	// VPDPBUSD 992(DI), Y10, Y6 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0003e0b7
+	BYTE $0x00
+
+	// VPDPBUSD 1248(DI), Y10, Y7 (VEX)
+	LONG $0x502de2c4
+	LONG $0x0004e0bf
+	BYTE $0x00
+	ADDQ $+1280, DI
+	DECQ R8
+	JNZ  loop20
+
+	// Total the sums and add them to y.
+	VPUNPCKHQDQ Y4, Y3, Y8
+	VPUNPCKLQDQ Y4, Y3, Y3
+	VPADDD      Y8, Y3, Y3
+	VPUNPCKHQDQ Y6, Y5, Y8
+	VPUNPCKLQDQ Y6, Y5, Y5
+	VPADDD      Y8, Y5, Y5
+	VPUNPCKHQDQ Y7, Y7, Y8
+	VPUNPCKLQDQ Y7, Y7, Y7
+	VPADDD      Y8, Y7, Y7
+	VPERM2I128  $0x31, Y5, Y3, Y8
+	VPERM2I128  $0x20, Y5, Y3, Y3
+	VPADDD      Y8, Y3, Y3
+	VPERM2I128  $0x31, Y7, Y7, Y8
+	VPERM2I128  $0x20, Y7, Y7, Y7
+	VPADDD      Y8, Y7, Y7
+	VSHUFPS     $0xdd, Y7, Y3, Y8
+	VSHUFPS     $0x88, Y7, Y3, Y3
+	VPADDD      Y8, Y3, Y3
+	VMOVUPS     Y3, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop19
+
+done8:
+	JMP done6
+
+else5:
+	// With vectors = 4.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x0c0c0c0c, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+
+loop21:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -1884,208 +2978,2271 @@ loop9:
 	VXORPS X8, X8, X8
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
 
-loop10:
-	PREFETCHT0  (R12)(R10*1)
-	VMOVUPS     (R12), Y11
-	VPUNPCKLQDQ 32(R12), Y11, Y12
-	VPUNPCKHQDQ 32(R12), Y11, Y13
-	VPAND       Y0, Y12, Y11
-	VPANDN      Y0, Y13, Y14
-	VPAND       Y1, Y12, Y12
-	VPANDN      Y1, Y13, Y13
-	VPADDB      Y14, Y11, Y11
-	VPAVGB      Y13, Y12, Y12
-	VPAND       Y2, Y11, Y13
-	VPSRLW      $0x02, Y11, Y11
+loop22:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y12
+	VPUNPCKLQDQ 32(R11), Y12, Y13
+	VPUNPCKHQDQ 32(R11), Y12, Y14
+	VPAND       Y0, Y13, Y12
+	VPANDN      Y0, Y14, Y15
+	VPAND       Y1, Y13, Y13
+	VPANDN      Y1, Y14, Y14
+	VPADDB      Y15, Y12, Y12
+	VPAVGB      Y14, Y13, Y13
+	ADDQ        $+64, R11
+	VPAND       Y2, Y12, Y14
 
-	// VPDPBUSD (DI), Y13, Y3 (VEX)
-	LONG $0x5015e2c4
-	LONG $0x0000009f
+	// VPDPBUSD (DI), Y14, Y4 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000000a7
 	BYTE $0x00
 
-	// VPDPBUSD 256(DI), Y13, Y7 (VEX)
-	LONG   $0x5015e2c4
-	LONG   $0x000100bf
-	BYTE   $0x00
-	VPAND  Y2, Y12, Y13
-	VPSRLW $0x02, Y12, Y12
+	// VPDPBUSD 256(DI), Y14, Y6 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000100b7
+	BYTE $0x00
 
-	// VPDPBUSD 32(DI), Y13, Y4 (VEX)
-	LONG $0x5015e2c4
+	// VPDPBUSD 512(DI), Y14, Y8 (VEX)
+	LONG $0x500d62c4
+	LONG $0x00020087
+	BYTE $0x00
+
+	// VPDPBUSD 768(DI), Y14, Y10 (VEX)
+	LONG  $0x500d62c4
+	LONG  $0x00030097
+	BYTE  $0x00
+	VPAND Y2, Y13, Y14
+
+	// VPDPBUSD 32(DI), Y14, Y4 (VEX)
+	LONG $0x500de2c4
 	LONG $0x000020a7
 	BYTE $0x00
 
-	// VPDPBUSD 288(DI), Y13, Y8 (VEX)
-	LONG   $0x501562c4
-	LONG   $0x00012087
-	BYTE   $0x00
-	VPAND  Y2, Y11, Y13
-	VPSRLW $0x02, Y11, Y11
+	// VPDPBUSD 288(DI), Y14, Y6 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000120b7
+	BYTE $0x00
 
-	// VPDPBUSD 64(DI), Y13, Y5 (VEX)
-	LONG $0x5015e2c4
+	// VPDPBUSD 544(DI), Y14, Y8 (VEX)
+	LONG $0x500d62c4
+	LONG $0x00022087
+	BYTE $0x00
+
+	// VPDPBUSD 800(DI), Y14, Y10 (VEX)
+	LONG   $0x500d62c4
+	LONG   $0x00032097
+	BYTE   $0x00
+	VPAND  Y3, Y12, Y14
+	VPSRLW $0x04, Y12, Y12
+
+	// VPDPBUSD 64(DI), Y14, Y5 (VEX)
+	LONG $0x500de2c4
 	LONG $0x000040af
 	BYTE $0x00
 
-	// VPDPBUSD 320(DI), Y13, Y9 (VEX)
-	LONG   $0x501562c4
-	LONG   $0x0001408f
-	BYTE   $0x00
-	VPAND  Y2, Y12, Y13
-	VPSRLW $0x02, Y12, Y12
-
-	// VPDPBUSD 96(DI), Y13, Y6 (VEX)
-	LONG $0x5015e2c4
-	LONG $0x000060b7
+	// VPDPBUSD 320(DI), Y14, Y7 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000140bf
 	BYTE $0x00
 
-	// VPDPBUSD 352(DI), Y13, Y10 (VEX)
-	LONG   $0x501562c4
-	LONG   $0x00016097
-	BYTE   $0x00
-	VPAND  Y2, Y11, Y13
-	VPSRLW $0x02, Y11, Y11
-
-	// VPDPBUSD 128(DI), Y13, Y3 (VEX)
-	LONG $0x5015e2c4
-	LONG $0x0000809f
+	// VPDPBUSD 576(DI), Y14, Y9 (VEX)
+	LONG $0x500d62c4
+	LONG $0x0002408f
 	BYTE $0x00
 
-	// VPDPBUSD 384(DI), Y13, Y7 (VEX)
-	LONG   $0x5015e2c4
-	LONG   $0x000180bf
+	// VPDPBUSD 832(DI), Y14, Y11 (VEX)
+	LONG   $0x500d62c4
+	LONG   $0x0003409f
 	BYTE   $0x00
-	VPAND  Y2, Y12, Y13
-	VPSRLW $0x02, Y12, Y12
+	VPAND  Y3, Y13, Y14
+	VPSRLW $0x04, Y13, Y13
 
-	// VPDPBUSD 160(DI), Y13, Y4 (VEX)
-	LONG $0x5015e2c4
+	// VPDPBUSD 96(DI), Y14, Y5 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000060af
+	BYTE $0x00
+
+	// VPDPBUSD 352(DI), Y14, Y7 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000160bf
+	BYTE $0x00
+
+	// VPDPBUSD 608(DI), Y14, Y9 (VEX)
+	LONG $0x500d62c4
+	LONG $0x0002608f
+	BYTE $0x00
+
+	// VPDPBUSD 864(DI), Y14, Y11 (VEX)
+	LONG  $0x500d62c4
+	LONG  $0x0003609f
+	BYTE  $0x00
+	VPAND Y2, Y12, Y14
+
+	// VPDPBUSD 128(DI), Y14, Y4 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000080a7
+	BYTE $0x00
+
+	// VPDPBUSD 384(DI), Y14, Y6 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000180b7
+	BYTE $0x00
+
+	// VPDPBUSD 640(DI), Y14, Y8 (VEX)
+	LONG $0x500d62c4
+	LONG $0x00028087
+	BYTE $0x00
+
+	// VPDPBUSD 896(DI), Y14, Y10 (VEX)
+	LONG  $0x500d62c4
+	LONG  $0x00038097
+	BYTE  $0x00
+	VPAND Y2, Y13, Y14
+
+	// VPDPBUSD 160(DI), Y14, Y4 (VEX)
+	LONG $0x500de2c4
 	LONG $0x0000a0a7
 	BYTE $0x00
 
-	// VPDPBUSD 416(DI), Y13, Y8 (VEX)
-	LONG  $0x501562c4
-	LONG  $0x0001a087
-	BYTE  $0x00
-	VPAND Y2, Y11, Y13
+	// VPDPBUSD 416(DI), Y14, Y6 (VEX)
+	LONG $0x500de2c4
+	LONG $0x0001a0b7
+	BYTE $0x00
 
-	// VPDPBUSD 192(DI), Y13, Y5 (VEX)
-	LONG $0x5015e2c4
+	// VPDPBUSD 672(DI), Y14, Y8 (VEX)
+	LONG $0x500d62c4
+	LONG $0x0002a087
+	BYTE $0x00
+
+	// VPDPBUSD 928(DI), Y14, Y10 (VEX)
+	LONG  $0x500d62c4
+	LONG  $0x0003a097
+	BYTE  $0x00
+	VPAND Y3, Y12, Y14
+
+	// VPDPBUSD 192(DI), Y14, Y5 (VEX)
+	LONG $0x500de2c4
 	LONG $0x0000c0af
 	BYTE $0x00
 
-	// VPDPBUSD 448(DI), Y13, Y9 (VEX)
-	LONG  $0x501562c4
-	LONG  $0x0001c08f
-	BYTE  $0x00
-	VPAND Y2, Y12, Y13
-
-	// VPDPBUSD 224(DI), Y13, Y6 (VEX)
-	LONG $0x5015e2c4
-	LONG $0x0000e0b7
+	// VPDPBUSD 448(DI), Y14, Y7 (VEX)
+	LONG $0x500de2c4
+	LONG $0x0001c0bf
 	BYTE $0x00
 
-	// VPDPBUSD 480(DI), Y13, Y10 (VEX)
-	LONG   $0x501562c4
-	LONG   $0x0001e097
+	// VPDPBUSD 704(DI), Y14, Y9 (VEX)
+	LONG $0x500d62c4
+	LONG $0x0002c08f
+	BYTE $0x00
+
+	// VPDPBUSD 960(DI), Y14, Y11 (VEX)
+	LONG  $0x500d62c4
+	LONG  $0x0003c09f
+	BYTE  $0x00
+	VPAND Y3, Y13, Y14
+
+	// VPDPBUSD 224(DI), Y14, Y5 (VEX)
+	LONG $0x500de2c4
+	LONG $0x0000e0af
+	BYTE $0x00
+
+	// VPDPBUSD 480(DI), Y14, Y7 (VEX)
+	LONG $0x500de2c4
+	LONG $0x0001e0bf
+	BYTE $0x00
+
+	// VPDPBUSD 736(DI), Y14, Y9 (VEX)
+	LONG $0x500d62c4
+	LONG $0x0002e08f
+	BYTE $0x00
+
+	// VPDPBUSD 992(DI), Y14, Y11 (VEX)
+	LONG   $0x500d62c4
+	LONG   $0x0003e09f
 	BYTE   $0x00
-	ADDQ   $+64, R12
-	ADDQ   $+512, DI
+	ADDQ   $+1024, DI
 	DECQ   R8
-	JNZ    loop10
-	VPADDD Y4, Y3, Y3
-	VPADDD Y5, Y3, Y3
-	VPADDD Y6, Y3, Y3
-	VPADDD Y8, Y7, Y7
-	VPADDD Y9, Y7, Y7
-	VPADDD Y10, Y7, Y7
+	JNZ    loop22
+	VPSRAD $0x02, Y5, Y5
+	VPADDD Y5, Y4, Y4
+	VPSRAD $0x02, Y7, Y7
+	VPADDD Y7, Y6, Y6
+	VPSRAD $0x02, Y9, Y9
+	VPADDD Y9, Y8, Y8
+	VPSRAD $0x02, Y11, Y11
+	VPADDD Y11, Y10, Y10
 
 	// Total the sums and add them to y.
-	MOVQ         yStride+24(FP), SI
-	MOVQ         BX, R12
-	VPUNPCKHDQ   Y7, Y3, Y6
-	VPUNPCKLDQ   Y7, Y3, Y3
-	VPADDD       Y6, Y3, Y3
-	VPUNPCKHDQ   Y5, Y4, Y6
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y6, Y4, Y4
-	VPUNPCKHQDQ  Y4, Y3, Y6
-	VPUNPCKLQDQ  Y4, Y3, Y3
-	VPADDD       Y6, Y3, Y3
-	VEXTRACTI128 $0x01, Y3, X6
-	VPADDD       X6, X3, X3
-	VPEXTRD      $0x00, X3, AX
-	ADDL         AX, (R12)
-	ADDQ         SI, R12
-	VPEXTRD      $0x01, X3, AX
-	ADDL         AX, (R12)
-	ADDQ         $+4, BX
-	DECQ         DX
-	JNZ          loop9
+	VPUNPCKHQDQ Y6, Y4, Y5
+	VPUNPCKLQDQ Y6, Y4, Y4
+	VPADDD      Y5, Y4, Y4
+	VPUNPCKHQDQ Y10, Y8, Y5
+	VPUNPCKLQDQ Y10, Y8, Y8
+	VPADDD      Y5, Y8, Y8
+	VPERM2I128  $0x31, Y8, Y4, Y5
+	VPERM2I128  $0x20, Y8, Y4, Y4
+	VPADDD      Y5, Y4, Y4
+	VSHUFPS     $0xdd, Y4, Y4, Y5
+	VSHUFPS     $0x88, Y4, Y4, Y4
+	VPADDD      Y5, Y4, Y4
+	VMOVUPS     Y4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop21
+
+done6:
+	JMP done4
+
+else3:
+	// With vectors = 3.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x0c0c0c0c, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+
+loop23:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+
+loop24:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y10
+	VPUNPCKLQDQ 32(R11), Y10, Y11
+	VPUNPCKHQDQ 32(R11), Y10, Y12
+	VPAND       Y0, Y11, Y10
+	VPANDN      Y0, Y12, Y13
+	VPAND       Y1, Y11, Y11
+	VPANDN      Y1, Y12, Y12
+	VPADDB      Y13, Y10, Y10
+	VPAVGB      Y12, Y11, Y11
+	ADDQ        $+64, R11
+	VPAND       Y2, Y10, Y12
+
+	// VPDPBUSD (DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000000a7
+	BYTE $0x00
+
+	// VPDPBUSD 256(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000100b7
+	BYTE $0x00
+
+	// VPDPBUSD 512(DI), Y12, Y8 (VEX)
+	LONG  $0x501d62c4
+	LONG  $0x00020087
+	BYTE  $0x00
+	VPAND Y2, Y11, Y12
+
+	// VPDPBUSD 32(DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000020a7
+	BYTE $0x00
+
+	// VPDPBUSD 288(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000120b7
+	BYTE $0x00
+
+	// VPDPBUSD 544(DI), Y12, Y8 (VEX)
+	LONG   $0x501d62c4
+	LONG   $0x00022087
+	BYTE   $0x00
+	VPAND  Y3, Y10, Y12
+	VPSRLW $0x04, Y10, Y10
+
+	// VPDPBUSD 64(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000040af
+	BYTE $0x00
+
+	// VPDPBUSD 320(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000140bf
+	BYTE $0x00
+
+	// VPDPBUSD 576(DI), Y12, Y9 (VEX)
+	LONG   $0x501d62c4
+	LONG   $0x0002408f
+	BYTE   $0x00
+	VPAND  Y3, Y11, Y12
+	VPSRLW $0x04, Y11, Y11
+
+	// VPDPBUSD 96(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000060af
+	BYTE $0x00
+
+	// VPDPBUSD 352(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000160bf
+	BYTE $0x00
+
+	// VPDPBUSD 608(DI), Y12, Y9 (VEX)
+	LONG  $0x501d62c4
+	LONG  $0x0002608f
+	BYTE  $0x00
+	VPAND Y2, Y10, Y12
+
+	// VPDPBUSD 128(DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000080a7
+	BYTE $0x00
+
+	// VPDPBUSD 384(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x000180b7
+	BYTE $0x00
+
+	// VPDPBUSD 640(DI), Y12, Y8 (VEX)
+	LONG  $0x501d62c4
+	LONG  $0x00028087
+	BYTE  $0x00
+	VPAND Y2, Y11, Y12
+
+	// VPDPBUSD 160(DI), Y12, Y4 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0000a0a7
+	BYTE $0x00
+
+	// VPDPBUSD 416(DI), Y12, Y6 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0001a0b7
+	BYTE $0x00
+
+	// VPDPBUSD 672(DI), Y12, Y8 (VEX)
+	LONG  $0x501d62c4
+	LONG  $0x0002a087
+	BYTE  $0x00
+	VPAND Y3, Y10, Y12
+
+	// VPDPBUSD 192(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0000c0af
+	BYTE $0x00
+
+	// VPDPBUSD 448(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0001c0bf
+	BYTE $0x00
+
+	// VPDPBUSD 704(DI), Y12, Y9 (VEX)
+	LONG  $0x501d62c4
+	LONG  $0x0002c08f
+	BYTE  $0x00
+	VPAND Y3, Y11, Y12
+
+	// VPDPBUSD 224(DI), Y12, Y5 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0000e0af
+	BYTE $0x00
+
+	// VPDPBUSD 480(DI), Y12, Y7 (VEX)
+	LONG $0x501de2c4
+	LONG $0x0001e0bf
+	BYTE $0x00
+
+	// VPDPBUSD 736(DI), Y12, Y9 (VEX)
+	LONG   $0x501d62c4
+	LONG   $0x0002e08f
+	BYTE   $0x00
+	ADDQ   $+768, DI
+	DECQ   R8
+	JNZ    loop24
+	VPSRAD $0x02, Y5, Y5
+	VPADDD Y5, Y4, Y4
+	VPSRAD $0x02, Y7, Y7
+	VPADDD Y7, Y6, Y6
+	VPSRAD $0x02, Y9, Y9
+	VPADDD Y9, Y8, Y8
+
+	// Total the sums and add them to y.
+	VPUNPCKHQDQ Y6, Y4, Y5
+	VPUNPCKLQDQ Y6, Y4, Y4
+	VPADDD      Y5, Y4, Y4
+	VPUNPCKHQDQ Y8, Y8, Y5
+	VPUNPCKLQDQ Y8, Y8, Y8
+	VPADDD      Y5, Y8, Y8
+	VPERM2I128  $0x31, Y8, Y4, Y5
+	VPERM2I128  $0x20, Y8, Y4, Y4
+	VPADDD      Y5, Y4, Y4
+	VSHUFPS     $0xdd, Y4, Y4, Y5
+	VSHUFPS     $0x88, Y4, Y4, Y4
+	VPADDD      Y5, Y4, Y4
+	VMOVUPS     Y4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop23
+
+done4:
+	JMP done2
+
+else1:
+	// With vectors = 2.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x0c0c0c0c, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+
+loop25:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+
+loop26:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPS     (R11), Y12
+	VPUNPCKLQDQ 32(R11), Y12, Y13
+	VPUNPCKHQDQ 32(R11), Y12, Y14
+	VPAND       Y0, Y13, Y12
+	VPANDN      Y0, Y14, Y15
+	VPAND       Y1, Y13, Y13
+	VPANDN      Y1, Y14, Y14
+	VPADDB      Y15, Y12, Y12
+	VPAVGB      Y14, Y13, Y13
+	ADDQ        $+64, R11
+	VPAND       Y2, Y12, Y14
+
+	// VPDPBUSD (DI), Y14, Y4 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000000a7
+	BYTE $0x00
+
+	// VPDPBUSD 256(DI), Y14, Y8 (VEX)
+	LONG  $0x500d62c4
+	LONG  $0x00010087
+	BYTE  $0x00
+	VPAND Y2, Y13, Y14
+
+	// VPDPBUSD 32(DI), Y14, Y6 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000020b7
+	BYTE $0x00
+
+	// VPDPBUSD 288(DI), Y14, Y10 (VEX)
+	LONG   $0x500d62c4
+	LONG   $0x00012097
+	BYTE   $0x00
+	VPAND  Y3, Y12, Y14
+	VPSRLW $0x04, Y12, Y12
+
+	// VPDPBUSD 64(DI), Y14, Y5 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000040af
+	BYTE $0x00
+
+	// VPDPBUSD 320(DI), Y14, Y9 (VEX)
+	LONG   $0x500d62c4
+	LONG   $0x0001408f
+	BYTE   $0x00
+	VPAND  Y3, Y13, Y14
+	VPSRLW $0x04, Y13, Y13
+
+	// VPDPBUSD 96(DI), Y14, Y7 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000060bf
+	BYTE $0x00
+
+	// VPDPBUSD 352(DI), Y14, Y11 (VEX)
+	LONG  $0x500d62c4
+	LONG  $0x0001609f
+	BYTE  $0x00
+	VPAND Y2, Y12, Y14
+
+	// VPDPBUSD 128(DI), Y14, Y4 (VEX)
+	LONG $0x500de2c4
+	LONG $0x000080a7
+	BYTE $0x00
+
+	// VPDPBUSD 384(DI), Y14, Y8 (VEX)
+	LONG  $0x500d62c4
+	LONG  $0x00018087
+	BYTE  $0x00
+	VPAND Y2, Y13, Y14
+
+	// VPDPBUSD 160(DI), Y14, Y6 (VEX)
+	LONG $0x500de2c4
+	LONG $0x0000a0b7
+	BYTE $0x00
+
+	// VPDPBUSD 416(DI), Y14, Y10 (VEX)
+	LONG  $0x500d62c4
+	LONG  $0x0001a097
+	BYTE  $0x00
+	VPAND Y3, Y12, Y14
+
+	// VPDPBUSD 192(DI), Y14, Y5 (VEX)
+	LONG $0x500de2c4
+	LONG $0x0000c0af
+	BYTE $0x00
+
+	// VPDPBUSD 448(DI), Y14, Y9 (VEX)
+	LONG  $0x500d62c4
+	LONG  $0x0001c08f
+	BYTE  $0x00
+	VPAND Y3, Y13, Y14
+
+	// VPDPBUSD 224(DI), Y14, Y7 (VEX)
+	LONG $0x500de2c4
+	LONG $0x0000e0bf
+	BYTE $0x00
+
+	// VPDPBUSD 480(DI), Y14, Y11 (VEX)
+	LONG   $0x500d62c4
+	LONG   $0x0001e09f
+	BYTE   $0x00
+	ADDQ   $+512, DI
+	DECQ   R8
+	JNZ    loop26
+	VPADDD Y6, Y4, Y4
+	VPADDD Y7, Y5, Y5
+	VPSRAD $0x02, Y5, Y5
+	VPADDD Y5, Y4, Y4
+	VPADDD Y10, Y8, Y8
+	VPADDD Y11, Y9, Y9
+	VPSRAD $0x02, Y9, Y9
+	VPADDD Y9, Y8, Y8
+
+	// Total the sums and add them to y.
+	VPUNPCKHQDQ Y8, Y4, Y5
+	VPUNPCKLQDQ Y8, Y4, Y4
+	VPADDD      Y5, Y4, Y4
+	VPERM2I128  $0x31, Y4, Y4, Y5
+	VPERM2I128  $0x20, Y4, Y4, Y4
+	VPADDD      Y5, Y4, Y4
+	VSHUFPS     $0xdd, Y4, Y4, Y5
+	VSHUFPS     $0x88, Y4, Y4, Y4
+	VPADDD      Y5, Y4, Y4
+	VMOVUPS     Y4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop25
 
 done2:
 	VZEROUPPER
 	RET
 
-// func dotPassAVX512(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, MMX+
-TEXT ·dotPassAVX512(SB), NOSPLIT, $0-160
+// func dotPassAVX512(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+// Requires: AVX, AVX512BW, AVX512F, MMX+
+TEXT ·dotPassAVX512(SB), NOSPLIT, $0-176
 	MOVQ         y_base+0(FP), BX
-	MOVQ         w_base+32(FP), CX
-	MOVQ         rows+72(FP), DX
-	MOVL         $0x55555555, AX
+	MOVQ         w_base+40(FP), CX
+	MOVQ         rows+88(FP), DX
+	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
-	MOVL         $0xaaaaaaaa, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Z1
-	MOVL         $0x03030303, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Z2
-	MOVL         $0x00010001, AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Z3
-	MOVQ         ahead+64(FP), R10
-	MOVQ         scratch_base+136(FP), R11
-	SHRQ         $0x01, DX
-	MOVQ         vectors+104(FP), SI
+	MOVQ         scratch_base+152(FP), R10
+	MOVQ         vectors+120(FP), SI
 	ADDQ         $-2, SI
 	TESTQ        SI, SI
 	JZ           else1
-	MOVQ         vectors+104(FP), SI
+	MOVQ         vectors+120(FP), SI
 	ADDQ         $-3, SI
 	TESTQ        SI, SI
 	JZ           else3
-	MOVQ         vectors+104(FP), SI
+	MOVQ         vectors+120(FP), SI
 	ADDQ         $-4, SI
 	TESTQ        SI, SI
 	JZ           else5
+	MOVQ         vectors+120(FP), SI
+	ADDQ         $-5, SI
+	TESTQ        SI, SI
+	JZ           else7
+	MOVQ         vectors+120(FP), SI
+	ADDQ         $-6, SI
+	TESTQ        SI, SI
+	JZ           else9
+	MOVQ         vectors+120(FP), SI
+	ADDQ         $-7, SI
+	TESTQ        SI, SI
+	JZ           else11
 
-	// With vectors = 5.
-loop7:
-	MOVQ    stride+56(FP), SI
-	MOVQ    CX, R12
-	MOVQ    R12, R13
-	ADDQ    SI, R13
-	MOVQ    R13, CX
-	ADDQ    SI, CX
-	MOVQ    x_base+80(FP), DI
+	// With vectors = 8.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+
+loop13:
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
 	VXORPS  X4, X4, X4
-	VMOVUPS Z4, (R11)
-	VMOVUPS Z4, 64(R11)
-	VMOVUPS Z4, 128(R11)
-	VMOVUPS Z4, 192(R11)
-	VMOVUPS Z4, 256(R11)
-	VMOVUPS Z4, 320(R11)
-	VMOVUPS Z4, 384(R11)
-	VMOVUPS Z4, 448(R11)
-	VMOVUPS Z4, 512(R11)
-	VMOVUPS Z4, 576(R11)
-	MOVQ    firstLap+120(FP), R8
-	MOVQ    laps+128(FP), R9
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z4, 64(R10)
+	VMOVUPS Z4, 128(R10)
+	VMOVUPS Z4, 192(R10)
+	VMOVUPS Z4, 256(R10)
+	VMOVUPS Z4, 320(R10)
+	VMOVUPS Z4, 384(R10)
+	VMOVUPS Z4, 448(R10)
+	VMOVUPS Z4, 512(R10)
+	VMOVUPS Z4, 576(R10)
+	VMOVUPS Z4, 640(R10)
+	VMOVUPS Z4, 704(R10)
+	VMOVUPS Z4, 768(R10)
+	VMOVUPS Z4, 832(R10)
+	VMOVUPS Z4, 896(R10)
+	VMOVUPS Z4, 960(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
 
-loop8:
+loop14:
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+
+loop15:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z20
+	VMOVUPS     64(R11), Z26
+	VMOVUPS     (R12), Z21
+	VMOVUPS     64(R12), Z27
+	VPUNPCKLQDQ Z26, Z20, Z22
+	VPUNPCKHQDQ Z26, Z20, Z24
+	VPUNPCKLQDQ Z27, Z21, Z23
+	VPUNPCKHQDQ Z27, Z21, Z25
+	VPANDD      Z1, Z22, Z20
+	VPANDND     Z1, Z24, Z26
+	VPANDD      Z2, Z22, Z22
+	VPANDND     Z2, Z24, Z24
+	VPANDD      Z1, Z23, Z21
+	VPANDND     Z1, Z25, Z27
+	VPANDD      Z2, Z23, Z23
+	VPANDND     Z2, Z25, Z25
+	VPADDB      Z26, Z20, Z20
+	VPAVGB      Z24, Z22, Z22
+	VPADDB      Z27, Z21, Z21
+	VPAVGB      Z25, Z23, Z23
+	ADDQ        $+128, R11
+	VPANDD      Z3, Z20, Z25
+	VPANDD      Z3, Z21, Z26
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z21, Z21
+	VMOVUPS     (DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z4, Z4
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z12, Z12
+	VMOVUPS     512(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z5, Z5
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z13, Z13
+	VMOVUPS     1024(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z6, Z6
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z14, Z14
+	VMOVUPS     1536(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z7, Z7
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z15, Z15
+	VMOVUPS     2048(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z8, Z8
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z16, Z16
+	VMOVUPS     2560(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z9, Z9
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z17, Z17
+	VMOVUPS     3072(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z10, Z10
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z18, Z18
+	VMOVUPS     3584(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z11, Z11
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z19, Z19
+	VPANDD      Z3, Z22, Z25
+	VPANDD      Z3, Z23, Z26
+	VPSRLW      $0x02, Z22, Z22
+	VPSRLW      $0x02, Z23, Z23
+	VMOVUPS     64(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z4, Z4
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z12, Z12
+	VMOVUPS     576(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z5, Z5
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z13, Z13
+	VMOVUPS     1088(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z6, Z6
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z14, Z14
+	VMOVUPS     1600(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z7, Z7
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z15, Z15
+	VMOVUPS     2112(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z8, Z8
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z16, Z16
+	VMOVUPS     2624(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z9, Z9
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z17, Z17
+	VMOVUPS     3136(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z10, Z10
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z18, Z18
+	VMOVUPS     3648(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z11, Z11
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z19, Z19
+	VPANDD      Z3, Z20, Z25
+	VPANDD      Z3, Z21, Z26
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z21, Z21
+	VMOVUPS     128(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z4, Z4
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z12, Z12
+	VMOVUPS     640(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z5, Z5
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z13, Z13
+	VMOVUPS     1152(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z6, Z6
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z14, Z14
+	VMOVUPS     1664(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z7, Z7
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z15, Z15
+	VMOVUPS     2176(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z8, Z8
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z16, Z16
+	VMOVUPS     2688(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z9, Z9
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z17, Z17
+	VMOVUPS     3200(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z10, Z10
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z18, Z18
+	VMOVUPS     3712(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z11, Z11
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z19, Z19
+	VPANDD      Z3, Z22, Z25
+	VPANDD      Z3, Z23, Z26
+	VPSRLW      $0x02, Z22, Z22
+	VPSRLW      $0x02, Z23, Z23
+	VMOVUPS     192(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z4, Z4
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z12, Z12
+	VMOVUPS     704(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z5, Z5
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z13, Z13
+	VMOVUPS     1216(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z6, Z6
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z14, Z14
+	VMOVUPS     1728(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z7, Z7
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z15, Z15
+	VMOVUPS     2240(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z8, Z8
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z16, Z16
+	VMOVUPS     2752(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z9, Z9
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z17, Z17
+	VMOVUPS     3264(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z10, Z10
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z18, Z18
+	VMOVUPS     3776(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z11, Z11
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z19, Z19
+	VPANDD      Z3, Z20, Z25
+	VPANDD      Z3, Z21, Z26
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z21, Z21
+	VMOVUPS     256(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z4, Z4
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z12, Z12
+	VMOVUPS     768(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z5, Z5
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z13, Z13
+	VMOVUPS     1280(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z6, Z6
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z14, Z14
+	VMOVUPS     1792(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z7, Z7
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z15, Z15
+	VMOVUPS     2304(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z8, Z8
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z16, Z16
+	VMOVUPS     2816(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z9, Z9
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z17, Z17
+	VMOVUPS     3328(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z10, Z10
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z18, Z18
+	VMOVUPS     3840(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z11, Z11
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z19, Z19
+	VPANDD      Z3, Z22, Z25
+	VPANDD      Z3, Z23, Z26
+	VPSRLW      $0x02, Z22, Z22
+	VPSRLW      $0x02, Z23, Z23
+	VMOVUPS     320(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z4, Z4
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z12, Z12
+	VMOVUPS     832(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z5, Z5
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z13, Z13
+	VMOVUPS     1344(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z6, Z6
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z14, Z14
+	VMOVUPS     1856(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z7, Z7
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z15, Z15
+	VMOVUPS     2368(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z8, Z8
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z16, Z16
+	VMOVUPS     2880(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z9, Z9
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z17, Z17
+	VMOVUPS     3392(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z10, Z10
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z18, Z18
+	VMOVUPS     3904(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z11, Z11
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z19, Z19
+	VPANDD      Z3, Z20, Z25
+	VPANDD      Z3, Z21, Z26
+	VMOVUPS     384(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z4, Z4
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z12, Z12
+	VMOVUPS     896(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z5, Z5
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z13, Z13
+	VMOVUPS     1408(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z6, Z6
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z14, Z14
+	VMOVUPS     1920(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z7, Z7
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z15, Z15
+	VMOVUPS     2432(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z8, Z8
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z16, Z16
+	VMOVUPS     2944(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z9, Z9
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z17, Z17
+	VMOVUPS     3456(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z10, Z10
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z18, Z18
+	VMOVUPS     3968(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z11, Z11
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z19, Z19
+	VPANDD      Z3, Z22, Z25
+	VPANDD      Z3, Z23, Z26
+	VMOVUPS     448(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z4, Z4
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z12, Z12
+	VMOVUPS     960(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z5, Z5
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z13, Z13
+	VMOVUPS     1472(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z6, Z6
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z14, Z14
+	VMOVUPS     1984(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z7, Z7
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z15, Z15
+	VMOVUPS     2496(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z8, Z8
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z16, Z16
+	VMOVUPS     3008(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z9, Z9
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z17, Z17
+	VMOVUPS     3520(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z27
+	VPADDW      Z27, Z10, Z10
+	VPMADDUBSW  Z24, Z26, Z27
+	VPADDW      Z27, Z18, Z18
+	VMOVUPS     4032(DI), Z24
+	VPMADDUBSW  Z24, Z25, Z25
+	VPADDW      Z25, Z11, Z11
+	VPMADDUBSW  Z24, Z26, Z26
+	VPADDW      Z26, Z19, Z19
+	ADDQ        $+4096, DI
+	DECQ        R8
+	JNZ         loop15
+	VPMADDWD    Z0, Z4, Z4
+	VPADDD      (R10), Z4, Z4
+	VMOVUPS     Z4, (R10)
+	VPMADDWD    Z0, Z5, Z5
+	VPADDD      64(R10), Z5, Z5
+	VMOVUPS     Z5, 64(R10)
+	VPMADDWD    Z0, Z6, Z6
+	VPADDD      128(R10), Z6, Z6
+	VMOVUPS     Z6, 128(R10)
+	VPMADDWD    Z0, Z7, Z7
+	VPADDD      192(R10), Z7, Z7
+	VMOVUPS     Z7, 192(R10)
+	VPMADDWD    Z0, Z8, Z8
+	VPADDD      256(R10), Z8, Z8
+	VMOVUPS     Z8, 256(R10)
+	VPMADDWD    Z0, Z9, Z9
+	VPADDD      320(R10), Z9, Z9
+	VMOVUPS     Z9, 320(R10)
+	VPMADDWD    Z0, Z10, Z10
+	VPADDD      384(R10), Z10, Z10
+	VMOVUPS     Z10, 384(R10)
+	VPMADDWD    Z0, Z11, Z11
+	VPADDD      448(R10), Z11, Z11
+	VMOVUPS     Z11, 448(R10)
+	VPMADDWD    Z0, Z12, Z12
+	VPADDD      512(R10), Z12, Z12
+	VMOVUPS     Z12, 512(R10)
+	VPMADDWD    Z0, Z13, Z13
+	VPADDD      576(R10), Z13, Z13
+	VMOVUPS     Z13, 576(R10)
+	VPMADDWD    Z0, Z14, Z14
+	VPADDD      640(R10), Z14, Z14
+	VMOVUPS     Z14, 640(R10)
+	VPMADDWD    Z0, Z15, Z15
+	VPADDD      704(R10), Z15, Z15
+	VMOVUPS     Z15, 704(R10)
+	VPMADDWD    Z0, Z16, Z16
+	VPADDD      768(R10), Z16, Z16
+	VMOVUPS     Z16, 768(R10)
+	VPMADDWD    Z0, Z17, Z17
+	VPADDD      832(R10), Z17, Z17
+	VMOVUPS     Z17, 832(R10)
+	VPMADDWD    Z0, Z18, Z18
+	VPADDD      896(R10), Z18, Z18
+	VMOVUPS     Z18, 896(R10)
+	VPMADDWD    Z0, Z19, Z19
+	VPADDD      960(R10), Z19, Z19
+	VMOVUPS     Z19, 960(R10)
+	MOVQ        $+8, R8
+	DECQ        R9
+	JNZ         loop14
+
+	// Total the sums and add them to y.
+	VPUNPCKHQDQ Z5, Z4, Z20
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VPADDD      Z20, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z20
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VPADDD      Z20, Z6, Z6
+	VPUNPCKHQDQ Z9, Z8, Z20
+	VPUNPCKLQDQ Z9, Z8, Z8
+	VPADDD      Z20, Z8, Z8
+	VPUNPCKHQDQ Z11, Z10, Z20
+	VPUNPCKLQDQ Z11, Z10, Z10
+	VPADDD      Z20, Z10, Z10
+	VPUNPCKHQDQ Z13, Z12, Z20
+	VPUNPCKLQDQ Z13, Z12, Z12
+	VPADDD      Z20, Z12, Z12
+	VPUNPCKHQDQ Z15, Z14, Z20
+	VPUNPCKLQDQ Z15, Z14, Z14
+	VPADDD      Z20, Z14, Z14
+	VPUNPCKHQDQ Z17, Z16, Z20
+	VPUNPCKLQDQ Z17, Z16, Z16
+	VPADDD      Z20, Z16, Z16
+	VPUNPCKHQDQ Z19, Z18, Z20
+	VPUNPCKLQDQ Z19, Z18, Z18
+	VPADDD      Z20, Z18, Z18
+	VSHUFI32X4  $0xee, Z6, Z4, Z20
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VPADDD      Z20, Z4, Z4
+	VSHUFI32X4  $0xee, Z10, Z8, Z20
+	VSHUFI32X4  $0x44, Z10, Z8, Z8
+	VPADDD      Z20, Z8, Z8
+	VSHUFI32X4  $0xee, Z14, Z12, Z20
+	VSHUFI32X4  $0x44, Z14, Z12, Z12
+	VPADDD      Z20, Z12, Z12
+	VSHUFI32X4  $0xee, Z18, Z16, Z20
+	VSHUFI32X4  $0x44, Z18, Z16, Z16
+	VPADDD      Z20, Z16, Z16
+	VSHUFI32X4  $0xdd, Z8, Z4, Z20
+	VSHUFI32X4  $0x88, Z8, Z4, Z4
+	VPADDD      Z20, Z4, Z4
+	VSHUFI32X4  $0xdd, Z16, Z12, Z20
+	VSHUFI32X4  $0x88, Z16, Z12, Z12
+	VPADDD      Z20, Z12, Z12
+	VSHUFPS     $0xdd, Z12, Z4, Z20
+	VSHUFPS     $0x88, Z12, Z4, Z4
+	VPADDD      Z20, Z4, Z4
+	VMOVUPS     Z4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        32(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        36(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        48(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        52(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        40(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        44(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop13
+	JMP         done12
+
+else11:
+	// With vectors = 7.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+
+loop16:
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
+	VXORPS  X4, X4, X4
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z4, 64(R10)
+	VMOVUPS Z4, 128(R10)
+	VMOVUPS Z4, 192(R10)
+	VMOVUPS Z4, 256(R10)
+	VMOVUPS Z4, 320(R10)
+	VMOVUPS Z4, 384(R10)
+	VMOVUPS Z4, 448(R10)
+	VMOVUPS Z4, 512(R10)
+	VMOVUPS Z4, 576(R10)
+	VMOVUPS Z4, 640(R10)
+	VMOVUPS Z4, 704(R10)
+	VMOVUPS Z4, 768(R10)
+	VMOVUPS Z4, 832(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
+
+loop17:
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+
+loop18:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z18
+	VMOVUPS     64(R11), Z24
+	VMOVUPS     (R12), Z19
+	VMOVUPS     64(R12), Z25
+	VPUNPCKLQDQ Z24, Z18, Z20
+	VPUNPCKHQDQ Z24, Z18, Z22
+	VPUNPCKLQDQ Z25, Z19, Z21
+	VPUNPCKHQDQ Z25, Z19, Z23
+	VPANDD      Z1, Z20, Z18
+	VPANDND     Z1, Z22, Z24
+	VPANDD      Z2, Z20, Z20
+	VPANDND     Z2, Z22, Z22
+	VPANDD      Z1, Z21, Z19
+	VPANDND     Z1, Z23, Z25
+	VPANDD      Z2, Z21, Z21
+	VPANDND     Z2, Z23, Z23
+	VPADDB      Z24, Z18, Z18
+	VPAVGB      Z22, Z20, Z20
+	VPADDB      Z25, Z19, Z19
+	VPAVGB      Z23, Z21, Z21
+	ADDQ        $+128, R11
+	VPANDD      Z3, Z18, Z23
+	VPANDD      Z3, Z19, Z24
+	VPSRLW      $0x02, Z18, Z18
+	VPSRLW      $0x02, Z19, Z19
+	VMOVUPS     (DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z4, Z4
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z11, Z11
+	VMOVUPS     512(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z5, Z5
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z12, Z12
+	VMOVUPS     1024(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z6, Z6
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z13, Z13
+	VMOVUPS     1536(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z7, Z7
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z14, Z14
+	VMOVUPS     2048(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z8, Z8
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z15, Z15
+	VMOVUPS     2560(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z9, Z9
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z16, Z16
+	VMOVUPS     3072(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z23
+	VPADDW      Z23, Z10, Z10
+	VPMADDUBSW  Z22, Z24, Z24
+	VPADDW      Z24, Z17, Z17
+	VPANDD      Z3, Z20, Z23
+	VPANDD      Z3, Z21, Z24
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z21, Z21
+	VMOVUPS     64(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z4, Z4
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z11, Z11
+	VMOVUPS     576(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z5, Z5
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z12, Z12
+	VMOVUPS     1088(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z6, Z6
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z13, Z13
+	VMOVUPS     1600(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z7, Z7
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z14, Z14
+	VMOVUPS     2112(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z8, Z8
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z15, Z15
+	VMOVUPS     2624(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z9, Z9
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z16, Z16
+	VMOVUPS     3136(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z23
+	VPADDW      Z23, Z10, Z10
+	VPMADDUBSW  Z22, Z24, Z24
+	VPADDW      Z24, Z17, Z17
+	VPANDD      Z3, Z18, Z23
+	VPANDD      Z3, Z19, Z24
+	VPSRLW      $0x02, Z18, Z18
+	VPSRLW      $0x02, Z19, Z19
+	VMOVUPS     128(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z4, Z4
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z11, Z11
+	VMOVUPS     640(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z5, Z5
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z12, Z12
+	VMOVUPS     1152(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z6, Z6
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z13, Z13
+	VMOVUPS     1664(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z7, Z7
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z14, Z14
+	VMOVUPS     2176(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z8, Z8
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z15, Z15
+	VMOVUPS     2688(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z9, Z9
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z16, Z16
+	VMOVUPS     3200(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z23
+	VPADDW      Z23, Z10, Z10
+	VPMADDUBSW  Z22, Z24, Z24
+	VPADDW      Z24, Z17, Z17
+	VPANDD      Z3, Z20, Z23
+	VPANDD      Z3, Z21, Z24
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z21, Z21
+	VMOVUPS     192(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z4, Z4
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z11, Z11
+	VMOVUPS     704(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z5, Z5
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z12, Z12
+	VMOVUPS     1216(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z6, Z6
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z13, Z13
+	VMOVUPS     1728(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z7, Z7
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z14, Z14
+	VMOVUPS     2240(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z8, Z8
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z15, Z15
+	VMOVUPS     2752(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z9, Z9
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z16, Z16
+	VMOVUPS     3264(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z23
+	VPADDW      Z23, Z10, Z10
+	VPMADDUBSW  Z22, Z24, Z24
+	VPADDW      Z24, Z17, Z17
+	VPANDD      Z3, Z18, Z23
+	VPANDD      Z3, Z19, Z24
+	VPSRLW      $0x02, Z18, Z18
+	VPSRLW      $0x02, Z19, Z19
+	VMOVUPS     256(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z4, Z4
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z11, Z11
+	VMOVUPS     768(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z5, Z5
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z12, Z12
+	VMOVUPS     1280(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z6, Z6
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z13, Z13
+	VMOVUPS     1792(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z7, Z7
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z14, Z14
+	VMOVUPS     2304(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z8, Z8
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z15, Z15
+	VMOVUPS     2816(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z9, Z9
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z16, Z16
+	VMOVUPS     3328(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z23
+	VPADDW      Z23, Z10, Z10
+	VPMADDUBSW  Z22, Z24, Z24
+	VPADDW      Z24, Z17, Z17
+	VPANDD      Z3, Z20, Z23
+	VPANDD      Z3, Z21, Z24
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z21, Z21
+	VMOVUPS     320(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z4, Z4
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z11, Z11
+	VMOVUPS     832(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z5, Z5
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z12, Z12
+	VMOVUPS     1344(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z6, Z6
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z13, Z13
+	VMOVUPS     1856(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z7, Z7
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z14, Z14
+	VMOVUPS     2368(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z8, Z8
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z15, Z15
+	VMOVUPS     2880(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z9, Z9
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z16, Z16
+	VMOVUPS     3392(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z23
+	VPADDW      Z23, Z10, Z10
+	VPMADDUBSW  Z22, Z24, Z24
+	VPADDW      Z24, Z17, Z17
+	VPANDD      Z3, Z18, Z23
+	VPANDD      Z3, Z19, Z24
+	VMOVUPS     384(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z4, Z4
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z11, Z11
+	VMOVUPS     896(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z5, Z5
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z12, Z12
+	VMOVUPS     1408(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z6, Z6
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z13, Z13
+	VMOVUPS     1920(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z7, Z7
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z14, Z14
+	VMOVUPS     2432(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z8, Z8
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z15, Z15
+	VMOVUPS     2944(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z9, Z9
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z16, Z16
+	VMOVUPS     3456(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z23
+	VPADDW      Z23, Z10, Z10
+	VPMADDUBSW  Z22, Z24, Z24
+	VPADDW      Z24, Z17, Z17
+	VPANDD      Z3, Z20, Z23
+	VPANDD      Z3, Z21, Z24
+	VMOVUPS     448(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z4, Z4
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z11, Z11
+	VMOVUPS     960(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z5, Z5
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z12, Z12
+	VMOVUPS     1472(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z6, Z6
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z13, Z13
+	VMOVUPS     1984(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z7, Z7
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z14, Z14
+	VMOVUPS     2496(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z8, Z8
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z15, Z15
+	VMOVUPS     3008(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z25
+	VPADDW      Z25, Z9, Z9
+	VPMADDUBSW  Z22, Z24, Z25
+	VPADDW      Z25, Z16, Z16
+	VMOVUPS     3520(DI), Z22
+	VPMADDUBSW  Z22, Z23, Z23
+	VPADDW      Z23, Z10, Z10
+	VPMADDUBSW  Z22, Z24, Z24
+	VPADDW      Z24, Z17, Z17
+	ADDQ        $+3584, DI
+	DECQ        R8
+	JNZ         loop18
+	VPMADDWD    Z0, Z4, Z4
+	VPADDD      (R10), Z4, Z4
+	VMOVUPS     Z4, (R10)
+	VPMADDWD    Z0, Z5, Z5
+	VPADDD      64(R10), Z5, Z5
+	VMOVUPS     Z5, 64(R10)
+	VPMADDWD    Z0, Z6, Z6
+	VPADDD      128(R10), Z6, Z6
+	VMOVUPS     Z6, 128(R10)
+	VPMADDWD    Z0, Z7, Z7
+	VPADDD      192(R10), Z7, Z7
+	VMOVUPS     Z7, 192(R10)
+	VPMADDWD    Z0, Z8, Z8
+	VPADDD      256(R10), Z8, Z8
+	VMOVUPS     Z8, 256(R10)
+	VPMADDWD    Z0, Z9, Z9
+	VPADDD      320(R10), Z9, Z9
+	VMOVUPS     Z9, 320(R10)
+	VPMADDWD    Z0, Z10, Z10
+	VPADDD      384(R10), Z10, Z10
+	VMOVUPS     Z10, 384(R10)
+	VPMADDWD    Z0, Z11, Z11
+	VPADDD      448(R10), Z11, Z11
+	VMOVUPS     Z11, 448(R10)
+	VPMADDWD    Z0, Z12, Z12
+	VPADDD      512(R10), Z12, Z12
+	VMOVUPS     Z12, 512(R10)
+	VPMADDWD    Z0, Z13, Z13
+	VPADDD      576(R10), Z13, Z13
+	VMOVUPS     Z13, 576(R10)
+	VPMADDWD    Z0, Z14, Z14
+	VPADDD      640(R10), Z14, Z14
+	VMOVUPS     Z14, 640(R10)
+	VPMADDWD    Z0, Z15, Z15
+	VPADDD      704(R10), Z15, Z15
+	VMOVUPS     Z15, 704(R10)
+	VPMADDWD    Z0, Z16, Z16
+	VPADDD      768(R10), Z16, Z16
+	VMOVUPS     Z16, 768(R10)
+	VPMADDWD    Z0, Z17, Z17
+	VPADDD      832(R10), Z17, Z17
+	VMOVUPS     Z17, 832(R10)
+	MOVQ        $+8, R8
+	DECQ        R9
+	JNZ         loop17
+
+	// Total the sums and add them to y.
+	VPUNPCKHQDQ Z5, Z4, Z18
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VPADDD      Z18, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z18
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VPADDD      Z18, Z6, Z6
+	VPUNPCKHQDQ Z9, Z8, Z18
+	VPUNPCKLQDQ Z9, Z8, Z8
+	VPADDD      Z18, Z8, Z8
+	VPUNPCKHQDQ Z11, Z10, Z18
+	VPUNPCKLQDQ Z11, Z10, Z10
+	VPADDD      Z18, Z10, Z10
+	VPUNPCKHQDQ Z13, Z12, Z18
+	VPUNPCKLQDQ Z13, Z12, Z12
+	VPADDD      Z18, Z12, Z12
+	VPUNPCKHQDQ Z15, Z14, Z18
+	VPUNPCKLQDQ Z15, Z14, Z14
+	VPADDD      Z18, Z14, Z14
+	VPUNPCKHQDQ Z17, Z16, Z18
+	VPUNPCKLQDQ Z17, Z16, Z16
+	VPADDD      Z18, Z16, Z16
+	VSHUFI32X4  $0xee, Z6, Z4, Z18
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VPADDD      Z18, Z4, Z4
+	VSHUFI32X4  $0xee, Z10, Z8, Z18
+	VSHUFI32X4  $0x44, Z10, Z8, Z8
+	VPADDD      Z18, Z8, Z8
+	VSHUFI32X4  $0xee, Z14, Z12, Z18
+	VSHUFI32X4  $0x44, Z14, Z12, Z12
+	VPADDD      Z18, Z12, Z12
+	VSHUFI32X4  $0xee, Z16, Z16, Z18
+	VSHUFI32X4  $0x44, Z16, Z16, Z16
+	VPADDD      Z18, Z16, Z16
+	VSHUFI32X4  $0xdd, Z8, Z4, Z18
+	VSHUFI32X4  $0x88, Z8, Z4, Z4
+	VPADDD      Z18, Z4, Z4
+	VSHUFI32X4  $0xdd, Z16, Z12, Z18
+	VSHUFI32X4  $0x88, Z16, Z12, Z12
+	VPADDD      Z18, Z12, Z12
+	VSHUFPS     $0xdd, Z12, Z4, Z18
+	VSHUFPS     $0x88, Z12, Z4, Z4
+	VPADDD      Z18, Z4, Z4
+	VMOVUPS     Z4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        32(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        36(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        48(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        52(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop16
+
+done12:
+	JMP done10
+
+else9:
+	// With vectors = 6.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+
+loop19:
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
+	VXORPS  X4, X4, X4
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z4, 64(R10)
+	VMOVUPS Z4, 128(R10)
+	VMOVUPS Z4, 192(R10)
+	VMOVUPS Z4, 256(R10)
+	VMOVUPS Z4, 320(R10)
+	VMOVUPS Z4, 384(R10)
+	VMOVUPS Z4, 448(R10)
+	VMOVUPS Z4, 512(R10)
+	VMOVUPS Z4, 576(R10)
+	VMOVUPS Z4, 640(R10)
+	VMOVUPS Z4, 704(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
+
+loop20:
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+
+loop21:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z16
+	VMOVUPS     64(R11), Z22
+	VMOVUPS     (R12), Z17
+	VMOVUPS     64(R12), Z23
+	VPUNPCKLQDQ Z22, Z16, Z18
+	VPUNPCKHQDQ Z22, Z16, Z20
+	VPUNPCKLQDQ Z23, Z17, Z19
+	VPUNPCKHQDQ Z23, Z17, Z21
+	VPANDD      Z1, Z18, Z16
+	VPANDND     Z1, Z20, Z22
+	VPANDD      Z2, Z18, Z18
+	VPANDND     Z2, Z20, Z20
+	VPANDD      Z1, Z19, Z17
+	VPANDND     Z1, Z21, Z23
+	VPANDD      Z2, Z19, Z19
+	VPANDND     Z2, Z21, Z21
+	VPADDB      Z22, Z16, Z16
+	VPAVGB      Z20, Z18, Z18
+	VPADDB      Z23, Z17, Z17
+	VPAVGB      Z21, Z19, Z19
+	ADDQ        $+128, R11
+	VPANDD      Z3, Z16, Z21
+	VPANDD      Z3, Z17, Z22
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     (DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z4, Z4
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z10, Z10
+	VMOVUPS     512(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z5, Z5
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z11, Z11
+	VMOVUPS     1024(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z6, Z6
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z12, Z12
+	VMOVUPS     1536(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z7, Z7
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z13, Z13
+	VMOVUPS     2048(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z8, Z8
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z14, Z14
+	VMOVUPS     2560(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z9, Z9
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z15, Z15
+	VPANDD      Z3, Z18, Z21
+	VPANDD      Z3, Z19, Z22
+	VPSRLW      $0x02, Z18, Z18
+	VPSRLW      $0x02, Z19, Z19
+	VMOVUPS     64(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z4, Z4
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z10, Z10
+	VMOVUPS     576(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z5, Z5
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z11, Z11
+	VMOVUPS     1088(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z6, Z6
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z12, Z12
+	VMOVUPS     1600(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z7, Z7
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z13, Z13
+	VMOVUPS     2112(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z8, Z8
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z14, Z14
+	VMOVUPS     2624(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z9, Z9
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z15, Z15
+	VPANDD      Z3, Z16, Z21
+	VPANDD      Z3, Z17, Z22
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     128(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z4, Z4
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z10, Z10
+	VMOVUPS     640(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z5, Z5
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z11, Z11
+	VMOVUPS     1152(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z6, Z6
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z12, Z12
+	VMOVUPS     1664(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z7, Z7
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z13, Z13
+	VMOVUPS     2176(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z8, Z8
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z14, Z14
+	VMOVUPS     2688(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z9, Z9
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z15, Z15
+	VPANDD      Z3, Z18, Z21
+	VPANDD      Z3, Z19, Z22
+	VPSRLW      $0x02, Z18, Z18
+	VPSRLW      $0x02, Z19, Z19
+	VMOVUPS     192(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z4, Z4
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z10, Z10
+	VMOVUPS     704(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z5, Z5
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z11, Z11
+	VMOVUPS     1216(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z6, Z6
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z12, Z12
+	VMOVUPS     1728(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z7, Z7
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z13, Z13
+	VMOVUPS     2240(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z8, Z8
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z14, Z14
+	VMOVUPS     2752(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z9, Z9
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z15, Z15
+	VPANDD      Z3, Z16, Z21
+	VPANDD      Z3, Z17, Z22
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     256(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z4, Z4
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z10, Z10
+	VMOVUPS     768(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z5, Z5
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z11, Z11
+	VMOVUPS     1280(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z6, Z6
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z12, Z12
+	VMOVUPS     1792(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z7, Z7
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z13, Z13
+	VMOVUPS     2304(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z8, Z8
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z14, Z14
+	VMOVUPS     2816(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z9, Z9
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z15, Z15
+	VPANDD      Z3, Z18, Z21
+	VPANDD      Z3, Z19, Z22
+	VPSRLW      $0x02, Z18, Z18
+	VPSRLW      $0x02, Z19, Z19
+	VMOVUPS     320(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z4, Z4
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z10, Z10
+	VMOVUPS     832(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z5, Z5
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z11, Z11
+	VMOVUPS     1344(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z6, Z6
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z12, Z12
+	VMOVUPS     1856(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z7, Z7
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z13, Z13
+	VMOVUPS     2368(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z8, Z8
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z14, Z14
+	VMOVUPS     2880(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z9, Z9
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z15, Z15
+	VPANDD      Z3, Z16, Z21
+	VPANDD      Z3, Z17, Z22
+	VMOVUPS     384(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z4, Z4
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z10, Z10
+	VMOVUPS     896(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z5, Z5
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z11, Z11
+	VMOVUPS     1408(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z6, Z6
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z12, Z12
+	VMOVUPS     1920(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z7, Z7
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z13, Z13
+	VMOVUPS     2432(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z8, Z8
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z14, Z14
+	VMOVUPS     2944(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z9, Z9
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z15, Z15
+	VPANDD      Z3, Z18, Z21
+	VPANDD      Z3, Z19, Z22
+	VMOVUPS     448(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z4, Z4
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z10, Z10
+	VMOVUPS     960(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z5, Z5
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z11, Z11
+	VMOVUPS     1472(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z6, Z6
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z12, Z12
+	VMOVUPS     1984(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z7, Z7
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z13, Z13
+	VMOVUPS     2496(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z23
+	VPADDW      Z23, Z8, Z8
+	VPMADDUBSW  Z20, Z22, Z23
+	VPADDW      Z23, Z14, Z14
+	VMOVUPS     3008(DI), Z20
+	VPMADDUBSW  Z20, Z21, Z21
+	VPADDW      Z21, Z9, Z9
+	VPMADDUBSW  Z20, Z22, Z22
+	VPADDW      Z22, Z15, Z15
+	ADDQ        $+3072, DI
+	DECQ        R8
+	JNZ         loop21
+	VPMADDWD    Z0, Z4, Z4
+	VPADDD      (R10), Z4, Z4
+	VMOVUPS     Z4, (R10)
+	VPMADDWD    Z0, Z5, Z5
+	VPADDD      64(R10), Z5, Z5
+	VMOVUPS     Z5, 64(R10)
+	VPMADDWD    Z0, Z6, Z6
+	VPADDD      128(R10), Z6, Z6
+	VMOVUPS     Z6, 128(R10)
+	VPMADDWD    Z0, Z7, Z7
+	VPADDD      192(R10), Z7, Z7
+	VMOVUPS     Z7, 192(R10)
+	VPMADDWD    Z0, Z8, Z8
+	VPADDD      256(R10), Z8, Z8
+	VMOVUPS     Z8, 256(R10)
+	VPMADDWD    Z0, Z9, Z9
+	VPADDD      320(R10), Z9, Z9
+	VMOVUPS     Z9, 320(R10)
+	VPMADDWD    Z0, Z10, Z10
+	VPADDD      384(R10), Z10, Z10
+	VMOVUPS     Z10, 384(R10)
+	VPMADDWD    Z0, Z11, Z11
+	VPADDD      448(R10), Z11, Z11
+	VMOVUPS     Z11, 448(R10)
+	VPMADDWD    Z0, Z12, Z12
+	VPADDD      512(R10), Z12, Z12
+	VMOVUPS     Z12, 512(R10)
+	VPMADDWD    Z0, Z13, Z13
+	VPADDD      576(R10), Z13, Z13
+	VMOVUPS     Z13, 576(R10)
+	VPMADDWD    Z0, Z14, Z14
+	VPADDD      640(R10), Z14, Z14
+	VMOVUPS     Z14, 640(R10)
+	VPMADDWD    Z0, Z15, Z15
+	VPADDD      704(R10), Z15, Z15
+	VMOVUPS     Z15, 704(R10)
+	MOVQ        $+8, R8
+	DECQ        R9
+	JNZ         loop20
+
+	// Total the sums and add them to y.
+	VPUNPCKHQDQ Z5, Z4, Z16
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VPADDD      Z16, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z16
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VPADDD      Z16, Z6, Z6
+	VPUNPCKHQDQ Z9, Z8, Z16
+	VPUNPCKLQDQ Z9, Z8, Z8
+	VPADDD      Z16, Z8, Z8
+	VPUNPCKHQDQ Z11, Z10, Z16
+	VPUNPCKLQDQ Z11, Z10, Z10
+	VPADDD      Z16, Z10, Z10
+	VPUNPCKHQDQ Z13, Z12, Z16
+	VPUNPCKLQDQ Z13, Z12, Z12
+	VPADDD      Z16, Z12, Z12
+	VPUNPCKHQDQ Z15, Z14, Z16
+	VPUNPCKLQDQ Z15, Z14, Z14
+	VPADDD      Z16, Z14, Z14
+	VSHUFI32X4  $0xee, Z6, Z4, Z16
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VPADDD      Z16, Z4, Z4
+	VSHUFI32X4  $0xee, Z10, Z8, Z16
+	VSHUFI32X4  $0x44, Z10, Z8, Z8
+	VPADDD      Z16, Z8, Z8
+	VSHUFI32X4  $0xee, Z14, Z12, Z16
+	VSHUFI32X4  $0x44, Z14, Z12, Z12
+	VPADDD      Z16, Z12, Z12
+	VSHUFI32X4  $0xdd, Z8, Z4, Z16
+	VSHUFI32X4  $0x88, Z8, Z4, Z4
+	VPADDD      Z16, Z4, Z4
+	VSHUFI32X4  $0xdd, Z12, Z12, Z16
+	VSHUFI32X4  $0x88, Z12, Z12, Z12
+	VPADDD      Z16, Z12, Z12
+	VSHUFPS     $0xdd, Z12, Z4, Z16
+	VSHUFPS     $0x88, Z12, Z4, Z4
+	VPADDD      Z16, Z4, Z4
+	VMOVUPS     Z4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        32(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        36(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        48(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        52(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        40(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        44(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop19
+
+done10:
+	JMP done8
+
+else7:
+	// With vectors = 5.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+
+loop22:
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
+	VXORPS  X4, X4, X4
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z4, 64(R10)
+	VMOVUPS Z4, 128(R10)
+	VMOVUPS Z4, 192(R10)
+	VMOVUPS Z4, 256(R10)
+	VMOVUPS Z4, 320(R10)
+	VMOVUPS Z4, 384(R10)
+	VMOVUPS Z4, 448(R10)
+	VMOVUPS Z4, 512(R10)
+	VMOVUPS Z4, 576(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
+
+loop23:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -2097,33 +5254,37 @@ loop8:
 	VXORPS X12, X12, X12
 	VXORPS X13, X13, X13
 
-loop9:
-	PREFETCHT0  (R12)(R10*1)
-	PREFETCHT0  64(R12)(R10*1)
-	PREFETCHT0  (R13)(R10*1)
-	PREFETCHT0  64(R13)(R10*1)
-	VMOVUPS     (R12), Z14
-	VMOVUPS     64(R12), Z20
-	VMOVUPS     (R13), Z15
-	VMOVUPS     64(R13), Z21
+loop24:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z14
+	VMOVUPS     64(R11), Z20
+	VMOVUPS     (R12), Z15
+	VMOVUPS     64(R12), Z21
 	VPUNPCKLQDQ Z20, Z14, Z16
 	VPUNPCKHQDQ Z20, Z14, Z18
 	VPUNPCKLQDQ Z21, Z15, Z17
 	VPUNPCKHQDQ Z21, Z15, Z19
-	VPANDD      Z0, Z16, Z14
-	VPANDND     Z0, Z18, Z20
-	VPANDD      Z1, Z16, Z16
-	VPANDND     Z1, Z18, Z18
-	VPANDD      Z0, Z17, Z15
-	VPANDND     Z0, Z19, Z21
-	VPANDD      Z1, Z17, Z17
-	VPANDND     Z1, Z19, Z19
+	VPANDD      Z1, Z16, Z14
+	VPANDND     Z1, Z18, Z20
+	VPANDD      Z2, Z16, Z16
+	VPANDND     Z2, Z18, Z18
+	VPANDD      Z1, Z17, Z15
+	VPANDND     Z1, Z19, Z21
+	VPANDD      Z2, Z17, Z17
+	VPANDND     Z2, Z19, Z19
 	VPADDB      Z20, Z14, Z14
 	VPAVGB      Z18, Z16, Z16
 	VPADDB      Z21, Z15, Z15
 	VPAVGB      Z19, Z17, Z17
-	VPANDD      Z2, Z14, Z19
-	VPANDD      Z2, Z15, Z20
+	ADDQ        $+128, R11
+	VPANDD      Z3, Z14, Z19
+	VPANDD      Z3, Z15, Z20
 	VPSRLW      $0x02, Z14, Z14
 	VPSRLW      $0x02, Z15, Z15
 	VMOVUPS     (DI), Z18
@@ -2151,8 +5312,8 @@ loop9:
 	VPADDW      Z19, Z8, Z8
 	VPMADDUBSW  Z18, Z20, Z20
 	VPADDW      Z20, Z13, Z13
-	VPANDD      Z2, Z16, Z19
-	VPANDD      Z2, Z17, Z20
+	VPANDD      Z3, Z16, Z19
+	VPANDD      Z3, Z17, Z20
 	VPSRLW      $0x02, Z16, Z16
 	VPSRLW      $0x02, Z17, Z17
 	VMOVUPS     64(DI), Z18
@@ -2180,8 +5341,8 @@ loop9:
 	VPADDW      Z19, Z8, Z8
 	VPMADDUBSW  Z18, Z20, Z20
 	VPADDW      Z20, Z13, Z13
-	VPANDD      Z2, Z14, Z19
-	VPANDD      Z2, Z15, Z20
+	VPANDD      Z3, Z14, Z19
+	VPANDD      Z3, Z15, Z20
 	VPSRLW      $0x02, Z14, Z14
 	VPSRLW      $0x02, Z15, Z15
 	VMOVUPS     128(DI), Z18
@@ -2209,8 +5370,8 @@ loop9:
 	VPADDW      Z19, Z8, Z8
 	VPMADDUBSW  Z18, Z20, Z20
 	VPADDW      Z20, Z13, Z13
-	VPANDD      Z2, Z16, Z19
-	VPANDD      Z2, Z17, Z20
+	VPANDD      Z3, Z16, Z19
+	VPANDD      Z3, Z17, Z20
 	VPSRLW      $0x02, Z16, Z16
 	VPSRLW      $0x02, Z17, Z17
 	VMOVUPS     192(DI), Z18
@@ -2238,8 +5399,8 @@ loop9:
 	VPADDW      Z19, Z8, Z8
 	VPMADDUBSW  Z18, Z20, Z20
 	VPADDW      Z20, Z13, Z13
-	VPANDD      Z2, Z14, Z19
-	VPANDD      Z2, Z15, Z20
+	VPANDD      Z3, Z14, Z19
+	VPANDD      Z3, Z15, Z20
 	VPSRLW      $0x02, Z14, Z14
 	VPSRLW      $0x02, Z15, Z15
 	VMOVUPS     256(DI), Z18
@@ -2267,8 +5428,8 @@ loop9:
 	VPADDW      Z19, Z8, Z8
 	VPMADDUBSW  Z18, Z20, Z20
 	VPADDW      Z20, Z13, Z13
-	VPANDD      Z2, Z16, Z19
-	VPANDD      Z2, Z17, Z20
+	VPANDD      Z3, Z16, Z19
+	VPANDD      Z3, Z17, Z20
 	VPSRLW      $0x02, Z16, Z16
 	VPSRLW      $0x02, Z17, Z17
 	VMOVUPS     320(DI), Z18
@@ -2296,8 +5457,8 @@ loop9:
 	VPADDW      Z19, Z8, Z8
 	VPMADDUBSW  Z18, Z20, Z20
 	VPADDW      Z20, Z13, Z13
-	VPANDD      Z2, Z14, Z19
-	VPANDD      Z2, Z15, Z20
+	VPANDD      Z3, Z14, Z19
+	VPANDD      Z3, Z15, Z20
 	VMOVUPS     384(DI), Z18
 	VPMADDUBSW  Z18, Z19, Z21
 	VPADDW      Z21, Z4, Z4
@@ -2323,8 +5484,8 @@ loop9:
 	VPADDW      Z19, Z8, Z8
 	VPMADDUBSW  Z18, Z20, Z20
 	VPADDW      Z20, Z13, Z13
-	VPANDD      Z2, Z16, Z19
-	VPANDD      Z2, Z17, Z20
+	VPANDD      Z3, Z16, Z19
+	VPANDD      Z3, Z17, Z20
 	VMOVUPS     448(DI), Z18
 	VPMADDUBSW  Z18, Z19, Z21
 	VPADDW      Z21, Z4, Z4
@@ -2350,158 +5511,146 @@ loop9:
 	VPADDW      Z19, Z8, Z8
 	VPMADDUBSW  Z18, Z20, Z20
 	VPADDW      Z20, Z13, Z13
-	ADDQ        $+128, R12
-	ADDQ        $+128, R13
 	ADDQ        $+2560, DI
 	DECQ        R8
-	JNZ         loop9
-	VPMADDWD    Z3, Z4, Z4
-	VPADDD      (R11), Z4, Z4
-	VMOVUPS     Z4, (R11)
-	VPMADDWD    Z3, Z5, Z5
-	VPADDD      64(R11), Z5, Z5
-	VMOVUPS     Z5, 64(R11)
-	VPMADDWD    Z3, Z6, Z6
-	VPADDD      128(R11), Z6, Z6
-	VMOVUPS     Z6, 128(R11)
-	VPMADDWD    Z3, Z7, Z7
-	VPADDD      192(R11), Z7, Z7
-	VMOVUPS     Z7, 192(R11)
-	VPMADDWD    Z3, Z8, Z8
-	VPADDD      256(R11), Z8, Z8
-	VMOVUPS     Z8, 256(R11)
-	VPMADDWD    Z3, Z9, Z9
-	VPADDD      320(R11), Z9, Z9
-	VMOVUPS     Z9, 320(R11)
-	VPMADDWD    Z3, Z10, Z10
-	VPADDD      384(R11), Z10, Z10
-	VMOVUPS     Z10, 384(R11)
-	VPMADDWD    Z3, Z11, Z11
-	VPADDD      448(R11), Z11, Z11
-	VMOVUPS     Z11, 448(R11)
-	VPMADDWD    Z3, Z12, Z12
-	VPADDD      512(R11), Z12, Z12
-	VMOVUPS     Z12, 512(R11)
-	VPMADDWD    Z3, Z13, Z13
-	VPADDD      576(R11), Z13, Z13
-	VMOVUPS     Z13, 576(R11)
+	JNZ         loop24
+	VPMADDWD    Z0, Z4, Z4
+	VPADDD      (R10), Z4, Z4
+	VMOVUPS     Z4, (R10)
+	VPMADDWD    Z0, Z5, Z5
+	VPADDD      64(R10), Z5, Z5
+	VMOVUPS     Z5, 64(R10)
+	VPMADDWD    Z0, Z6, Z6
+	VPADDD      128(R10), Z6, Z6
+	VMOVUPS     Z6, 128(R10)
+	VPMADDWD    Z0, Z7, Z7
+	VPADDD      192(R10), Z7, Z7
+	VMOVUPS     Z7, 192(R10)
+	VPMADDWD    Z0, Z8, Z8
+	VPADDD      256(R10), Z8, Z8
+	VMOVUPS     Z8, 256(R10)
+	VPMADDWD    Z0, Z9, Z9
+	VPADDD      320(R10), Z9, Z9
+	VMOVUPS     Z9, 320(R10)
+	VPMADDWD    Z0, Z10, Z10
+	VPADDD      384(R10), Z10, Z10
+	VMOVUPS     Z10, 384(R10)
+	VPMADDWD    Z0, Z11, Z11
+	VPADDD      448(R10), Z11, Z11
+	VMOVUPS     Z11, 448(R10)
+	VPMADDWD    Z0, Z12, Z12
+	VPADDD      512(R10), Z12, Z12
+	VMOVUPS     Z12, 512(R10)
+	VPMADDWD    Z0, Z13, Z13
+	VPADDD      576(R10), Z13, Z13
+	VMOVUPS     Z13, 576(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop8
+	JNZ         loop23
 
 	// Total the sums and add them to y.
-	MOVQ          yStride+24(FP), SI
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z5, Z4, Z14
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z14, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z14
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z14, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z14
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z14, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y14
-	VPADDD        Y14, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X14
-	VPADDD        X14, X4, X4
-	VPEXTRD       $0x00, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x03, X4, AX
-	ADDL          AX, (R12)
-	VPUNPCKHDQ    Z14, Z8, Z17
-	VPUNPCKLDQ    Z14, Z8, Z8
-	VPADDD        Z17, Z8, Z8
-	VPUNPCKHDQ    Z16, Z15, Z17
-	VPUNPCKLDQ    Z16, Z15, Z15
-	VPADDD        Z17, Z15, Z15
-	VPUNPCKHQDQ   Z15, Z8, Z17
-	VPUNPCKLQDQ   Z15, Z8, Z8
-	VPADDD        Z17, Z8, Z8
-	VEXTRACTI64X4 $0x01, Z8, Y17
-	VPADDD        Y17, Y8, Y8
-	VEXTRACTI32X4 $0x01, Y8, X17
-	VPADDD        X17, X8, X8
-	ADDQ          SI, R12
-	VPEXTRD       $0x00, X8, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z10, Z9, Z14
-	VPUNPCKLDQ    Z10, Z9, Z9
-	VPADDD        Z14, Z9, Z9
-	VPUNPCKHDQ    Z12, Z11, Z14
-	VPUNPCKLDQ    Z12, Z11, Z11
-	VPADDD        Z14, Z11, Z11
-	VPUNPCKHQDQ   Z11, Z9, Z14
-	VPUNPCKLQDQ   Z11, Z9, Z9
-	VPADDD        Z14, Z9, Z9
-	VEXTRACTI64X4 $0x01, Z9, Y14
-	VPADDD        Y14, Y9, Y9
-	VEXTRACTI32X4 $0x01, Y9, X14
-	VPADDD        X14, X9, X9
-	VPEXTRD       $0x00, X9, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X9, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X9, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x03, X9, AX
-	ADDL          AX, (R12)
-	VPUNPCKHDQ    Z14, Z13, Z17
-	VPUNPCKLDQ    Z14, Z13, Z13
-	VPADDD        Z17, Z13, Z13
-	VPUNPCKHDQ    Z16, Z15, Z17
-	VPUNPCKLDQ    Z16, Z15, Z15
-	VPADDD        Z17, Z15, Z15
-	VPUNPCKHQDQ   Z15, Z13, Z17
-	VPUNPCKLQDQ   Z15, Z13, Z13
-	VPADDD        Z17, Z13, Z13
-	VEXTRACTI64X4 $0x01, Z13, Y17
-	VPADDD        Y17, Y13, Y13
-	VEXTRACTI32X4 $0x01, Y13, X17
-	VPADDD        X17, X13, X13
-	ADDQ          SI, R12
-	VPEXTRD       $0x00, X13, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	DECQ          DX
-	JNZ           loop7
-	JMP           done6
+	VPUNPCKHQDQ Z5, Z4, Z14
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VPADDD      Z14, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z14
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VPADDD      Z14, Z6, Z6
+	VPUNPCKHQDQ Z9, Z8, Z14
+	VPUNPCKLQDQ Z9, Z8, Z8
+	VPADDD      Z14, Z8, Z8
+	VPUNPCKHQDQ Z11, Z10, Z14
+	VPUNPCKLQDQ Z11, Z10, Z10
+	VPADDD      Z14, Z10, Z10
+	VPUNPCKHQDQ Z13, Z12, Z14
+	VPUNPCKLQDQ Z13, Z12, Z12
+	VPADDD      Z14, Z12, Z12
+	VSHUFI32X4  $0xee, Z6, Z4, Z14
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VPADDD      Z14, Z4, Z4
+	VSHUFI32X4  $0xee, Z10, Z8, Z14
+	VSHUFI32X4  $0x44, Z10, Z8, Z8
+	VPADDD      Z14, Z8, Z8
+	VSHUFI32X4  $0xee, Z12, Z12, Z14
+	VSHUFI32X4  $0x44, Z12, Z12, Z12
+	VPADDD      Z14, Z12, Z12
+	VSHUFI32X4  $0xdd, Z8, Z4, Z14
+	VSHUFI32X4  $0x88, Z8, Z4, Z4
+	VPADDD      Z14, Z4, Z4
+	VSHUFI32X4  $0xdd, Z12, Z12, Z14
+	VSHUFI32X4  $0x88, Z12, Z12, Z12
+	VPADDD      Z14, Z12, Z12
+	VSHUFPS     $0xdd, Z12, Z4, Z14
+	VSHUFPS     $0x88, Z12, Z4, Z4
+	VPADDD      Z14, Z4, Z4
+	VMOVUPS     Z4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        32(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        36(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        48(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        52(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop22
+
+done8:
+	JMP done6
 
 else5:
 	// With vectors = 4.
-loop10:
-	MOVQ    stride+56(FP), SI
-	MOVQ    CX, R12
-	MOVQ    R12, R13
-	ADDQ    SI, R13
-	MOVQ    R13, CX
-	ADDQ    SI, CX
-	MOVQ    x_base+80(FP), DI
-	VXORPS  X4, X4, X4
-	VMOVUPS Z4, (R11)
-	VMOVUPS Z4, 64(R11)
-	VMOVUPS Z4, 128(R11)
-	VMOVUPS Z4, 192(R11)
-	VMOVUPS Z4, 256(R11)
-	VMOVUPS Z4, 320(R11)
-	VMOVUPS Z4, 384(R11)
-	VMOVUPS Z4, 448(R11)
-	MOVQ    firstLap+120(FP), R8
-	MOVQ    laps+128(FP), R9
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
 
-loop11:
+loop25:
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
+	VXORPS  X4, X4, X4
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z4, 64(R10)
+	VMOVUPS Z4, 128(R10)
+	VMOVUPS Z4, 192(R10)
+	VMOVUPS Z4, 256(R10)
+	VMOVUPS Z4, 320(R10)
+	VMOVUPS Z4, 384(R10)
+	VMOVUPS Z4, 448(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
+
+loop26:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -2511,33 +5660,37 @@ loop11:
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
 
-loop12:
-	PREFETCHT0  (R12)(R10*1)
-	PREFETCHT0  64(R12)(R10*1)
-	PREFETCHT0  (R13)(R10*1)
-	PREFETCHT0  64(R13)(R10*1)
-	VMOVUPS     (R12), Z12
-	VMOVUPS     64(R12), Z18
-	VMOVUPS     (R13), Z13
-	VMOVUPS     64(R13), Z19
+loop27:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z12
+	VMOVUPS     64(R11), Z18
+	VMOVUPS     (R12), Z13
+	VMOVUPS     64(R12), Z19
 	VPUNPCKLQDQ Z18, Z12, Z14
 	VPUNPCKHQDQ Z18, Z12, Z16
 	VPUNPCKLQDQ Z19, Z13, Z15
 	VPUNPCKHQDQ Z19, Z13, Z17
-	VPANDD      Z0, Z14, Z12
-	VPANDND     Z0, Z16, Z18
-	VPANDD      Z1, Z14, Z14
-	VPANDND     Z1, Z16, Z16
-	VPANDD      Z0, Z15, Z13
-	VPANDND     Z0, Z17, Z19
-	VPANDD      Z1, Z15, Z15
-	VPANDND     Z1, Z17, Z17
+	VPANDD      Z1, Z14, Z12
+	VPANDND     Z1, Z16, Z18
+	VPANDD      Z2, Z14, Z14
+	VPANDND     Z2, Z16, Z16
+	VPANDD      Z1, Z15, Z13
+	VPANDND     Z1, Z17, Z19
+	VPANDD      Z2, Z15, Z15
+	VPANDND     Z2, Z17, Z17
 	VPADDB      Z18, Z12, Z12
 	VPAVGB      Z16, Z14, Z14
 	VPADDB      Z19, Z13, Z13
 	VPAVGB      Z17, Z15, Z15
-	VPANDD      Z2, Z12, Z17
-	VPANDD      Z2, Z13, Z18
+	ADDQ        $+128, R11
+	VPANDD      Z3, Z12, Z17
+	VPANDD      Z3, Z13, Z18
 	VPSRLW      $0x02, Z12, Z12
 	VPSRLW      $0x02, Z13, Z13
 	VMOVUPS     (DI), Z16
@@ -2560,8 +5713,8 @@ loop12:
 	VPADDW      Z17, Z7, Z7
 	VPMADDUBSW  Z16, Z18, Z18
 	VPADDW      Z18, Z11, Z11
-	VPANDD      Z2, Z14, Z17
-	VPANDD      Z2, Z15, Z18
+	VPANDD      Z3, Z14, Z17
+	VPANDD      Z3, Z15, Z18
 	VPSRLW      $0x02, Z14, Z14
 	VPSRLW      $0x02, Z15, Z15
 	VMOVUPS     64(DI), Z16
@@ -2584,8 +5737,8 @@ loop12:
 	VPADDW      Z17, Z7, Z7
 	VPMADDUBSW  Z16, Z18, Z18
 	VPADDW      Z18, Z11, Z11
-	VPANDD      Z2, Z12, Z17
-	VPANDD      Z2, Z13, Z18
+	VPANDD      Z3, Z12, Z17
+	VPANDD      Z3, Z13, Z18
 	VPSRLW      $0x02, Z12, Z12
 	VPSRLW      $0x02, Z13, Z13
 	VMOVUPS     128(DI), Z16
@@ -2608,8 +5761,8 @@ loop12:
 	VPADDW      Z17, Z7, Z7
 	VPMADDUBSW  Z16, Z18, Z18
 	VPADDW      Z18, Z11, Z11
-	VPANDD      Z2, Z14, Z17
-	VPANDD      Z2, Z15, Z18
+	VPANDD      Z3, Z14, Z17
+	VPANDD      Z3, Z15, Z18
 	VPSRLW      $0x02, Z14, Z14
 	VPSRLW      $0x02, Z15, Z15
 	VMOVUPS     192(DI), Z16
@@ -2632,8 +5785,8 @@ loop12:
 	VPADDW      Z17, Z7, Z7
 	VPMADDUBSW  Z16, Z18, Z18
 	VPADDW      Z18, Z11, Z11
-	VPANDD      Z2, Z12, Z17
-	VPANDD      Z2, Z13, Z18
+	VPANDD      Z3, Z12, Z17
+	VPANDD      Z3, Z13, Z18
 	VPSRLW      $0x02, Z12, Z12
 	VPSRLW      $0x02, Z13, Z13
 	VMOVUPS     256(DI), Z16
@@ -2656,8 +5809,8 @@ loop12:
 	VPADDW      Z17, Z7, Z7
 	VPMADDUBSW  Z16, Z18, Z18
 	VPADDW      Z18, Z11, Z11
-	VPANDD      Z2, Z14, Z17
-	VPANDD      Z2, Z15, Z18
+	VPANDD      Z3, Z14, Z17
+	VPANDD      Z3, Z15, Z18
 	VPSRLW      $0x02, Z14, Z14
 	VPSRLW      $0x02, Z15, Z15
 	VMOVUPS     320(DI), Z16
@@ -2680,8 +5833,8 @@ loop12:
 	VPADDW      Z17, Z7, Z7
 	VPMADDUBSW  Z16, Z18, Z18
 	VPADDW      Z18, Z11, Z11
-	VPANDD      Z2, Z12, Z17
-	VPANDD      Z2, Z13, Z18
+	VPANDD      Z3, Z12, Z17
+	VPANDD      Z3, Z13, Z18
 	VMOVUPS     384(DI), Z16
 	VPMADDUBSW  Z16, Z17, Z19
 	VPADDW      Z19, Z4, Z4
@@ -2702,8 +5855,8 @@ loop12:
 	VPADDW      Z17, Z7, Z7
 	VPMADDUBSW  Z16, Z18, Z18
 	VPADDW      Z18, Z11, Z11
-	VPANDD      Z2, Z14, Z17
-	VPANDD      Z2, Z15, Z18
+	VPANDD      Z3, Z14, Z17
+	VPANDD      Z3, Z15, Z18
 	VMOVUPS     448(DI), Z16
 	VPMADDUBSW  Z16, Z17, Z19
 	VPADDW      Z19, Z4, Z4
@@ -2724,120 +5877,123 @@ loop12:
 	VPADDW      Z17, Z7, Z7
 	VPMADDUBSW  Z16, Z18, Z18
 	VPADDW      Z18, Z11, Z11
-	ADDQ        $+128, R12
-	ADDQ        $+128, R13
 	ADDQ        $+2048, DI
 	DECQ        R8
-	JNZ         loop12
-	VPMADDWD    Z3, Z4, Z4
-	VPADDD      (R11), Z4, Z4
-	VMOVUPS     Z4, (R11)
-	VPMADDWD    Z3, Z5, Z5
-	VPADDD      64(R11), Z5, Z5
-	VMOVUPS     Z5, 64(R11)
-	VPMADDWD    Z3, Z6, Z6
-	VPADDD      128(R11), Z6, Z6
-	VMOVUPS     Z6, 128(R11)
-	VPMADDWD    Z3, Z7, Z7
-	VPADDD      192(R11), Z7, Z7
-	VMOVUPS     Z7, 192(R11)
-	VPMADDWD    Z3, Z8, Z8
-	VPADDD      256(R11), Z8, Z8
-	VMOVUPS     Z8, 256(R11)
-	VPMADDWD    Z3, Z9, Z9
-	VPADDD      320(R11), Z9, Z9
-	VMOVUPS     Z9, 320(R11)
-	VPMADDWD    Z3, Z10, Z10
-	VPADDD      384(R11), Z10, Z10
-	VMOVUPS     Z10, 384(R11)
-	VPMADDWD    Z3, Z11, Z11
-	VPADDD      448(R11), Z11, Z11
-	VMOVUPS     Z11, 448(R11)
+	JNZ         loop27
+	VPMADDWD    Z0, Z4, Z4
+	VPADDD      (R10), Z4, Z4
+	VMOVUPS     Z4, (R10)
+	VPMADDWD    Z0, Z5, Z5
+	VPADDD      64(R10), Z5, Z5
+	VMOVUPS     Z5, 64(R10)
+	VPMADDWD    Z0, Z6, Z6
+	VPADDD      128(R10), Z6, Z6
+	VMOVUPS     Z6, 128(R10)
+	VPMADDWD    Z0, Z7, Z7
+	VPADDD      192(R10), Z7, Z7
+	VMOVUPS     Z7, 192(R10)
+	VPMADDWD    Z0, Z8, Z8
+	VPADDD      256(R10), Z8, Z8
+	VMOVUPS     Z8, 256(R10)
+	VPMADDWD    Z0, Z9, Z9
+	VPADDD      320(R10), Z9, Z9
+	VMOVUPS     Z9, 320(R10)
+	VPMADDWD    Z0, Z10, Z10
+	VPADDD      384(R10), Z10, Z10
+	VMOVUPS     Z10, 384(R10)
+	VPMADDWD    Z0, Z11, Z11
+	VPADDD      448(R10), Z11, Z11
+	VMOVUPS     Z11, 448(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop11
+	JNZ         loop26
 
 	// Total the sums and add them to y.
-	MOVQ          yStride+24(FP), SI
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z5, Z4, Z12
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z12, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z12
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z12, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z12
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z12, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y12
-	VPADDD        Y12, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X12
-	VPADDD        X12, X4, X4
-	VPEXTRD       $0x00, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x03, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z9, Z8, Z12
-	VPUNPCKLDQ    Z9, Z8, Z8
-	VPADDD        Z12, Z8, Z8
-	VPUNPCKHDQ    Z11, Z10, Z12
-	VPUNPCKLDQ    Z11, Z10, Z10
-	VPADDD        Z12, Z10, Z10
-	VPUNPCKHQDQ   Z10, Z8, Z12
-	VPUNPCKLQDQ   Z10, Z8, Z8
-	VPADDD        Z12, Z8, Z8
-	VEXTRACTI64X4 $0x01, Z8, Y12
-	VPADDD        Y12, Y8, Y8
-	VEXTRACTI32X4 $0x01, Y8, X12
-	VPADDD        X12, X8, X8
-	VPEXTRD       $0x00, X8, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X8, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X8, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x03, X8, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	DECQ          DX
-	JNZ           loop10
+	VPUNPCKHQDQ Z5, Z4, Z12
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VPADDD      Z12, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z12
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VPADDD      Z12, Z6, Z6
+	VPUNPCKHQDQ Z9, Z8, Z12
+	VPUNPCKLQDQ Z9, Z8, Z8
+	VPADDD      Z12, Z8, Z8
+	VPUNPCKHQDQ Z11, Z10, Z12
+	VPUNPCKLQDQ Z11, Z10, Z10
+	VPADDD      Z12, Z10, Z10
+	VSHUFI32X4  $0xee, Z6, Z4, Z12
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VPADDD      Z12, Z4, Z4
+	VSHUFI32X4  $0xee, Z10, Z8, Z12
+	VSHUFI32X4  $0x44, Z10, Z8, Z8
+	VPADDD      Z12, Z8, Z8
+	VSHUFI32X4  $0xdd, Z8, Z4, Z12
+	VSHUFI32X4  $0x88, Z8, Z4, Z4
+	VPADDD      Z12, Z4, Z4
+	VSHUFPS     $0xdd, Z4, Z4, Z12
+	VSHUFPS     $0x88, Z4, Z4, Z4
+	VPADDD      Z12, Z4, Z4
+	VMOVUPS     Z4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        40(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        44(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop25
 
 done6:
 	JMP done4
 
 else3:
 	// With vectors = 3.
-loop13:
-	MOVQ    stride+56(FP), SI
-	MOVQ    CX, R12
-	MOVQ    R12, R13
-	ADDQ    SI, R13
-	MOVQ    R13, CX
-	ADDQ    SI, CX
-	MOVQ    x_base+80(FP), DI
-	VXORPS  X4, X4, X4
-	VMOVUPS Z4, (R11)
-	VMOVUPS Z4, 64(R11)
-	VMOVUPS Z4, 128(R11)
-	VMOVUPS Z4, 192(R11)
-	VMOVUPS Z4, 256(R11)
-	VMOVUPS Z4, 320(R11)
-	MOVQ    firstLap+120(FP), R8
-	MOVQ    laps+128(FP), R9
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
 
-loop14:
+loop28:
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
+	VXORPS  X4, X4, X4
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z4, 64(R10)
+	VMOVUPS Z4, 128(R10)
+	VMOVUPS Z4, 192(R10)
+	VMOVUPS Z4, 256(R10)
+	VMOVUPS Z4, 320(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
+
+loop29:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -2845,33 +6001,37 @@ loop14:
 	VXORPS X8, X8, X8
 	VXORPS X9, X9, X9
 
-loop15:
-	PREFETCHT0  (R12)(R10*1)
-	PREFETCHT0  64(R12)(R10*1)
-	PREFETCHT0  (R13)(R10*1)
-	PREFETCHT0  64(R13)(R10*1)
-	VMOVUPS     (R12), Z10
-	VMOVUPS     64(R12), Z16
-	VMOVUPS     (R13), Z11
-	VMOVUPS     64(R13), Z17
+loop30:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z10
+	VMOVUPS     64(R11), Z16
+	VMOVUPS     (R12), Z11
+	VMOVUPS     64(R12), Z17
 	VPUNPCKLQDQ Z16, Z10, Z12
 	VPUNPCKHQDQ Z16, Z10, Z14
 	VPUNPCKLQDQ Z17, Z11, Z13
 	VPUNPCKHQDQ Z17, Z11, Z15
-	VPANDD      Z0, Z12, Z10
-	VPANDND     Z0, Z14, Z16
-	VPANDD      Z1, Z12, Z12
-	VPANDND     Z1, Z14, Z14
-	VPANDD      Z0, Z13, Z11
-	VPANDND     Z0, Z15, Z17
-	VPANDD      Z1, Z13, Z13
-	VPANDND     Z1, Z15, Z15
+	VPANDD      Z1, Z12, Z10
+	VPANDND     Z1, Z14, Z16
+	VPANDD      Z2, Z12, Z12
+	VPANDND     Z2, Z14, Z14
+	VPANDD      Z1, Z13, Z11
+	VPANDND     Z1, Z15, Z17
+	VPANDD      Z2, Z13, Z13
+	VPANDND     Z2, Z15, Z15
 	VPADDB      Z16, Z10, Z10
 	VPAVGB      Z14, Z12, Z12
 	VPADDB      Z17, Z11, Z11
 	VPAVGB      Z15, Z13, Z13
-	VPANDD      Z2, Z10, Z15
-	VPANDD      Z2, Z11, Z16
+	ADDQ        $+128, R11
+	VPANDD      Z3, Z10, Z15
+	VPANDD      Z3, Z11, Z16
 	VPSRLW      $0x02, Z10, Z10
 	VPSRLW      $0x02, Z11, Z11
 	VMOVUPS     (DI), Z14
@@ -2889,8 +6049,8 @@ loop15:
 	VPADDW      Z15, Z6, Z6
 	VPMADDUBSW  Z14, Z16, Z16
 	VPADDW      Z16, Z9, Z9
-	VPANDD      Z2, Z12, Z15
-	VPANDD      Z2, Z13, Z16
+	VPANDD      Z3, Z12, Z15
+	VPANDD      Z3, Z13, Z16
 	VPSRLW      $0x02, Z12, Z12
 	VPSRLW      $0x02, Z13, Z13
 	VMOVUPS     64(DI), Z14
@@ -2908,8 +6068,8 @@ loop15:
 	VPADDW      Z15, Z6, Z6
 	VPMADDUBSW  Z14, Z16, Z16
 	VPADDW      Z16, Z9, Z9
-	VPANDD      Z2, Z10, Z15
-	VPANDD      Z2, Z11, Z16
+	VPANDD      Z3, Z10, Z15
+	VPANDD      Z3, Z11, Z16
 	VPSRLW      $0x02, Z10, Z10
 	VPSRLW      $0x02, Z11, Z11
 	VMOVUPS     128(DI), Z14
@@ -2927,8 +6087,8 @@ loop15:
 	VPADDW      Z15, Z6, Z6
 	VPMADDUBSW  Z14, Z16, Z16
 	VPADDW      Z16, Z9, Z9
-	VPANDD      Z2, Z12, Z15
-	VPANDD      Z2, Z13, Z16
+	VPANDD      Z3, Z12, Z15
+	VPANDD      Z3, Z13, Z16
 	VPSRLW      $0x02, Z12, Z12
 	VPSRLW      $0x02, Z13, Z13
 	VMOVUPS     192(DI), Z14
@@ -2946,8 +6106,8 @@ loop15:
 	VPADDW      Z15, Z6, Z6
 	VPMADDUBSW  Z14, Z16, Z16
 	VPADDW      Z16, Z9, Z9
-	VPANDD      Z2, Z10, Z15
-	VPANDD      Z2, Z11, Z16
+	VPANDD      Z3, Z10, Z15
+	VPANDD      Z3, Z11, Z16
 	VPSRLW      $0x02, Z10, Z10
 	VPSRLW      $0x02, Z11, Z11
 	VMOVUPS     256(DI), Z14
@@ -2965,8 +6125,8 @@ loop15:
 	VPADDW      Z15, Z6, Z6
 	VPMADDUBSW  Z14, Z16, Z16
 	VPADDW      Z16, Z9, Z9
-	VPANDD      Z2, Z12, Z15
-	VPANDD      Z2, Z13, Z16
+	VPANDD      Z3, Z12, Z15
+	VPANDD      Z3, Z13, Z16
 	VPSRLW      $0x02, Z12, Z12
 	VPSRLW      $0x02, Z13, Z13
 	VMOVUPS     320(DI), Z14
@@ -2984,8 +6144,8 @@ loop15:
 	VPADDW      Z15, Z6, Z6
 	VPMADDUBSW  Z14, Z16, Z16
 	VPADDW      Z16, Z9, Z9
-	VPANDD      Z2, Z10, Z15
-	VPANDD      Z2, Z11, Z16
+	VPANDD      Z3, Z10, Z15
+	VPANDD      Z3, Z11, Z16
 	VMOVUPS     384(DI), Z14
 	VPMADDUBSW  Z14, Z15, Z17
 	VPADDW      Z17, Z4, Z4
@@ -3001,8 +6161,8 @@ loop15:
 	VPADDW      Z15, Z6, Z6
 	VPMADDUBSW  Z14, Z16, Z16
 	VPADDW      Z16, Z9, Z9
-	VPANDD      Z2, Z12, Z15
-	VPANDD      Z2, Z13, Z16
+	VPANDD      Z3, Z12, Z15
+	VPANDD      Z3, Z13, Z16
 	VMOVUPS     448(DI), Z14
 	VPMADDUBSW  Z14, Z15, Z17
 	VPADDW      Z17, Z4, Z4
@@ -3018,138 +6178,142 @@ loop15:
 	VPADDW      Z15, Z6, Z6
 	VPMADDUBSW  Z14, Z16, Z16
 	VPADDW      Z16, Z9, Z9
-	ADDQ        $+128, R12
-	ADDQ        $+128, R13
 	ADDQ        $+1536, DI
 	DECQ        R8
-	JNZ         loop15
-	VPMADDWD    Z3, Z4, Z4
-	VPADDD      (R11), Z4, Z4
-	VMOVUPS     Z4, (R11)
-	VPMADDWD    Z3, Z5, Z5
-	VPADDD      64(R11), Z5, Z5
-	VMOVUPS     Z5, 64(R11)
-	VPMADDWD    Z3, Z6, Z6
-	VPADDD      128(R11), Z6, Z6
-	VMOVUPS     Z6, 128(R11)
-	VPMADDWD    Z3, Z7, Z7
-	VPADDD      192(R11), Z7, Z7
-	VMOVUPS     Z7, 192(R11)
-	VPMADDWD    Z3, Z8, Z8
-	VPADDD      256(R11), Z8, Z8
-	VMOVUPS     Z8, 256(R11)
-	VPMADDWD    Z3, Z9, Z9
-	VPADDD      320(R11), Z9, Z9
-	VMOVUPS     Z9, 320(R11)
+	JNZ         loop30
+	VPMADDWD    Z0, Z4, Z4
+	VPADDD      (R10), Z4, Z4
+	VMOVUPS     Z4, (R10)
+	VPMADDWD    Z0, Z5, Z5
+	VPADDD      64(R10), Z5, Z5
+	VMOVUPS     Z5, 64(R10)
+	VPMADDWD    Z0, Z6, Z6
+	VPADDD      128(R10), Z6, Z6
+	VMOVUPS     Z6, 128(R10)
+	VPMADDWD    Z0, Z7, Z7
+	VPADDD      192(R10), Z7, Z7
+	VMOVUPS     Z7, 192(R10)
+	VPMADDWD    Z0, Z8, Z8
+	VPADDD      256(R10), Z8, Z8
+	VMOVUPS     Z8, 256(R10)
+	VPMADDWD    Z0, Z9, Z9
+	VPADDD      320(R10), Z9, Z9
+	VMOVUPS     Z9, 320(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop14
+	JNZ         loop29
 
 	// Total the sums and add them to y.
-	MOVQ          yStride+24(FP), SI
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z5, Z4, Z11
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z11, Z4, Z4
-	VPUNPCKHDQ    Z10, Z6, Z11
-	VPUNPCKLDQ    Z10, Z6, Z6
-	VPADDD        Z11, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z11
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z11, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y11
-	VPADDD        Y11, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X11
-	VPADDD        X11, X4, X4
-	VPEXTRD       $0x00, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z8, Z7, Z11
-	VPUNPCKLDQ    Z8, Z7, Z7
-	VPADDD        Z11, Z7, Z7
-	VPUNPCKHDQ    Z10, Z9, Z11
-	VPUNPCKLDQ    Z10, Z9, Z9
-	VPADDD        Z11, Z9, Z9
-	VPUNPCKHQDQ   Z9, Z7, Z11
-	VPUNPCKLQDQ   Z9, Z7, Z7
-	VPADDD        Z11, Z7, Z7
-	VEXTRACTI64X4 $0x01, Z7, Y11
-	VPADDD        Y11, Y7, Y7
-	VEXTRACTI32X4 $0x01, Y7, X11
-	VPADDD        X11, X7, X7
-	VPEXTRD       $0x00, X7, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X7, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X7, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	DECQ          DX
-	JNZ           loop13
+	VPUNPCKHQDQ Z5, Z4, Z10
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VPADDD      Z10, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z10
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VPADDD      Z10, Z6, Z6
+	VPUNPCKHQDQ Z9, Z8, Z10
+	VPUNPCKLQDQ Z9, Z8, Z8
+	VPADDD      Z10, Z8, Z8
+	VSHUFI32X4  $0xee, Z6, Z4, Z10
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VPADDD      Z10, Z4, Z4
+	VSHUFI32X4  $0xee, Z8, Z8, Z10
+	VSHUFI32X4  $0x44, Z8, Z8, Z8
+	VPADDD      Z10, Z8, Z8
+	VSHUFI32X4  $0xdd, Z8, Z4, Z10
+	VSHUFI32X4  $0x88, Z8, Z4, Z4
+	VPADDD      Z10, Z4, Z4
+	VSHUFPS     $0xdd, Z4, Z4, Z10
+	VSHUFPS     $0x88, Z4, Z4, Z4
+	VPADDD      Z10, Z4, Z4
+	VMOVUPS     Z4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop28
 
 done4:
 	JMP done2
 
 else1:
 	// With vectors = 2.
-loop16:
-	MOVQ    stride+56(FP), SI
-	MOVQ    CX, R12
-	MOVQ    R12, R13
-	ADDQ    SI, R13
-	MOVQ    R13, CX
-	ADDQ    SI, CX
-	MOVQ    x_base+80(FP), DI
-	VXORPS  X4, X4, X4
-	VMOVUPS Z4, (R11)
-	VMOVUPS Z4, 64(R11)
-	VMOVUPS Z4, 128(R11)
-	VMOVUPS Z4, 192(R11)
-	MOVQ    firstLap+120(FP), R8
-	MOVQ    laps+128(FP), R9
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
 
-loop17:
+loop31:
+	MOVQ    CX, R11
+	MOVQ    x_base+96(FP), DI
+	VXORPS  X4, X4, X4
+	VMOVUPS Z4, (R10)
+	VMOVUPS Z4, 64(R10)
+	VMOVUPS Z4, 128(R10)
+	VMOVUPS Z4, 192(R10)
+	MOVQ    firstLap+136(FP), R8
+	MOVQ    laps+144(FP), R9
+
+loop32:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
 
-loop18:
-	PREFETCHT0  (R12)(R10*1)
-	PREFETCHT0  64(R12)(R10*1)
-	PREFETCHT0  (R13)(R10*1)
-	PREFETCHT0  64(R13)(R10*1)
-	VMOVUPS     (R12), Z8
-	VMOVUPS     64(R12), Z14
-	VMOVUPS     (R13), Z9
-	VMOVUPS     64(R13), Z15
+loop33:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z8
+	VMOVUPS     64(R11), Z14
+	VMOVUPS     (R12), Z9
+	VMOVUPS     64(R12), Z15
 	VPUNPCKLQDQ Z14, Z8, Z10
 	VPUNPCKHQDQ Z14, Z8, Z12
 	VPUNPCKLQDQ Z15, Z9, Z11
 	VPUNPCKHQDQ Z15, Z9, Z13
-	VPANDD      Z0, Z10, Z8
-	VPANDND     Z0, Z12, Z14
-	VPANDD      Z1, Z10, Z10
-	VPANDND     Z1, Z12, Z12
-	VPANDD      Z0, Z11, Z9
-	VPANDND     Z0, Z13, Z15
-	VPANDD      Z1, Z11, Z11
-	VPANDND     Z1, Z13, Z13
+	VPANDD      Z1, Z10, Z8
+	VPANDND     Z1, Z12, Z14
+	VPANDD      Z2, Z10, Z10
+	VPANDND     Z2, Z12, Z12
+	VPANDD      Z1, Z11, Z9
+	VPANDND     Z1, Z13, Z15
+	VPANDD      Z2, Z11, Z11
+	VPANDND     Z2, Z13, Z13
 	VPADDB      Z14, Z8, Z8
 	VPAVGB      Z12, Z10, Z10
 	VPADDB      Z15, Z9, Z9
 	VPAVGB      Z13, Z11, Z11
-	VPANDD      Z2, Z8, Z13
-	VPANDD      Z2, Z9, Z14
+	ADDQ        $+128, R11
+	VPANDD      Z3, Z8, Z13
+	VPANDD      Z3, Z9, Z14
 	VPSRLW      $0x02, Z8, Z8
 	VPSRLW      $0x02, Z9, Z9
 	VMOVUPS     (DI), Z12
@@ -3162,8 +6326,8 @@ loop18:
 	VPADDW      Z13, Z5, Z5
 	VPMADDUBSW  Z12, Z14, Z14
 	VPADDW      Z14, Z7, Z7
-	VPANDD      Z2, Z10, Z13
-	VPANDD      Z2, Z11, Z14
+	VPANDD      Z3, Z10, Z13
+	VPANDD      Z3, Z11, Z14
 	VPSRLW      $0x02, Z10, Z10
 	VPSRLW      $0x02, Z11, Z11
 	VMOVUPS     64(DI), Z12
@@ -3176,8 +6340,8 @@ loop18:
 	VPADDW      Z13, Z5, Z5
 	VPMADDUBSW  Z12, Z14, Z14
 	VPADDW      Z14, Z7, Z7
-	VPANDD      Z2, Z8, Z13
-	VPANDD      Z2, Z9, Z14
+	VPANDD      Z3, Z8, Z13
+	VPANDD      Z3, Z9, Z14
 	VPSRLW      $0x02, Z8, Z8
 	VPSRLW      $0x02, Z9, Z9
 	VMOVUPS     128(DI), Z12
@@ -3190,8 +6354,8 @@ loop18:
 	VPADDW      Z13, Z5, Z5
 	VPMADDUBSW  Z12, Z14, Z14
 	VPADDW      Z14, Z7, Z7
-	VPANDD      Z2, Z10, Z13
-	VPANDD      Z2, Z11, Z14
+	VPANDD      Z3, Z10, Z13
+	VPANDD      Z3, Z11, Z14
 	VPSRLW      $0x02, Z10, Z10
 	VPSRLW      $0x02, Z11, Z11
 	VMOVUPS     192(DI), Z12
@@ -3204,8 +6368,8 @@ loop18:
 	VPADDW      Z13, Z5, Z5
 	VPMADDUBSW  Z12, Z14, Z14
 	VPADDW      Z14, Z7, Z7
-	VPANDD      Z2, Z8, Z13
-	VPANDD      Z2, Z9, Z14
+	VPANDD      Z3, Z8, Z13
+	VPANDD      Z3, Z9, Z14
 	VPSRLW      $0x02, Z8, Z8
 	VPSRLW      $0x02, Z9, Z9
 	VMOVUPS     256(DI), Z12
@@ -3218,8 +6382,8 @@ loop18:
 	VPADDW      Z13, Z5, Z5
 	VPMADDUBSW  Z12, Z14, Z14
 	VPADDW      Z14, Z7, Z7
-	VPANDD      Z2, Z10, Z13
-	VPANDD      Z2, Z11, Z14
+	VPANDD      Z3, Z10, Z13
+	VPANDD      Z3, Z11, Z14
 	VPSRLW      $0x02, Z10, Z10
 	VPSRLW      $0x02, Z11, Z11
 	VMOVUPS     320(DI), Z12
@@ -3232,8 +6396,8 @@ loop18:
 	VPADDW      Z13, Z5, Z5
 	VPMADDUBSW  Z12, Z14, Z14
 	VPADDW      Z14, Z7, Z7
-	VPANDD      Z2, Z8, Z13
-	VPANDD      Z2, Z9, Z14
+	VPANDD      Z3, Z8, Z13
+	VPANDD      Z3, Z9, Z14
 	VMOVUPS     384(DI), Z12
 	VPMADDUBSW  Z12, Z13, Z15
 	VPADDW      Z15, Z4, Z4
@@ -3244,8 +6408,8 @@ loop18:
 	VPADDW      Z13, Z5, Z5
 	VPMADDUBSW  Z12, Z14, Z14
 	VPADDW      Z14, Z7, Z7
-	VPANDD      Z2, Z10, Z13
-	VPANDD      Z2, Z11, Z14
+	VPANDD      Z3, Z10, Z13
+	VPANDD      Z3, Z11, Z14
 	VMOVUPS     448(DI), Z12
 	VPMADDUBSW  Z12, Z13, Z15
 	VPADDW      Z15, Z4, Z4
@@ -3256,82 +6420,98 @@ loop18:
 	VPADDW      Z13, Z5, Z5
 	VPMADDUBSW  Z12, Z14, Z14
 	VPADDW      Z14, Z7, Z7
-	ADDQ        $+128, R12
-	ADDQ        $+128, R13
 	ADDQ        $+1024, DI
 	DECQ        R8
-	JNZ         loop18
-	VPMADDWD    Z3, Z4, Z4
-	VPADDD      (R11), Z4, Z4
-	VMOVUPS     Z4, (R11)
-	VPMADDWD    Z3, Z5, Z5
-	VPADDD      64(R11), Z5, Z5
-	VMOVUPS     Z5, 64(R11)
-	VPMADDWD    Z3, Z6, Z6
-	VPADDD      128(R11), Z6, Z6
-	VMOVUPS     Z6, 128(R11)
-	VPMADDWD    Z3, Z7, Z7
-	VPADDD      192(R11), Z7, Z7
-	VMOVUPS     Z7, 192(R11)
+	JNZ         loop33
+	VPMADDWD    Z0, Z4, Z4
+	VPADDD      (R10), Z4, Z4
+	VMOVUPS     Z4, (R10)
+	VPMADDWD    Z0, Z5, Z5
+	VPADDD      64(R10), Z5, Z5
+	VMOVUPS     Z5, 64(R10)
+	VPMADDWD    Z0, Z6, Z6
+	VPADDD      128(R10), Z6, Z6
+	VMOVUPS     Z6, 128(R10)
+	VPMADDWD    Z0, Z7, Z7
+	VPADDD      192(R10), Z7, Z7
+	VMOVUPS     Z7, 192(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop17
+	JNZ         loop32
 
 	// Total the sums and add them to y.
-	MOVQ          yStride+24(FP), SI
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z5, Z4, Z10
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z10, Z4, Z4
-	VPUNPCKHDQ    Z9, Z8, Z10
-	VPUNPCKLDQ    Z9, Z8, Z8
-	VPADDD        Z10, Z8, Z8
-	VPUNPCKHQDQ   Z8, Z4, Z10
-	VPUNPCKLQDQ   Z8, Z4, Z4
-	VPADDD        Z10, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y10
-	VPADDD        Y10, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X10
-	VPADDD        X10, X4, X4
-	VPEXTRD       $0x00, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X4, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z7, Z6, Z10
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z10, Z6, Z6
-	VPUNPCKHDQ    Z9, Z8, Z10
-	VPUNPCKLDQ    Z9, Z8, Z8
-	VPADDD        Z10, Z8, Z8
-	VPUNPCKHQDQ   Z8, Z6, Z10
-	VPUNPCKLQDQ   Z8, Z6, Z6
-	VPADDD        Z10, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y10
-	VPADDD        Y10, Y6, Y6
-	VEXTRACTI32X4 $0x01, Y6, X10
-	VPADDD        X10, X6, X6
-	VPEXTRD       $0x00, X6, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X6, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	DECQ          DX
-	JNZ           loop16
+	VPUNPCKHQDQ Z5, Z4, Z8
+	VPUNPCKLQDQ Z5, Z4, Z4
+	VPADDD      Z8, Z4, Z4
+	VPUNPCKHQDQ Z7, Z6, Z8
+	VPUNPCKLQDQ Z7, Z6, Z6
+	VPADDD      Z8, Z6, Z6
+	VSHUFI32X4  $0xee, Z6, Z4, Z8
+	VSHUFI32X4  $0x44, Z6, Z4, Z4
+	VPADDD      Z8, Z4, Z4
+	VSHUFI32X4  $0xdd, Z4, Z4, Z8
+	VSHUFI32X4  $0x88, Z4, Z4, Z4
+	VPADDD      Z8, Z4, Z4
+	VSHUFPS     $0xdd, Z4, Z4, Z8
+	VSHUFPS     $0x88, Z4, Z4, Z4
+	VPADDD      Z8, Z4, Z4
+	VMOVUPS     Z4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        40(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        44(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop31
 
 done2:
 	VZEROUPPER
 	RET
 
-// func dotPassAVX512VNNI(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL, AVX512VNNI, MMX+
-TEXT ·dotPassAVX512VNNI(SB), NOSPLIT, $0-160
-	MOVQ         y_base+0(FP), BX
-	MOVQ         w_base+32(FP), CX
-	MOVQ         rows+72(FP), DX
+// func dotPassAVX512VNNI(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotPassAVX512VNNI(SB), NOSPLIT, $0-176
+	MOVQ  y_base+0(FP), BX
+	MOVQ  w_base+40(FP), CX
+	MOVQ  rows+88(FP), DX
+	MOVQ  scratch_base+152(FP), R10
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-2, SI
+	TESTQ SI, SI
+	JZ    else1
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-3, SI
+	TESTQ SI, SI
+	JZ    else3
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-4, SI
+	TESTQ SI, SI
+	JZ    else5
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-5, SI
+	TESTQ SI, SI
+	JZ    else7
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-6, SI
+	TESTQ SI, SI
+	JZ    else9
+	MOVQ  vectors+120(FP), SI
+	ADDQ  $-7, SI
+	TESTQ SI, SI
+	JZ    else11
+
+	// With vectors = 8.
 	MOVL         $0x55555555, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
@@ -3341,32 +6521,1074 @@ TEXT ·dotPassAVX512VNNI(SB), NOSPLIT, $0-160
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
-	MOVQ         ahead+64(FP), R10
-	MOVQ         scratch_base+136(FP), R11
-	SHRQ         $0x01, DX
-	MOVQ         vectors+104(FP), SI
-	ADDQ         $-2, SI
-	TESTQ        SI, SI
-	JZ           else1
-	MOVQ         vectors+104(FP), SI
-	ADDQ         $-3, SI
-	TESTQ        SI, SI
-	JZ           else3
-	MOVQ         vectors+104(FP), SI
-	ADDQ         $-4, SI
-	TESTQ        SI, SI
-	JZ           else5
 
+loop13:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+
+loop14:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z19
+	VMOVUPS     64(R11), Z25
+	VMOVUPS     (R12), Z20
+	VMOVUPS     64(R12), Z26
+	VPUNPCKLQDQ Z25, Z19, Z21
+	VPUNPCKHQDQ Z25, Z19, Z23
+	VPUNPCKLQDQ Z26, Z20, Z22
+	VPUNPCKHQDQ Z26, Z20, Z24
+	VPANDD      Z0, Z21, Z19
+	VPANDND     Z0, Z23, Z25
+	VPANDD      Z1, Z21, Z21
+	VPANDND     Z1, Z23, Z23
+	VPANDD      Z0, Z22, Z20
+	VPANDND     Z0, Z24, Z26
+	VPANDD      Z1, Z22, Z22
+	VPANDND     Z1, Z24, Z24
+	VPADDB      Z25, Z19, Z19
+	VPAVGB      Z23, Z21, Z21
+	VPADDB      Z26, Z20, Z20
+	VPAVGB      Z24, Z22, Z22
+	ADDQ        $+128, R11
+	VPANDD      Z2, Z19, Z24
+	VPANDD      Z2, Z20, Z25
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z20, Z20
+	VMOVUPS     (DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z11
+	VMOVUPS     512(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z12
+	VMOVUPS     1024(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z13
+	VMOVUPS     1536(DI), Z23
+	VPDPBUSD    Z23, Z24, Z6
+	VPDPBUSD    Z23, Z25, Z14
+	VMOVUPS     2048(DI), Z23
+	VPDPBUSD    Z23, Z24, Z7
+	VPDPBUSD    Z23, Z25, Z15
+	VMOVUPS     2560(DI), Z23
+	VPDPBUSD    Z23, Z24, Z8
+	VPDPBUSD    Z23, Z25, Z16
+	VMOVUPS     3072(DI), Z23
+	VPDPBUSD    Z23, Z24, Z9
+	VPDPBUSD    Z23, Z25, Z17
+	VMOVUPS     3584(DI), Z23
+	VPDPBUSD    Z23, Z24, Z10
+	VPDPBUSD    Z23, Z25, Z18
+	VPANDD      Z2, Z21, Z24
+	VPANDD      Z2, Z22, Z25
+	VPSRLW      $0x02, Z21, Z21
+	VPSRLW      $0x02, Z22, Z22
+	VMOVUPS     64(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z11
+	VMOVUPS     576(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z12
+	VMOVUPS     1088(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z13
+	VMOVUPS     1600(DI), Z23
+	VPDPBUSD    Z23, Z24, Z6
+	VPDPBUSD    Z23, Z25, Z14
+	VMOVUPS     2112(DI), Z23
+	VPDPBUSD    Z23, Z24, Z7
+	VPDPBUSD    Z23, Z25, Z15
+	VMOVUPS     2624(DI), Z23
+	VPDPBUSD    Z23, Z24, Z8
+	VPDPBUSD    Z23, Z25, Z16
+	VMOVUPS     3136(DI), Z23
+	VPDPBUSD    Z23, Z24, Z9
+	VPDPBUSD    Z23, Z25, Z17
+	VMOVUPS     3648(DI), Z23
+	VPDPBUSD    Z23, Z24, Z10
+	VPDPBUSD    Z23, Z25, Z18
+	VPANDD      Z2, Z19, Z24
+	VPANDD      Z2, Z20, Z25
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z20, Z20
+	VMOVUPS     128(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z11
+	VMOVUPS     640(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z12
+	VMOVUPS     1152(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z13
+	VMOVUPS     1664(DI), Z23
+	VPDPBUSD    Z23, Z24, Z6
+	VPDPBUSD    Z23, Z25, Z14
+	VMOVUPS     2176(DI), Z23
+	VPDPBUSD    Z23, Z24, Z7
+	VPDPBUSD    Z23, Z25, Z15
+	VMOVUPS     2688(DI), Z23
+	VPDPBUSD    Z23, Z24, Z8
+	VPDPBUSD    Z23, Z25, Z16
+	VMOVUPS     3200(DI), Z23
+	VPDPBUSD    Z23, Z24, Z9
+	VPDPBUSD    Z23, Z25, Z17
+	VMOVUPS     3712(DI), Z23
+	VPDPBUSD    Z23, Z24, Z10
+	VPDPBUSD    Z23, Z25, Z18
+	VPANDD      Z2, Z21, Z24
+	VPANDD      Z2, Z22, Z25
+	VPSRLW      $0x02, Z21, Z21
+	VPSRLW      $0x02, Z22, Z22
+	VMOVUPS     192(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z11
+	VMOVUPS     704(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z12
+	VMOVUPS     1216(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z13
+	VMOVUPS     1728(DI), Z23
+	VPDPBUSD    Z23, Z24, Z6
+	VPDPBUSD    Z23, Z25, Z14
+	VMOVUPS     2240(DI), Z23
+	VPDPBUSD    Z23, Z24, Z7
+	VPDPBUSD    Z23, Z25, Z15
+	VMOVUPS     2752(DI), Z23
+	VPDPBUSD    Z23, Z24, Z8
+	VPDPBUSD    Z23, Z25, Z16
+	VMOVUPS     3264(DI), Z23
+	VPDPBUSD    Z23, Z24, Z9
+	VPDPBUSD    Z23, Z25, Z17
+	VMOVUPS     3776(DI), Z23
+	VPDPBUSD    Z23, Z24, Z10
+	VPDPBUSD    Z23, Z25, Z18
+	VPANDD      Z2, Z19, Z24
+	VPANDD      Z2, Z20, Z25
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z20, Z20
+	VMOVUPS     256(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z11
+	VMOVUPS     768(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z12
+	VMOVUPS     1280(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z13
+	VMOVUPS     1792(DI), Z23
+	VPDPBUSD    Z23, Z24, Z6
+	VPDPBUSD    Z23, Z25, Z14
+	VMOVUPS     2304(DI), Z23
+	VPDPBUSD    Z23, Z24, Z7
+	VPDPBUSD    Z23, Z25, Z15
+	VMOVUPS     2816(DI), Z23
+	VPDPBUSD    Z23, Z24, Z8
+	VPDPBUSD    Z23, Z25, Z16
+	VMOVUPS     3328(DI), Z23
+	VPDPBUSD    Z23, Z24, Z9
+	VPDPBUSD    Z23, Z25, Z17
+	VMOVUPS     3840(DI), Z23
+	VPDPBUSD    Z23, Z24, Z10
+	VPDPBUSD    Z23, Z25, Z18
+	VPANDD      Z2, Z21, Z24
+	VPANDD      Z2, Z22, Z25
+	VPSRLW      $0x02, Z21, Z21
+	VPSRLW      $0x02, Z22, Z22
+	VMOVUPS     320(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z11
+	VMOVUPS     832(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z12
+	VMOVUPS     1344(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z13
+	VMOVUPS     1856(DI), Z23
+	VPDPBUSD    Z23, Z24, Z6
+	VPDPBUSD    Z23, Z25, Z14
+	VMOVUPS     2368(DI), Z23
+	VPDPBUSD    Z23, Z24, Z7
+	VPDPBUSD    Z23, Z25, Z15
+	VMOVUPS     2880(DI), Z23
+	VPDPBUSD    Z23, Z24, Z8
+	VPDPBUSD    Z23, Z25, Z16
+	VMOVUPS     3392(DI), Z23
+	VPDPBUSD    Z23, Z24, Z9
+	VPDPBUSD    Z23, Z25, Z17
+	VMOVUPS     3904(DI), Z23
+	VPDPBUSD    Z23, Z24, Z10
+	VPDPBUSD    Z23, Z25, Z18
+	VPANDD      Z2, Z19, Z24
+	VPANDD      Z2, Z20, Z25
+	VMOVUPS     384(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z11
+	VMOVUPS     896(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z12
+	VMOVUPS     1408(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z13
+	VMOVUPS     1920(DI), Z23
+	VPDPBUSD    Z23, Z24, Z6
+	VPDPBUSD    Z23, Z25, Z14
+	VMOVUPS     2432(DI), Z23
+	VPDPBUSD    Z23, Z24, Z7
+	VPDPBUSD    Z23, Z25, Z15
+	VMOVUPS     2944(DI), Z23
+	VPDPBUSD    Z23, Z24, Z8
+	VPDPBUSD    Z23, Z25, Z16
+	VMOVUPS     3456(DI), Z23
+	VPDPBUSD    Z23, Z24, Z9
+	VPDPBUSD    Z23, Z25, Z17
+	VMOVUPS     3968(DI), Z23
+	VPDPBUSD    Z23, Z24, Z10
+	VPDPBUSD    Z23, Z25, Z18
+	VPANDD      Z2, Z21, Z24
+	VPANDD      Z2, Z22, Z25
+	VMOVUPS     448(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z11
+	VMOVUPS     960(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z12
+	VMOVUPS     1472(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z13
+	VMOVUPS     1984(DI), Z23
+	VPDPBUSD    Z23, Z24, Z6
+	VPDPBUSD    Z23, Z25, Z14
+	VMOVUPS     2496(DI), Z23
+	VPDPBUSD    Z23, Z24, Z7
+	VPDPBUSD    Z23, Z25, Z15
+	VMOVUPS     3008(DI), Z23
+	VPDPBUSD    Z23, Z24, Z8
+	VPDPBUSD    Z23, Z25, Z16
+	VMOVUPS     3520(DI), Z23
+	VPDPBUSD    Z23, Z24, Z9
+	VPDPBUSD    Z23, Z25, Z17
+	VMOVUPS     4032(DI), Z23
+	VPDPBUSD    Z23, Z24, Z10
+	VPDPBUSD    Z23, Z25, Z18
+	ADDQ        $+4096, DI
+	DECQ        R8
+	JNZ         loop14
+
+	// Total the sums and add them to y.
+	VPUNPCKHQDQ Z4, Z3, Z19
+	VPUNPCKLQDQ Z4, Z3, Z3
+	VPADDD      Z19, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z19
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VPADDD      Z19, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z19
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VPADDD      Z19, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z19
+	VPUNPCKLQDQ Z10, Z9, Z9
+	VPADDD      Z19, Z9, Z9
+	VPUNPCKHQDQ Z12, Z11, Z19
+	VPUNPCKLQDQ Z12, Z11, Z11
+	VPADDD      Z19, Z11, Z11
+	VPUNPCKHQDQ Z14, Z13, Z19
+	VPUNPCKLQDQ Z14, Z13, Z13
+	VPADDD      Z19, Z13, Z13
+	VPUNPCKHQDQ Z16, Z15, Z19
+	VPUNPCKLQDQ Z16, Z15, Z15
+	VPADDD      Z19, Z15, Z15
+	VPUNPCKHQDQ Z18, Z17, Z19
+	VPUNPCKLQDQ Z18, Z17, Z17
+	VPADDD      Z19, Z17, Z17
+	VSHUFI32X4  $0xee, Z5, Z3, Z19
+	VSHUFI32X4  $0x44, Z5, Z3, Z3
+	VPADDD      Z19, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z19
+	VSHUFI32X4  $0x44, Z9, Z7, Z7
+	VPADDD      Z19, Z7, Z7
+	VSHUFI32X4  $0xee, Z13, Z11, Z19
+	VSHUFI32X4  $0x44, Z13, Z11, Z11
+	VPADDD      Z19, Z11, Z11
+	VSHUFI32X4  $0xee, Z17, Z15, Z19
+	VSHUFI32X4  $0x44, Z17, Z15, Z15
+	VPADDD      Z19, Z15, Z15
+	VSHUFI32X4  $0xdd, Z7, Z3, Z19
+	VSHUFI32X4  $0x88, Z7, Z3, Z3
+	VPADDD      Z19, Z3, Z3
+	VSHUFI32X4  $0xdd, Z15, Z11, Z19
+	VSHUFI32X4  $0x88, Z15, Z11, Z11
+	VPADDD      Z19, Z11, Z11
+	VSHUFPS     $0xdd, Z11, Z3, Z19
+	VSHUFPS     $0x88, Z11, Z3, Z3
+	VPADDD      Z19, Z3, Z3
+	VMOVUPS     Z3, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        32(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        36(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        48(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        52(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        40(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        44(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop13
+	JMP         done12
+
+else11:
+	// With vectors = 7.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+
+loop15:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+
+loop16:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z17
+	VMOVUPS     64(R11), Z23
+	VMOVUPS     (R12), Z18
+	VMOVUPS     64(R12), Z24
+	VPUNPCKLQDQ Z23, Z17, Z19
+	VPUNPCKHQDQ Z23, Z17, Z21
+	VPUNPCKLQDQ Z24, Z18, Z20
+	VPUNPCKHQDQ Z24, Z18, Z22
+	VPANDD      Z0, Z19, Z17
+	VPANDND     Z0, Z21, Z23
+	VPANDD      Z1, Z19, Z19
+	VPANDND     Z1, Z21, Z21
+	VPANDD      Z0, Z20, Z18
+	VPANDND     Z0, Z22, Z24
+	VPANDD      Z1, Z20, Z20
+	VPANDND     Z1, Z22, Z22
+	VPADDB      Z23, Z17, Z17
+	VPAVGB      Z21, Z19, Z19
+	VPADDB      Z24, Z18, Z18
+	VPAVGB      Z22, Z20, Z20
+	ADDQ        $+128, R11
+	VPANDD      Z2, Z17, Z22
+	VPANDD      Z2, Z18, Z23
+	VPSRLW      $0x02, Z17, Z17
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     (DI), Z21
+	VPDPBUSD    Z21, Z22, Z3
+	VPDPBUSD    Z21, Z23, Z10
+	VMOVUPS     512(DI), Z21
+	VPDPBUSD    Z21, Z22, Z4
+	VPDPBUSD    Z21, Z23, Z11
+	VMOVUPS     1024(DI), Z21
+	VPDPBUSD    Z21, Z22, Z5
+	VPDPBUSD    Z21, Z23, Z12
+	VMOVUPS     1536(DI), Z21
+	VPDPBUSD    Z21, Z22, Z6
+	VPDPBUSD    Z21, Z23, Z13
+	VMOVUPS     2048(DI), Z21
+	VPDPBUSD    Z21, Z22, Z7
+	VPDPBUSD    Z21, Z23, Z14
+	VMOVUPS     2560(DI), Z21
+	VPDPBUSD    Z21, Z22, Z8
+	VPDPBUSD    Z21, Z23, Z15
+	VMOVUPS     3072(DI), Z21
+	VPDPBUSD    Z21, Z22, Z9
+	VPDPBUSD    Z21, Z23, Z16
+	VPANDD      Z2, Z19, Z22
+	VPANDD      Z2, Z20, Z23
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z20, Z20
+	VMOVUPS     64(DI), Z21
+	VPDPBUSD    Z21, Z22, Z3
+	VPDPBUSD    Z21, Z23, Z10
+	VMOVUPS     576(DI), Z21
+	VPDPBUSD    Z21, Z22, Z4
+	VPDPBUSD    Z21, Z23, Z11
+	VMOVUPS     1088(DI), Z21
+	VPDPBUSD    Z21, Z22, Z5
+	VPDPBUSD    Z21, Z23, Z12
+	VMOVUPS     1600(DI), Z21
+	VPDPBUSD    Z21, Z22, Z6
+	VPDPBUSD    Z21, Z23, Z13
+	VMOVUPS     2112(DI), Z21
+	VPDPBUSD    Z21, Z22, Z7
+	VPDPBUSD    Z21, Z23, Z14
+	VMOVUPS     2624(DI), Z21
+	VPDPBUSD    Z21, Z22, Z8
+	VPDPBUSD    Z21, Z23, Z15
+	VMOVUPS     3136(DI), Z21
+	VPDPBUSD    Z21, Z22, Z9
+	VPDPBUSD    Z21, Z23, Z16
+	VPANDD      Z2, Z17, Z22
+	VPANDD      Z2, Z18, Z23
+	VPSRLW      $0x02, Z17, Z17
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     128(DI), Z21
+	VPDPBUSD    Z21, Z22, Z3
+	VPDPBUSD    Z21, Z23, Z10
+	VMOVUPS     640(DI), Z21
+	VPDPBUSD    Z21, Z22, Z4
+	VPDPBUSD    Z21, Z23, Z11
+	VMOVUPS     1152(DI), Z21
+	VPDPBUSD    Z21, Z22, Z5
+	VPDPBUSD    Z21, Z23, Z12
+	VMOVUPS     1664(DI), Z21
+	VPDPBUSD    Z21, Z22, Z6
+	VPDPBUSD    Z21, Z23, Z13
+	VMOVUPS     2176(DI), Z21
+	VPDPBUSD    Z21, Z22, Z7
+	VPDPBUSD    Z21, Z23, Z14
+	VMOVUPS     2688(DI), Z21
+	VPDPBUSD    Z21, Z22, Z8
+	VPDPBUSD    Z21, Z23, Z15
+	VMOVUPS     3200(DI), Z21
+	VPDPBUSD    Z21, Z22, Z9
+	VPDPBUSD    Z21, Z23, Z16
+	VPANDD      Z2, Z19, Z22
+	VPANDD      Z2, Z20, Z23
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z20, Z20
+	VMOVUPS     192(DI), Z21
+	VPDPBUSD    Z21, Z22, Z3
+	VPDPBUSD    Z21, Z23, Z10
+	VMOVUPS     704(DI), Z21
+	VPDPBUSD    Z21, Z22, Z4
+	VPDPBUSD    Z21, Z23, Z11
+	VMOVUPS     1216(DI), Z21
+	VPDPBUSD    Z21, Z22, Z5
+	VPDPBUSD    Z21, Z23, Z12
+	VMOVUPS     1728(DI), Z21
+	VPDPBUSD    Z21, Z22, Z6
+	VPDPBUSD    Z21, Z23, Z13
+	VMOVUPS     2240(DI), Z21
+	VPDPBUSD    Z21, Z22, Z7
+	VPDPBUSD    Z21, Z23, Z14
+	VMOVUPS     2752(DI), Z21
+	VPDPBUSD    Z21, Z22, Z8
+	VPDPBUSD    Z21, Z23, Z15
+	VMOVUPS     3264(DI), Z21
+	VPDPBUSD    Z21, Z22, Z9
+	VPDPBUSD    Z21, Z23, Z16
+	VPANDD      Z2, Z17, Z22
+	VPANDD      Z2, Z18, Z23
+	VPSRLW      $0x02, Z17, Z17
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     256(DI), Z21
+	VPDPBUSD    Z21, Z22, Z3
+	VPDPBUSD    Z21, Z23, Z10
+	VMOVUPS     768(DI), Z21
+	VPDPBUSD    Z21, Z22, Z4
+	VPDPBUSD    Z21, Z23, Z11
+	VMOVUPS     1280(DI), Z21
+	VPDPBUSD    Z21, Z22, Z5
+	VPDPBUSD    Z21, Z23, Z12
+	VMOVUPS     1792(DI), Z21
+	VPDPBUSD    Z21, Z22, Z6
+	VPDPBUSD    Z21, Z23, Z13
+	VMOVUPS     2304(DI), Z21
+	VPDPBUSD    Z21, Z22, Z7
+	VPDPBUSD    Z21, Z23, Z14
+	VMOVUPS     2816(DI), Z21
+	VPDPBUSD    Z21, Z22, Z8
+	VPDPBUSD    Z21, Z23, Z15
+	VMOVUPS     3328(DI), Z21
+	VPDPBUSD    Z21, Z22, Z9
+	VPDPBUSD    Z21, Z23, Z16
+	VPANDD      Z2, Z19, Z22
+	VPANDD      Z2, Z20, Z23
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z20, Z20
+	VMOVUPS     320(DI), Z21
+	VPDPBUSD    Z21, Z22, Z3
+	VPDPBUSD    Z21, Z23, Z10
+	VMOVUPS     832(DI), Z21
+	VPDPBUSD    Z21, Z22, Z4
+	VPDPBUSD    Z21, Z23, Z11
+	VMOVUPS     1344(DI), Z21
+	VPDPBUSD    Z21, Z22, Z5
+	VPDPBUSD    Z21, Z23, Z12
+	VMOVUPS     1856(DI), Z21
+	VPDPBUSD    Z21, Z22, Z6
+	VPDPBUSD    Z21, Z23, Z13
+	VMOVUPS     2368(DI), Z21
+	VPDPBUSD    Z21, Z22, Z7
+	VPDPBUSD    Z21, Z23, Z14
+	VMOVUPS     2880(DI), Z21
+	VPDPBUSD    Z21, Z22, Z8
+	VPDPBUSD    Z21, Z23, Z15
+	VMOVUPS     3392(DI), Z21
+	VPDPBUSD    Z21, Z22, Z9
+	VPDPBUSD    Z21, Z23, Z16
+	VPANDD      Z2, Z17, Z22
+	VPANDD      Z2, Z18, Z23
+	VMOVUPS     384(DI), Z21
+	VPDPBUSD    Z21, Z22, Z3
+	VPDPBUSD    Z21, Z23, Z10
+	VMOVUPS     896(DI), Z21
+	VPDPBUSD    Z21, Z22, Z4
+	VPDPBUSD    Z21, Z23, Z11
+	VMOVUPS     1408(DI), Z21
+	VPDPBUSD    Z21, Z22, Z5
+	VPDPBUSD    Z21, Z23, Z12
+	VMOVUPS     1920(DI), Z21
+	VPDPBUSD    Z21, Z22, Z6
+	VPDPBUSD    Z21, Z23, Z13
+	VMOVUPS     2432(DI), Z21
+	VPDPBUSD    Z21, Z22, Z7
+	VPDPBUSD    Z21, Z23, Z14
+	VMOVUPS     2944(DI), Z21
+	VPDPBUSD    Z21, Z22, Z8
+	VPDPBUSD    Z21, Z23, Z15
+	VMOVUPS     3456(DI), Z21
+	VPDPBUSD    Z21, Z22, Z9
+	VPDPBUSD    Z21, Z23, Z16
+	VPANDD      Z2, Z19, Z22
+	VPANDD      Z2, Z20, Z23
+	VMOVUPS     448(DI), Z21
+	VPDPBUSD    Z21, Z22, Z3
+	VPDPBUSD    Z21, Z23, Z10
+	VMOVUPS     960(DI), Z21
+	VPDPBUSD    Z21, Z22, Z4
+	VPDPBUSD    Z21, Z23, Z11
+	VMOVUPS     1472(DI), Z21
+	VPDPBUSD    Z21, Z22, Z5
+	VPDPBUSD    Z21, Z23, Z12
+	VMOVUPS     1984(DI), Z21
+	VPDPBUSD    Z21, Z22, Z6
+	VPDPBUSD    Z21, Z23, Z13
+	VMOVUPS     2496(DI), Z21
+	VPDPBUSD    Z21, Z22, Z7
+	VPDPBUSD    Z21, Z23, Z14
+	VMOVUPS     3008(DI), Z21
+	VPDPBUSD    Z21, Z22, Z8
+	VPDPBUSD    Z21, Z23, Z15
+	VMOVUPS     3520(DI), Z21
+	VPDPBUSD    Z21, Z22, Z9
+	VPDPBUSD    Z21, Z23, Z16
+	ADDQ        $+3584, DI
+	DECQ        R8
+	JNZ         loop16
+
+	// Total the sums and add them to y.
+	VPUNPCKHQDQ Z4, Z3, Z17
+	VPUNPCKLQDQ Z4, Z3, Z3
+	VPADDD      Z17, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z17
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VPADDD      Z17, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z17
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VPADDD      Z17, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z17
+	VPUNPCKLQDQ Z10, Z9, Z9
+	VPADDD      Z17, Z9, Z9
+	VPUNPCKHQDQ Z12, Z11, Z17
+	VPUNPCKLQDQ Z12, Z11, Z11
+	VPADDD      Z17, Z11, Z11
+	VPUNPCKHQDQ Z14, Z13, Z17
+	VPUNPCKLQDQ Z14, Z13, Z13
+	VPADDD      Z17, Z13, Z13
+	VPUNPCKHQDQ Z16, Z15, Z17
+	VPUNPCKLQDQ Z16, Z15, Z15
+	VPADDD      Z17, Z15, Z15
+	VSHUFI32X4  $0xee, Z5, Z3, Z17
+	VSHUFI32X4  $0x44, Z5, Z3, Z3
+	VPADDD      Z17, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z17
+	VSHUFI32X4  $0x44, Z9, Z7, Z7
+	VPADDD      Z17, Z7, Z7
+	VSHUFI32X4  $0xee, Z13, Z11, Z17
+	VSHUFI32X4  $0x44, Z13, Z11, Z11
+	VPADDD      Z17, Z11, Z11
+	VSHUFI32X4  $0xee, Z15, Z15, Z17
+	VSHUFI32X4  $0x44, Z15, Z15, Z15
+	VPADDD      Z17, Z15, Z15
+	VSHUFI32X4  $0xdd, Z7, Z3, Z17
+	VSHUFI32X4  $0x88, Z7, Z3, Z3
+	VPADDD      Z17, Z3, Z3
+	VSHUFI32X4  $0xdd, Z15, Z11, Z17
+	VSHUFI32X4  $0x88, Z15, Z11, Z11
+	VPADDD      Z17, Z11, Z11
+	VSHUFPS     $0xdd, Z11, Z3, Z17
+	VSHUFPS     $0x88, Z11, Z3, Z3
+	VPADDD      Z17, Z3, Z3
+	VMOVUPS     Z3, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        32(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        36(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        48(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        52(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop15
+
+done12:
+	JMP done10
+
+else9:
+	// With vectors = 6.
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+
+loop17:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+
+loop18:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z15
+	VMOVUPS     64(R11), Z21
+	VMOVUPS     (R12), Z16
+	VMOVUPS     64(R12), Z22
+	VPUNPCKLQDQ Z21, Z15, Z17
+	VPUNPCKHQDQ Z21, Z15, Z19
+	VPUNPCKLQDQ Z22, Z16, Z18
+	VPUNPCKHQDQ Z22, Z16, Z20
+	VPANDD      Z0, Z17, Z15
+	VPANDND     Z0, Z19, Z21
+	VPANDD      Z1, Z17, Z17
+	VPANDND     Z1, Z19, Z19
+	VPANDD      Z0, Z18, Z16
+	VPANDND     Z0, Z20, Z22
+	VPANDD      Z1, Z18, Z18
+	VPANDND     Z1, Z20, Z20
+	VPADDB      Z21, Z15, Z15
+	VPAVGB      Z19, Z17, Z17
+	VPADDB      Z22, Z16, Z16
+	VPAVGB      Z20, Z18, Z18
+	ADDQ        $+128, R11
+	VPANDD      Z2, Z15, Z20
+	VPANDD      Z2, Z16, Z21
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z16, Z16
+	VMOVUPS     (DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z9
+	VMOVUPS     512(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z10
+	VMOVUPS     1024(DI), Z19
+	VPDPBUSD    Z19, Z20, Z5
+	VPDPBUSD    Z19, Z21, Z11
+	VMOVUPS     1536(DI), Z19
+	VPDPBUSD    Z19, Z20, Z6
+	VPDPBUSD    Z19, Z21, Z12
+	VMOVUPS     2048(DI), Z19
+	VPDPBUSD    Z19, Z20, Z7
+	VPDPBUSD    Z19, Z21, Z13
+	VMOVUPS     2560(DI), Z19
+	VPDPBUSD    Z19, Z20, Z8
+	VPDPBUSD    Z19, Z21, Z14
+	VPANDD      Z2, Z17, Z20
+	VPANDD      Z2, Z18, Z21
+	VPSRLW      $0x02, Z17, Z17
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     64(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z9
+	VMOVUPS     576(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z10
+	VMOVUPS     1088(DI), Z19
+	VPDPBUSD    Z19, Z20, Z5
+	VPDPBUSD    Z19, Z21, Z11
+	VMOVUPS     1600(DI), Z19
+	VPDPBUSD    Z19, Z20, Z6
+	VPDPBUSD    Z19, Z21, Z12
+	VMOVUPS     2112(DI), Z19
+	VPDPBUSD    Z19, Z20, Z7
+	VPDPBUSD    Z19, Z21, Z13
+	VMOVUPS     2624(DI), Z19
+	VPDPBUSD    Z19, Z20, Z8
+	VPDPBUSD    Z19, Z21, Z14
+	VPANDD      Z2, Z15, Z20
+	VPANDD      Z2, Z16, Z21
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z16, Z16
+	VMOVUPS     128(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z9
+	VMOVUPS     640(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z10
+	VMOVUPS     1152(DI), Z19
+	VPDPBUSD    Z19, Z20, Z5
+	VPDPBUSD    Z19, Z21, Z11
+	VMOVUPS     1664(DI), Z19
+	VPDPBUSD    Z19, Z20, Z6
+	VPDPBUSD    Z19, Z21, Z12
+	VMOVUPS     2176(DI), Z19
+	VPDPBUSD    Z19, Z20, Z7
+	VPDPBUSD    Z19, Z21, Z13
+	VMOVUPS     2688(DI), Z19
+	VPDPBUSD    Z19, Z20, Z8
+	VPDPBUSD    Z19, Z21, Z14
+	VPANDD      Z2, Z17, Z20
+	VPANDD      Z2, Z18, Z21
+	VPSRLW      $0x02, Z17, Z17
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     192(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z9
+	VMOVUPS     704(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z10
+	VMOVUPS     1216(DI), Z19
+	VPDPBUSD    Z19, Z20, Z5
+	VPDPBUSD    Z19, Z21, Z11
+	VMOVUPS     1728(DI), Z19
+	VPDPBUSD    Z19, Z20, Z6
+	VPDPBUSD    Z19, Z21, Z12
+	VMOVUPS     2240(DI), Z19
+	VPDPBUSD    Z19, Z20, Z7
+	VPDPBUSD    Z19, Z21, Z13
+	VMOVUPS     2752(DI), Z19
+	VPDPBUSD    Z19, Z20, Z8
+	VPDPBUSD    Z19, Z21, Z14
+	VPANDD      Z2, Z15, Z20
+	VPANDD      Z2, Z16, Z21
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z16, Z16
+	VMOVUPS     256(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z9
+	VMOVUPS     768(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z10
+	VMOVUPS     1280(DI), Z19
+	VPDPBUSD    Z19, Z20, Z5
+	VPDPBUSD    Z19, Z21, Z11
+	VMOVUPS     1792(DI), Z19
+	VPDPBUSD    Z19, Z20, Z6
+	VPDPBUSD    Z19, Z21, Z12
+	VMOVUPS     2304(DI), Z19
+	VPDPBUSD    Z19, Z20, Z7
+	VPDPBUSD    Z19, Z21, Z13
+	VMOVUPS     2816(DI), Z19
+	VPDPBUSD    Z19, Z20, Z8
+	VPDPBUSD    Z19, Z21, Z14
+	VPANDD      Z2, Z17, Z20
+	VPANDD      Z2, Z18, Z21
+	VPSRLW      $0x02, Z17, Z17
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     320(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z9
+	VMOVUPS     832(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z10
+	VMOVUPS     1344(DI), Z19
+	VPDPBUSD    Z19, Z20, Z5
+	VPDPBUSD    Z19, Z21, Z11
+	VMOVUPS     1856(DI), Z19
+	VPDPBUSD    Z19, Z20, Z6
+	VPDPBUSD    Z19, Z21, Z12
+	VMOVUPS     2368(DI), Z19
+	VPDPBUSD    Z19, Z20, Z7
+	VPDPBUSD    Z19, Z21, Z13
+	VMOVUPS     2880(DI), Z19
+	VPDPBUSD    Z19, Z20, Z8
+	VPDPBUSD    Z19, Z21, Z14
+	VPANDD      Z2, Z15, Z20
+	VPANDD      Z2, Z16, Z21
+	VMOVUPS     384(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z9
+	VMOVUPS     896(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z10
+	VMOVUPS     1408(DI), Z19
+	VPDPBUSD    Z19, Z20, Z5
+	VPDPBUSD    Z19, Z21, Z11
+	VMOVUPS     1920(DI), Z19
+	VPDPBUSD    Z19, Z20, Z6
+	VPDPBUSD    Z19, Z21, Z12
+	VMOVUPS     2432(DI), Z19
+	VPDPBUSD    Z19, Z20, Z7
+	VPDPBUSD    Z19, Z21, Z13
+	VMOVUPS     2944(DI), Z19
+	VPDPBUSD    Z19, Z20, Z8
+	VPDPBUSD    Z19, Z21, Z14
+	VPANDD      Z2, Z17, Z20
+	VPANDD      Z2, Z18, Z21
+	VMOVUPS     448(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z9
+	VMOVUPS     960(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z10
+	VMOVUPS     1472(DI), Z19
+	VPDPBUSD    Z19, Z20, Z5
+	VPDPBUSD    Z19, Z21, Z11
+	VMOVUPS     1984(DI), Z19
+	VPDPBUSD    Z19, Z20, Z6
+	VPDPBUSD    Z19, Z21, Z12
+	VMOVUPS     2496(DI), Z19
+	VPDPBUSD    Z19, Z20, Z7
+	VPDPBUSD    Z19, Z21, Z13
+	VMOVUPS     3008(DI), Z19
+	VPDPBUSD    Z19, Z20, Z8
+	VPDPBUSD    Z19, Z21, Z14
+	ADDQ        $+3072, DI
+	DECQ        R8
+	JNZ         loop18
+
+	// Total the sums and add them to y.
+	VPUNPCKHQDQ Z4, Z3, Z15
+	VPUNPCKLQDQ Z4, Z3, Z3
+	VPADDD      Z15, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z15
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VPADDD      Z15, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z15
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VPADDD      Z15, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z15
+	VPUNPCKLQDQ Z10, Z9, Z9
+	VPADDD      Z15, Z9, Z9
+	VPUNPCKHQDQ Z12, Z11, Z15
+	VPUNPCKLQDQ Z12, Z11, Z11
+	VPADDD      Z15, Z11, Z11
+	VPUNPCKHQDQ Z14, Z13, Z15
+	VPUNPCKLQDQ Z14, Z13, Z13
+	VPADDD      Z15, Z13, Z13
+	VSHUFI32X4  $0xee, Z5, Z3, Z15
+	VSHUFI32X4  $0x44, Z5, Z3, Z3
+	VPADDD      Z15, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z15
+	VSHUFI32X4  $0x44, Z9, Z7, Z7
+	VPADDD      Z15, Z7, Z7
+	VSHUFI32X4  $0xee, Z13, Z11, Z15
+	VSHUFI32X4  $0x44, Z13, Z11, Z11
+	VPADDD      Z15, Z11, Z11
+	VSHUFI32X4  $0xdd, Z7, Z3, Z15
+	VSHUFI32X4  $0x88, Z7, Z3, Z3
+	VPADDD      Z15, Z3, Z3
+	VSHUFI32X4  $0xdd, Z11, Z11, Z15
+	VSHUFI32X4  $0x88, Z11, Z11, Z11
+	VPADDD      Z15, Z11, Z11
+	VSHUFPS     $0xdd, Z11, Z3, Z15
+	VSHUFPS     $0x88, Z11, Z3, Z3
+	VPADDD      Z15, Z3, Z3
+	VMOVUPS     Z3, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        32(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        36(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        48(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        52(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        40(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        44(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop17
+
+done10:
+	JMP done8
+
+else7:
 	// With vectors = 5.
-loop7:
-	MOVQ   stride+56(FP), SI
-	MOVQ   CX, R12
-	MOVQ   R12, R13
-	ADDQ   SI, R13
-	MOVQ   R13, CX
-	ADDQ   SI, CX
-	MOVQ   x_base+80(FP), DI
-	MOVQ   chunks+112(FP), R8
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+
+loop19:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -3378,15 +7600,18 @@ loop7:
 	VXORPS X11, X11, X11
 	VXORPS X12, X12, X12
 
-loop8:
-	PREFETCHT0  (R12)(R10*1)
-	PREFETCHT0  64(R12)(R10*1)
-	PREFETCHT0  (R13)(R10*1)
-	PREFETCHT0  64(R13)(R10*1)
-	VMOVUPS     (R12), Z13
-	VMOVUPS     64(R12), Z19
-	VMOVUPS     (R13), Z14
-	VMOVUPS     64(R13), Z20
+loop20:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z13
+	VMOVUPS     64(R11), Z19
+	VMOVUPS     (R12), Z14
+	VMOVUPS     64(R12), Z20
 	VPUNPCKLQDQ Z19, Z13, Z15
 	VPUNPCKHQDQ Z19, Z13, Z17
 	VPUNPCKLQDQ Z20, Z14, Z16
@@ -3403,6 +7628,7 @@ loop8:
 	VPAVGB      Z17, Z15, Z15
 	VPADDB      Z20, Z14, Z14
 	VPAVGB      Z18, Z16, Z16
+	ADDQ        $+128, R11
 	VPANDD      Z2, Z13, Z18
 	VPANDD      Z2, Z14, Z19
 	VPSRLW      $0x02, Z13, Z13
@@ -3551,114 +7777,104 @@ loop8:
 	VMOVUPS     2496(DI), Z17
 	VPDPBUSD    Z17, Z18, Z7
 	VPDPBUSD    Z17, Z19, Z12
-	ADDQ        $+128, R12
-	ADDQ        $+128, R13
 	ADDQ        $+2560, DI
 	DECQ        R8
-	JNZ         loop8
+	JNZ         loop20
 
 	// Total the sums and add them to y.
-	MOVQ          yStride+24(FP), SI
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z4, Z3, Z13
-	VPUNPCKLDQ    Z4, Z3, Z3
-	VPADDD        Z13, Z3, Z3
-	VPUNPCKHDQ    Z6, Z5, Z13
-	VPUNPCKLDQ    Z6, Z5, Z5
-	VPADDD        Z13, Z5, Z5
-	VPUNPCKHQDQ   Z5, Z3, Z13
-	VPUNPCKLQDQ   Z5, Z3, Z3
-	VPADDD        Z13, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y13
-	VPADDD        Y13, Y3, Y3
-	VEXTRACTI32X4 $0x01, Y3, X13
-	VPADDD        X13, X3, X3
-	VPEXTRD       $0x00, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x03, X3, AX
-	ADDL          AX, (R12)
-	VPUNPCKHDQ    Z13, Z7, Z16
-	VPUNPCKLDQ    Z13, Z7, Z7
-	VPADDD        Z16, Z7, Z7
-	VPUNPCKHDQ    Z15, Z14, Z16
-	VPUNPCKLDQ    Z15, Z14, Z14
-	VPADDD        Z16, Z14, Z14
-	VPUNPCKHQDQ   Z14, Z7, Z16
-	VPUNPCKLQDQ   Z14, Z7, Z7
-	VPADDD        Z16, Z7, Z7
-	VEXTRACTI64X4 $0x01, Z7, Y16
-	VPADDD        Y16, Y7, Y7
-	VEXTRACTI32X4 $0x01, Y7, X16
-	VPADDD        X16, X7, X7
-	ADDQ          SI, R12
-	VPEXTRD       $0x00, X7, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z9, Z8, Z13
-	VPUNPCKLDQ    Z9, Z8, Z8
-	VPADDD        Z13, Z8, Z8
-	VPUNPCKHDQ    Z11, Z10, Z13
-	VPUNPCKLDQ    Z11, Z10, Z10
-	VPADDD        Z13, Z10, Z10
-	VPUNPCKHQDQ   Z10, Z8, Z13
-	VPUNPCKLQDQ   Z10, Z8, Z8
-	VPADDD        Z13, Z8, Z8
-	VEXTRACTI64X4 $0x01, Z8, Y13
-	VPADDD        Y13, Y8, Y8
-	VEXTRACTI32X4 $0x01, Y8, X13
-	VPADDD        X13, X8, X8
-	VPEXTRD       $0x00, X8, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X8, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X8, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x03, X8, AX
-	ADDL          AX, (R12)
-	VPUNPCKHDQ    Z13, Z12, Z16
-	VPUNPCKLDQ    Z13, Z12, Z12
-	VPADDD        Z16, Z12, Z12
-	VPUNPCKHDQ    Z15, Z14, Z16
-	VPUNPCKLDQ    Z15, Z14, Z14
-	VPADDD        Z16, Z14, Z14
-	VPUNPCKHQDQ   Z14, Z12, Z16
-	VPUNPCKLQDQ   Z14, Z12, Z12
-	VPADDD        Z16, Z12, Z12
-	VEXTRACTI64X4 $0x01, Z12, Y16
-	VPADDD        Y16, Y12, Y12
-	VEXTRACTI32X4 $0x01, Y12, X16
-	VPADDD        X16, X12, X12
-	ADDQ          SI, R12
-	VPEXTRD       $0x00, X12, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	DECQ          DX
-	JNZ           loop7
-	JMP           done6
+	VPUNPCKHQDQ Z4, Z3, Z13
+	VPUNPCKLQDQ Z4, Z3, Z3
+	VPADDD      Z13, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z13
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VPADDD      Z13, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z13
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VPADDD      Z13, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z13
+	VPUNPCKLQDQ Z10, Z9, Z9
+	VPADDD      Z13, Z9, Z9
+	VPUNPCKHQDQ Z12, Z11, Z13
+	VPUNPCKLQDQ Z12, Z11, Z11
+	VPADDD      Z13, Z11, Z11
+	VSHUFI32X4  $0xee, Z5, Z3, Z13
+	VSHUFI32X4  $0x44, Z5, Z3, Z3
+	VPADDD      Z13, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z13
+	VSHUFI32X4  $0x44, Z9, Z7, Z7
+	VPADDD      Z13, Z7, Z7
+	VSHUFI32X4  $0xee, Z11, Z11, Z13
+	VSHUFI32X4  $0x44, Z11, Z11, Z11
+	VPADDD      Z13, Z11, Z11
+	VSHUFI32X4  $0xdd, Z7, Z3, Z13
+	VSHUFI32X4  $0x88, Z7, Z3, Z3
+	VPADDD      Z13, Z3, Z3
+	VSHUFI32X4  $0xdd, Z11, Z11, Z13
+	VSHUFI32X4  $0x88, Z11, Z11, Z11
+	VPADDD      Z13, Z11, Z11
+	VSHUFPS     $0xdd, Z11, Z3, Z13
+	VSHUFPS     $0x88, Z11, Z3, Z3
+	VPADDD      Z13, Z3, Z3
+	VMOVUPS     Z3, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        32(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        36(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        48(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        52(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop19
+
+done8:
+	JMP done6
 
 else5:
 	// With vectors = 4.
-loop9:
-	MOVQ   stride+56(FP), SI
-	MOVQ   CX, R12
-	MOVQ   R12, R13
-	ADDQ   SI, R13
-	MOVQ   R13, CX
-	ADDQ   SI, CX
-	MOVQ   x_base+80(FP), DI
-	MOVQ   chunks+112(FP), R8
-	VXORPS X3, X3, X3
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x0c0c0c0c, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+
+loop21:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -3666,436 +7882,477 @@ loop9:
 	VXORPS X8, X8, X8
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
 
-loop10:
-	PREFETCHT0  (R12)(R10*1)
-	PREFETCHT0  64(R12)(R10*1)
-	PREFETCHT0  (R13)(R10*1)
-	PREFETCHT0  64(R13)(R10*1)
-	VMOVUPS     (R12), Z11
-	VMOVUPS     64(R12), Z17
-	VMOVUPS     (R13), Z12
-	VMOVUPS     64(R13), Z18
-	VPUNPCKLQDQ Z17, Z11, Z13
-	VPUNPCKHQDQ Z17, Z11, Z15
-	VPUNPCKLQDQ Z18, Z12, Z14
-	VPUNPCKHQDQ Z18, Z12, Z16
-	VPANDD      Z0, Z13, Z11
-	VPANDND     Z0, Z15, Z17
-	VPANDD      Z1, Z13, Z13
-	VPANDND     Z1, Z15, Z15
-	VPANDD      Z0, Z14, Z12
-	VPANDND     Z0, Z16, Z18
-	VPANDD      Z1, Z14, Z14
-	VPANDND     Z1, Z16, Z16
-	VPADDB      Z17, Z11, Z11
-	VPAVGB      Z15, Z13, Z13
-	VPADDB      Z18, Z12, Z12
-	VPAVGB      Z16, Z14, Z14
-	VPANDD      Z2, Z11, Z16
-	VPANDD      Z2, Z12, Z17
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     (DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     512(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     1024(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VMOVUPS     1536(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	VPANDD      Z2, Z13, Z16
-	VPANDD      Z2, Z14, Z17
-	VPSRLW      $0x02, Z13, Z13
-	VPSRLW      $0x02, Z14, Z14
-	VMOVUPS     64(DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     576(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     1088(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VMOVUPS     1600(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	VPANDD      Z2, Z11, Z16
-	VPANDD      Z2, Z12, Z17
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     128(DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     640(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     1152(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VMOVUPS     1664(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	VPANDD      Z2, Z13, Z16
-	VPANDD      Z2, Z14, Z17
-	VPSRLW      $0x02, Z13, Z13
-	VPSRLW      $0x02, Z14, Z14
-	VMOVUPS     192(DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     704(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     1216(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VMOVUPS     1728(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	VPANDD      Z2, Z11, Z16
-	VPANDD      Z2, Z12, Z17
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     256(DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     768(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     1280(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VMOVUPS     1792(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	VPANDD      Z2, Z13, Z16
-	VPANDD      Z2, Z14, Z17
-	VPSRLW      $0x02, Z13, Z13
-	VPSRLW      $0x02, Z14, Z14
-	VMOVUPS     320(DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     832(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     1344(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VMOVUPS     1856(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	VPANDD      Z2, Z11, Z16
-	VPANDD      Z2, Z12, Z17
-	VMOVUPS     384(DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     896(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     1408(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VMOVUPS     1920(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	VPANDD      Z2, Z13, Z16
-	VPANDD      Z2, Z14, Z17
-	VMOVUPS     448(DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     960(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     1472(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VMOVUPS     1984(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	ADDQ        $+128, R12
-	ADDQ        $+128, R13
+loop22:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z20
+	VMOVUPS     64(R11), Z26
+	VMOVUPS     (R12), Z21
+	VMOVUPS     64(R12), Z27
+	VPUNPCKLQDQ Z26, Z20, Z22
+	VPUNPCKHQDQ Z26, Z20, Z24
+	VPUNPCKLQDQ Z27, Z21, Z23
+	VPUNPCKHQDQ Z27, Z21, Z25
+	VPANDD      Z0, Z22, Z20
+	VPANDND     Z0, Z24, Z26
+	VPANDD      Z1, Z22, Z22
+	VPANDND     Z1, Z24, Z24
+	VPANDD      Z0, Z23, Z21
+	VPANDND     Z0, Z25, Z27
+	VPANDD      Z1, Z23, Z23
+	VPANDND     Z1, Z25, Z25
+	VPADDB      Z26, Z20, Z20
+	VPAVGB      Z24, Z22, Z22
+	VPADDB      Z27, Z21, Z21
+	VPAVGB      Z25, Z23, Z23
+	ADDQ        $+128, R11
+	VPANDD      Z2, Z20, Z25
+	VPANDD      Z2, Z21, Z26
+	VMOVUPS     (DI), Z24
+	VPDPBUSD    Z24, Z25, Z4
+	VPDPBUSD    Z24, Z26, Z12
+	VMOVUPS     512(DI), Z24
+	VPDPBUSD    Z24, Z25, Z6
+	VPDPBUSD    Z24, Z26, Z14
+	VMOVUPS     1024(DI), Z24
+	VPDPBUSD    Z24, Z25, Z8
+	VPDPBUSD    Z24, Z26, Z16
+	VMOVUPS     1536(DI), Z24
+	VPDPBUSD    Z24, Z25, Z10
+	VPDPBUSD    Z24, Z26, Z18
+	VPANDD      Z2, Z22, Z25
+	VPANDD      Z2, Z23, Z26
+	VMOVUPS     64(DI), Z24
+	VPDPBUSD    Z24, Z25, Z4
+	VPDPBUSD    Z24, Z26, Z12
+	VMOVUPS     576(DI), Z24
+	VPDPBUSD    Z24, Z25, Z6
+	VPDPBUSD    Z24, Z26, Z14
+	VMOVUPS     1088(DI), Z24
+	VPDPBUSD    Z24, Z25, Z8
+	VPDPBUSD    Z24, Z26, Z16
+	VMOVUPS     1600(DI), Z24
+	VPDPBUSD    Z24, Z25, Z10
+	VPDPBUSD    Z24, Z26, Z18
+	VPANDD      Z3, Z20, Z25
+	VPANDD      Z3, Z21, Z26
+	VPSRLW      $0x04, Z20, Z20
+	VPSRLW      $0x04, Z21, Z21
+	VMOVUPS     128(DI), Z24
+	VPDPBUSD    Z24, Z25, Z5
+	VPDPBUSD    Z24, Z26, Z13
+	VMOVUPS     640(DI), Z24
+	VPDPBUSD    Z24, Z25, Z7
+	VPDPBUSD    Z24, Z26, Z15
+	VMOVUPS     1152(DI), Z24
+	VPDPBUSD    Z24, Z25, Z9
+	VPDPBUSD    Z24, Z26, Z17
+	VMOVUPS     1664(DI), Z24
+	VPDPBUSD    Z24, Z25, Z11
+	VPDPBUSD    Z24, Z26, Z19
+	VPANDD      Z3, Z22, Z25
+	VPANDD      Z3, Z23, Z26
+	VPSRLW      $0x04, Z22, Z22
+	VPSRLW      $0x04, Z23, Z23
+	VMOVUPS     192(DI), Z24
+	VPDPBUSD    Z24, Z25, Z5
+	VPDPBUSD    Z24, Z26, Z13
+	VMOVUPS     704(DI), Z24
+	VPDPBUSD    Z24, Z25, Z7
+	VPDPBUSD    Z24, Z26, Z15
+	VMOVUPS     1216(DI), Z24
+	VPDPBUSD    Z24, Z25, Z9
+	VPDPBUSD    Z24, Z26, Z17
+	VMOVUPS     1728(DI), Z24
+	VPDPBUSD    Z24, Z25, Z11
+	VPDPBUSD    Z24, Z26, Z19
+	VPANDD      Z2, Z20, Z25
+	VPANDD      Z2, Z21, Z26
+	VMOVUPS     256(DI), Z24
+	VPDPBUSD    Z24, Z25, Z4
+	VPDPBUSD    Z24, Z26, Z12
+	VMOVUPS     768(DI), Z24
+	VPDPBUSD    Z24, Z25, Z6
+	VPDPBUSD    Z24, Z26, Z14
+	VMOVUPS     1280(DI), Z24
+	VPDPBUSD    Z24, Z25, Z8
+	VPDPBUSD    Z24, Z26, Z16
+	VMOVUPS     1792(DI), Z24
+	VPDPBUSD    Z24, Z25, Z10
+	VPDPBUSD    Z24, Z26, Z18
+	VPANDD      Z2, Z22, Z25
+	VPANDD      Z2, Z23, Z26
+	VMOVUPS     320(DI), Z24
+	VPDPBUSD    Z24, Z25, Z4
+	VPDPBUSD    Z24, Z26, Z12
+	VMOVUPS     832(DI), Z24
+	VPDPBUSD    Z24, Z25, Z6
+	VPDPBUSD    Z24, Z26, Z14
+	VMOVUPS     1344(DI), Z24
+	VPDPBUSD    Z24, Z25, Z8
+	VPDPBUSD    Z24, Z26, Z16
+	VMOVUPS     1856(DI), Z24
+	VPDPBUSD    Z24, Z25, Z10
+	VPDPBUSD    Z24, Z26, Z18
+	VPANDD      Z3, Z20, Z25
+	VPANDD      Z3, Z21, Z26
+	VMOVUPS     384(DI), Z24
+	VPDPBUSD    Z24, Z25, Z5
+	VPDPBUSD    Z24, Z26, Z13
+	VMOVUPS     896(DI), Z24
+	VPDPBUSD    Z24, Z25, Z7
+	VPDPBUSD    Z24, Z26, Z15
+	VMOVUPS     1408(DI), Z24
+	VPDPBUSD    Z24, Z25, Z9
+	VPDPBUSD    Z24, Z26, Z17
+	VMOVUPS     1920(DI), Z24
+	VPDPBUSD    Z24, Z25, Z11
+	VPDPBUSD    Z24, Z26, Z19
+	VPANDD      Z3, Z22, Z25
+	VPANDD      Z3, Z23, Z26
+	VMOVUPS     448(DI), Z24
+	VPDPBUSD    Z24, Z25, Z5
+	VPDPBUSD    Z24, Z26, Z13
+	VMOVUPS     960(DI), Z24
+	VPDPBUSD    Z24, Z25, Z7
+	VPDPBUSD    Z24, Z26, Z15
+	VMOVUPS     1472(DI), Z24
+	VPDPBUSD    Z24, Z25, Z9
+	VPDPBUSD    Z24, Z26, Z17
+	VMOVUPS     1984(DI), Z24
+	VPDPBUSD    Z24, Z25, Z11
+	VPDPBUSD    Z24, Z26, Z19
 	ADDQ        $+2048, DI
 	DECQ        R8
-	JNZ         loop10
+	JNZ         loop22
+	VPSRAD      $0x02, Z5, Z5
+	VPADDD      Z5, Z4, Z4
+	VPSRAD      $0x02, Z7, Z7
+	VPADDD      Z7, Z6, Z6
+	VPSRAD      $0x02, Z9, Z9
+	VPADDD      Z9, Z8, Z8
+	VPSRAD      $0x02, Z11, Z11
+	VPADDD      Z11, Z10, Z10
+	VPSRAD      $0x02, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VPSRAD      $0x02, Z15, Z15
+	VPADDD      Z15, Z14, Z14
+	VPSRAD      $0x02, Z17, Z17
+	VPADDD      Z17, Z16, Z16
+	VPSRAD      $0x02, Z19, Z19
+	VPADDD      Z19, Z18, Z18
 
 	// Total the sums and add them to y.
-	MOVQ          yStride+24(FP), SI
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z4, Z3, Z11
-	VPUNPCKLDQ    Z4, Z3, Z3
-	VPADDD        Z11, Z3, Z3
-	VPUNPCKHDQ    Z6, Z5, Z11
-	VPUNPCKLDQ    Z6, Z5, Z5
-	VPADDD        Z11, Z5, Z5
-	VPUNPCKHQDQ   Z5, Z3, Z11
-	VPUNPCKLQDQ   Z5, Z3, Z3
-	VPADDD        Z11, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y11
-	VPADDD        Y11, Y3, Y3
-	VEXTRACTI32X4 $0x01, Y3, X11
-	VPADDD        X11, X3, X3
-	VPEXTRD       $0x00, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x03, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z8, Z7, Z11
-	VPUNPCKLDQ    Z8, Z7, Z7
-	VPADDD        Z11, Z7, Z7
-	VPUNPCKHDQ    Z10, Z9, Z11
-	VPUNPCKLDQ    Z10, Z9, Z9
-	VPADDD        Z11, Z9, Z9
-	VPUNPCKHQDQ   Z9, Z7, Z11
-	VPUNPCKLQDQ   Z9, Z7, Z7
-	VPADDD        Z11, Z7, Z7
-	VEXTRACTI64X4 $0x01, Z7, Y11
-	VPADDD        Y11, Y7, Y7
-	VEXTRACTI32X4 $0x01, Y7, X11
-	VPADDD        X11, X7, X7
-	VPEXTRD       $0x00, X7, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X7, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X7, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x03, X7, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	DECQ          DX
-	JNZ           loop9
+	VPUNPCKHQDQ Z6, Z4, Z5
+	VPUNPCKLQDQ Z6, Z4, Z4
+	VPADDD      Z5, Z4, Z4
+	VPUNPCKHQDQ Z10, Z8, Z5
+	VPUNPCKLQDQ Z10, Z8, Z8
+	VPADDD      Z5, Z8, Z8
+	VPUNPCKHQDQ Z14, Z12, Z5
+	VPUNPCKLQDQ Z14, Z12, Z12
+	VPADDD      Z5, Z12, Z12
+	VPUNPCKHQDQ Z18, Z16, Z5
+	VPUNPCKLQDQ Z18, Z16, Z16
+	VPADDD      Z5, Z16, Z16
+	VSHUFI32X4  $0xee, Z8, Z4, Z5
+	VSHUFI32X4  $0x44, Z8, Z4, Z4
+	VPADDD      Z5, Z4, Z4
+	VSHUFI32X4  $0xee, Z16, Z12, Z5
+	VSHUFI32X4  $0x44, Z16, Z12, Z12
+	VPADDD      Z5, Z12, Z12
+	VSHUFI32X4  $0xdd, Z12, Z4, Z5
+	VSHUFI32X4  $0x88, Z12, Z4, Z4
+	VPADDD      Z5, Z4, Z4
+	VSHUFPS     $0xdd, Z4, Z4, Z5
+	VSHUFPS     $0x88, Z4, Z4, Z4
+	VPADDD      Z5, Z4, Z4
+	VMOVUPS     Z4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        40(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        44(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop21
 
 done6:
 	JMP done4
 
 else3:
 	// With vectors = 3.
-loop11:
-	MOVQ   stride+56(FP), SI
-	MOVQ   CX, R12
-	MOVQ   R12, R13
-	ADDQ   SI, R13
-	MOVQ   R13, CX
-	ADDQ   SI, CX
-	MOVQ   x_base+80(FP), DI
-	MOVQ   chunks+112(FP), R8
-	VXORPS X3, X3, X3
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x0c0c0c0c, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Z3
+
+loop23:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
 	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
 
-loop12:
-	PREFETCHT0  (R12)(R10*1)
-	PREFETCHT0  64(R12)(R10*1)
-	PREFETCHT0  (R13)(R10*1)
-	PREFETCHT0  64(R13)(R10*1)
-	VMOVUPS     (R12), Z9
-	VMOVUPS     64(R12), Z15
-	VMOVUPS     (R13), Z10
-	VMOVUPS     64(R13), Z16
-	VPUNPCKLQDQ Z15, Z9, Z11
-	VPUNPCKHQDQ Z15, Z9, Z13
-	VPUNPCKLQDQ Z16, Z10, Z12
-	VPUNPCKHQDQ Z16, Z10, Z14
-	VPANDD      Z0, Z11, Z9
-	VPANDND     Z0, Z13, Z15
-	VPANDD      Z1, Z11, Z11
-	VPANDND     Z1, Z13, Z13
-	VPANDD      Z0, Z12, Z10
-	VPANDND     Z0, Z14, Z16
-	VPANDD      Z1, Z12, Z12
-	VPANDND     Z1, Z14, Z14
-	VPADDB      Z15, Z9, Z9
-	VPAVGB      Z13, Z11, Z11
-	VPADDB      Z16, Z10, Z10
-	VPAVGB      Z14, Z12, Z12
-	VPANDD      Z2, Z9, Z14
-	VPANDD      Z2, Z10, Z15
-	VPSRLW      $0x02, Z9, Z9
-	VPSRLW      $0x02, Z10, Z10
-	VMOVUPS     (DI), Z13
-	VPDPBUSD    Z13, Z14, Z3
-	VPDPBUSD    Z13, Z15, Z6
-	VMOVUPS     512(DI), Z13
-	VPDPBUSD    Z13, Z14, Z4
-	VPDPBUSD    Z13, Z15, Z7
-	VMOVUPS     1024(DI), Z13
-	VPDPBUSD    Z13, Z14, Z5
-	VPDPBUSD    Z13, Z15, Z8
-	VPANDD      Z2, Z11, Z14
-	VPANDD      Z2, Z12, Z15
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     64(DI), Z13
-	VPDPBUSD    Z13, Z14, Z3
-	VPDPBUSD    Z13, Z15, Z6
-	VMOVUPS     576(DI), Z13
-	VPDPBUSD    Z13, Z14, Z4
-	VPDPBUSD    Z13, Z15, Z7
-	VMOVUPS     1088(DI), Z13
-	VPDPBUSD    Z13, Z14, Z5
-	VPDPBUSD    Z13, Z15, Z8
-	VPANDD      Z2, Z9, Z14
-	VPANDD      Z2, Z10, Z15
-	VPSRLW      $0x02, Z9, Z9
-	VPSRLW      $0x02, Z10, Z10
-	VMOVUPS     128(DI), Z13
-	VPDPBUSD    Z13, Z14, Z3
-	VPDPBUSD    Z13, Z15, Z6
-	VMOVUPS     640(DI), Z13
-	VPDPBUSD    Z13, Z14, Z4
-	VPDPBUSD    Z13, Z15, Z7
-	VMOVUPS     1152(DI), Z13
-	VPDPBUSD    Z13, Z14, Z5
-	VPDPBUSD    Z13, Z15, Z8
-	VPANDD      Z2, Z11, Z14
-	VPANDD      Z2, Z12, Z15
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     192(DI), Z13
-	VPDPBUSD    Z13, Z14, Z3
-	VPDPBUSD    Z13, Z15, Z6
-	VMOVUPS     704(DI), Z13
-	VPDPBUSD    Z13, Z14, Z4
-	VPDPBUSD    Z13, Z15, Z7
-	VMOVUPS     1216(DI), Z13
-	VPDPBUSD    Z13, Z14, Z5
-	VPDPBUSD    Z13, Z15, Z8
-	VPANDD      Z2, Z9, Z14
-	VPANDD      Z2, Z10, Z15
-	VPSRLW      $0x02, Z9, Z9
-	VPSRLW      $0x02, Z10, Z10
-	VMOVUPS     256(DI), Z13
-	VPDPBUSD    Z13, Z14, Z3
-	VPDPBUSD    Z13, Z15, Z6
-	VMOVUPS     768(DI), Z13
-	VPDPBUSD    Z13, Z14, Z4
-	VPDPBUSD    Z13, Z15, Z7
-	VMOVUPS     1280(DI), Z13
-	VPDPBUSD    Z13, Z14, Z5
-	VPDPBUSD    Z13, Z15, Z8
-	VPANDD      Z2, Z11, Z14
-	VPANDD      Z2, Z12, Z15
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     320(DI), Z13
-	VPDPBUSD    Z13, Z14, Z3
-	VPDPBUSD    Z13, Z15, Z6
-	VMOVUPS     832(DI), Z13
-	VPDPBUSD    Z13, Z14, Z4
-	VPDPBUSD    Z13, Z15, Z7
-	VMOVUPS     1344(DI), Z13
-	VPDPBUSD    Z13, Z14, Z5
-	VPDPBUSD    Z13, Z15, Z8
-	VPANDD      Z2, Z9, Z14
-	VPANDD      Z2, Z10, Z15
-	VMOVUPS     384(DI), Z13
-	VPDPBUSD    Z13, Z14, Z3
-	VPDPBUSD    Z13, Z15, Z6
-	VMOVUPS     896(DI), Z13
-	VPDPBUSD    Z13, Z14, Z4
-	VPDPBUSD    Z13, Z15, Z7
-	VMOVUPS     1408(DI), Z13
-	VPDPBUSD    Z13, Z14, Z5
-	VPDPBUSD    Z13, Z15, Z8
-	VPANDD      Z2, Z11, Z14
-	VPANDD      Z2, Z12, Z15
-	VMOVUPS     448(DI), Z13
-	VPDPBUSD    Z13, Z14, Z3
-	VPDPBUSD    Z13, Z15, Z6
-	VMOVUPS     960(DI), Z13
-	VPDPBUSD    Z13, Z14, Z4
-	VPDPBUSD    Z13, Z15, Z7
-	VMOVUPS     1472(DI), Z13
-	VPDPBUSD    Z13, Z14, Z5
-	VPDPBUSD    Z13, Z15, Z8
-	ADDQ        $+128, R12
-	ADDQ        $+128, R13
+loop24:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z16
+	VMOVUPS     64(R11), Z22
+	VMOVUPS     (R12), Z17
+	VMOVUPS     64(R12), Z23
+	VPUNPCKLQDQ Z22, Z16, Z18
+	VPUNPCKHQDQ Z22, Z16, Z20
+	VPUNPCKLQDQ Z23, Z17, Z19
+	VPUNPCKHQDQ Z23, Z17, Z21
+	VPANDD      Z0, Z18, Z16
+	VPANDND     Z0, Z20, Z22
+	VPANDD      Z1, Z18, Z18
+	VPANDND     Z1, Z20, Z20
+	VPANDD      Z0, Z19, Z17
+	VPANDND     Z0, Z21, Z23
+	VPANDD      Z1, Z19, Z19
+	VPANDND     Z1, Z21, Z21
+	VPADDB      Z22, Z16, Z16
+	VPAVGB      Z20, Z18, Z18
+	VPADDB      Z23, Z17, Z17
+	VPAVGB      Z21, Z19, Z19
+	ADDQ        $+128, R11
+	VPANDD      Z2, Z16, Z21
+	VPANDD      Z2, Z17, Z22
+	VMOVUPS     (DI), Z20
+	VPDPBUSD    Z20, Z21, Z4
+	VPDPBUSD    Z20, Z22, Z10
+	VMOVUPS     512(DI), Z20
+	VPDPBUSD    Z20, Z21, Z6
+	VPDPBUSD    Z20, Z22, Z12
+	VMOVUPS     1024(DI), Z20
+	VPDPBUSD    Z20, Z21, Z8
+	VPDPBUSD    Z20, Z22, Z14
+	VPANDD      Z2, Z18, Z21
+	VPANDD      Z2, Z19, Z22
+	VMOVUPS     64(DI), Z20
+	VPDPBUSD    Z20, Z21, Z4
+	VPDPBUSD    Z20, Z22, Z10
+	VMOVUPS     576(DI), Z20
+	VPDPBUSD    Z20, Z21, Z6
+	VPDPBUSD    Z20, Z22, Z12
+	VMOVUPS     1088(DI), Z20
+	VPDPBUSD    Z20, Z21, Z8
+	VPDPBUSD    Z20, Z22, Z14
+	VPANDD      Z3, Z16, Z21
+	VPANDD      Z3, Z17, Z22
+	VPSRLW      $0x04, Z16, Z16
+	VPSRLW      $0x04, Z17, Z17
+	VMOVUPS     128(DI), Z20
+	VPDPBUSD    Z20, Z21, Z5
+	VPDPBUSD    Z20, Z22, Z11
+	VMOVUPS     640(DI), Z20
+	VPDPBUSD    Z20, Z21, Z7
+	VPDPBUSD    Z20, Z22, Z13
+	VMOVUPS     1152(DI), Z20
+	VPDPBUSD    Z20, Z21, Z9
+	VPDPBUSD    Z20, Z22, Z15
+	VPANDD      Z3, Z18, Z21
+	VPANDD      Z3, Z19, Z22
+	VPSRLW      $0x04, Z18, Z18
+	VPSRLW      $0x04, Z19, Z19
+	VMOVUPS     192(DI), Z20
+	VPDPBUSD    Z20, Z21, Z5
+	VPDPBUSD    Z20, Z22, Z11
+	VMOVUPS     704(DI), Z20
+	VPDPBUSD    Z20, Z21, Z7
+	VPDPBUSD    Z20, Z22, Z13
+	VMOVUPS     1216(DI), Z20
+	VPDPBUSD    Z20, Z21, Z9
+	VPDPBUSD    Z20, Z22, Z15
+	VPANDD      Z2, Z16, Z21
+	VPANDD      Z2, Z17, Z22
+	VMOVUPS     256(DI), Z20
+	VPDPBUSD    Z20, Z21, Z4
+	VPDPBUSD    Z20, Z22, Z10
+	VMOVUPS     768(DI), Z20
+	VPDPBUSD    Z20, Z21, Z6
+	VPDPBUSD    Z20, Z22, Z12
+	VMOVUPS     1280(DI), Z20
+	VPDPBUSD    Z20, Z21, Z8
+	VPDPBUSD    Z20, Z22, Z14
+	VPANDD      Z2, Z18, Z21
+	VPANDD      Z2, Z19, Z22
+	VMOVUPS     320(DI), Z20
+	VPDPBUSD    Z20, Z21, Z4
+	VPDPBUSD    Z20, Z22, Z10
+	VMOVUPS     832(DI), Z20
+	VPDPBUSD    Z20, Z21, Z6
+	VPDPBUSD    Z20, Z22, Z12
+	VMOVUPS     1344(DI), Z20
+	VPDPBUSD    Z20, Z21, Z8
+	VPDPBUSD    Z20, Z22, Z14
+	VPANDD      Z3, Z16, Z21
+	VPANDD      Z3, Z17, Z22
+	VMOVUPS     384(DI), Z20
+	VPDPBUSD    Z20, Z21, Z5
+	VPDPBUSD    Z20, Z22, Z11
+	VMOVUPS     896(DI), Z20
+	VPDPBUSD    Z20, Z21, Z7
+	VPDPBUSD    Z20, Z22, Z13
+	VMOVUPS     1408(DI), Z20
+	VPDPBUSD    Z20, Z21, Z9
+	VPDPBUSD    Z20, Z22, Z15
+	VPANDD      Z3, Z18, Z21
+	VPANDD      Z3, Z19, Z22
+	VMOVUPS     448(DI), Z20
+	VPDPBUSD    Z20, Z21, Z5
+	VPDPBUSD    Z20, Z22, Z11
+	VMOVUPS     960(DI), Z20
+	VPDPBUSD    Z20, Z21, Z7
+	VPDPBUSD    Z20, Z22, Z13
+	VMOVUPS     1472(DI), Z20
+	VPDPBUSD    Z20, Z21, Z9
+	VPDPBUSD    Z20, Z22, Z15
 	ADDQ        $+1536, DI
 	DECQ        R8
-	JNZ         loop12
+	JNZ         loop24
+	VPSRAD      $0x02, Z5, Z5
+	VPADDD      Z5, Z4, Z4
+	VPSRAD      $0x02, Z7, Z7
+	VPADDD      Z7, Z6, Z6
+	VPSRAD      $0x02, Z9, Z9
+	VPADDD      Z9, Z8, Z8
+	VPSRAD      $0x02, Z11, Z11
+	VPADDD      Z11, Z10, Z10
+	VPSRAD      $0x02, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VPSRAD      $0x02, Z15, Z15
+	VPADDD      Z15, Z14, Z14
 
 	// Total the sums and add them to y.
-	MOVQ          yStride+24(FP), SI
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z4, Z3, Z10
-	VPUNPCKLDQ    Z4, Z3, Z3
-	VPADDD        Z10, Z3, Z3
-	VPUNPCKHDQ    Z9, Z5, Z10
-	VPUNPCKLDQ    Z9, Z5, Z5
-	VPADDD        Z10, Z5, Z5
-	VPUNPCKHQDQ   Z5, Z3, Z10
-	VPUNPCKLQDQ   Z5, Z3, Z3
-	VPADDD        Z10, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y10
-	VPADDD        Y10, Y3, Y3
-	VEXTRACTI32X4 $0x01, Y3, X10
-	VPADDD        X10, X3, X3
-	VPEXTRD       $0x00, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z7, Z6, Z10
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z10, Z6, Z6
-	VPUNPCKHDQ    Z9, Z8, Z10
-	VPUNPCKLDQ    Z9, Z8, Z8
-	VPADDD        Z10, Z8, Z8
-	VPUNPCKHQDQ   Z8, Z6, Z10
-	VPUNPCKLQDQ   Z8, Z6, Z6
-	VPADDD        Z10, Z6, Z6
-	VEXTRACTI64X4 $0x01, Z6, Y10
-	VPADDD        Y10, Y6, Y6
-	VEXTRACTI32X4 $0x01, Y6, X10
-	VPADDD        X10, X6, X6
-	VPEXTRD       $0x00, X6, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X6, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x02, X6, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	DECQ          DX
-	JNZ           loop11
+	VPUNPCKHQDQ Z6, Z4, Z5
+	VPUNPCKLQDQ Z6, Z4, Z4
+	VPADDD      Z5, Z4, Z4
+	VPUNPCKHQDQ Z10, Z8, Z5
+	VPUNPCKLQDQ Z10, Z8, Z8
+	VPADDD      Z5, Z8, Z8
+	VPUNPCKHQDQ Z14, Z12, Z5
+	VPUNPCKLQDQ Z14, Z12, Z12
+	VPADDD      Z5, Z12, Z12
+	VSHUFI32X4  $0xee, Z8, Z4, Z5
+	VSHUFI32X4  $0x44, Z8, Z4, Z4
+	VPADDD      Z5, Z4, Z4
+	VSHUFI32X4  $0xee, Z12, Z12, Z5
+	VSHUFI32X4  $0x44, Z12, Z12, Z12
+	VPADDD      Z5, Z12, Z12
+	VSHUFI32X4  $0xdd, Z12, Z4, Z5
+	VSHUFI32X4  $0x88, Z12, Z4, Z4
+	VPADDD      Z5, Z4, Z4
+	VSHUFPS     $0xdd, Z4, Z4, Z5
+	VSHUFPS     $0x88, Z4, Z4, Z4
+	VPADDD      Z5, Z4, Z4
+	VMOVUPS     Z4, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop23
 
 done4:
 	JMP done2
 
 else1:
 	// With vectors = 2.
-loop13:
-	MOVQ   stride+56(FP), SI
-	MOVQ   CX, R12
-	MOVQ   R12, R13
-	ADDQ   SI, R13
-	MOVQ   R13, CX
-	ADDQ   SI, CX
-	MOVQ   x_base+80(FP), DI
-	MOVQ   chunks+112(FP), R8
+	MOVL         $0x55555555, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVL         $0xaaaaaaaa, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Z1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Z2
+
+loop25:
+	MOVQ   CX, R11
+	MOVQ   x_base+96(FP), DI
+	MOVQ   chunks+128(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -4105,15 +8362,18 @@ loop13:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 
-loop14:
-	PREFETCHT0  (R12)(R10*1)
-	PREFETCHT0  64(R12)(R10*1)
-	PREFETCHT0  (R13)(R10*1)
-	PREFETCHT0  64(R13)(R10*1)
-	VMOVUPS     (R12), Z11
-	VMOVUPS     64(R12), Z17
-	VMOVUPS     (R13), Z12
-	VMOVUPS     64(R13), Z18
+loop26:
+	MOVQ        ahead+80(FP), SI
+	PREFETCHT0  (R11)(SI*1)
+	PREFETCHT0  64(R11)(SI*1)
+	MOVQ        R11, R12
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R11), Z11
+	VMOVUPS     64(R11), Z17
+	VMOVUPS     (R12), Z12
+	VMOVUPS     64(R12), Z18
 	VPUNPCKLQDQ Z17, Z11, Z13
 	VPUNPCKHQDQ Z17, Z11, Z15
 	VPUNPCKLQDQ Z18, Z12, Z14
@@ -4130,136 +8390,231 @@ loop14:
 	VPAVGB      Z15, Z13, Z13
 	VPADDB      Z18, Z12, Z12
 	VPAVGB      Z16, Z14, Z14
-	VPANDD      Z2, Z11, Z16
-	VPANDD      Z2, Z12, Z17
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R12), Z15
+	VMOVUPS     64(R12), Z18
+	VPUNPCKLQDQ Z18, Z15, Z16
+	VPUNPCKHQDQ Z18, Z15, Z17
+	VPANDD      Z0, Z16, Z15
+	VPANDND     Z0, Z17, Z18
+	VPANDD      Z1, Z16, Z16
+	VPANDND     Z1, Z17, Z17
+	VPADDB      Z18, Z15, Z15
+	VPAVGB      Z17, Z16, Z16
+	ADDQ        wApart+64(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R12), Z17
+	VMOVUPS     64(R12), Z20
+	VPUNPCKLQDQ Z20, Z17, Z18
+	VPUNPCKHQDQ Z20, Z17, Z19
+	VPANDD      Z0, Z18, Z17
+	VPANDND     Z0, Z19, Z20
+	VPANDD      Z1, Z18, Z18
+	VPANDND     Z1, Z19, Z19
+	VPADDB      Z20, Z17, Z17
+	VPAVGB      Z19, Z18, Z18
+	ADDQ        $+128, R11
+	VPANDD      Z2, Z11, Z20
+	VPANDD      Z2, Z12, Z21
+	VPANDD      Z2, Z15, Z22
+	VPANDD      Z2, Z17, Z23
 	VPSRLW      $0x02, Z11, Z11
 	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     (DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     512(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VPANDD      Z2, Z13, Z16
-	VPANDD      Z2, Z14, Z17
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     (DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z5
+	VPDPBUSD    Z19, Z22, Z7
+	VPDPBUSD    Z19, Z23, Z9
+	VMOVUPS     512(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z6
+	VPDPBUSD    Z19, Z22, Z8
+	VPDPBUSD    Z19, Z23, Z10
+	VPANDD      Z2, Z13, Z20
+	VPANDD      Z2, Z14, Z21
+	VPANDD      Z2, Z16, Z22
+	VPANDD      Z2, Z18, Z23
 	VPSRLW      $0x02, Z13, Z13
 	VPSRLW      $0x02, Z14, Z14
-	VMOVUPS     64(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     576(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	VPANDD      Z2, Z11, Z16
-	VPANDD      Z2, Z12, Z17
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     64(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z5
+	VPDPBUSD    Z19, Z22, Z7
+	VPDPBUSD    Z19, Z23, Z9
+	VMOVUPS     576(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z6
+	VPDPBUSD    Z19, Z22, Z8
+	VPDPBUSD    Z19, Z23, Z10
+	VPANDD      Z2, Z11, Z20
+	VPANDD      Z2, Z12, Z21
+	VPANDD      Z2, Z15, Z22
+	VPANDD      Z2, Z17, Z23
 	VPSRLW      $0x02, Z11, Z11
 	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     128(DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     640(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VPANDD      Z2, Z13, Z16
-	VPANDD      Z2, Z14, Z17
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     128(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z5
+	VPDPBUSD    Z19, Z22, Z7
+	VPDPBUSD    Z19, Z23, Z9
+	VMOVUPS     640(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z6
+	VPDPBUSD    Z19, Z22, Z8
+	VPDPBUSD    Z19, Z23, Z10
+	VPANDD      Z2, Z13, Z20
+	VPANDD      Z2, Z14, Z21
+	VPANDD      Z2, Z16, Z22
+	VPANDD      Z2, Z18, Z23
 	VPSRLW      $0x02, Z13, Z13
 	VPSRLW      $0x02, Z14, Z14
-	VMOVUPS     192(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     704(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	VPANDD      Z2, Z11, Z16
-	VPANDD      Z2, Z12, Z17
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     192(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z5
+	VPDPBUSD    Z19, Z22, Z7
+	VPDPBUSD    Z19, Z23, Z9
+	VMOVUPS     704(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z6
+	VPDPBUSD    Z19, Z22, Z8
+	VPDPBUSD    Z19, Z23, Z10
+	VPANDD      Z2, Z11, Z20
+	VPANDD      Z2, Z12, Z21
+	VPANDD      Z2, Z15, Z22
+	VPANDD      Z2, Z17, Z23
 	VPSRLW      $0x02, Z11, Z11
 	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     256(DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     768(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VPANDD      Z2, Z13, Z16
-	VPANDD      Z2, Z14, Z17
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z17, Z17
+	VMOVUPS     256(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z5
+	VPDPBUSD    Z19, Z22, Z7
+	VPDPBUSD    Z19, Z23, Z9
+	VMOVUPS     768(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z6
+	VPDPBUSD    Z19, Z22, Z8
+	VPDPBUSD    Z19, Z23, Z10
+	VPANDD      Z2, Z13, Z20
+	VPANDD      Z2, Z14, Z21
+	VPANDD      Z2, Z16, Z22
+	VPANDD      Z2, Z18, Z23
 	VPSRLW      $0x02, Z13, Z13
 	VPSRLW      $0x02, Z14, Z14
-	VMOVUPS     320(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     832(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	VPANDD      Z2, Z11, Z16
-	VPANDD      Z2, Z12, Z17
-	VMOVUPS     384(DI), Z15
-	VPDPBUSD    Z15, Z16, Z3
-	VPDPBUSD    Z15, Z17, Z7
-	VMOVUPS     896(DI), Z15
-	VPDPBUSD    Z15, Z16, Z5
-	VPDPBUSD    Z15, Z17, Z9
-	VPANDD      Z2, Z13, Z16
-	VPANDD      Z2, Z14, Z17
-	VMOVUPS     448(DI), Z15
-	VPDPBUSD    Z15, Z16, Z4
-	VPDPBUSD    Z15, Z17, Z8
-	VMOVUPS     960(DI), Z15
-	VPDPBUSD    Z15, Z16, Z6
-	VPDPBUSD    Z15, Z17, Z10
-	ADDQ        $+128, R12
-	ADDQ        $+128, R13
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z18, Z18
+	VMOVUPS     320(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z5
+	VPDPBUSD    Z19, Z22, Z7
+	VPDPBUSD    Z19, Z23, Z9
+	VMOVUPS     832(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z6
+	VPDPBUSD    Z19, Z22, Z8
+	VPDPBUSD    Z19, Z23, Z10
+	VPANDD      Z2, Z11, Z20
+	VPANDD      Z2, Z12, Z21
+	VPANDD      Z2, Z15, Z22
+	VPANDD      Z2, Z17, Z23
+	VMOVUPS     384(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z5
+	VPDPBUSD    Z19, Z22, Z7
+	VPDPBUSD    Z19, Z23, Z9
+	VMOVUPS     896(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z6
+	VPDPBUSD    Z19, Z22, Z8
+	VPDPBUSD    Z19, Z23, Z10
+	VPANDD      Z2, Z13, Z20
+	VPANDD      Z2, Z14, Z21
+	VPANDD      Z2, Z16, Z22
+	VPANDD      Z2, Z18, Z23
+	VMOVUPS     448(DI), Z19
+	VPDPBUSD    Z19, Z20, Z3
+	VPDPBUSD    Z19, Z21, Z5
+	VPDPBUSD    Z19, Z22, Z7
+	VPDPBUSD    Z19, Z23, Z9
+	VMOVUPS     960(DI), Z19
+	VPDPBUSD    Z19, Z20, Z4
+	VPDPBUSD    Z19, Z21, Z6
+	VPDPBUSD    Z19, Z22, Z8
+	VPDPBUSD    Z19, Z23, Z10
 	ADDQ        $+1024, DI
 	DECQ        R8
-	JNZ         loop14
-	VPADDD      Z4, Z3, Z3
-	VPADDD      Z6, Z5, Z5
-	VPADDD      Z8, Z7, Z7
-	VPADDD      Z10, Z9, Z9
+	JNZ         loop26
 
 	// Total the sums and add them to y.
-	MOVQ          yStride+24(FP), SI
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z5, Z3, Z8
-	VPUNPCKLDQ    Z5, Z3, Z3
-	VPADDD        Z8, Z3, Z3
-	VPUNPCKHDQ    Z6, Z4, Z8
-	VPUNPCKLDQ    Z6, Z4, Z4
-	VPADDD        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z4, Z3, Z8
-	VPUNPCKLQDQ   Z4, Z3, Z3
-	VPADDD        Z8, Z3, Z3
-	VEXTRACTI64X4 $0x01, Z3, Y8
-	VPADDD        Y8, Y3, Y3
-	VEXTRACTI32X4 $0x01, Y3, X8
-	VPADDD        X8, X3, X3
-	VPEXTRD       $0x00, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X3, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	MOVQ          BX, R12
-	VPUNPCKHDQ    Z9, Z7, Z8
-	VPUNPCKLDQ    Z9, Z7, Z7
-	VPADDD        Z8, Z7, Z7
-	VPUNPCKHDQ    Z6, Z4, Z8
-	VPUNPCKLDQ    Z6, Z4, Z4
-	VPADDD        Z8, Z4, Z4
-	VPUNPCKHQDQ   Z4, Z7, Z8
-	VPUNPCKLQDQ   Z4, Z7, Z7
-	VPADDD        Z8, Z7, Z7
-	VEXTRACTI64X4 $0x01, Z7, Y8
-	VPADDD        Y8, Y7, Y7
-	VEXTRACTI32X4 $0x01, Y7, X8
-	VPADDD        X8, X7, X7
-	VPEXTRD       $0x00, X7, AX
-	ADDL          AX, (R12)
-	ADDQ          SI, R12
-	VPEXTRD       $0x01, X7, AX
-	ADDL          AX, (R12)
-	ADDQ          $+4, BX
-	DECQ          DX
-	JNZ           loop13
+	VPUNPCKHQDQ Z4, Z3, Z11
+	VPUNPCKLQDQ Z4, Z3, Z3
+	VPADDD      Z11, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z11
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VPADDD      Z11, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z11
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VPADDD      Z11, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z11
+	VPUNPCKLQDQ Z10, Z9, Z9
+	VPADDD      Z11, Z9, Z9
+	VSHUFI32X4  $0xee, Z5, Z3, Z11
+	VSHUFI32X4  $0x44, Z5, Z3, Z3
+	VPADDD      Z11, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z11
+	VSHUFI32X4  $0x44, Z9, Z7, Z7
+	VPADDD      Z11, Z7, Z7
+	VSHUFI32X4  $0xdd, Z7, Z3, Z11
+	VSHUFI32X4  $0x88, Z7, Z3, Z3
+	VPADDD      Z11, Z3, Z3
+	VSHUFPS     $0xdd, Z3, Z3, Z11
+	VSHUFPS     $0x88, Z3, Z3, Z3
+	VPADDD      Z11, Z3, Z3
+	VMOVUPS     Z3, (R10)
+	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        8(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        12(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        24(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        28(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        40(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        44(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        56(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+32(FP), SI
+	MOVL        60(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        $+4, BX
+	ADDQ        stride+72(FP), CX
+	DECQ        DX
+	JNZ         loop25
 
 done2:
 	VZEROUPPER

@@ -6,15 +6,29 @@ package ternary
 
 import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 
-const (
-	lapChunks        = 8   // the most whose products fit an int16
-	passScratchBytes = 160 // the most that dotPass needs
-)
+const lapChunks = 8 // the most whose products fit an int16
+
+// prefetchEvery requests count cache lines of data that are step bytes apart. They need not be inside it.
+//
+//go:noinline
+func prefetchEvery(k cpu.Kernel, data []byte, step int, count int) {
+	switch k {
+	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
+		prefetchEveryARM64(data, step, count)
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+//go:noescape
+func prefetchEveryARM64(data []byte, step int, count int)
 
 type dotPassArgs struct {
 	y        []int32
+	yApart   int
 	yStride  int
 	w        []byte
+	wApart   int
 	stride   int
 	ahead    int
 	rows     int
@@ -26,26 +40,26 @@ type dotPassArgs struct {
 	scratch  []int8
 }
 
-// dotPass multiplies the first chunks of rows, a multiple of passRows, with two or more
-// vectors whose chunks alternate in x. It adds each vector's products to y, yStride
-// bytes after the last one's, and prefetches the same columns ahead bytes further on.
+// dotPass is dotRows for passStreams streams, and two or more vectors whose chunks alternate in x.
+// It adds each vector's products to y, yStride bytes after the last one's,
+// and prefetches ahead bytes further on in each stream.
 // The chunks are also given as laps, of which all but the first have lapChunks.
-// scratch has a register for each row and vector.
+// scratch has a register for each stream and vector.
 //
 //go:noinline
 func dotPass(k cpu.Kernel, a *dotPassArgs) {
 	switch k {
 	case cpu.NEON:
-		dotPassNEON(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
+		dotPassNEON(a.y, a.yApart, a.yStride, a.w, a.wApart, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
 	case cpu.NEONDot, cpu.NEONI8MM:
-		dotPassNEONDot(a.y, a.yStride, a.w, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
+		dotPassNEONDot(a.y, a.yApart, a.yStride, a.w, a.wApart, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotPassNEON(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+func dotPassNEON(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 
 //go:noescape
-func dotPassNEONDot(y []int32, yStride int, w []byte, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+func dotPassNEONDot(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)

@@ -6,15 +6,24 @@ package ternary
 
 import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 
-const (
-	lapChunks        = 8 // the most whose products fit an int16
-	passScratchBytes = 0 // the most that dotPass needs
-)
+const lapChunks = 8 // the most whose products fit an int16
+
+// prefetchEvery requests count cache lines of data that are step bytes apart. They need not be inside it.
+//
+//go:noinline
+func prefetchEvery(k cpu.Kernel, data []byte, step int, count int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
 
 type dotPassArgs struct {
 	y        []int32
+	yApart   int
 	yStride  int
 	w        []byte
+	wApart   int
 	stride   int
 	ahead    int
 	rows     int
@@ -26,11 +35,11 @@ type dotPassArgs struct {
 	scratch  []int8
 }
 
-// dotPass multiplies the first chunks of rows, a multiple of passRows, with two or more
-// vectors whose chunks alternate in x. It adds each vector's products to y, yStride
-// bytes after the last one's, and prefetches the same columns ahead bytes further on.
+// dotPass is dotRows for passStreams streams, and two or more vectors whose chunks alternate in x.
+// It adds each vector's products to y, yStride bytes after the last one's,
+// and prefetches ahead bytes further on in each stream.
 // The chunks are also given as laps, of which all but the first have lapChunks.
-// scratch has a register for each row and vector.
+// scratch has a register for each stream and vector.
 //
 //go:noinline
 func dotPass(k cpu.Kernel, a *dotPassArgs) {

@@ -9,25 +9,25 @@ import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 func geometryOf(k cpu.Kernel) geometry {
 	if k == cpu.AVX2 {
 		return geometry{
-			width: 32, passRows: 1, passVectors: 8, groupedVectors: 8,
+			width: 32, passRows: 1, pairRows: 1, passVectors: 8, groupedVectors: 8,
 		}
 	}
 	if k == cpu.AVXVNNI {
 		return geometry{
-			width: 32, passRows: 1, passVectors: 4, groupedVectors: 8,
-			tileRows: 4, tileChunks: 24, tileVectors: 3,
+			width: 32, passRows: 1, pairRows: 1, passVectors: 8, groupedVectors: 8,
+			tileRows: 16, tileBeats: 16, tileVectors: 6, groupedTileVectors: 6, tileBlockBytes: 576,
 		}
 	}
 	if k == cpu.AVX512 {
 		return geometry{
-			width: 64, passRows: 2, passVectors: 5, groupedVectors: 8,
-			tileRows: 8, tileChunks: 6, tileVectors: 3,
+			width: 64, passRows: 2, pairRows: 2, passVectors: 8, groupedVectors: 5,
+			tileRows: 32, tileBeats: 4, tileVectors: 12, groupedTileVectors: 6, tileBlockBytes: 1088,
 		}
 	}
 	if k == cpu.AVX512VNNI {
 		return geometry{
-			width: 64, passRows: 2, passVectors: 5, groupedVectors: 8,
-			tileRows: 8, tileChunks: 6, tileVectors: 3,
+			width: 64, passRows: 2, pairRows: 4, passVectors: 8, groupedVectors: 5,
+			tileRows: 32, tileBeats: 8, tileVectors: 12, groupedTileVectors: 6, tileBlockBytes: 1088,
 		}
 	}
 	panic("no assembly for kernel " + k.String())

@@ -27,6 +27,9 @@ const (
 	// TableRoundVectors is the most vectors in a round. Their input need fit no cache.
 	TableRoundVectors = 128
 
+	// indexCallRows is the most rows that one call of indexRows takes.
+	indexCallRows = 32
+
 	// narrowBlocks is the most blocks whose sum fits an int16. Eight could reach 32,768.
 	narrowBlocks = 7
 )
@@ -165,8 +168,8 @@ func (t *tabler) index(w []byte, stride int) {
 	}
 	// Assembly cannot be preempted, so a call takes only a few rows.
 	whole := rows / tableRows * tableRows
-	for r := 0; r < whole; r += bandRows {
-		n := min(bandRows, whole-r)
+	for r := 0; r < whole; r += indexCallRows {
+		n := min(indexCallRows, whole-r)
 		indexRows(k.ID, t.offsets[r*rowOffsetsBytes:], t.blockBytes, w[r*stride:][:n*stride], stride, n/tableRows, beats, constants[:])
 	}
 	for r := whole; r < rows; r++ { // with a stride of 0, which writes one row several times

@@ -89,21 +89,6 @@ func flushEntries(k cpu.Kernel, narrow []int8, tables []int8, offsets []int8, fo
 //go:noescape
 func flushEntriesNEON(narrow []int8, tables []int8, offsets []int8, fours int, wide []int32)
 
-// quantizeBlocks quantizes 4*fours blocks of x, which keep their order.
-//
-//go:noinline
-func quantizeBlocks(k cpu.Kernel, codes []int8, scales []float32, x []float32, fours int) {
-	switch k {
-	case cpu.NEON:
-		quantizeBlocksNEON(codes, scales, x, fours)
-	default:
-		panic("no assembly for kernel " + k.String())
-	}
-}
-
-//go:noescape
-func quantizeBlocksNEON(codes []int8, scales []float32, x []float32, fours int)
-
 type scaleEntriesArgs struct {
 	dst          []int32
 	src          []int32

@@ -64,16 +64,6 @@ func flushEntries(k cpu.Kernel, narrow []int8, tables []int8, offsets []int8, fo
 	}
 }
 
-// quantizeBlocks quantizes 4*fours blocks of x, which keep their order.
-//
-//go:noinline
-func quantizeBlocks(k cpu.Kernel, codes []int8, scales []float32, x []float32, fours int) {
-	switch k {
-	default:
-		panic("no assembly for kernel " + k.String())
-	}
-}
-
 type scaleEntriesArgs struct {
 	dst          []int32
 	src          []int32

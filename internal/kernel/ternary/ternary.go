@@ -55,13 +55,16 @@ type Kernel struct {
 type geometry struct {
 	width int // bytes in a vector register
 
-	passRows       int // rows that a pass takes at a time
+	passRows       int // streams that a pass reads together
+	pairRows       int // the same for a pass of two vectors
 	passVectors    int // the most vectors in a pass
 	groupedVectors int // the same with scale groups
 
-	tileRows    int // rows in a tile; 0 if the kernel uses tables instead
-	tileChunks  int // the most chunks of them that fit one tile
-	tileVectors int // vectors that dotTile takes at a time
+	tileRows           int // rows in a tile; 0 if the kernel uses tables instead
+	tileBeats          int // the most beats of each in a tile for exact products
+	tileVectors        int // the most vectors that are multiplied with a tile at a time
+	groupedTileVectors int // the same with scale groups
+	tileBlockBytes     int // the room that one block of all the rows takes
 }
 
 // NewKernel returns the kernel, which this CPU must be able to run.

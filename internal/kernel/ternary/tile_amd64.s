@@ -4,13 +4,193 @@
 
 #include "textflag.h"
 
-// func decodeTileAVXVNNI(tile []int8, w []byte, stride int, chunks int, ahead int)
-// Requires: AVX, AVX2, MMX+
+// func reorderBlocksAVX2(dst []int8, dstStep int, x []int8, blocks int) int32
+// Requires: AVX, AVX2
+TEXT ·reorderBlocksAVX2(SB), NOSPLIT, $0-68
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, X0
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         x_base+32(FP), CX
+	MOVQ         blocks+56(FP), DX
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, X1
+	MOVL         $0x01010101, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, X2
+
+loop1:
+	VMOVUPS    (CX), X3
+	VMOVUPS    16(CX), X4
+	VPMADDUBSW X3, X2, X7
+	VPMADDUBSW X4, X2, X8
+	VPADDW     X8, X7, X7
+	VPMADDWD   X1, X7, X7
+	VPADDD     X7, X0, X0
+	VPUNPCKLBW X4, X3, X5
+	VPUNPCKHBW X4, X3, X6
+	VPUNPCKLBW X6, X5, X3
+	VPUNPCKHBW X6, X5, X4
+	VMOVUPS    X3, (BX)
+	VMOVUPS    X4, 16(BX)
+	ADDQ       $+32, CX
+	ADDQ       dstStep+24(FP), BX
+	DECQ       DX
+	JNZ        loop1
+	VPSRLDQ    $0x08, X0, X9
+	VPADDD     X9, X0, X0
+	VPSRLDQ    $0x04, X0, X9
+	VPADDD     X9, X0, X0
+	VMOVSS     X0, ret+64(FP)
+	VZEROUPPER
+	RET
+
+// func reorderBlocksAVX512(dst []int8, dstStep int, x []int8, blocks int) int32
+// Requires: AVX, AVX2
+TEXT ·reorderBlocksAVX512(SB), NOSPLIT, $0-68
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, X0
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         x_base+32(FP), CX
+	MOVQ         blocks+56(FP), DX
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, X1
+	MOVL         $0x01010101, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, X2
+
+loop1:
+	VMOVUPS    (CX), X3
+	VMOVUPS    16(CX), X4
+	VPMADDUBSW X3, X2, X7
+	VPMADDUBSW X4, X2, X8
+	VPADDW     X8, X7, X7
+	VPMADDWD   X1, X7, X7
+	VPADDD     X7, X0, X0
+	VPUNPCKLBW X4, X3, X5
+	VPUNPCKHBW X4, X3, X6
+	VPUNPCKLBW X6, X5, X3
+	VPUNPCKHBW X6, X5, X4
+	VMOVUPS    X3, (BX)
+	VMOVUPS    X4, 16(BX)
+	ADDQ       $+32, CX
+	ADDQ       dstStep+24(FP), BX
+	DECQ       DX
+	JNZ        loop1
+	VPSRLDQ    $0x08, X0, X9
+	VPADDD     X9, X0, X0
+	VPSRLDQ    $0x04, X0, X9
+	VPADDD     X9, X0, X0
+	VMOVSS     X0, ret+64(FP)
+	VZEROUPPER
+	RET
+
+// func reorderScaledBlocksAVX2(dst []int8, extras []int8, dstStep int, x []int8, scales []float32, blocks int)
+// Requires: AVX, AVX2
+TEXT ·reorderScaledBlocksAVX2(SB), NOSPLIT, $0-112
+	MOVQ         extras_base+24(FP), BX
+	MOVQ         scales_base+80(FP), CX
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, X0
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         x_base+56(FP), SI
+	MOVQ         blocks+104(FP), DI
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, X2
+	MOVL         $0x01010101, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, X3
+
+loop1:
+	VMOVUPS      (SI), X4
+	VMOVUPS      16(SI), X5
+	VPMADDUBSW   X4, X3, X8
+	VPMADDUBSW   X5, X3, X9
+	VPADDW       X9, X8, X8
+	VPMADDWD     X2, X8, X8
+	VPSRLDQ      $0x08, X8, X1
+	VPADDD       X1, X8, X8
+	VPSRLDQ      $0x04, X8, X1
+	VPADDD       X1, X8, X8
+	VPSUBD       X8, X0, X8
+	VMOVSS       X8, (BX)
+	VBROADCASTSS (CX), X1
+	VMOVSS       X1, 4(BX)
+	ADDQ         $+4, CX
+	ADDQ         dstStep+48(FP), BX
+	VPUNPCKLBW   X5, X4, X6
+	VPUNPCKHBW   X5, X4, X7
+	VPUNPCKLBW   X7, X6, X4
+	VPUNPCKHBW   X7, X6, X5
+	VMOVUPS      X4, (DX)
+	VMOVUPS      X5, 16(DX)
+	ADDQ         $+32, SI
+	ADDQ         dstStep+48(FP), DX
+	DECQ         DI
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func reorderScaledBlocksAVX512(dst []int8, extras []int8, dstStep int, x []int8, scales []float32, blocks int)
+// Requires: AVX, AVX2
+TEXT ·reorderScaledBlocksAVX512(SB), NOSPLIT, $0-112
+	MOVQ         extras_base+24(FP), BX
+	MOVQ         scales_base+80(FP), CX
+	MOVL         $0x00000000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, X0
+	MOVQ         dst_base+0(FP), DX
+	MOVQ         x_base+56(FP), SI
+	MOVQ         blocks+104(FP), DI
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, X2
+	MOVL         $0x01010101, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, X3
+
+loop1:
+	VMOVUPS      (SI), X4
+	VMOVUPS      16(SI), X5
+	VPMADDUBSW   X4, X3, X8
+	VPMADDUBSW   X5, X3, X9
+	VPADDW       X9, X8, X8
+	VPMADDWD     X2, X8, X8
+	VPSRLDQ      $0x08, X8, X1
+	VPADDD       X1, X8, X8
+	VPSRLDQ      $0x04, X8, X1
+	VPADDD       X1, X8, X8
+	VPSUBD       X8, X0, X8
+	VMOVSS       X8, (BX)
+	VBROADCASTSS (CX), X1
+	VMOVSS       X1, 4(BX)
+	ADDQ         $+4, CX
+	ADDQ         dstStep+48(FP), BX
+	VPUNPCKLBW   X5, X4, X6
+	VPUNPCKHBW   X5, X4, X7
+	VPUNPCKLBW   X7, X6, X4
+	VPUNPCKHBW   X7, X6, X5
+	VMOVUPS      X4, (DX)
+	VMOVUPS      X5, 16(DX)
+	ADDQ         $+32, SI
+	ADDQ         dstStep+48(FP), DX
+	DECQ         DI
+	JNZ          loop1
+	VZEROUPPER
+	RET
+
+// func decodeTileAVXVNNI(tile []int8, w []byte, stride int, beats int, beatStep int)
+// Requires: AVX, AVX2
 TEXT ·decodeTileAVXVNNI(SB), NOSPLIT, $0-72
 	MOVQ         tile_base+0(FP), BX
 	MOVQ         w_base+24(FP), CX
 	MOVQ         stride+48(FP), DX
-	MOVQ         ahead+64(FP), SI
+	MOVQ         beats+56(FP), R8
 	MOVL         $0x55555555, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -20,100 +200,110 @@ TEXT ·decodeTileAVXVNNI(SB), NOSPLIT, $0-72
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         $+2, R8
 
 loop1:
-	MOVQ BX, DI
-	MOVQ CX, R10
-	MOVQ R10, R11
-	ADDQ DX, R11
-	MOVQ chunks+56(FP), R9
+	MOVQ CX, DI
+	MOVQ BX, SI
+	MOVQ $+2, R9
 
 loop2:
-	PREFETCHT0  (R10)(SI*1)
-	PREFETCHT0  (R11)(SI*1)
-	VMOVUPS     (R10), Y4
-	VMOVUPS     (R11), Y5
-	VPUNPCKLQDQ 32(R10), Y4, Y6
-	VPUNPCKHQDQ 32(R10), Y4, Y8
-	VPUNPCKLQDQ 32(R11), Y5, Y7
-	VPUNPCKHQDQ 32(R11), Y5, Y9
-	VPAND       Y0, Y6, Y4
-	VPANDN      Y0, Y8, Y10
-	VPAND       Y1, Y6, Y6
-	VPANDN      Y1, Y8, Y8
-	VPAND       Y0, Y7, Y5
-	VPANDN      Y0, Y9, Y11
-	VPAND       Y1, Y7, Y7
-	VPANDN      Y1, Y9, Y9
-	VPADDB      Y10, Y4, Y4
-	VPAVGB      Y8, Y6, Y6
-	VPADDB      Y11, Y5, Y5
-	VPAVGB      Y9, Y7, Y7
-	VPAND       Y2, Y4, Y8
-	VPAND       Y2, Y5, Y9
-	VPSRLW      $0x02, Y4, Y4
-	VPSRLW      $0x02, Y5, Y5
-	VMOVUPS     Y8, (DI)
-	VMOVUPS     Y9, 32(DI)
-	VPAND       Y2, Y6, Y8
-	VPAND       Y2, Y7, Y9
-	VPSRLW      $0x02, Y6, Y6
+	VMOVUPS     (DI), X3
+	ADDQ        DX, DI
+	VMOVUPS     (DI), X4
+	ADDQ        DX, DI
+	VMOVUPS     (DI), X5
+	ADDQ        DX, DI
+	VMOVUPS     (DI), X6
+	ADDQ        DX, DI
+	VINSERTI128 $0x01, (DI), Y3, Y3
+	ADDQ        DX, DI
+	VINSERTI128 $0x01, (DI), Y4, Y4
+	ADDQ        DX, DI
+	VINSERTI128 $0x01, (DI), Y5, Y5
+	ADDQ        DX, DI
+	VINSERTI128 $0x01, (DI), Y6, Y6
+	ADDQ        DX, DI
+	VSHUFPS     $0x88, Y4, Y3, Y7
+	VSHUFPS     $0xdd, Y4, Y3, Y9
+	VSHUFPS     $0x88, Y6, Y5, Y8
+	VSHUFPS     $0xdd, Y6, Y5, Y10
+	VSHUFPS     $0x88, Y8, Y7, Y3
+	VSHUFPS     $0xdd, Y8, Y7, Y5
+	VSHUFPS     $0x88, Y10, Y9, Y4
+	VSHUFPS     $0xdd, Y10, Y9, Y6
+	VPAND       Y0, Y3, Y7
+	VPANDN      Y0, Y5, Y9
+	VPAND       Y1, Y3, Y3
+	VPANDN      Y1, Y5, Y5
+	VPAND       Y0, Y4, Y8
+	VPANDN      Y0, Y6, Y10
+	VPAND       Y1, Y4, Y4
+	VPANDN      Y1, Y6, Y6
+	VPADDB      Y9, Y7, Y7
+	VPAVGB      Y5, Y3, Y3
+	VPADDB      Y10, Y8, Y8
+	VPAVGB      Y6, Y4, Y4
+	VPAND       Y2, Y7, Y5
+	VPAND       Y2, Y8, Y6
 	VPSRLW      $0x02, Y7, Y7
-	VMOVUPS     Y8, 128(DI)
-	VMOVUPS     Y9, 160(DI)
-	VPAND       Y2, Y4, Y8
-	VPAND       Y2, Y5, Y9
+	VPSRLW      $0x02, Y8, Y8
+	VMOVUPS     Y5, (SI)
+	VMOVUPS     Y6, 576(SI)
+	VPAND       Y2, Y3, Y5
+	VPAND       Y2, Y4, Y6
+	VPSRLW      $0x02, Y3, Y3
 	VPSRLW      $0x02, Y4, Y4
-	VPSRLW      $0x02, Y5, Y5
-	VMOVUPS     Y8, 256(DI)
-	VMOVUPS     Y9, 288(DI)
-	VPAND       Y2, Y6, Y8
-	VPAND       Y2, Y7, Y9
-	VPSRLW      $0x02, Y6, Y6
+	VMOVUPS     Y5, 64(SI)
+	VMOVUPS     Y6, 640(SI)
+	VPAND       Y2, Y7, Y5
+	VPAND       Y2, Y8, Y6
 	VPSRLW      $0x02, Y7, Y7
-	VMOVUPS     Y8, 384(DI)
-	VMOVUPS     Y9, 416(DI)
-	VPAND       Y2, Y4, Y8
-	VPAND       Y2, Y5, Y9
+	VPSRLW      $0x02, Y8, Y8
+	VMOVUPS     Y5, 128(SI)
+	VMOVUPS     Y6, 704(SI)
+	VPAND       Y2, Y3, Y5
+	VPAND       Y2, Y4, Y6
+	VPSRLW      $0x02, Y3, Y3
 	VPSRLW      $0x02, Y4, Y4
-	VPSRLW      $0x02, Y5, Y5
-	VMOVUPS     Y8, 512(DI)
-	VMOVUPS     Y9, 544(DI)
-	VPAND       Y2, Y6, Y8
-	VPAND       Y2, Y7, Y9
-	VPSRLW      $0x02, Y6, Y6
+	VMOVUPS     Y5, 192(SI)
+	VMOVUPS     Y6, 768(SI)
+	VPAND       Y2, Y7, Y5
+	VPAND       Y2, Y8, Y6
 	VPSRLW      $0x02, Y7, Y7
-	VMOVUPS     Y8, 640(DI)
-	VMOVUPS     Y9, 672(DI)
-	VPAND       Y2, Y4, Y8
-	VPAND       Y2, Y5, Y9
-	VMOVUPS     Y8, 768(DI)
-	VMOVUPS     Y9, 800(DI)
-	VPAND       Y2, Y6, Y8
-	VPAND       Y2, Y7, Y9
-	VMOVUPS     Y8, 896(DI)
-	VMOVUPS     Y9, 928(DI)
-	ADDQ        $+64, R10
-	ADDQ        $+64, R11
-	ADDQ        $+1024, DI
+	VPSRLW      $0x02, Y8, Y8
+	VMOVUPS     Y5, 256(SI)
+	VMOVUPS     Y6, 832(SI)
+	VPAND       Y2, Y3, Y5
+	VPAND       Y2, Y4, Y6
+	VPSRLW      $0x02, Y3, Y3
+	VPSRLW      $0x02, Y4, Y4
+	VMOVUPS     Y5, 320(SI)
+	VMOVUPS     Y6, 896(SI)
+	VPAND       Y2, Y7, Y5
+	VPAND       Y2, Y8, Y6
+	VMOVUPS     Y5, 384(SI)
+	VMOVUPS     Y6, 960(SI)
+	VPAND       Y2, Y3, Y5
+	VPAND       Y2, Y4, Y6
+	VMOVUPS     Y5, 448(SI)
+	VMOVUPS     Y6, 1024(SI)
+	ADDQ        $+32, SI
 	DECQ        R9
 	JNZ         loop2
-	ADDQ        $+64, BX
-	ADDQ        DX, CX
-	ADDQ        DX, CX
+	ADDQ        $+1152, BX
+	ADDQ        beatStep+64(FP), CX
 	DECQ        R8
 	JNZ         loop1
 	VZEROUPPER
 	RET
 
-// func decodeTileAVX512(tile []int8, w []byte, stride int, chunks int, ahead int)
-// Requires: AVX, AVX512BW, AVX512F, MMX+
+// func decodeTileAVX512(tile []int8, w []byte, stride int, beats int, beatStep int)
+// Requires: AVX, AVX512BW, AVX512F
 TEXT ·decodeTileAVX512(SB), NOSPLIT, $0-72
 	MOVQ         tile_base+0(FP), BX
 	MOVQ         w_base+24(FP), CX
 	MOVQ         stride+48(FP), DX
-	MOVQ         ahead+64(FP), SI
+	MOVQ         beats+56(FP), R8
 	MOVL         $0x55555555, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
@@ -123,104 +313,126 @@ TEXT ·decodeTileAVX512(SB), NOSPLIT, $0-72
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
-	MOVQ         $+4, R8
 
 loop1:
-	MOVQ BX, DI
-	MOVQ CX, R10
-	MOVQ R10, R11
-	ADDQ DX, R11
-	MOVQ chunks+56(FP), R9
+	MOVQ CX, DI
+	MOVQ BX, SI
+	MOVQ $+2, R9
 
 loop2:
-	PREFETCHT0  (R10)(SI*1)
-	PREFETCHT0  64(R10)(SI*1)
-	PREFETCHT0  (R11)(SI*1)
-	PREFETCHT0  64(R11)(SI*1)
-	VMOVUPS     (R10), Z4
-	VMOVUPS     64(R10), Z10
-	VMOVUPS     (R11), Z5
-	VMOVUPS     64(R11), Z11
-	VPUNPCKLQDQ Z10, Z4, Z6
-	VPUNPCKHQDQ Z10, Z4, Z8
-	VPUNPCKLQDQ Z11, Z5, Z7
-	VPUNPCKHQDQ Z11, Z5, Z9
-	VPANDD      Z0, Z6, Z4
-	VPANDND     Z0, Z8, Z10
-	VPANDD      Z1, Z6, Z6
-	VPANDND     Z1, Z8, Z8
-	VPANDD      Z0, Z7, Z5
-	VPANDND     Z0, Z9, Z11
-	VPANDD      Z1, Z7, Z7
-	VPANDND     Z1, Z9, Z9
-	VPADDB      Z10, Z4, Z4
-	VPAVGB      Z8, Z6, Z6
-	VPADDB      Z11, Z5, Z5
-	VPAVGB      Z9, Z7, Z7
-	VPANDD      Z2, Z4, Z8
-	VPANDD      Z2, Z5, Z9
-	VPSRLW      $0x02, Z4, Z4
-	VPSRLW      $0x02, Z5, Z5
-	VMOVUPS     Z8, (DI)
-	VMOVUPS     Z9, 64(DI)
-	VPANDD      Z2, Z6, Z8
-	VPANDD      Z2, Z7, Z9
-	VPSRLW      $0x02, Z6, Z6
-	VPSRLW      $0x02, Z7, Z7
-	VMOVUPS     Z8, 512(DI)
-	VMOVUPS     Z9, 576(DI)
-	VPANDD      Z2, Z4, Z8
-	VPANDD      Z2, Z5, Z9
-	VPSRLW      $0x02, Z4, Z4
-	VPSRLW      $0x02, Z5, Z5
-	VMOVUPS     Z8, 1024(DI)
-	VMOVUPS     Z9, 1088(DI)
-	VPANDD      Z2, Z6, Z8
-	VPANDD      Z2, Z7, Z9
-	VPSRLW      $0x02, Z6, Z6
-	VPSRLW      $0x02, Z7, Z7
-	VMOVUPS     Z8, 1536(DI)
-	VMOVUPS     Z9, 1600(DI)
-	VPANDD      Z2, Z4, Z8
-	VPANDD      Z2, Z5, Z9
-	VPSRLW      $0x02, Z4, Z4
-	VPSRLW      $0x02, Z5, Z5
-	VMOVUPS     Z8, 2048(DI)
-	VMOVUPS     Z9, 2112(DI)
-	VPANDD      Z2, Z6, Z8
-	VPANDD      Z2, Z7, Z9
-	VPSRLW      $0x02, Z6, Z6
-	VPSRLW      $0x02, Z7, Z7
-	VMOVUPS     Z8, 2560(DI)
-	VMOVUPS     Z9, 2624(DI)
-	VPANDD      Z2, Z4, Z8
-	VPANDD      Z2, Z5, Z9
-	VMOVUPS     Z8, 3072(DI)
-	VMOVUPS     Z9, 3136(DI)
-	VPANDD      Z2, Z6, Z8
-	VPANDD      Z2, Z7, Z9
-	VMOVUPS     Z8, 3584(DI)
-	VMOVUPS     Z9, 3648(DI)
-	ADDQ        $+128, R10
-	ADDQ        $+128, R11
-	ADDQ        $+4096, DI
-	DECQ        R9
-	JNZ         loop2
-	ADDQ        $+128, BX
-	ADDQ        DX, CX
-	ADDQ        DX, CX
-	DECQ        R8
-	JNZ         loop1
+	VMOVUPS      (DI), X3
+	ADDQ         DX, DI
+	VMOVUPS      (DI), X4
+	ADDQ         DX, DI
+	VMOVUPS      (DI), X5
+	ADDQ         DX, DI
+	VMOVUPS      (DI), X6
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x01, (DI), Z3, Z3
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x01, (DI), Z4, Z4
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x01, (DI), Z5, Z5
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x01, (DI), Z6, Z6
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x02, (DI), Z3, Z3
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x02, (DI), Z4, Z4
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x02, (DI), Z5, Z5
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x02, (DI), Z6, Z6
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x03, (DI), Z3, Z3
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x03, (DI), Z4, Z4
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x03, (DI), Z5, Z5
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x03, (DI), Z6, Z6
+	ADDQ         DX, DI
+	VSHUFPS      $0x88, Z4, Z3, Z7
+	VSHUFPS      $0xdd, Z4, Z3, Z9
+	VSHUFPS      $0x88, Z6, Z5, Z8
+	VSHUFPS      $0xdd, Z6, Z5, Z10
+	VSHUFPS      $0x88, Z8, Z7, Z3
+	VSHUFPS      $0xdd, Z8, Z7, Z5
+	VSHUFPS      $0x88, Z10, Z9, Z4
+	VSHUFPS      $0xdd, Z10, Z9, Z6
+	VPANDD       Z0, Z3, Z7
+	VPANDND      Z0, Z5, Z9
+	VPANDD       Z1, Z3, Z3
+	VPANDND      Z1, Z5, Z5
+	VPANDD       Z0, Z4, Z8
+	VPANDND      Z0, Z6, Z10
+	VPANDD       Z1, Z4, Z4
+	VPANDND      Z1, Z6, Z6
+	VPADDB       Z9, Z7, Z7
+	VPAVGB       Z5, Z3, Z3
+	VPADDB       Z10, Z8, Z8
+	VPAVGB       Z6, Z4, Z4
+	VPANDD       Z2, Z7, Z5
+	VPANDD       Z2, Z8, Z6
+	VPSRLW       $0x02, Z7, Z7
+	VPSRLW       $0x02, Z8, Z8
+	VMOVUPS      Z5, (SI)
+	VMOVUPS      Z6, 1088(SI)
+	VPANDD       Z2, Z3, Z5
+	VPANDD       Z2, Z4, Z6
+	VPSRLW       $0x02, Z3, Z3
+	VPSRLW       $0x02, Z4, Z4
+	VMOVUPS      Z5, 128(SI)
+	VMOVUPS      Z6, 1216(SI)
+	VPANDD       Z2, Z7, Z5
+	VPANDD       Z2, Z8, Z6
+	VPSRLW       $0x02, Z7, Z7
+	VPSRLW       $0x02, Z8, Z8
+	VMOVUPS      Z5, 256(SI)
+	VMOVUPS      Z6, 1344(SI)
+	VPANDD       Z2, Z3, Z5
+	VPANDD       Z2, Z4, Z6
+	VPSRLW       $0x02, Z3, Z3
+	VPSRLW       $0x02, Z4, Z4
+	VMOVUPS      Z5, 384(SI)
+	VMOVUPS      Z6, 1472(SI)
+	VPANDD       Z2, Z7, Z5
+	VPANDD       Z2, Z8, Z6
+	VPSRLW       $0x02, Z7, Z7
+	VPSRLW       $0x02, Z8, Z8
+	VMOVUPS      Z5, 512(SI)
+	VMOVUPS      Z6, 1600(SI)
+	VPANDD       Z2, Z3, Z5
+	VPANDD       Z2, Z4, Z6
+	VPSRLW       $0x02, Z3, Z3
+	VPSRLW       $0x02, Z4, Z4
+	VMOVUPS      Z5, 640(SI)
+	VMOVUPS      Z6, 1728(SI)
+	VPANDD       Z2, Z7, Z5
+	VPANDD       Z2, Z8, Z6
+	VMOVUPS      Z5, 768(SI)
+	VMOVUPS      Z6, 1856(SI)
+	VPANDD       Z2, Z3, Z5
+	VPANDD       Z2, Z4, Z6
+	VMOVUPS      Z5, 896(SI)
+	VMOVUPS      Z6, 1984(SI)
+	ADDQ         $+64, SI
+	DECQ         R9
+	JNZ          loop2
+	ADDQ         $+2176, BX
+	ADDQ         beatStep+64(FP), CX
+	DECQ         R8
+	JNZ          loop1
 	VZEROUPPER
 	RET
 
-// func decodeTileAVX512VNNI(tile []int8, w []byte, stride int, chunks int, ahead int)
-// Requires: AVX, AVX512BW, AVX512F, MMX+
+// func decodeTileAVX512VNNI(tile []int8, w []byte, stride int, beats int, beatStep int)
+// Requires: AVX, AVX512BW, AVX512F
 TEXT ·decodeTileAVX512VNNI(SB), NOSPLIT, $0-72
 	MOVQ         tile_base+0(FP), BX
 	MOVQ         w_base+24(FP), CX
 	MOVQ         stride+48(FP), DX
-	MOVQ         ahead+64(FP), SI
+	MOVQ         beats+56(FP), R8
 	MOVL         $0x55555555, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
@@ -230,320 +442,1836 @@ TEXT ·decodeTileAVX512VNNI(SB), NOSPLIT, $0-72
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
-	MOVQ         $+4, R8
 
 loop1:
-	MOVQ BX, DI
-	MOVQ CX, R10
-	MOVQ R10, R11
-	ADDQ DX, R11
-	MOVQ chunks+56(FP), R9
+	MOVQ CX, DI
+	MOVQ BX, SI
+	MOVQ $+2, R9
 
 loop2:
-	PREFETCHT0  (R10)(SI*1)
-	PREFETCHT0  64(R10)(SI*1)
-	PREFETCHT0  (R11)(SI*1)
-	PREFETCHT0  64(R11)(SI*1)
-	VMOVUPS     (R10), Z4
-	VMOVUPS     64(R10), Z10
-	VMOVUPS     (R11), Z5
-	VMOVUPS     64(R11), Z11
-	VPUNPCKLQDQ Z10, Z4, Z6
-	VPUNPCKHQDQ Z10, Z4, Z8
-	VPUNPCKLQDQ Z11, Z5, Z7
-	VPUNPCKHQDQ Z11, Z5, Z9
-	VPANDD      Z0, Z6, Z4
-	VPANDND     Z0, Z8, Z10
-	VPANDD      Z1, Z6, Z6
-	VPANDND     Z1, Z8, Z8
-	VPANDD      Z0, Z7, Z5
-	VPANDND     Z0, Z9, Z11
-	VPANDD      Z1, Z7, Z7
-	VPANDND     Z1, Z9, Z9
-	VPADDB      Z10, Z4, Z4
-	VPAVGB      Z8, Z6, Z6
-	VPADDB      Z11, Z5, Z5
-	VPAVGB      Z9, Z7, Z7
-	VPANDD      Z2, Z4, Z8
-	VPANDD      Z2, Z5, Z9
-	VPSRLW      $0x02, Z4, Z4
-	VPSRLW      $0x02, Z5, Z5
-	VMOVUPS     Z8, (DI)
-	VMOVUPS     Z9, 64(DI)
-	VPANDD      Z2, Z6, Z8
-	VPANDD      Z2, Z7, Z9
-	VPSRLW      $0x02, Z6, Z6
-	VPSRLW      $0x02, Z7, Z7
-	VMOVUPS     Z8, 512(DI)
-	VMOVUPS     Z9, 576(DI)
-	VPANDD      Z2, Z4, Z8
-	VPANDD      Z2, Z5, Z9
-	VPSRLW      $0x02, Z4, Z4
-	VPSRLW      $0x02, Z5, Z5
-	VMOVUPS     Z8, 1024(DI)
-	VMOVUPS     Z9, 1088(DI)
-	VPANDD      Z2, Z6, Z8
-	VPANDD      Z2, Z7, Z9
-	VPSRLW      $0x02, Z6, Z6
-	VPSRLW      $0x02, Z7, Z7
-	VMOVUPS     Z8, 1536(DI)
-	VMOVUPS     Z9, 1600(DI)
-	VPANDD      Z2, Z4, Z8
-	VPANDD      Z2, Z5, Z9
-	VPSRLW      $0x02, Z4, Z4
-	VPSRLW      $0x02, Z5, Z5
-	VMOVUPS     Z8, 2048(DI)
-	VMOVUPS     Z9, 2112(DI)
-	VPANDD      Z2, Z6, Z8
-	VPANDD      Z2, Z7, Z9
-	VPSRLW      $0x02, Z6, Z6
-	VPSRLW      $0x02, Z7, Z7
-	VMOVUPS     Z8, 2560(DI)
-	VMOVUPS     Z9, 2624(DI)
-	VPANDD      Z2, Z4, Z8
-	VPANDD      Z2, Z5, Z9
-	VMOVUPS     Z8, 3072(DI)
-	VMOVUPS     Z9, 3136(DI)
-	VPANDD      Z2, Z6, Z8
-	VPANDD      Z2, Z7, Z9
-	VMOVUPS     Z8, 3584(DI)
-	VMOVUPS     Z9, 3648(DI)
-	ADDQ        $+128, R10
-	ADDQ        $+128, R11
-	ADDQ        $+4096, DI
-	DECQ        R9
-	JNZ         loop2
-	ADDQ        $+128, BX
-	ADDQ        DX, CX
-	ADDQ        DX, CX
-	DECQ        R8
-	JNZ         loop1
+	VMOVUPS      (DI), X3
+	ADDQ         DX, DI
+	VMOVUPS      (DI), X4
+	ADDQ         DX, DI
+	VMOVUPS      (DI), X5
+	ADDQ         DX, DI
+	VMOVUPS      (DI), X6
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x01, (DI), Z3, Z3
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x01, (DI), Z4, Z4
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x01, (DI), Z5, Z5
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x01, (DI), Z6, Z6
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x02, (DI), Z3, Z3
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x02, (DI), Z4, Z4
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x02, (DI), Z5, Z5
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x02, (DI), Z6, Z6
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x03, (DI), Z3, Z3
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x03, (DI), Z4, Z4
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x03, (DI), Z5, Z5
+	ADDQ         DX, DI
+	VINSERTI32X4 $0x03, (DI), Z6, Z6
+	ADDQ         DX, DI
+	VSHUFPS      $0x88, Z4, Z3, Z7
+	VSHUFPS      $0xdd, Z4, Z3, Z9
+	VSHUFPS      $0x88, Z6, Z5, Z8
+	VSHUFPS      $0xdd, Z6, Z5, Z10
+	VSHUFPS      $0x88, Z8, Z7, Z3
+	VSHUFPS      $0xdd, Z8, Z7, Z5
+	VSHUFPS      $0x88, Z10, Z9, Z4
+	VSHUFPS      $0xdd, Z10, Z9, Z6
+	VPANDD       Z0, Z3, Z7
+	VPANDND      Z0, Z5, Z9
+	VPANDD       Z1, Z3, Z3
+	VPANDND      Z1, Z5, Z5
+	VPANDD       Z0, Z4, Z8
+	VPANDND      Z0, Z6, Z10
+	VPANDD       Z1, Z4, Z4
+	VPANDND      Z1, Z6, Z6
+	VPADDB       Z9, Z7, Z7
+	VPAVGB       Z5, Z3, Z3
+	VPADDB       Z10, Z8, Z8
+	VPAVGB       Z6, Z4, Z4
+	VPANDD       Z2, Z7, Z5
+	VPANDD       Z2, Z8, Z6
+	VPSRLW       $0x02, Z7, Z7
+	VPSRLW       $0x02, Z8, Z8
+	VMOVUPS      Z5, (SI)
+	VMOVUPS      Z6, 1088(SI)
+	VPANDD       Z2, Z3, Z5
+	VPANDD       Z2, Z4, Z6
+	VPSRLW       $0x02, Z3, Z3
+	VPSRLW       $0x02, Z4, Z4
+	VMOVUPS      Z5, 128(SI)
+	VMOVUPS      Z6, 1216(SI)
+	VPANDD       Z2, Z7, Z5
+	VPANDD       Z2, Z8, Z6
+	VPSRLW       $0x02, Z7, Z7
+	VPSRLW       $0x02, Z8, Z8
+	VMOVUPS      Z5, 256(SI)
+	VMOVUPS      Z6, 1344(SI)
+	VPANDD       Z2, Z3, Z5
+	VPANDD       Z2, Z4, Z6
+	VPSRLW       $0x02, Z3, Z3
+	VPSRLW       $0x02, Z4, Z4
+	VMOVUPS      Z5, 384(SI)
+	VMOVUPS      Z6, 1472(SI)
+	VPANDD       Z2, Z7, Z5
+	VPANDD       Z2, Z8, Z6
+	VPSRLW       $0x02, Z7, Z7
+	VPSRLW       $0x02, Z8, Z8
+	VMOVUPS      Z5, 512(SI)
+	VMOVUPS      Z6, 1600(SI)
+	VPANDD       Z2, Z3, Z5
+	VPANDD       Z2, Z4, Z6
+	VPSRLW       $0x02, Z3, Z3
+	VPSRLW       $0x02, Z4, Z4
+	VMOVUPS      Z5, 640(SI)
+	VMOVUPS      Z6, 1728(SI)
+	VPANDD       Z2, Z7, Z5
+	VPANDD       Z2, Z8, Z6
+	VMOVUPS      Z5, 768(SI)
+	VMOVUPS      Z6, 1856(SI)
+	VPANDD       Z2, Z3, Z5
+	VPANDD       Z2, Z4, Z6
+	VMOVUPS      Z5, 896(SI)
+	VMOVUPS      Z6, 1984(SI)
+	ADDQ         $+64, SI
+	DECQ         R9
+	JNZ          loop2
+	ADDQ         $+2176, BX
+	ADDQ         beatStep+64(FP), CX
+	DECQ         R8
+	JNZ          loop1
 	VZEROUPPER
 	RET
 
-// func dotTileAVXVNNI(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
-// Requires: AVX, AVX2
-TEXT ·dotTileAVXVNNI(SB), NOSPLIT, $0-104
-	MOVQ y_base+0(FP), BX
-	MOVQ x_base+64(FP), CX
-	MOVQ turns+96(FP), DX
+// func dotTileAVXVNNI(out []int32, outStride int, addends []int32, addendsApart int, merges int, tile []int8, blocks int, x []int8, xTurn int, vectors int, turns int, next []byte, nextStep int, starts []int32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·dotTileAVXVNNI(SB), NOSPLIT, $0-208
+	MOVQ  out_base+0(FP), BX
+	MOVQ  addends_base+32(FP), CX
+	MOVQ  next_base+152(FP), DX
+	MOVQ  x_base+104(FP), SI
+	MOVQ  starts_base+184(FP), R11
+	MOVQ  turns+144(FP), R12
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-3, R10
+	TESTQ R10, R10
+	JZ    else1
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-4, R10
+	TESTQ R10, R10
+	JZ    else3
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-5, R10
+	TESTQ R10, R10
+	JZ    else5
 
-loop1:
-	MOVQ   tile_base+32(FP), SI
-	MOVQ   xStride+88(FP), R8
-	MOVQ   CX, R9
-	MOVQ   R9, R10
-	ADDQ   R8, R10
-	MOVQ   R10, R11
-	ADDQ   R8, R11
-	MOVQ   R11, CX
-	ADDQ   R8, CX
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	VXORPS X8, X8, X8
-	VXORPS X9, X9, X9
-	VXORPS X10, X10, X10
-	VXORPS X11, X11, X11
-	MOVQ   chunks+56(FP), DI
-	ADDQ   DI, DI
-	ADDQ   DI, DI
+	// With vectors = 6.
+loop7:
+	MOVQ         SI, DI
+	MOVQ         tile_base+72(FP), R8
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      Y0, Y1
+	VBROADCASTSS 4(R11), Y2
+	VMOVUPS      Y2, Y3
+	VBROADCASTSS 8(R11), Y4
+	VMOVUPS      Y4, Y5
+	VBROADCASTSS 12(R11), Y6
+	VMOVUPS      Y6, Y7
+	VBROADCASTSS 16(R11), Y8
+	VMOVUPS      Y8, Y9
+	VBROADCASTSS 20(R11), Y10
+	VMOVUPS      Y10, Y11
+	MOVQ         blocks+96(FP), R9
 
-loop2:
-	VMOVUPS (R9), Y12
-	VMOVUPS (R10), Y13
-	VMOVUPS (R11), Y14
-	VMOVUPS (SI), Y15
+loop8:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	VMOVUPS      (R8), Y12
+	VMOVUPS      32(R8), Y13
+	VBROADCASTSS (DI), Y14
 
-	// VPDPBUSD Y12, Y15, Y0 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xc4
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
 
-	// VPDPBUSD Y13, Y15, Y4 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xe5
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 32(DI), Y14
 
-	// VPDPBUSD Y14, Y15, Y8 (VEX)
-	LONG    $0x500542c4
-	BYTE    $0xc6
-	VMOVUPS 32(SI), Y15
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
 
-	// VPDPBUSD Y12, Y15, Y1 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xcc
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 64(DI), Y14
 
-	// VPDPBUSD Y13, Y15, Y5 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xed
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
 
-	// VPDPBUSD Y14, Y15, Y9 (VEX)
-	LONG    $0x500542c4
-	BYTE    $0xce
-	VMOVUPS 64(SI), Y15
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 96(DI), Y14
 
-	// VPDPBUSD Y12, Y15, Y2 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xd4
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
 
-	// VPDPBUSD Y13, Y15, Y6 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xf5
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 128(DI), Y14
 
-	// VPDPBUSD Y14, Y15, Y10 (VEX)
-	LONG    $0x500542c4
-	BYTE    $0xd6
-	VMOVUPS 96(SI), Y15
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
 
-	// VPDPBUSD Y12, Y15, Y3 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xdc
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 160(DI), Y14
 
-	// VPDPBUSD Y13, Y15, Y7 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xfd
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
 
-	// VPDPBUSD Y14, Y15, Y11 (VEX)
-	LONG    $0x500542c4
-	BYTE    $0xde
-	VMOVUPS 32(R9), Y12
-	VMOVUPS 32(R10), Y13
-	VMOVUPS 32(R11), Y14
-	VMOVUPS 128(SI), Y15
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      64(R8), Y12
+	VMOVUPS      96(R8), Y13
+	VBROADCASTSS 4(DI), Y14
 
-	// VPDPBUSD Y12, Y15, Y0 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xc4
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
 
-	// VPDPBUSD Y13, Y15, Y4 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xe5
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 36(DI), Y14
 
-	// VPDPBUSD Y14, Y15, Y8 (VEX)
-	LONG    $0x500542c4
-	BYTE    $0xc6
-	VMOVUPS 160(SI), Y15
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
 
-	// VPDPBUSD Y12, Y15, Y1 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xcc
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 68(DI), Y14
 
-	// VPDPBUSD Y13, Y15, Y5 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xed
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
 
-	// VPDPBUSD Y14, Y15, Y9 (VEX)
-	LONG    $0x500542c4
-	BYTE    $0xce
-	VMOVUPS 192(SI), Y15
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 100(DI), Y14
 
-	// VPDPBUSD Y12, Y15, Y2 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xd4
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
 
-	// VPDPBUSD Y13, Y15, Y6 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xf5
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 132(DI), Y14
 
-	// VPDPBUSD Y14, Y15, Y10 (VEX)
-	LONG    $0x500542c4
-	BYTE    $0xd6
-	VMOVUPS 224(SI), Y15
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
 
-	// VPDPBUSD Y12, Y15, Y3 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xdc
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 164(DI), Y14
 
-	// VPDPBUSD Y13, Y15, Y7 (VEX)
-	LONG $0x5005c2c4
-	BYTE $0xfd
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
 
-	// VPDPBUSD Y14, Y15, Y11 (VEX)
-	LONG $0x500542c4
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      128(R8), Y12
+	VMOVUPS      160(R8), Y13
+	VBROADCASTSS 8(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 40(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 72(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 104(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 136(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 168(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      192(R8), Y12
+	VMOVUPS      224(R8), Y13
+	VBROADCASTSS 12(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 44(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 76(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 108(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 140(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 172(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      256(R8), Y12
+	VMOVUPS      288(R8), Y13
+	VBROADCASTSS 16(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 48(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 80(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 112(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 144(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 176(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      320(R8), Y12
+	VMOVUPS      352(R8), Y13
+	VBROADCASTSS 20(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 52(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 84(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 116(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 148(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 180(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      384(R8), Y12
+	VMOVUPS      416(R8), Y13
+	VBROADCASTSS 24(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 56(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 88(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 120(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 152(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 184(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      448(R8), Y12
+	VMOVUPS      480(R8), Y13
+	VBROADCASTSS 28(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 60(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 92(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 124(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 156(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 188(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG $0x501542c4
 	BYTE $0xde
-	ADDQ $+64, R9
-	ADDQ $+64, R10
-	ADDQ $+64, R11
-	ADDQ $+256, SI
-	DECQ DI
-	JNZ  loop2
+	ADDQ $+576, R8
+	ADDQ $+192, DI
+	DECQ R9
+	JNZ  loop8
+	ADDQ $+24, R11
 
-	// Total the rows, four at a time, and add them to y.
-	VPUNPCKHDQ   Y1, Y0, Y15
-	VPUNPCKLDQ   Y1, Y0, Y0
-	VPADDD       Y15, Y0, Y0
-	VPUNPCKHDQ   Y3, Y2, Y15
-	VPUNPCKLDQ   Y3, Y2, Y2
-	VPADDD       Y15, Y2, Y2
-	VPUNPCKHQDQ  Y2, Y0, Y15
-	VPUNPCKLQDQ  Y2, Y0, Y0
-	VPADDD       Y15, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X15
-	VPADDD       X15, X0, X0
-	VMOVUPS      (BX), X15
-	VPADDD       Y15, Y0, Y0
-	VMOVUPS      X0, (BX)
-	ADDQ         yStride+24(FP), BX
-	VPUNPCKHDQ   Y5, Y4, Y15
-	VPUNPCKLDQ   Y5, Y4, Y4
-	VPADDD       Y15, Y4, Y4
-	VPUNPCKHDQ   Y7, Y6, Y15
-	VPUNPCKLDQ   Y7, Y6, Y6
-	VPADDD       Y15, Y6, Y6
-	VPUNPCKHQDQ  Y6, Y4, Y15
-	VPUNPCKLQDQ  Y6, Y4, Y4
-	VPADDD       Y15, Y4, Y4
-	VEXTRACTI128 $0x01, Y4, X15
-	VPADDD       X15, X4, X4
-	VMOVUPS      (BX), X15
-	VPADDD       Y15, Y4, Y4
-	VMOVUPS      X4, (BX)
-	ADDQ         yStride+24(FP), BX
-	VPUNPCKHDQ   Y9, Y8, Y15
-	VPUNPCKLDQ   Y9, Y8, Y8
-	VPADDD       Y15, Y8, Y8
-	VPUNPCKHDQ   Y11, Y10, Y15
-	VPUNPCKLDQ   Y11, Y10, Y10
-	VPADDD       Y15, Y10, Y10
-	VPUNPCKHQDQ  Y10, Y8, Y15
-	VPUNPCKLQDQ  Y10, Y8, Y8
-	VPADDD       Y15, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X15
-	VPADDD       X15, X8, X8
-	VMOVUPS      (BX), X15
-	VPADDD       Y15, Y8, Y8
-	VMOVUPS      X8, (BX)
-	ADDQ         yStride+24(FP), BX
-	DECQ         DX
-	JNZ          loop1
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else9
+
+loop11:
+	VPADDD (R10), Y0, Y0
+	VPADDD 32(R10), Y1, Y1
+	VPADDD 64(R10), Y2, Y2
+	VPADDD 96(R10), Y3, Y3
+	VPADDD 128(R10), Y4, Y4
+	VPADDD 160(R10), Y5, Y5
+	VPADDD 192(R10), Y6, Y6
+	VPADDD 224(R10), Y7, Y7
+	VPADDD 256(R10), Y8, Y8
+	VPADDD 288(R10), Y9, Y9
+	VPADDD 320(R10), Y10, Y10
+	VPADDD 352(R10), Y11, Y11
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop11
+	JMP    done10
+
+else9:
+done10:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y8, (BX)
+	VMOVUPS Y9, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y10, (BX)
+	VMOVUPS Y11, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+384, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop7
+	JMP     done6
+
+else5:
+	// With vectors = 5.
+loop12:
+	MOVQ         SI, DI
+	MOVQ         tile_base+72(FP), R8
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      Y0, Y1
+	VBROADCASTSS 4(R11), Y2
+	VMOVUPS      Y2, Y3
+	VBROADCASTSS 8(R11), Y4
+	VMOVUPS      Y4, Y5
+	VBROADCASTSS 12(R11), Y6
+	VMOVUPS      Y6, Y7
+	VBROADCASTSS 16(R11), Y8
+	VMOVUPS      Y8, Y9
+	MOVQ         blocks+96(FP), R9
+
+loop13:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	VMOVUPS      (R8), Y10
+	VMOVUPS      32(R8), Y11
+	VBROADCASTSS (DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 32(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 64(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 96(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 128(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VBROADCASTSS 4(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 36(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 68(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 100(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 132(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      128(R8), Y10
+	VMOVUPS      160(R8), Y11
+	VBROADCASTSS 8(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 40(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 72(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 104(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 136(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      192(R8), Y10
+	VMOVUPS      224(R8), Y11
+	VBROADCASTSS 12(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 44(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 76(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 108(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 140(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      256(R8), Y10
+	VMOVUPS      288(R8), Y11
+	VBROADCASTSS 16(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 48(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 80(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 112(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 144(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      320(R8), Y10
+	VMOVUPS      352(R8), Y11
+	VBROADCASTSS 20(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 52(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 84(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 116(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 148(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      384(R8), Y10
+	VMOVUPS      416(R8), Y11
+	VBROADCASTSS 24(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 56(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 88(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 120(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 152(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      448(R8), Y10
+	VMOVUPS      480(R8), Y11
+	VBROADCASTSS 28(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 60(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 92(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 124(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 156(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG $0x502542c4
+	BYTE $0xcc
+	ADDQ $+576, R8
+	ADDQ $+160, DI
+	DECQ R9
+	JNZ  loop13
+	ADDQ $+20, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else14
+
+loop16:
+	VPADDD (R10), Y0, Y0
+	VPADDD 32(R10), Y1, Y1
+	VPADDD 64(R10), Y2, Y2
+	VPADDD 96(R10), Y3, Y3
+	VPADDD 128(R10), Y4, Y4
+	VPADDD 160(R10), Y5, Y5
+	VPADDD 192(R10), Y6, Y6
+	VPADDD 224(R10), Y7, Y7
+	VPADDD 256(R10), Y8, Y8
+	VPADDD 288(R10), Y9, Y9
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop16
+	JMP    done15
+
+else14:
+done15:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y8, (BX)
+	VMOVUPS Y9, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+320, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop12
+
+done6:
+	JMP done4
+
+else3:
+	// With vectors = 4.
+loop17:
+	MOVQ         SI, DI
+	MOVQ         tile_base+72(FP), R8
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      Y0, Y1
+	VBROADCASTSS 4(R11), Y2
+	VMOVUPS      Y2, Y3
+	VBROADCASTSS 8(R11), Y4
+	VMOVUPS      Y4, Y5
+	VBROADCASTSS 12(R11), Y6
+	VMOVUPS      Y6, Y7
+	MOVQ         blocks+96(FP), R9
+
+loop18:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSS (DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 32(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 64(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 96(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      64(R8), Y8
+	VMOVUPS      96(R8), Y9
+	VBROADCASTSS 4(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 36(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 68(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 100(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      128(R8), Y8
+	VMOVUPS      160(R8), Y9
+	VBROADCASTSS 8(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 40(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 72(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 104(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      192(R8), Y8
+	VMOVUPS      224(R8), Y9
+	VBROADCASTSS 12(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 44(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 76(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 108(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      256(R8), Y8
+	VMOVUPS      288(R8), Y9
+	VBROADCASTSS 16(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 48(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 80(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 112(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      320(R8), Y8
+	VMOVUPS      352(R8), Y9
+	VBROADCASTSS 20(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 52(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 84(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 116(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      384(R8), Y8
+	VMOVUPS      416(R8), Y9
+	VBROADCASTSS 24(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 56(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 88(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 120(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      448(R8), Y8
+	VMOVUPS      480(R8), Y9
+	VBROADCASTSS 28(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 60(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 92(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 124(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG $0x5035c2c4
+	BYTE $0xfa
+	ADDQ $+576, R8
+	ADDQ $+128, DI
+	DECQ R9
+	JNZ  loop18
+	ADDQ $+16, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else19
+
+loop21:
+	VPADDD (R10), Y0, Y0
+	VPADDD 32(R10), Y1, Y1
+	VPADDD 64(R10), Y2, Y2
+	VPADDD 96(R10), Y3, Y3
+	VPADDD 128(R10), Y4, Y4
+	VPADDD 160(R10), Y5, Y5
+	VPADDD 192(R10), Y6, Y6
+	VPADDD 224(R10), Y7, Y7
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop21
+	JMP    done20
+
+else19:
+done20:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+256, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop17
+
+done4:
+	JMP done2
+
+else1:
+	// With vectors = 3.
+loop22:
+	MOVQ         SI, DI
+	MOVQ         tile_base+72(FP), R8
+	VBROADCASTSS (R11), Y0
+	VMOVUPS      Y0, Y1
+	VBROADCASTSS 4(R11), Y2
+	VMOVUPS      Y2, Y3
+	VBROADCASTSS 8(R11), Y4
+	VMOVUPS      Y4, Y5
+	MOVQ         blocks+96(FP), R9
+
+loop23:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	VMOVUPS      (R8), Y6
+	VMOVUPS      32(R8), Y7
+	VBROADCASTSS (DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 32(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 64(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      64(R8), Y6
+	VMOVUPS      96(R8), Y7
+	VBROADCASTSS 4(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 36(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 68(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      128(R8), Y6
+	VMOVUPS      160(R8), Y7
+	VBROADCASTSS 8(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 40(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 72(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      192(R8), Y6
+	VMOVUPS      224(R8), Y7
+	VBROADCASTSS 12(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 44(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 76(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      256(R8), Y6
+	VMOVUPS      288(R8), Y7
+	VBROADCASTSS 16(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 48(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 80(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      320(R8), Y6
+	VMOVUPS      352(R8), Y7
+	VBROADCASTSS 20(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 52(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 84(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      384(R8), Y6
+	VMOVUPS      416(R8), Y7
+	VBROADCASTSS 24(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 56(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 88(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      448(R8), Y6
+	VMOVUPS      480(R8), Y7
+	VBROADCASTSS 28(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 60(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 92(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG $0x5045c2c4
+	BYTE $0xe8
+	ADDQ $+576, R8
+	ADDQ $+96, DI
+	DECQ R9
+	JNZ  loop23
+	ADDQ $+12, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else24
+
+loop26:
+	VPADDD (R10), Y0, Y0
+	VPADDD 32(R10), Y1, Y1
+	VPADDD 64(R10), Y2, Y2
+	VPADDD 96(R10), Y3, Y3
+	VPADDD 128(R10), Y4, Y4
+	VPADDD 160(R10), Y5, Y5
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop26
+	JMP    done25
+
+else24:
+done25:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+192, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop22
+
+done2:
 	VZEROUPPER
 	RET
 
-// func dotTileAVX512(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
-TEXT ·dotTileAVX512(SB), NOSPLIT, $0-104
-	MOVQ         y_base+0(FP), BX
-	MOVQ         x_base+64(FP), CX
-	MOVQ         turns+96(FP), DX
+// func dotTileAVX512(out []int32, outStride int, addends []int32, addendsApart int, merges int, tile []int8, blocks int, x []int8, xTurn int, vectors int, turns int, next []byte, nextStep int, starts []int32)
+// Requires: AVX, AVX512BW, AVX512F, MMX+
+TEXT ·dotTileAVX512(SB), NOSPLIT, $0-208
 	MOVL         $0x00010001, AX
-	VMOVD        AX, X27
-	VPBROADCASTD X27, Z27
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVQ         out_base+0(FP), BX
+	MOVQ         addends_base+32(FP), CX
+	MOVQ         next_base+152(FP), DX
+	MOVQ         x_base+104(FP), SI
+	MOVQ         starts_base+184(FP), R11
+	MOVQ         turns+144(FP), R12
+	MOVQ         vectors+136(FP), R10
+	ADDQ         $-6, R10
+	TESTQ        R10, R10
+	JZ           else1
+	MOVQ         vectors+136(FP), R10
+	ADDQ         $-7, R10
+	TESTQ        R10, R10
+	JZ           else3
+	MOVQ         vectors+136(FP), R10
+	ADDQ         $-8, R10
+	TESTQ        R10, R10
+	JZ           else5
+	MOVQ         vectors+136(FP), R10
+	ADDQ         $-9, R10
+	TESTQ        R10, R10
+	JZ           else7
+	MOVQ         vectors+136(FP), R10
+	ADDQ         $-10, R10
+	TESTQ        R10, R10
+	JZ           else9
+	MOVQ         vectors+136(FP), R10
+	ADDQ         $-11, R10
+	TESTQ        R10, R10
+	JZ           else11
 
-loop1:
-	MOVQ   tile_base+32(FP), SI
-	MOVQ   xStride+88(FP), R8
-	MOVQ   CX, R9
-	MOVQ   R9, R10
-	ADDQ   R8, R10
-	MOVQ   R10, R11
-	ADDQ   R8, R11
-	MOVQ   R11, CX
-	ADDQ   R8, CX
-	VXORPS X0, X0, X0
+	// With vectors = 12.
+loop13:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
@@ -567,283 +2295,669 @@ loop1:
 	VXORPS X21, X21, X21
 	VXORPS X22, X22, X22
 	VXORPS X23, X23, X23
-	MOVQ   chunks+56(FP), DI
-	ADDQ   DI, DI
-	ADDQ   DI, DI
+	VXORPS X24, X24, X24
+	MOVQ   blocks+96(FP), R9
 
-loop2:
-	VMOVUPS    (R9), Z24
-	VMOVUPS    (R10), Z25
-	VMOVUPS    (R11), Z26
-	VMOVUPS    (SI), Z29
-	VMOVUPS    64(SI), Z30
-	VPMADDUBSW Z24, Z29, Z28
-	VPADDW     Z28, Z0, Z0
-	VPMADDUBSW Z25, Z29, Z28
-	VPADDW     Z28, Z8, Z8
-	VPMADDUBSW Z26, Z29, Z28
-	VPADDW     Z28, Z16, Z16
-	VMOVUPS    128(SI), Z29
-	VPMADDUBSW Z24, Z30, Z28
-	VPADDW     Z28, Z1, Z1
-	VPMADDUBSW Z25, Z30, Z28
-	VPADDW     Z28, Z9, Z9
-	VPMADDUBSW Z26, Z30, Z28
-	VPADDW     Z28, Z17, Z17
-	VMOVUPS    192(SI), Z30
-	VPMADDUBSW Z24, Z29, Z28
-	VPADDW     Z28, Z2, Z2
-	VPMADDUBSW Z25, Z29, Z28
-	VPADDW     Z28, Z10, Z10
-	VPMADDUBSW Z26, Z29, Z28
-	VPADDW     Z28, Z18, Z18
-	VMOVUPS    256(SI), Z29
-	VPMADDUBSW Z24, Z30, Z28
-	VPADDW     Z28, Z3, Z3
-	VPMADDUBSW Z25, Z30, Z28
-	VPADDW     Z28, Z11, Z11
-	VPMADDUBSW Z26, Z30, Z28
-	VPADDW     Z28, Z19, Z19
-	VMOVUPS    320(SI), Z30
-	VPMADDUBSW Z24, Z29, Z28
-	VPADDW     Z28, Z4, Z4
-	VPMADDUBSW Z25, Z29, Z28
-	VPADDW     Z28, Z12, Z12
-	VPMADDUBSW Z26, Z29, Z28
-	VPADDW     Z28, Z20, Z20
-	VMOVUPS    384(SI), Z29
-	VPMADDUBSW Z24, Z30, Z28
-	VPADDW     Z28, Z5, Z5
-	VPMADDUBSW Z25, Z30, Z28
-	VPADDW     Z28, Z13, Z13
-	VPMADDUBSW Z26, Z30, Z28
-	VPADDW     Z28, Z21, Z21
-	VMOVUPS    448(SI), Z30
-	VPMADDUBSW Z24, Z29, Z28
-	VPADDW     Z28, Z6, Z6
-	VPMADDUBSW Z25, Z29, Z28
-	VPADDW     Z28, Z14, Z14
-	VPMADDUBSW Z26, Z29, Z28
-	VPADDW     Z28, Z22, Z22
-	VPMADDUBSW Z24, Z30, Z28
-	VPADDW     Z28, Z7, Z7
-	VPMADDUBSW Z25, Z30, Z28
-	VPADDW     Z28, Z15, Z15
-	VPMADDUBSW Z26, Z30, Z28
-	VPADDW     Z28, Z23, Z23
-	VMOVUPS    64(R9), Z24
-	VMOVUPS    64(R10), Z25
-	VMOVUPS    64(R11), Z26
-	VMOVUPS    512(SI), Z29
-	VMOVUPS    576(SI), Z30
-	VPMADDUBSW Z24, Z29, Z28
-	VPADDW     Z28, Z0, Z0
-	VPMADDUBSW Z25, Z29, Z28
-	VPADDW     Z28, Z8, Z8
-	VPMADDUBSW Z26, Z29, Z28
-	VPADDW     Z28, Z16, Z16
-	VMOVUPS    640(SI), Z29
-	VPMADDUBSW Z24, Z30, Z28
-	VPADDW     Z28, Z1, Z1
-	VPMADDUBSW Z25, Z30, Z28
-	VPADDW     Z28, Z9, Z9
-	VPMADDUBSW Z26, Z30, Z28
-	VPADDW     Z28, Z17, Z17
-	VMOVUPS    704(SI), Z30
-	VPMADDUBSW Z24, Z29, Z28
-	VPADDW     Z28, Z2, Z2
-	VPMADDUBSW Z25, Z29, Z28
-	VPADDW     Z28, Z10, Z10
-	VPMADDUBSW Z26, Z29, Z28
-	VPADDW     Z28, Z18, Z18
-	VMOVUPS    768(SI), Z29
-	VPMADDUBSW Z24, Z30, Z28
-	VPADDW     Z28, Z3, Z3
-	VPMADDUBSW Z25, Z30, Z28
-	VPADDW     Z28, Z11, Z11
-	VPMADDUBSW Z26, Z30, Z28
-	VPADDW     Z28, Z19, Z19
-	VMOVUPS    832(SI), Z30
-	VPMADDUBSW Z24, Z29, Z28
-	VPADDW     Z28, Z4, Z4
-	VPMADDUBSW Z25, Z29, Z28
-	VPADDW     Z28, Z12, Z12
-	VPMADDUBSW Z26, Z29, Z28
-	VPADDW     Z28, Z20, Z20
-	VMOVUPS    896(SI), Z29
-	VPMADDUBSW Z24, Z30, Z28
-	VPADDW     Z28, Z5, Z5
-	VPMADDUBSW Z25, Z30, Z28
-	VPADDW     Z28, Z13, Z13
-	VPMADDUBSW Z26, Z30, Z28
-	VPADDW     Z28, Z21, Z21
-	VMOVUPS    960(SI), Z30
-	VPMADDUBSW Z24, Z29, Z28
-	VPADDW     Z28, Z6, Z6
-	VPMADDUBSW Z25, Z29, Z28
-	VPADDW     Z28, Z14, Z14
-	VPMADDUBSW Z26, Z29, Z28
-	VPADDW     Z28, Z22, Z22
-	VPMADDUBSW Z24, Z30, Z28
-	VPADDW     Z28, Z7, Z7
-	VPMADDUBSW Z25, Z30, Z28
-	VPADDW     Z28, Z15, Z15
-	VPMADDUBSW Z26, Z30, Z28
-	VPADDW     Z28, Z23, Z23
-	ADDQ       $+128, R9
-	ADDQ       $+128, R10
-	ADDQ       $+128, R11
-	ADDQ       $+1024, SI
-	DECQ       DI
-	JNZ        loop2
+loop14:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	PREFETCHT0   256(DI)(R10*1)
+	PREFETCHT0   320(DI)(R10*1)
+	VMOVUPS      (R8), Z25
+	VMOVUPS      64(R8), Z26
+	VBROADCASTSS (DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z1, Z1
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z2, Z2
+	VBROADCASTSS 32(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z3, Z3
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z4, Z4
+	VBROADCASTSS 64(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z5, Z5
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z6, Z6
+	VBROADCASTSS 96(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z7, Z7
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z8, Z8
+	VBROADCASTSS 128(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z9, Z9
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z10, Z10
+	VBROADCASTSS 160(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z11, Z11
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z12, Z12
+	VBROADCASTSS 192(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 224(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 256(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 288(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 320(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 352(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      128(R8), Z25
+	VMOVUPS      192(R8), Z26
+	VBROADCASTSS 4(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z1, Z1
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z2, Z2
+	VBROADCASTSS 36(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z3, Z3
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z4, Z4
+	VBROADCASTSS 68(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z5, Z5
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z6, Z6
+	VBROADCASTSS 100(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z7, Z7
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z8, Z8
+	VBROADCASTSS 132(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z9, Z9
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z10, Z10
+	VBROADCASTSS 164(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z11, Z11
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z12, Z12
+	VBROADCASTSS 196(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 228(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 260(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 292(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 324(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 356(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      256(R8), Z25
+	VMOVUPS      320(R8), Z26
+	VBROADCASTSS 8(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z1, Z1
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z2, Z2
+	VBROADCASTSS 40(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z3, Z3
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z4, Z4
+	VBROADCASTSS 72(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z5, Z5
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z6, Z6
+	VBROADCASTSS 104(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z7, Z7
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z8, Z8
+	VBROADCASTSS 136(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z9, Z9
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z10, Z10
+	VBROADCASTSS 168(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z11, Z11
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z12, Z12
+	VBROADCASTSS 200(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 232(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 264(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 296(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 328(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 360(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      384(R8), Z25
+	VMOVUPS      448(R8), Z26
+	VBROADCASTSS 12(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z1, Z1
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z2, Z2
+	VBROADCASTSS 44(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z3, Z3
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z4, Z4
+	VBROADCASTSS 76(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z5, Z5
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z6, Z6
+	VBROADCASTSS 108(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z7, Z7
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z8, Z8
+	VBROADCASTSS 140(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z9, Z9
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z10, Z10
+	VBROADCASTSS 172(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z11, Z11
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z12, Z12
+	VBROADCASTSS 204(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 236(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 268(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 300(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 332(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 364(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      512(R8), Z25
+	VMOVUPS      576(R8), Z26
+	VBROADCASTSS 16(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z1, Z1
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z2, Z2
+	VBROADCASTSS 48(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z3, Z3
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z4, Z4
+	VBROADCASTSS 80(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z5, Z5
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z6, Z6
+	VBROADCASTSS 112(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z7, Z7
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z8, Z8
+	VBROADCASTSS 144(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z9, Z9
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z10, Z10
+	VBROADCASTSS 176(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z11, Z11
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z12, Z12
+	VBROADCASTSS 208(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 240(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 272(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 304(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 336(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 368(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      640(R8), Z25
+	VMOVUPS      704(R8), Z26
+	VBROADCASTSS 20(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z1, Z1
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z2, Z2
+	VBROADCASTSS 52(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z3, Z3
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z4, Z4
+	VBROADCASTSS 84(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z5, Z5
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z6, Z6
+	VBROADCASTSS 116(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z7, Z7
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z8, Z8
+	VBROADCASTSS 148(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z9, Z9
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z10, Z10
+	VBROADCASTSS 180(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z11, Z11
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z12, Z12
+	VBROADCASTSS 212(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 244(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 276(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 308(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 340(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 372(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      768(R8), Z25
+	VMOVUPS      832(R8), Z26
+	VBROADCASTSS 24(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z1, Z1
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z2, Z2
+	VBROADCASTSS 56(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z3, Z3
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z4, Z4
+	VBROADCASTSS 88(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z5, Z5
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z6, Z6
+	VBROADCASTSS 120(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z7, Z7
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z8, Z8
+	VBROADCASTSS 152(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z9, Z9
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z10, Z10
+	VBROADCASTSS 184(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z11, Z11
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z12, Z12
+	VBROADCASTSS 216(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 248(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 280(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 312(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 344(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 376(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      896(R8), Z25
+	VMOVUPS      960(R8), Z26
+	VBROADCASTSS 28(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z1, Z1
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z2, Z2
+	VBROADCASTSS 60(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z3, Z3
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z4, Z4
+	VBROADCASTSS 92(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z5, Z5
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z6, Z6
+	VBROADCASTSS 124(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z7, Z7
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z8, Z8
+	VBROADCASTSS 156(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z9, Z9
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z10, Z10
+	VBROADCASTSS 188(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z11, Z11
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z12, Z12
+	VBROADCASTSS 220(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 252(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 284(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 316(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 348(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 380(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	ADDQ         $+1088, R8
+	ADDQ         $+384, DI
+	DECQ         R9
+	JNZ          loop14
+	VBROADCASTSS (R11), Z25
+	VPMADDWD     Z0, Z1, Z1
+	VPADDD       Z25, Z1, Z1
+	VPMADDWD     Z0, Z2, Z2
+	VPADDD       Z25, Z2, Z2
+	VBROADCASTSS 4(R11), Z25
+	VPMADDWD     Z0, Z3, Z3
+	VPADDD       Z25, Z3, Z3
+	VPMADDWD     Z0, Z4, Z4
+	VPADDD       Z25, Z4, Z4
+	VBROADCASTSS 8(R11), Z25
+	VPMADDWD     Z0, Z5, Z5
+	VPADDD       Z25, Z5, Z5
+	VPMADDWD     Z0, Z6, Z6
+	VPADDD       Z25, Z6, Z6
+	VBROADCASTSS 12(R11), Z25
+	VPMADDWD     Z0, Z7, Z7
+	VPADDD       Z25, Z7, Z7
+	VPMADDWD     Z0, Z8, Z8
+	VPADDD       Z25, Z8, Z8
+	VBROADCASTSS 16(R11), Z25
+	VPMADDWD     Z0, Z9, Z9
+	VPADDD       Z25, Z9, Z9
+	VPMADDWD     Z0, Z10, Z10
+	VPADDD       Z25, Z10, Z10
+	VBROADCASTSS 20(R11), Z25
+	VPMADDWD     Z0, Z11, Z11
+	VPADDD       Z25, Z11, Z11
+	VPMADDWD     Z0, Z12, Z12
+	VPADDD       Z25, Z12, Z12
+	VBROADCASTSS 24(R11), Z25
+	VPMADDWD     Z0, Z13, Z13
+	VPADDD       Z25, Z13, Z13
+	VPMADDWD     Z0, Z14, Z14
+	VPADDD       Z25, Z14, Z14
+	VBROADCASTSS 28(R11), Z25
+	VPMADDWD     Z0, Z15, Z15
+	VPADDD       Z25, Z15, Z15
+	VPMADDWD     Z0, Z16, Z16
+	VPADDD       Z25, Z16, Z16
+	VBROADCASTSS 32(R11), Z25
+	VPMADDWD     Z0, Z17, Z17
+	VPADDD       Z25, Z17, Z17
+	VPMADDWD     Z0, Z18, Z18
+	VPADDD       Z25, Z18, Z18
+	VBROADCASTSS 36(R11), Z25
+	VPMADDWD     Z0, Z19, Z19
+	VPADDD       Z25, Z19, Z19
+	VPMADDWD     Z0, Z20, Z20
+	VPADDD       Z25, Z20, Z20
+	VBROADCASTSS 40(R11), Z25
+	VPMADDWD     Z0, Z21, Z21
+	VPADDD       Z25, Z21, Z21
+	VPMADDWD     Z0, Z22, Z22
+	VPADDD       Z25, Z22, Z22
+	VBROADCASTSS 44(R11), Z25
+	VPMADDWD     Z0, Z23, Z23
+	VPADDD       Z25, Z23, Z23
+	VPMADDWD     Z0, Z24, Z24
+	VPADDD       Z25, Z24, Z24
+	ADDQ         $+48, R11
 
-	// Total the rows, four at a time, and add them to y.
-	VPMADDWD      Z27, Z0, Z0
-	VPMADDWD      Z27, Z1, Z1
-	VPMADDWD      Z27, Z2, Z2
-	VPMADDWD      Z27, Z3, Z3
-	VPUNPCKHDQ    Z1, Z0, Z29
-	VPUNPCKLDQ    Z1, Z0, Z0
-	VPADDD        Z29, Z0, Z0
-	VPUNPCKHDQ    Z3, Z2, Z29
-	VPUNPCKLDQ    Z3, Z2, Z2
-	VPADDD        Z29, Z2, Z2
-	VPUNPCKHQDQ   Z2, Z0, Z29
-	VPUNPCKLQDQ   Z2, Z0, Z0
-	VPADDD        Z29, Z0, Z0
-	VEXTRACTI64X4 $0x01, Z0, Y29
-	VPADDD        Y29, Y0, Y0
-	VEXTRACTI32X4 $0x01, Y0, X29
-	VPADDD        X29, X0, X0
-	VMOVUPS       (BX), X29
-	VPADDD        Z29, Z0, Z0
-	VMOVUPS       X0, (BX)
-	VPMADDWD      Z27, Z4, Z4
-	VPMADDWD      Z27, Z5, Z5
-	VPMADDWD      Z27, Z6, Z6
-	VPMADDWD      Z27, Z7, Z7
-	VPUNPCKHDQ    Z5, Z4, Z29
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z29, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z29
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z29, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z29
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z29, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y29
-	VPADDD        Y29, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X29
-	VPADDD        X29, X4, X4
-	VMOVUPS       16(BX), X29
-	VPADDD        Z29, Z4, Z4
-	VMOVUPS       X4, 16(BX)
-	ADDQ          yStride+24(FP), BX
-	VPMADDWD      Z27, Z8, Z8
-	VPMADDWD      Z27, Z9, Z9
-	VPMADDWD      Z27, Z10, Z10
-	VPMADDWD      Z27, Z11, Z11
-	VPUNPCKHDQ    Z9, Z8, Z29
-	VPUNPCKLDQ    Z9, Z8, Z8
-	VPADDD        Z29, Z8, Z8
-	VPUNPCKHDQ    Z11, Z10, Z29
-	VPUNPCKLDQ    Z11, Z10, Z10
-	VPADDD        Z29, Z10, Z10
-	VPUNPCKHQDQ   Z10, Z8, Z29
-	VPUNPCKLQDQ   Z10, Z8, Z8
-	VPADDD        Z29, Z8, Z8
-	VEXTRACTI64X4 $0x01, Z8, Y29
-	VPADDD        Y29, Y8, Y8
-	VEXTRACTI32X4 $0x01, Y8, X29
-	VPADDD        X29, X8, X8
-	VMOVUPS       (BX), X29
-	VPADDD        Z29, Z8, Z8
-	VMOVUPS       X8, (BX)
-	VPMADDWD      Z27, Z12, Z12
-	VPMADDWD      Z27, Z13, Z13
-	VPMADDWD      Z27, Z14, Z14
-	VPMADDWD      Z27, Z15, Z15
-	VPUNPCKHDQ    Z13, Z12, Z29
-	VPUNPCKLDQ    Z13, Z12, Z12
-	VPADDD        Z29, Z12, Z12
-	VPUNPCKHDQ    Z15, Z14, Z29
-	VPUNPCKLDQ    Z15, Z14, Z14
-	VPADDD        Z29, Z14, Z14
-	VPUNPCKHQDQ   Z14, Z12, Z29
-	VPUNPCKLQDQ   Z14, Z12, Z12
-	VPADDD        Z29, Z12, Z12
-	VEXTRACTI64X4 $0x01, Z12, Y29
-	VPADDD        Y29, Y12, Y12
-	VEXTRACTI32X4 $0x01, Y12, X29
-	VPADDD        X29, X12, X12
-	VMOVUPS       16(BX), X29
-	VPADDD        Z29, Z12, Z12
-	VMOVUPS       X12, 16(BX)
-	ADDQ          yStride+24(FP), BX
-	VPMADDWD      Z27, Z16, Z16
-	VPMADDWD      Z27, Z17, Z17
-	VPMADDWD      Z27, Z18, Z18
-	VPMADDWD      Z27, Z19, Z19
-	VPUNPCKHDQ    Z17, Z16, Z29
-	VPUNPCKLDQ    Z17, Z16, Z16
-	VPADDD        Z29, Z16, Z16
-	VPUNPCKHDQ    Z19, Z18, Z29
-	VPUNPCKLDQ    Z19, Z18, Z18
-	VPADDD        Z29, Z18, Z18
-	VPUNPCKHQDQ   Z18, Z16, Z29
-	VPUNPCKLQDQ   Z18, Z16, Z16
-	VPADDD        Z29, Z16, Z16
-	VEXTRACTI64X4 $0x01, Z16, Y29
-	VPADDD        Y29, Y16, Y16
-	VEXTRACTI32X4 $0x01, Y16, X29
-	VPADDD        X29, X16, X16
-	VMOVUPS       (BX), X29
-	VPADDD        Z29, Z16, Z16
-	VMOVUPS       X16, (BX)
-	VPMADDWD      Z27, Z20, Z20
-	VPMADDWD      Z27, Z21, Z21
-	VPMADDWD      Z27, Z22, Z22
-	VPMADDWD      Z27, Z23, Z23
-	VPUNPCKHDQ    Z21, Z20, Z29
-	VPUNPCKLDQ    Z21, Z20, Z20
-	VPADDD        Z29, Z20, Z20
-	VPUNPCKHDQ    Z23, Z22, Z29
-	VPUNPCKLDQ    Z23, Z22, Z22
-	VPADDD        Z29, Z22, Z22
-	VPUNPCKHQDQ   Z22, Z20, Z29
-	VPUNPCKLQDQ   Z22, Z20, Z20
-	VPADDD        Z29, Z20, Z20
-	VEXTRACTI64X4 $0x01, Z20, Y29
-	VPADDD        Y29, Y20, Y20
-	VEXTRACTI32X4 $0x01, Y20, X29
-	VPADDD        X29, X20, X20
-	VMOVUPS       16(BX), X29
-	VPADDD        Z29, Z20, Z20
-	VMOVUPS       X20, 16(BX)
-	ADDQ          yStride+24(FP), BX
-	DECQ          DX
-	JNZ           loop1
-	VZEROUPPER
-	RET
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else15
 
-// func dotTileAVX512VNNI(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
-// Requires: AVX, AVX2, AVX512F, AVX512VL, AVX512VNNI
-TEXT ·dotTileAVX512VNNI(SB), NOSPLIT, $0-104
-	MOVQ y_base+0(FP), BX
-	MOVQ x_base+64(FP), CX
-	MOVQ turns+96(FP), DX
+loop17:
+	VPADDD (R10), Z1, Z1
+	VPADDD 64(R10), Z2, Z2
+	VPADDD 128(R10), Z3, Z3
+	VPADDD 192(R10), Z4, Z4
+	VPADDD 256(R10), Z5, Z5
+	VPADDD 320(R10), Z6, Z6
+	VPADDD 384(R10), Z7, Z7
+	VPADDD 448(R10), Z8, Z8
+	VPADDD 512(R10), Z9, Z9
+	VPADDD 576(R10), Z10, Z10
+	VPADDD 640(R10), Z11, Z11
+	VPADDD 704(R10), Z12, Z12
+	VPADDD 768(R10), Z13, Z13
+	VPADDD 832(R10), Z14, Z14
+	VPADDD 896(R10), Z15, Z15
+	VPADDD 960(R10), Z16, Z16
+	VPADDD 1024(R10), Z17, Z17
+	VPADDD 1088(R10), Z18, Z18
+	VPADDD 1152(R10), Z19, Z19
+	VPADDD 1216(R10), Z20, Z20
+	VPADDD 1280(R10), Z21, Z21
+	VPADDD 1344(R10), Z22, Z22
+	VPADDD 1408(R10), Z23, Z23
+	VPADDD 1472(R10), Z24, Z24
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop17
+	JMP    done16
 
-loop1:
-	MOVQ   tile_base+32(FP), SI
-	MOVQ   xStride+88(FP), R8
-	MOVQ   CX, R9
-	MOVQ   R9, R10
-	ADDQ   R8, R10
-	MOVQ   R10, R11
-	ADDQ   R8, R11
-	MOVQ   R11, CX
-	ADDQ   R8, CX
-	VXORPS X0, X0, X0
+else15:
+done16:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z7, (BX)
+	VMOVUPS Z8, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z9, (BX)
+	VMOVUPS Z10, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z11, (BX)
+	VMOVUPS Z12, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z13, (BX)
+	VMOVUPS Z14, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z15, (BX)
+	VMOVUPS Z16, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z17, (BX)
+	VMOVUPS Z18, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z19, (BX)
+	VMOVUPS Z20, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z21, (BX)
+	VMOVUPS Z22, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z23, (BX)
+	VMOVUPS Z24, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+1536, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop13
+	JMP     done12
+
+else11:
+	// With vectors = 11.
+loop18:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
@@ -866,301 +2980,7396 @@ loop1:
 	VXORPS X20, X20, X20
 	VXORPS X21, X21, X21
 	VXORPS X22, X22, X22
-	VXORPS X23, X23, X23
-	MOVQ   chunks+56(FP), DI
-	ADDQ   DI, DI
-	ADDQ   DI, DI
+	MOVQ   blocks+96(FP), R9
 
-loop2:
-	VMOVUPS  (R9), Z24
-	VMOVUPS  (R10), Z25
-	VMOVUPS  (R11), Z26
-	VMOVUPS  (SI), Z27
-	VMOVUPS  64(SI), Z28
-	VPDPBUSD Z24, Z27, Z0
-	VPDPBUSD Z25, Z27, Z8
-	VPDPBUSD Z26, Z27, Z16
-	VMOVUPS  128(SI), Z27
-	VPDPBUSD Z24, Z28, Z1
-	VPDPBUSD Z25, Z28, Z9
-	VPDPBUSD Z26, Z28, Z17
-	VMOVUPS  192(SI), Z28
-	VPDPBUSD Z24, Z27, Z2
-	VPDPBUSD Z25, Z27, Z10
-	VPDPBUSD Z26, Z27, Z18
-	VMOVUPS  256(SI), Z27
-	VPDPBUSD Z24, Z28, Z3
-	VPDPBUSD Z25, Z28, Z11
-	VPDPBUSD Z26, Z28, Z19
-	VMOVUPS  320(SI), Z28
-	VPDPBUSD Z24, Z27, Z4
-	VPDPBUSD Z25, Z27, Z12
-	VPDPBUSD Z26, Z27, Z20
-	VMOVUPS  384(SI), Z27
-	VPDPBUSD Z24, Z28, Z5
-	VPDPBUSD Z25, Z28, Z13
-	VPDPBUSD Z26, Z28, Z21
-	VMOVUPS  448(SI), Z28
-	VPDPBUSD Z24, Z27, Z6
-	VPDPBUSD Z25, Z27, Z14
-	VPDPBUSD Z26, Z27, Z22
-	VPDPBUSD Z24, Z28, Z7
-	VPDPBUSD Z25, Z28, Z15
-	VPDPBUSD Z26, Z28, Z23
-	VMOVUPS  64(R9), Z24
-	VMOVUPS  64(R10), Z25
-	VMOVUPS  64(R11), Z26
-	VMOVUPS  512(SI), Z27
-	VMOVUPS  576(SI), Z28
-	VPDPBUSD Z24, Z27, Z0
-	VPDPBUSD Z25, Z27, Z8
-	VPDPBUSD Z26, Z27, Z16
-	VMOVUPS  640(SI), Z27
-	VPDPBUSD Z24, Z28, Z1
-	VPDPBUSD Z25, Z28, Z9
-	VPDPBUSD Z26, Z28, Z17
-	VMOVUPS  704(SI), Z28
-	VPDPBUSD Z24, Z27, Z2
-	VPDPBUSD Z25, Z27, Z10
-	VPDPBUSD Z26, Z27, Z18
-	VMOVUPS  768(SI), Z27
-	VPDPBUSD Z24, Z28, Z3
-	VPDPBUSD Z25, Z28, Z11
-	VPDPBUSD Z26, Z28, Z19
-	VMOVUPS  832(SI), Z28
-	VPDPBUSD Z24, Z27, Z4
-	VPDPBUSD Z25, Z27, Z12
-	VPDPBUSD Z26, Z27, Z20
-	VMOVUPS  896(SI), Z27
-	VPDPBUSD Z24, Z28, Z5
-	VPDPBUSD Z25, Z28, Z13
-	VPDPBUSD Z26, Z28, Z21
-	VMOVUPS  960(SI), Z28
-	VPDPBUSD Z24, Z27, Z6
-	VPDPBUSD Z25, Z27, Z14
-	VPDPBUSD Z26, Z27, Z22
-	VPDPBUSD Z24, Z28, Z7
-	VPDPBUSD Z25, Z28, Z15
-	VPDPBUSD Z26, Z28, Z23
-	ADDQ     $+128, R9
-	ADDQ     $+128, R10
-	ADDQ     $+128, R11
-	ADDQ     $+1024, SI
-	DECQ     DI
-	JNZ      loop2
+loop19:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	PREFETCHT0   256(DI)(R10*1)
+	PREFETCHT0   320(DI)(R10*1)
+	VMOVUPS      (R8), Z23
+	VMOVUPS      64(R8), Z24
+	VBROADCASTSS (DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z1, Z1
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z2, Z2
+	VBROADCASTSS 32(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z3, Z3
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z4, Z4
+	VBROADCASTSS 64(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z5, Z5
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z6, Z6
+	VBROADCASTSS 96(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z7, Z7
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z8, Z8
+	VBROADCASTSS 128(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z9, Z9
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z10, Z10
+	VBROADCASTSS 160(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z11, Z11
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z12, Z12
+	VBROADCASTSS 192(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z13, Z13
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z14, Z14
+	VBROADCASTSS 224(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z15, Z15
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z16, Z16
+	VBROADCASTSS 256(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z17, Z17
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z18, Z18
+	VBROADCASTSS 288(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z19, Z19
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z20, Z20
+	VBROADCASTSS 320(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z21, Z21
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z22, Z22
+	VMOVUPS      128(R8), Z23
+	VMOVUPS      192(R8), Z24
+	VBROADCASTSS 4(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z1, Z1
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z2, Z2
+	VBROADCASTSS 36(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z3, Z3
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z4, Z4
+	VBROADCASTSS 68(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z5, Z5
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z6, Z6
+	VBROADCASTSS 100(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z7, Z7
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z8, Z8
+	VBROADCASTSS 132(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z9, Z9
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z10, Z10
+	VBROADCASTSS 164(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z11, Z11
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z12, Z12
+	VBROADCASTSS 196(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z13, Z13
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z14, Z14
+	VBROADCASTSS 228(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z15, Z15
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z16, Z16
+	VBROADCASTSS 260(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z17, Z17
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z18, Z18
+	VBROADCASTSS 292(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z19, Z19
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z20, Z20
+	VBROADCASTSS 324(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z21, Z21
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z22, Z22
+	VMOVUPS      256(R8), Z23
+	VMOVUPS      320(R8), Z24
+	VBROADCASTSS 8(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z1, Z1
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z2, Z2
+	VBROADCASTSS 40(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z3, Z3
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z4, Z4
+	VBROADCASTSS 72(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z5, Z5
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z6, Z6
+	VBROADCASTSS 104(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z7, Z7
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z8, Z8
+	VBROADCASTSS 136(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z9, Z9
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z10, Z10
+	VBROADCASTSS 168(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z11, Z11
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z12, Z12
+	VBROADCASTSS 200(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z13, Z13
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z14, Z14
+	VBROADCASTSS 232(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z15, Z15
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z16, Z16
+	VBROADCASTSS 264(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z17, Z17
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z18, Z18
+	VBROADCASTSS 296(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z19, Z19
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z20, Z20
+	VBROADCASTSS 328(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z21, Z21
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z22, Z22
+	VMOVUPS      384(R8), Z23
+	VMOVUPS      448(R8), Z24
+	VBROADCASTSS 12(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z1, Z1
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z2, Z2
+	VBROADCASTSS 44(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z3, Z3
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z4, Z4
+	VBROADCASTSS 76(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z5, Z5
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z6, Z6
+	VBROADCASTSS 108(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z7, Z7
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z8, Z8
+	VBROADCASTSS 140(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z9, Z9
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z10, Z10
+	VBROADCASTSS 172(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z11, Z11
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z12, Z12
+	VBROADCASTSS 204(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z13, Z13
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z14, Z14
+	VBROADCASTSS 236(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z15, Z15
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z16, Z16
+	VBROADCASTSS 268(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z17, Z17
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z18, Z18
+	VBROADCASTSS 300(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z19, Z19
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z20, Z20
+	VBROADCASTSS 332(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z21, Z21
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z22, Z22
+	VMOVUPS      512(R8), Z23
+	VMOVUPS      576(R8), Z24
+	VBROADCASTSS 16(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z1, Z1
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z2, Z2
+	VBROADCASTSS 48(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z3, Z3
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z4, Z4
+	VBROADCASTSS 80(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z5, Z5
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z6, Z6
+	VBROADCASTSS 112(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z7, Z7
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z8, Z8
+	VBROADCASTSS 144(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z9, Z9
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z10, Z10
+	VBROADCASTSS 176(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z11, Z11
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z12, Z12
+	VBROADCASTSS 208(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z13, Z13
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z14, Z14
+	VBROADCASTSS 240(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z15, Z15
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z16, Z16
+	VBROADCASTSS 272(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z17, Z17
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z18, Z18
+	VBROADCASTSS 304(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z19, Z19
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z20, Z20
+	VBROADCASTSS 336(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z21, Z21
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z22, Z22
+	VMOVUPS      640(R8), Z23
+	VMOVUPS      704(R8), Z24
+	VBROADCASTSS 20(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z1, Z1
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z2, Z2
+	VBROADCASTSS 52(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z3, Z3
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z4, Z4
+	VBROADCASTSS 84(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z5, Z5
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z6, Z6
+	VBROADCASTSS 116(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z7, Z7
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z8, Z8
+	VBROADCASTSS 148(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z9, Z9
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z10, Z10
+	VBROADCASTSS 180(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z11, Z11
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z12, Z12
+	VBROADCASTSS 212(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z13, Z13
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z14, Z14
+	VBROADCASTSS 244(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z15, Z15
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z16, Z16
+	VBROADCASTSS 276(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z17, Z17
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z18, Z18
+	VBROADCASTSS 308(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z19, Z19
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z20, Z20
+	VBROADCASTSS 340(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z21, Z21
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z22, Z22
+	VMOVUPS      768(R8), Z23
+	VMOVUPS      832(R8), Z24
+	VBROADCASTSS 24(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z1, Z1
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z2, Z2
+	VBROADCASTSS 56(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z3, Z3
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z4, Z4
+	VBROADCASTSS 88(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z5, Z5
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z6, Z6
+	VBROADCASTSS 120(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z7, Z7
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z8, Z8
+	VBROADCASTSS 152(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z9, Z9
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z10, Z10
+	VBROADCASTSS 184(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z11, Z11
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z12, Z12
+	VBROADCASTSS 216(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z13, Z13
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z14, Z14
+	VBROADCASTSS 248(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z15, Z15
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z16, Z16
+	VBROADCASTSS 280(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z17, Z17
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z18, Z18
+	VBROADCASTSS 312(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z19, Z19
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z20, Z20
+	VBROADCASTSS 344(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z21, Z21
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z22, Z22
+	VMOVUPS      896(R8), Z23
+	VMOVUPS      960(R8), Z24
+	VBROADCASTSS 28(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z1, Z1
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z2, Z2
+	VBROADCASTSS 60(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z3, Z3
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z4, Z4
+	VBROADCASTSS 92(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z5, Z5
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z6, Z6
+	VBROADCASTSS 124(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z7, Z7
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z8, Z8
+	VBROADCASTSS 156(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z9, Z9
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z10, Z10
+	VBROADCASTSS 188(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z11, Z11
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z12, Z12
+	VBROADCASTSS 220(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z13, Z13
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z14, Z14
+	VBROADCASTSS 252(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z15, Z15
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z16, Z16
+	VBROADCASTSS 284(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z17, Z17
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z18, Z18
+	VBROADCASTSS 316(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z19, Z19
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z20, Z20
+	VBROADCASTSS 348(DI), Z25
+	VPMADDUBSW   Z25, Z23, Z26
+	VPADDW       Z26, Z21, Z21
+	VPMADDUBSW   Z25, Z24, Z26
+	VPADDW       Z26, Z22, Z22
+	ADDQ         $+1088, R8
+	ADDQ         $+352, DI
+	DECQ         R9
+	JNZ          loop19
+	VBROADCASTSS (R11), Z23
+	VPMADDWD     Z0, Z1, Z1
+	VPADDD       Z23, Z1, Z1
+	VPMADDWD     Z0, Z2, Z2
+	VPADDD       Z23, Z2, Z2
+	VBROADCASTSS 4(R11), Z23
+	VPMADDWD     Z0, Z3, Z3
+	VPADDD       Z23, Z3, Z3
+	VPMADDWD     Z0, Z4, Z4
+	VPADDD       Z23, Z4, Z4
+	VBROADCASTSS 8(R11), Z23
+	VPMADDWD     Z0, Z5, Z5
+	VPADDD       Z23, Z5, Z5
+	VPMADDWD     Z0, Z6, Z6
+	VPADDD       Z23, Z6, Z6
+	VBROADCASTSS 12(R11), Z23
+	VPMADDWD     Z0, Z7, Z7
+	VPADDD       Z23, Z7, Z7
+	VPMADDWD     Z0, Z8, Z8
+	VPADDD       Z23, Z8, Z8
+	VBROADCASTSS 16(R11), Z23
+	VPMADDWD     Z0, Z9, Z9
+	VPADDD       Z23, Z9, Z9
+	VPMADDWD     Z0, Z10, Z10
+	VPADDD       Z23, Z10, Z10
+	VBROADCASTSS 20(R11), Z23
+	VPMADDWD     Z0, Z11, Z11
+	VPADDD       Z23, Z11, Z11
+	VPMADDWD     Z0, Z12, Z12
+	VPADDD       Z23, Z12, Z12
+	VBROADCASTSS 24(R11), Z23
+	VPMADDWD     Z0, Z13, Z13
+	VPADDD       Z23, Z13, Z13
+	VPMADDWD     Z0, Z14, Z14
+	VPADDD       Z23, Z14, Z14
+	VBROADCASTSS 28(R11), Z23
+	VPMADDWD     Z0, Z15, Z15
+	VPADDD       Z23, Z15, Z15
+	VPMADDWD     Z0, Z16, Z16
+	VPADDD       Z23, Z16, Z16
+	VBROADCASTSS 32(R11), Z23
+	VPMADDWD     Z0, Z17, Z17
+	VPADDD       Z23, Z17, Z17
+	VPMADDWD     Z0, Z18, Z18
+	VPADDD       Z23, Z18, Z18
+	VBROADCASTSS 36(R11), Z23
+	VPMADDWD     Z0, Z19, Z19
+	VPADDD       Z23, Z19, Z19
+	VPMADDWD     Z0, Z20, Z20
+	VPADDD       Z23, Z20, Z20
+	VBROADCASTSS 40(R11), Z23
+	VPMADDWD     Z0, Z21, Z21
+	VPADDD       Z23, Z21, Z21
+	VPMADDWD     Z0, Z22, Z22
+	VPADDD       Z23, Z22, Z22
+	ADDQ         $+44, R11
 
-	// Total the rows, four at a time, and add them to y.
-	VPUNPCKHDQ    Z1, Z0, Z27
-	VPUNPCKLDQ    Z1, Z0, Z0
-	VPADDD        Z27, Z0, Z0
-	VPUNPCKHDQ    Z3, Z2, Z27
-	VPUNPCKLDQ    Z3, Z2, Z2
-	VPADDD        Z27, Z2, Z2
-	VPUNPCKHQDQ   Z2, Z0, Z27
-	VPUNPCKLQDQ   Z2, Z0, Z0
-	VPADDD        Z27, Z0, Z0
-	VEXTRACTI64X4 $0x01, Z0, Y27
-	VPADDD        Y27, Y0, Y0
-	VEXTRACTI32X4 $0x01, Y0, X27
-	VPADDD        X27, X0, X0
-	VMOVUPS       (BX), X27
-	VPADDD        Z27, Z0, Z0
-	VMOVUPS       X0, (BX)
-	VPUNPCKHDQ    Z5, Z4, Z27
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z27, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z27
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z27, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z27
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z27, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y27
-	VPADDD        Y27, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X27
-	VPADDD        X27, X4, X4
-	VMOVUPS       16(BX), X27
-	VPADDD        Z27, Z4, Z4
-	VMOVUPS       X4, 16(BX)
-	ADDQ          yStride+24(FP), BX
-	VPUNPCKHDQ    Z9, Z8, Z27
-	VPUNPCKLDQ    Z9, Z8, Z8
-	VPADDD        Z27, Z8, Z8
-	VPUNPCKHDQ    Z11, Z10, Z27
-	VPUNPCKLDQ    Z11, Z10, Z10
-	VPADDD        Z27, Z10, Z10
-	VPUNPCKHQDQ   Z10, Z8, Z27
-	VPUNPCKLQDQ   Z10, Z8, Z8
-	VPADDD        Z27, Z8, Z8
-	VEXTRACTI64X4 $0x01, Z8, Y27
-	VPADDD        Y27, Y8, Y8
-	VEXTRACTI32X4 $0x01, Y8, X27
-	VPADDD        X27, X8, X8
-	VMOVUPS       (BX), X27
-	VPADDD        Z27, Z8, Z8
-	VMOVUPS       X8, (BX)
-	VPUNPCKHDQ    Z13, Z12, Z27
-	VPUNPCKLDQ    Z13, Z12, Z12
-	VPADDD        Z27, Z12, Z12
-	VPUNPCKHDQ    Z15, Z14, Z27
-	VPUNPCKLDQ    Z15, Z14, Z14
-	VPADDD        Z27, Z14, Z14
-	VPUNPCKHQDQ   Z14, Z12, Z27
-	VPUNPCKLQDQ   Z14, Z12, Z12
-	VPADDD        Z27, Z12, Z12
-	VEXTRACTI64X4 $0x01, Z12, Y27
-	VPADDD        Y27, Y12, Y12
-	VEXTRACTI32X4 $0x01, Y12, X27
-	VPADDD        X27, X12, X12
-	VMOVUPS       16(BX), X27
-	VPADDD        Z27, Z12, Z12
-	VMOVUPS       X12, 16(BX)
-	ADDQ          yStride+24(FP), BX
-	VPUNPCKHDQ    Z17, Z16, Z27
-	VPUNPCKLDQ    Z17, Z16, Z16
-	VPADDD        Z27, Z16, Z16
-	VPUNPCKHDQ    Z19, Z18, Z27
-	VPUNPCKLDQ    Z19, Z18, Z18
-	VPADDD        Z27, Z18, Z18
-	VPUNPCKHQDQ   Z18, Z16, Z27
-	VPUNPCKLQDQ   Z18, Z16, Z16
-	VPADDD        Z27, Z16, Z16
-	VEXTRACTI64X4 $0x01, Z16, Y27
-	VPADDD        Y27, Y16, Y16
-	VEXTRACTI32X4 $0x01, Y16, X27
-	VPADDD        X27, X16, X16
-	VMOVUPS       (BX), X27
-	VPADDD        Z27, Z16, Z16
-	VMOVUPS       X16, (BX)
-	VPUNPCKHDQ    Z21, Z20, Z27
-	VPUNPCKLDQ    Z21, Z20, Z20
-	VPADDD        Z27, Z20, Z20
-	VPUNPCKHDQ    Z23, Z22, Z27
-	VPUNPCKLDQ    Z23, Z22, Z22
-	VPADDD        Z27, Z22, Z22
-	VPUNPCKHQDQ   Z22, Z20, Z27
-	VPUNPCKLQDQ   Z22, Z20, Z20
-	VPADDD        Z27, Z20, Z20
-	VEXTRACTI64X4 $0x01, Z20, Y27
-	VPADDD        Y27, Y20, Y20
-	VEXTRACTI32X4 $0x01, Y20, X27
-	VPADDD        X27, X20, X20
-	VMOVUPS       16(BX), X27
-	VPADDD        Z27, Z20, Z20
-	VMOVUPS       X20, 16(BX)
-	ADDQ          yStride+24(FP), BX
-	DECQ          DX
-	JNZ           loop1
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else20
+
+loop22:
+	VPADDD (R10), Z1, Z1
+	VPADDD 64(R10), Z2, Z2
+	VPADDD 128(R10), Z3, Z3
+	VPADDD 192(R10), Z4, Z4
+	VPADDD 256(R10), Z5, Z5
+	VPADDD 320(R10), Z6, Z6
+	VPADDD 384(R10), Z7, Z7
+	VPADDD 448(R10), Z8, Z8
+	VPADDD 512(R10), Z9, Z9
+	VPADDD 576(R10), Z10, Z10
+	VPADDD 640(R10), Z11, Z11
+	VPADDD 704(R10), Z12, Z12
+	VPADDD 768(R10), Z13, Z13
+	VPADDD 832(R10), Z14, Z14
+	VPADDD 896(R10), Z15, Z15
+	VPADDD 960(R10), Z16, Z16
+	VPADDD 1024(R10), Z17, Z17
+	VPADDD 1088(R10), Z18, Z18
+	VPADDD 1152(R10), Z19, Z19
+	VPADDD 1216(R10), Z20, Z20
+	VPADDD 1280(R10), Z21, Z21
+	VPADDD 1344(R10), Z22, Z22
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop22
+	JMP    done21
+
+else20:
+done21:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z7, (BX)
+	VMOVUPS Z8, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z9, (BX)
+	VMOVUPS Z10, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z11, (BX)
+	VMOVUPS Z12, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z13, (BX)
+	VMOVUPS Z14, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z15, (BX)
+	VMOVUPS Z16, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z17, (BX)
+	VMOVUPS Z18, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z19, (BX)
+	VMOVUPS Z20, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z21, (BX)
+	VMOVUPS Z22, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+1408, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop18
+
+done12:
+	JMP done10
+
+else9:
+	// With vectors = 10.
+loop23:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	MOVQ   blocks+96(FP), R9
+
+loop24:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	PREFETCHT0   256(DI)(R10*1)
+	VMOVUPS      (R8), Z21
+	VMOVUPS      64(R8), Z22
+	VBROADCASTSS (DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z1, Z1
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z2, Z2
+	VBROADCASTSS 32(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z3, Z3
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z4, Z4
+	VBROADCASTSS 64(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z5, Z5
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z6, Z6
+	VBROADCASTSS 96(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z7, Z7
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z8, Z8
+	VBROADCASTSS 128(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z9, Z9
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z10, Z10
+	VBROADCASTSS 160(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 192(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 224(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 256(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 288(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      128(R8), Z21
+	VMOVUPS      192(R8), Z22
+	VBROADCASTSS 4(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z1, Z1
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z2, Z2
+	VBROADCASTSS 36(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z3, Z3
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z4, Z4
+	VBROADCASTSS 68(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z5, Z5
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z6, Z6
+	VBROADCASTSS 100(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z7, Z7
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z8, Z8
+	VBROADCASTSS 132(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z9, Z9
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z10, Z10
+	VBROADCASTSS 164(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 196(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 228(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 260(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 292(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      256(R8), Z21
+	VMOVUPS      320(R8), Z22
+	VBROADCASTSS 8(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z1, Z1
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z2, Z2
+	VBROADCASTSS 40(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z3, Z3
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z4, Z4
+	VBROADCASTSS 72(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z5, Z5
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z6, Z6
+	VBROADCASTSS 104(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z7, Z7
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z8, Z8
+	VBROADCASTSS 136(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z9, Z9
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z10, Z10
+	VBROADCASTSS 168(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 200(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 232(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 264(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 296(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      384(R8), Z21
+	VMOVUPS      448(R8), Z22
+	VBROADCASTSS 12(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z1, Z1
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z2, Z2
+	VBROADCASTSS 44(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z3, Z3
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z4, Z4
+	VBROADCASTSS 76(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z5, Z5
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z6, Z6
+	VBROADCASTSS 108(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z7, Z7
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z8, Z8
+	VBROADCASTSS 140(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z9, Z9
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z10, Z10
+	VBROADCASTSS 172(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 204(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 236(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 268(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 300(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      512(R8), Z21
+	VMOVUPS      576(R8), Z22
+	VBROADCASTSS 16(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z1, Z1
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z2, Z2
+	VBROADCASTSS 48(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z3, Z3
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z4, Z4
+	VBROADCASTSS 80(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z5, Z5
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z6, Z6
+	VBROADCASTSS 112(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z7, Z7
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z8, Z8
+	VBROADCASTSS 144(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z9, Z9
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z10, Z10
+	VBROADCASTSS 176(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 208(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 240(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 272(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 304(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      640(R8), Z21
+	VMOVUPS      704(R8), Z22
+	VBROADCASTSS 20(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z1, Z1
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z2, Z2
+	VBROADCASTSS 52(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z3, Z3
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z4, Z4
+	VBROADCASTSS 84(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z5, Z5
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z6, Z6
+	VBROADCASTSS 116(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z7, Z7
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z8, Z8
+	VBROADCASTSS 148(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z9, Z9
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z10, Z10
+	VBROADCASTSS 180(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 212(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 244(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 276(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 308(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      768(R8), Z21
+	VMOVUPS      832(R8), Z22
+	VBROADCASTSS 24(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z1, Z1
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z2, Z2
+	VBROADCASTSS 56(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z3, Z3
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z4, Z4
+	VBROADCASTSS 88(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z5, Z5
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z6, Z6
+	VBROADCASTSS 120(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z7, Z7
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z8, Z8
+	VBROADCASTSS 152(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z9, Z9
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z10, Z10
+	VBROADCASTSS 184(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 216(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 248(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 280(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 312(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      896(R8), Z21
+	VMOVUPS      960(R8), Z22
+	VBROADCASTSS 28(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z1, Z1
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z2, Z2
+	VBROADCASTSS 60(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z3, Z3
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z4, Z4
+	VBROADCASTSS 92(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z5, Z5
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z6, Z6
+	VBROADCASTSS 124(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z7, Z7
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z8, Z8
+	VBROADCASTSS 156(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z9, Z9
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z10, Z10
+	VBROADCASTSS 188(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 220(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 252(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 284(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 316(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	ADDQ         $+1088, R8
+	ADDQ         $+320, DI
+	DECQ         R9
+	JNZ          loop24
+	VBROADCASTSS (R11), Z21
+	VPMADDWD     Z0, Z1, Z1
+	VPADDD       Z21, Z1, Z1
+	VPMADDWD     Z0, Z2, Z2
+	VPADDD       Z21, Z2, Z2
+	VBROADCASTSS 4(R11), Z21
+	VPMADDWD     Z0, Z3, Z3
+	VPADDD       Z21, Z3, Z3
+	VPMADDWD     Z0, Z4, Z4
+	VPADDD       Z21, Z4, Z4
+	VBROADCASTSS 8(R11), Z21
+	VPMADDWD     Z0, Z5, Z5
+	VPADDD       Z21, Z5, Z5
+	VPMADDWD     Z0, Z6, Z6
+	VPADDD       Z21, Z6, Z6
+	VBROADCASTSS 12(R11), Z21
+	VPMADDWD     Z0, Z7, Z7
+	VPADDD       Z21, Z7, Z7
+	VPMADDWD     Z0, Z8, Z8
+	VPADDD       Z21, Z8, Z8
+	VBROADCASTSS 16(R11), Z21
+	VPMADDWD     Z0, Z9, Z9
+	VPADDD       Z21, Z9, Z9
+	VPMADDWD     Z0, Z10, Z10
+	VPADDD       Z21, Z10, Z10
+	VBROADCASTSS 20(R11), Z21
+	VPMADDWD     Z0, Z11, Z11
+	VPADDD       Z21, Z11, Z11
+	VPMADDWD     Z0, Z12, Z12
+	VPADDD       Z21, Z12, Z12
+	VBROADCASTSS 24(R11), Z21
+	VPMADDWD     Z0, Z13, Z13
+	VPADDD       Z21, Z13, Z13
+	VPMADDWD     Z0, Z14, Z14
+	VPADDD       Z21, Z14, Z14
+	VBROADCASTSS 28(R11), Z21
+	VPMADDWD     Z0, Z15, Z15
+	VPADDD       Z21, Z15, Z15
+	VPMADDWD     Z0, Z16, Z16
+	VPADDD       Z21, Z16, Z16
+	VBROADCASTSS 32(R11), Z21
+	VPMADDWD     Z0, Z17, Z17
+	VPADDD       Z21, Z17, Z17
+	VPMADDWD     Z0, Z18, Z18
+	VPADDD       Z21, Z18, Z18
+	VBROADCASTSS 36(R11), Z21
+	VPMADDWD     Z0, Z19, Z19
+	VPADDD       Z21, Z19, Z19
+	VPMADDWD     Z0, Z20, Z20
+	VPADDD       Z21, Z20, Z20
+	ADDQ         $+40, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else25
+
+loop27:
+	VPADDD (R10), Z1, Z1
+	VPADDD 64(R10), Z2, Z2
+	VPADDD 128(R10), Z3, Z3
+	VPADDD 192(R10), Z4, Z4
+	VPADDD 256(R10), Z5, Z5
+	VPADDD 320(R10), Z6, Z6
+	VPADDD 384(R10), Z7, Z7
+	VPADDD 448(R10), Z8, Z8
+	VPADDD 512(R10), Z9, Z9
+	VPADDD 576(R10), Z10, Z10
+	VPADDD 640(R10), Z11, Z11
+	VPADDD 704(R10), Z12, Z12
+	VPADDD 768(R10), Z13, Z13
+	VPADDD 832(R10), Z14, Z14
+	VPADDD 896(R10), Z15, Z15
+	VPADDD 960(R10), Z16, Z16
+	VPADDD 1024(R10), Z17, Z17
+	VPADDD 1088(R10), Z18, Z18
+	VPADDD 1152(R10), Z19, Z19
+	VPADDD 1216(R10), Z20, Z20
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop27
+	JMP    done26
+
+else25:
+done26:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z7, (BX)
+	VMOVUPS Z8, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z9, (BX)
+	VMOVUPS Z10, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z11, (BX)
+	VMOVUPS Z12, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z13, (BX)
+	VMOVUPS Z14, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z15, (BX)
+	VMOVUPS Z16, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z17, (BX)
+	VMOVUPS Z18, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z19, (BX)
+	VMOVUPS Z20, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+1280, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop23
+
+done10:
+	JMP done8
+
+else7:
+	// With vectors = 9.
+loop28:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	MOVQ   blocks+96(FP), R9
+
+loop29:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	PREFETCHT0   256(DI)(R10*1)
+	VMOVUPS      (R8), Z19
+	VMOVUPS      64(R8), Z20
+	VBROADCASTSS (DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z1, Z1
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z2, Z2
+	VBROADCASTSS 32(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z3, Z3
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z4, Z4
+	VBROADCASTSS 64(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z5, Z5
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z6, Z6
+	VBROADCASTSS 96(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z7, Z7
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z8, Z8
+	VBROADCASTSS 128(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z9, Z9
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z10, Z10
+	VBROADCASTSS 160(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z11, Z11
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z12, Z12
+	VBROADCASTSS 192(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z13, Z13
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z14, Z14
+	VBROADCASTSS 224(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z15, Z15
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z16, Z16
+	VBROADCASTSS 256(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z17, Z17
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z18, Z18
+	VMOVUPS      128(R8), Z19
+	VMOVUPS      192(R8), Z20
+	VBROADCASTSS 4(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z1, Z1
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z2, Z2
+	VBROADCASTSS 36(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z3, Z3
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z4, Z4
+	VBROADCASTSS 68(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z5, Z5
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z6, Z6
+	VBROADCASTSS 100(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z7, Z7
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z8, Z8
+	VBROADCASTSS 132(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z9, Z9
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z10, Z10
+	VBROADCASTSS 164(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z11, Z11
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z12, Z12
+	VBROADCASTSS 196(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z13, Z13
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z14, Z14
+	VBROADCASTSS 228(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z15, Z15
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z16, Z16
+	VBROADCASTSS 260(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z17, Z17
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z18, Z18
+	VMOVUPS      256(R8), Z19
+	VMOVUPS      320(R8), Z20
+	VBROADCASTSS 8(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z1, Z1
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z2, Z2
+	VBROADCASTSS 40(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z3, Z3
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z4, Z4
+	VBROADCASTSS 72(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z5, Z5
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z6, Z6
+	VBROADCASTSS 104(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z7, Z7
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z8, Z8
+	VBROADCASTSS 136(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z9, Z9
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z10, Z10
+	VBROADCASTSS 168(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z11, Z11
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z12, Z12
+	VBROADCASTSS 200(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z13, Z13
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z14, Z14
+	VBROADCASTSS 232(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z15, Z15
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z16, Z16
+	VBROADCASTSS 264(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z17, Z17
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z18, Z18
+	VMOVUPS      384(R8), Z19
+	VMOVUPS      448(R8), Z20
+	VBROADCASTSS 12(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z1, Z1
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z2, Z2
+	VBROADCASTSS 44(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z3, Z3
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z4, Z4
+	VBROADCASTSS 76(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z5, Z5
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z6, Z6
+	VBROADCASTSS 108(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z7, Z7
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z8, Z8
+	VBROADCASTSS 140(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z9, Z9
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z10, Z10
+	VBROADCASTSS 172(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z11, Z11
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z12, Z12
+	VBROADCASTSS 204(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z13, Z13
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z14, Z14
+	VBROADCASTSS 236(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z15, Z15
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z16, Z16
+	VBROADCASTSS 268(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z17, Z17
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z18, Z18
+	VMOVUPS      512(R8), Z19
+	VMOVUPS      576(R8), Z20
+	VBROADCASTSS 16(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z1, Z1
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z2, Z2
+	VBROADCASTSS 48(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z3, Z3
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z4, Z4
+	VBROADCASTSS 80(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z5, Z5
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z6, Z6
+	VBROADCASTSS 112(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z7, Z7
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z8, Z8
+	VBROADCASTSS 144(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z9, Z9
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z10, Z10
+	VBROADCASTSS 176(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z11, Z11
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z12, Z12
+	VBROADCASTSS 208(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z13, Z13
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z14, Z14
+	VBROADCASTSS 240(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z15, Z15
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z16, Z16
+	VBROADCASTSS 272(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z17, Z17
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z18, Z18
+	VMOVUPS      640(R8), Z19
+	VMOVUPS      704(R8), Z20
+	VBROADCASTSS 20(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z1, Z1
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z2, Z2
+	VBROADCASTSS 52(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z3, Z3
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z4, Z4
+	VBROADCASTSS 84(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z5, Z5
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z6, Z6
+	VBROADCASTSS 116(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z7, Z7
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z8, Z8
+	VBROADCASTSS 148(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z9, Z9
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z10, Z10
+	VBROADCASTSS 180(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z11, Z11
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z12, Z12
+	VBROADCASTSS 212(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z13, Z13
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z14, Z14
+	VBROADCASTSS 244(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z15, Z15
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z16, Z16
+	VBROADCASTSS 276(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z17, Z17
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z18, Z18
+	VMOVUPS      768(R8), Z19
+	VMOVUPS      832(R8), Z20
+	VBROADCASTSS 24(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z1, Z1
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z2, Z2
+	VBROADCASTSS 56(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z3, Z3
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z4, Z4
+	VBROADCASTSS 88(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z5, Z5
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z6, Z6
+	VBROADCASTSS 120(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z7, Z7
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z8, Z8
+	VBROADCASTSS 152(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z9, Z9
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z10, Z10
+	VBROADCASTSS 184(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z11, Z11
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z12, Z12
+	VBROADCASTSS 216(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z13, Z13
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z14, Z14
+	VBROADCASTSS 248(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z15, Z15
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z16, Z16
+	VBROADCASTSS 280(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z17, Z17
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z18, Z18
+	VMOVUPS      896(R8), Z19
+	VMOVUPS      960(R8), Z20
+	VBROADCASTSS 28(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z1, Z1
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z2, Z2
+	VBROADCASTSS 60(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z3, Z3
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z4, Z4
+	VBROADCASTSS 92(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z5, Z5
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z6, Z6
+	VBROADCASTSS 124(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z7, Z7
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z8, Z8
+	VBROADCASTSS 156(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z9, Z9
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z10, Z10
+	VBROADCASTSS 188(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z11, Z11
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z12, Z12
+	VBROADCASTSS 220(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z13, Z13
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z14, Z14
+	VBROADCASTSS 252(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z15, Z15
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z16, Z16
+	VBROADCASTSS 284(DI), Z21
+	VPMADDUBSW   Z21, Z19, Z22
+	VPADDW       Z22, Z17, Z17
+	VPMADDUBSW   Z21, Z20, Z22
+	VPADDW       Z22, Z18, Z18
+	ADDQ         $+1088, R8
+	ADDQ         $+288, DI
+	DECQ         R9
+	JNZ          loop29
+	VBROADCASTSS (R11), Z19
+	VPMADDWD     Z0, Z1, Z1
+	VPADDD       Z19, Z1, Z1
+	VPMADDWD     Z0, Z2, Z2
+	VPADDD       Z19, Z2, Z2
+	VBROADCASTSS 4(R11), Z19
+	VPMADDWD     Z0, Z3, Z3
+	VPADDD       Z19, Z3, Z3
+	VPMADDWD     Z0, Z4, Z4
+	VPADDD       Z19, Z4, Z4
+	VBROADCASTSS 8(R11), Z19
+	VPMADDWD     Z0, Z5, Z5
+	VPADDD       Z19, Z5, Z5
+	VPMADDWD     Z0, Z6, Z6
+	VPADDD       Z19, Z6, Z6
+	VBROADCASTSS 12(R11), Z19
+	VPMADDWD     Z0, Z7, Z7
+	VPADDD       Z19, Z7, Z7
+	VPMADDWD     Z0, Z8, Z8
+	VPADDD       Z19, Z8, Z8
+	VBROADCASTSS 16(R11), Z19
+	VPMADDWD     Z0, Z9, Z9
+	VPADDD       Z19, Z9, Z9
+	VPMADDWD     Z0, Z10, Z10
+	VPADDD       Z19, Z10, Z10
+	VBROADCASTSS 20(R11), Z19
+	VPMADDWD     Z0, Z11, Z11
+	VPADDD       Z19, Z11, Z11
+	VPMADDWD     Z0, Z12, Z12
+	VPADDD       Z19, Z12, Z12
+	VBROADCASTSS 24(R11), Z19
+	VPMADDWD     Z0, Z13, Z13
+	VPADDD       Z19, Z13, Z13
+	VPMADDWD     Z0, Z14, Z14
+	VPADDD       Z19, Z14, Z14
+	VBROADCASTSS 28(R11), Z19
+	VPMADDWD     Z0, Z15, Z15
+	VPADDD       Z19, Z15, Z15
+	VPMADDWD     Z0, Z16, Z16
+	VPADDD       Z19, Z16, Z16
+	VBROADCASTSS 32(R11), Z19
+	VPMADDWD     Z0, Z17, Z17
+	VPADDD       Z19, Z17, Z17
+	VPMADDWD     Z0, Z18, Z18
+	VPADDD       Z19, Z18, Z18
+	ADDQ         $+36, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else30
+
+loop32:
+	VPADDD (R10), Z1, Z1
+	VPADDD 64(R10), Z2, Z2
+	VPADDD 128(R10), Z3, Z3
+	VPADDD 192(R10), Z4, Z4
+	VPADDD 256(R10), Z5, Z5
+	VPADDD 320(R10), Z6, Z6
+	VPADDD 384(R10), Z7, Z7
+	VPADDD 448(R10), Z8, Z8
+	VPADDD 512(R10), Z9, Z9
+	VPADDD 576(R10), Z10, Z10
+	VPADDD 640(R10), Z11, Z11
+	VPADDD 704(R10), Z12, Z12
+	VPADDD 768(R10), Z13, Z13
+	VPADDD 832(R10), Z14, Z14
+	VPADDD 896(R10), Z15, Z15
+	VPADDD 960(R10), Z16, Z16
+	VPADDD 1024(R10), Z17, Z17
+	VPADDD 1088(R10), Z18, Z18
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop32
+	JMP    done31
+
+else30:
+done31:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z7, (BX)
+	VMOVUPS Z8, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z9, (BX)
+	VMOVUPS Z10, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z11, (BX)
+	VMOVUPS Z12, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z13, (BX)
+	VMOVUPS Z14, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z15, (BX)
+	VMOVUPS Z16, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z17, (BX)
+	VMOVUPS Z18, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+1152, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop28
+
+done8:
+	JMP done6
+
+else5:
+	// With vectors = 8.
+loop33:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	VXORPS X15, X15, X15
+	VXORPS X16, X16, X16
+	MOVQ   blocks+96(FP), R9
+
+loop34:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	VMOVUPS      (R8), Z17
+	VMOVUPS      64(R8), Z18
+	VBROADCASTSS (DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z1, Z1
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z2, Z2
+	VBROADCASTSS 32(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z3, Z3
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z4, Z4
+	VBROADCASTSS 64(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z5, Z5
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z6, Z6
+	VBROADCASTSS 96(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z7, Z7
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z8, Z8
+	VBROADCASTSS 128(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 160(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 192(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 224(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      128(R8), Z17
+	VMOVUPS      192(R8), Z18
+	VBROADCASTSS 4(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z1, Z1
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z2, Z2
+	VBROADCASTSS 36(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z3, Z3
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z4, Z4
+	VBROADCASTSS 68(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z5, Z5
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z6, Z6
+	VBROADCASTSS 100(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z7, Z7
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z8, Z8
+	VBROADCASTSS 132(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 164(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 196(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 228(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      256(R8), Z17
+	VMOVUPS      320(R8), Z18
+	VBROADCASTSS 8(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z1, Z1
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z2, Z2
+	VBROADCASTSS 40(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z3, Z3
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z4, Z4
+	VBROADCASTSS 72(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z5, Z5
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z6, Z6
+	VBROADCASTSS 104(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z7, Z7
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z8, Z8
+	VBROADCASTSS 136(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 168(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 200(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 232(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      384(R8), Z17
+	VMOVUPS      448(R8), Z18
+	VBROADCASTSS 12(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z1, Z1
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z2, Z2
+	VBROADCASTSS 44(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z3, Z3
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z4, Z4
+	VBROADCASTSS 76(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z5, Z5
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z6, Z6
+	VBROADCASTSS 108(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z7, Z7
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z8, Z8
+	VBROADCASTSS 140(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 172(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 204(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 236(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      512(R8), Z17
+	VMOVUPS      576(R8), Z18
+	VBROADCASTSS 16(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z1, Z1
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z2, Z2
+	VBROADCASTSS 48(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z3, Z3
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z4, Z4
+	VBROADCASTSS 80(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z5, Z5
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z6, Z6
+	VBROADCASTSS 112(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z7, Z7
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z8, Z8
+	VBROADCASTSS 144(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 176(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 208(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 240(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      640(R8), Z17
+	VMOVUPS      704(R8), Z18
+	VBROADCASTSS 20(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z1, Z1
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z2, Z2
+	VBROADCASTSS 52(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z3, Z3
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z4, Z4
+	VBROADCASTSS 84(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z5, Z5
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z6, Z6
+	VBROADCASTSS 116(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z7, Z7
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z8, Z8
+	VBROADCASTSS 148(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 180(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 212(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 244(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      768(R8), Z17
+	VMOVUPS      832(R8), Z18
+	VBROADCASTSS 24(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z1, Z1
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z2, Z2
+	VBROADCASTSS 56(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z3, Z3
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z4, Z4
+	VBROADCASTSS 88(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z5, Z5
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z6, Z6
+	VBROADCASTSS 120(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z7, Z7
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z8, Z8
+	VBROADCASTSS 152(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 184(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 216(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 248(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      896(R8), Z17
+	VMOVUPS      960(R8), Z18
+	VBROADCASTSS 28(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z1, Z1
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z2, Z2
+	VBROADCASTSS 60(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z3, Z3
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z4, Z4
+	VBROADCASTSS 92(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z5, Z5
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z6, Z6
+	VBROADCASTSS 124(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z7, Z7
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z8, Z8
+	VBROADCASTSS 156(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 188(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 220(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 252(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	ADDQ         $+1088, R8
+	ADDQ         $+256, DI
+	DECQ         R9
+	JNZ          loop34
+	VBROADCASTSS (R11), Z17
+	VPMADDWD     Z0, Z1, Z1
+	VPADDD       Z17, Z1, Z1
+	VPMADDWD     Z0, Z2, Z2
+	VPADDD       Z17, Z2, Z2
+	VBROADCASTSS 4(R11), Z17
+	VPMADDWD     Z0, Z3, Z3
+	VPADDD       Z17, Z3, Z3
+	VPMADDWD     Z0, Z4, Z4
+	VPADDD       Z17, Z4, Z4
+	VBROADCASTSS 8(R11), Z17
+	VPMADDWD     Z0, Z5, Z5
+	VPADDD       Z17, Z5, Z5
+	VPMADDWD     Z0, Z6, Z6
+	VPADDD       Z17, Z6, Z6
+	VBROADCASTSS 12(R11), Z17
+	VPMADDWD     Z0, Z7, Z7
+	VPADDD       Z17, Z7, Z7
+	VPMADDWD     Z0, Z8, Z8
+	VPADDD       Z17, Z8, Z8
+	VBROADCASTSS 16(R11), Z17
+	VPMADDWD     Z0, Z9, Z9
+	VPADDD       Z17, Z9, Z9
+	VPMADDWD     Z0, Z10, Z10
+	VPADDD       Z17, Z10, Z10
+	VBROADCASTSS 20(R11), Z17
+	VPMADDWD     Z0, Z11, Z11
+	VPADDD       Z17, Z11, Z11
+	VPMADDWD     Z0, Z12, Z12
+	VPADDD       Z17, Z12, Z12
+	VBROADCASTSS 24(R11), Z17
+	VPMADDWD     Z0, Z13, Z13
+	VPADDD       Z17, Z13, Z13
+	VPMADDWD     Z0, Z14, Z14
+	VPADDD       Z17, Z14, Z14
+	VBROADCASTSS 28(R11), Z17
+	VPMADDWD     Z0, Z15, Z15
+	VPADDD       Z17, Z15, Z15
+	VPMADDWD     Z0, Z16, Z16
+	VPADDD       Z17, Z16, Z16
+	ADDQ         $+32, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else35
+
+loop37:
+	VPADDD (R10), Z1, Z1
+	VPADDD 64(R10), Z2, Z2
+	VPADDD 128(R10), Z3, Z3
+	VPADDD 192(R10), Z4, Z4
+	VPADDD 256(R10), Z5, Z5
+	VPADDD 320(R10), Z6, Z6
+	VPADDD 384(R10), Z7, Z7
+	VPADDD 448(R10), Z8, Z8
+	VPADDD 512(R10), Z9, Z9
+	VPADDD 576(R10), Z10, Z10
+	VPADDD 640(R10), Z11, Z11
+	VPADDD 704(R10), Z12, Z12
+	VPADDD 768(R10), Z13, Z13
+	VPADDD 832(R10), Z14, Z14
+	VPADDD 896(R10), Z15, Z15
+	VPADDD 960(R10), Z16, Z16
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop37
+	JMP    done36
+
+else35:
+done36:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z7, (BX)
+	VMOVUPS Z8, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z9, (BX)
+	VMOVUPS Z10, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z11, (BX)
+	VMOVUPS Z12, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z13, (BX)
+	VMOVUPS Z14, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z15, (BX)
+	VMOVUPS Z16, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+1024, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop33
+
+done6:
+	JMP done4
+
+else3:
+	// With vectors = 7.
+loop38:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	VXORPS X13, X13, X13
+	VXORPS X14, X14, X14
+	MOVQ   blocks+96(FP), R9
+
+loop39:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	VMOVUPS      (R8), Z15
+	VMOVUPS      64(R8), Z16
+	VBROADCASTSS (DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z1, Z1
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z2, Z2
+	VBROADCASTSS 32(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z3, Z3
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z4, Z4
+	VBROADCASTSS 64(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z5, Z5
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z6, Z6
+	VBROADCASTSS 96(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z7, Z7
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z8, Z8
+	VBROADCASTSS 128(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z9, Z9
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z10, Z10
+	VBROADCASTSS 160(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z11, Z11
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z12, Z12
+	VBROADCASTSS 192(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z13, Z13
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z14, Z14
+	VMOVUPS      128(R8), Z15
+	VMOVUPS      192(R8), Z16
+	VBROADCASTSS 4(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z1, Z1
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z2, Z2
+	VBROADCASTSS 36(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z3, Z3
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z4, Z4
+	VBROADCASTSS 68(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z5, Z5
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z6, Z6
+	VBROADCASTSS 100(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z7, Z7
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z8, Z8
+	VBROADCASTSS 132(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z9, Z9
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z10, Z10
+	VBROADCASTSS 164(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z11, Z11
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z12, Z12
+	VBROADCASTSS 196(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z13, Z13
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z14, Z14
+	VMOVUPS      256(R8), Z15
+	VMOVUPS      320(R8), Z16
+	VBROADCASTSS 8(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z1, Z1
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z2, Z2
+	VBROADCASTSS 40(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z3, Z3
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z4, Z4
+	VBROADCASTSS 72(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z5, Z5
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z6, Z6
+	VBROADCASTSS 104(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z7, Z7
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z8, Z8
+	VBROADCASTSS 136(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z9, Z9
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z10, Z10
+	VBROADCASTSS 168(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z11, Z11
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z12, Z12
+	VBROADCASTSS 200(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z13, Z13
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z14, Z14
+	VMOVUPS      384(R8), Z15
+	VMOVUPS      448(R8), Z16
+	VBROADCASTSS 12(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z1, Z1
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z2, Z2
+	VBROADCASTSS 44(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z3, Z3
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z4, Z4
+	VBROADCASTSS 76(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z5, Z5
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z6, Z6
+	VBROADCASTSS 108(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z7, Z7
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z8, Z8
+	VBROADCASTSS 140(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z9, Z9
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z10, Z10
+	VBROADCASTSS 172(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z11, Z11
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z12, Z12
+	VBROADCASTSS 204(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z13, Z13
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z14, Z14
+	VMOVUPS      512(R8), Z15
+	VMOVUPS      576(R8), Z16
+	VBROADCASTSS 16(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z1, Z1
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z2, Z2
+	VBROADCASTSS 48(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z3, Z3
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z4, Z4
+	VBROADCASTSS 80(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z5, Z5
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z6, Z6
+	VBROADCASTSS 112(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z7, Z7
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z8, Z8
+	VBROADCASTSS 144(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z9, Z9
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z10, Z10
+	VBROADCASTSS 176(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z11, Z11
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z12, Z12
+	VBROADCASTSS 208(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z13, Z13
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z14, Z14
+	VMOVUPS      640(R8), Z15
+	VMOVUPS      704(R8), Z16
+	VBROADCASTSS 20(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z1, Z1
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z2, Z2
+	VBROADCASTSS 52(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z3, Z3
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z4, Z4
+	VBROADCASTSS 84(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z5, Z5
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z6, Z6
+	VBROADCASTSS 116(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z7, Z7
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z8, Z8
+	VBROADCASTSS 148(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z9, Z9
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z10, Z10
+	VBROADCASTSS 180(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z11, Z11
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z12, Z12
+	VBROADCASTSS 212(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z13, Z13
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z14, Z14
+	VMOVUPS      768(R8), Z15
+	VMOVUPS      832(R8), Z16
+	VBROADCASTSS 24(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z1, Z1
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z2, Z2
+	VBROADCASTSS 56(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z3, Z3
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z4, Z4
+	VBROADCASTSS 88(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z5, Z5
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z6, Z6
+	VBROADCASTSS 120(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z7, Z7
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z8, Z8
+	VBROADCASTSS 152(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z9, Z9
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z10, Z10
+	VBROADCASTSS 184(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z11, Z11
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z12, Z12
+	VBROADCASTSS 216(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z13, Z13
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z14, Z14
+	VMOVUPS      896(R8), Z15
+	VMOVUPS      960(R8), Z16
+	VBROADCASTSS 28(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z1, Z1
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z2, Z2
+	VBROADCASTSS 60(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z3, Z3
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z4, Z4
+	VBROADCASTSS 92(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z5, Z5
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z6, Z6
+	VBROADCASTSS 124(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z7, Z7
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z8, Z8
+	VBROADCASTSS 156(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z9, Z9
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z10, Z10
+	VBROADCASTSS 188(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z11, Z11
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z12, Z12
+	VBROADCASTSS 220(DI), Z17
+	VPMADDUBSW   Z17, Z15, Z18
+	VPADDW       Z18, Z13, Z13
+	VPMADDUBSW   Z17, Z16, Z18
+	VPADDW       Z18, Z14, Z14
+	ADDQ         $+1088, R8
+	ADDQ         $+224, DI
+	DECQ         R9
+	JNZ          loop39
+	VBROADCASTSS (R11), Z15
+	VPMADDWD     Z0, Z1, Z1
+	VPADDD       Z15, Z1, Z1
+	VPMADDWD     Z0, Z2, Z2
+	VPADDD       Z15, Z2, Z2
+	VBROADCASTSS 4(R11), Z15
+	VPMADDWD     Z0, Z3, Z3
+	VPADDD       Z15, Z3, Z3
+	VPMADDWD     Z0, Z4, Z4
+	VPADDD       Z15, Z4, Z4
+	VBROADCASTSS 8(R11), Z15
+	VPMADDWD     Z0, Z5, Z5
+	VPADDD       Z15, Z5, Z5
+	VPMADDWD     Z0, Z6, Z6
+	VPADDD       Z15, Z6, Z6
+	VBROADCASTSS 12(R11), Z15
+	VPMADDWD     Z0, Z7, Z7
+	VPADDD       Z15, Z7, Z7
+	VPMADDWD     Z0, Z8, Z8
+	VPADDD       Z15, Z8, Z8
+	VBROADCASTSS 16(R11), Z15
+	VPMADDWD     Z0, Z9, Z9
+	VPADDD       Z15, Z9, Z9
+	VPMADDWD     Z0, Z10, Z10
+	VPADDD       Z15, Z10, Z10
+	VBROADCASTSS 20(R11), Z15
+	VPMADDWD     Z0, Z11, Z11
+	VPADDD       Z15, Z11, Z11
+	VPMADDWD     Z0, Z12, Z12
+	VPADDD       Z15, Z12, Z12
+	VBROADCASTSS 24(R11), Z15
+	VPMADDWD     Z0, Z13, Z13
+	VPADDD       Z15, Z13, Z13
+	VPMADDWD     Z0, Z14, Z14
+	VPADDD       Z15, Z14, Z14
+	ADDQ         $+28, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else40
+
+loop42:
+	VPADDD (R10), Z1, Z1
+	VPADDD 64(R10), Z2, Z2
+	VPADDD 128(R10), Z3, Z3
+	VPADDD 192(R10), Z4, Z4
+	VPADDD 256(R10), Z5, Z5
+	VPADDD 320(R10), Z6, Z6
+	VPADDD 384(R10), Z7, Z7
+	VPADDD 448(R10), Z8, Z8
+	VPADDD 512(R10), Z9, Z9
+	VPADDD 576(R10), Z10, Z10
+	VPADDD 640(R10), Z11, Z11
+	VPADDD 704(R10), Z12, Z12
+	VPADDD 768(R10), Z13, Z13
+	VPADDD 832(R10), Z14, Z14
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop42
+	JMP    done41
+
+else40:
+done41:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z7, (BX)
+	VMOVUPS Z8, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z9, (BX)
+	VMOVUPS Z10, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z11, (BX)
+	VMOVUPS Z12, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z13, (BX)
+	VMOVUPS Z14, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+896, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop38
+
+done4:
+	JMP done2
+
+else1:
+	// With vectors = 6.
+loop43:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	MOVQ   blocks+96(FP), R9
+
+loop44:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	VMOVUPS      (R8), Z13
+	VMOVUPS      64(R8), Z14
+	VBROADCASTSS (DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z1, Z1
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z2, Z2
+	VBROADCASTSS 32(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z3, Z3
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z4, Z4
+	VBROADCASTSS 64(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z5, Z5
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z6, Z6
+	VBROADCASTSS 96(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 128(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 160(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      128(R8), Z13
+	VMOVUPS      192(R8), Z14
+	VBROADCASTSS 4(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z1, Z1
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z2, Z2
+	VBROADCASTSS 36(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z3, Z3
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z4, Z4
+	VBROADCASTSS 68(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z5, Z5
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z6, Z6
+	VBROADCASTSS 100(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 132(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 164(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      256(R8), Z13
+	VMOVUPS      320(R8), Z14
+	VBROADCASTSS 8(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z1, Z1
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z2, Z2
+	VBROADCASTSS 40(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z3, Z3
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z4, Z4
+	VBROADCASTSS 72(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z5, Z5
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z6, Z6
+	VBROADCASTSS 104(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 136(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 168(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      384(R8), Z13
+	VMOVUPS      448(R8), Z14
+	VBROADCASTSS 12(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z1, Z1
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z2, Z2
+	VBROADCASTSS 44(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z3, Z3
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z4, Z4
+	VBROADCASTSS 76(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z5, Z5
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z6, Z6
+	VBROADCASTSS 108(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 140(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 172(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      512(R8), Z13
+	VMOVUPS      576(R8), Z14
+	VBROADCASTSS 16(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z1, Z1
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z2, Z2
+	VBROADCASTSS 48(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z3, Z3
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z4, Z4
+	VBROADCASTSS 80(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z5, Z5
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z6, Z6
+	VBROADCASTSS 112(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 144(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 176(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      640(R8), Z13
+	VMOVUPS      704(R8), Z14
+	VBROADCASTSS 20(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z1, Z1
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z2, Z2
+	VBROADCASTSS 52(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z3, Z3
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z4, Z4
+	VBROADCASTSS 84(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z5, Z5
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z6, Z6
+	VBROADCASTSS 116(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 148(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 180(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      768(R8), Z13
+	VMOVUPS      832(R8), Z14
+	VBROADCASTSS 24(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z1, Z1
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z2, Z2
+	VBROADCASTSS 56(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z3, Z3
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z4, Z4
+	VBROADCASTSS 88(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z5, Z5
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z6, Z6
+	VBROADCASTSS 120(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 152(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 184(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      896(R8), Z13
+	VMOVUPS      960(R8), Z14
+	VBROADCASTSS 28(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z1, Z1
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z2, Z2
+	VBROADCASTSS 60(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z3, Z3
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z4, Z4
+	VBROADCASTSS 92(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z5, Z5
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z6, Z6
+	VBROADCASTSS 124(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 156(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 188(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	ADDQ         $+1088, R8
+	ADDQ         $+192, DI
+	DECQ         R9
+	JNZ          loop44
+	VBROADCASTSS (R11), Z13
+	VPMADDWD     Z0, Z1, Z1
+	VPADDD       Z13, Z1, Z1
+	VPMADDWD     Z0, Z2, Z2
+	VPADDD       Z13, Z2, Z2
+	VBROADCASTSS 4(R11), Z13
+	VPMADDWD     Z0, Z3, Z3
+	VPADDD       Z13, Z3, Z3
+	VPMADDWD     Z0, Z4, Z4
+	VPADDD       Z13, Z4, Z4
+	VBROADCASTSS 8(R11), Z13
+	VPMADDWD     Z0, Z5, Z5
+	VPADDD       Z13, Z5, Z5
+	VPMADDWD     Z0, Z6, Z6
+	VPADDD       Z13, Z6, Z6
+	VBROADCASTSS 12(R11), Z13
+	VPMADDWD     Z0, Z7, Z7
+	VPADDD       Z13, Z7, Z7
+	VPMADDWD     Z0, Z8, Z8
+	VPADDD       Z13, Z8, Z8
+	VBROADCASTSS 16(R11), Z13
+	VPMADDWD     Z0, Z9, Z9
+	VPADDD       Z13, Z9, Z9
+	VPMADDWD     Z0, Z10, Z10
+	VPADDD       Z13, Z10, Z10
+	VBROADCASTSS 20(R11), Z13
+	VPMADDWD     Z0, Z11, Z11
+	VPADDD       Z13, Z11, Z11
+	VPMADDWD     Z0, Z12, Z12
+	VPADDD       Z13, Z12, Z12
+	ADDQ         $+24, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else45
+
+loop47:
+	VPADDD (R10), Z1, Z1
+	VPADDD 64(R10), Z2, Z2
+	VPADDD 128(R10), Z3, Z3
+	VPADDD 192(R10), Z4, Z4
+	VPADDD 256(R10), Z5, Z5
+	VPADDD 320(R10), Z6, Z6
+	VPADDD 384(R10), Z7, Z7
+	VPADDD 448(R10), Z8, Z8
+	VPADDD 512(R10), Z9, Z9
+	VPADDD 576(R10), Z10, Z10
+	VPADDD 640(R10), Z11, Z11
+	VPADDD 704(R10), Z12, Z12
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop47
+	JMP    done46
+
+else45:
+done46:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z7, (BX)
+	VMOVUPS Z8, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z9, (BX)
+	VMOVUPS Z10, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z11, (BX)
+	VMOVUPS Z12, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+768, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop43
+
+done2:
 	VZEROUPPER
 	RET
 
-// func dotTileSinglyAVXVNNI(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
-// Requires: AVX, AVX2
-TEXT ·dotTileSinglyAVXVNNI(SB), NOSPLIT, $0-104
-	MOVQ y_base+0(FP), BX
-	MOVQ x_base+64(FP), CX
-	MOVQ turns+96(FP), DX
+// func dotTileAVX512VNNI(out []int32, outStride int, addends []int32, addendsApart int, merges int, tile []int8, blocks int, x []int8, xTurn int, vectors int, turns int, next []byte, nextStep int, starts []int32)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotTileAVX512VNNI(SB), NOSPLIT, $0-208
+	MOVQ  out_base+0(FP), BX
+	MOVQ  addends_base+32(FP), CX
+	MOVQ  next_base+152(FP), DX
+	MOVQ  x_base+104(FP), SI
+	MOVQ  starts_base+184(FP), R11
+	MOVQ  turns+144(FP), R12
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-6, R10
+	TESTQ R10, R10
+	JZ    else1
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-7, R10
+	TESTQ R10, R10
+	JZ    else3
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-8, R10
+	TESTQ R10, R10
+	JZ    else5
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-9, R10
+	TESTQ R10, R10
+	JZ    else7
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-10, R10
+	TESTQ R10, R10
+	JZ    else9
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-11, R10
+	TESTQ R10, R10
+	JZ    else11
 
-loop1:
-	MOVQ   tile_base+32(FP), SI
-	MOVQ   xStride+88(FP), R8
-	MOVQ   CX, R9
-	MOVQ   R9, CX
-	ADDQ   R8, CX
+	// With vectors = 12.
+loop13:
+	MOVQ         SI, DI
+	MOVQ         tile_base+72(FP), R8
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      Z0, Z1
+	VBROADCASTSS 4(R11), Z2
+	VMOVUPS      Z2, Z3
+	VBROADCASTSS 8(R11), Z4
+	VMOVUPS      Z4, Z5
+	VBROADCASTSS 12(R11), Z6
+	VMOVUPS      Z6, Z7
+	VBROADCASTSS 16(R11), Z8
+	VMOVUPS      Z8, Z9
+	VBROADCASTSS 20(R11), Z10
+	VMOVUPS      Z10, Z11
+	VBROADCASTSS 24(R11), Z12
+	VMOVUPS      Z12, Z13
+	VBROADCASTSS 28(R11), Z14
+	VMOVUPS      Z14, Z15
+	VBROADCASTSS 32(R11), Z16
+	VMOVUPS      Z16, Z17
+	VBROADCASTSS 36(R11), Z18
+	VMOVUPS      Z18, Z19
+	VBROADCASTSS 40(R11), Z20
+	VMOVUPS      Z20, Z21
+	VBROADCASTSS 44(R11), Z22
+	VMOVUPS      Z22, Z23
+	MOVQ         blocks+96(FP), R9
+
+loop14:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	PREFETCHT0   256(DI)(R10*1)
+	PREFETCHT0   320(DI)(R10*1)
+	VMOVUPS      (R8), Z24
+	VMOVUPS      64(R8), Z25
+	VBROADCASTSS (DI), Z26
+	VPDPBUSD     Z26, Z24, Z0
+	VPDPBUSD     Z26, Z25, Z1
+	VBROADCASTSS 32(DI), Z26
+	VPDPBUSD     Z26, Z24, Z2
+	VPDPBUSD     Z26, Z25, Z3
+	VBROADCASTSS 64(DI), Z26
+	VPDPBUSD     Z26, Z24, Z4
+	VPDPBUSD     Z26, Z25, Z5
+	VBROADCASTSS 96(DI), Z26
+	VPDPBUSD     Z26, Z24, Z6
+	VPDPBUSD     Z26, Z25, Z7
+	VBROADCASTSS 128(DI), Z26
+	VPDPBUSD     Z26, Z24, Z8
+	VPDPBUSD     Z26, Z25, Z9
+	VBROADCASTSS 160(DI), Z26
+	VPDPBUSD     Z26, Z24, Z10
+	VPDPBUSD     Z26, Z25, Z11
+	VBROADCASTSS 192(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 224(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 256(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 288(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 320(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 352(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      128(R8), Z24
+	VMOVUPS      192(R8), Z25
+	VBROADCASTSS 4(DI), Z26
+	VPDPBUSD     Z26, Z24, Z0
+	VPDPBUSD     Z26, Z25, Z1
+	VBROADCASTSS 36(DI), Z26
+	VPDPBUSD     Z26, Z24, Z2
+	VPDPBUSD     Z26, Z25, Z3
+	VBROADCASTSS 68(DI), Z26
+	VPDPBUSD     Z26, Z24, Z4
+	VPDPBUSD     Z26, Z25, Z5
+	VBROADCASTSS 100(DI), Z26
+	VPDPBUSD     Z26, Z24, Z6
+	VPDPBUSD     Z26, Z25, Z7
+	VBROADCASTSS 132(DI), Z26
+	VPDPBUSD     Z26, Z24, Z8
+	VPDPBUSD     Z26, Z25, Z9
+	VBROADCASTSS 164(DI), Z26
+	VPDPBUSD     Z26, Z24, Z10
+	VPDPBUSD     Z26, Z25, Z11
+	VBROADCASTSS 196(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 228(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 260(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 292(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 324(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 356(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      256(R8), Z24
+	VMOVUPS      320(R8), Z25
+	VBROADCASTSS 8(DI), Z26
+	VPDPBUSD     Z26, Z24, Z0
+	VPDPBUSD     Z26, Z25, Z1
+	VBROADCASTSS 40(DI), Z26
+	VPDPBUSD     Z26, Z24, Z2
+	VPDPBUSD     Z26, Z25, Z3
+	VBROADCASTSS 72(DI), Z26
+	VPDPBUSD     Z26, Z24, Z4
+	VPDPBUSD     Z26, Z25, Z5
+	VBROADCASTSS 104(DI), Z26
+	VPDPBUSD     Z26, Z24, Z6
+	VPDPBUSD     Z26, Z25, Z7
+	VBROADCASTSS 136(DI), Z26
+	VPDPBUSD     Z26, Z24, Z8
+	VPDPBUSD     Z26, Z25, Z9
+	VBROADCASTSS 168(DI), Z26
+	VPDPBUSD     Z26, Z24, Z10
+	VPDPBUSD     Z26, Z25, Z11
+	VBROADCASTSS 200(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 232(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 264(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 296(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 328(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 360(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      384(R8), Z24
+	VMOVUPS      448(R8), Z25
+	VBROADCASTSS 12(DI), Z26
+	VPDPBUSD     Z26, Z24, Z0
+	VPDPBUSD     Z26, Z25, Z1
+	VBROADCASTSS 44(DI), Z26
+	VPDPBUSD     Z26, Z24, Z2
+	VPDPBUSD     Z26, Z25, Z3
+	VBROADCASTSS 76(DI), Z26
+	VPDPBUSD     Z26, Z24, Z4
+	VPDPBUSD     Z26, Z25, Z5
+	VBROADCASTSS 108(DI), Z26
+	VPDPBUSD     Z26, Z24, Z6
+	VPDPBUSD     Z26, Z25, Z7
+	VBROADCASTSS 140(DI), Z26
+	VPDPBUSD     Z26, Z24, Z8
+	VPDPBUSD     Z26, Z25, Z9
+	VBROADCASTSS 172(DI), Z26
+	VPDPBUSD     Z26, Z24, Z10
+	VPDPBUSD     Z26, Z25, Z11
+	VBROADCASTSS 204(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 236(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 268(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 300(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 332(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 364(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      512(R8), Z24
+	VMOVUPS      576(R8), Z25
+	VBROADCASTSS 16(DI), Z26
+	VPDPBUSD     Z26, Z24, Z0
+	VPDPBUSD     Z26, Z25, Z1
+	VBROADCASTSS 48(DI), Z26
+	VPDPBUSD     Z26, Z24, Z2
+	VPDPBUSD     Z26, Z25, Z3
+	VBROADCASTSS 80(DI), Z26
+	VPDPBUSD     Z26, Z24, Z4
+	VPDPBUSD     Z26, Z25, Z5
+	VBROADCASTSS 112(DI), Z26
+	VPDPBUSD     Z26, Z24, Z6
+	VPDPBUSD     Z26, Z25, Z7
+	VBROADCASTSS 144(DI), Z26
+	VPDPBUSD     Z26, Z24, Z8
+	VPDPBUSD     Z26, Z25, Z9
+	VBROADCASTSS 176(DI), Z26
+	VPDPBUSD     Z26, Z24, Z10
+	VPDPBUSD     Z26, Z25, Z11
+	VBROADCASTSS 208(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 240(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 272(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 304(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 336(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 368(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      640(R8), Z24
+	VMOVUPS      704(R8), Z25
+	VBROADCASTSS 20(DI), Z26
+	VPDPBUSD     Z26, Z24, Z0
+	VPDPBUSD     Z26, Z25, Z1
+	VBROADCASTSS 52(DI), Z26
+	VPDPBUSD     Z26, Z24, Z2
+	VPDPBUSD     Z26, Z25, Z3
+	VBROADCASTSS 84(DI), Z26
+	VPDPBUSD     Z26, Z24, Z4
+	VPDPBUSD     Z26, Z25, Z5
+	VBROADCASTSS 116(DI), Z26
+	VPDPBUSD     Z26, Z24, Z6
+	VPDPBUSD     Z26, Z25, Z7
+	VBROADCASTSS 148(DI), Z26
+	VPDPBUSD     Z26, Z24, Z8
+	VPDPBUSD     Z26, Z25, Z9
+	VBROADCASTSS 180(DI), Z26
+	VPDPBUSD     Z26, Z24, Z10
+	VPDPBUSD     Z26, Z25, Z11
+	VBROADCASTSS 212(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 244(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 276(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 308(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 340(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 372(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      768(R8), Z24
+	VMOVUPS      832(R8), Z25
+	VBROADCASTSS 24(DI), Z26
+	VPDPBUSD     Z26, Z24, Z0
+	VPDPBUSD     Z26, Z25, Z1
+	VBROADCASTSS 56(DI), Z26
+	VPDPBUSD     Z26, Z24, Z2
+	VPDPBUSD     Z26, Z25, Z3
+	VBROADCASTSS 88(DI), Z26
+	VPDPBUSD     Z26, Z24, Z4
+	VPDPBUSD     Z26, Z25, Z5
+	VBROADCASTSS 120(DI), Z26
+	VPDPBUSD     Z26, Z24, Z6
+	VPDPBUSD     Z26, Z25, Z7
+	VBROADCASTSS 152(DI), Z26
+	VPDPBUSD     Z26, Z24, Z8
+	VPDPBUSD     Z26, Z25, Z9
+	VBROADCASTSS 184(DI), Z26
+	VPDPBUSD     Z26, Z24, Z10
+	VPDPBUSD     Z26, Z25, Z11
+	VBROADCASTSS 216(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 248(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 280(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 312(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 344(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 376(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      896(R8), Z24
+	VMOVUPS      960(R8), Z25
+	VBROADCASTSS 28(DI), Z26
+	VPDPBUSD     Z26, Z24, Z0
+	VPDPBUSD     Z26, Z25, Z1
+	VBROADCASTSS 60(DI), Z26
+	VPDPBUSD     Z26, Z24, Z2
+	VPDPBUSD     Z26, Z25, Z3
+	VBROADCASTSS 92(DI), Z26
+	VPDPBUSD     Z26, Z24, Z4
+	VPDPBUSD     Z26, Z25, Z5
+	VBROADCASTSS 124(DI), Z26
+	VPDPBUSD     Z26, Z24, Z6
+	VPDPBUSD     Z26, Z25, Z7
+	VBROADCASTSS 156(DI), Z26
+	VPDPBUSD     Z26, Z24, Z8
+	VPDPBUSD     Z26, Z25, Z9
+	VBROADCASTSS 188(DI), Z26
+	VPDPBUSD     Z26, Z24, Z10
+	VPDPBUSD     Z26, Z25, Z11
+	VBROADCASTSS 220(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 252(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 284(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 316(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 348(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 380(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	ADDQ         $+1088, R8
+	ADDQ         $+384, DI
+	DECQ         R9
+	JNZ          loop14
+	ADDQ         $+48, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else15
+
+loop17:
+	VPADDD (R10), Z0, Z0
+	VPADDD 64(R10), Z1, Z1
+	VPADDD 128(R10), Z2, Z2
+	VPADDD 192(R10), Z3, Z3
+	VPADDD 256(R10), Z4, Z4
+	VPADDD 320(R10), Z5, Z5
+	VPADDD 384(R10), Z6, Z6
+	VPADDD 448(R10), Z7, Z7
+	VPADDD 512(R10), Z8, Z8
+	VPADDD 576(R10), Z9, Z9
+	VPADDD 640(R10), Z10, Z10
+	VPADDD 704(R10), Z11, Z11
+	VPADDD 768(R10), Z12, Z12
+	VPADDD 832(R10), Z13, Z13
+	VPADDD 896(R10), Z14, Z14
+	VPADDD 960(R10), Z15, Z15
+	VPADDD 1024(R10), Z16, Z16
+	VPADDD 1088(R10), Z17, Z17
+	VPADDD 1152(R10), Z18, Z18
+	VPADDD 1216(R10), Z19, Z19
+	VPADDD 1280(R10), Z20, Z20
+	VPADDD 1344(R10), Z21, Z21
+	VPADDD 1408(R10), Z22, Z22
+	VPADDD 1472(R10), Z23, Z23
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop17
+	JMP    done16
+
+else15:
+done16:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z14, (BX)
+	VMOVUPS Z15, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z16, (BX)
+	VMOVUPS Z17, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z18, (BX)
+	VMOVUPS Z19, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z20, (BX)
+	VMOVUPS Z21, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z22, (BX)
+	VMOVUPS Z23, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+1536, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop13
+	JMP     done12
+
+else11:
+	// With vectors = 11.
+loop18:
+	MOVQ         SI, DI
+	MOVQ         tile_base+72(FP), R8
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      Z0, Z1
+	VBROADCASTSS 4(R11), Z2
+	VMOVUPS      Z2, Z3
+	VBROADCASTSS 8(R11), Z4
+	VMOVUPS      Z4, Z5
+	VBROADCASTSS 12(R11), Z6
+	VMOVUPS      Z6, Z7
+	VBROADCASTSS 16(R11), Z8
+	VMOVUPS      Z8, Z9
+	VBROADCASTSS 20(R11), Z10
+	VMOVUPS      Z10, Z11
+	VBROADCASTSS 24(R11), Z12
+	VMOVUPS      Z12, Z13
+	VBROADCASTSS 28(R11), Z14
+	VMOVUPS      Z14, Z15
+	VBROADCASTSS 32(R11), Z16
+	VMOVUPS      Z16, Z17
+	VBROADCASTSS 36(R11), Z18
+	VMOVUPS      Z18, Z19
+	VBROADCASTSS 40(R11), Z20
+	VMOVUPS      Z20, Z21
+	MOVQ         blocks+96(FP), R9
+
+loop19:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	PREFETCHT0   256(DI)(R10*1)
+	PREFETCHT0   320(DI)(R10*1)
+	VMOVUPS      (R8), Z22
+	VMOVUPS      64(R8), Z23
+	VBROADCASTSS (DI), Z24
+	VPDPBUSD     Z24, Z22, Z0
+	VPDPBUSD     Z24, Z23, Z1
+	VBROADCASTSS 32(DI), Z24
+	VPDPBUSD     Z24, Z22, Z2
+	VPDPBUSD     Z24, Z23, Z3
+	VBROADCASTSS 64(DI), Z24
+	VPDPBUSD     Z24, Z22, Z4
+	VPDPBUSD     Z24, Z23, Z5
+	VBROADCASTSS 96(DI), Z24
+	VPDPBUSD     Z24, Z22, Z6
+	VPDPBUSD     Z24, Z23, Z7
+	VBROADCASTSS 128(DI), Z24
+	VPDPBUSD     Z24, Z22, Z8
+	VPDPBUSD     Z24, Z23, Z9
+	VBROADCASTSS 160(DI), Z24
+	VPDPBUSD     Z24, Z22, Z10
+	VPDPBUSD     Z24, Z23, Z11
+	VBROADCASTSS 192(DI), Z24
+	VPDPBUSD     Z24, Z22, Z12
+	VPDPBUSD     Z24, Z23, Z13
+	VBROADCASTSS 224(DI), Z24
+	VPDPBUSD     Z24, Z22, Z14
+	VPDPBUSD     Z24, Z23, Z15
+	VBROADCASTSS 256(DI), Z24
+	VPDPBUSD     Z24, Z22, Z16
+	VPDPBUSD     Z24, Z23, Z17
+	VBROADCASTSS 288(DI), Z24
+	VPDPBUSD     Z24, Z22, Z18
+	VPDPBUSD     Z24, Z23, Z19
+	VBROADCASTSS 320(DI), Z24
+	VPDPBUSD     Z24, Z22, Z20
+	VPDPBUSD     Z24, Z23, Z21
+	VMOVUPS      128(R8), Z22
+	VMOVUPS      192(R8), Z23
+	VBROADCASTSS 4(DI), Z24
+	VPDPBUSD     Z24, Z22, Z0
+	VPDPBUSD     Z24, Z23, Z1
+	VBROADCASTSS 36(DI), Z24
+	VPDPBUSD     Z24, Z22, Z2
+	VPDPBUSD     Z24, Z23, Z3
+	VBROADCASTSS 68(DI), Z24
+	VPDPBUSD     Z24, Z22, Z4
+	VPDPBUSD     Z24, Z23, Z5
+	VBROADCASTSS 100(DI), Z24
+	VPDPBUSD     Z24, Z22, Z6
+	VPDPBUSD     Z24, Z23, Z7
+	VBROADCASTSS 132(DI), Z24
+	VPDPBUSD     Z24, Z22, Z8
+	VPDPBUSD     Z24, Z23, Z9
+	VBROADCASTSS 164(DI), Z24
+	VPDPBUSD     Z24, Z22, Z10
+	VPDPBUSD     Z24, Z23, Z11
+	VBROADCASTSS 196(DI), Z24
+	VPDPBUSD     Z24, Z22, Z12
+	VPDPBUSD     Z24, Z23, Z13
+	VBROADCASTSS 228(DI), Z24
+	VPDPBUSD     Z24, Z22, Z14
+	VPDPBUSD     Z24, Z23, Z15
+	VBROADCASTSS 260(DI), Z24
+	VPDPBUSD     Z24, Z22, Z16
+	VPDPBUSD     Z24, Z23, Z17
+	VBROADCASTSS 292(DI), Z24
+	VPDPBUSD     Z24, Z22, Z18
+	VPDPBUSD     Z24, Z23, Z19
+	VBROADCASTSS 324(DI), Z24
+	VPDPBUSD     Z24, Z22, Z20
+	VPDPBUSD     Z24, Z23, Z21
+	VMOVUPS      256(R8), Z22
+	VMOVUPS      320(R8), Z23
+	VBROADCASTSS 8(DI), Z24
+	VPDPBUSD     Z24, Z22, Z0
+	VPDPBUSD     Z24, Z23, Z1
+	VBROADCASTSS 40(DI), Z24
+	VPDPBUSD     Z24, Z22, Z2
+	VPDPBUSD     Z24, Z23, Z3
+	VBROADCASTSS 72(DI), Z24
+	VPDPBUSD     Z24, Z22, Z4
+	VPDPBUSD     Z24, Z23, Z5
+	VBROADCASTSS 104(DI), Z24
+	VPDPBUSD     Z24, Z22, Z6
+	VPDPBUSD     Z24, Z23, Z7
+	VBROADCASTSS 136(DI), Z24
+	VPDPBUSD     Z24, Z22, Z8
+	VPDPBUSD     Z24, Z23, Z9
+	VBROADCASTSS 168(DI), Z24
+	VPDPBUSD     Z24, Z22, Z10
+	VPDPBUSD     Z24, Z23, Z11
+	VBROADCASTSS 200(DI), Z24
+	VPDPBUSD     Z24, Z22, Z12
+	VPDPBUSD     Z24, Z23, Z13
+	VBROADCASTSS 232(DI), Z24
+	VPDPBUSD     Z24, Z22, Z14
+	VPDPBUSD     Z24, Z23, Z15
+	VBROADCASTSS 264(DI), Z24
+	VPDPBUSD     Z24, Z22, Z16
+	VPDPBUSD     Z24, Z23, Z17
+	VBROADCASTSS 296(DI), Z24
+	VPDPBUSD     Z24, Z22, Z18
+	VPDPBUSD     Z24, Z23, Z19
+	VBROADCASTSS 328(DI), Z24
+	VPDPBUSD     Z24, Z22, Z20
+	VPDPBUSD     Z24, Z23, Z21
+	VMOVUPS      384(R8), Z22
+	VMOVUPS      448(R8), Z23
+	VBROADCASTSS 12(DI), Z24
+	VPDPBUSD     Z24, Z22, Z0
+	VPDPBUSD     Z24, Z23, Z1
+	VBROADCASTSS 44(DI), Z24
+	VPDPBUSD     Z24, Z22, Z2
+	VPDPBUSD     Z24, Z23, Z3
+	VBROADCASTSS 76(DI), Z24
+	VPDPBUSD     Z24, Z22, Z4
+	VPDPBUSD     Z24, Z23, Z5
+	VBROADCASTSS 108(DI), Z24
+	VPDPBUSD     Z24, Z22, Z6
+	VPDPBUSD     Z24, Z23, Z7
+	VBROADCASTSS 140(DI), Z24
+	VPDPBUSD     Z24, Z22, Z8
+	VPDPBUSD     Z24, Z23, Z9
+	VBROADCASTSS 172(DI), Z24
+	VPDPBUSD     Z24, Z22, Z10
+	VPDPBUSD     Z24, Z23, Z11
+	VBROADCASTSS 204(DI), Z24
+	VPDPBUSD     Z24, Z22, Z12
+	VPDPBUSD     Z24, Z23, Z13
+	VBROADCASTSS 236(DI), Z24
+	VPDPBUSD     Z24, Z22, Z14
+	VPDPBUSD     Z24, Z23, Z15
+	VBROADCASTSS 268(DI), Z24
+	VPDPBUSD     Z24, Z22, Z16
+	VPDPBUSD     Z24, Z23, Z17
+	VBROADCASTSS 300(DI), Z24
+	VPDPBUSD     Z24, Z22, Z18
+	VPDPBUSD     Z24, Z23, Z19
+	VBROADCASTSS 332(DI), Z24
+	VPDPBUSD     Z24, Z22, Z20
+	VPDPBUSD     Z24, Z23, Z21
+	VMOVUPS      512(R8), Z22
+	VMOVUPS      576(R8), Z23
+	VBROADCASTSS 16(DI), Z24
+	VPDPBUSD     Z24, Z22, Z0
+	VPDPBUSD     Z24, Z23, Z1
+	VBROADCASTSS 48(DI), Z24
+	VPDPBUSD     Z24, Z22, Z2
+	VPDPBUSD     Z24, Z23, Z3
+	VBROADCASTSS 80(DI), Z24
+	VPDPBUSD     Z24, Z22, Z4
+	VPDPBUSD     Z24, Z23, Z5
+	VBROADCASTSS 112(DI), Z24
+	VPDPBUSD     Z24, Z22, Z6
+	VPDPBUSD     Z24, Z23, Z7
+	VBROADCASTSS 144(DI), Z24
+	VPDPBUSD     Z24, Z22, Z8
+	VPDPBUSD     Z24, Z23, Z9
+	VBROADCASTSS 176(DI), Z24
+	VPDPBUSD     Z24, Z22, Z10
+	VPDPBUSD     Z24, Z23, Z11
+	VBROADCASTSS 208(DI), Z24
+	VPDPBUSD     Z24, Z22, Z12
+	VPDPBUSD     Z24, Z23, Z13
+	VBROADCASTSS 240(DI), Z24
+	VPDPBUSD     Z24, Z22, Z14
+	VPDPBUSD     Z24, Z23, Z15
+	VBROADCASTSS 272(DI), Z24
+	VPDPBUSD     Z24, Z22, Z16
+	VPDPBUSD     Z24, Z23, Z17
+	VBROADCASTSS 304(DI), Z24
+	VPDPBUSD     Z24, Z22, Z18
+	VPDPBUSD     Z24, Z23, Z19
+	VBROADCASTSS 336(DI), Z24
+	VPDPBUSD     Z24, Z22, Z20
+	VPDPBUSD     Z24, Z23, Z21
+	VMOVUPS      640(R8), Z22
+	VMOVUPS      704(R8), Z23
+	VBROADCASTSS 20(DI), Z24
+	VPDPBUSD     Z24, Z22, Z0
+	VPDPBUSD     Z24, Z23, Z1
+	VBROADCASTSS 52(DI), Z24
+	VPDPBUSD     Z24, Z22, Z2
+	VPDPBUSD     Z24, Z23, Z3
+	VBROADCASTSS 84(DI), Z24
+	VPDPBUSD     Z24, Z22, Z4
+	VPDPBUSD     Z24, Z23, Z5
+	VBROADCASTSS 116(DI), Z24
+	VPDPBUSD     Z24, Z22, Z6
+	VPDPBUSD     Z24, Z23, Z7
+	VBROADCASTSS 148(DI), Z24
+	VPDPBUSD     Z24, Z22, Z8
+	VPDPBUSD     Z24, Z23, Z9
+	VBROADCASTSS 180(DI), Z24
+	VPDPBUSD     Z24, Z22, Z10
+	VPDPBUSD     Z24, Z23, Z11
+	VBROADCASTSS 212(DI), Z24
+	VPDPBUSD     Z24, Z22, Z12
+	VPDPBUSD     Z24, Z23, Z13
+	VBROADCASTSS 244(DI), Z24
+	VPDPBUSD     Z24, Z22, Z14
+	VPDPBUSD     Z24, Z23, Z15
+	VBROADCASTSS 276(DI), Z24
+	VPDPBUSD     Z24, Z22, Z16
+	VPDPBUSD     Z24, Z23, Z17
+	VBROADCASTSS 308(DI), Z24
+	VPDPBUSD     Z24, Z22, Z18
+	VPDPBUSD     Z24, Z23, Z19
+	VBROADCASTSS 340(DI), Z24
+	VPDPBUSD     Z24, Z22, Z20
+	VPDPBUSD     Z24, Z23, Z21
+	VMOVUPS      768(R8), Z22
+	VMOVUPS      832(R8), Z23
+	VBROADCASTSS 24(DI), Z24
+	VPDPBUSD     Z24, Z22, Z0
+	VPDPBUSD     Z24, Z23, Z1
+	VBROADCASTSS 56(DI), Z24
+	VPDPBUSD     Z24, Z22, Z2
+	VPDPBUSD     Z24, Z23, Z3
+	VBROADCASTSS 88(DI), Z24
+	VPDPBUSD     Z24, Z22, Z4
+	VPDPBUSD     Z24, Z23, Z5
+	VBROADCASTSS 120(DI), Z24
+	VPDPBUSD     Z24, Z22, Z6
+	VPDPBUSD     Z24, Z23, Z7
+	VBROADCASTSS 152(DI), Z24
+	VPDPBUSD     Z24, Z22, Z8
+	VPDPBUSD     Z24, Z23, Z9
+	VBROADCASTSS 184(DI), Z24
+	VPDPBUSD     Z24, Z22, Z10
+	VPDPBUSD     Z24, Z23, Z11
+	VBROADCASTSS 216(DI), Z24
+	VPDPBUSD     Z24, Z22, Z12
+	VPDPBUSD     Z24, Z23, Z13
+	VBROADCASTSS 248(DI), Z24
+	VPDPBUSD     Z24, Z22, Z14
+	VPDPBUSD     Z24, Z23, Z15
+	VBROADCASTSS 280(DI), Z24
+	VPDPBUSD     Z24, Z22, Z16
+	VPDPBUSD     Z24, Z23, Z17
+	VBROADCASTSS 312(DI), Z24
+	VPDPBUSD     Z24, Z22, Z18
+	VPDPBUSD     Z24, Z23, Z19
+	VBROADCASTSS 344(DI), Z24
+	VPDPBUSD     Z24, Z22, Z20
+	VPDPBUSD     Z24, Z23, Z21
+	VMOVUPS      896(R8), Z22
+	VMOVUPS      960(R8), Z23
+	VBROADCASTSS 28(DI), Z24
+	VPDPBUSD     Z24, Z22, Z0
+	VPDPBUSD     Z24, Z23, Z1
+	VBROADCASTSS 60(DI), Z24
+	VPDPBUSD     Z24, Z22, Z2
+	VPDPBUSD     Z24, Z23, Z3
+	VBROADCASTSS 92(DI), Z24
+	VPDPBUSD     Z24, Z22, Z4
+	VPDPBUSD     Z24, Z23, Z5
+	VBROADCASTSS 124(DI), Z24
+	VPDPBUSD     Z24, Z22, Z6
+	VPDPBUSD     Z24, Z23, Z7
+	VBROADCASTSS 156(DI), Z24
+	VPDPBUSD     Z24, Z22, Z8
+	VPDPBUSD     Z24, Z23, Z9
+	VBROADCASTSS 188(DI), Z24
+	VPDPBUSD     Z24, Z22, Z10
+	VPDPBUSD     Z24, Z23, Z11
+	VBROADCASTSS 220(DI), Z24
+	VPDPBUSD     Z24, Z22, Z12
+	VPDPBUSD     Z24, Z23, Z13
+	VBROADCASTSS 252(DI), Z24
+	VPDPBUSD     Z24, Z22, Z14
+	VPDPBUSD     Z24, Z23, Z15
+	VBROADCASTSS 284(DI), Z24
+	VPDPBUSD     Z24, Z22, Z16
+	VPDPBUSD     Z24, Z23, Z17
+	VBROADCASTSS 316(DI), Z24
+	VPDPBUSD     Z24, Z22, Z18
+	VPDPBUSD     Z24, Z23, Z19
+	VBROADCASTSS 348(DI), Z24
+	VPDPBUSD     Z24, Z22, Z20
+	VPDPBUSD     Z24, Z23, Z21
+	ADDQ         $+1088, R8
+	ADDQ         $+352, DI
+	DECQ         R9
+	JNZ          loop19
+	ADDQ         $+44, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else20
+
+loop22:
+	VPADDD (R10), Z0, Z0
+	VPADDD 64(R10), Z1, Z1
+	VPADDD 128(R10), Z2, Z2
+	VPADDD 192(R10), Z3, Z3
+	VPADDD 256(R10), Z4, Z4
+	VPADDD 320(R10), Z5, Z5
+	VPADDD 384(R10), Z6, Z6
+	VPADDD 448(R10), Z7, Z7
+	VPADDD 512(R10), Z8, Z8
+	VPADDD 576(R10), Z9, Z9
+	VPADDD 640(R10), Z10, Z10
+	VPADDD 704(R10), Z11, Z11
+	VPADDD 768(R10), Z12, Z12
+	VPADDD 832(R10), Z13, Z13
+	VPADDD 896(R10), Z14, Z14
+	VPADDD 960(R10), Z15, Z15
+	VPADDD 1024(R10), Z16, Z16
+	VPADDD 1088(R10), Z17, Z17
+	VPADDD 1152(R10), Z18, Z18
+	VPADDD 1216(R10), Z19, Z19
+	VPADDD 1280(R10), Z20, Z20
+	VPADDD 1344(R10), Z21, Z21
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop22
+	JMP    done21
+
+else20:
+done21:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z14, (BX)
+	VMOVUPS Z15, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z16, (BX)
+	VMOVUPS Z17, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z18, (BX)
+	VMOVUPS Z19, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z20, (BX)
+	VMOVUPS Z21, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+1408, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop18
+
+done12:
+	JMP done10
+
+else9:
+	// With vectors = 10.
+loop23:
+	MOVQ         SI, DI
+	MOVQ         tile_base+72(FP), R8
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      Z0, Z1
+	VBROADCASTSS 4(R11), Z2
+	VMOVUPS      Z2, Z3
+	VBROADCASTSS 8(R11), Z4
+	VMOVUPS      Z4, Z5
+	VBROADCASTSS 12(R11), Z6
+	VMOVUPS      Z6, Z7
+	VBROADCASTSS 16(R11), Z8
+	VMOVUPS      Z8, Z9
+	VBROADCASTSS 20(R11), Z10
+	VMOVUPS      Z10, Z11
+	VBROADCASTSS 24(R11), Z12
+	VMOVUPS      Z12, Z13
+	VBROADCASTSS 28(R11), Z14
+	VMOVUPS      Z14, Z15
+	VBROADCASTSS 32(R11), Z16
+	VMOVUPS      Z16, Z17
+	VBROADCASTSS 36(R11), Z18
+	VMOVUPS      Z18, Z19
+	MOVQ         blocks+96(FP), R9
+
+loop24:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	PREFETCHT0   256(DI)(R10*1)
+	VMOVUPS      (R8), Z20
+	VMOVUPS      64(R8), Z21
+	VBROADCASTSS (DI), Z22
+	VPDPBUSD     Z22, Z20, Z0
+	VPDPBUSD     Z22, Z21, Z1
+	VBROADCASTSS 32(DI), Z22
+	VPDPBUSD     Z22, Z20, Z2
+	VPDPBUSD     Z22, Z21, Z3
+	VBROADCASTSS 64(DI), Z22
+	VPDPBUSD     Z22, Z20, Z4
+	VPDPBUSD     Z22, Z21, Z5
+	VBROADCASTSS 96(DI), Z22
+	VPDPBUSD     Z22, Z20, Z6
+	VPDPBUSD     Z22, Z21, Z7
+	VBROADCASTSS 128(DI), Z22
+	VPDPBUSD     Z22, Z20, Z8
+	VPDPBUSD     Z22, Z21, Z9
+	VBROADCASTSS 160(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 192(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 224(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 256(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 288(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      128(R8), Z20
+	VMOVUPS      192(R8), Z21
+	VBROADCASTSS 4(DI), Z22
+	VPDPBUSD     Z22, Z20, Z0
+	VPDPBUSD     Z22, Z21, Z1
+	VBROADCASTSS 36(DI), Z22
+	VPDPBUSD     Z22, Z20, Z2
+	VPDPBUSD     Z22, Z21, Z3
+	VBROADCASTSS 68(DI), Z22
+	VPDPBUSD     Z22, Z20, Z4
+	VPDPBUSD     Z22, Z21, Z5
+	VBROADCASTSS 100(DI), Z22
+	VPDPBUSD     Z22, Z20, Z6
+	VPDPBUSD     Z22, Z21, Z7
+	VBROADCASTSS 132(DI), Z22
+	VPDPBUSD     Z22, Z20, Z8
+	VPDPBUSD     Z22, Z21, Z9
+	VBROADCASTSS 164(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 196(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 228(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 260(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 292(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      256(R8), Z20
+	VMOVUPS      320(R8), Z21
+	VBROADCASTSS 8(DI), Z22
+	VPDPBUSD     Z22, Z20, Z0
+	VPDPBUSD     Z22, Z21, Z1
+	VBROADCASTSS 40(DI), Z22
+	VPDPBUSD     Z22, Z20, Z2
+	VPDPBUSD     Z22, Z21, Z3
+	VBROADCASTSS 72(DI), Z22
+	VPDPBUSD     Z22, Z20, Z4
+	VPDPBUSD     Z22, Z21, Z5
+	VBROADCASTSS 104(DI), Z22
+	VPDPBUSD     Z22, Z20, Z6
+	VPDPBUSD     Z22, Z21, Z7
+	VBROADCASTSS 136(DI), Z22
+	VPDPBUSD     Z22, Z20, Z8
+	VPDPBUSD     Z22, Z21, Z9
+	VBROADCASTSS 168(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 200(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 232(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 264(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 296(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      384(R8), Z20
+	VMOVUPS      448(R8), Z21
+	VBROADCASTSS 12(DI), Z22
+	VPDPBUSD     Z22, Z20, Z0
+	VPDPBUSD     Z22, Z21, Z1
+	VBROADCASTSS 44(DI), Z22
+	VPDPBUSD     Z22, Z20, Z2
+	VPDPBUSD     Z22, Z21, Z3
+	VBROADCASTSS 76(DI), Z22
+	VPDPBUSD     Z22, Z20, Z4
+	VPDPBUSD     Z22, Z21, Z5
+	VBROADCASTSS 108(DI), Z22
+	VPDPBUSD     Z22, Z20, Z6
+	VPDPBUSD     Z22, Z21, Z7
+	VBROADCASTSS 140(DI), Z22
+	VPDPBUSD     Z22, Z20, Z8
+	VPDPBUSD     Z22, Z21, Z9
+	VBROADCASTSS 172(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 204(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 236(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 268(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 300(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      512(R8), Z20
+	VMOVUPS      576(R8), Z21
+	VBROADCASTSS 16(DI), Z22
+	VPDPBUSD     Z22, Z20, Z0
+	VPDPBUSD     Z22, Z21, Z1
+	VBROADCASTSS 48(DI), Z22
+	VPDPBUSD     Z22, Z20, Z2
+	VPDPBUSD     Z22, Z21, Z3
+	VBROADCASTSS 80(DI), Z22
+	VPDPBUSD     Z22, Z20, Z4
+	VPDPBUSD     Z22, Z21, Z5
+	VBROADCASTSS 112(DI), Z22
+	VPDPBUSD     Z22, Z20, Z6
+	VPDPBUSD     Z22, Z21, Z7
+	VBROADCASTSS 144(DI), Z22
+	VPDPBUSD     Z22, Z20, Z8
+	VPDPBUSD     Z22, Z21, Z9
+	VBROADCASTSS 176(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 208(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 240(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 272(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 304(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      640(R8), Z20
+	VMOVUPS      704(R8), Z21
+	VBROADCASTSS 20(DI), Z22
+	VPDPBUSD     Z22, Z20, Z0
+	VPDPBUSD     Z22, Z21, Z1
+	VBROADCASTSS 52(DI), Z22
+	VPDPBUSD     Z22, Z20, Z2
+	VPDPBUSD     Z22, Z21, Z3
+	VBROADCASTSS 84(DI), Z22
+	VPDPBUSD     Z22, Z20, Z4
+	VPDPBUSD     Z22, Z21, Z5
+	VBROADCASTSS 116(DI), Z22
+	VPDPBUSD     Z22, Z20, Z6
+	VPDPBUSD     Z22, Z21, Z7
+	VBROADCASTSS 148(DI), Z22
+	VPDPBUSD     Z22, Z20, Z8
+	VPDPBUSD     Z22, Z21, Z9
+	VBROADCASTSS 180(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 212(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 244(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 276(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 308(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      768(R8), Z20
+	VMOVUPS      832(R8), Z21
+	VBROADCASTSS 24(DI), Z22
+	VPDPBUSD     Z22, Z20, Z0
+	VPDPBUSD     Z22, Z21, Z1
+	VBROADCASTSS 56(DI), Z22
+	VPDPBUSD     Z22, Z20, Z2
+	VPDPBUSD     Z22, Z21, Z3
+	VBROADCASTSS 88(DI), Z22
+	VPDPBUSD     Z22, Z20, Z4
+	VPDPBUSD     Z22, Z21, Z5
+	VBROADCASTSS 120(DI), Z22
+	VPDPBUSD     Z22, Z20, Z6
+	VPDPBUSD     Z22, Z21, Z7
+	VBROADCASTSS 152(DI), Z22
+	VPDPBUSD     Z22, Z20, Z8
+	VPDPBUSD     Z22, Z21, Z9
+	VBROADCASTSS 184(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 216(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 248(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 280(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 312(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      896(R8), Z20
+	VMOVUPS      960(R8), Z21
+	VBROADCASTSS 28(DI), Z22
+	VPDPBUSD     Z22, Z20, Z0
+	VPDPBUSD     Z22, Z21, Z1
+	VBROADCASTSS 60(DI), Z22
+	VPDPBUSD     Z22, Z20, Z2
+	VPDPBUSD     Z22, Z21, Z3
+	VBROADCASTSS 92(DI), Z22
+	VPDPBUSD     Z22, Z20, Z4
+	VPDPBUSD     Z22, Z21, Z5
+	VBROADCASTSS 124(DI), Z22
+	VPDPBUSD     Z22, Z20, Z6
+	VPDPBUSD     Z22, Z21, Z7
+	VBROADCASTSS 156(DI), Z22
+	VPDPBUSD     Z22, Z20, Z8
+	VPDPBUSD     Z22, Z21, Z9
+	VBROADCASTSS 188(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 220(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 252(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 284(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 316(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	ADDQ         $+1088, R8
+	ADDQ         $+320, DI
+	DECQ         R9
+	JNZ          loop24
+	ADDQ         $+40, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else25
+
+loop27:
+	VPADDD (R10), Z0, Z0
+	VPADDD 64(R10), Z1, Z1
+	VPADDD 128(R10), Z2, Z2
+	VPADDD 192(R10), Z3, Z3
+	VPADDD 256(R10), Z4, Z4
+	VPADDD 320(R10), Z5, Z5
+	VPADDD 384(R10), Z6, Z6
+	VPADDD 448(R10), Z7, Z7
+	VPADDD 512(R10), Z8, Z8
+	VPADDD 576(R10), Z9, Z9
+	VPADDD 640(R10), Z10, Z10
+	VPADDD 704(R10), Z11, Z11
+	VPADDD 768(R10), Z12, Z12
+	VPADDD 832(R10), Z13, Z13
+	VPADDD 896(R10), Z14, Z14
+	VPADDD 960(R10), Z15, Z15
+	VPADDD 1024(R10), Z16, Z16
+	VPADDD 1088(R10), Z17, Z17
+	VPADDD 1152(R10), Z18, Z18
+	VPADDD 1216(R10), Z19, Z19
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop27
+	JMP    done26
+
+else25:
+done26:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z14, (BX)
+	VMOVUPS Z15, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z16, (BX)
+	VMOVUPS Z17, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z18, (BX)
+	VMOVUPS Z19, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+1280, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop23
+
+done10:
+	JMP done8
+
+else7:
+	// With vectors = 9.
+loop28:
+	MOVQ         SI, DI
+	MOVQ         tile_base+72(FP), R8
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      Z0, Z1
+	VBROADCASTSS 4(R11), Z2
+	VMOVUPS      Z2, Z3
+	VBROADCASTSS 8(R11), Z4
+	VMOVUPS      Z4, Z5
+	VBROADCASTSS 12(R11), Z6
+	VMOVUPS      Z6, Z7
+	VBROADCASTSS 16(R11), Z8
+	VMOVUPS      Z8, Z9
+	VBROADCASTSS 20(R11), Z10
+	VMOVUPS      Z10, Z11
+	VBROADCASTSS 24(R11), Z12
+	VMOVUPS      Z12, Z13
+	VBROADCASTSS 28(R11), Z14
+	VMOVUPS      Z14, Z15
+	VBROADCASTSS 32(R11), Z16
+	VMOVUPS      Z16, Z17
+	MOVQ         blocks+96(FP), R9
+
+loop29:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	PREFETCHT0   256(DI)(R10*1)
+	VMOVUPS      (R8), Z18
+	VMOVUPS      64(R8), Z19
+	VBROADCASTSS (DI), Z20
+	VPDPBUSD     Z20, Z18, Z0
+	VPDPBUSD     Z20, Z19, Z1
+	VBROADCASTSS 32(DI), Z20
+	VPDPBUSD     Z20, Z18, Z2
+	VPDPBUSD     Z20, Z19, Z3
+	VBROADCASTSS 64(DI), Z20
+	VPDPBUSD     Z20, Z18, Z4
+	VPDPBUSD     Z20, Z19, Z5
+	VBROADCASTSS 96(DI), Z20
+	VPDPBUSD     Z20, Z18, Z6
+	VPDPBUSD     Z20, Z19, Z7
+	VBROADCASTSS 128(DI), Z20
+	VPDPBUSD     Z20, Z18, Z8
+	VPDPBUSD     Z20, Z19, Z9
+	VBROADCASTSS 160(DI), Z20
+	VPDPBUSD     Z20, Z18, Z10
+	VPDPBUSD     Z20, Z19, Z11
+	VBROADCASTSS 192(DI), Z20
+	VPDPBUSD     Z20, Z18, Z12
+	VPDPBUSD     Z20, Z19, Z13
+	VBROADCASTSS 224(DI), Z20
+	VPDPBUSD     Z20, Z18, Z14
+	VPDPBUSD     Z20, Z19, Z15
+	VBROADCASTSS 256(DI), Z20
+	VPDPBUSD     Z20, Z18, Z16
+	VPDPBUSD     Z20, Z19, Z17
+	VMOVUPS      128(R8), Z18
+	VMOVUPS      192(R8), Z19
+	VBROADCASTSS 4(DI), Z20
+	VPDPBUSD     Z20, Z18, Z0
+	VPDPBUSD     Z20, Z19, Z1
+	VBROADCASTSS 36(DI), Z20
+	VPDPBUSD     Z20, Z18, Z2
+	VPDPBUSD     Z20, Z19, Z3
+	VBROADCASTSS 68(DI), Z20
+	VPDPBUSD     Z20, Z18, Z4
+	VPDPBUSD     Z20, Z19, Z5
+	VBROADCASTSS 100(DI), Z20
+	VPDPBUSD     Z20, Z18, Z6
+	VPDPBUSD     Z20, Z19, Z7
+	VBROADCASTSS 132(DI), Z20
+	VPDPBUSD     Z20, Z18, Z8
+	VPDPBUSD     Z20, Z19, Z9
+	VBROADCASTSS 164(DI), Z20
+	VPDPBUSD     Z20, Z18, Z10
+	VPDPBUSD     Z20, Z19, Z11
+	VBROADCASTSS 196(DI), Z20
+	VPDPBUSD     Z20, Z18, Z12
+	VPDPBUSD     Z20, Z19, Z13
+	VBROADCASTSS 228(DI), Z20
+	VPDPBUSD     Z20, Z18, Z14
+	VPDPBUSD     Z20, Z19, Z15
+	VBROADCASTSS 260(DI), Z20
+	VPDPBUSD     Z20, Z18, Z16
+	VPDPBUSD     Z20, Z19, Z17
+	VMOVUPS      256(R8), Z18
+	VMOVUPS      320(R8), Z19
+	VBROADCASTSS 8(DI), Z20
+	VPDPBUSD     Z20, Z18, Z0
+	VPDPBUSD     Z20, Z19, Z1
+	VBROADCASTSS 40(DI), Z20
+	VPDPBUSD     Z20, Z18, Z2
+	VPDPBUSD     Z20, Z19, Z3
+	VBROADCASTSS 72(DI), Z20
+	VPDPBUSD     Z20, Z18, Z4
+	VPDPBUSD     Z20, Z19, Z5
+	VBROADCASTSS 104(DI), Z20
+	VPDPBUSD     Z20, Z18, Z6
+	VPDPBUSD     Z20, Z19, Z7
+	VBROADCASTSS 136(DI), Z20
+	VPDPBUSD     Z20, Z18, Z8
+	VPDPBUSD     Z20, Z19, Z9
+	VBROADCASTSS 168(DI), Z20
+	VPDPBUSD     Z20, Z18, Z10
+	VPDPBUSD     Z20, Z19, Z11
+	VBROADCASTSS 200(DI), Z20
+	VPDPBUSD     Z20, Z18, Z12
+	VPDPBUSD     Z20, Z19, Z13
+	VBROADCASTSS 232(DI), Z20
+	VPDPBUSD     Z20, Z18, Z14
+	VPDPBUSD     Z20, Z19, Z15
+	VBROADCASTSS 264(DI), Z20
+	VPDPBUSD     Z20, Z18, Z16
+	VPDPBUSD     Z20, Z19, Z17
+	VMOVUPS      384(R8), Z18
+	VMOVUPS      448(R8), Z19
+	VBROADCASTSS 12(DI), Z20
+	VPDPBUSD     Z20, Z18, Z0
+	VPDPBUSD     Z20, Z19, Z1
+	VBROADCASTSS 44(DI), Z20
+	VPDPBUSD     Z20, Z18, Z2
+	VPDPBUSD     Z20, Z19, Z3
+	VBROADCASTSS 76(DI), Z20
+	VPDPBUSD     Z20, Z18, Z4
+	VPDPBUSD     Z20, Z19, Z5
+	VBROADCASTSS 108(DI), Z20
+	VPDPBUSD     Z20, Z18, Z6
+	VPDPBUSD     Z20, Z19, Z7
+	VBROADCASTSS 140(DI), Z20
+	VPDPBUSD     Z20, Z18, Z8
+	VPDPBUSD     Z20, Z19, Z9
+	VBROADCASTSS 172(DI), Z20
+	VPDPBUSD     Z20, Z18, Z10
+	VPDPBUSD     Z20, Z19, Z11
+	VBROADCASTSS 204(DI), Z20
+	VPDPBUSD     Z20, Z18, Z12
+	VPDPBUSD     Z20, Z19, Z13
+	VBROADCASTSS 236(DI), Z20
+	VPDPBUSD     Z20, Z18, Z14
+	VPDPBUSD     Z20, Z19, Z15
+	VBROADCASTSS 268(DI), Z20
+	VPDPBUSD     Z20, Z18, Z16
+	VPDPBUSD     Z20, Z19, Z17
+	VMOVUPS      512(R8), Z18
+	VMOVUPS      576(R8), Z19
+	VBROADCASTSS 16(DI), Z20
+	VPDPBUSD     Z20, Z18, Z0
+	VPDPBUSD     Z20, Z19, Z1
+	VBROADCASTSS 48(DI), Z20
+	VPDPBUSD     Z20, Z18, Z2
+	VPDPBUSD     Z20, Z19, Z3
+	VBROADCASTSS 80(DI), Z20
+	VPDPBUSD     Z20, Z18, Z4
+	VPDPBUSD     Z20, Z19, Z5
+	VBROADCASTSS 112(DI), Z20
+	VPDPBUSD     Z20, Z18, Z6
+	VPDPBUSD     Z20, Z19, Z7
+	VBROADCASTSS 144(DI), Z20
+	VPDPBUSD     Z20, Z18, Z8
+	VPDPBUSD     Z20, Z19, Z9
+	VBROADCASTSS 176(DI), Z20
+	VPDPBUSD     Z20, Z18, Z10
+	VPDPBUSD     Z20, Z19, Z11
+	VBROADCASTSS 208(DI), Z20
+	VPDPBUSD     Z20, Z18, Z12
+	VPDPBUSD     Z20, Z19, Z13
+	VBROADCASTSS 240(DI), Z20
+	VPDPBUSD     Z20, Z18, Z14
+	VPDPBUSD     Z20, Z19, Z15
+	VBROADCASTSS 272(DI), Z20
+	VPDPBUSD     Z20, Z18, Z16
+	VPDPBUSD     Z20, Z19, Z17
+	VMOVUPS      640(R8), Z18
+	VMOVUPS      704(R8), Z19
+	VBROADCASTSS 20(DI), Z20
+	VPDPBUSD     Z20, Z18, Z0
+	VPDPBUSD     Z20, Z19, Z1
+	VBROADCASTSS 52(DI), Z20
+	VPDPBUSD     Z20, Z18, Z2
+	VPDPBUSD     Z20, Z19, Z3
+	VBROADCASTSS 84(DI), Z20
+	VPDPBUSD     Z20, Z18, Z4
+	VPDPBUSD     Z20, Z19, Z5
+	VBROADCASTSS 116(DI), Z20
+	VPDPBUSD     Z20, Z18, Z6
+	VPDPBUSD     Z20, Z19, Z7
+	VBROADCASTSS 148(DI), Z20
+	VPDPBUSD     Z20, Z18, Z8
+	VPDPBUSD     Z20, Z19, Z9
+	VBROADCASTSS 180(DI), Z20
+	VPDPBUSD     Z20, Z18, Z10
+	VPDPBUSD     Z20, Z19, Z11
+	VBROADCASTSS 212(DI), Z20
+	VPDPBUSD     Z20, Z18, Z12
+	VPDPBUSD     Z20, Z19, Z13
+	VBROADCASTSS 244(DI), Z20
+	VPDPBUSD     Z20, Z18, Z14
+	VPDPBUSD     Z20, Z19, Z15
+	VBROADCASTSS 276(DI), Z20
+	VPDPBUSD     Z20, Z18, Z16
+	VPDPBUSD     Z20, Z19, Z17
+	VMOVUPS      768(R8), Z18
+	VMOVUPS      832(R8), Z19
+	VBROADCASTSS 24(DI), Z20
+	VPDPBUSD     Z20, Z18, Z0
+	VPDPBUSD     Z20, Z19, Z1
+	VBROADCASTSS 56(DI), Z20
+	VPDPBUSD     Z20, Z18, Z2
+	VPDPBUSD     Z20, Z19, Z3
+	VBROADCASTSS 88(DI), Z20
+	VPDPBUSD     Z20, Z18, Z4
+	VPDPBUSD     Z20, Z19, Z5
+	VBROADCASTSS 120(DI), Z20
+	VPDPBUSD     Z20, Z18, Z6
+	VPDPBUSD     Z20, Z19, Z7
+	VBROADCASTSS 152(DI), Z20
+	VPDPBUSD     Z20, Z18, Z8
+	VPDPBUSD     Z20, Z19, Z9
+	VBROADCASTSS 184(DI), Z20
+	VPDPBUSD     Z20, Z18, Z10
+	VPDPBUSD     Z20, Z19, Z11
+	VBROADCASTSS 216(DI), Z20
+	VPDPBUSD     Z20, Z18, Z12
+	VPDPBUSD     Z20, Z19, Z13
+	VBROADCASTSS 248(DI), Z20
+	VPDPBUSD     Z20, Z18, Z14
+	VPDPBUSD     Z20, Z19, Z15
+	VBROADCASTSS 280(DI), Z20
+	VPDPBUSD     Z20, Z18, Z16
+	VPDPBUSD     Z20, Z19, Z17
+	VMOVUPS      896(R8), Z18
+	VMOVUPS      960(R8), Z19
+	VBROADCASTSS 28(DI), Z20
+	VPDPBUSD     Z20, Z18, Z0
+	VPDPBUSD     Z20, Z19, Z1
+	VBROADCASTSS 60(DI), Z20
+	VPDPBUSD     Z20, Z18, Z2
+	VPDPBUSD     Z20, Z19, Z3
+	VBROADCASTSS 92(DI), Z20
+	VPDPBUSD     Z20, Z18, Z4
+	VPDPBUSD     Z20, Z19, Z5
+	VBROADCASTSS 124(DI), Z20
+	VPDPBUSD     Z20, Z18, Z6
+	VPDPBUSD     Z20, Z19, Z7
+	VBROADCASTSS 156(DI), Z20
+	VPDPBUSD     Z20, Z18, Z8
+	VPDPBUSD     Z20, Z19, Z9
+	VBROADCASTSS 188(DI), Z20
+	VPDPBUSD     Z20, Z18, Z10
+	VPDPBUSD     Z20, Z19, Z11
+	VBROADCASTSS 220(DI), Z20
+	VPDPBUSD     Z20, Z18, Z12
+	VPDPBUSD     Z20, Z19, Z13
+	VBROADCASTSS 252(DI), Z20
+	VPDPBUSD     Z20, Z18, Z14
+	VPDPBUSD     Z20, Z19, Z15
+	VBROADCASTSS 284(DI), Z20
+	VPDPBUSD     Z20, Z18, Z16
+	VPDPBUSD     Z20, Z19, Z17
+	ADDQ         $+1088, R8
+	ADDQ         $+288, DI
+	DECQ         R9
+	JNZ          loop29
+	ADDQ         $+36, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else30
+
+loop32:
+	VPADDD (R10), Z0, Z0
+	VPADDD 64(R10), Z1, Z1
+	VPADDD 128(R10), Z2, Z2
+	VPADDD 192(R10), Z3, Z3
+	VPADDD 256(R10), Z4, Z4
+	VPADDD 320(R10), Z5, Z5
+	VPADDD 384(R10), Z6, Z6
+	VPADDD 448(R10), Z7, Z7
+	VPADDD 512(R10), Z8, Z8
+	VPADDD 576(R10), Z9, Z9
+	VPADDD 640(R10), Z10, Z10
+	VPADDD 704(R10), Z11, Z11
+	VPADDD 768(R10), Z12, Z12
+	VPADDD 832(R10), Z13, Z13
+	VPADDD 896(R10), Z14, Z14
+	VPADDD 960(R10), Z15, Z15
+	VPADDD 1024(R10), Z16, Z16
+	VPADDD 1088(R10), Z17, Z17
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop32
+	JMP    done31
+
+else30:
+done31:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z14, (BX)
+	VMOVUPS Z15, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z16, (BX)
+	VMOVUPS Z17, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+1152, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop28
+
+done8:
+	JMP done6
+
+else5:
+	// With vectors = 8.
+loop33:
+	MOVQ         SI, DI
+	MOVQ         tile_base+72(FP), R8
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      Z0, Z1
+	VBROADCASTSS 4(R11), Z2
+	VMOVUPS      Z2, Z3
+	VBROADCASTSS 8(R11), Z4
+	VMOVUPS      Z4, Z5
+	VBROADCASTSS 12(R11), Z6
+	VMOVUPS      Z6, Z7
+	VBROADCASTSS 16(R11), Z8
+	VMOVUPS      Z8, Z9
+	VBROADCASTSS 20(R11), Z10
+	VMOVUPS      Z10, Z11
+	VBROADCASTSS 24(R11), Z12
+	VMOVUPS      Z12, Z13
+	VBROADCASTSS 28(R11), Z14
+	VMOVUPS      Z14, Z15
+	MOVQ         blocks+96(FP), R9
+
+loop34:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	VMOVUPS      (R8), Z16
+	VMOVUPS      64(R8), Z17
+	VBROADCASTSS (DI), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 32(DI), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 64(DI), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 96(DI), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 128(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 160(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 192(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 224(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      128(R8), Z16
+	VMOVUPS      192(R8), Z17
+	VBROADCASTSS 4(DI), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 36(DI), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 68(DI), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 100(DI), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 132(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 164(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 196(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 228(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      256(R8), Z16
+	VMOVUPS      320(R8), Z17
+	VBROADCASTSS 8(DI), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 40(DI), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 72(DI), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 104(DI), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 136(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 168(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 200(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 232(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      384(R8), Z16
+	VMOVUPS      448(R8), Z17
+	VBROADCASTSS 12(DI), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 44(DI), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 76(DI), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 108(DI), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 140(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 172(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 204(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 236(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      512(R8), Z16
+	VMOVUPS      576(R8), Z17
+	VBROADCASTSS 16(DI), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 48(DI), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 80(DI), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 112(DI), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 144(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 176(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 208(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 240(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      640(R8), Z16
+	VMOVUPS      704(R8), Z17
+	VBROADCASTSS 20(DI), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 52(DI), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 84(DI), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 116(DI), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 148(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 180(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 212(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 244(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      768(R8), Z16
+	VMOVUPS      832(R8), Z17
+	VBROADCASTSS 24(DI), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 56(DI), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 88(DI), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 120(DI), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 152(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 184(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 216(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 248(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      896(R8), Z16
+	VMOVUPS      960(R8), Z17
+	VBROADCASTSS 28(DI), Z18
+	VPDPBUSD     Z18, Z16, Z0
+	VPDPBUSD     Z18, Z17, Z1
+	VBROADCASTSS 60(DI), Z18
+	VPDPBUSD     Z18, Z16, Z2
+	VPDPBUSD     Z18, Z17, Z3
+	VBROADCASTSS 92(DI), Z18
+	VPDPBUSD     Z18, Z16, Z4
+	VPDPBUSD     Z18, Z17, Z5
+	VBROADCASTSS 124(DI), Z18
+	VPDPBUSD     Z18, Z16, Z6
+	VPDPBUSD     Z18, Z17, Z7
+	VBROADCASTSS 156(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 188(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 220(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 252(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	ADDQ         $+1088, R8
+	ADDQ         $+256, DI
+	DECQ         R9
+	JNZ          loop34
+	ADDQ         $+32, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else35
+
+loop37:
+	VPADDD (R10), Z0, Z0
+	VPADDD 64(R10), Z1, Z1
+	VPADDD 128(R10), Z2, Z2
+	VPADDD 192(R10), Z3, Z3
+	VPADDD 256(R10), Z4, Z4
+	VPADDD 320(R10), Z5, Z5
+	VPADDD 384(R10), Z6, Z6
+	VPADDD 448(R10), Z7, Z7
+	VPADDD 512(R10), Z8, Z8
+	VPADDD 576(R10), Z9, Z9
+	VPADDD 640(R10), Z10, Z10
+	VPADDD 704(R10), Z11, Z11
+	VPADDD 768(R10), Z12, Z12
+	VPADDD 832(R10), Z13, Z13
+	VPADDD 896(R10), Z14, Z14
+	VPADDD 960(R10), Z15, Z15
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop37
+	JMP    done36
+
+else35:
+done36:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z14, (BX)
+	VMOVUPS Z15, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+1024, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop33
+
+done6:
+	JMP done4
+
+else3:
+	// With vectors = 7.
+loop38:
+	MOVQ         SI, DI
+	MOVQ         tile_base+72(FP), R8
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      Z0, Z1
+	VBROADCASTSS 4(R11), Z2
+	VMOVUPS      Z2, Z3
+	VBROADCASTSS 8(R11), Z4
+	VMOVUPS      Z4, Z5
+	VBROADCASTSS 12(R11), Z6
+	VMOVUPS      Z6, Z7
+	VBROADCASTSS 16(R11), Z8
+	VMOVUPS      Z8, Z9
+	VBROADCASTSS 20(R11), Z10
+	VMOVUPS      Z10, Z11
+	VBROADCASTSS 24(R11), Z12
+	VMOVUPS      Z12, Z13
+	MOVQ         blocks+96(FP), R9
+
+loop39:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	VMOVUPS      (R8), Z14
+	VMOVUPS      64(R8), Z15
+	VBROADCASTSS (DI), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 32(DI), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 64(DI), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 96(DI), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 128(DI), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 160(DI), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 192(DI), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      128(R8), Z14
+	VMOVUPS      192(R8), Z15
+	VBROADCASTSS 4(DI), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 36(DI), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 68(DI), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 100(DI), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 132(DI), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 164(DI), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 196(DI), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      256(R8), Z14
+	VMOVUPS      320(R8), Z15
+	VBROADCASTSS 8(DI), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 40(DI), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 72(DI), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 104(DI), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 136(DI), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 168(DI), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 200(DI), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      384(R8), Z14
+	VMOVUPS      448(R8), Z15
+	VBROADCASTSS 12(DI), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 44(DI), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 76(DI), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 108(DI), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 140(DI), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 172(DI), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 204(DI), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      512(R8), Z14
+	VMOVUPS      576(R8), Z15
+	VBROADCASTSS 16(DI), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 48(DI), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 80(DI), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 112(DI), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 144(DI), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 176(DI), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 208(DI), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      640(R8), Z14
+	VMOVUPS      704(R8), Z15
+	VBROADCASTSS 20(DI), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 52(DI), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 84(DI), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 116(DI), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 148(DI), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 180(DI), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 212(DI), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      768(R8), Z14
+	VMOVUPS      832(R8), Z15
+	VBROADCASTSS 24(DI), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 56(DI), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 88(DI), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 120(DI), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 152(DI), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 184(DI), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 216(DI), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	VMOVUPS      896(R8), Z14
+	VMOVUPS      960(R8), Z15
+	VBROADCASTSS 28(DI), Z16
+	VPDPBUSD     Z16, Z14, Z0
+	VPDPBUSD     Z16, Z15, Z1
+	VBROADCASTSS 60(DI), Z16
+	VPDPBUSD     Z16, Z14, Z2
+	VPDPBUSD     Z16, Z15, Z3
+	VBROADCASTSS 92(DI), Z16
+	VPDPBUSD     Z16, Z14, Z4
+	VPDPBUSD     Z16, Z15, Z5
+	VBROADCASTSS 124(DI), Z16
+	VPDPBUSD     Z16, Z14, Z6
+	VPDPBUSD     Z16, Z15, Z7
+	VBROADCASTSS 156(DI), Z16
+	VPDPBUSD     Z16, Z14, Z8
+	VPDPBUSD     Z16, Z15, Z9
+	VBROADCASTSS 188(DI), Z16
+	VPDPBUSD     Z16, Z14, Z10
+	VPDPBUSD     Z16, Z15, Z11
+	VBROADCASTSS 220(DI), Z16
+	VPDPBUSD     Z16, Z14, Z12
+	VPDPBUSD     Z16, Z15, Z13
+	ADDQ         $+1088, R8
+	ADDQ         $+224, DI
+	DECQ         R9
+	JNZ          loop39
+	ADDQ         $+28, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else40
+
+loop42:
+	VPADDD (R10), Z0, Z0
+	VPADDD 64(R10), Z1, Z1
+	VPADDD 128(R10), Z2, Z2
+	VPADDD 192(R10), Z3, Z3
+	VPADDD 256(R10), Z4, Z4
+	VPADDD 320(R10), Z5, Z5
+	VPADDD 384(R10), Z6, Z6
+	VPADDD 448(R10), Z7, Z7
+	VPADDD 512(R10), Z8, Z8
+	VPADDD 576(R10), Z9, Z9
+	VPADDD 640(R10), Z10, Z10
+	VPADDD 704(R10), Z11, Z11
+	VPADDD 768(R10), Z12, Z12
+	VPADDD 832(R10), Z13, Z13
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop42
+	JMP    done41
+
+else40:
+done41:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z12, (BX)
+	VMOVUPS Z13, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+896, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop38
+
+done4:
+	JMP done2
+
+else1:
+	// With vectors = 6.
+loop43:
+	MOVQ         SI, DI
+	MOVQ         tile_base+72(FP), R8
+	VBROADCASTSS (R11), Z0
+	VMOVUPS      Z0, Z1
+	VBROADCASTSS 4(R11), Z2
+	VMOVUPS      Z2, Z3
+	VBROADCASTSS 8(R11), Z4
+	VMOVUPS      Z4, Z5
+	VBROADCASTSS 12(R11), Z6
+	VMOVUPS      Z6, Z7
+	VBROADCASTSS 16(R11), Z8
+	VMOVUPS      Z8, Z9
+	VBROADCASTSS 20(R11), Z10
+	VMOVUPS      Z10, Z11
+	MOVQ         blocks+96(FP), R9
+
+loop44:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	VMOVUPS      (R8), Z12
+	VMOVUPS      64(R8), Z13
+	VBROADCASTSS (DI), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 32(DI), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 64(DI), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 96(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 128(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 160(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      128(R8), Z12
+	VMOVUPS      192(R8), Z13
+	VBROADCASTSS 4(DI), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 36(DI), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 68(DI), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 100(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 132(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 164(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      256(R8), Z12
+	VMOVUPS      320(R8), Z13
+	VBROADCASTSS 8(DI), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 40(DI), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 72(DI), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 104(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 136(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 168(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      384(R8), Z12
+	VMOVUPS      448(R8), Z13
+	VBROADCASTSS 12(DI), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 44(DI), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 76(DI), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 108(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 140(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 172(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      512(R8), Z12
+	VMOVUPS      576(R8), Z13
+	VBROADCASTSS 16(DI), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 48(DI), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 80(DI), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 112(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 144(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 176(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      640(R8), Z12
+	VMOVUPS      704(R8), Z13
+	VBROADCASTSS 20(DI), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 52(DI), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 84(DI), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 116(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 148(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 180(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      768(R8), Z12
+	VMOVUPS      832(R8), Z13
+	VBROADCASTSS 24(DI), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 56(DI), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 88(DI), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 120(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 152(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 184(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      896(R8), Z12
+	VMOVUPS      960(R8), Z13
+	VBROADCASTSS 28(DI), Z14
+	VPDPBUSD     Z14, Z12, Z0
+	VPDPBUSD     Z14, Z13, Z1
+	VBROADCASTSS 60(DI), Z14
+	VPDPBUSD     Z14, Z12, Z2
+	VPDPBUSD     Z14, Z13, Z3
+	VBROADCASTSS 92(DI), Z14
+	VPDPBUSD     Z14, Z12, Z4
+	VPDPBUSD     Z14, Z13, Z5
+	VBROADCASTSS 124(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 156(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 188(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	ADDQ         $+1088, R8
+	ADDQ         $+192, DI
+	DECQ         R9
+	JNZ          loop44
+	ADDQ         $+24, R11
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else45
+
+loop47:
+	VPADDD (R10), Z0, Z0
+	VPADDD 64(R10), Z1, Z1
+	VPADDD 128(R10), Z2, Z2
+	VPADDD 192(R10), Z3, Z3
+	VPADDD 256(R10), Z4, Z4
+	VPADDD 320(R10), Z5, Z5
+	VPADDD 384(R10), Z6, Z6
+	VPADDD 448(R10), Z7, Z7
+	VPADDD 512(R10), Z8, Z8
+	VPADDD 576(R10), Z9, Z9
+	VPADDD 640(R10), Z10, Z10
+	VPADDD 704(R10), Z11, Z11
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop47
+	JMP    done46
+
+else45:
+done46:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+768, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R12
+	JNZ     loop43
+
+done2:
+	VZEROUPPER
+	RET
+
+// func dotGroupedTileAVXVNNI(out []int32, outStride int, addends []int32, addendsApart int, merges int, tile []int8, blocks int, x []int8, xTurn int, vectors int, turns int, next []byte, nextStep int, scales []float32, scalesAt []uint32, running []int32)
+// Requires: AVX, MMX+
+TEXT ·dotGroupedTileAVXVNNI(SB), NOSPLIT, $0-256
+	MOVQ  out_base+0(FP), BX
+	MOVQ  addends_base+32(FP), CX
+	MOVQ  next_base+152(FP), DX
+	MOVQ  x_base+104(FP), SI
+	MOVQ  running_base+232(FP), R11
+	MOVQ  scales_base+184(FP), R12
+	MOVQ  turns+144(FP), R14
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-3, R10
+	TESTQ R10, R10
+	JZ    else1
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-4, R10
+	TESTQ R10, R10
+	JZ    else3
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-5, R10
+	TESTQ R10, R10
+	JZ    else5
+
+	// With vectors = 6.
+loop7:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	MOVQ   chunks+56(FP), DI
-	ADDQ   DI, DI
-	ADDQ   DI, DI
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   blocks+96(FP), R9
 
-loop2:
-	VMOVUPS (R9), Y4
-	VMOVUPS (SI), Y5
-	VMOVUPS 32(SI), Y6
+loop8:
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      Y1, 32(R11)
+	VMOVUPS      Y2, 64(R11)
+	VMOVUPS      Y3, 96(R11)
+	VMOVUPS      Y4, 128(R11)
+	VMOVUPS      Y5, 160(R11)
+	VMOVUPS      Y6, 192(R11)
+	VMOVUPS      Y7, 224(R11)
+	VMOVUPS      Y8, 256(R11)
+	VMOVUPS      Y9, 288(R11)
+	VMOVUPS      Y10, 320(R11)
+	VMOVUPS      Y11, 352(R11)
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	VBROADCASTSS 192(DI), Y0
+	VMOVUPS      Y0, Y1
+	VBROADCASTSS 200(DI), Y2
+	VMOVUPS      Y2, Y3
+	VBROADCASTSS 208(DI), Y4
+	VMOVUPS      Y4, Y5
+	VBROADCASTSS 216(DI), Y6
+	VMOVUPS      Y6, Y7
+	VBROADCASTSS 224(DI), Y8
+	VMOVUPS      Y8, Y9
+	VBROADCASTSS 232(DI), Y10
+	VMOVUPS      Y10, Y11
+	VMOVUPS      (R8), Y12
+	VMOVUPS      32(R8), Y13
+	VBROADCASTSS (DI), Y14
 
-	// VPDPBUSD Y4, Y5, Y0 (VEX)
-	LONG    $0x5055e2c4
-	BYTE    $0xc4
-	VMOVUPS 64(SI), Y5
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
 
-	// VPDPBUSD Y4, Y6, Y1 (VEX)
-	LONG    $0x504de2c4
-	BYTE    $0xcc
-	VMOVUPS 96(SI), Y6
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 32(DI), Y14
 
-	// VPDPBUSD Y4, Y5, Y2 (VEX)
-	LONG $0x5055e2c4
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 64(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 96(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 128(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 160(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      64(R8), Y12
+	VMOVUPS      96(R8), Y13
+	VBROADCASTSS 4(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 36(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 68(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 100(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 132(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 164(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      128(R8), Y12
+	VMOVUPS      160(R8), Y13
+	VBROADCASTSS 8(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 40(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 72(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 104(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 136(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 168(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      192(R8), Y12
+	VMOVUPS      224(R8), Y13
+	VBROADCASTSS 12(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 44(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 76(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 108(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 140(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 172(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      256(R8), Y12
+	VMOVUPS      288(R8), Y13
+	VBROADCASTSS 16(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 48(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 80(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 112(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 144(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 176(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      320(R8), Y12
+	VMOVUPS      352(R8), Y13
+	VBROADCASTSS 20(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 52(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 84(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 116(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 148(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 180(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      384(R8), Y12
+	VMOVUPS      416(R8), Y13
+	VBROADCASTSS 24(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 56(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 88(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 120(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 152(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 184(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	VMOVUPS      448(R8), Y12
+	VMOVUPS      480(R8), Y13
+	VBROADCASTSS 28(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y0 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y1 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xce
+	VBROADCASTSS 60(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y2 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y3 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xde
+	VBROADCASTSS 92(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y4 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xe6
+
+	// VPDPBUSD Y14, Y13, Y5 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xee
+	VBROADCASTSS 124(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y6 (VEX)
+	LONG $0x501dc2c4
+	BYTE $0xf6
+
+	// VPDPBUSD Y14, Y13, Y7 (VEX)
+	LONG         $0x5015c2c4
+	BYTE         $0xfe
+	VBROADCASTSS 156(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y8 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xc6
+
+	// VPDPBUSD Y14, Y13, Y9 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xce
+	VBROADCASTSS 188(DI), Y14
+
+	// VPDPBUSD Y14, Y12, Y10 (VEX)
+	LONG $0x501d42c4
+	BYTE $0xd6
+
+	// VPDPBUSD Y14, Y13, Y11 (VEX)
+	LONG         $0x501542c4
+	BYTE         $0xde
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	VBROADCASTSS 196(DI), Y15
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y15, Y12, Y14
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y15, Y13, Y15
+	VMULPS       Y14, Y0, Y0
+	VMULPS       Y15, Y1, Y1
+	VADDPS       (R11), Y0, Y0
+	VADDPS       32(R11), Y1, Y1
+	VBROADCASTSS 204(DI), Y15
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y15, Y12, Y14
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y15, Y13, Y15
+	VMULPS       Y14, Y2, Y2
+	VMULPS       Y15, Y3, Y3
+	VADDPS       64(R11), Y2, Y2
+	VADDPS       96(R11), Y3, Y3
+	VBROADCASTSS 212(DI), Y15
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y15, Y12, Y14
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y15, Y13, Y15
+	VMULPS       Y14, Y4, Y4
+	VMULPS       Y15, Y5, Y5
+	VADDPS       128(R11), Y4, Y4
+	VADDPS       160(R11), Y5, Y5
+	VBROADCASTSS 220(DI), Y15
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       Y15, Y12, Y14
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y15, Y13, Y15
+	VMULPS       Y14, Y6, Y6
+	VMULPS       Y15, Y7, Y7
+	VADDPS       192(R11), Y6, Y6
+	VADDPS       224(R11), Y7, Y7
+	VBROADCASTSS 228(DI), Y15
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y15, Y12, Y14
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y15, Y13, Y15
+	VMULPS       Y14, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VADDPS       256(R11), Y8, Y8
+	VADDPS       288(R11), Y9, Y9
+	VBROADCASTSS 236(DI), Y15
+	VCVTDQ2PS    Y10, Y10
+	VMULPS       Y15, Y12, Y14
+	VCVTDQ2PS    Y11, Y11
+	VMULPS       Y15, Y13, Y15
+	VMULPS       Y14, Y10, Y10
+	VMULPS       Y15, Y11, Y11
+	VADDPS       320(R11), Y10, Y10
+	VADDPS       352(R11), Y11, Y11
+	ADDQ         $+4, R13
+	ADDQ         $+1152, R8
+	ADDQ         $+3840, DI
+	DECQ         R9
+	JNZ          loop8
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else9
+
+loop11:
+	VADDPS (R10), Y0, Y0
+	VADDPS 32(R10), Y1, Y1
+	VADDPS 64(R10), Y2, Y2
+	VADDPS 96(R10), Y3, Y3
+	VADDPS 128(R10), Y4, Y4
+	VADDPS 160(R10), Y5, Y5
+	VADDPS 192(R10), Y6, Y6
+	VADDPS 224(R10), Y7, Y7
+	VADDPS 256(R10), Y8, Y8
+	VADDPS 288(R10), Y9, Y9
+	VADDPS 320(R10), Y10, Y10
+	VADDPS 352(R10), Y11, Y11
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop11
+	JMP    done10
+
+else9:
+done10:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y8, (BX)
+	VMOVUPS Y9, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y10, (BX)
+	VMOVUPS Y11, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+384, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop7
+	JMP     done6
+
+else5:
+	// With vectors = 5.
+loop12:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	MOVQ   blocks+96(FP), R9
+
+loop13:
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      Y1, 32(R11)
+	VMOVUPS      Y2, 64(R11)
+	VMOVUPS      Y3, 96(R11)
+	VMOVUPS      Y4, 128(R11)
+	VMOVUPS      Y5, 160(R11)
+	VMOVUPS      Y6, 192(R11)
+	VMOVUPS      Y7, 224(R11)
+	VMOVUPS      Y8, 256(R11)
+	VMOVUPS      Y9, 288(R11)
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	VBROADCASTSS 160(DI), Y0
+	VMOVUPS      Y0, Y1
+	VBROADCASTSS 168(DI), Y2
+	VMOVUPS      Y2, Y3
+	VBROADCASTSS 176(DI), Y4
+	VMOVUPS      Y4, Y5
+	VBROADCASTSS 184(DI), Y6
+	VMOVUPS      Y6, Y7
+	VBROADCASTSS 192(DI), Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      (R8), Y10
+	VMOVUPS      32(R8), Y11
+	VBROADCASTSS (DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 32(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
 	BYTE $0xd4
 
-	// VPDPBUSD Y4, Y6, Y3 (VEX)
-	LONG    $0x504de2c4
-	BYTE    $0xdc
-	VMOVUPS 32(R9), Y4
-	VMOVUPS 128(SI), Y5
-	VMOVUPS 160(SI), Y6
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 64(DI), Y12
 
-	// VPDPBUSD Y4, Y5, Y0 (VEX)
-	LONG    $0x5055e2c4
-	BYTE    $0xc4
-	VMOVUPS 192(SI), Y5
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
 
-	// VPDPBUSD Y4, Y6, Y1 (VEX)
-	LONG    $0x504de2c4
-	BYTE    $0xcc
-	VMOVUPS 224(SI), Y6
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 96(DI), Y12
 
-	// VPDPBUSD Y4, Y5, Y2 (VEX)
-	LONG $0x5055e2c4
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 128(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VBROADCASTSS 4(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 36(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
 	BYTE $0xd4
 
-	// VPDPBUSD Y4, Y6, Y3 (VEX)
-	LONG $0x504de2c4
-	BYTE $0xdc
-	ADDQ $+64, R9
-	ADDQ $+256, SI
-	DECQ DI
-	JNZ  loop2
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 68(DI), Y12
 
-	// Total the rows, four at a time, and add them to y.
-	VPUNPCKHDQ   Y1, Y0, Y5
-	VPUNPCKLDQ   Y1, Y0, Y0
-	VPADDD       Y5, Y0, Y0
-	VPUNPCKHDQ   Y3, Y2, Y5
-	VPUNPCKLDQ   Y3, Y2, Y2
-	VPADDD       Y5, Y2, Y2
-	VPUNPCKHQDQ  Y2, Y0, Y5
-	VPUNPCKLQDQ  Y2, Y0, Y0
-	VPADDD       Y5, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X5
-	VPADDD       X5, X0, X0
-	VMOVUPS      (BX), X5
-	VPADDD       Y5, Y0, Y0
-	VMOVUPS      X0, (BX)
-	ADDQ         yStride+24(FP), BX
-	DECQ         DX
-	JNZ          loop1
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 100(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 132(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      128(R8), Y10
+	VMOVUPS      160(R8), Y11
+	VBROADCASTSS 8(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 40(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 72(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 104(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 136(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      192(R8), Y10
+	VMOVUPS      224(R8), Y11
+	VBROADCASTSS 12(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 44(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 76(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 108(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 140(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      256(R8), Y10
+	VMOVUPS      288(R8), Y11
+	VBROADCASTSS 16(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 48(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 80(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 112(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 144(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      320(R8), Y10
+	VMOVUPS      352(R8), Y11
+	VBROADCASTSS 20(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 52(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 84(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 116(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 148(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      384(R8), Y10
+	VMOVUPS      416(R8), Y11
+	VBROADCASTSS 24(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 56(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 88(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 120(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 152(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	VMOVUPS      448(R8), Y10
+	VMOVUPS      480(R8), Y11
+	VBROADCASTSS 28(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y0 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y1 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xcc
+	VBROADCASTSS 60(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y2 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xd4
+
+	// VPDPBUSD Y12, Y11, Y3 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xdc
+	VBROADCASTSS 92(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y4 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xe4
+
+	// VPDPBUSD Y12, Y11, Y5 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xec
+	VBROADCASTSS 124(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y6 (VEX)
+	LONG $0x502dc2c4
+	BYTE $0xf4
+
+	// VPDPBUSD Y12, Y11, Y7 (VEX)
+	LONG         $0x5025c2c4
+	BYTE         $0xfc
+	VBROADCASTSS 156(DI), Y12
+
+	// VPDPBUSD Y12, Y10, Y8 (VEX)
+	LONG $0x502d42c4
+	BYTE $0xc4
+
+	// VPDPBUSD Y12, Y11, Y9 (VEX)
+	LONG         $0x502542c4
+	BYTE         $0xcc
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Y10
+	VMOVUPS      32(R10), Y11
+	VBROADCASTSS 164(DI), Y13
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y13, Y10, Y12
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y13, Y11, Y13
+	VMULPS       Y12, Y0, Y0
+	VMULPS       Y13, Y1, Y1
+	VADDPS       (R11), Y0, Y0
+	VADDPS       32(R11), Y1, Y1
+	VBROADCASTSS 172(DI), Y13
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y13, Y10, Y12
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y13, Y11, Y13
+	VMULPS       Y12, Y2, Y2
+	VMULPS       Y13, Y3, Y3
+	VADDPS       64(R11), Y2, Y2
+	VADDPS       96(R11), Y3, Y3
+	VBROADCASTSS 180(DI), Y13
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y13, Y10, Y12
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y13, Y11, Y13
+	VMULPS       Y12, Y4, Y4
+	VMULPS       Y13, Y5, Y5
+	VADDPS       128(R11), Y4, Y4
+	VADDPS       160(R11), Y5, Y5
+	VBROADCASTSS 188(DI), Y13
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       Y13, Y10, Y12
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y13, Y11, Y13
+	VMULPS       Y12, Y6, Y6
+	VMULPS       Y13, Y7, Y7
+	VADDPS       192(R11), Y6, Y6
+	VADDPS       224(R11), Y7, Y7
+	VBROADCASTSS 196(DI), Y13
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y13, Y10, Y12
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y13, Y11, Y13
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y13, Y9, Y9
+	VADDPS       256(R11), Y8, Y8
+	VADDPS       288(R11), Y9, Y9
+	ADDQ         $+4, R13
+	ADDQ         $+1152, R8
+	ADDQ         $+3200, DI
+	DECQ         R9
+	JNZ          loop13
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else14
+
+loop16:
+	VADDPS (R10), Y0, Y0
+	VADDPS 32(R10), Y1, Y1
+	VADDPS 64(R10), Y2, Y2
+	VADDPS 96(R10), Y3, Y3
+	VADDPS 128(R10), Y4, Y4
+	VADDPS 160(R10), Y5, Y5
+	VADDPS 192(R10), Y6, Y6
+	VADDPS 224(R10), Y7, Y7
+	VADDPS 256(R10), Y8, Y8
+	VADDPS 288(R10), Y9, Y9
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop16
+	JMP    done15
+
+else14:
+done15:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y8, (BX)
+	VMOVUPS Y9, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+320, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop12
+
+done6:
+	JMP done4
+
+else3:
+	// With vectors = 4.
+loop17:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   blocks+96(FP), R9
+
+loop18:
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      Y1, 32(R11)
+	VMOVUPS      Y2, 64(R11)
+	VMOVUPS      Y3, 96(R11)
+	VMOVUPS      Y4, 128(R11)
+	VMOVUPS      Y5, 160(R11)
+	VMOVUPS      Y6, 192(R11)
+	VMOVUPS      Y7, 224(R11)
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	VBROADCASTSS 128(DI), Y0
+	VMOVUPS      Y0, Y1
+	VBROADCASTSS 136(DI), Y2
+	VMOVUPS      Y2, Y3
+	VBROADCASTSS 144(DI), Y4
+	VMOVUPS      Y4, Y5
+	VBROADCASTSS 152(DI), Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSS (DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 32(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 64(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 96(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      64(R8), Y8
+	VMOVUPS      96(R8), Y9
+	VBROADCASTSS 4(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 36(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 68(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 100(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      128(R8), Y8
+	VMOVUPS      160(R8), Y9
+	VBROADCASTSS 8(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 40(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 72(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 104(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      192(R8), Y8
+	VMOVUPS      224(R8), Y9
+	VBROADCASTSS 12(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 44(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 76(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 108(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      256(R8), Y8
+	VMOVUPS      288(R8), Y9
+	VBROADCASTSS 16(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 48(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 80(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 112(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      320(R8), Y8
+	VMOVUPS      352(R8), Y9
+	VBROADCASTSS 20(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 52(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 84(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 116(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      384(R8), Y8
+	VMOVUPS      416(R8), Y9
+	VBROADCASTSS 24(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 56(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 88(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 120(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	VMOVUPS      448(R8), Y8
+	VMOVUPS      480(R8), Y9
+	VBROADCASTSS 28(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y0 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xc2
+
+	// VPDPBUSD Y10, Y9, Y1 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xca
+	VBROADCASTSS 60(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y2 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xd2
+
+	// VPDPBUSD Y10, Y9, Y3 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xda
+	VBROADCASTSS 92(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y4 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xe2
+
+	// VPDPBUSD Y10, Y9, Y5 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xea
+	VBROADCASTSS 124(DI), Y10
+
+	// VPDPBUSD Y10, Y8, Y6 (VEX)
+	LONG $0x503dc2c4
+	BYTE $0xf2
+
+	// VPDPBUSD Y10, Y9, Y7 (VEX)
+	LONG         $0x5035c2c4
+	BYTE         $0xfa
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VBROADCASTSS 132(DI), Y11
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y11, Y8, Y10
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y11, Y9, Y11
+	VMULPS       Y10, Y0, Y0
+	VMULPS       Y11, Y1, Y1
+	VADDPS       (R11), Y0, Y0
+	VADDPS       32(R11), Y1, Y1
+	VBROADCASTSS 140(DI), Y11
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y11, Y8, Y10
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y11, Y9, Y11
+	VMULPS       Y10, Y2, Y2
+	VMULPS       Y11, Y3, Y3
+	VADDPS       64(R11), Y2, Y2
+	VADDPS       96(R11), Y3, Y3
+	VBROADCASTSS 148(DI), Y11
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y11, Y8, Y10
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y11, Y9, Y11
+	VMULPS       Y10, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VADDPS       128(R11), Y4, Y4
+	VADDPS       160(R11), Y5, Y5
+	VBROADCASTSS 156(DI), Y11
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       Y11, Y8, Y10
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y11, Y9, Y11
+	VMULPS       Y10, Y6, Y6
+	VMULPS       Y11, Y7, Y7
+	VADDPS       192(R11), Y6, Y6
+	VADDPS       224(R11), Y7, Y7
+	ADDQ         $+4, R13
+	ADDQ         $+1152, R8
+	ADDQ         $+2560, DI
+	DECQ         R9
+	JNZ          loop18
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else19
+
+loop21:
+	VADDPS (R10), Y0, Y0
+	VADDPS 32(R10), Y1, Y1
+	VADDPS 64(R10), Y2, Y2
+	VADDPS 96(R10), Y3, Y3
+	VADDPS 128(R10), Y4, Y4
+	VADDPS 160(R10), Y5, Y5
+	VADDPS 192(R10), Y6, Y6
+	VADDPS 224(R10), Y7, Y7
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop21
+	JMP    done20
+
+else19:
+done20:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y7, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+256, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop17
+
+done4:
+	JMP done2
+
+else1:
+	// With vectors = 3.
+loop22:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   blocks+96(FP), R9
+
+loop23:
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      Y1, 32(R11)
+	VMOVUPS      Y2, 64(R11)
+	VMOVUPS      Y3, 96(R11)
+	VMOVUPS      Y4, 128(R11)
+	VMOVUPS      Y5, 160(R11)
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	VBROADCASTSS 96(DI), Y0
+	VMOVUPS      Y0, Y1
+	VBROADCASTSS 104(DI), Y2
+	VMOVUPS      Y2, Y3
+	VBROADCASTSS 112(DI), Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      (R8), Y6
+	VMOVUPS      32(R8), Y7
+	VBROADCASTSS (DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 32(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 64(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      64(R8), Y6
+	VMOVUPS      96(R8), Y7
+	VBROADCASTSS 4(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 36(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 68(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      128(R8), Y6
+	VMOVUPS      160(R8), Y7
+	VBROADCASTSS 8(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 40(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 72(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      192(R8), Y6
+	VMOVUPS      224(R8), Y7
+	VBROADCASTSS 12(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 44(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 76(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      256(R8), Y6
+	VMOVUPS      288(R8), Y7
+	VBROADCASTSS 16(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 48(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 80(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      320(R8), Y6
+	VMOVUPS      352(R8), Y7
+	VBROADCASTSS 20(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 52(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 84(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      384(R8), Y6
+	VMOVUPS      416(R8), Y7
+	VBROADCASTSS 24(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 56(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 88(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	VMOVUPS      448(R8), Y6
+	VMOVUPS      480(R8), Y7
+	VBROADCASTSS 28(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y0 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xc0
+
+	// VPDPBUSD Y8, Y7, Y1 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xc8
+	VBROADCASTSS 60(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y2 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xd0
+
+	// VPDPBUSD Y8, Y7, Y3 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xd8
+	VBROADCASTSS 92(DI), Y8
+
+	// VPDPBUSD Y8, Y6, Y4 (VEX)
+	LONG $0x504dc2c4
+	BYTE $0xe0
+
+	// VPDPBUSD Y8, Y7, Y5 (VEX)
+	LONG         $0x5045c2c4
+	BYTE         $0xe8
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Y6
+	VMOVUPS      32(R10), Y7
+	VBROADCASTSS 100(DI), Y9
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y9, Y6, Y8
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y9, Y7, Y9
+	VMULPS       Y8, Y0, Y0
+	VMULPS       Y9, Y1, Y1
+	VADDPS       (R11), Y0, Y0
+	VADDPS       32(R11), Y1, Y1
+	VBROADCASTSS 108(DI), Y9
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y9, Y6, Y8
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y9, Y7, Y9
+	VMULPS       Y8, Y2, Y2
+	VMULPS       Y9, Y3, Y3
+	VADDPS       64(R11), Y2, Y2
+	VADDPS       96(R11), Y3, Y3
+	VBROADCASTSS 116(DI), Y9
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y9, Y6, Y8
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y9, Y7, Y9
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VADDPS       128(R11), Y4, Y4
+	VADDPS       160(R11), Y5, Y5
+	ADDQ         $+4, R13
+	ADDQ         $+1152, R8
+	ADDQ         $+1920, DI
+	DECQ         R9
+	JNZ          loop23
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else24
+
+loop26:
+	VADDPS (R10), Y0, Y0
+	VADDPS 32(R10), Y1, Y1
+	VADDPS 64(R10), Y2, Y2
+	VADDPS 96(R10), Y3, Y3
+	VADDPS 128(R10), Y4, Y4
+	VADDPS 160(R10), Y5, Y5
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop26
+	JMP    done25
+
+else24:
+done25:
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y2, (BX)
+	VMOVUPS Y3, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y5, 32(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+192, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop22
+
+done2:
 	VZEROUPPER
 	RET
 
-// func dotTileSinglyAVX512(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VL
-TEXT ·dotTileSinglyAVX512(SB), NOSPLIT, $0-104
-	MOVQ         y_base+0(FP), BX
-	MOVQ         x_base+64(FP), CX
-	MOVQ         turns+96(FP), DX
+// func dotGroupedTileAVX512(out []int32, outStride int, addends []int32, addendsApart int, merges int, tile []int8, blocks int, x []int8, xTurn int, vectors int, turns int, next []byte, nextStep int, scales []float32, scalesAt []uint32, running []int32)
+// Requires: AVX, AVX512BW, AVX512F, MMX+
+TEXT ·dotGroupedTileAVX512(SB), NOSPLIT, $0-256
 	MOVL         $0x00010001, AX
-	VMOVD        AX, X9
-	VPBROADCASTD X9, Z9
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Z0
+	MOVQ         out_base+0(FP), BX
+	MOVQ         addends_base+32(FP), CX
+	MOVQ         next_base+152(FP), DX
+	MOVQ         x_base+104(FP), SI
+	MOVQ         running_base+232(FP), R11
+	MOVQ         scales_base+184(FP), R12
+	MOVQ         turns+144(FP), R14
+	MOVQ         vectors+136(FP), R10
+	ADDQ         $-3, R10
+	TESTQ        R10, R10
+	JZ           else1
+	MOVQ         vectors+136(FP), R10
+	ADDQ         $-4, R10
+	TESTQ        R10, R10
+	JZ           else3
+	MOVQ         vectors+136(FP), R10
+	ADDQ         $-5, R10
+	TESTQ        R10, R10
+	JZ           else5
 
-loop1:
-	MOVQ   tile_base+32(FP), SI
-	MOVQ   xStride+88(FP), R8
-	MOVQ   CX, R9
-	MOVQ   R9, CX
-	ADDQ   R8, CX
-	VXORPS X0, X0, X0
+	// With vectors = 6.
+loop7:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
@@ -1168,126 +10377,1419 @@ loop1:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   chunks+56(FP), DI
-	ADDQ   DI, DI
-	ADDQ   DI, DI
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	VXORPS X12, X12, X12
+	MOVQ   blocks+96(FP), R9
 
-loop2:
-	VMOVUPS    (R9), Z8
-	VMOVUPS    (SI), Z11
-	VMOVUPS    64(SI), Z12
-	VPMADDUBSW Z8, Z11, Z10
-	VPADDW     Z10, Z0, Z0
-	VMOVUPS    128(SI), Z11
-	VPMADDUBSW Z8, Z12, Z10
-	VPADDW     Z10, Z1, Z1
-	VMOVUPS    192(SI), Z12
-	VPMADDUBSW Z8, Z11, Z10
-	VPADDW     Z10, Z2, Z2
-	VMOVUPS    256(SI), Z11
-	VPMADDUBSW Z8, Z12, Z10
-	VPADDW     Z10, Z3, Z3
-	VMOVUPS    320(SI), Z12
-	VPMADDUBSW Z8, Z11, Z10
-	VPADDW     Z10, Z4, Z4
-	VMOVUPS    384(SI), Z11
-	VPMADDUBSW Z8, Z12, Z10
-	VPADDW     Z10, Z5, Z5
-	VMOVUPS    448(SI), Z12
-	VPMADDUBSW Z8, Z11, Z10
-	VPADDW     Z10, Z6, Z6
-	VPMADDUBSW Z8, Z12, Z10
-	VPADDW     Z10, Z7, Z7
-	VMOVUPS    64(R9), Z8
-	VMOVUPS    512(SI), Z11
-	VMOVUPS    576(SI), Z12
-	VPMADDUBSW Z8, Z11, Z10
-	VPADDW     Z10, Z0, Z0
-	VMOVUPS    640(SI), Z11
-	VPMADDUBSW Z8, Z12, Z10
-	VPADDW     Z10, Z1, Z1
-	VMOVUPS    704(SI), Z12
-	VPMADDUBSW Z8, Z11, Z10
-	VPADDW     Z10, Z2, Z2
-	VMOVUPS    768(SI), Z11
-	VPMADDUBSW Z8, Z12, Z10
-	VPADDW     Z10, Z3, Z3
-	VMOVUPS    832(SI), Z12
-	VPMADDUBSW Z8, Z11, Z10
-	VPADDW     Z10, Z4, Z4
-	VMOVUPS    896(SI), Z11
-	VPMADDUBSW Z8, Z12, Z10
-	VPADDW     Z10, Z5, Z5
-	VMOVUPS    960(SI), Z12
-	VPMADDUBSW Z8, Z11, Z10
-	VPADDW     Z10, Z6, Z6
-	VPMADDUBSW Z8, Z12, Z10
-	VPADDW     Z10, Z7, Z7
-	ADDQ       $+128, R9
-	ADDQ       $+1024, SI
-	DECQ       DI
-	JNZ        loop2
+loop8:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	VXORPS       X13, X13, X13
+	VXORPS       X14, X14, X14
+	VXORPS       X15, X15, X15
+	VXORPS       X16, X16, X16
+	VXORPS       X17, X17, X17
+	VXORPS       X18, X18, X18
+	VXORPS       X19, X19, X19
+	VXORPS       X20, X20, X20
+	VXORPS       X21, X21, X21
+	VXORPS       X22, X22, X22
+	VXORPS       X23, X23, X23
+	VXORPS       X24, X24, X24
+	VMOVUPS      (R8), Z25
+	VMOVUPS      64(R8), Z26
+	VBROADCASTSS (DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 32(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 64(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 96(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 128(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 160(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      128(R8), Z25
+	VMOVUPS      192(R8), Z26
+	VBROADCASTSS 4(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 36(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 68(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 100(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 132(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 164(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      256(R8), Z25
+	VMOVUPS      320(R8), Z26
+	VBROADCASTSS 8(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 40(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 72(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 104(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 136(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 168(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      384(R8), Z25
+	VMOVUPS      448(R8), Z26
+	VBROADCASTSS 12(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 44(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 76(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 108(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 140(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 172(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      512(R8), Z25
+	VMOVUPS      576(R8), Z26
+	VBROADCASTSS 16(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 48(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 80(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 112(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 144(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 176(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      640(R8), Z25
+	VMOVUPS      704(R8), Z26
+	VBROADCASTSS 20(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 52(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 84(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 116(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 148(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 180(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      768(R8), Z25
+	VMOVUPS      832(R8), Z26
+	VBROADCASTSS 24(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 56(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 88(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 120(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 152(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 184(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VMOVUPS      896(R8), Z25
+	VMOVUPS      960(R8), Z26
+	VBROADCASTSS 28(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z13, Z13
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z14, Z14
+	VBROADCASTSS 60(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z15, Z15
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z16, Z16
+	VBROADCASTSS 92(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z17, Z17
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z18, Z18
+	VBROADCASTSS 124(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z19, Z19
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z20, Z20
+	VBROADCASTSS 156(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z21, Z21
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z22, Z22
+	VBROADCASTSS 188(DI), Z27
+	VPMADDUBSW   Z27, Z25, Z28
+	VPADDW       Z28, Z23, Z23
+	VPMADDUBSW   Z27, Z26, Z28
+	VPADDW       Z28, Z24, Z24
+	VBROADCASTSS 192(DI), Z25
+	VPMADDWD     Z0, Z13, Z13
+	VPADDD       Z25, Z13, Z13
+	VPMADDWD     Z0, Z14, Z14
+	VPADDD       Z25, Z14, Z14
+	VBROADCASTSS 200(DI), Z25
+	VPMADDWD     Z0, Z15, Z15
+	VPADDD       Z25, Z15, Z15
+	VPMADDWD     Z0, Z16, Z16
+	VPADDD       Z25, Z16, Z16
+	VBROADCASTSS 208(DI), Z25
+	VPMADDWD     Z0, Z17, Z17
+	VPADDD       Z25, Z17, Z17
+	VPMADDWD     Z0, Z18, Z18
+	VPADDD       Z25, Z18, Z18
+	VBROADCASTSS 216(DI), Z25
+	VPMADDWD     Z0, Z19, Z19
+	VPADDD       Z25, Z19, Z19
+	VPMADDWD     Z0, Z20, Z20
+	VPADDD       Z25, Z20, Z20
+	VBROADCASTSS 224(DI), Z25
+	VPMADDWD     Z0, Z21, Z21
+	VPADDD       Z25, Z21, Z21
+	VPMADDWD     Z0, Z22, Z22
+	VPADDD       Z25, Z22, Z22
+	VBROADCASTSS 232(DI), Z25
+	VPMADDWD     Z0, Z23, Z23
+	VPADDD       Z25, Z23, Z23
+	VPMADDWD     Z0, Z24, Z24
+	VPADDD       Z25, Z24, Z24
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Z25
+	VMOVUPS      64(R10), Z26
+	VBROADCASTSS 196(DI), Z28
+	VCVTDQ2PS    Z13, Z13
+	VMULPS       Z28, Z25, Z27
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z28, Z26, Z28
+	VMULPS       Z27, Z13, Z13
+	VMULPS       Z28, Z14, Z14
+	VADDPS       Z1, Z13, Z1
+	VADDPS       Z2, Z14, Z2
+	VBROADCASTSS 204(DI), Z28
+	VCVTDQ2PS    Z15, Z15
+	VMULPS       Z28, Z25, Z27
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z28, Z26, Z28
+	VMULPS       Z27, Z15, Z15
+	VMULPS       Z28, Z16, Z16
+	VADDPS       Z3, Z15, Z3
+	VADDPS       Z4, Z16, Z4
+	VBROADCASTSS 212(DI), Z28
+	VCVTDQ2PS    Z17, Z17
+	VMULPS       Z28, Z25, Z27
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z28, Z26, Z28
+	VMULPS       Z27, Z17, Z17
+	VMULPS       Z28, Z18, Z18
+	VADDPS       Z5, Z17, Z5
+	VADDPS       Z6, Z18, Z6
+	VBROADCASTSS 220(DI), Z28
+	VCVTDQ2PS    Z19, Z19
+	VMULPS       Z28, Z25, Z27
+	VCVTDQ2PS    Z20, Z20
+	VMULPS       Z28, Z26, Z28
+	VMULPS       Z27, Z19, Z19
+	VMULPS       Z28, Z20, Z20
+	VADDPS       Z7, Z19, Z7
+	VADDPS       Z8, Z20, Z8
+	VBROADCASTSS 228(DI), Z28
+	VCVTDQ2PS    Z21, Z21
+	VMULPS       Z28, Z25, Z27
+	VCVTDQ2PS    Z22, Z22
+	VMULPS       Z28, Z26, Z28
+	VMULPS       Z27, Z21, Z21
+	VMULPS       Z28, Z22, Z22
+	VADDPS       Z9, Z21, Z9
+	VADDPS       Z10, Z22, Z10
+	VBROADCASTSS 236(DI), Z28
+	VCVTDQ2PS    Z23, Z23
+	VMULPS       Z28, Z25, Z27
+	VCVTDQ2PS    Z24, Z24
+	VMULPS       Z28, Z26, Z28
+	VMULPS       Z27, Z23, Z23
+	VMULPS       Z28, Z24, Z24
+	VADDPS       Z11, Z23, Z11
+	VADDPS       Z12, Z24, Z12
+	ADDQ         $+4, R13
+	ADDQ         $+2176, R8
+	ADDQ         $+3840, DI
+	DECQ         R9
+	JNZ          loop8
 
-	// Total the rows, four at a time, and add them to y.
-	VPMADDWD      Z9, Z0, Z0
-	VPMADDWD      Z9, Z1, Z1
-	VPMADDWD      Z9, Z2, Z2
-	VPMADDWD      Z9, Z3, Z3
-	VPUNPCKHDQ    Z1, Z0, Z11
-	VPUNPCKLDQ    Z1, Z0, Z0
-	VPADDD        Z11, Z0, Z0
-	VPUNPCKHDQ    Z3, Z2, Z11
-	VPUNPCKLDQ    Z3, Z2, Z2
-	VPADDD        Z11, Z2, Z2
-	VPUNPCKHQDQ   Z2, Z0, Z11
-	VPUNPCKLQDQ   Z2, Z0, Z0
-	VPADDD        Z11, Z0, Z0
-	VEXTRACTI64X4 $0x01, Z0, Y11
-	VPADDD        Y11, Y0, Y0
-	VEXTRACTI32X4 $0x01, Y0, X11
-	VPADDD        X11, X0, X0
-	VMOVUPS       (BX), X11
-	VPADDD        Z11, Z0, Z0
-	VMOVUPS       X0, (BX)
-	VPMADDWD      Z9, Z4, Z4
-	VPMADDWD      Z9, Z5, Z5
-	VPMADDWD      Z9, Z6, Z6
-	VPMADDWD      Z9, Z7, Z7
-	VPUNPCKHDQ    Z5, Z4, Z11
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z11, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z11
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z11, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z11
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z11, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y11
-	VPADDD        Y11, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X11
-	VPADDD        X11, X4, X4
-	VMOVUPS       16(BX), X11
-	VPADDD        Z11, Z4, Z4
-	VMOVUPS       X4, 16(BX)
-	ADDQ          yStride+24(FP), BX
-	DECQ          DX
-	JNZ           loop1
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else9
+
+loop11:
+	VADDPS (R10), Z1, Z1
+	VADDPS 64(R10), Z2, Z2
+	VADDPS 128(R10), Z3, Z3
+	VADDPS 192(R10), Z4, Z4
+	VADDPS 256(R10), Z5, Z5
+	VADDPS 320(R10), Z6, Z6
+	VADDPS 384(R10), Z7, Z7
+	VADDPS 448(R10), Z8, Z8
+	VADDPS 512(R10), Z9, Z9
+	VADDPS 576(R10), Z10, Z10
+	VADDPS 640(R10), Z11, Z11
+	VADDPS 704(R10), Z12, Z12
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop11
+	JMP    done10
+
+else9:
+done10:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z7, (BX)
+	VMOVUPS Z8, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z9, (BX)
+	VMOVUPS Z10, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z11, (BX)
+	VMOVUPS Z12, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+768, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop7
+	JMP     done6
+
+else5:
+	// With vectors = 5.
+loop12:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	MOVQ   blocks+96(FP), R9
+
+loop13:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	VXORPS       X11, X11, X11
+	VXORPS       X12, X12, X12
+	VXORPS       X13, X13, X13
+	VXORPS       X14, X14, X14
+	VXORPS       X15, X15, X15
+	VXORPS       X16, X16, X16
+	VXORPS       X17, X17, X17
+	VXORPS       X18, X18, X18
+	VXORPS       X19, X19, X19
+	VXORPS       X20, X20, X20
+	VMOVUPS      (R8), Z21
+	VMOVUPS      64(R8), Z22
+	VBROADCASTSS (DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 32(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 64(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 96(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 128(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      128(R8), Z21
+	VMOVUPS      192(R8), Z22
+	VBROADCASTSS 4(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 36(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 68(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 100(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 132(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      256(R8), Z21
+	VMOVUPS      320(R8), Z22
+	VBROADCASTSS 8(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 40(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 72(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 104(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 136(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      384(R8), Z21
+	VMOVUPS      448(R8), Z22
+	VBROADCASTSS 12(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 44(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 76(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 108(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 140(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      512(R8), Z21
+	VMOVUPS      576(R8), Z22
+	VBROADCASTSS 16(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 48(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 80(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 112(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 144(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      640(R8), Z21
+	VMOVUPS      704(R8), Z22
+	VBROADCASTSS 20(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 52(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 84(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 116(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 148(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      768(R8), Z21
+	VMOVUPS      832(R8), Z22
+	VBROADCASTSS 24(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 56(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 88(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 120(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 152(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VMOVUPS      896(R8), Z21
+	VMOVUPS      960(R8), Z22
+	VBROADCASTSS 28(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z11, Z11
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z12, Z12
+	VBROADCASTSS 60(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z13, Z13
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z14, Z14
+	VBROADCASTSS 92(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z15, Z15
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z16, Z16
+	VBROADCASTSS 124(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z17, Z17
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z18, Z18
+	VBROADCASTSS 156(DI), Z23
+	VPMADDUBSW   Z23, Z21, Z24
+	VPADDW       Z24, Z19, Z19
+	VPMADDUBSW   Z23, Z22, Z24
+	VPADDW       Z24, Z20, Z20
+	VBROADCASTSS 160(DI), Z21
+	VPMADDWD     Z0, Z11, Z11
+	VPADDD       Z21, Z11, Z11
+	VPMADDWD     Z0, Z12, Z12
+	VPADDD       Z21, Z12, Z12
+	VBROADCASTSS 168(DI), Z21
+	VPMADDWD     Z0, Z13, Z13
+	VPADDD       Z21, Z13, Z13
+	VPMADDWD     Z0, Z14, Z14
+	VPADDD       Z21, Z14, Z14
+	VBROADCASTSS 176(DI), Z21
+	VPMADDWD     Z0, Z15, Z15
+	VPADDD       Z21, Z15, Z15
+	VPMADDWD     Z0, Z16, Z16
+	VPADDD       Z21, Z16, Z16
+	VBROADCASTSS 184(DI), Z21
+	VPMADDWD     Z0, Z17, Z17
+	VPADDD       Z21, Z17, Z17
+	VPMADDWD     Z0, Z18, Z18
+	VPADDD       Z21, Z18, Z18
+	VBROADCASTSS 192(DI), Z21
+	VPMADDWD     Z0, Z19, Z19
+	VPADDD       Z21, Z19, Z19
+	VPMADDWD     Z0, Z20, Z20
+	VPADDD       Z21, Z20, Z20
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Z21
+	VMOVUPS      64(R10), Z22
+	VBROADCASTSS 164(DI), Z24
+	VCVTDQ2PS    Z11, Z11
+	VMULPS       Z24, Z21, Z23
+	VCVTDQ2PS    Z12, Z12
+	VMULPS       Z24, Z22, Z24
+	VMULPS       Z23, Z11, Z11
+	VMULPS       Z24, Z12, Z12
+	VADDPS       Z1, Z11, Z1
+	VADDPS       Z2, Z12, Z2
+	VBROADCASTSS 172(DI), Z24
+	VCVTDQ2PS    Z13, Z13
+	VMULPS       Z24, Z21, Z23
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z24, Z22, Z24
+	VMULPS       Z23, Z13, Z13
+	VMULPS       Z24, Z14, Z14
+	VADDPS       Z3, Z13, Z3
+	VADDPS       Z4, Z14, Z4
+	VBROADCASTSS 180(DI), Z24
+	VCVTDQ2PS    Z15, Z15
+	VMULPS       Z24, Z21, Z23
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z24, Z22, Z24
+	VMULPS       Z23, Z15, Z15
+	VMULPS       Z24, Z16, Z16
+	VADDPS       Z5, Z15, Z5
+	VADDPS       Z6, Z16, Z6
+	VBROADCASTSS 188(DI), Z24
+	VCVTDQ2PS    Z17, Z17
+	VMULPS       Z24, Z21, Z23
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z24, Z22, Z24
+	VMULPS       Z23, Z17, Z17
+	VMULPS       Z24, Z18, Z18
+	VADDPS       Z7, Z17, Z7
+	VADDPS       Z8, Z18, Z8
+	VBROADCASTSS 196(DI), Z24
+	VCVTDQ2PS    Z19, Z19
+	VMULPS       Z24, Z21, Z23
+	VCVTDQ2PS    Z20, Z20
+	VMULPS       Z24, Z22, Z24
+	VMULPS       Z23, Z19, Z19
+	VMULPS       Z24, Z20, Z20
+	VADDPS       Z9, Z19, Z9
+	VADDPS       Z10, Z20, Z10
+	ADDQ         $+4, R13
+	ADDQ         $+2176, R8
+	ADDQ         $+3200, DI
+	DECQ         R9
+	JNZ          loop13
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else14
+
+loop16:
+	VADDPS (R10), Z1, Z1
+	VADDPS 64(R10), Z2, Z2
+	VADDPS 128(R10), Z3, Z3
+	VADDPS 192(R10), Z4, Z4
+	VADDPS 256(R10), Z5, Z5
+	VADDPS 320(R10), Z6, Z6
+	VADDPS 384(R10), Z7, Z7
+	VADDPS 448(R10), Z8, Z8
+	VADDPS 512(R10), Z9, Z9
+	VADDPS 576(R10), Z10, Z10
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop16
+	JMP    done15
+
+else14:
+done15:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z7, (BX)
+	VMOVUPS Z8, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z9, (BX)
+	VMOVUPS Z10, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+640, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop12
+
+done6:
+	JMP done4
+
+else3:
+	// With vectors = 4.
+loop17:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	MOVQ   blocks+96(FP), R9
+
+loop18:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	VXORPS       X9, X9, X9
+	VXORPS       X10, X10, X10
+	VXORPS       X11, X11, X11
+	VXORPS       X12, X12, X12
+	VXORPS       X13, X13, X13
+	VXORPS       X14, X14, X14
+	VXORPS       X15, X15, X15
+	VXORPS       X16, X16, X16
+	VMOVUPS      (R8), Z17
+	VMOVUPS      64(R8), Z18
+	VBROADCASTSS (DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 32(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 64(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 96(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      128(R8), Z17
+	VMOVUPS      192(R8), Z18
+	VBROADCASTSS 4(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 36(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 68(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 100(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      256(R8), Z17
+	VMOVUPS      320(R8), Z18
+	VBROADCASTSS 8(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 40(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 72(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 104(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      384(R8), Z17
+	VMOVUPS      448(R8), Z18
+	VBROADCASTSS 12(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 44(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 76(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 108(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      512(R8), Z17
+	VMOVUPS      576(R8), Z18
+	VBROADCASTSS 16(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 48(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 80(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 112(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      640(R8), Z17
+	VMOVUPS      704(R8), Z18
+	VBROADCASTSS 20(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 52(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 84(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 116(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      768(R8), Z17
+	VMOVUPS      832(R8), Z18
+	VBROADCASTSS 24(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 56(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 88(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 120(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VMOVUPS      896(R8), Z17
+	VMOVUPS      960(R8), Z18
+	VBROADCASTSS 28(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z9, Z9
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z10, Z10
+	VBROADCASTSS 60(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z11, Z11
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z12, Z12
+	VBROADCASTSS 92(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z13, Z13
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z14, Z14
+	VBROADCASTSS 124(DI), Z19
+	VPMADDUBSW   Z19, Z17, Z20
+	VPADDW       Z20, Z15, Z15
+	VPMADDUBSW   Z19, Z18, Z20
+	VPADDW       Z20, Z16, Z16
+	VBROADCASTSS 128(DI), Z17
+	VPMADDWD     Z0, Z9, Z9
+	VPADDD       Z17, Z9, Z9
+	VPMADDWD     Z0, Z10, Z10
+	VPADDD       Z17, Z10, Z10
+	VBROADCASTSS 136(DI), Z17
+	VPMADDWD     Z0, Z11, Z11
+	VPADDD       Z17, Z11, Z11
+	VPMADDWD     Z0, Z12, Z12
+	VPADDD       Z17, Z12, Z12
+	VBROADCASTSS 144(DI), Z17
+	VPMADDWD     Z0, Z13, Z13
+	VPADDD       Z17, Z13, Z13
+	VPMADDWD     Z0, Z14, Z14
+	VPADDD       Z17, Z14, Z14
+	VBROADCASTSS 152(DI), Z17
+	VPMADDWD     Z0, Z15, Z15
+	VPADDD       Z17, Z15, Z15
+	VPMADDWD     Z0, Z16, Z16
+	VPADDD       Z17, Z16, Z16
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Z17
+	VMOVUPS      64(R10), Z18
+	VBROADCASTSS 132(DI), Z20
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z20, Z17, Z19
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z20, Z18, Z20
+	VMULPS       Z19, Z9, Z9
+	VMULPS       Z20, Z10, Z10
+	VADDPS       Z1, Z9, Z1
+	VADDPS       Z2, Z10, Z2
+	VBROADCASTSS 140(DI), Z20
+	VCVTDQ2PS    Z11, Z11
+	VMULPS       Z20, Z17, Z19
+	VCVTDQ2PS    Z12, Z12
+	VMULPS       Z20, Z18, Z20
+	VMULPS       Z19, Z11, Z11
+	VMULPS       Z20, Z12, Z12
+	VADDPS       Z3, Z11, Z3
+	VADDPS       Z4, Z12, Z4
+	VBROADCASTSS 148(DI), Z20
+	VCVTDQ2PS    Z13, Z13
+	VMULPS       Z20, Z17, Z19
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z20, Z18, Z20
+	VMULPS       Z19, Z13, Z13
+	VMULPS       Z20, Z14, Z14
+	VADDPS       Z5, Z13, Z5
+	VADDPS       Z6, Z14, Z6
+	VBROADCASTSS 156(DI), Z20
+	VCVTDQ2PS    Z15, Z15
+	VMULPS       Z20, Z17, Z19
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z20, Z18, Z20
+	VMULPS       Z19, Z15, Z15
+	VMULPS       Z20, Z16, Z16
+	VADDPS       Z7, Z15, Z7
+	VADDPS       Z8, Z16, Z8
+	ADDQ         $+4, R13
+	ADDQ         $+2176, R8
+	ADDQ         $+2560, DI
+	DECQ         R9
+	JNZ          loop18
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else19
+
+loop21:
+	VADDPS (R10), Z1, Z1
+	VADDPS 64(R10), Z2, Z2
+	VADDPS 128(R10), Z3, Z3
+	VADDPS 192(R10), Z4, Z4
+	VADDPS 256(R10), Z5, Z5
+	VADDPS 320(R10), Z6, Z6
+	VADDPS 384(R10), Z7, Z7
+	VADDPS 448(R10), Z8, Z8
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop21
+	JMP    done20
+
+else19:
+done20:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z7, (BX)
+	VMOVUPS Z8, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+512, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop17
+
+done4:
+	JMP done2
+
+else1:
+	// With vectors = 3.
+loop22:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	MOVQ   blocks+96(FP), R9
+
+loop23:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	VXORPS       X7, X7, X7
+	VXORPS       X8, X8, X8
+	VXORPS       X9, X9, X9
+	VXORPS       X10, X10, X10
+	VXORPS       X11, X11, X11
+	VXORPS       X12, X12, X12
+	VMOVUPS      (R8), Z13
+	VMOVUPS      64(R8), Z14
+	VBROADCASTSS (DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 32(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 64(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      128(R8), Z13
+	VMOVUPS      192(R8), Z14
+	VBROADCASTSS 4(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 36(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 68(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      256(R8), Z13
+	VMOVUPS      320(R8), Z14
+	VBROADCASTSS 8(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 40(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 72(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      384(R8), Z13
+	VMOVUPS      448(R8), Z14
+	VBROADCASTSS 12(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 44(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 76(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      512(R8), Z13
+	VMOVUPS      576(R8), Z14
+	VBROADCASTSS 16(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 48(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 80(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      640(R8), Z13
+	VMOVUPS      704(R8), Z14
+	VBROADCASTSS 20(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 52(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 84(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      768(R8), Z13
+	VMOVUPS      832(R8), Z14
+	VBROADCASTSS 24(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 56(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 88(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VMOVUPS      896(R8), Z13
+	VMOVUPS      960(R8), Z14
+	VBROADCASTSS 28(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z7, Z7
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z8, Z8
+	VBROADCASTSS 60(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z9, Z9
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z10, Z10
+	VBROADCASTSS 92(DI), Z15
+	VPMADDUBSW   Z15, Z13, Z16
+	VPADDW       Z16, Z11, Z11
+	VPMADDUBSW   Z15, Z14, Z16
+	VPADDW       Z16, Z12, Z12
+	VBROADCASTSS 96(DI), Z13
+	VPMADDWD     Z0, Z7, Z7
+	VPADDD       Z13, Z7, Z7
+	VPMADDWD     Z0, Z8, Z8
+	VPADDD       Z13, Z8, Z8
+	VBROADCASTSS 104(DI), Z13
+	VPMADDWD     Z0, Z9, Z9
+	VPADDD       Z13, Z9, Z9
+	VPMADDWD     Z0, Z10, Z10
+	VPADDD       Z13, Z10, Z10
+	VBROADCASTSS 112(DI), Z13
+	VPMADDWD     Z0, Z11, Z11
+	VPADDD       Z13, Z11, Z11
+	VPMADDWD     Z0, Z12, Z12
+	VPADDD       Z13, Z12, Z12
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Z13
+	VMOVUPS      64(R10), Z14
+	VBROADCASTSS 100(DI), Z16
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z16, Z13, Z15
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z16, Z14, Z16
+	VMULPS       Z15, Z7, Z7
+	VMULPS       Z16, Z8, Z8
+	VADDPS       Z1, Z7, Z1
+	VADDPS       Z2, Z8, Z2
+	VBROADCASTSS 108(DI), Z16
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z16, Z13, Z15
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z16, Z14, Z16
+	VMULPS       Z15, Z9, Z9
+	VMULPS       Z16, Z10, Z10
+	VADDPS       Z3, Z9, Z3
+	VADDPS       Z4, Z10, Z4
+	VBROADCASTSS 116(DI), Z16
+	VCVTDQ2PS    Z11, Z11
+	VMULPS       Z16, Z13, Z15
+	VCVTDQ2PS    Z12, Z12
+	VMULPS       Z16, Z14, Z16
+	VMULPS       Z15, Z11, Z11
+	VMULPS       Z16, Z12, Z12
+	VADDPS       Z5, Z11, Z5
+	VADDPS       Z6, Z12, Z6
+	ADDQ         $+4, R13
+	ADDQ         $+2176, R8
+	ADDQ         $+1920, DI
+	DECQ         R9
+	JNZ          loop23
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else24
+
+loop26:
+	VADDPS (R10), Z1, Z1
+	VADDPS 64(R10), Z2, Z2
+	VADDPS 128(R10), Z3, Z3
+	VADDPS 192(R10), Z4, Z4
+	VADDPS 256(R10), Z5, Z5
+	VADDPS 320(R10), Z6, Z6
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop26
+	JMP    done25
+
+else24:
+done25:
+	VMOVUPS Z1, (BX)
+	VMOVUPS Z2, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+384, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop22
+
+done2:
 	VZEROUPPER
 	RET
 
-// func dotTileSinglyAVX512VNNI(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
-// Requires: AVX, AVX2, AVX512F, AVX512VL, AVX512VNNI
-TEXT ·dotTileSinglyAVX512VNNI(SB), NOSPLIT, $0-104
-	MOVQ y_base+0(FP), BX
-	MOVQ x_base+64(FP), CX
-	MOVQ turns+96(FP), DX
+// func dotGroupedTileAVX512VNNI(out []int32, outStride int, addends []int32, addendsApart int, merges int, tile []int8, blocks int, x []int8, xTurn int, vectors int, turns int, next []byte, nextStep int, scales []float32, scalesAt []uint32, running []int32)
+// Requires: AVX, AVX512F, AVX512VNNI, MMX+
+TEXT ·dotGroupedTileAVX512VNNI(SB), NOSPLIT, $0-256
+	MOVQ  out_base+0(FP), BX
+	MOVQ  addends_base+32(FP), CX
+	MOVQ  next_base+152(FP), DX
+	MOVQ  x_base+104(FP), SI
+	MOVQ  running_base+232(FP), R11
+	MOVQ  scales_base+184(FP), R12
+	MOVQ  turns+144(FP), R14
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-3, R10
+	TESTQ R10, R10
+	JZ    else1
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-4, R10
+	TESTQ R10, R10
+	JZ    else3
+	MOVQ  vectors+136(FP), R10
+	ADDQ  $-5, R10
+	TESTQ R10, R10
+	JZ    else5
 
-loop1:
-	MOVQ   tile_base+32(FP), SI
-	MOVQ   xStride+88(FP), R8
-	MOVQ   CX, R9
-	MOVQ   R9, CX
-	ADDQ   R8, CX
+	// With vectors = 6.
+loop7:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
 	VXORPS X0, X0, X0
 	VXORPS X1, X1, X1
 	VXORPS X2, X2, X2
@@ -1296,85 +11798,1008 @@ loop1:
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	MOVQ   chunks+56(FP), DI
-	ADDQ   DI, DI
-	ADDQ   DI, DI
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	VXORPS X10, X10, X10
+	VXORPS X11, X11, X11
+	MOVQ   blocks+96(FP), R9
 
-loop2:
-	VMOVUPS  (R9), Z8
-	VMOVUPS  (SI), Z9
-	VMOVUPS  64(SI), Z10
-	VPDPBUSD Z8, Z9, Z0
-	VMOVUPS  128(SI), Z9
-	VPDPBUSD Z8, Z10, Z1
-	VMOVUPS  192(SI), Z10
-	VPDPBUSD Z8, Z9, Z2
-	VMOVUPS  256(SI), Z9
-	VPDPBUSD Z8, Z10, Z3
-	VMOVUPS  320(SI), Z10
-	VPDPBUSD Z8, Z9, Z4
-	VMOVUPS  384(SI), Z9
-	VPDPBUSD Z8, Z10, Z5
-	VMOVUPS  448(SI), Z10
-	VPDPBUSD Z8, Z9, Z6
-	VPDPBUSD Z8, Z10, Z7
-	VMOVUPS  64(R9), Z8
-	VMOVUPS  512(SI), Z9
-	VMOVUPS  576(SI), Z10
-	VPDPBUSD Z8, Z9, Z0
-	VMOVUPS  640(SI), Z9
-	VPDPBUSD Z8, Z10, Z1
-	VMOVUPS  704(SI), Z10
-	VPDPBUSD Z8, Z9, Z2
-	VMOVUPS  768(SI), Z9
-	VPDPBUSD Z8, Z10, Z3
-	VMOVUPS  832(SI), Z10
-	VPDPBUSD Z8, Z9, Z4
-	VMOVUPS  896(SI), Z9
-	VPDPBUSD Z8, Z10, Z5
-	VMOVUPS  960(SI), Z10
-	VPDPBUSD Z8, Z9, Z6
-	VPDPBUSD Z8, Z10, Z7
-	ADDQ     $+128, R9
-	ADDQ     $+1024, SI
-	DECQ     DI
-	JNZ      loop2
+loop8:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	VBROADCASTSS 192(DI), Z12
+	VMOVUPS      Z12, Z13
+	VBROADCASTSS 200(DI), Z14
+	VMOVUPS      Z14, Z15
+	VBROADCASTSS 208(DI), Z16
+	VMOVUPS      Z16, Z17
+	VBROADCASTSS 216(DI), Z18
+	VMOVUPS      Z18, Z19
+	VBROADCASTSS 224(DI), Z20
+	VMOVUPS      Z20, Z21
+	VBROADCASTSS 232(DI), Z22
+	VMOVUPS      Z22, Z23
+	VMOVUPS      (R8), Z24
+	VMOVUPS      64(R8), Z25
+	VBROADCASTSS (DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 32(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 64(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 96(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 128(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 160(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      128(R8), Z24
+	VMOVUPS      192(R8), Z25
+	VBROADCASTSS 4(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 36(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 68(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 100(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 132(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 164(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      256(R8), Z24
+	VMOVUPS      320(R8), Z25
+	VBROADCASTSS 8(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 40(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 72(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 104(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 136(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 168(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      384(R8), Z24
+	VMOVUPS      448(R8), Z25
+	VBROADCASTSS 12(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 44(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 76(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 108(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 140(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 172(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      512(R8), Z24
+	VMOVUPS      576(R8), Z25
+	VBROADCASTSS 16(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 48(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 80(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 112(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 144(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 176(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      640(R8), Z24
+	VMOVUPS      704(R8), Z25
+	VBROADCASTSS 20(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 52(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 84(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 116(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 148(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 180(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      768(R8), Z24
+	VMOVUPS      832(R8), Z25
+	VBROADCASTSS 24(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 56(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 88(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 120(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 152(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 184(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	VMOVUPS      896(R8), Z24
+	VMOVUPS      960(R8), Z25
+	VBROADCASTSS 28(DI), Z26
+	VPDPBUSD     Z26, Z24, Z12
+	VPDPBUSD     Z26, Z25, Z13
+	VBROADCASTSS 60(DI), Z26
+	VPDPBUSD     Z26, Z24, Z14
+	VPDPBUSD     Z26, Z25, Z15
+	VBROADCASTSS 92(DI), Z26
+	VPDPBUSD     Z26, Z24, Z16
+	VPDPBUSD     Z26, Z25, Z17
+	VBROADCASTSS 124(DI), Z26
+	VPDPBUSD     Z26, Z24, Z18
+	VPDPBUSD     Z26, Z25, Z19
+	VBROADCASTSS 156(DI), Z26
+	VPDPBUSD     Z26, Z24, Z20
+	VPDPBUSD     Z26, Z25, Z21
+	VBROADCASTSS 188(DI), Z26
+	VPDPBUSD     Z26, Z24, Z22
+	VPDPBUSD     Z26, Z25, Z23
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VBROADCASTSS 196(DI), Z27
+	VCVTDQ2PS    Z12, Z12
+	VMULPS       Z27, Z24, Z26
+	VCVTDQ2PS    Z13, Z13
+	VMULPS       Z27, Z25, Z27
+	VMULPS       Z26, Z12, Z12
+	VMULPS       Z27, Z13, Z13
+	VADDPS       Z0, Z12, Z0
+	VADDPS       Z1, Z13, Z1
+	VBROADCASTSS 204(DI), Z27
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z27, Z24, Z26
+	VCVTDQ2PS    Z15, Z15
+	VMULPS       Z27, Z25, Z27
+	VMULPS       Z26, Z14, Z14
+	VMULPS       Z27, Z15, Z15
+	VADDPS       Z2, Z14, Z2
+	VADDPS       Z3, Z15, Z3
+	VBROADCASTSS 212(DI), Z27
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z27, Z24, Z26
+	VCVTDQ2PS    Z17, Z17
+	VMULPS       Z27, Z25, Z27
+	VMULPS       Z26, Z16, Z16
+	VMULPS       Z27, Z17, Z17
+	VADDPS       Z4, Z16, Z4
+	VADDPS       Z5, Z17, Z5
+	VBROADCASTSS 220(DI), Z27
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z27, Z24, Z26
+	VCVTDQ2PS    Z19, Z19
+	VMULPS       Z27, Z25, Z27
+	VMULPS       Z26, Z18, Z18
+	VMULPS       Z27, Z19, Z19
+	VADDPS       Z6, Z18, Z6
+	VADDPS       Z7, Z19, Z7
+	VBROADCASTSS 228(DI), Z27
+	VCVTDQ2PS    Z20, Z20
+	VMULPS       Z27, Z24, Z26
+	VCVTDQ2PS    Z21, Z21
+	VMULPS       Z27, Z25, Z27
+	VMULPS       Z26, Z20, Z20
+	VMULPS       Z27, Z21, Z21
+	VADDPS       Z8, Z20, Z8
+	VADDPS       Z9, Z21, Z9
+	VBROADCASTSS 236(DI), Z27
+	VCVTDQ2PS    Z22, Z22
+	VMULPS       Z27, Z24, Z26
+	VCVTDQ2PS    Z23, Z23
+	VMULPS       Z27, Z25, Z27
+	VMULPS       Z26, Z22, Z22
+	VMULPS       Z27, Z23, Z23
+	VADDPS       Z10, Z22, Z10
+	VADDPS       Z11, Z23, Z11
+	ADDQ         $+4, R13
+	ADDQ         $+2176, R8
+	ADDQ         $+3840, DI
+	DECQ         R9
+	JNZ          loop8
 
-	// Total the rows, four at a time, and add them to y.
-	VPUNPCKHDQ    Z1, Z0, Z9
-	VPUNPCKLDQ    Z1, Z0, Z0
-	VPADDD        Z9, Z0, Z0
-	VPUNPCKHDQ    Z3, Z2, Z9
-	VPUNPCKLDQ    Z3, Z2, Z2
-	VPADDD        Z9, Z2, Z2
-	VPUNPCKHQDQ   Z2, Z0, Z9
-	VPUNPCKLQDQ   Z2, Z0, Z0
-	VPADDD        Z9, Z0, Z0
-	VEXTRACTI64X4 $0x01, Z0, Y9
-	VPADDD        Y9, Y0, Y0
-	VEXTRACTI32X4 $0x01, Y0, X9
-	VPADDD        X9, X0, X0
-	VMOVUPS       (BX), X9
-	VPADDD        Z9, Z0, Z0
-	VMOVUPS       X0, (BX)
-	VPUNPCKHDQ    Z5, Z4, Z9
-	VPUNPCKLDQ    Z5, Z4, Z4
-	VPADDD        Z9, Z4, Z4
-	VPUNPCKHDQ    Z7, Z6, Z9
-	VPUNPCKLDQ    Z7, Z6, Z6
-	VPADDD        Z9, Z6, Z6
-	VPUNPCKHQDQ   Z6, Z4, Z9
-	VPUNPCKLQDQ   Z6, Z4, Z4
-	VPADDD        Z9, Z4, Z4
-	VEXTRACTI64X4 $0x01, Z4, Y9
-	VPADDD        Y9, Y4, Y4
-	VEXTRACTI32X4 $0x01, Y4, X9
-	VPADDD        X9, X4, X4
-	VMOVUPS       16(BX), X9
-	VPADDD        Z9, Z4, Z4
-	VMOVUPS       X4, 16(BX)
-	ADDQ          yStride+24(FP), BX
-	DECQ          DX
-	JNZ           loop1
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else9
+
+loop11:
+	VADDPS (R10), Z0, Z0
+	VADDPS 64(R10), Z1, Z1
+	VADDPS 128(R10), Z2, Z2
+	VADDPS 192(R10), Z3, Z3
+	VADDPS 256(R10), Z4, Z4
+	VADDPS 320(R10), Z5, Z5
+	VADDPS 384(R10), Z6, Z6
+	VADDPS 448(R10), Z7, Z7
+	VADDPS 512(R10), Z8, Z8
+	VADDPS 576(R10), Z9, Z9
+	VADDPS 640(R10), Z10, Z10
+	VADDPS 704(R10), Z11, Z11
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop11
+	JMP    done10
+
+else9:
+done10:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z10, (BX)
+	VMOVUPS Z11, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+768, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop7
+	JMP     done6
+
+else5:
+	// With vectors = 5.
+loop12:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	MOVQ   blocks+96(FP), R9
+
+loop13:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	PREFETCHT0   192(DI)(R10*1)
+	VBROADCASTSS 160(DI), Z10
+	VMOVUPS      Z10, Z11
+	VBROADCASTSS 168(DI), Z12
+	VMOVUPS      Z12, Z13
+	VBROADCASTSS 176(DI), Z14
+	VMOVUPS      Z14, Z15
+	VBROADCASTSS 184(DI), Z16
+	VMOVUPS      Z16, Z17
+	VBROADCASTSS 192(DI), Z18
+	VMOVUPS      Z18, Z19
+	VMOVUPS      (R8), Z20
+	VMOVUPS      64(R8), Z21
+	VBROADCASTSS (DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 32(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 64(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 96(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 128(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      128(R8), Z20
+	VMOVUPS      192(R8), Z21
+	VBROADCASTSS 4(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 36(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 68(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 100(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 132(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      256(R8), Z20
+	VMOVUPS      320(R8), Z21
+	VBROADCASTSS 8(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 40(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 72(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 104(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 136(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      384(R8), Z20
+	VMOVUPS      448(R8), Z21
+	VBROADCASTSS 12(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 44(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 76(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 108(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 140(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      512(R8), Z20
+	VMOVUPS      576(R8), Z21
+	VBROADCASTSS 16(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 48(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 80(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 112(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 144(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      640(R8), Z20
+	VMOVUPS      704(R8), Z21
+	VBROADCASTSS 20(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 52(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 84(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 116(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 148(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      768(R8), Z20
+	VMOVUPS      832(R8), Z21
+	VBROADCASTSS 24(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 56(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 88(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 120(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 152(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	VMOVUPS      896(R8), Z20
+	VMOVUPS      960(R8), Z21
+	VBROADCASTSS 28(DI), Z22
+	VPDPBUSD     Z22, Z20, Z10
+	VPDPBUSD     Z22, Z21, Z11
+	VBROADCASTSS 60(DI), Z22
+	VPDPBUSD     Z22, Z20, Z12
+	VPDPBUSD     Z22, Z21, Z13
+	VBROADCASTSS 92(DI), Z22
+	VPDPBUSD     Z22, Z20, Z14
+	VPDPBUSD     Z22, Z21, Z15
+	VBROADCASTSS 124(DI), Z22
+	VPDPBUSD     Z22, Z20, Z16
+	VPDPBUSD     Z22, Z21, Z17
+	VBROADCASTSS 156(DI), Z22
+	VPDPBUSD     Z22, Z20, Z18
+	VPDPBUSD     Z22, Z21, Z19
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Z20
+	VMOVUPS      64(R10), Z21
+	VBROADCASTSS 164(DI), Z23
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z23, Z20, Z22
+	VCVTDQ2PS    Z11, Z11
+	VMULPS       Z23, Z21, Z23
+	VMULPS       Z22, Z10, Z10
+	VMULPS       Z23, Z11, Z11
+	VADDPS       Z0, Z10, Z0
+	VADDPS       Z1, Z11, Z1
+	VBROADCASTSS 172(DI), Z23
+	VCVTDQ2PS    Z12, Z12
+	VMULPS       Z23, Z20, Z22
+	VCVTDQ2PS    Z13, Z13
+	VMULPS       Z23, Z21, Z23
+	VMULPS       Z22, Z12, Z12
+	VMULPS       Z23, Z13, Z13
+	VADDPS       Z2, Z12, Z2
+	VADDPS       Z3, Z13, Z3
+	VBROADCASTSS 180(DI), Z23
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z23, Z20, Z22
+	VCVTDQ2PS    Z15, Z15
+	VMULPS       Z23, Z21, Z23
+	VMULPS       Z22, Z14, Z14
+	VMULPS       Z23, Z15, Z15
+	VADDPS       Z4, Z14, Z4
+	VADDPS       Z5, Z15, Z5
+	VBROADCASTSS 188(DI), Z23
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z23, Z20, Z22
+	VCVTDQ2PS    Z17, Z17
+	VMULPS       Z23, Z21, Z23
+	VMULPS       Z22, Z16, Z16
+	VMULPS       Z23, Z17, Z17
+	VADDPS       Z6, Z16, Z6
+	VADDPS       Z7, Z17, Z7
+	VBROADCASTSS 196(DI), Z23
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z23, Z20, Z22
+	VCVTDQ2PS    Z19, Z19
+	VMULPS       Z23, Z21, Z23
+	VMULPS       Z22, Z18, Z18
+	VMULPS       Z23, Z19, Z19
+	VADDPS       Z8, Z18, Z8
+	VADDPS       Z9, Z19, Z9
+	ADDQ         $+4, R13
+	ADDQ         $+2176, R8
+	ADDQ         $+3200, DI
+	DECQ         R9
+	JNZ          loop13
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else14
+
+loop16:
+	VADDPS (R10), Z0, Z0
+	VADDPS 64(R10), Z1, Z1
+	VADDPS 128(R10), Z2, Z2
+	VADDPS 192(R10), Z3, Z3
+	VADDPS 256(R10), Z4, Z4
+	VADDPS 320(R10), Z5, Z5
+	VADDPS 384(R10), Z6, Z6
+	VADDPS 448(R10), Z7, Z7
+	VADDPS 512(R10), Z8, Z8
+	VADDPS 576(R10), Z9, Z9
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop16
+	JMP    done15
+
+else14:
+done15:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z8, (BX)
+	VMOVUPS Z9, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+640, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop12
+
+done6:
+	JMP done4
+
+else3:
+	// With vectors = 4.
+loop17:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	MOVQ   blocks+96(FP), R9
+
+loop18:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	PREFETCHT0   128(DI)(R10*1)
+	VBROADCASTSS 128(DI), Z8
+	VMOVUPS      Z8, Z9
+	VBROADCASTSS 136(DI), Z10
+	VMOVUPS      Z10, Z11
+	VBROADCASTSS 144(DI), Z12
+	VMOVUPS      Z12, Z13
+	VBROADCASTSS 152(DI), Z14
+	VMOVUPS      Z14, Z15
+	VMOVUPS      (R8), Z16
+	VMOVUPS      64(R8), Z17
+	VBROADCASTSS (DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 32(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 64(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 96(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      128(R8), Z16
+	VMOVUPS      192(R8), Z17
+	VBROADCASTSS 4(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 36(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 68(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 100(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      256(R8), Z16
+	VMOVUPS      320(R8), Z17
+	VBROADCASTSS 8(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 40(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 72(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 104(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      384(R8), Z16
+	VMOVUPS      448(R8), Z17
+	VBROADCASTSS 12(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 44(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 76(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 108(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      512(R8), Z16
+	VMOVUPS      576(R8), Z17
+	VBROADCASTSS 16(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 48(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 80(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 112(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      640(R8), Z16
+	VMOVUPS      704(R8), Z17
+	VBROADCASTSS 20(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 52(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 84(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 116(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      768(R8), Z16
+	VMOVUPS      832(R8), Z17
+	VBROADCASTSS 24(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 56(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 88(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 120(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	VMOVUPS      896(R8), Z16
+	VMOVUPS      960(R8), Z17
+	VBROADCASTSS 28(DI), Z18
+	VPDPBUSD     Z18, Z16, Z8
+	VPDPBUSD     Z18, Z17, Z9
+	VBROADCASTSS 60(DI), Z18
+	VPDPBUSD     Z18, Z16, Z10
+	VPDPBUSD     Z18, Z17, Z11
+	VBROADCASTSS 92(DI), Z18
+	VPDPBUSD     Z18, Z16, Z12
+	VPDPBUSD     Z18, Z17, Z13
+	VBROADCASTSS 124(DI), Z18
+	VPDPBUSD     Z18, Z16, Z14
+	VPDPBUSD     Z18, Z17, Z15
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Z16
+	VMOVUPS      64(R10), Z17
+	VBROADCASTSS 132(DI), Z19
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z19, Z16, Z18
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z19, Z17, Z19
+	VMULPS       Z18, Z8, Z8
+	VMULPS       Z19, Z9, Z9
+	VADDPS       Z0, Z8, Z0
+	VADDPS       Z1, Z9, Z1
+	VBROADCASTSS 140(DI), Z19
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z19, Z16, Z18
+	VCVTDQ2PS    Z11, Z11
+	VMULPS       Z19, Z17, Z19
+	VMULPS       Z18, Z10, Z10
+	VMULPS       Z19, Z11, Z11
+	VADDPS       Z2, Z10, Z2
+	VADDPS       Z3, Z11, Z3
+	VBROADCASTSS 148(DI), Z19
+	VCVTDQ2PS    Z12, Z12
+	VMULPS       Z19, Z16, Z18
+	VCVTDQ2PS    Z13, Z13
+	VMULPS       Z19, Z17, Z19
+	VMULPS       Z18, Z12, Z12
+	VMULPS       Z19, Z13, Z13
+	VADDPS       Z4, Z12, Z4
+	VADDPS       Z5, Z13, Z5
+	VBROADCASTSS 156(DI), Z19
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z19, Z16, Z18
+	VCVTDQ2PS    Z15, Z15
+	VMULPS       Z19, Z17, Z19
+	VMULPS       Z18, Z14, Z14
+	VMULPS       Z19, Z15, Z15
+	VADDPS       Z6, Z14, Z6
+	VADDPS       Z7, Z15, Z7
+	ADDQ         $+4, R13
+	ADDQ         $+2176, R8
+	ADDQ         $+2560, DI
+	DECQ         R9
+	JNZ          loop18
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else19
+
+loop21:
+	VADDPS (R10), Z0, Z0
+	VADDPS 64(R10), Z1, Z1
+	VADDPS 128(R10), Z2, Z2
+	VADDPS 192(R10), Z3, Z3
+	VADDPS 256(R10), Z4, Z4
+	VADDPS 320(R10), Z5, Z5
+	VADDPS 384(R10), Z6, Z6
+	VADDPS 448(R10), Z7, Z7
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop21
+	JMP    done20
+
+else19:
+done20:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z7, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+512, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop17
+
+done4:
+	JMP done2
+
+else1:
+	// With vectors = 3.
+loop22:
+	MOVQ   SI, DI
+	MOVQ   tile_base+72(FP), R8
+	MOVQ   scalesAt_base+208(FP), R13
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	MOVQ   blocks+96(FP), R9
+
+loop23:
+	PREFETCHT0   (DX)
+	PREFETCHT0   64(DX)
+	PREFETCHT0   128(DX)
+	PREFETCHT0   192(DX)
+	ADDQ         nextStep+176(FP), DX
+	MOVQ         xTurn+128(FP), R10
+	PREFETCHT0   (DI)(R10*1)
+	PREFETCHT0   64(DI)(R10*1)
+	VBROADCASTSS 96(DI), Z6
+	VMOVUPS      Z6, Z7
+	VBROADCASTSS 104(DI), Z8
+	VMOVUPS      Z8, Z9
+	VBROADCASTSS 112(DI), Z10
+	VMOVUPS      Z10, Z11
+	VMOVUPS      (R8), Z12
+	VMOVUPS      64(R8), Z13
+	VBROADCASTSS (DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 32(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 64(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      128(R8), Z12
+	VMOVUPS      192(R8), Z13
+	VBROADCASTSS 4(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 36(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 68(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      256(R8), Z12
+	VMOVUPS      320(R8), Z13
+	VBROADCASTSS 8(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 40(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 72(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      384(R8), Z12
+	VMOVUPS      448(R8), Z13
+	VBROADCASTSS 12(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 44(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 76(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      512(R8), Z12
+	VMOVUPS      576(R8), Z13
+	VBROADCASTSS 16(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 48(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 80(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      640(R8), Z12
+	VMOVUPS      704(R8), Z13
+	VBROADCASTSS 20(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 52(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 84(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      768(R8), Z12
+	VMOVUPS      832(R8), Z13
+	VBROADCASTSS 24(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 56(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 88(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	VMOVUPS      896(R8), Z12
+	VMOVUPS      960(R8), Z13
+	VBROADCASTSS 28(DI), Z14
+	VPDPBUSD     Z14, Z12, Z6
+	VPDPBUSD     Z14, Z13, Z7
+	VBROADCASTSS 60(DI), Z14
+	VPDPBUSD     Z14, Z12, Z8
+	VPDPBUSD     Z14, Z13, Z9
+	VBROADCASTSS 92(DI), Z14
+	VPDPBUSD     Z14, Z12, Z10
+	VPDPBUSD     Z14, Z13, Z11
+	MOVL         (R13), R10
+	ADDQ         R12, R10
+	VMOVUPS      (R10), Z12
+	VMOVUPS      64(R10), Z13
+	VBROADCASTSS 100(DI), Z15
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z15, Z12, Z14
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z15, Z13, Z15
+	VMULPS       Z14, Z6, Z6
+	VMULPS       Z15, Z7, Z7
+	VADDPS       Z0, Z6, Z0
+	VADDPS       Z1, Z7, Z1
+	VBROADCASTSS 108(DI), Z15
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z15, Z12, Z14
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z15, Z13, Z15
+	VMULPS       Z14, Z8, Z8
+	VMULPS       Z15, Z9, Z9
+	VADDPS       Z2, Z8, Z2
+	VADDPS       Z3, Z9, Z3
+	VBROADCASTSS 116(DI), Z15
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z15, Z12, Z14
+	VCVTDQ2PS    Z11, Z11
+	VMULPS       Z15, Z13, Z15
+	VMULPS       Z14, Z10, Z10
+	VMULPS       Z15, Z11, Z11
+	VADDPS       Z4, Z10, Z4
+	VADDPS       Z5, Z11, Z5
+	ADDQ         $+4, R13
+	ADDQ         $+2176, R8
+	ADDQ         $+1920, DI
+	DECQ         R9
+	JNZ          loop23
+
+	// Merge the sums with the addends, and store them.
+	MOVQ  CX, R10
+	MOVQ  merges+64(FP), R9
+	TESTQ R9, R9
+	JZ    else24
+
+loop26:
+	VADDPS (R10), Z0, Z0
+	VADDPS 64(R10), Z1, Z1
+	VADDPS 128(R10), Z2, Z2
+	VADDPS 192(R10), Z3, Z3
+	VADDPS 256(R10), Z4, Z4
+	VADDPS 320(R10), Z5, Z5
+	ADDQ   addendsApart+56(FP), R10
+	DECQ   R9
+	JNZ    loop26
+	JMP    done25
+
+else24:
+done25:
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z2, (BX)
+	VMOVUPS Z3, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z5, 64(BX)
+	ADDQ    outStride+24(FP), BX
+	ADDQ    $+384, CX
+	ADDQ    xTurn+128(FP), SI
+	DECQ    R14
+	JNZ     loop22
+
+done2:
 	VZEROUPPER
 	RET

@@ -4,405 +4,1194 @@
 
 #include "textflag.h"
 
-// func decodeTileNEONDot(tile []int8, w []byte, stride int, chunks int, ahead int)
+// func reorderBlocksNEON(dst []int8, dstStep int, x []int8, blocks int) int32
+TEXT ·reorderBlocksNEON(SB), NOSPLIT, $0-68
+	MOVD $0x00000000, R16
+	VDUP R16, V0.S4
+	MOVD dst_base+0(FP), R0
+	MOVD x_base+32(FP), R1
+	MOVD blocks+56(FP), R2
+	MOVD $0x01010101, R16
+	VDUP R16, V1.S4
+
+loop1:
+	FMOVQ 0(R1), F2
+	FMOVQ 16(R1), F3
+	WORD $0x0e22c026 // smull v6.8h, v1.8b, v2.8b
+	WORD $0x4e228026 // smlal2 v6.8h, v1.16b, v2.16b
+	WORD $0x0e238026 // smlal v6.8h, v1.8b, v3.8b
+	WORD $0x4e238026 // smlal2 v6.8h, v1.16b, v3.16b
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	VADD V6.S4, V0.S4, V0.S4
+	VZIP1 V3.B16, V2.B16, V4.B16
+	VZIP2 V3.B16, V2.B16, V5.B16
+	VZIP1 V5.B16, V4.B16, V2.B16
+	VZIP2 V5.B16, V4.B16, V3.B16
+	FMOVQ F2, 0(R0)
+	FMOVQ F3, 16(R0)
+	ADD $32, R1
+	MOVD dstStep+24(FP), R16
+	ADD R16, R0
+	SUBS $1, R2
+	BNE loop1
+	VEXT $8, V0.B16, V0.B16, V8.B16
+	VADD V8.S4, V0.S4, V0.S4
+	VEXT $4, V0.B16, V0.B16, V8.B16
+	VADD V8.S4, V0.S4, V0.S4
+	FMOVS F0, ret+64(FP)
+	RET
+
+// func reorderScaledBlocksNEON(dst []int8, extras []int8, dstStep int, x []int8, scales []float32, blocks int)
+TEXT ·reorderScaledBlocksNEON(SB), NOSPLIT, $0-112
+	MOVD extras_base+24(FP), R0
+	MOVD scales_base+80(FP), R1
+	MOVD $0x00000000, R16
+	VDUP R16, V0.S4
+	MOVD dst_base+0(FP), R2
+	MOVD x_base+56(FP), R3
+	MOVD blocks+104(FP), R4
+	MOVD $0x01010101, R16
+	VDUP R16, V2.S4
+
+loop1:
+	FMOVQ 0(R3), F3
+	FMOVQ 16(R3), F4
+	WORD $0x0e23c047 // smull v7.8h, v2.8b, v3.8b
+	WORD $0x4e238047 // smlal2 v7.8h, v2.16b, v3.16b
+	WORD $0x0e248047 // smlal v7.8h, v2.8b, v4.8b
+	WORD $0x4e248047 // smlal2 v7.8h, v2.16b, v4.16b
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	VEXT $8, V7.B16, V7.B16, V1.B16
+	VADD V1.S4, V7.S4, V7.S4
+	VEXT $4, V7.B16, V7.B16, V1.B16
+	VADD V1.S4, V7.S4, V7.S4
+	VSUB V7.S4, V0.S4, V7.S4
+	FMOVS F7, 0(R0)
+	VLD1R (R1), [V1.S4]
+	FMOVS F1, 4(R0)
+	ADD $4, R1
+	MOVD dstStep+48(FP), R16
+	ADD R16, R0
+	VZIP1 V4.B16, V3.B16, V5.B16
+	VZIP2 V4.B16, V3.B16, V6.B16
+	VZIP1 V6.B16, V5.B16, V3.B16
+	VZIP2 V6.B16, V5.B16, V4.B16
+	FMOVQ F3, 0(R2)
+	FMOVQ F4, 16(R2)
+	ADD $32, R3
+	MOVD dstStep+48(FP), R16
+	ADD R16, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+// func decodeTileNEONDot(tile []int8, w []byte, stride int, beats int, beatStep int)
 TEXT ·decodeTileNEONDot(SB), NOSPLIT, $0-72
 	MOVD tile_base+0(FP), R0
 	MOVD w_base+24(FP), R1
 	MOVD stride+48(FP), R2
-	MOVD ahead+64(FP), R3
+	MOVD beats+56(FP), R5
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
 	VDUP R16, V1.S4
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
-	MOVD $4, R5
 
 loop1:
-	MOVD R0, R4
-	MOVD R1, R7
-	MOVD R7, R8
-	ADD R2, R8
-	MOVD chunks+56(FP), R6
+	MOVD R1, R4
+	MOVD R0, R3
+	MOVD $4, R6
 
 loop2:
-	ADD R3, R7, R16
-	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R8, R16
-	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R7), F4
-	FMOVQ 16(R7), F10
-	FMOVQ 0(R8), F5
-	FMOVQ 16(R8), F11
-	VZIP1 V10.D2, V4.D2, V6.D2
-	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
-	VAND V0.B16, V6.B16, V4.B16
-	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
-	VAND V1.B16, V6.B16, V6.B16
-	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
-	VADD V10.B16, V4.B16, V4.B16
-	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	VAND V2.B16, V4.B16, V8.B16
-	VAND V2.B16, V5.B16, V9.B16
-	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ F8, 0(R4)
-	FMOVQ F9, 16(R4)
-	VAND V2.B16, V6.B16, V8.B16
-	VAND V2.B16, V7.B16, V9.B16
-	VUSHR $2, V6.B16, V6.B16
+	FMOVQ 0(R4), F3
+	ADD R2, R4
+	FMOVQ 0(R4), F4
+	ADD R2, R4
+	FMOVQ 0(R4), F5
+	ADD R2, R4
+	FMOVQ 0(R4), F6
+	ADD R2, R4
+	VUZP1 V4.S4, V3.S4, V7.S4
+	VUZP2 V4.S4, V3.S4, V9.S4
+	VUZP1 V6.S4, V5.S4, V8.S4
+	VUZP2 V6.S4, V5.S4, V10.S4
+	VUZP1 V8.S4, V7.S4, V3.S4
+	VUZP2 V8.S4, V7.S4, V5.S4
+	VUZP1 V10.S4, V9.S4, V4.S4
+	VUZP2 V10.S4, V9.S4, V6.S4
+	VAND V0.B16, V3.B16, V7.B16
+	WORD $0x4e651c09 // bic v9.16b, v0.16b, v5.16b
+	VAND V1.B16, V3.B16, V3.B16
+	WORD $0x4e651c25 // bic v5.16b, v1.16b, v5.16b
+	VAND V0.B16, V4.B16, V8.B16
+	WORD $0x4e661c0a // bic v10.16b, v0.16b, v6.16b
+	VAND V1.B16, V4.B16, V4.B16
+	WORD $0x4e661c26 // bic v6.16b, v1.16b, v6.16b
+	VADD V9.B16, V7.B16, V7.B16
+	WORD $0x6e250463 // uhadd v3.16b, v3.16b, v5.16b
+	VADD V10.B16, V8.B16, V8.B16
+	WORD $0x6e260484 // uhadd v4.16b, v4.16b, v6.16b
+	VAND V2.B16, V7.B16, V5.B16
+	VAND V2.B16, V8.B16, V6.B16
 	VUSHR $2, V7.B16, V7.B16
-	FMOVQ F8, 128(R4)
-	FMOVQ F9, 144(R4)
-	VAND V2.B16, V4.B16, V8.B16
-	VAND V2.B16, V5.B16, V9.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ F5, 0(R3)
+	FMOVQ F6, 576(R3)
+	VAND V2.B16, V3.B16, V5.B16
+	VAND V2.B16, V4.B16, V6.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ F8, 256(R4)
-	FMOVQ F9, 272(R4)
-	VAND V2.B16, V6.B16, V8.B16
-	VAND V2.B16, V7.B16, V9.B16
-	VUSHR $2, V6.B16, V6.B16
+	FMOVQ F5, 64(R3)
+	FMOVQ F6, 640(R3)
+	VAND V2.B16, V7.B16, V5.B16
+	VAND V2.B16, V8.B16, V6.B16
 	VUSHR $2, V7.B16, V7.B16
-	FMOVQ F8, 384(R4)
-	FMOVQ F9, 400(R4)
-	VAND V2.B16, V4.B16, V8.B16
-	VAND V2.B16, V5.B16, V9.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ F5, 128(R3)
+	FMOVQ F6, 704(R3)
+	VAND V2.B16, V3.B16, V5.B16
+	VAND V2.B16, V4.B16, V6.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	FMOVQ F8, 512(R4)
-	FMOVQ F9, 528(R4)
-	VAND V2.B16, V6.B16, V8.B16
-	VAND V2.B16, V7.B16, V9.B16
-	VUSHR $2, V6.B16, V6.B16
+	FMOVQ F5, 192(R3)
+	FMOVQ F6, 768(R3)
+	VAND V2.B16, V7.B16, V5.B16
+	VAND V2.B16, V8.B16, V6.B16
 	VUSHR $2, V7.B16, V7.B16
-	FMOVQ F8, 640(R4)
-	FMOVQ F9, 656(R4)
-	FMOVQ F4, 768(R4)
-	FMOVQ F5, 784(R4)
-	FMOVQ F6, 896(R4)
-	FMOVQ F7, 912(R4)
-	ADD $32, R7
-	ADD $32, R8
-	ADD $1024, R4
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ F5, 256(R3)
+	FMOVQ F6, 832(R3)
+	VAND V2.B16, V3.B16, V5.B16
+	VAND V2.B16, V4.B16, V6.B16
+	VUSHR $2, V3.B16, V3.B16
+	VUSHR $2, V4.B16, V4.B16
+	FMOVQ F5, 320(R3)
+	FMOVQ F6, 896(R3)
+	FMOVQ F7, 384(R3)
+	FMOVQ F8, 960(R3)
+	FMOVQ F3, 448(R3)
+	FMOVQ F4, 1024(R3)
+	ADD $16, R3
 	SUBS $1, R6
 	BNE loop2
-	ADD $32, R0
-	ADD R2, R1
-	ADD R2, R1
+	ADD $1152, R0
+	MOVD beatStep+64(FP), R16
+	ADD R16, R1
 	SUBS $1, R5
 	BNE loop1
 	RET
 
-// func decodeTileNEONI8MM(tile []int8, w []byte, stride int, chunks int, ahead int)
+// func decodeTileNEONI8MM(tile []int8, w []byte, stride int, beats int, beatStep int)
 TEXT ·decodeTileNEONI8MM(SB), NOSPLIT, $0-72
 	MOVD tile_base+0(FP), R0
 	MOVD w_base+24(FP), R1
 	MOVD stride+48(FP), R2
-	MOVD ahead+64(FP), R3
+	MOVD beats+56(FP), R5
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
 	VDUP R16, V1.S4
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
-	MOVD $8, R5
 
 loop1:
-	MOVD R0, R4
-	MOVD R1, R7
-	MOVD R7, R8
-	ADD R2, R8
-	MOVD chunks+56(FP), R6
+	MOVD R1, R4
+	MOVD R0, R3
+	MOVD $4, R6
 
 loop2:
-	ADD R3, R7, R16
-	PRFM 0(R16), PLDL1KEEP
-	ADD R3, R8, R16
-	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R7), F4
-	FMOVQ 16(R7), F10
-	FMOVQ 0(R8), F5
-	FMOVQ 16(R8), F11
-	VZIP1 V10.D2, V4.D2, V6.D2
-	VZIP2 V10.D2, V4.D2, V8.D2
-	VZIP1 V11.D2, V5.D2, V7.D2
-	VZIP2 V11.D2, V5.D2, V9.D2
-	VAND V0.B16, V6.B16, V4.B16
-	WORD $0x4e681c0a // bic v10.16b, v0.16b, v8.16b
-	VAND V1.B16, V6.B16, V6.B16
-	WORD $0x4e681c28 // bic v8.16b, v1.16b, v8.16b
-	VAND V0.B16, V7.B16, V5.B16
-	WORD $0x4e691c0b // bic v11.16b, v0.16b, v9.16b
-	VAND V1.B16, V7.B16, V7.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
-	VADD V10.B16, V4.B16, V4.B16
-	WORD $0x6e2804c6 // uhadd v6.16b, v6.16b, v8.16b
-	VADD V11.B16, V5.B16, V5.B16
-	WORD $0x6e2904e7 // uhadd v7.16b, v7.16b, v9.16b
-	VAND V2.B16, V4.B16, V8.B16
-	VAND V2.B16, V5.B16, V9.B16
-	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	VZIP1 V9.D2, V8.D2, V3.D2
-	VZIP2 V9.D2, V8.D2, V9.D2
-	FMOVQ F3, 0(R4)
-	FMOVQ F9, 16(R4)
+	FMOVQ 0(R4), F3
+	ADD R2, R4
+	FMOVQ 0(R4), F4
+	ADD R2, R4
+	FMOVQ 0(R4), F5
+	ADD R2, R4
+	FMOVQ 0(R4), F6
+	ADD R2, R4
+	VUZP1 V4.S4, V3.S4, V7.S4
+	VUZP2 V4.S4, V3.S4, V9.S4
+	VUZP1 V6.S4, V5.S4, V8.S4
+	VUZP2 V6.S4, V5.S4, V10.S4
+	VUZP1 V8.S4, V7.S4, V3.S4
+	VUZP2 V8.S4, V7.S4, V5.S4
+	VUZP1 V10.S4, V9.S4, V4.S4
+	VUZP2 V10.S4, V9.S4, V6.S4
+	VAND V0.B16, V3.B16, V7.B16
+	WORD $0x4e651c09 // bic v9.16b, v0.16b, v5.16b
+	VAND V1.B16, V3.B16, V3.B16
+	WORD $0x4e651c25 // bic v5.16b, v1.16b, v5.16b
+	VAND V0.B16, V4.B16, V8.B16
+	WORD $0x4e661c0a // bic v10.16b, v0.16b, v6.16b
+	VAND V1.B16, V4.B16, V4.B16
+	WORD $0x4e661c26 // bic v6.16b, v1.16b, v6.16b
+	VADD V9.B16, V7.B16, V7.B16
+	WORD $0x6e250463 // uhadd v3.16b, v3.16b, v5.16b
+	VADD V10.B16, V8.B16, V8.B16
+	WORD $0x6e260484 // uhadd v4.16b, v4.16b, v6.16b
+	VZIP1 V3.S4, V7.S4, V5.S4
+	VZIP2 V3.S4, V7.S4, V3.S4
+	VZIP1 V4.S4, V8.S4, V6.S4
+	VZIP2 V4.S4, V8.S4, V4.S4
+	VAND V2.B16, V5.B16, V7.B16
 	VAND V2.B16, V6.B16, V8.B16
-	VAND V2.B16, V7.B16, V9.B16
-	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	VZIP1 V9.D2, V8.D2, V3.D2
-	VZIP2 V9.D2, V8.D2, V9.D2
-	FMOVQ F3, 256(R4)
-	FMOVQ F9, 272(R4)
-	VAND V2.B16, V4.B16, V8.B16
-	VAND V2.B16, V5.B16, V9.B16
-	VUSHR $2, V4.B16, V4.B16
 	VUSHR $2, V5.B16, V5.B16
-	VZIP1 V9.D2, V8.D2, V3.D2
-	VZIP2 V9.D2, V8.D2, V9.D2
-	FMOVQ F3, 512(R4)
-	FMOVQ F9, 528(R4)
-	VAND V2.B16, V6.B16, V8.B16
-	VAND V2.B16, V7.B16, V9.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	VZIP1 V9.D2, V8.D2, V3.D2
-	VZIP2 V9.D2, V8.D2, V9.D2
-	FMOVQ F3, 768(R4)
-	FMOVQ F9, 784(R4)
+	FMOVQ F7, 0(R3)
+	FMOVQ F8, 576(R3)
+	VAND V2.B16, V3.B16, V7.B16
 	VAND V2.B16, V4.B16, V8.B16
-	VAND V2.B16, V5.B16, V9.B16
+	VUSHR $2, V3.B16, V3.B16
 	VUSHR $2, V4.B16, V4.B16
-	VUSHR $2, V5.B16, V5.B16
-	VZIP1 V9.D2, V8.D2, V3.D2
-	VZIP2 V9.D2, V8.D2, V9.D2
-	FMOVQ F3, 1024(R4)
-	FMOVQ F9, 1040(R4)
+	FMOVQ F7, 64(R3)
+	FMOVQ F8, 640(R3)
+	VAND V2.B16, V5.B16, V7.B16
 	VAND V2.B16, V6.B16, V8.B16
-	VAND V2.B16, V7.B16, V9.B16
+	VUSHR $2, V5.B16, V5.B16
 	VUSHR $2, V6.B16, V6.B16
-	VUSHR $2, V7.B16, V7.B16
-	VZIP1 V9.D2, V8.D2, V3.D2
-	VZIP2 V9.D2, V8.D2, V9.D2
-	FMOVQ F3, 1280(R4)
-	FMOVQ F9, 1296(R4)
-	VZIP1 V5.D2, V4.D2, V3.D2
-	VZIP2 V5.D2, V4.D2, V5.D2
-	FMOVQ F3, 1536(R4)
-	FMOVQ F5, 1552(R4)
-	VZIP1 V7.D2, V6.D2, V3.D2
-	VZIP2 V7.D2, V6.D2, V7.D2
-	FMOVQ F3, 1792(R4)
-	FMOVQ F7, 1808(R4)
-	ADD $32, R7
-	ADD $32, R8
-	ADD $2048, R4
+	FMOVQ F7, 128(R3)
+	FMOVQ F8, 704(R3)
+	VAND V2.B16, V3.B16, V7.B16
+	VAND V2.B16, V4.B16, V8.B16
+	VUSHR $2, V3.B16, V3.B16
+	VUSHR $2, V4.B16, V4.B16
+	FMOVQ F7, 192(R3)
+	FMOVQ F8, 768(R3)
+	VAND V2.B16, V5.B16, V7.B16
+	VAND V2.B16, V6.B16, V8.B16
+	VUSHR $2, V5.B16, V5.B16
+	VUSHR $2, V6.B16, V6.B16
+	FMOVQ F7, 256(R3)
+	FMOVQ F8, 832(R3)
+	VAND V2.B16, V3.B16, V7.B16
+	VAND V2.B16, V4.B16, V8.B16
+	VUSHR $2, V3.B16, V3.B16
+	VUSHR $2, V4.B16, V4.B16
+	FMOVQ F7, 320(R3)
+	FMOVQ F8, 896(R3)
+	FMOVQ F5, 384(R3)
+	FMOVQ F6, 960(R3)
+	FMOVQ F3, 448(R3)
+	FMOVQ F4, 1024(R3)
+	ADD $16, R3
 	SUBS $1, R6
 	BNE loop2
-	ADD $32, R0
-	ADD R2, R1
-	ADD R2, R1
+	ADD $1152, R0
+	MOVD beatStep+64(FP), R16
+	ADD R16, R1
 	SUBS $1, R5
 	BNE loop1
 	RET
 
-// func dotTileNEONDot(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
-TEXT ·dotTileNEONDot(SB), NOSPLIT, $0-104
-	MOVD y_base+0(FP), R0
-	MOVD x_base+64(FP), R1
-	MOVD turns+96(FP), R2
+// func dotTileNEONDot(out []int32, outStride int, addends []int32, addendsApart int, merges int, tile []int8, blocks int, x []int8, xTurn int, vectors int, turns int, next []byte, nextStep int, starts []int32)
+TEXT ·dotTileNEONDot(SB), NOSPLIT, $0-208
+	MOVD out_base+0(FP), R0
+	MOVD addends_base+32(FP), R1
+	MOVD next_base+152(FP), R2
+	MOVD x_base+104(FP), R3
+	MOVD starts_base+184(FP), R8
+	MOVD turns+144(FP), R9
+	MOVD vectors+136(FP), R7
+	ADD $-3, R7
+	CBZ R7, else1
+	MOVD vectors+136(FP), R7
+	ADD $-4, R7
+	CBZ R7, else3
 
-loop1:
-	MOVD tile_base+32(FP), R3
-	MOVD xStride+88(FP), R5
-	MOVD R1, R6
-	MOVD R6, R7
-	ADD R5, R7
-	MOVD R7, R8
-	ADD R5, R8
-	MOVD R8, R1
-	ADD R5, R1
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	VMOVI $0, V11.B16
-	VMOVI $0, V12.B16
-	VMOVI $0, V13.B16
-	VMOVI $0, V14.B16
-	VMOVI $0, V15.B16
-	VMOVI $0, V16.B16
-	VMOVI $0, V17.B16
-	VMOVI $0, V18.B16
-	VMOVI $0, V19.B16
-	VMOVI $0, V20.B16
-	VMOVI $0, V21.B16
-	VMOVI $0, V22.B16
-	VMOVI $0, V23.B16
-	MOVD chunks+56(FP), R4
-	ADD R4, R4
-	ADD R4, R4
+	// With vectors = 5.
 
-loop2:
-	FMOVQ 0(R6), F24
-	FMOVQ 0(R7), F25
-	FMOVQ 0(R8), F26
-	FMOVQ 0(R3), F27
-	FMOVQ 16(R3), F28
-	WORD $0x4e989760 // sdot v0.4s, v27.16b, v24.16b
-	WORD $0x4e999768 // sdot v8.4s, v27.16b, v25.16b
-	WORD $0x4e9a9770 // sdot v16.4s, v27.16b, v26.16b
-	FMOVQ 32(R3), F27
-	WORD $0x4e989781 // sdot v1.4s, v28.16b, v24.16b
-	WORD $0x4e999789 // sdot v9.4s, v28.16b, v25.16b
-	WORD $0x4e9a9791 // sdot v17.4s, v28.16b, v26.16b
-	FMOVQ 48(R3), F28
-	WORD $0x4e989762 // sdot v2.4s, v27.16b, v24.16b
-	WORD $0x4e99976a // sdot v10.4s, v27.16b, v25.16b
-	WORD $0x4e9a9772 // sdot v18.4s, v27.16b, v26.16b
-	FMOVQ 64(R3), F27
-	WORD $0x4e989783 // sdot v3.4s, v28.16b, v24.16b
-	WORD $0x4e99978b // sdot v11.4s, v28.16b, v25.16b
-	WORD $0x4e9a9793 // sdot v19.4s, v28.16b, v26.16b
-	FMOVQ 80(R3), F28
-	WORD $0x4e989764 // sdot v4.4s, v27.16b, v24.16b
-	WORD $0x4e99976c // sdot v12.4s, v27.16b, v25.16b
-	WORD $0x4e9a9774 // sdot v20.4s, v27.16b, v26.16b
-	FMOVQ 96(R3), F27
-	WORD $0x4e989785 // sdot v5.4s, v28.16b, v24.16b
-	WORD $0x4e99978d // sdot v13.4s, v28.16b, v25.16b
-	WORD $0x4e9a9795 // sdot v21.4s, v28.16b, v26.16b
-	FMOVQ 112(R3), F28
-	WORD $0x4e989766 // sdot v6.4s, v27.16b, v24.16b
-	WORD $0x4e99976e // sdot v14.4s, v27.16b, v25.16b
-	WORD $0x4e9a9776 // sdot v22.4s, v27.16b, v26.16b
-	WORD $0x4e989787 // sdot v7.4s, v28.16b, v24.16b
-	WORD $0x4e99978f // sdot v15.4s, v28.16b, v25.16b
-	WORD $0x4e9a9797 // sdot v23.4s, v28.16b, v26.16b
-	FMOVQ 16(R6), F24
-	FMOVQ 16(R7), F25
-	FMOVQ 16(R8), F26
-	FMOVQ 128(R3), F27
-	FMOVQ 144(R3), F28
-	WORD $0x4e989760 // sdot v0.4s, v27.16b, v24.16b
-	WORD $0x4e999768 // sdot v8.4s, v27.16b, v25.16b
-	WORD $0x4e9a9770 // sdot v16.4s, v27.16b, v26.16b
-	FMOVQ 160(R3), F27
-	WORD $0x4e989781 // sdot v1.4s, v28.16b, v24.16b
-	WORD $0x4e999789 // sdot v9.4s, v28.16b, v25.16b
-	WORD $0x4e9a9791 // sdot v17.4s, v28.16b, v26.16b
-	FMOVQ 176(R3), F28
-	WORD $0x4e989762 // sdot v2.4s, v27.16b, v24.16b
-	WORD $0x4e99976a // sdot v10.4s, v27.16b, v25.16b
-	WORD $0x4e9a9772 // sdot v18.4s, v27.16b, v26.16b
-	FMOVQ 192(R3), F27
-	WORD $0x4e989783 // sdot v3.4s, v28.16b, v24.16b
-	WORD $0x4e99978b // sdot v11.4s, v28.16b, v25.16b
-	WORD $0x4e9a9793 // sdot v19.4s, v28.16b, v26.16b
-	FMOVQ 208(R3), F28
-	WORD $0x4e989764 // sdot v4.4s, v27.16b, v24.16b
-	WORD $0x4e99976c // sdot v12.4s, v27.16b, v25.16b
-	WORD $0x4e9a9774 // sdot v20.4s, v27.16b, v26.16b
-	FMOVQ 224(R3), F27
-	WORD $0x4e989785 // sdot v5.4s, v28.16b, v24.16b
-	WORD $0x4e99978d // sdot v13.4s, v28.16b, v25.16b
-	WORD $0x4e9a9795 // sdot v21.4s, v28.16b, v26.16b
-	FMOVQ 240(R3), F28
-	WORD $0x4e989766 // sdot v6.4s, v27.16b, v24.16b
-	WORD $0x4e99976e // sdot v14.4s, v27.16b, v25.16b
-	WORD $0x4e9a9776 // sdot v22.4s, v27.16b, v26.16b
-	WORD $0x4e989787 // sdot v7.4s, v28.16b, v24.16b
-	WORD $0x4e99978f // sdot v15.4s, v28.16b, v25.16b
-	WORD $0x4e9a9797 // sdot v23.4s, v28.16b, v26.16b
-	ADD $32, R6
-	ADD $32, R7
-	ADD $32, R8
-	ADD $256, R3
-	SUBS $1, R4
-	BNE loop2
+loop5:
+	MOVD R3, R4
+	MOVD tile_base+72(FP), R5
+	VLD1R (R8), [V0.S4]
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	FMOVS 4(R8), F4
+	VDUP V4.S[0], V4.S4
+	VMOV V4.B16, V5.B16
+	VMOV V4.B16, V6.B16
+	VMOV V4.B16, V7.B16
+	FMOVS 8(R8), F8
+	VDUP V8.S[0], V8.S4
+	VMOV V8.B16, V9.B16
+	VMOV V8.B16, V10.B16
+	VMOV V8.B16, V11.B16
+	FMOVS 12(R8), F12
+	VDUP V12.S[0], V12.S4
+	VMOV V12.B16, V13.B16
+	VMOV V12.B16, V14.B16
+	VMOV V12.B16, V15.B16
+	FMOVS 16(R8), F16
+	VDUP V16.S[0], V16.S4
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	MOVD blocks+96(FP), R6
 
-	// Total the rows, four at a time, and add them to y.
-	VADDP V1.S4, V0.S4, V0.S4
-	VADDP V3.S4, V2.S4, V2.S4
-	VADDP V2.S4, V0.S4, V0.S4
-	FMOVQ 0(R0), F27
-	VADD V27.S4, V0.S4, V0.S4
+loop6:
+	PRFM 0(R2), PLDL1KEEP
+	PRFM 64(R2), PLDL1KEEP
+	MOVD nextStep+176(FP), R16
+	ADD R16, R2
+	MOVD xTurn+128(FP), R7
+	ADD R7, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 64(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 128(R16), PLDL1KEEP
+	FMOVQ 0(R4), F20
+	FMOVQ 32(R4), F21
+	FMOVQ 64(R4), F22
+	FMOVQ 96(R4), F23
+	FMOVQ 128(R4), F24
+	FMOVQ 0(R5), F25
+	FMOVQ 16(R5), F26
+	FMOVQ 32(R5), F27
+	WORD $0x4f94e320 // sdot v0.4s, v25.16b, v20.4b[0]
+	WORD $0x4f95e324 // sdot v4.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e328 // sdot v8.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e32c // sdot v12.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e330 // sdot v16.4s, v25.16b, v24.4b[0]
+	FMOVQ 48(R5), F25
+	WORD $0x4f94e341 // sdot v1.4s, v26.16b, v20.4b[0]
+	WORD $0x4f95e345 // sdot v5.4s, v26.16b, v21.4b[0]
+	WORD $0x4f96e349 // sdot v9.4s, v26.16b, v22.4b[0]
+	WORD $0x4f97e34d // sdot v13.4s, v26.16b, v23.4b[0]
+	WORD $0x4f98e351 // sdot v17.4s, v26.16b, v24.4b[0]
+	FMOVQ 64(R5), F26
+	WORD $0x4f94e362 // sdot v2.4s, v27.16b, v20.4b[0]
+	WORD $0x4f95e366 // sdot v6.4s, v27.16b, v21.4b[0]
+	WORD $0x4f96e36a // sdot v10.4s, v27.16b, v22.4b[0]
+	WORD $0x4f97e36e // sdot v14.4s, v27.16b, v23.4b[0]
+	WORD $0x4f98e372 // sdot v18.4s, v27.16b, v24.4b[0]
+	FMOVQ 80(R5), F27
+	WORD $0x4f94e323 // sdot v3.4s, v25.16b, v20.4b[0]
+	WORD $0x4f95e327 // sdot v7.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32b // sdot v11.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e32f // sdot v15.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 96(R5), F25
+	WORD $0x4fb4e340 // sdot v0.4s, v26.16b, v20.4b[1]
+	WORD $0x4fb5e344 // sdot v4.4s, v26.16b, v21.4b[1]
+	WORD $0x4fb6e348 // sdot v8.4s, v26.16b, v22.4b[1]
+	WORD $0x4fb7e34c // sdot v12.4s, v26.16b, v23.4b[1]
+	WORD $0x4fb8e350 // sdot v16.4s, v26.16b, v24.4b[1]
+	FMOVQ 112(R5), F26
+	WORD $0x4fb4e361 // sdot v1.4s, v27.16b, v20.4b[1]
+	WORD $0x4fb5e365 // sdot v5.4s, v27.16b, v21.4b[1]
+	WORD $0x4fb6e369 // sdot v9.4s, v27.16b, v22.4b[1]
+	WORD $0x4fb7e36d // sdot v13.4s, v27.16b, v23.4b[1]
+	WORD $0x4fb8e371 // sdot v17.4s, v27.16b, v24.4b[1]
+	FMOVQ 128(R5), F27
+	WORD $0x4fb4e322 // sdot v2.4s, v25.16b, v20.4b[1]
+	WORD $0x4fb5e326 // sdot v6.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32a // sdot v10.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e32e // sdot v14.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e332 // sdot v18.4s, v25.16b, v24.4b[1]
+	FMOVQ 144(R5), F25
+	WORD $0x4fb4e343 // sdot v3.4s, v26.16b, v20.4b[1]
+	WORD $0x4fb5e347 // sdot v7.4s, v26.16b, v21.4b[1]
+	WORD $0x4fb6e34b // sdot v11.4s, v26.16b, v22.4b[1]
+	WORD $0x4fb7e34f // sdot v15.4s, v26.16b, v23.4b[1]
+	WORD $0x4fb8e353 // sdot v19.4s, v26.16b, v24.4b[1]
+	FMOVQ 160(R5), F26
+	WORD $0x4f94eb60 // sdot v0.4s, v27.16b, v20.4b[2]
+	WORD $0x4f95eb64 // sdot v4.4s, v27.16b, v21.4b[2]
+	WORD $0x4f96eb68 // sdot v8.4s, v27.16b, v22.4b[2]
+	WORD $0x4f97eb6c // sdot v12.4s, v27.16b, v23.4b[2]
+	WORD $0x4f98eb70 // sdot v16.4s, v27.16b, v24.4b[2]
+	FMOVQ 176(R5), F27
+	WORD $0x4f94eb21 // sdot v1.4s, v25.16b, v20.4b[2]
+	WORD $0x4f95eb25 // sdot v5.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb29 // sdot v9.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb2d // sdot v13.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb31 // sdot v17.4s, v25.16b, v24.4b[2]
+	FMOVQ 192(R5), F25
+	WORD $0x4f94eb42 // sdot v2.4s, v26.16b, v20.4b[2]
+	WORD $0x4f95eb46 // sdot v6.4s, v26.16b, v21.4b[2]
+	WORD $0x4f96eb4a // sdot v10.4s, v26.16b, v22.4b[2]
+	WORD $0x4f97eb4e // sdot v14.4s, v26.16b, v23.4b[2]
+	WORD $0x4f98eb52 // sdot v18.4s, v26.16b, v24.4b[2]
+	FMOVQ 208(R5), F26
+	WORD $0x4f94eb63 // sdot v3.4s, v27.16b, v20.4b[2]
+	WORD $0x4f95eb67 // sdot v7.4s, v27.16b, v21.4b[2]
+	WORD $0x4f96eb6b // sdot v11.4s, v27.16b, v22.4b[2]
+	WORD $0x4f97eb6f // sdot v15.4s, v27.16b, v23.4b[2]
+	WORD $0x4f98eb73 // sdot v19.4s, v27.16b, v24.4b[2]
+	FMOVQ 224(R5), F27
+	WORD $0x4fb4eb20 // sdot v0.4s, v25.16b, v20.4b[3]
+	WORD $0x4fb5eb24 // sdot v4.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb28 // sdot v8.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb2c // sdot v12.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb30 // sdot v16.4s, v25.16b, v24.4b[3]
+	FMOVQ 240(R5), F25
+	WORD $0x4fb4eb41 // sdot v1.4s, v26.16b, v20.4b[3]
+	WORD $0x4fb5eb45 // sdot v5.4s, v26.16b, v21.4b[3]
+	WORD $0x4fb6eb49 // sdot v9.4s, v26.16b, v22.4b[3]
+	WORD $0x4fb7eb4d // sdot v13.4s, v26.16b, v23.4b[3]
+	WORD $0x4fb8eb51 // sdot v17.4s, v26.16b, v24.4b[3]
+	WORD $0x4fb4eb62 // sdot v2.4s, v27.16b, v20.4b[3]
+	WORD $0x4fb5eb66 // sdot v6.4s, v27.16b, v21.4b[3]
+	WORD $0x4fb6eb6a // sdot v10.4s, v27.16b, v22.4b[3]
+	WORD $0x4fb7eb6e // sdot v14.4s, v27.16b, v23.4b[3]
+	WORD $0x4fb8eb72 // sdot v18.4s, v27.16b, v24.4b[3]
+	WORD $0x4fb4eb23 // sdot v3.4s, v25.16b, v20.4b[3]
+	WORD $0x4fb5eb27 // sdot v7.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2b // sdot v11.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb2f // sdot v15.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 16(R4), F20
+	FMOVQ 48(R4), F21
+	FMOVQ 80(R4), F22
+	FMOVQ 112(R4), F23
+	FMOVQ 144(R4), F24
+	FMOVQ 256(R5), F25
+	FMOVQ 272(R5), F26
+	FMOVQ 288(R5), F27
+	WORD $0x4f94e320 // sdot v0.4s, v25.16b, v20.4b[0]
+	WORD $0x4f95e324 // sdot v4.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e328 // sdot v8.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e32c // sdot v12.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e330 // sdot v16.4s, v25.16b, v24.4b[0]
+	FMOVQ 304(R5), F25
+	WORD $0x4f94e341 // sdot v1.4s, v26.16b, v20.4b[0]
+	WORD $0x4f95e345 // sdot v5.4s, v26.16b, v21.4b[0]
+	WORD $0x4f96e349 // sdot v9.4s, v26.16b, v22.4b[0]
+	WORD $0x4f97e34d // sdot v13.4s, v26.16b, v23.4b[0]
+	WORD $0x4f98e351 // sdot v17.4s, v26.16b, v24.4b[0]
+	FMOVQ 320(R5), F26
+	WORD $0x4f94e362 // sdot v2.4s, v27.16b, v20.4b[0]
+	WORD $0x4f95e366 // sdot v6.4s, v27.16b, v21.4b[0]
+	WORD $0x4f96e36a // sdot v10.4s, v27.16b, v22.4b[0]
+	WORD $0x4f97e36e // sdot v14.4s, v27.16b, v23.4b[0]
+	WORD $0x4f98e372 // sdot v18.4s, v27.16b, v24.4b[0]
+	FMOVQ 336(R5), F27
+	WORD $0x4f94e323 // sdot v3.4s, v25.16b, v20.4b[0]
+	WORD $0x4f95e327 // sdot v7.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32b // sdot v11.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e32f // sdot v15.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 352(R5), F25
+	WORD $0x4fb4e340 // sdot v0.4s, v26.16b, v20.4b[1]
+	WORD $0x4fb5e344 // sdot v4.4s, v26.16b, v21.4b[1]
+	WORD $0x4fb6e348 // sdot v8.4s, v26.16b, v22.4b[1]
+	WORD $0x4fb7e34c // sdot v12.4s, v26.16b, v23.4b[1]
+	WORD $0x4fb8e350 // sdot v16.4s, v26.16b, v24.4b[1]
+	FMOVQ 368(R5), F26
+	WORD $0x4fb4e361 // sdot v1.4s, v27.16b, v20.4b[1]
+	WORD $0x4fb5e365 // sdot v5.4s, v27.16b, v21.4b[1]
+	WORD $0x4fb6e369 // sdot v9.4s, v27.16b, v22.4b[1]
+	WORD $0x4fb7e36d // sdot v13.4s, v27.16b, v23.4b[1]
+	WORD $0x4fb8e371 // sdot v17.4s, v27.16b, v24.4b[1]
+	FMOVQ 384(R5), F27
+	WORD $0x4fb4e322 // sdot v2.4s, v25.16b, v20.4b[1]
+	WORD $0x4fb5e326 // sdot v6.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32a // sdot v10.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e32e // sdot v14.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e332 // sdot v18.4s, v25.16b, v24.4b[1]
+	FMOVQ 400(R5), F25
+	WORD $0x4fb4e343 // sdot v3.4s, v26.16b, v20.4b[1]
+	WORD $0x4fb5e347 // sdot v7.4s, v26.16b, v21.4b[1]
+	WORD $0x4fb6e34b // sdot v11.4s, v26.16b, v22.4b[1]
+	WORD $0x4fb7e34f // sdot v15.4s, v26.16b, v23.4b[1]
+	WORD $0x4fb8e353 // sdot v19.4s, v26.16b, v24.4b[1]
+	FMOVQ 416(R5), F26
+	WORD $0x4f94eb60 // sdot v0.4s, v27.16b, v20.4b[2]
+	WORD $0x4f95eb64 // sdot v4.4s, v27.16b, v21.4b[2]
+	WORD $0x4f96eb68 // sdot v8.4s, v27.16b, v22.4b[2]
+	WORD $0x4f97eb6c // sdot v12.4s, v27.16b, v23.4b[2]
+	WORD $0x4f98eb70 // sdot v16.4s, v27.16b, v24.4b[2]
+	FMOVQ 432(R5), F27
+	WORD $0x4f94eb21 // sdot v1.4s, v25.16b, v20.4b[2]
+	WORD $0x4f95eb25 // sdot v5.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb29 // sdot v9.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb2d // sdot v13.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb31 // sdot v17.4s, v25.16b, v24.4b[2]
+	FMOVQ 448(R5), F25
+	WORD $0x4f94eb42 // sdot v2.4s, v26.16b, v20.4b[2]
+	WORD $0x4f95eb46 // sdot v6.4s, v26.16b, v21.4b[2]
+	WORD $0x4f96eb4a // sdot v10.4s, v26.16b, v22.4b[2]
+	WORD $0x4f97eb4e // sdot v14.4s, v26.16b, v23.4b[2]
+	WORD $0x4f98eb52 // sdot v18.4s, v26.16b, v24.4b[2]
+	FMOVQ 464(R5), F26
+	WORD $0x4f94eb63 // sdot v3.4s, v27.16b, v20.4b[2]
+	WORD $0x4f95eb67 // sdot v7.4s, v27.16b, v21.4b[2]
+	WORD $0x4f96eb6b // sdot v11.4s, v27.16b, v22.4b[2]
+	WORD $0x4f97eb6f // sdot v15.4s, v27.16b, v23.4b[2]
+	WORD $0x4f98eb73 // sdot v19.4s, v27.16b, v24.4b[2]
+	FMOVQ 480(R5), F27
+	WORD $0x4fb4eb20 // sdot v0.4s, v25.16b, v20.4b[3]
+	WORD $0x4fb5eb24 // sdot v4.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb28 // sdot v8.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb2c // sdot v12.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb30 // sdot v16.4s, v25.16b, v24.4b[3]
+	FMOVQ 496(R5), F25
+	WORD $0x4fb4eb41 // sdot v1.4s, v26.16b, v20.4b[3]
+	WORD $0x4fb5eb45 // sdot v5.4s, v26.16b, v21.4b[3]
+	WORD $0x4fb6eb49 // sdot v9.4s, v26.16b, v22.4b[3]
+	WORD $0x4fb7eb4d // sdot v13.4s, v26.16b, v23.4b[3]
+	WORD $0x4fb8eb51 // sdot v17.4s, v26.16b, v24.4b[3]
+	WORD $0x4fb4eb62 // sdot v2.4s, v27.16b, v20.4b[3]
+	WORD $0x4fb5eb66 // sdot v6.4s, v27.16b, v21.4b[3]
+	WORD $0x4fb6eb6a // sdot v10.4s, v27.16b, v22.4b[3]
+	WORD $0x4fb7eb6e // sdot v14.4s, v27.16b, v23.4b[3]
+	WORD $0x4fb8eb72 // sdot v18.4s, v27.16b, v24.4b[3]
+	WORD $0x4fb4eb23 // sdot v3.4s, v25.16b, v20.4b[3]
+	WORD $0x4fb5eb27 // sdot v7.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2b // sdot v11.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb2f // sdot v15.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	ADD $576, R5
+	ADD $160, R4
+	SUBS $1, R6
+	BNE loop6
+	ADD $20, R8
+
+	// Merge the sums with the addends, and store them.
+	MOVD R1, R7
+	MOVD merges+64(FP), R6
+	CBZ R6, else7
+
+loop9:
+	FMOVQ 0(R7), F31
+	VADD V31.S4, V0.S4, V0.S4
+	FMOVQ 16(R7), F31
+	VADD V31.S4, V1.S4, V1.S4
+	FMOVQ 32(R7), F31
+	VADD V31.S4, V2.S4, V2.S4
+	FMOVQ 48(R7), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ 64(R7), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ 80(R7), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ 96(R7), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ 112(R7), F31
+	VADD V31.S4, V7.S4, V7.S4
+	FMOVQ 128(R7), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ 144(R7), F31
+	VADD V31.S4, V9.S4, V9.S4
+	FMOVQ 160(R7), F31
+	VADD V31.S4, V10.S4, V10.S4
+	FMOVQ 176(R7), F31
+	VADD V31.S4, V11.S4, V11.S4
+	FMOVQ 192(R7), F31
+	VADD V31.S4, V12.S4, V12.S4
+	FMOVQ 208(R7), F31
+	VADD V31.S4, V13.S4, V13.S4
+	FMOVQ 224(R7), F31
+	VADD V31.S4, V14.S4, V14.S4
+	FMOVQ 240(R7), F31
+	VADD V31.S4, V15.S4, V15.S4
+	FMOVQ 256(R7), F31
+	VADD V31.S4, V16.S4, V16.S4
+	FMOVQ 272(R7), F31
+	VADD V31.S4, V17.S4, V17.S4
+	FMOVQ 288(R7), F31
+	VADD V31.S4, V18.S4, V18.S4
+	FMOVQ 304(R7), F31
+	VADD V31.S4, V19.S4, V19.S4
+	MOVD addendsApart+56(FP), R16
+	ADD R16, R7
+	SUBS $1, R6
+	BNE loop9
+	B done8
+
+else7:
+
+done8:
 	FMOVQ F0, 0(R0)
-	VADDP V5.S4, V4.S4, V4.S4
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V6.S4, V4.S4, V4.S4
-	FMOVQ 16(R0), F27
-	VADD V27.S4, V4.S4, V4.S4
-	FMOVQ F4, 16(R0)
-	MOVD yStride+24(FP), R16
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	MOVD outStride+24(FP), R16
 	ADD R16, R0
-	VADDP V9.S4, V8.S4, V8.S4
-	VADDP V11.S4, V10.S4, V10.S4
-	VADDP V10.S4, V8.S4, V8.S4
-	FMOVQ 0(R0), F27
-	VADD V27.S4, V8.S4, V8.S4
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
 	FMOVQ F8, 0(R0)
-	VADDP V13.S4, V12.S4, V12.S4
-	VADDP V15.S4, V14.S4, V14.S4
-	VADDP V14.S4, V12.S4, V12.S4
-	FMOVQ 16(R0), F27
-	VADD V27.S4, V12.S4, V12.S4
-	FMOVQ F12, 16(R0)
-	MOVD yStride+24(FP), R16
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	MOVD outStride+24(FP), R16
 	ADD R16, R0
-	VADDP V17.S4, V16.S4, V16.S4
-	VADDP V19.S4, V18.S4, V18.S4
-	VADDP V18.S4, V16.S4, V16.S4
-	FMOVQ 0(R0), F27
-	VADD V27.S4, V16.S4, V16.S4
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
 	FMOVQ F16, 0(R0)
-	VADDP V21.S4, V20.S4, V20.S4
-	VADDP V23.S4, V22.S4, V22.S4
-	VADDP V22.S4, V20.S4, V20.S4
-	FMOVQ 16(R0), F27
-	VADD V27.S4, V20.S4, V20.S4
-	FMOVQ F20, 16(R0)
-	MOVD yStride+24(FP), R16
+	FMOVQ F17, 16(R0)
+	FMOVQ F18, 32(R0)
+	FMOVQ F19, 48(R0)
+	MOVD outStride+24(FP), R16
 	ADD R16, R0
-	SUBS $1, R2
-	BNE loop1
+	ADD $320, R1
+	MOVD xTurn+128(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop5
+	B done4
+
+else3:
+
+	// With vectors = 4.
+
+loop10:
+	MOVD R3, R4
+	MOVD tile_base+72(FP), R5
+	VLD1R (R8), [V0.S4]
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	FMOVS 4(R8), F4
+	VDUP V4.S[0], V4.S4
+	VMOV V4.B16, V5.B16
+	VMOV V4.B16, V6.B16
+	VMOV V4.B16, V7.B16
+	FMOVS 8(R8), F8
+	VDUP V8.S[0], V8.S4
+	VMOV V8.B16, V9.B16
+	VMOV V8.B16, V10.B16
+	VMOV V8.B16, V11.B16
+	FMOVS 12(R8), F12
+	VDUP V12.S[0], V12.S4
+	VMOV V12.B16, V13.B16
+	VMOV V12.B16, V14.B16
+	VMOV V12.B16, V15.B16
+	MOVD blocks+96(FP), R6
+
+loop11:
+	PRFM 0(R2), PLDL1KEEP
+	PRFM 64(R2), PLDL1KEEP
+	MOVD nextStep+176(FP), R16
+	ADD R16, R2
+	MOVD xTurn+128(FP), R7
+	ADD R7, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 0(R4), F16
+	FMOVQ 32(R4), F17
+	FMOVQ 64(R4), F18
+	FMOVQ 96(R4), F19
+	FMOVQ 0(R5), F20
+	FMOVQ 16(R5), F21
+	FMOVQ 32(R5), F22
+	WORD $0x4f90e280 // sdot v0.4s, v20.16b, v16.4b[0]
+	WORD $0x4f91e284 // sdot v4.4s, v20.16b, v17.4b[0]
+	WORD $0x4f92e288 // sdot v8.4s, v20.16b, v18.4b[0]
+	WORD $0x4f93e28c // sdot v12.4s, v20.16b, v19.4b[0]
+	FMOVQ 48(R5), F20
+	WORD $0x4f90e2a1 // sdot v1.4s, v21.16b, v16.4b[0]
+	WORD $0x4f91e2a5 // sdot v5.4s, v21.16b, v17.4b[0]
+	WORD $0x4f92e2a9 // sdot v9.4s, v21.16b, v18.4b[0]
+	WORD $0x4f93e2ad // sdot v13.4s, v21.16b, v19.4b[0]
+	FMOVQ 64(R5), F21
+	WORD $0x4f90e2c2 // sdot v2.4s, v22.16b, v16.4b[0]
+	WORD $0x4f91e2c6 // sdot v6.4s, v22.16b, v17.4b[0]
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2ce // sdot v14.4s, v22.16b, v19.4b[0]
+	FMOVQ 80(R5), F22
+	WORD $0x4f90e283 // sdot v3.4s, v20.16b, v16.4b[0]
+	WORD $0x4f91e287 // sdot v7.4s, v20.16b, v17.4b[0]
+	WORD $0x4f92e28b // sdot v11.4s, v20.16b, v18.4b[0]
+	WORD $0x4f93e28f // sdot v15.4s, v20.16b, v19.4b[0]
+	FMOVQ 96(R5), F20
+	WORD $0x4fb0e2a0 // sdot v0.4s, v21.16b, v16.4b[1]
+	WORD $0x4fb1e2a4 // sdot v4.4s, v21.16b, v17.4b[1]
+	WORD $0x4fb2e2a8 // sdot v8.4s, v21.16b, v18.4b[1]
+	WORD $0x4fb3e2ac // sdot v12.4s, v21.16b, v19.4b[1]
+	FMOVQ 112(R5), F21
+	WORD $0x4fb0e2c1 // sdot v1.4s, v22.16b, v16.4b[1]
+	WORD $0x4fb1e2c5 // sdot v5.4s, v22.16b, v17.4b[1]
+	WORD $0x4fb2e2c9 // sdot v9.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	FMOVQ 128(R5), F22
+	WORD $0x4fb0e282 // sdot v2.4s, v20.16b, v16.4b[1]
+	WORD $0x4fb1e286 // sdot v6.4s, v20.16b, v17.4b[1]
+	WORD $0x4fb2e28a // sdot v10.4s, v20.16b, v18.4b[1]
+	WORD $0x4fb3e28e // sdot v14.4s, v20.16b, v19.4b[1]
+	FMOVQ 144(R5), F20
+	WORD $0x4fb0e2a3 // sdot v3.4s, v21.16b, v16.4b[1]
+	WORD $0x4fb1e2a7 // sdot v7.4s, v21.16b, v17.4b[1]
+	WORD $0x4fb2e2ab // sdot v11.4s, v21.16b, v18.4b[1]
+	WORD $0x4fb3e2af // sdot v15.4s, v21.16b, v19.4b[1]
+	FMOVQ 160(R5), F21
+	WORD $0x4f90eac0 // sdot v0.4s, v22.16b, v16.4b[2]
+	WORD $0x4f91eac4 // sdot v4.4s, v22.16b, v17.4b[2]
+	WORD $0x4f92eac8 // sdot v8.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	FMOVQ 176(R5), F22
+	WORD $0x4f90ea81 // sdot v1.4s, v20.16b, v16.4b[2]
+	WORD $0x4f91ea85 // sdot v5.4s, v20.16b, v17.4b[2]
+	WORD $0x4f92ea89 // sdot v9.4s, v20.16b, v18.4b[2]
+	WORD $0x4f93ea8d // sdot v13.4s, v20.16b, v19.4b[2]
+	FMOVQ 192(R5), F20
+	WORD $0x4f90eaa2 // sdot v2.4s, v21.16b, v16.4b[2]
+	WORD $0x4f91eaa6 // sdot v6.4s, v21.16b, v17.4b[2]
+	WORD $0x4f92eaaa // sdot v10.4s, v21.16b, v18.4b[2]
+	WORD $0x4f93eaae // sdot v14.4s, v21.16b, v19.4b[2]
+	FMOVQ 208(R5), F21
+	WORD $0x4f90eac3 // sdot v3.4s, v22.16b, v16.4b[2]
+	WORD $0x4f91eac7 // sdot v7.4s, v22.16b, v17.4b[2]
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacf // sdot v15.4s, v22.16b, v19.4b[2]
+	FMOVQ 224(R5), F22
+	WORD $0x4fb0ea80 // sdot v0.4s, v20.16b, v16.4b[3]
+	WORD $0x4fb1ea84 // sdot v4.4s, v20.16b, v17.4b[3]
+	WORD $0x4fb2ea88 // sdot v8.4s, v20.16b, v18.4b[3]
+	WORD $0x4fb3ea8c // sdot v12.4s, v20.16b, v19.4b[3]
+	FMOVQ 240(R5), F20
+	WORD $0x4fb0eaa1 // sdot v1.4s, v21.16b, v16.4b[3]
+	WORD $0x4fb1eaa5 // sdot v5.4s, v21.16b, v17.4b[3]
+	WORD $0x4fb2eaa9 // sdot v9.4s, v21.16b, v18.4b[3]
+	WORD $0x4fb3eaad // sdot v13.4s, v21.16b, v19.4b[3]
+	WORD $0x4fb0eac2 // sdot v2.4s, v22.16b, v16.4b[3]
+	WORD $0x4fb1eac6 // sdot v6.4s, v22.16b, v17.4b[3]
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eace // sdot v14.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb0ea83 // sdot v3.4s, v20.16b, v16.4b[3]
+	WORD $0x4fb1ea87 // sdot v7.4s, v20.16b, v17.4b[3]
+	WORD $0x4fb2ea8b // sdot v11.4s, v20.16b, v18.4b[3]
+	WORD $0x4fb3ea8f // sdot v15.4s, v20.16b, v19.4b[3]
+	FMOVQ 16(R4), F16
+	FMOVQ 48(R4), F17
+	FMOVQ 80(R4), F18
+	FMOVQ 112(R4), F19
+	FMOVQ 256(R5), F20
+	FMOVQ 272(R5), F21
+	FMOVQ 288(R5), F22
+	WORD $0x4f90e280 // sdot v0.4s, v20.16b, v16.4b[0]
+	WORD $0x4f91e284 // sdot v4.4s, v20.16b, v17.4b[0]
+	WORD $0x4f92e288 // sdot v8.4s, v20.16b, v18.4b[0]
+	WORD $0x4f93e28c // sdot v12.4s, v20.16b, v19.4b[0]
+	FMOVQ 304(R5), F20
+	WORD $0x4f90e2a1 // sdot v1.4s, v21.16b, v16.4b[0]
+	WORD $0x4f91e2a5 // sdot v5.4s, v21.16b, v17.4b[0]
+	WORD $0x4f92e2a9 // sdot v9.4s, v21.16b, v18.4b[0]
+	WORD $0x4f93e2ad // sdot v13.4s, v21.16b, v19.4b[0]
+	FMOVQ 320(R5), F21
+	WORD $0x4f90e2c2 // sdot v2.4s, v22.16b, v16.4b[0]
+	WORD $0x4f91e2c6 // sdot v6.4s, v22.16b, v17.4b[0]
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2ce // sdot v14.4s, v22.16b, v19.4b[0]
+	FMOVQ 336(R5), F22
+	WORD $0x4f90e283 // sdot v3.4s, v20.16b, v16.4b[0]
+	WORD $0x4f91e287 // sdot v7.4s, v20.16b, v17.4b[0]
+	WORD $0x4f92e28b // sdot v11.4s, v20.16b, v18.4b[0]
+	WORD $0x4f93e28f // sdot v15.4s, v20.16b, v19.4b[0]
+	FMOVQ 352(R5), F20
+	WORD $0x4fb0e2a0 // sdot v0.4s, v21.16b, v16.4b[1]
+	WORD $0x4fb1e2a4 // sdot v4.4s, v21.16b, v17.4b[1]
+	WORD $0x4fb2e2a8 // sdot v8.4s, v21.16b, v18.4b[1]
+	WORD $0x4fb3e2ac // sdot v12.4s, v21.16b, v19.4b[1]
+	FMOVQ 368(R5), F21
+	WORD $0x4fb0e2c1 // sdot v1.4s, v22.16b, v16.4b[1]
+	WORD $0x4fb1e2c5 // sdot v5.4s, v22.16b, v17.4b[1]
+	WORD $0x4fb2e2c9 // sdot v9.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	FMOVQ 384(R5), F22
+	WORD $0x4fb0e282 // sdot v2.4s, v20.16b, v16.4b[1]
+	WORD $0x4fb1e286 // sdot v6.4s, v20.16b, v17.4b[1]
+	WORD $0x4fb2e28a // sdot v10.4s, v20.16b, v18.4b[1]
+	WORD $0x4fb3e28e // sdot v14.4s, v20.16b, v19.4b[1]
+	FMOVQ 400(R5), F20
+	WORD $0x4fb0e2a3 // sdot v3.4s, v21.16b, v16.4b[1]
+	WORD $0x4fb1e2a7 // sdot v7.4s, v21.16b, v17.4b[1]
+	WORD $0x4fb2e2ab // sdot v11.4s, v21.16b, v18.4b[1]
+	WORD $0x4fb3e2af // sdot v15.4s, v21.16b, v19.4b[1]
+	FMOVQ 416(R5), F21
+	WORD $0x4f90eac0 // sdot v0.4s, v22.16b, v16.4b[2]
+	WORD $0x4f91eac4 // sdot v4.4s, v22.16b, v17.4b[2]
+	WORD $0x4f92eac8 // sdot v8.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	FMOVQ 432(R5), F22
+	WORD $0x4f90ea81 // sdot v1.4s, v20.16b, v16.4b[2]
+	WORD $0x4f91ea85 // sdot v5.4s, v20.16b, v17.4b[2]
+	WORD $0x4f92ea89 // sdot v9.4s, v20.16b, v18.4b[2]
+	WORD $0x4f93ea8d // sdot v13.4s, v20.16b, v19.4b[2]
+	FMOVQ 448(R5), F20
+	WORD $0x4f90eaa2 // sdot v2.4s, v21.16b, v16.4b[2]
+	WORD $0x4f91eaa6 // sdot v6.4s, v21.16b, v17.4b[2]
+	WORD $0x4f92eaaa // sdot v10.4s, v21.16b, v18.4b[2]
+	WORD $0x4f93eaae // sdot v14.4s, v21.16b, v19.4b[2]
+	FMOVQ 464(R5), F21
+	WORD $0x4f90eac3 // sdot v3.4s, v22.16b, v16.4b[2]
+	WORD $0x4f91eac7 // sdot v7.4s, v22.16b, v17.4b[2]
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacf // sdot v15.4s, v22.16b, v19.4b[2]
+	FMOVQ 480(R5), F22
+	WORD $0x4fb0ea80 // sdot v0.4s, v20.16b, v16.4b[3]
+	WORD $0x4fb1ea84 // sdot v4.4s, v20.16b, v17.4b[3]
+	WORD $0x4fb2ea88 // sdot v8.4s, v20.16b, v18.4b[3]
+	WORD $0x4fb3ea8c // sdot v12.4s, v20.16b, v19.4b[3]
+	FMOVQ 496(R5), F20
+	WORD $0x4fb0eaa1 // sdot v1.4s, v21.16b, v16.4b[3]
+	WORD $0x4fb1eaa5 // sdot v5.4s, v21.16b, v17.4b[3]
+	WORD $0x4fb2eaa9 // sdot v9.4s, v21.16b, v18.4b[3]
+	WORD $0x4fb3eaad // sdot v13.4s, v21.16b, v19.4b[3]
+	WORD $0x4fb0eac2 // sdot v2.4s, v22.16b, v16.4b[3]
+	WORD $0x4fb1eac6 // sdot v6.4s, v22.16b, v17.4b[3]
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eace // sdot v14.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb0ea83 // sdot v3.4s, v20.16b, v16.4b[3]
+	WORD $0x4fb1ea87 // sdot v7.4s, v20.16b, v17.4b[3]
+	WORD $0x4fb2ea8b // sdot v11.4s, v20.16b, v18.4b[3]
+	WORD $0x4fb3ea8f // sdot v15.4s, v20.16b, v19.4b[3]
+	ADD $576, R5
+	ADD $128, R4
+	SUBS $1, R6
+	BNE loop11
+	ADD $16, R8
+
+	// Merge the sums with the addends, and store them.
+	MOVD R1, R7
+	MOVD merges+64(FP), R6
+	CBZ R6, else12
+
+loop14:
+	FMOVQ 0(R7), F31
+	VADD V31.S4, V0.S4, V0.S4
+	FMOVQ 16(R7), F31
+	VADD V31.S4, V1.S4, V1.S4
+	FMOVQ 32(R7), F31
+	VADD V31.S4, V2.S4, V2.S4
+	FMOVQ 48(R7), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ 64(R7), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ 80(R7), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ 96(R7), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ 112(R7), F31
+	VADD V31.S4, V7.S4, V7.S4
+	FMOVQ 128(R7), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ 144(R7), F31
+	VADD V31.S4, V9.S4, V9.S4
+	FMOVQ 160(R7), F31
+	VADD V31.S4, V10.S4, V10.S4
+	FMOVQ 176(R7), F31
+	VADD V31.S4, V11.S4, V11.S4
+	FMOVQ 192(R7), F31
+	VADD V31.S4, V12.S4, V12.S4
+	FMOVQ 208(R7), F31
+	VADD V31.S4, V13.S4, V13.S4
+	FMOVQ 224(R7), F31
+	VADD V31.S4, V14.S4, V14.S4
+	FMOVQ 240(R7), F31
+	VADD V31.S4, V15.S4, V15.S4
+	MOVD addendsApart+56(FP), R16
+	ADD R16, R7
+	SUBS $1, R6
+	BNE loop14
+	B done13
+
+else12:
+
+done13:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	ADD $256, R1
+	MOVD xTurn+128(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop10
+
+done4:
+	B done2
+
+else1:
+
+	// With vectors = 3.
+
+loop15:
+	MOVD R3, R4
+	MOVD tile_base+72(FP), R5
+	VLD1R (R8), [V0.S4]
+	VMOV V0.B16, V1.B16
+	VMOV V0.B16, V2.B16
+	VMOV V0.B16, V3.B16
+	FMOVS 4(R8), F4
+	VDUP V4.S[0], V4.S4
+	VMOV V4.B16, V5.B16
+	VMOV V4.B16, V6.B16
+	VMOV V4.B16, V7.B16
+	FMOVS 8(R8), F8
+	VDUP V8.S[0], V8.S4
+	VMOV V8.B16, V9.B16
+	VMOV V8.B16, V10.B16
+	VMOV V8.B16, V11.B16
+	MOVD blocks+96(FP), R6
+
+loop16:
+	PRFM 0(R2), PLDL1KEEP
+	PRFM 64(R2), PLDL1KEEP
+	MOVD nextStep+176(FP), R16
+	ADD R16, R2
+	MOVD xTurn+128(FP), R7
+	ADD R7, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 0(R4), F12
+	FMOVQ 32(R4), F13
+	FMOVQ 64(R4), F14
+	FMOVQ 0(R5), F15
+	FMOVQ 16(R5), F16
+	FMOVQ 32(R5), F17
+	WORD $0x4f8ce1e0 // sdot v0.4s, v15.16b, v12.4b[0]
+	WORD $0x4f8de1e4 // sdot v4.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1e8 // sdot v8.4s, v15.16b, v14.4b[0]
+	FMOVQ 48(R5), F15
+	WORD $0x4f8ce201 // sdot v1.4s, v16.16b, v12.4b[0]
+	WORD $0x4f8de205 // sdot v5.4s, v16.16b, v13.4b[0]
+	WORD $0x4f8ee209 // sdot v9.4s, v16.16b, v14.4b[0]
+	FMOVQ 64(R5), F16
+	WORD $0x4f8ce222 // sdot v2.4s, v17.16b, v12.4b[0]
+	WORD $0x4f8de226 // sdot v6.4s, v17.16b, v13.4b[0]
+	WORD $0x4f8ee22a // sdot v10.4s, v17.16b, v14.4b[0]
+	FMOVQ 80(R5), F17
+	WORD $0x4f8ce1e3 // sdot v3.4s, v15.16b, v12.4b[0]
+	WORD $0x4f8de1e7 // sdot v7.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 96(R5), F15
+	WORD $0x4face200 // sdot v0.4s, v16.16b, v12.4b[1]
+	WORD $0x4fade204 // sdot v4.4s, v16.16b, v13.4b[1]
+	WORD $0x4faee208 // sdot v8.4s, v16.16b, v14.4b[1]
+	FMOVQ 112(R5), F16
+	WORD $0x4face221 // sdot v1.4s, v17.16b, v12.4b[1]
+	WORD $0x4fade225 // sdot v5.4s, v17.16b, v13.4b[1]
+	WORD $0x4faee229 // sdot v9.4s, v17.16b, v14.4b[1]
+	FMOVQ 128(R5), F17
+	WORD $0x4face1e2 // sdot v2.4s, v15.16b, v12.4b[1]
+	WORD $0x4fade1e6 // sdot v6.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ea // sdot v10.4s, v15.16b, v14.4b[1]
+	FMOVQ 144(R5), F15
+	WORD $0x4face203 // sdot v3.4s, v16.16b, v12.4b[1]
+	WORD $0x4fade207 // sdot v7.4s, v16.16b, v13.4b[1]
+	WORD $0x4faee20b // sdot v11.4s, v16.16b, v14.4b[1]
+	FMOVQ 160(R5), F16
+	WORD $0x4f8cea20 // sdot v0.4s, v17.16b, v12.4b[2]
+	WORD $0x4f8dea24 // sdot v4.4s, v17.16b, v13.4b[2]
+	WORD $0x4f8eea28 // sdot v8.4s, v17.16b, v14.4b[2]
+	FMOVQ 176(R5), F17
+	WORD $0x4f8ce9e1 // sdot v1.4s, v15.16b, v12.4b[2]
+	WORD $0x4f8de9e5 // sdot v5.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9e9 // sdot v9.4s, v15.16b, v14.4b[2]
+	FMOVQ 192(R5), F15
+	WORD $0x4f8cea02 // sdot v2.4s, v16.16b, v12.4b[2]
+	WORD $0x4f8dea06 // sdot v6.4s, v16.16b, v13.4b[2]
+	WORD $0x4f8eea0a // sdot v10.4s, v16.16b, v14.4b[2]
+	FMOVQ 208(R5), F16
+	WORD $0x4f8cea23 // sdot v3.4s, v17.16b, v12.4b[2]
+	WORD $0x4f8dea27 // sdot v7.4s, v17.16b, v13.4b[2]
+	WORD $0x4f8eea2b // sdot v11.4s, v17.16b, v14.4b[2]
+	FMOVQ 224(R5), F17
+	WORD $0x4face9e0 // sdot v0.4s, v15.16b, v12.4b[3]
+	WORD $0x4fade9e4 // sdot v4.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9e8 // sdot v8.4s, v15.16b, v14.4b[3]
+	FMOVQ 240(R5), F15
+	WORD $0x4facea01 // sdot v1.4s, v16.16b, v12.4b[3]
+	WORD $0x4fadea05 // sdot v5.4s, v16.16b, v13.4b[3]
+	WORD $0x4faeea09 // sdot v9.4s, v16.16b, v14.4b[3]
+	WORD $0x4facea22 // sdot v2.4s, v17.16b, v12.4b[3]
+	WORD $0x4fadea26 // sdot v6.4s, v17.16b, v13.4b[3]
+	WORD $0x4faeea2a // sdot v10.4s, v17.16b, v14.4b[3]
+	WORD $0x4face9e3 // sdot v3.4s, v15.16b, v12.4b[3]
+	WORD $0x4fade9e7 // sdot v7.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 16(R4), F12
+	FMOVQ 48(R4), F13
+	FMOVQ 80(R4), F14
+	FMOVQ 256(R5), F15
+	FMOVQ 272(R5), F16
+	FMOVQ 288(R5), F17
+	WORD $0x4f8ce1e0 // sdot v0.4s, v15.16b, v12.4b[0]
+	WORD $0x4f8de1e4 // sdot v4.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1e8 // sdot v8.4s, v15.16b, v14.4b[0]
+	FMOVQ 304(R5), F15
+	WORD $0x4f8ce201 // sdot v1.4s, v16.16b, v12.4b[0]
+	WORD $0x4f8de205 // sdot v5.4s, v16.16b, v13.4b[0]
+	WORD $0x4f8ee209 // sdot v9.4s, v16.16b, v14.4b[0]
+	FMOVQ 320(R5), F16
+	WORD $0x4f8ce222 // sdot v2.4s, v17.16b, v12.4b[0]
+	WORD $0x4f8de226 // sdot v6.4s, v17.16b, v13.4b[0]
+	WORD $0x4f8ee22a // sdot v10.4s, v17.16b, v14.4b[0]
+	FMOVQ 336(R5), F17
+	WORD $0x4f8ce1e3 // sdot v3.4s, v15.16b, v12.4b[0]
+	WORD $0x4f8de1e7 // sdot v7.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 352(R5), F15
+	WORD $0x4face200 // sdot v0.4s, v16.16b, v12.4b[1]
+	WORD $0x4fade204 // sdot v4.4s, v16.16b, v13.4b[1]
+	WORD $0x4faee208 // sdot v8.4s, v16.16b, v14.4b[1]
+	FMOVQ 368(R5), F16
+	WORD $0x4face221 // sdot v1.4s, v17.16b, v12.4b[1]
+	WORD $0x4fade225 // sdot v5.4s, v17.16b, v13.4b[1]
+	WORD $0x4faee229 // sdot v9.4s, v17.16b, v14.4b[1]
+	FMOVQ 384(R5), F17
+	WORD $0x4face1e2 // sdot v2.4s, v15.16b, v12.4b[1]
+	WORD $0x4fade1e6 // sdot v6.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ea // sdot v10.4s, v15.16b, v14.4b[1]
+	FMOVQ 400(R5), F15
+	WORD $0x4face203 // sdot v3.4s, v16.16b, v12.4b[1]
+	WORD $0x4fade207 // sdot v7.4s, v16.16b, v13.4b[1]
+	WORD $0x4faee20b // sdot v11.4s, v16.16b, v14.4b[1]
+	FMOVQ 416(R5), F16
+	WORD $0x4f8cea20 // sdot v0.4s, v17.16b, v12.4b[2]
+	WORD $0x4f8dea24 // sdot v4.4s, v17.16b, v13.4b[2]
+	WORD $0x4f8eea28 // sdot v8.4s, v17.16b, v14.4b[2]
+	FMOVQ 432(R5), F17
+	WORD $0x4f8ce9e1 // sdot v1.4s, v15.16b, v12.4b[2]
+	WORD $0x4f8de9e5 // sdot v5.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9e9 // sdot v9.4s, v15.16b, v14.4b[2]
+	FMOVQ 448(R5), F15
+	WORD $0x4f8cea02 // sdot v2.4s, v16.16b, v12.4b[2]
+	WORD $0x4f8dea06 // sdot v6.4s, v16.16b, v13.4b[2]
+	WORD $0x4f8eea0a // sdot v10.4s, v16.16b, v14.4b[2]
+	FMOVQ 464(R5), F16
+	WORD $0x4f8cea23 // sdot v3.4s, v17.16b, v12.4b[2]
+	WORD $0x4f8dea27 // sdot v7.4s, v17.16b, v13.4b[2]
+	WORD $0x4f8eea2b // sdot v11.4s, v17.16b, v14.4b[2]
+	FMOVQ 480(R5), F17
+	WORD $0x4face9e0 // sdot v0.4s, v15.16b, v12.4b[3]
+	WORD $0x4fade9e4 // sdot v4.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9e8 // sdot v8.4s, v15.16b, v14.4b[3]
+	FMOVQ 496(R5), F15
+	WORD $0x4facea01 // sdot v1.4s, v16.16b, v12.4b[3]
+	WORD $0x4fadea05 // sdot v5.4s, v16.16b, v13.4b[3]
+	WORD $0x4faeea09 // sdot v9.4s, v16.16b, v14.4b[3]
+	WORD $0x4facea22 // sdot v2.4s, v17.16b, v12.4b[3]
+	WORD $0x4fadea26 // sdot v6.4s, v17.16b, v13.4b[3]
+	WORD $0x4faeea2a // sdot v10.4s, v17.16b, v14.4b[3]
+	WORD $0x4face9e3 // sdot v3.4s, v15.16b, v12.4b[3]
+	WORD $0x4fade9e7 // sdot v7.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	ADD $576, R5
+	ADD $96, R4
+	SUBS $1, R6
+	BNE loop16
+	ADD $12, R8
+
+	// Merge the sums with the addends, and store them.
+	MOVD R1, R7
+	MOVD merges+64(FP), R6
+	CBZ R6, else17
+
+loop19:
+	FMOVQ 0(R7), F31
+	VADD V31.S4, V0.S4, V0.S4
+	FMOVQ 16(R7), F31
+	VADD V31.S4, V1.S4, V1.S4
+	FMOVQ 32(R7), F31
+	VADD V31.S4, V2.S4, V2.S4
+	FMOVQ 48(R7), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ 64(R7), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ 80(R7), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ 96(R7), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ 112(R7), F31
+	VADD V31.S4, V7.S4, V7.S4
+	FMOVQ 128(R7), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ 144(R7), F31
+	VADD V31.S4, V9.S4, V9.S4
+	FMOVQ 160(R7), F31
+	VADD V31.S4, V10.S4, V10.S4
+	FMOVQ 176(R7), F31
+	VADD V31.S4, V11.S4, V11.S4
+	MOVD addendsApart+56(FP), R16
+	ADD R16, R7
+	SUBS $1, R6
+	BNE loop19
+	B done18
+
+else17:
+
+done18:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	ADD $192, R1
+	MOVD xTurn+128(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop15
+
+done2:
 	RET
 
-// func dotTileNEONI8MM(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
-TEXT ·dotTileNEONI8MM(SB), NOSPLIT, $0-104
-	MOVD y_base+0(FP), R0
-	MOVD x_base+64(FP), R1
-	MOVD turns+96(FP), R2
+// func dotTileNEONI8MM(out []int32, outStride int, addends []int32, addendsApart int, merges int, tile []int8, blocks int, x []int8, xTurn int, vectors int, turns int, next []byte, nextStep int, starts []int32)
+TEXT ·dotTileNEONI8MM(SB), NOSPLIT, $0-208
+	MOVD out_base+0(FP), R0
+	MOVD addends_base+32(FP), R1
+	MOVD next_base+152(FP), R2
+	MOVD x_base+104(FP), R3
+	MOVD starts_base+184(FP), R8
+	MOVD turns+144(FP), R9
+	MOVD vectors+136(FP), R7
+	ADD $-2, R7
+	CBZ R7, else1
+	MOVD vectors+136(FP), R7
+	ADD $-3, R7
+	CBZ R7, else3
 
-loop1:
-	MOVD tile_base+32(FP), R3
-	MOVD xStride+88(FP), R5
-	MOVD R1, R6
-	MOVD R6, R7
-	ADD R5, R7
-	MOVD R7, R8
-	ADD R5, R8
-	MOVD R8, R9
-	ADD R5, R9
-	MOVD R9, R1
-	ADD R5, R1
+	// With vectors = 4.
+
+loop5:
+	MOVD R3, R4
+	MOVD tile_base+72(FP), R5
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -419,303 +1208,260 @@ loop1:
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
-	MOVD chunks+56(FP), R4
-	ADD R4, R4
-	ADD R4, R4
+	MOVD blocks+96(FP), R6
 
-loop2:
-	FMOVQ 0(R6), F24
-	FMOVQ 0(R7), F25
-	FMOVQ 0(R8), F26
-	FMOVQ 0(R9), F27
-	VZIP1 V25.D2, V24.D2, V16.D2
-	VZIP1 V27.D2, V26.D2, V17.D2
-	VZIP2 V25.D2, V24.D2, V18.D2
-	VZIP2 V27.D2, V26.D2, V19.D2
-	FMOVQ 0(R3), F20
-	FMOVQ 32(R3), F21
-	FMOVQ 64(R3), F22
+loop6:
+	PRFM 0(R2), PLDL1KEEP
+	PRFM 64(R2), PLDL1KEEP
+	MOVD nextStep+176(FP), R16
+	ADD R16, R2
+	MOVD xTurn+128(FP), R7
+	ADD R7, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 0(R4), F17
+	FMOVQ 32(R4), F20
+	FMOVQ 64(R4), F19
+	FMOVQ 96(R4), F21
+	VZIP1 V20.D2, V17.D2, V16.D2
+	VZIP2 V20.D2, V17.D2, V17.D2
+	VZIP1 V21.D2, V19.D2, V18.D2
+	VZIP2 V21.D2, V19.D2, V19.D2
+	FMOVQ 0(R5), F20
+	FMOVQ 16(R5), F21
+	FMOVQ 32(R5), F22
 	WORD $0x4e94a600 // smmla v0.4s, v16.16b, v20.16b
-	WORD $0x4e94a628 // smmla v8.4s, v17.16b, v20.16b
-	FMOVQ 96(R3), F20
+	WORD $0x4e94a648 // smmla v8.4s, v18.16b, v20.16b
+	FMOVQ 48(R5), F20
 	WORD $0x4e95a601 // smmla v1.4s, v16.16b, v21.16b
-	WORD $0x4e95a629 // smmla v9.4s, v17.16b, v21.16b
-	FMOVQ 128(R3), F21
+	WORD $0x4e95a649 // smmla v9.4s, v18.16b, v21.16b
+	FMOVQ 64(R5), F21
 	WORD $0x4e96a602 // smmla v2.4s, v16.16b, v22.16b
-	WORD $0x4e96a62a // smmla v10.4s, v17.16b, v22.16b
-	FMOVQ 160(R3), F22
+	WORD $0x4e96a64a // smmla v10.4s, v18.16b, v22.16b
+	FMOVQ 80(R5), F22
 	WORD $0x4e94a603 // smmla v3.4s, v16.16b, v20.16b
-	WORD $0x4e94a62b // smmla v11.4s, v17.16b, v20.16b
-	FMOVQ 192(R3), F20
+	WORD $0x4e94a64b // smmla v11.4s, v18.16b, v20.16b
+	FMOVQ 96(R5), F20
 	WORD $0x4e95a604 // smmla v4.4s, v16.16b, v21.16b
-	WORD $0x4e95a62c // smmla v12.4s, v17.16b, v21.16b
-	FMOVQ 224(R3), F21
+	WORD $0x4e95a64c // smmla v12.4s, v18.16b, v21.16b
+	FMOVQ 112(R5), F21
 	WORD $0x4e96a605 // smmla v5.4s, v16.16b, v22.16b
-	WORD $0x4e96a62d // smmla v13.4s, v17.16b, v22.16b
-	FMOVQ 16(R3), F22
+	WORD $0x4e96a64d // smmla v13.4s, v18.16b, v22.16b
+	FMOVQ 128(R5), F22
 	WORD $0x4e94a606 // smmla v6.4s, v16.16b, v20.16b
-	WORD $0x4e94a62e // smmla v14.4s, v17.16b, v20.16b
-	FMOVQ 48(R3), F20
+	WORD $0x4e94a64e // smmla v14.4s, v18.16b, v20.16b
+	FMOVQ 144(R5), F20
 	WORD $0x4e95a607 // smmla v7.4s, v16.16b, v21.16b
-	WORD $0x4e95a62f // smmla v15.4s, v17.16b, v21.16b
-	FMOVQ 80(R3), F21
-	WORD $0x4e96a640 // smmla v0.4s, v18.16b, v22.16b
+	WORD $0x4e95a64f // smmla v15.4s, v18.16b, v21.16b
+	FMOVQ 160(R5), F21
+	WORD $0x4e96a620 // smmla v0.4s, v17.16b, v22.16b
 	WORD $0x4e96a668 // smmla v8.4s, v19.16b, v22.16b
-	FMOVQ 112(R3), F22
-	WORD $0x4e94a641 // smmla v1.4s, v18.16b, v20.16b
+	FMOVQ 176(R5), F22
+	WORD $0x4e94a621 // smmla v1.4s, v17.16b, v20.16b
 	WORD $0x4e94a669 // smmla v9.4s, v19.16b, v20.16b
-	FMOVQ 144(R3), F20
-	WORD $0x4e95a642 // smmla v2.4s, v18.16b, v21.16b
+	FMOVQ 192(R5), F20
+	WORD $0x4e95a622 // smmla v2.4s, v17.16b, v21.16b
 	WORD $0x4e95a66a // smmla v10.4s, v19.16b, v21.16b
-	FMOVQ 176(R3), F21
-	WORD $0x4e96a643 // smmla v3.4s, v18.16b, v22.16b
+	FMOVQ 208(R5), F21
+	WORD $0x4e96a623 // smmla v3.4s, v17.16b, v22.16b
 	WORD $0x4e96a66b // smmla v11.4s, v19.16b, v22.16b
-	FMOVQ 208(R3), F22
-	WORD $0x4e94a644 // smmla v4.4s, v18.16b, v20.16b
+	FMOVQ 224(R5), F22
+	WORD $0x4e94a624 // smmla v4.4s, v17.16b, v20.16b
 	WORD $0x4e94a66c // smmla v12.4s, v19.16b, v20.16b
-	FMOVQ 240(R3), F20
-	WORD $0x4e95a645 // smmla v5.4s, v18.16b, v21.16b
+	FMOVQ 240(R5), F20
+	WORD $0x4e95a625 // smmla v5.4s, v17.16b, v21.16b
 	WORD $0x4e95a66d // smmla v13.4s, v19.16b, v21.16b
-	WORD $0x4e96a646 // smmla v6.4s, v18.16b, v22.16b
+	WORD $0x4e96a626 // smmla v6.4s, v17.16b, v22.16b
 	WORD $0x4e96a66e // smmla v14.4s, v19.16b, v22.16b
-	WORD $0x4e94a647 // smmla v7.4s, v18.16b, v20.16b
+	WORD $0x4e94a627 // smmla v7.4s, v17.16b, v20.16b
 	WORD $0x4e94a66f // smmla v15.4s, v19.16b, v20.16b
-	FMOVQ 16(R6), F24
-	FMOVQ 16(R7), F25
-	FMOVQ 16(R8), F26
-	FMOVQ 16(R9), F27
-	VZIP1 V25.D2, V24.D2, V16.D2
-	VZIP1 V27.D2, V26.D2, V17.D2
-	VZIP2 V25.D2, V24.D2, V18.D2
-	VZIP2 V27.D2, V26.D2, V19.D2
-	FMOVQ 256(R3), F20
-	FMOVQ 288(R3), F21
-	FMOVQ 320(R3), F22
+	FMOVQ 16(R4), F17
+	FMOVQ 48(R4), F20
+	FMOVQ 80(R4), F19
+	FMOVQ 112(R4), F21
+	VZIP1 V20.D2, V17.D2, V16.D2
+	VZIP2 V20.D2, V17.D2, V17.D2
+	VZIP1 V21.D2, V19.D2, V18.D2
+	VZIP2 V21.D2, V19.D2, V19.D2
+	FMOVQ 256(R5), F20
+	FMOVQ 272(R5), F21
+	FMOVQ 288(R5), F22
 	WORD $0x4e94a600 // smmla v0.4s, v16.16b, v20.16b
-	WORD $0x4e94a628 // smmla v8.4s, v17.16b, v20.16b
-	FMOVQ 352(R3), F20
+	WORD $0x4e94a648 // smmla v8.4s, v18.16b, v20.16b
+	FMOVQ 304(R5), F20
 	WORD $0x4e95a601 // smmla v1.4s, v16.16b, v21.16b
-	WORD $0x4e95a629 // smmla v9.4s, v17.16b, v21.16b
-	FMOVQ 384(R3), F21
+	WORD $0x4e95a649 // smmla v9.4s, v18.16b, v21.16b
+	FMOVQ 320(R5), F21
 	WORD $0x4e96a602 // smmla v2.4s, v16.16b, v22.16b
-	WORD $0x4e96a62a // smmla v10.4s, v17.16b, v22.16b
-	FMOVQ 416(R3), F22
+	WORD $0x4e96a64a // smmla v10.4s, v18.16b, v22.16b
+	FMOVQ 336(R5), F22
 	WORD $0x4e94a603 // smmla v3.4s, v16.16b, v20.16b
-	WORD $0x4e94a62b // smmla v11.4s, v17.16b, v20.16b
-	FMOVQ 448(R3), F20
+	WORD $0x4e94a64b // smmla v11.4s, v18.16b, v20.16b
+	FMOVQ 352(R5), F20
 	WORD $0x4e95a604 // smmla v4.4s, v16.16b, v21.16b
-	WORD $0x4e95a62c // smmla v12.4s, v17.16b, v21.16b
-	FMOVQ 480(R3), F21
+	WORD $0x4e95a64c // smmla v12.4s, v18.16b, v21.16b
+	FMOVQ 368(R5), F21
 	WORD $0x4e96a605 // smmla v5.4s, v16.16b, v22.16b
-	WORD $0x4e96a62d // smmla v13.4s, v17.16b, v22.16b
-	FMOVQ 272(R3), F22
+	WORD $0x4e96a64d // smmla v13.4s, v18.16b, v22.16b
+	FMOVQ 384(R5), F22
 	WORD $0x4e94a606 // smmla v6.4s, v16.16b, v20.16b
-	WORD $0x4e94a62e // smmla v14.4s, v17.16b, v20.16b
-	FMOVQ 304(R3), F20
+	WORD $0x4e94a64e // smmla v14.4s, v18.16b, v20.16b
+	FMOVQ 400(R5), F20
 	WORD $0x4e95a607 // smmla v7.4s, v16.16b, v21.16b
-	WORD $0x4e95a62f // smmla v15.4s, v17.16b, v21.16b
-	FMOVQ 336(R3), F21
-	WORD $0x4e96a640 // smmla v0.4s, v18.16b, v22.16b
+	WORD $0x4e95a64f // smmla v15.4s, v18.16b, v21.16b
+	FMOVQ 416(R5), F21
+	WORD $0x4e96a620 // smmla v0.4s, v17.16b, v22.16b
 	WORD $0x4e96a668 // smmla v8.4s, v19.16b, v22.16b
-	FMOVQ 368(R3), F22
-	WORD $0x4e94a641 // smmla v1.4s, v18.16b, v20.16b
+	FMOVQ 432(R5), F22
+	WORD $0x4e94a621 // smmla v1.4s, v17.16b, v20.16b
 	WORD $0x4e94a669 // smmla v9.4s, v19.16b, v20.16b
-	FMOVQ 400(R3), F20
-	WORD $0x4e95a642 // smmla v2.4s, v18.16b, v21.16b
+	FMOVQ 448(R5), F20
+	WORD $0x4e95a622 // smmla v2.4s, v17.16b, v21.16b
 	WORD $0x4e95a66a // smmla v10.4s, v19.16b, v21.16b
-	FMOVQ 432(R3), F21
-	WORD $0x4e96a643 // smmla v3.4s, v18.16b, v22.16b
+	FMOVQ 464(R5), F21
+	WORD $0x4e96a623 // smmla v3.4s, v17.16b, v22.16b
 	WORD $0x4e96a66b // smmla v11.4s, v19.16b, v22.16b
-	FMOVQ 464(R3), F22
-	WORD $0x4e94a644 // smmla v4.4s, v18.16b, v20.16b
+	FMOVQ 480(R5), F22
+	WORD $0x4e94a624 // smmla v4.4s, v17.16b, v20.16b
 	WORD $0x4e94a66c // smmla v12.4s, v19.16b, v20.16b
-	FMOVQ 496(R3), F20
-	WORD $0x4e95a645 // smmla v5.4s, v18.16b, v21.16b
+	FMOVQ 496(R5), F20
+	WORD $0x4e95a625 // smmla v5.4s, v17.16b, v21.16b
 	WORD $0x4e95a66d // smmla v13.4s, v19.16b, v21.16b
-	WORD $0x4e96a646 // smmla v6.4s, v18.16b, v22.16b
+	WORD $0x4e96a626 // smmla v6.4s, v17.16b, v22.16b
 	WORD $0x4e96a66e // smmla v14.4s, v19.16b, v22.16b
-	WORD $0x4e94a647 // smmla v7.4s, v18.16b, v20.16b
+	WORD $0x4e94a627 // smmla v7.4s, v17.16b, v20.16b
 	WORD $0x4e94a66f // smmla v15.4s, v19.16b, v20.16b
-	ADD $32, R6
-	ADD $32, R7
-	ADD $32, R8
-	ADD $32, R9
-	ADD $512, R3
-	SUBS $1, R4
-	BNE loop2
+	ADD $576, R5
+	ADD $128, R4
+	SUBS $1, R6
+	BNE loop6
+	VLD1R (R8), [V16.S4]
+	FMOVS 4(R8), F17
+	VDUP V17.S[0], V17.S4
+	VZIP1 V4.D2, V0.D2, V18.D2
+	VZIP2 V4.D2, V0.D2, V4.D2
+	VADD V16.S4, V18.S4, V0.S4
+	VADD V17.S4, V4.S4, V4.S4
+	VZIP1 V5.D2, V1.D2, V18.D2
+	VZIP2 V5.D2, V1.D2, V5.D2
+	VADD V16.S4, V18.S4, V1.S4
+	VADD V17.S4, V5.S4, V5.S4
+	VZIP1 V6.D2, V2.D2, V18.D2
+	VZIP2 V6.D2, V2.D2, V6.D2
+	VADD V16.S4, V18.S4, V2.S4
+	VADD V17.S4, V6.S4, V6.S4
+	VZIP1 V7.D2, V3.D2, V18.D2
+	VZIP2 V7.D2, V3.D2, V7.D2
+	VADD V16.S4, V18.S4, V3.S4
+	VADD V17.S4, V7.S4, V7.S4
+	FMOVS 8(R8), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 12(R8), F17
+	VDUP V17.S[0], V17.S4
+	VZIP1 V12.D2, V8.D2, V18.D2
+	VZIP2 V12.D2, V8.D2, V12.D2
+	VADD V16.S4, V18.S4, V8.S4
+	VADD V17.S4, V12.S4, V12.S4
+	VZIP1 V13.D2, V9.D2, V18.D2
+	VZIP2 V13.D2, V9.D2, V13.D2
+	VADD V16.S4, V18.S4, V9.S4
+	VADD V17.S4, V13.S4, V13.S4
+	VZIP1 V14.D2, V10.D2, V18.D2
+	VZIP2 V14.D2, V10.D2, V14.D2
+	VADD V16.S4, V18.S4, V10.S4
+	VADD V17.S4, V14.S4, V14.S4
+	VZIP1 V15.D2, V11.D2, V18.D2
+	VZIP2 V15.D2, V11.D2, V15.D2
+	VADD V16.S4, V18.S4, V11.S4
+	VADD V17.S4, V15.S4, V15.S4
+	ADD $16, R8
 
-	// Total the rows, four at a time, and add them to y.
-	VZIP1 V1.D2, V0.D2, V23.D2
-	FMOVQ 0(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 0(R0)
-	VZIP1 V3.D2, V2.D2, V23.D2
-	FMOVQ 16(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 16(R0)
-	VZIP1 V5.D2, V4.D2, V23.D2
-	FMOVQ 32(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 32(R0)
-	VZIP1 V7.D2, V6.D2, V23.D2
-	FMOVQ 48(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 48(R0)
-	MOVD yStride+24(FP), R16
-	ADD R16, R0
-	VZIP2 V1.D2, V0.D2, V23.D2
-	FMOVQ 0(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 0(R0)
-	VZIP2 V3.D2, V2.D2, V23.D2
-	FMOVQ 16(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 16(R0)
-	VZIP2 V5.D2, V4.D2, V23.D2
-	FMOVQ 32(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 32(R0)
-	VZIP2 V7.D2, V6.D2, V23.D2
-	FMOVQ 48(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 48(R0)
-	MOVD yStride+24(FP), R16
-	ADD R16, R0
-	VZIP1 V9.D2, V8.D2, V23.D2
-	FMOVQ 0(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 0(R0)
-	VZIP1 V11.D2, V10.D2, V23.D2
-	FMOVQ 16(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 16(R0)
-	VZIP1 V13.D2, V12.D2, V23.D2
-	FMOVQ 32(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 32(R0)
-	VZIP1 V15.D2, V14.D2, V23.D2
-	FMOVQ 48(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 48(R0)
-	MOVD yStride+24(FP), R16
-	ADD R16, R0
-	VZIP2 V9.D2, V8.D2, V23.D2
-	FMOVQ 0(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 0(R0)
-	VZIP2 V11.D2, V10.D2, V23.D2
-	FMOVQ 16(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 16(R0)
-	VZIP2 V13.D2, V12.D2, V23.D2
-	FMOVQ 32(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 32(R0)
-	VZIP2 V15.D2, V14.D2, V23.D2
-	FMOVQ 48(R0), F24
-	VADD V24.S4, V23.S4, V23.S4
-	FMOVQ F23, 48(R0)
-	MOVD yStride+24(FP), R16
-	ADD R16, R0
-	SUBS $1, R2
-	BNE loop1
-	RET
+	// Merge the sums with the addends, and store them.
+	MOVD R1, R7
+	MOVD merges+64(FP), R6
+	CBZ R6, else7
 
-// func dotTileSinglyNEONDot(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
-TEXT ·dotTileSinglyNEONDot(SB), NOSPLIT, $0-104
-	MOVD y_base+0(FP), R0
-	MOVD x_base+64(FP), R1
-	MOVD turns+96(FP), R2
+loop9:
+	FMOVQ 0(R7), F31
+	VADD V31.S4, V0.S4, V0.S4
+	FMOVQ 16(R7), F31
+	VADD V31.S4, V1.S4, V1.S4
+	FMOVQ 32(R7), F31
+	VADD V31.S4, V2.S4, V2.S4
+	FMOVQ 48(R7), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ 64(R7), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ 80(R7), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ 96(R7), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ 112(R7), F31
+	VADD V31.S4, V7.S4, V7.S4
+	FMOVQ 128(R7), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ 144(R7), F31
+	VADD V31.S4, V9.S4, V9.S4
+	FMOVQ 160(R7), F31
+	VADD V31.S4, V10.S4, V10.S4
+	FMOVQ 176(R7), F31
+	VADD V31.S4, V11.S4, V11.S4
+	FMOVQ 192(R7), F31
+	VADD V31.S4, V12.S4, V12.S4
+	FMOVQ 208(R7), F31
+	VADD V31.S4, V13.S4, V13.S4
+	FMOVQ 224(R7), F31
+	VADD V31.S4, V14.S4, V14.S4
+	FMOVQ 240(R7), F31
+	VADD V31.S4, V15.S4, V15.S4
+	MOVD addendsApart+56(FP), R16
+	ADD R16, R7
+	SUBS $1, R6
+	BNE loop9
+	B done8
 
-loop1:
-	MOVD tile_base+32(FP), R3
-	MOVD xStride+88(FP), R5
-	MOVD R1, R6
-	MOVD R6, R1
-	ADD R5, R1
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	MOVD chunks+56(FP), R4
-	ADD R4, R4
-	ADD R4, R4
+else7:
 
-loop2:
-	FMOVQ 0(R6), F8
-	FMOVQ 0(R3), F9
-	FMOVQ 16(R3), F10
-	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
-	FMOVQ 32(R3), F9
-	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
-	FMOVQ 48(R3), F10
-	WORD $0x4e889522 // sdot v2.4s, v9.16b, v8.16b
-	FMOVQ 64(R3), F9
-	WORD $0x4e889543 // sdot v3.4s, v10.16b, v8.16b
-	FMOVQ 80(R3), F10
-	WORD $0x4e889524 // sdot v4.4s, v9.16b, v8.16b
-	FMOVQ 96(R3), F9
-	WORD $0x4e889545 // sdot v5.4s, v10.16b, v8.16b
-	FMOVQ 112(R3), F10
-	WORD $0x4e889526 // sdot v6.4s, v9.16b, v8.16b
-	WORD $0x4e889547 // sdot v7.4s, v10.16b, v8.16b
-	FMOVQ 16(R6), F8
-	FMOVQ 128(R3), F9
-	FMOVQ 144(R3), F10
-	WORD $0x4e889520 // sdot v0.4s, v9.16b, v8.16b
-	FMOVQ 160(R3), F9
-	WORD $0x4e889541 // sdot v1.4s, v10.16b, v8.16b
-	FMOVQ 176(R3), F10
-	WORD $0x4e889522 // sdot v2.4s, v9.16b, v8.16b
-	FMOVQ 192(R3), F9
-	WORD $0x4e889543 // sdot v3.4s, v10.16b, v8.16b
-	FMOVQ 208(R3), F10
-	WORD $0x4e889524 // sdot v4.4s, v9.16b, v8.16b
-	FMOVQ 224(R3), F9
-	WORD $0x4e889545 // sdot v5.4s, v10.16b, v8.16b
-	FMOVQ 240(R3), F10
-	WORD $0x4e889526 // sdot v6.4s, v9.16b, v8.16b
-	WORD $0x4e889547 // sdot v7.4s, v10.16b, v8.16b
-	ADD $32, R6
-	ADD $256, R3
-	SUBS $1, R4
-	BNE loop2
-
-	// Total the rows, four at a time, and add them to y.
-	VADDP V1.S4, V0.S4, V0.S4
-	VADDP V3.S4, V2.S4, V2.S4
-	VADDP V2.S4, V0.S4, V0.S4
-	FMOVQ 0(R0), F9
-	VADD V9.S4, V0.S4, V0.S4
+done8:
 	FMOVQ F0, 0(R0)
-	VADDP V5.S4, V4.S4, V4.S4
-	VADDP V7.S4, V6.S4, V6.S4
-	VADDP V6.S4, V4.S4, V4.S4
-	FMOVQ 16(R0), F9
-	VADD V9.S4, V4.S4, V4.S4
-	FMOVQ F4, 16(R0)
-	MOVD yStride+24(FP), R16
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	MOVD outStride+24(FP), R16
 	ADD R16, R0
-	SUBS $1, R2
-	BNE loop1
-	RET
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	ADD $256, R1
+	MOVD xTurn+128(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop5
+	B done4
 
-// func dotTileSinglyNEONI8MM(y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int)
-TEXT ·dotTileSinglyNEONI8MM(SB), NOSPLIT, $0-104
-	MOVD y_base+0(FP), R0
-	MOVD x_base+64(FP), R1
-	MOVD turns+96(FP), R2
+else3:
 
-loop1:
-	MOVD tile_base+32(FP), R3
-	MOVD xStride+88(FP), R5
-	MOVD R1, R6
-	MOVD R6, R1
-	ADD R5, R1
+	// With vectors = 3.
+
+loop10:
+	MOVD R3, R4
+	MOVD tile_base+72(FP), R5
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -724,105 +1470,1987 @@ loop1:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
-	MOVD chunks+56(FP), R4
-	ADD R4, R4
-	ADD R4, R4
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD blocks+96(FP), R6
 
-loop2:
-	FMOVQ 0(R6), F14
-	VZIP1 V14.D2, V14.D2, V8.D2
-	VZIP2 V14.D2, V14.D2, V9.D2
-	FMOVQ 0(R3), F10
-	FMOVQ 32(R3), F11
-	FMOVQ 64(R3), F12
-	WORD $0x4e8aa500 // smmla v0.4s, v8.16b, v10.16b
-	FMOVQ 96(R3), F10
-	WORD $0x4e8ba501 // smmla v1.4s, v8.16b, v11.16b
-	FMOVQ 128(R3), F11
-	WORD $0x4e8ca502 // smmla v2.4s, v8.16b, v12.16b
-	FMOVQ 160(R3), F12
-	WORD $0x4e8aa503 // smmla v3.4s, v8.16b, v10.16b
-	FMOVQ 192(R3), F10
-	WORD $0x4e8ba504 // smmla v4.4s, v8.16b, v11.16b
-	FMOVQ 224(R3), F11
-	WORD $0x4e8ca505 // smmla v5.4s, v8.16b, v12.16b
-	FMOVQ 16(R3), F12
-	WORD $0x4e8aa506 // smmla v6.4s, v8.16b, v10.16b
-	FMOVQ 48(R3), F10
-	WORD $0x4e8ba507 // smmla v7.4s, v8.16b, v11.16b
-	FMOVQ 80(R3), F11
-	WORD $0x4e8ca520 // smmla v0.4s, v9.16b, v12.16b
-	FMOVQ 112(R3), F12
-	WORD $0x4e8aa521 // smmla v1.4s, v9.16b, v10.16b
-	FMOVQ 144(R3), F10
-	WORD $0x4e8ba522 // smmla v2.4s, v9.16b, v11.16b
-	FMOVQ 176(R3), F11
-	WORD $0x4e8ca523 // smmla v3.4s, v9.16b, v12.16b
-	FMOVQ 208(R3), F12
-	WORD $0x4e8aa524 // smmla v4.4s, v9.16b, v10.16b
-	FMOVQ 240(R3), F10
-	WORD $0x4e8ba525 // smmla v5.4s, v9.16b, v11.16b
-	WORD $0x4e8ca526 // smmla v6.4s, v9.16b, v12.16b
-	WORD $0x4e8aa527 // smmla v7.4s, v9.16b, v10.16b
-	FMOVQ 16(R6), F14
-	VZIP1 V14.D2, V14.D2, V8.D2
-	VZIP2 V14.D2, V14.D2, V9.D2
-	FMOVQ 256(R3), F10
-	FMOVQ 288(R3), F11
-	FMOVQ 320(R3), F12
-	WORD $0x4e8aa500 // smmla v0.4s, v8.16b, v10.16b
-	FMOVQ 352(R3), F10
-	WORD $0x4e8ba501 // smmla v1.4s, v8.16b, v11.16b
-	FMOVQ 384(R3), F11
-	WORD $0x4e8ca502 // smmla v2.4s, v8.16b, v12.16b
-	FMOVQ 416(R3), F12
-	WORD $0x4e8aa503 // smmla v3.4s, v8.16b, v10.16b
-	FMOVQ 448(R3), F10
-	WORD $0x4e8ba504 // smmla v4.4s, v8.16b, v11.16b
-	FMOVQ 480(R3), F11
-	WORD $0x4e8ca505 // smmla v5.4s, v8.16b, v12.16b
-	FMOVQ 272(R3), F12
-	WORD $0x4e8aa506 // smmla v6.4s, v8.16b, v10.16b
-	FMOVQ 304(R3), F10
-	WORD $0x4e8ba507 // smmla v7.4s, v8.16b, v11.16b
-	FMOVQ 336(R3), F11
-	WORD $0x4e8ca520 // smmla v0.4s, v9.16b, v12.16b
-	FMOVQ 368(R3), F12
-	WORD $0x4e8aa521 // smmla v1.4s, v9.16b, v10.16b
-	FMOVQ 400(R3), F10
-	WORD $0x4e8ba522 // smmla v2.4s, v9.16b, v11.16b
-	FMOVQ 432(R3), F11
-	WORD $0x4e8ca523 // smmla v3.4s, v9.16b, v12.16b
-	FMOVQ 464(R3), F12
-	WORD $0x4e8aa524 // smmla v4.4s, v9.16b, v10.16b
-	FMOVQ 496(R3), F10
-	WORD $0x4e8ba525 // smmla v5.4s, v9.16b, v11.16b
-	WORD $0x4e8ca526 // smmla v6.4s, v9.16b, v12.16b
-	WORD $0x4e8aa527 // smmla v7.4s, v9.16b, v10.16b
-	ADD $32, R6
-	ADD $512, R3
-	SUBS $1, R4
-	BNE loop2
+loop11:
+	PRFM 0(R2), PLDL1KEEP
+	PRFM 64(R2), PLDL1KEEP
+	MOVD nextStep+176(FP), R16
+	ADD R16, R2
+	MOVD xTurn+128(FP), R7
+	ADD R7, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 0(R4), F17
+	FMOVQ 32(R4), F20
+	FMOVQ 64(R4), F19
+	FMOVQ 64(R4), F21
+	VZIP1 V20.D2, V17.D2, V16.D2
+	VZIP2 V20.D2, V17.D2, V17.D2
+	VZIP1 V21.D2, V19.D2, V18.D2
+	VZIP2 V21.D2, V19.D2, V19.D2
+	FMOVQ 0(R5), F20
+	FMOVQ 16(R5), F21
+	FMOVQ 32(R5), F22
+	WORD $0x4e94a600 // smmla v0.4s, v16.16b, v20.16b
+	WORD $0x4e94a648 // smmla v8.4s, v18.16b, v20.16b
+	FMOVQ 48(R5), F20
+	WORD $0x4e95a601 // smmla v1.4s, v16.16b, v21.16b
+	WORD $0x4e95a649 // smmla v9.4s, v18.16b, v21.16b
+	FMOVQ 64(R5), F21
+	WORD $0x4e96a602 // smmla v2.4s, v16.16b, v22.16b
+	WORD $0x4e96a64a // smmla v10.4s, v18.16b, v22.16b
+	FMOVQ 80(R5), F22
+	WORD $0x4e94a603 // smmla v3.4s, v16.16b, v20.16b
+	WORD $0x4e94a64b // smmla v11.4s, v18.16b, v20.16b
+	FMOVQ 96(R5), F20
+	WORD $0x4e95a604 // smmla v4.4s, v16.16b, v21.16b
+	WORD $0x4e95a64c // smmla v12.4s, v18.16b, v21.16b
+	FMOVQ 112(R5), F21
+	WORD $0x4e96a605 // smmla v5.4s, v16.16b, v22.16b
+	WORD $0x4e96a64d // smmla v13.4s, v18.16b, v22.16b
+	FMOVQ 128(R5), F22
+	WORD $0x4e94a606 // smmla v6.4s, v16.16b, v20.16b
+	WORD $0x4e94a64e // smmla v14.4s, v18.16b, v20.16b
+	FMOVQ 144(R5), F20
+	WORD $0x4e95a607 // smmla v7.4s, v16.16b, v21.16b
+	WORD $0x4e95a64f // smmla v15.4s, v18.16b, v21.16b
+	FMOVQ 160(R5), F21
+	WORD $0x4e96a620 // smmla v0.4s, v17.16b, v22.16b
+	WORD $0x4e96a668 // smmla v8.4s, v19.16b, v22.16b
+	FMOVQ 176(R5), F22
+	WORD $0x4e94a621 // smmla v1.4s, v17.16b, v20.16b
+	WORD $0x4e94a669 // smmla v9.4s, v19.16b, v20.16b
+	FMOVQ 192(R5), F20
+	WORD $0x4e95a622 // smmla v2.4s, v17.16b, v21.16b
+	WORD $0x4e95a66a // smmla v10.4s, v19.16b, v21.16b
+	FMOVQ 208(R5), F21
+	WORD $0x4e96a623 // smmla v3.4s, v17.16b, v22.16b
+	WORD $0x4e96a66b // smmla v11.4s, v19.16b, v22.16b
+	FMOVQ 224(R5), F22
+	WORD $0x4e94a624 // smmla v4.4s, v17.16b, v20.16b
+	WORD $0x4e94a66c // smmla v12.4s, v19.16b, v20.16b
+	FMOVQ 240(R5), F20
+	WORD $0x4e95a625 // smmla v5.4s, v17.16b, v21.16b
+	WORD $0x4e95a66d // smmla v13.4s, v19.16b, v21.16b
+	WORD $0x4e96a626 // smmla v6.4s, v17.16b, v22.16b
+	WORD $0x4e96a66e // smmla v14.4s, v19.16b, v22.16b
+	WORD $0x4e94a627 // smmla v7.4s, v17.16b, v20.16b
+	WORD $0x4e94a66f // smmla v15.4s, v19.16b, v20.16b
+	FMOVQ 16(R4), F17
+	FMOVQ 48(R4), F20
+	FMOVQ 80(R4), F19
+	FMOVQ 80(R4), F21
+	VZIP1 V20.D2, V17.D2, V16.D2
+	VZIP2 V20.D2, V17.D2, V17.D2
+	VZIP1 V21.D2, V19.D2, V18.D2
+	VZIP2 V21.D2, V19.D2, V19.D2
+	FMOVQ 256(R5), F20
+	FMOVQ 272(R5), F21
+	FMOVQ 288(R5), F22
+	WORD $0x4e94a600 // smmla v0.4s, v16.16b, v20.16b
+	WORD $0x4e94a648 // smmla v8.4s, v18.16b, v20.16b
+	FMOVQ 304(R5), F20
+	WORD $0x4e95a601 // smmla v1.4s, v16.16b, v21.16b
+	WORD $0x4e95a649 // smmla v9.4s, v18.16b, v21.16b
+	FMOVQ 320(R5), F21
+	WORD $0x4e96a602 // smmla v2.4s, v16.16b, v22.16b
+	WORD $0x4e96a64a // smmla v10.4s, v18.16b, v22.16b
+	FMOVQ 336(R5), F22
+	WORD $0x4e94a603 // smmla v3.4s, v16.16b, v20.16b
+	WORD $0x4e94a64b // smmla v11.4s, v18.16b, v20.16b
+	FMOVQ 352(R5), F20
+	WORD $0x4e95a604 // smmla v4.4s, v16.16b, v21.16b
+	WORD $0x4e95a64c // smmla v12.4s, v18.16b, v21.16b
+	FMOVQ 368(R5), F21
+	WORD $0x4e96a605 // smmla v5.4s, v16.16b, v22.16b
+	WORD $0x4e96a64d // smmla v13.4s, v18.16b, v22.16b
+	FMOVQ 384(R5), F22
+	WORD $0x4e94a606 // smmla v6.4s, v16.16b, v20.16b
+	WORD $0x4e94a64e // smmla v14.4s, v18.16b, v20.16b
+	FMOVQ 400(R5), F20
+	WORD $0x4e95a607 // smmla v7.4s, v16.16b, v21.16b
+	WORD $0x4e95a64f // smmla v15.4s, v18.16b, v21.16b
+	FMOVQ 416(R5), F21
+	WORD $0x4e96a620 // smmla v0.4s, v17.16b, v22.16b
+	WORD $0x4e96a668 // smmla v8.4s, v19.16b, v22.16b
+	FMOVQ 432(R5), F22
+	WORD $0x4e94a621 // smmla v1.4s, v17.16b, v20.16b
+	WORD $0x4e94a669 // smmla v9.4s, v19.16b, v20.16b
+	FMOVQ 448(R5), F20
+	WORD $0x4e95a622 // smmla v2.4s, v17.16b, v21.16b
+	WORD $0x4e95a66a // smmla v10.4s, v19.16b, v21.16b
+	FMOVQ 464(R5), F21
+	WORD $0x4e96a623 // smmla v3.4s, v17.16b, v22.16b
+	WORD $0x4e96a66b // smmla v11.4s, v19.16b, v22.16b
+	FMOVQ 480(R5), F22
+	WORD $0x4e94a624 // smmla v4.4s, v17.16b, v20.16b
+	WORD $0x4e94a66c // smmla v12.4s, v19.16b, v20.16b
+	FMOVQ 496(R5), F20
+	WORD $0x4e95a625 // smmla v5.4s, v17.16b, v21.16b
+	WORD $0x4e95a66d // smmla v13.4s, v19.16b, v21.16b
+	WORD $0x4e96a626 // smmla v6.4s, v17.16b, v22.16b
+	WORD $0x4e96a66e // smmla v14.4s, v19.16b, v22.16b
+	WORD $0x4e94a627 // smmla v7.4s, v17.16b, v20.16b
+	WORD $0x4e94a66f // smmla v15.4s, v19.16b, v20.16b
+	ADD $576, R5
+	ADD $96, R4
+	SUBS $1, R6
+	BNE loop11
+	VLD1R (R8), [V16.S4]
+	FMOVS 4(R8), F17
+	VDUP V17.S[0], V17.S4
+	VZIP1 V4.D2, V0.D2, V18.D2
+	VZIP2 V4.D2, V0.D2, V4.D2
+	VADD V16.S4, V18.S4, V0.S4
+	VADD V17.S4, V4.S4, V4.S4
+	VZIP1 V5.D2, V1.D2, V18.D2
+	VZIP2 V5.D2, V1.D2, V5.D2
+	VADD V16.S4, V18.S4, V1.S4
+	VADD V17.S4, V5.S4, V5.S4
+	VZIP1 V6.D2, V2.D2, V18.D2
+	VZIP2 V6.D2, V2.D2, V6.D2
+	VADD V16.S4, V18.S4, V2.S4
+	VADD V17.S4, V6.S4, V6.S4
+	VZIP1 V7.D2, V3.D2, V18.D2
+	VZIP2 V7.D2, V3.D2, V7.D2
+	VADD V16.S4, V18.S4, V3.S4
+	VADD V17.S4, V7.S4, V7.S4
+	FMOVS 8(R8), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 8(R8), F17
+	VDUP V17.S[0], V17.S4
+	VZIP1 V12.D2, V8.D2, V18.D2
+	VZIP2 V12.D2, V8.D2, V12.D2
+	VADD V16.S4, V18.S4, V8.S4
+	VADD V17.S4, V12.S4, V12.S4
+	VZIP1 V13.D2, V9.D2, V18.D2
+	VZIP2 V13.D2, V9.D2, V13.D2
+	VADD V16.S4, V18.S4, V9.S4
+	VADD V17.S4, V13.S4, V13.S4
+	VZIP1 V14.D2, V10.D2, V18.D2
+	VZIP2 V14.D2, V10.D2, V14.D2
+	VADD V16.S4, V18.S4, V10.S4
+	VADD V17.S4, V14.S4, V14.S4
+	VZIP1 V15.D2, V11.D2, V18.D2
+	VZIP2 V15.D2, V11.D2, V15.D2
+	VADD V16.S4, V18.S4, V11.S4
+	VADD V17.S4, V15.S4, V15.S4
+	ADD $12, R8
 
-	// Total the rows, four at a time, and add them to y.
-	VZIP1 V1.D2, V0.D2, V13.D2
-	FMOVQ 0(R0), F14
-	VADD V14.S4, V13.S4, V13.S4
-	FMOVQ F13, 0(R0)
-	VZIP1 V3.D2, V2.D2, V13.D2
-	FMOVQ 16(R0), F14
-	VADD V14.S4, V13.S4, V13.S4
-	FMOVQ F13, 16(R0)
-	VZIP1 V5.D2, V4.D2, V13.D2
-	FMOVQ 32(R0), F14
-	VADD V14.S4, V13.S4, V13.S4
-	FMOVQ F13, 32(R0)
-	VZIP1 V7.D2, V6.D2, V13.D2
-	FMOVQ 48(R0), F14
-	VADD V14.S4, V13.S4, V13.S4
-	FMOVQ F13, 48(R0)
-	MOVD yStride+24(FP), R16
+	// Merge the sums with the addends, and store them.
+	MOVD R1, R7
+	MOVD merges+64(FP), R6
+	CBZ R6, else12
+
+loop14:
+	FMOVQ 0(R7), F31
+	VADD V31.S4, V0.S4, V0.S4
+	FMOVQ 16(R7), F31
+	VADD V31.S4, V1.S4, V1.S4
+	FMOVQ 32(R7), F31
+	VADD V31.S4, V2.S4, V2.S4
+	FMOVQ 48(R7), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ 64(R7), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ 80(R7), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ 96(R7), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ 112(R7), F31
+	VADD V31.S4, V7.S4, V7.S4
+	FMOVQ 128(R7), F31
+	VADD V31.S4, V8.S4, V8.S4
+	FMOVQ 144(R7), F31
+	VADD V31.S4, V9.S4, V9.S4
+	FMOVQ 160(R7), F31
+	VADD V31.S4, V10.S4, V10.S4
+	FMOVQ 176(R7), F31
+	VADD V31.S4, V11.S4, V11.S4
+	MOVD addendsApart+56(FP), R16
+	ADD R16, R7
+	SUBS $1, R6
+	BNE loop14
+	B done13
+
+else12:
+
+done13:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	MOVD outStride+24(FP), R16
 	ADD R16, R0
-	SUBS $1, R2
-	BNE loop1
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	ADD $192, R1
+	MOVD xTurn+128(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop10
+
+done4:
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop15:
+	MOVD R3, R4
+	MOVD tile_base+72(FP), R5
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD blocks+96(FP), R6
+
+loop16:
+	PRFM 0(R2), PLDL1KEEP
+	PRFM 64(R2), PLDL1KEEP
+	MOVD nextStep+176(FP), R16
+	ADD R16, R2
+	MOVD xTurn+128(FP), R7
+	ADD R7, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F9
+	FMOVQ 32(R4), F10
+	VZIP1 V10.D2, V9.D2, V8.D2
+	VZIP2 V10.D2, V9.D2, V9.D2
+	FMOVQ 0(R5), F10
+	FMOVQ 16(R5), F11
+	FMOVQ 32(R5), F12
+	WORD $0x4e8aa500 // smmla v0.4s, v8.16b, v10.16b
+	FMOVQ 48(R5), F10
+	WORD $0x4e8ba501 // smmla v1.4s, v8.16b, v11.16b
+	FMOVQ 64(R5), F11
+	WORD $0x4e8ca502 // smmla v2.4s, v8.16b, v12.16b
+	FMOVQ 80(R5), F12
+	WORD $0x4e8aa503 // smmla v3.4s, v8.16b, v10.16b
+	FMOVQ 96(R5), F10
+	WORD $0x4e8ba504 // smmla v4.4s, v8.16b, v11.16b
+	FMOVQ 112(R5), F11
+	WORD $0x4e8ca505 // smmla v5.4s, v8.16b, v12.16b
+	FMOVQ 128(R5), F12
+	WORD $0x4e8aa506 // smmla v6.4s, v8.16b, v10.16b
+	FMOVQ 144(R5), F10
+	WORD $0x4e8ba507 // smmla v7.4s, v8.16b, v11.16b
+	FMOVQ 160(R5), F11
+	WORD $0x4e8ca520 // smmla v0.4s, v9.16b, v12.16b
+	FMOVQ 176(R5), F12
+	WORD $0x4e8aa521 // smmla v1.4s, v9.16b, v10.16b
+	FMOVQ 192(R5), F10
+	WORD $0x4e8ba522 // smmla v2.4s, v9.16b, v11.16b
+	FMOVQ 208(R5), F11
+	WORD $0x4e8ca523 // smmla v3.4s, v9.16b, v12.16b
+	FMOVQ 224(R5), F12
+	WORD $0x4e8aa524 // smmla v4.4s, v9.16b, v10.16b
+	FMOVQ 240(R5), F10
+	WORD $0x4e8ba525 // smmla v5.4s, v9.16b, v11.16b
+	WORD $0x4e8ca526 // smmla v6.4s, v9.16b, v12.16b
+	WORD $0x4e8aa527 // smmla v7.4s, v9.16b, v10.16b
+	FMOVQ 16(R4), F9
+	FMOVQ 48(R4), F10
+	VZIP1 V10.D2, V9.D2, V8.D2
+	VZIP2 V10.D2, V9.D2, V9.D2
+	FMOVQ 256(R5), F10
+	FMOVQ 272(R5), F11
+	FMOVQ 288(R5), F12
+	WORD $0x4e8aa500 // smmla v0.4s, v8.16b, v10.16b
+	FMOVQ 304(R5), F10
+	WORD $0x4e8ba501 // smmla v1.4s, v8.16b, v11.16b
+	FMOVQ 320(R5), F11
+	WORD $0x4e8ca502 // smmla v2.4s, v8.16b, v12.16b
+	FMOVQ 336(R5), F12
+	WORD $0x4e8aa503 // smmla v3.4s, v8.16b, v10.16b
+	FMOVQ 352(R5), F10
+	WORD $0x4e8ba504 // smmla v4.4s, v8.16b, v11.16b
+	FMOVQ 368(R5), F11
+	WORD $0x4e8ca505 // smmla v5.4s, v8.16b, v12.16b
+	FMOVQ 384(R5), F12
+	WORD $0x4e8aa506 // smmla v6.4s, v8.16b, v10.16b
+	FMOVQ 400(R5), F10
+	WORD $0x4e8ba507 // smmla v7.4s, v8.16b, v11.16b
+	FMOVQ 416(R5), F11
+	WORD $0x4e8ca520 // smmla v0.4s, v9.16b, v12.16b
+	FMOVQ 432(R5), F12
+	WORD $0x4e8aa521 // smmla v1.4s, v9.16b, v10.16b
+	FMOVQ 448(R5), F10
+	WORD $0x4e8ba522 // smmla v2.4s, v9.16b, v11.16b
+	FMOVQ 464(R5), F11
+	WORD $0x4e8ca523 // smmla v3.4s, v9.16b, v12.16b
+	FMOVQ 480(R5), F12
+	WORD $0x4e8aa524 // smmla v4.4s, v9.16b, v10.16b
+	FMOVQ 496(R5), F10
+	WORD $0x4e8ba525 // smmla v5.4s, v9.16b, v11.16b
+	WORD $0x4e8ca526 // smmla v6.4s, v9.16b, v12.16b
+	WORD $0x4e8aa527 // smmla v7.4s, v9.16b, v10.16b
+	ADD $576, R5
+	ADD $64, R4
+	SUBS $1, R6
+	BNE loop16
+	VLD1R (R8), [V8.S4]
+	FMOVS 4(R8), F9
+	VDUP V9.S[0], V9.S4
+	VZIP1 V4.D2, V0.D2, V10.D2
+	VZIP2 V4.D2, V0.D2, V4.D2
+	VADD V8.S4, V10.S4, V0.S4
+	VADD V9.S4, V4.S4, V4.S4
+	VZIP1 V5.D2, V1.D2, V10.D2
+	VZIP2 V5.D2, V1.D2, V5.D2
+	VADD V8.S4, V10.S4, V1.S4
+	VADD V9.S4, V5.S4, V5.S4
+	VZIP1 V6.D2, V2.D2, V10.D2
+	VZIP2 V6.D2, V2.D2, V6.D2
+	VADD V8.S4, V10.S4, V2.S4
+	VADD V9.S4, V6.S4, V6.S4
+	VZIP1 V7.D2, V3.D2, V10.D2
+	VZIP2 V7.D2, V3.D2, V7.D2
+	VADD V8.S4, V10.S4, V3.S4
+	VADD V9.S4, V7.S4, V7.S4
+	ADD $8, R8
+
+	// Merge the sums with the addends, and store them.
+	MOVD R1, R7
+	MOVD merges+64(FP), R6
+	CBZ R6, else17
+
+loop19:
+	FMOVQ 0(R7), F31
+	VADD V31.S4, V0.S4, V0.S4
+	FMOVQ 16(R7), F31
+	VADD V31.S4, V1.S4, V1.S4
+	FMOVQ 32(R7), F31
+	VADD V31.S4, V2.S4, V2.S4
+	FMOVQ 48(R7), F31
+	VADD V31.S4, V3.S4, V3.S4
+	FMOVQ 64(R7), F31
+	VADD V31.S4, V4.S4, V4.S4
+	FMOVQ 80(R7), F31
+	VADD V31.S4, V5.S4, V5.S4
+	FMOVQ 96(R7), F31
+	VADD V31.S4, V6.S4, V6.S4
+	FMOVQ 112(R7), F31
+	VADD V31.S4, V7.S4, V7.S4
+	MOVD addendsApart+56(FP), R16
+	ADD R16, R7
+	SUBS $1, R6
+	BNE loop19
+	B done18
+
+else17:
+
+done18:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	ADD $128, R1
+	MOVD xTurn+128(FP), R16
+	ADD R16, R3
+	SUBS $1, R9
+	BNE loop15
+
+done2:
+	RET
+
+// func dotGroupedTileNEONDot(out []int32, outStride int, addends []int32, addendsApart int, merges int, tile []int8, blocks int, x []int8, xTurn int, vectors int, turns int, next []byte, nextStep int, scales []float32, scalesAt []uint32, running []int32)
+TEXT ·dotGroupedTileNEONDot(SB), NOSPLIT, $0-256
+	MOVD out_base+0(FP), R0
+	MOVD addends_base+32(FP), R1
+	MOVD next_base+152(FP), R2
+	MOVD x_base+104(FP), R3
+	MOVD running_base+232(FP), R8
+	MOVD scales_base+184(FP), R9
+	MOVD turns+144(FP), R11
+	MOVD vectors+136(FP), R7
+	ADD $-2, R7
+	CBZ R7, else1
+
+	// With vectors = 3.
+
+loop3:
+	MOVD R3, R4
+	MOVD tile_base+72(FP), R5
+	MOVD scalesAt_base+208(FP), R10
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	MOVD blocks+96(FP), R6
+
+loop4:
+	PRFM 0(R2), PLDL1KEEP
+	PRFM 64(R2), PLDL1KEEP
+	MOVD nextStep+176(FP), R16
+	ADD R16, R2
+	MOVD xTurn+128(FP), R7
+	ADD R7, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVS 96(R4), F12
+	VDUP V12.S[0], V12.S4
+	VMOV V12.B16, V13.B16
+	VMOV V12.B16, V14.B16
+	VMOV V12.B16, V15.B16
+	FMOVS 104(R4), F16
+	VDUP V16.S[0], V16.S4
+	VMOV V16.B16, V17.B16
+	VMOV V16.B16, V18.B16
+	VMOV V16.B16, V19.B16
+	FMOVS 112(R4), F20
+	VDUP V20.S[0], V20.S4
+	VMOV V20.B16, V21.B16
+	VMOV V20.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	FMOVQ 0(R4), F24
+	FMOVQ 32(R4), F25
+	FMOVQ 64(R4), F26
+	FMOVQ 0(R5), F27
+	FMOVQ 16(R5), F28
+	FMOVQ 32(R5), F29
+	WORD $0x4f98e36c // sdot v12.4s, v27.16b, v24.4b[0]
+	WORD $0x4f99e370 // sdot v16.4s, v27.16b, v25.4b[0]
+	WORD $0x4f9ae374 // sdot v20.4s, v27.16b, v26.4b[0]
+	FMOVQ 48(R5), F27
+	WORD $0x4f98e38d // sdot v13.4s, v28.16b, v24.4b[0]
+	WORD $0x4f99e391 // sdot v17.4s, v28.16b, v25.4b[0]
+	WORD $0x4f9ae395 // sdot v21.4s, v28.16b, v26.4b[0]
+	FMOVQ 64(R5), F28
+	WORD $0x4f98e3ae // sdot v14.4s, v29.16b, v24.4b[0]
+	WORD $0x4f99e3b2 // sdot v18.4s, v29.16b, v25.4b[0]
+	WORD $0x4f9ae3b6 // sdot v22.4s, v29.16b, v26.4b[0]
+	FMOVQ 80(R5), F29
+	WORD $0x4f98e36f // sdot v15.4s, v27.16b, v24.4b[0]
+	WORD $0x4f99e373 // sdot v19.4s, v27.16b, v25.4b[0]
+	WORD $0x4f9ae377 // sdot v23.4s, v27.16b, v26.4b[0]
+	FMOVQ 96(R5), F27
+	WORD $0x4fb8e38c // sdot v12.4s, v28.16b, v24.4b[1]
+	WORD $0x4fb9e390 // sdot v16.4s, v28.16b, v25.4b[1]
+	WORD $0x4fbae394 // sdot v20.4s, v28.16b, v26.4b[1]
+	FMOVQ 112(R5), F28
+	WORD $0x4fb8e3ad // sdot v13.4s, v29.16b, v24.4b[1]
+	WORD $0x4fb9e3b1 // sdot v17.4s, v29.16b, v25.4b[1]
+	WORD $0x4fbae3b5 // sdot v21.4s, v29.16b, v26.4b[1]
+	FMOVQ 128(R5), F29
+	WORD $0x4fb8e36e // sdot v14.4s, v27.16b, v24.4b[1]
+	WORD $0x4fb9e372 // sdot v18.4s, v27.16b, v25.4b[1]
+	WORD $0x4fbae376 // sdot v22.4s, v27.16b, v26.4b[1]
+	FMOVQ 144(R5), F27
+	WORD $0x4fb8e38f // sdot v15.4s, v28.16b, v24.4b[1]
+	WORD $0x4fb9e393 // sdot v19.4s, v28.16b, v25.4b[1]
+	WORD $0x4fbae397 // sdot v23.4s, v28.16b, v26.4b[1]
+	FMOVQ 160(R5), F28
+	WORD $0x4f98ebac // sdot v12.4s, v29.16b, v24.4b[2]
+	WORD $0x4f99ebb0 // sdot v16.4s, v29.16b, v25.4b[2]
+	WORD $0x4f9aebb4 // sdot v20.4s, v29.16b, v26.4b[2]
+	FMOVQ 176(R5), F29
+	WORD $0x4f98eb6d // sdot v13.4s, v27.16b, v24.4b[2]
+	WORD $0x4f99eb71 // sdot v17.4s, v27.16b, v25.4b[2]
+	WORD $0x4f9aeb75 // sdot v21.4s, v27.16b, v26.4b[2]
+	FMOVQ 192(R5), F27
+	WORD $0x4f98eb8e // sdot v14.4s, v28.16b, v24.4b[2]
+	WORD $0x4f99eb92 // sdot v18.4s, v28.16b, v25.4b[2]
+	WORD $0x4f9aeb96 // sdot v22.4s, v28.16b, v26.4b[2]
+	FMOVQ 208(R5), F28
+	WORD $0x4f98ebaf // sdot v15.4s, v29.16b, v24.4b[2]
+	WORD $0x4f99ebb3 // sdot v19.4s, v29.16b, v25.4b[2]
+	WORD $0x4f9aebb7 // sdot v23.4s, v29.16b, v26.4b[2]
+	FMOVQ 224(R5), F29
+	WORD $0x4fb8eb6c // sdot v12.4s, v27.16b, v24.4b[3]
+	WORD $0x4fb9eb70 // sdot v16.4s, v27.16b, v25.4b[3]
+	WORD $0x4fbaeb74 // sdot v20.4s, v27.16b, v26.4b[3]
+	FMOVQ 240(R5), F27
+	WORD $0x4fb8eb8d // sdot v13.4s, v28.16b, v24.4b[3]
+	WORD $0x4fb9eb91 // sdot v17.4s, v28.16b, v25.4b[3]
+	WORD $0x4fbaeb95 // sdot v21.4s, v28.16b, v26.4b[3]
+	WORD $0x4fb8ebae // sdot v14.4s, v29.16b, v24.4b[3]
+	WORD $0x4fb9ebb2 // sdot v18.4s, v29.16b, v25.4b[3]
+	WORD $0x4fbaebb6 // sdot v22.4s, v29.16b, v26.4b[3]
+	WORD $0x4fb8eb6f // sdot v15.4s, v27.16b, v24.4b[3]
+	WORD $0x4fb9eb73 // sdot v19.4s, v27.16b, v25.4b[3]
+	WORD $0x4fbaeb77 // sdot v23.4s, v27.16b, v26.4b[3]
+	FMOVQ 16(R4), F24
+	FMOVQ 48(R4), F25
+	FMOVQ 80(R4), F26
+	FMOVQ 256(R5), F27
+	FMOVQ 272(R5), F28
+	FMOVQ 288(R5), F29
+	WORD $0x4f98e36c // sdot v12.4s, v27.16b, v24.4b[0]
+	WORD $0x4f99e370 // sdot v16.4s, v27.16b, v25.4b[0]
+	WORD $0x4f9ae374 // sdot v20.4s, v27.16b, v26.4b[0]
+	FMOVQ 304(R5), F27
+	WORD $0x4f98e38d // sdot v13.4s, v28.16b, v24.4b[0]
+	WORD $0x4f99e391 // sdot v17.4s, v28.16b, v25.4b[0]
+	WORD $0x4f9ae395 // sdot v21.4s, v28.16b, v26.4b[0]
+	FMOVQ 320(R5), F28
+	WORD $0x4f98e3ae // sdot v14.4s, v29.16b, v24.4b[0]
+	WORD $0x4f99e3b2 // sdot v18.4s, v29.16b, v25.4b[0]
+	WORD $0x4f9ae3b6 // sdot v22.4s, v29.16b, v26.4b[0]
+	FMOVQ 336(R5), F29
+	WORD $0x4f98e36f // sdot v15.4s, v27.16b, v24.4b[0]
+	WORD $0x4f99e373 // sdot v19.4s, v27.16b, v25.4b[0]
+	WORD $0x4f9ae377 // sdot v23.4s, v27.16b, v26.4b[0]
+	FMOVQ 352(R5), F27
+	WORD $0x4fb8e38c // sdot v12.4s, v28.16b, v24.4b[1]
+	WORD $0x4fb9e390 // sdot v16.4s, v28.16b, v25.4b[1]
+	WORD $0x4fbae394 // sdot v20.4s, v28.16b, v26.4b[1]
+	FMOVQ 368(R5), F28
+	WORD $0x4fb8e3ad // sdot v13.4s, v29.16b, v24.4b[1]
+	WORD $0x4fb9e3b1 // sdot v17.4s, v29.16b, v25.4b[1]
+	WORD $0x4fbae3b5 // sdot v21.4s, v29.16b, v26.4b[1]
+	FMOVQ 384(R5), F29
+	WORD $0x4fb8e36e // sdot v14.4s, v27.16b, v24.4b[1]
+	WORD $0x4fb9e372 // sdot v18.4s, v27.16b, v25.4b[1]
+	WORD $0x4fbae376 // sdot v22.4s, v27.16b, v26.4b[1]
+	FMOVQ 400(R5), F27
+	WORD $0x4fb8e38f // sdot v15.4s, v28.16b, v24.4b[1]
+	WORD $0x4fb9e393 // sdot v19.4s, v28.16b, v25.4b[1]
+	WORD $0x4fbae397 // sdot v23.4s, v28.16b, v26.4b[1]
+	FMOVQ 416(R5), F28
+	WORD $0x4f98ebac // sdot v12.4s, v29.16b, v24.4b[2]
+	WORD $0x4f99ebb0 // sdot v16.4s, v29.16b, v25.4b[2]
+	WORD $0x4f9aebb4 // sdot v20.4s, v29.16b, v26.4b[2]
+	FMOVQ 432(R5), F29
+	WORD $0x4f98eb6d // sdot v13.4s, v27.16b, v24.4b[2]
+	WORD $0x4f99eb71 // sdot v17.4s, v27.16b, v25.4b[2]
+	WORD $0x4f9aeb75 // sdot v21.4s, v27.16b, v26.4b[2]
+	FMOVQ 448(R5), F27
+	WORD $0x4f98eb8e // sdot v14.4s, v28.16b, v24.4b[2]
+	WORD $0x4f99eb92 // sdot v18.4s, v28.16b, v25.4b[2]
+	WORD $0x4f9aeb96 // sdot v22.4s, v28.16b, v26.4b[2]
+	FMOVQ 464(R5), F28
+	WORD $0x4f98ebaf // sdot v15.4s, v29.16b, v24.4b[2]
+	WORD $0x4f99ebb3 // sdot v19.4s, v29.16b, v25.4b[2]
+	WORD $0x4f9aebb7 // sdot v23.4s, v29.16b, v26.4b[2]
+	FMOVQ 480(R5), F29
+	WORD $0x4fb8eb6c // sdot v12.4s, v27.16b, v24.4b[3]
+	WORD $0x4fb9eb70 // sdot v16.4s, v27.16b, v25.4b[3]
+	WORD $0x4fbaeb74 // sdot v20.4s, v27.16b, v26.4b[3]
+	FMOVQ 496(R5), F27
+	WORD $0x4fb8eb8d // sdot v13.4s, v28.16b, v24.4b[3]
+	WORD $0x4fb9eb91 // sdot v17.4s, v28.16b, v25.4b[3]
+	WORD $0x4fbaeb95 // sdot v21.4s, v28.16b, v26.4b[3]
+	WORD $0x4fb8ebae // sdot v14.4s, v29.16b, v24.4b[3]
+	WORD $0x4fb9ebb2 // sdot v18.4s, v29.16b, v25.4b[3]
+	WORD $0x4fbaebb6 // sdot v22.4s, v29.16b, v26.4b[3]
+	WORD $0x4fb8eb6f // sdot v15.4s, v27.16b, v24.4b[3]
+	WORD $0x4fb9eb73 // sdot v19.4s, v27.16b, v25.4b[3]
+	WORD $0x4fbaeb77 // sdot v23.4s, v27.16b, v26.4b[3]
+	MOVWU 0(R10), R7
+	ADD R9, R7
+	FMOVQ 0(R7), F24
+	FMOVQ 16(R7), F25
+	FMOVQ 32(R7), F26
+	FMOVQ 48(R7), F27
+	FMOVS 100(R4), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e3edf1c // fmul v28.4s, v24.4s, v30.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e3edf3d // fmul v29.4s, v25.4s, v30.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e3edf5e // fmul v30.4s, v26.4s, v30.4s
+	WORD $0x6e3cdd8c // fmul v12.4s, v12.4s, v28.4s
+	WORD $0x6e3dddad // fmul v13.4s, v13.4s, v29.4s
+	WORD $0x6e3eddce // fmul v14.4s, v14.4s, v30.4s
+	WORD $0x4e20d580 // fadd v0.4s, v12.4s, v0.4s
+	WORD $0x4e21d5a1 // fadd v1.4s, v13.4s, v1.4s
+	WORD $0x4e22d5c2 // fadd v2.4s, v14.4s, v2.4s
+	FMOVS 100(R4), F28
+	VDUP V28.S[0], V28.S4
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e3cdf7c // fmul v28.4s, v27.4s, v28.4s
+	WORD $0x6e3cddef // fmul v15.4s, v15.4s, v28.4s
+	WORD $0x4e23d5e3 // fadd v3.4s, v15.4s, v3.4s
+	FMOVS 108(R4), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e3edf1c // fmul v28.4s, v24.4s, v30.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e3edf3d // fmul v29.4s, v25.4s, v30.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e3edf5e // fmul v30.4s, v26.4s, v30.4s
+	WORD $0x6e3cde10 // fmul v16.4s, v16.4s, v28.4s
+	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
+	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
+	WORD $0x4e24d604 // fadd v4.4s, v16.4s, v4.4s
+	WORD $0x4e25d625 // fadd v5.4s, v17.4s, v5.4s
+	WORD $0x4e26d646 // fadd v6.4s, v18.4s, v6.4s
+	FMOVS 108(R4), F28
+	VDUP V28.S[0], V28.S4
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x6e3cdf7c // fmul v28.4s, v27.4s, v28.4s
+	WORD $0x6e3cde73 // fmul v19.4s, v19.4s, v28.4s
+	WORD $0x4e27d667 // fadd v7.4s, v19.4s, v7.4s
+	FMOVS 116(R4), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x6e3edf1c // fmul v28.4s, v24.4s, v30.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x6e3edf3d // fmul v29.4s, v25.4s, v30.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x6e3edf5e // fmul v30.4s, v26.4s, v30.4s
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	WORD $0x6e3ddeb5 // fmul v21.4s, v21.4s, v29.4s
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x4e28d688 // fadd v8.4s, v20.4s, v8.4s
+	WORD $0x4e29d6a9 // fadd v9.4s, v21.4s, v9.4s
+	WORD $0x4e2ad6ca // fadd v10.4s, v22.4s, v10.4s
+	FMOVS 116(R4), F28
+	VDUP V28.S[0], V28.S4
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x6e3cdf7c // fmul v28.4s, v27.4s, v28.4s
+	WORD $0x6e3cdef7 // fmul v23.4s, v23.4s, v28.4s
+	WORD $0x4e2bd6eb // fadd v11.4s, v23.4s, v11.4s
+	ADD $4, R10
+	ADD $1152, R5
+	ADD $1920, R4
+	SUBS $1, R6
+	BNE loop4
+
+	// Merge the sums with the addends, and store them.
+	MOVD R1, R7
+	MOVD merges+64(FP), R6
+	CBZ R6, else5
+
+loop7:
+	FMOVQ 0(R7), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ 16(R7), F31
+	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
+	FMOVQ 32(R7), F31
+	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
+	FMOVQ 48(R7), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 64(R7), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R7), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 96(R7), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 112(R7), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	FMOVQ 128(R7), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 144(R7), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 160(R7), F31
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	FMOVQ 176(R7), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	MOVD addendsApart+56(FP), R16
+	ADD R16, R7
+	SUBS $1, R6
+	BNE loop7
+	B done6
+
+else5:
+
+done6:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	ADD $192, R1
+	MOVD xTurn+128(FP), R16
+	ADD R16, R3
+	SUBS $1, R11
+	BNE loop3
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop8:
+	MOVD R3, R4
+	MOVD tile_base+72(FP), R5
+	MOVD scalesAt_base+208(FP), R10
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD blocks+96(FP), R6
+
+loop9:
+	PRFM 0(R2), PLDL1KEEP
+	PRFM 64(R2), PLDL1KEEP
+	MOVD nextStep+176(FP), R16
+	ADD R16, R2
+	MOVD xTurn+128(FP), R7
+	ADD R7, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVS 64(R4), F8
+	VDUP V8.S[0], V8.S4
+	VMOV V8.B16, V9.B16
+	VMOV V8.B16, V10.B16
+	VMOV V8.B16, V11.B16
+	FMOVS 72(R4), F12
+	VDUP V12.S[0], V12.S4
+	VMOV V12.B16, V13.B16
+	VMOV V12.B16, V14.B16
+	VMOV V12.B16, V15.B16
+	FMOVQ 0(R4), F16
+	FMOVQ 32(R4), F17
+	FMOVQ 0(R5), F18
+	FMOVQ 16(R5), F19
+	FMOVQ 32(R5), F20
+	WORD $0x4f90e248 // sdot v8.4s, v18.16b, v16.4b[0]
+	WORD $0x4f91e24c // sdot v12.4s, v18.16b, v17.4b[0]
+	FMOVQ 48(R5), F18
+	WORD $0x4f90e269 // sdot v9.4s, v19.16b, v16.4b[0]
+	WORD $0x4f91e26d // sdot v13.4s, v19.16b, v17.4b[0]
+	FMOVQ 64(R5), F19
+	WORD $0x4f90e28a // sdot v10.4s, v20.16b, v16.4b[0]
+	WORD $0x4f91e28e // sdot v14.4s, v20.16b, v17.4b[0]
+	FMOVQ 80(R5), F20
+	WORD $0x4f90e24b // sdot v11.4s, v18.16b, v16.4b[0]
+	WORD $0x4f91e24f // sdot v15.4s, v18.16b, v17.4b[0]
+	FMOVQ 96(R5), F18
+	WORD $0x4fb0e268 // sdot v8.4s, v19.16b, v16.4b[1]
+	WORD $0x4fb1e26c // sdot v12.4s, v19.16b, v17.4b[1]
+	FMOVQ 112(R5), F19
+	WORD $0x4fb0e289 // sdot v9.4s, v20.16b, v16.4b[1]
+	WORD $0x4fb1e28d // sdot v13.4s, v20.16b, v17.4b[1]
+	FMOVQ 128(R5), F20
+	WORD $0x4fb0e24a // sdot v10.4s, v18.16b, v16.4b[1]
+	WORD $0x4fb1e24e // sdot v14.4s, v18.16b, v17.4b[1]
+	FMOVQ 144(R5), F18
+	WORD $0x4fb0e26b // sdot v11.4s, v19.16b, v16.4b[1]
+	WORD $0x4fb1e26f // sdot v15.4s, v19.16b, v17.4b[1]
+	FMOVQ 160(R5), F19
+	WORD $0x4f90ea88 // sdot v8.4s, v20.16b, v16.4b[2]
+	WORD $0x4f91ea8c // sdot v12.4s, v20.16b, v17.4b[2]
+	FMOVQ 176(R5), F20
+	WORD $0x4f90ea49 // sdot v9.4s, v18.16b, v16.4b[2]
+	WORD $0x4f91ea4d // sdot v13.4s, v18.16b, v17.4b[2]
+	FMOVQ 192(R5), F18
+	WORD $0x4f90ea6a // sdot v10.4s, v19.16b, v16.4b[2]
+	WORD $0x4f91ea6e // sdot v14.4s, v19.16b, v17.4b[2]
+	FMOVQ 208(R5), F19
+	WORD $0x4f90ea8b // sdot v11.4s, v20.16b, v16.4b[2]
+	WORD $0x4f91ea8f // sdot v15.4s, v20.16b, v17.4b[2]
+	FMOVQ 224(R5), F20
+	WORD $0x4fb0ea48 // sdot v8.4s, v18.16b, v16.4b[3]
+	WORD $0x4fb1ea4c // sdot v12.4s, v18.16b, v17.4b[3]
+	FMOVQ 240(R5), F18
+	WORD $0x4fb0ea69 // sdot v9.4s, v19.16b, v16.4b[3]
+	WORD $0x4fb1ea6d // sdot v13.4s, v19.16b, v17.4b[3]
+	WORD $0x4fb0ea8a // sdot v10.4s, v20.16b, v16.4b[3]
+	WORD $0x4fb1ea8e // sdot v14.4s, v20.16b, v17.4b[3]
+	WORD $0x4fb0ea4b // sdot v11.4s, v18.16b, v16.4b[3]
+	WORD $0x4fb1ea4f // sdot v15.4s, v18.16b, v17.4b[3]
+	FMOVQ 16(R4), F16
+	FMOVQ 48(R4), F17
+	FMOVQ 256(R5), F18
+	FMOVQ 272(R5), F19
+	FMOVQ 288(R5), F20
+	WORD $0x4f90e248 // sdot v8.4s, v18.16b, v16.4b[0]
+	WORD $0x4f91e24c // sdot v12.4s, v18.16b, v17.4b[0]
+	FMOVQ 304(R5), F18
+	WORD $0x4f90e269 // sdot v9.4s, v19.16b, v16.4b[0]
+	WORD $0x4f91e26d // sdot v13.4s, v19.16b, v17.4b[0]
+	FMOVQ 320(R5), F19
+	WORD $0x4f90e28a // sdot v10.4s, v20.16b, v16.4b[0]
+	WORD $0x4f91e28e // sdot v14.4s, v20.16b, v17.4b[0]
+	FMOVQ 336(R5), F20
+	WORD $0x4f90e24b // sdot v11.4s, v18.16b, v16.4b[0]
+	WORD $0x4f91e24f // sdot v15.4s, v18.16b, v17.4b[0]
+	FMOVQ 352(R5), F18
+	WORD $0x4fb0e268 // sdot v8.4s, v19.16b, v16.4b[1]
+	WORD $0x4fb1e26c // sdot v12.4s, v19.16b, v17.4b[1]
+	FMOVQ 368(R5), F19
+	WORD $0x4fb0e289 // sdot v9.4s, v20.16b, v16.4b[1]
+	WORD $0x4fb1e28d // sdot v13.4s, v20.16b, v17.4b[1]
+	FMOVQ 384(R5), F20
+	WORD $0x4fb0e24a // sdot v10.4s, v18.16b, v16.4b[1]
+	WORD $0x4fb1e24e // sdot v14.4s, v18.16b, v17.4b[1]
+	FMOVQ 400(R5), F18
+	WORD $0x4fb0e26b // sdot v11.4s, v19.16b, v16.4b[1]
+	WORD $0x4fb1e26f // sdot v15.4s, v19.16b, v17.4b[1]
+	FMOVQ 416(R5), F19
+	WORD $0x4f90ea88 // sdot v8.4s, v20.16b, v16.4b[2]
+	WORD $0x4f91ea8c // sdot v12.4s, v20.16b, v17.4b[2]
+	FMOVQ 432(R5), F20
+	WORD $0x4f90ea49 // sdot v9.4s, v18.16b, v16.4b[2]
+	WORD $0x4f91ea4d // sdot v13.4s, v18.16b, v17.4b[2]
+	FMOVQ 448(R5), F18
+	WORD $0x4f90ea6a // sdot v10.4s, v19.16b, v16.4b[2]
+	WORD $0x4f91ea6e // sdot v14.4s, v19.16b, v17.4b[2]
+	FMOVQ 464(R5), F19
+	WORD $0x4f90ea8b // sdot v11.4s, v20.16b, v16.4b[2]
+	WORD $0x4f91ea8f // sdot v15.4s, v20.16b, v17.4b[2]
+	FMOVQ 480(R5), F20
+	WORD $0x4fb0ea48 // sdot v8.4s, v18.16b, v16.4b[3]
+	WORD $0x4fb1ea4c // sdot v12.4s, v18.16b, v17.4b[3]
+	FMOVQ 496(R5), F18
+	WORD $0x4fb0ea69 // sdot v9.4s, v19.16b, v16.4b[3]
+	WORD $0x4fb1ea6d // sdot v13.4s, v19.16b, v17.4b[3]
+	WORD $0x4fb0ea8a // sdot v10.4s, v20.16b, v16.4b[3]
+	WORD $0x4fb1ea8e // sdot v14.4s, v20.16b, v17.4b[3]
+	WORD $0x4fb0ea4b // sdot v11.4s, v18.16b, v16.4b[3]
+	WORD $0x4fb1ea4f // sdot v15.4s, v18.16b, v17.4b[3]
+	MOVWU 0(R10), R7
+	ADD R9, R7
+	FMOVQ 0(R7), F16
+	FMOVQ 16(R7), F17
+	FMOVQ 32(R7), F18
+	FMOVQ 48(R7), F19
+	FMOVS 68(R4), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e37de14 // fmul v20.4s, v16.4s, v23.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e37de35 // fmul v21.4s, v17.4s, v23.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e37de56 // fmul v22.4s, v18.4s, v23.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dd08 // fmul v8.4s, v8.4s, v20.4s
+	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
+	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
+	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
+	WORD $0x4e20d500 // fadd v0.4s, v8.4s, v0.4s
+	WORD $0x4e21d521 // fadd v1.4s, v9.4s, v1.4s
+	WORD $0x4e22d542 // fadd v2.4s, v10.4s, v2.4s
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	FMOVS 76(R4), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e37de14 // fmul v20.4s, v16.4s, v23.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e37de35 // fmul v21.4s, v17.4s, v23.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e37de56 // fmul v22.4s, v18.4s, v23.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	WORD $0x4e24d584 // fadd v4.4s, v12.4s, v4.4s
+	WORD $0x4e25d5a5 // fadd v5.4s, v13.4s, v5.4s
+	WORD $0x4e26d5c6 // fadd v6.4s, v14.4s, v6.4s
+	WORD $0x4e27d5e7 // fadd v7.4s, v15.4s, v7.4s
+	ADD $4, R10
+	ADD $1152, R5
+	ADD $1280, R4
+	SUBS $1, R6
+	BNE loop9
+
+	// Merge the sums with the addends, and store them.
+	MOVD R1, R7
+	MOVD merges+64(FP), R6
+	CBZ R6, else10
+
+loop12:
+	FMOVQ 0(R7), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ 16(R7), F31
+	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
+	FMOVQ 32(R7), F31
+	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
+	FMOVQ 48(R7), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 64(R7), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R7), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 96(R7), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 112(R7), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	MOVD addendsApart+56(FP), R16
+	ADD R16, R7
+	SUBS $1, R6
+	BNE loop12
+	B done11
+
+else10:
+
+done11:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	ADD $128, R1
+	MOVD xTurn+128(FP), R16
+	ADD R16, R3
+	SUBS $1, R11
+	BNE loop8
+
+done2:
+	RET
+
+// func dotGroupedTileNEONI8MM(out []int32, outStride int, addends []int32, addendsApart int, merges int, tile []int8, blocks int, x []int8, xTurn int, vectors int, turns int, next []byte, nextStep int, scales []float32, scalesAt []uint32, running []int32)
+TEXT ·dotGroupedTileNEONI8MM(SB), NOSPLIT, $0-256
+	MOVD out_base+0(FP), R0
+	MOVD addends_base+32(FP), R1
+	MOVD next_base+152(FP), R2
+	MOVD x_base+104(FP), R3
+	MOVD running_base+232(FP), R8
+	MOVD scales_base+184(FP), R9
+	MOVD turns+144(FP), R11
+	MOVD vectors+136(FP), R7
+	ADD $-2, R7
+	CBZ R7, else1
+	MOVD vectors+136(FP), R7
+	ADD $-3, R7
+	CBZ R7, else3
+
+	// With vectors = 4.
+
+loop5:
+	MOVD R3, R4
+	MOVD tile_base+72(FP), R5
+	MOVD scalesAt_base+208(FP), R10
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD blocks+96(FP), R6
+
+loop6:
+	FMOVQ F0, 0(R8)
+	FMOVQ F1, 16(R8)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R8)
+	FMOVQ F4, 64(R8)
+	FMOVQ F5, 80(R8)
+	FMOVQ F6, 96(R8)
+	FMOVQ F7, 112(R8)
+	FMOVQ F8, 128(R8)
+	FMOVQ F9, 144(R8)
+	FMOVQ F10, 160(R8)
+	FMOVQ F11, 176(R8)
+	FMOVQ F12, 192(R8)
+	FMOVQ F13, 208(R8)
+	FMOVQ F14, 224(R8)
+	FMOVQ F15, 240(R8)
+	PRFM 0(R2), PLDL1KEEP
+	PRFM 64(R2), PLDL1KEEP
+	MOVD nextStep+176(FP), R16
+	ADD R16, R2
+	MOVD xTurn+128(FP), R7
+	ADD R7, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 64(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 128(R16), PLDL1KEEP
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	FMOVQ 0(R4), F17
+	FMOVQ 32(R4), F20
+	FMOVQ 64(R4), F19
+	FMOVQ 96(R4), F21
+	VZIP1 V20.D2, V17.D2, V16.D2
+	VZIP2 V20.D2, V17.D2, V17.D2
+	VZIP1 V21.D2, V19.D2, V18.D2
+	VZIP2 V21.D2, V19.D2, V19.D2
+	FMOVQ 0(R5), F20
+	FMOVQ 16(R5), F21
+	FMOVQ 32(R5), F22
+	WORD $0x4e94a600 // smmla v0.4s, v16.16b, v20.16b
+	WORD $0x4e94a648 // smmla v8.4s, v18.16b, v20.16b
+	FMOVQ 48(R5), F20
+	WORD $0x4e95a601 // smmla v1.4s, v16.16b, v21.16b
+	WORD $0x4e95a649 // smmla v9.4s, v18.16b, v21.16b
+	FMOVQ 64(R5), F21
+	WORD $0x4e96a602 // smmla v2.4s, v16.16b, v22.16b
+	WORD $0x4e96a64a // smmla v10.4s, v18.16b, v22.16b
+	FMOVQ 80(R5), F22
+	WORD $0x4e94a603 // smmla v3.4s, v16.16b, v20.16b
+	WORD $0x4e94a64b // smmla v11.4s, v18.16b, v20.16b
+	FMOVQ 96(R5), F20
+	WORD $0x4e95a604 // smmla v4.4s, v16.16b, v21.16b
+	WORD $0x4e95a64c // smmla v12.4s, v18.16b, v21.16b
+	FMOVQ 112(R5), F21
+	WORD $0x4e96a605 // smmla v5.4s, v16.16b, v22.16b
+	WORD $0x4e96a64d // smmla v13.4s, v18.16b, v22.16b
+	FMOVQ 128(R5), F22
+	WORD $0x4e94a606 // smmla v6.4s, v16.16b, v20.16b
+	WORD $0x4e94a64e // smmla v14.4s, v18.16b, v20.16b
+	FMOVQ 144(R5), F20
+	WORD $0x4e95a607 // smmla v7.4s, v16.16b, v21.16b
+	WORD $0x4e95a64f // smmla v15.4s, v18.16b, v21.16b
+	FMOVQ 160(R5), F21
+	WORD $0x4e96a620 // smmla v0.4s, v17.16b, v22.16b
+	WORD $0x4e96a668 // smmla v8.4s, v19.16b, v22.16b
+	FMOVQ 176(R5), F22
+	WORD $0x4e94a621 // smmla v1.4s, v17.16b, v20.16b
+	WORD $0x4e94a669 // smmla v9.4s, v19.16b, v20.16b
+	FMOVQ 192(R5), F20
+	WORD $0x4e95a622 // smmla v2.4s, v17.16b, v21.16b
+	WORD $0x4e95a66a // smmla v10.4s, v19.16b, v21.16b
+	FMOVQ 208(R5), F21
+	WORD $0x4e96a623 // smmla v3.4s, v17.16b, v22.16b
+	WORD $0x4e96a66b // smmla v11.4s, v19.16b, v22.16b
+	FMOVQ 224(R5), F22
+	WORD $0x4e94a624 // smmla v4.4s, v17.16b, v20.16b
+	WORD $0x4e94a66c // smmla v12.4s, v19.16b, v20.16b
+	FMOVQ 240(R5), F20
+	WORD $0x4e95a625 // smmla v5.4s, v17.16b, v21.16b
+	WORD $0x4e95a66d // smmla v13.4s, v19.16b, v21.16b
+	WORD $0x4e96a626 // smmla v6.4s, v17.16b, v22.16b
+	WORD $0x4e96a66e // smmla v14.4s, v19.16b, v22.16b
+	WORD $0x4e94a627 // smmla v7.4s, v17.16b, v20.16b
+	WORD $0x4e94a66f // smmla v15.4s, v19.16b, v20.16b
+	FMOVQ 16(R4), F17
+	FMOVQ 48(R4), F20
+	FMOVQ 80(R4), F19
+	FMOVQ 112(R4), F21
+	VZIP1 V20.D2, V17.D2, V16.D2
+	VZIP2 V20.D2, V17.D2, V17.D2
+	VZIP1 V21.D2, V19.D2, V18.D2
+	VZIP2 V21.D2, V19.D2, V19.D2
+	FMOVQ 256(R5), F20
+	FMOVQ 272(R5), F21
+	FMOVQ 288(R5), F22
+	WORD $0x4e94a600 // smmla v0.4s, v16.16b, v20.16b
+	WORD $0x4e94a648 // smmla v8.4s, v18.16b, v20.16b
+	FMOVQ 304(R5), F20
+	WORD $0x4e95a601 // smmla v1.4s, v16.16b, v21.16b
+	WORD $0x4e95a649 // smmla v9.4s, v18.16b, v21.16b
+	FMOVQ 320(R5), F21
+	WORD $0x4e96a602 // smmla v2.4s, v16.16b, v22.16b
+	WORD $0x4e96a64a // smmla v10.4s, v18.16b, v22.16b
+	FMOVQ 336(R5), F22
+	WORD $0x4e94a603 // smmla v3.4s, v16.16b, v20.16b
+	WORD $0x4e94a64b // smmla v11.4s, v18.16b, v20.16b
+	FMOVQ 352(R5), F20
+	WORD $0x4e95a604 // smmla v4.4s, v16.16b, v21.16b
+	WORD $0x4e95a64c // smmla v12.4s, v18.16b, v21.16b
+	FMOVQ 368(R5), F21
+	WORD $0x4e96a605 // smmla v5.4s, v16.16b, v22.16b
+	WORD $0x4e96a64d // smmla v13.4s, v18.16b, v22.16b
+	FMOVQ 384(R5), F22
+	WORD $0x4e94a606 // smmla v6.4s, v16.16b, v20.16b
+	WORD $0x4e94a64e // smmla v14.4s, v18.16b, v20.16b
+	FMOVQ 400(R5), F20
+	WORD $0x4e95a607 // smmla v7.4s, v16.16b, v21.16b
+	WORD $0x4e95a64f // smmla v15.4s, v18.16b, v21.16b
+	FMOVQ 416(R5), F21
+	WORD $0x4e96a620 // smmla v0.4s, v17.16b, v22.16b
+	WORD $0x4e96a668 // smmla v8.4s, v19.16b, v22.16b
+	FMOVQ 432(R5), F22
+	WORD $0x4e94a621 // smmla v1.4s, v17.16b, v20.16b
+	WORD $0x4e94a669 // smmla v9.4s, v19.16b, v20.16b
+	FMOVQ 448(R5), F20
+	WORD $0x4e95a622 // smmla v2.4s, v17.16b, v21.16b
+	WORD $0x4e95a66a // smmla v10.4s, v19.16b, v21.16b
+	FMOVQ 464(R5), F21
+	WORD $0x4e96a623 // smmla v3.4s, v17.16b, v22.16b
+	WORD $0x4e96a66b // smmla v11.4s, v19.16b, v22.16b
+	FMOVQ 480(R5), F22
+	WORD $0x4e94a624 // smmla v4.4s, v17.16b, v20.16b
+	WORD $0x4e94a66c // smmla v12.4s, v19.16b, v20.16b
+	FMOVQ 496(R5), F20
+	WORD $0x4e95a625 // smmla v5.4s, v17.16b, v21.16b
+	WORD $0x4e95a66d // smmla v13.4s, v19.16b, v21.16b
+	WORD $0x4e96a626 // smmla v6.4s, v17.16b, v22.16b
+	WORD $0x4e96a66e // smmla v14.4s, v19.16b, v22.16b
+	WORD $0x4e94a627 // smmla v7.4s, v17.16b, v20.16b
+	WORD $0x4e94a66f // smmla v15.4s, v19.16b, v20.16b
+	FMOVS 128(R4), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 136(R4), F17
+	VDUP V17.S[0], V17.S4
+	VZIP1 V4.D2, V0.D2, V18.D2
+	VZIP2 V4.D2, V0.D2, V4.D2
+	VADD V16.S4, V18.S4, V0.S4
+	VADD V17.S4, V4.S4, V4.S4
+	VZIP1 V5.D2, V1.D2, V18.D2
+	VZIP2 V5.D2, V1.D2, V5.D2
+	VADD V16.S4, V18.S4, V1.S4
+	VADD V17.S4, V5.S4, V5.S4
+	VZIP1 V6.D2, V2.D2, V18.D2
+	VZIP2 V6.D2, V2.D2, V6.D2
+	VADD V16.S4, V18.S4, V2.S4
+	VADD V17.S4, V6.S4, V6.S4
+	VZIP1 V7.D2, V3.D2, V18.D2
+	VZIP2 V7.D2, V3.D2, V7.D2
+	VADD V16.S4, V18.S4, V3.S4
+	VADD V17.S4, V7.S4, V7.S4
+	FMOVS 144(R4), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 152(R4), F17
+	VDUP V17.S[0], V17.S4
+	VZIP1 V12.D2, V8.D2, V18.D2
+	VZIP2 V12.D2, V8.D2, V12.D2
+	VADD V16.S4, V18.S4, V8.S4
+	VADD V17.S4, V12.S4, V12.S4
+	VZIP1 V13.D2, V9.D2, V18.D2
+	VZIP2 V13.D2, V9.D2, V13.D2
+	VADD V16.S4, V18.S4, V9.S4
+	VADD V17.S4, V13.S4, V13.S4
+	VZIP1 V14.D2, V10.D2, V18.D2
+	VZIP2 V14.D2, V10.D2, V14.D2
+	VADD V16.S4, V18.S4, V10.S4
+	VADD V17.S4, V14.S4, V14.S4
+	VZIP1 V15.D2, V11.D2, V18.D2
+	VZIP2 V15.D2, V11.D2, V15.D2
+	VADD V16.S4, V18.S4, V11.S4
+	VADD V17.S4, V15.S4, V15.S4
+	MOVWU 0(R10), R7
+	ADD R9, R7
+	FMOVQ 0(R7), F16
+	FMOVQ 16(R7), F17
+	FMOVQ 32(R7), F18
+	FMOVQ 48(R7), F19
+	FMOVS 132(R4), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e37de14 // fmul v20.4s, v16.4s, v23.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e37de35 // fmul v21.4s, v17.4s, v23.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e37de56 // fmul v22.4s, v18.4s, v23.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dc00 // fmul v0.4s, v0.4s, v20.4s
+	WORD $0x6e35dc21 // fmul v1.4s, v1.4s, v21.4s
+	WORD $0x6e36dc42 // fmul v2.4s, v2.4s, v22.4s
+	WORD $0x6e37dc63 // fmul v3.4s, v3.4s, v23.4s
+	FMOVQ 0(R8), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ 16(R8), F31
+	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
+	FMOVQ 32(R8), F31
+	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
+	FMOVQ 48(R8), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVS 140(R4), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e37de14 // fmul v20.4s, v16.4s, v23.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e37de35 // fmul v21.4s, v17.4s, v23.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e37de56 // fmul v22.4s, v18.4s, v23.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dc84 // fmul v4.4s, v4.4s, v20.4s
+	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
+	WORD $0x6e36dcc6 // fmul v6.4s, v6.4s, v22.4s
+	WORD $0x6e37dce7 // fmul v7.4s, v7.4s, v23.4s
+	FMOVQ 64(R8), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R8), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 96(R8), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 112(R8), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	FMOVS 148(R4), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e37de14 // fmul v20.4s, v16.4s, v23.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e37de35 // fmul v21.4s, v17.4s, v23.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e37de56 // fmul v22.4s, v18.4s, v23.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dd08 // fmul v8.4s, v8.4s, v20.4s
+	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
+	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
+	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
+	FMOVQ 128(R8), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 144(R8), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 160(R8), F31
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	FMOVQ 176(R8), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	FMOVS 156(R4), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e37de14 // fmul v20.4s, v16.4s, v23.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e37de35 // fmul v21.4s, v17.4s, v23.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e37de56 // fmul v22.4s, v18.4s, v23.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	FMOVQ 192(R8), F31
+	WORD $0x4e3fd58c // fadd v12.4s, v12.4s, v31.4s
+	FMOVQ 208(R8), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ 224(R8), F31
+	WORD $0x4e3fd5ce // fadd v14.4s, v14.4s, v31.4s
+	FMOVQ 240(R8), F31
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	ADD $4, R10
+	ADD $1152, R5
+	ADD $2560, R4
+	SUBS $1, R6
+	BNE loop6
+
+	// Merge the sums with the addends, and store them.
+	MOVD R1, R7
+	MOVD merges+64(FP), R6
+	CBZ R6, else7
+
+loop9:
+	FMOVQ 0(R7), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ 16(R7), F31
+	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
+	FMOVQ 32(R7), F31
+	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
+	FMOVQ 48(R7), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 64(R7), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R7), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 96(R7), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 112(R7), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	FMOVQ 128(R7), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 144(R7), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 160(R7), F31
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	FMOVQ 176(R7), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	FMOVQ 192(R7), F31
+	WORD $0x4e3fd58c // fadd v12.4s, v12.4s, v31.4s
+	FMOVQ 208(R7), F31
+	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
+	FMOVQ 224(R7), F31
+	WORD $0x4e3fd5ce // fadd v14.4s, v14.4s, v31.4s
+	FMOVQ 240(R7), F31
+	WORD $0x4e3fd5ef // fadd v15.4s, v15.4s, v31.4s
+	MOVD addendsApart+56(FP), R16
+	ADD R16, R7
+	SUBS $1, R6
+	BNE loop9
+	B done8
+
+else7:
+
+done8:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F12, 0(R0)
+	FMOVQ F13, 16(R0)
+	FMOVQ F14, 32(R0)
+	FMOVQ F15, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	ADD $256, R1
+	MOVD xTurn+128(FP), R16
+	ADD R16, R3
+	SUBS $1, R11
+	BNE loop5
+	B done4
+
+else3:
+
+	// With vectors = 3.
+
+loop10:
+	MOVD R3, R4
+	MOVD tile_base+72(FP), R5
+	MOVD scalesAt_base+208(FP), R10
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	MOVD blocks+96(FP), R6
+
+loop11:
+	FMOVQ F0, 0(R8)
+	FMOVQ F1, 16(R8)
+	FMOVQ F2, 32(R8)
+	FMOVQ F3, 48(R8)
+	FMOVQ F4, 64(R8)
+	FMOVQ F5, 80(R8)
+	FMOVQ F6, 96(R8)
+	FMOVQ F7, 112(R8)
+	FMOVQ F8, 128(R8)
+	FMOVQ F9, 144(R8)
+	FMOVQ F10, 160(R8)
+	FMOVQ F11, 176(R8)
+	PRFM 0(R2), PLDL1KEEP
+	PRFM 64(R2), PLDL1KEEP
+	MOVD nextStep+176(FP), R16
+	ADD R16, R2
+	MOVD xTurn+128(FP), R7
+	ADD R7, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 64(R16), PLDL1KEEP
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	FMOVQ 0(R4), F17
+	FMOVQ 32(R4), F20
+	FMOVQ 64(R4), F19
+	FMOVQ 64(R4), F21
+	VZIP1 V20.D2, V17.D2, V16.D2
+	VZIP2 V20.D2, V17.D2, V17.D2
+	VZIP1 V21.D2, V19.D2, V18.D2
+	VZIP2 V21.D2, V19.D2, V19.D2
+	FMOVQ 0(R5), F20
+	FMOVQ 16(R5), F21
+	FMOVQ 32(R5), F22
+	WORD $0x4e94a600 // smmla v0.4s, v16.16b, v20.16b
+	WORD $0x4e94a648 // smmla v8.4s, v18.16b, v20.16b
+	FMOVQ 48(R5), F20
+	WORD $0x4e95a601 // smmla v1.4s, v16.16b, v21.16b
+	WORD $0x4e95a649 // smmla v9.4s, v18.16b, v21.16b
+	FMOVQ 64(R5), F21
+	WORD $0x4e96a602 // smmla v2.4s, v16.16b, v22.16b
+	WORD $0x4e96a64a // smmla v10.4s, v18.16b, v22.16b
+	FMOVQ 80(R5), F22
+	WORD $0x4e94a603 // smmla v3.4s, v16.16b, v20.16b
+	WORD $0x4e94a64b // smmla v11.4s, v18.16b, v20.16b
+	FMOVQ 96(R5), F20
+	WORD $0x4e95a604 // smmla v4.4s, v16.16b, v21.16b
+	WORD $0x4e95a64c // smmla v12.4s, v18.16b, v21.16b
+	FMOVQ 112(R5), F21
+	WORD $0x4e96a605 // smmla v5.4s, v16.16b, v22.16b
+	WORD $0x4e96a64d // smmla v13.4s, v18.16b, v22.16b
+	FMOVQ 128(R5), F22
+	WORD $0x4e94a606 // smmla v6.4s, v16.16b, v20.16b
+	WORD $0x4e94a64e // smmla v14.4s, v18.16b, v20.16b
+	FMOVQ 144(R5), F20
+	WORD $0x4e95a607 // smmla v7.4s, v16.16b, v21.16b
+	WORD $0x4e95a64f // smmla v15.4s, v18.16b, v21.16b
+	FMOVQ 160(R5), F21
+	WORD $0x4e96a620 // smmla v0.4s, v17.16b, v22.16b
+	WORD $0x4e96a668 // smmla v8.4s, v19.16b, v22.16b
+	FMOVQ 176(R5), F22
+	WORD $0x4e94a621 // smmla v1.4s, v17.16b, v20.16b
+	WORD $0x4e94a669 // smmla v9.4s, v19.16b, v20.16b
+	FMOVQ 192(R5), F20
+	WORD $0x4e95a622 // smmla v2.4s, v17.16b, v21.16b
+	WORD $0x4e95a66a // smmla v10.4s, v19.16b, v21.16b
+	FMOVQ 208(R5), F21
+	WORD $0x4e96a623 // smmla v3.4s, v17.16b, v22.16b
+	WORD $0x4e96a66b // smmla v11.4s, v19.16b, v22.16b
+	FMOVQ 224(R5), F22
+	WORD $0x4e94a624 // smmla v4.4s, v17.16b, v20.16b
+	WORD $0x4e94a66c // smmla v12.4s, v19.16b, v20.16b
+	FMOVQ 240(R5), F20
+	WORD $0x4e95a625 // smmla v5.4s, v17.16b, v21.16b
+	WORD $0x4e95a66d // smmla v13.4s, v19.16b, v21.16b
+	WORD $0x4e96a626 // smmla v6.4s, v17.16b, v22.16b
+	WORD $0x4e96a66e // smmla v14.4s, v19.16b, v22.16b
+	WORD $0x4e94a627 // smmla v7.4s, v17.16b, v20.16b
+	WORD $0x4e94a66f // smmla v15.4s, v19.16b, v20.16b
+	FMOVQ 16(R4), F17
+	FMOVQ 48(R4), F20
+	FMOVQ 80(R4), F19
+	FMOVQ 80(R4), F21
+	VZIP1 V20.D2, V17.D2, V16.D2
+	VZIP2 V20.D2, V17.D2, V17.D2
+	VZIP1 V21.D2, V19.D2, V18.D2
+	VZIP2 V21.D2, V19.D2, V19.D2
+	FMOVQ 256(R5), F20
+	FMOVQ 272(R5), F21
+	FMOVQ 288(R5), F22
+	WORD $0x4e94a600 // smmla v0.4s, v16.16b, v20.16b
+	WORD $0x4e94a648 // smmla v8.4s, v18.16b, v20.16b
+	FMOVQ 304(R5), F20
+	WORD $0x4e95a601 // smmla v1.4s, v16.16b, v21.16b
+	WORD $0x4e95a649 // smmla v9.4s, v18.16b, v21.16b
+	FMOVQ 320(R5), F21
+	WORD $0x4e96a602 // smmla v2.4s, v16.16b, v22.16b
+	WORD $0x4e96a64a // smmla v10.4s, v18.16b, v22.16b
+	FMOVQ 336(R5), F22
+	WORD $0x4e94a603 // smmla v3.4s, v16.16b, v20.16b
+	WORD $0x4e94a64b // smmla v11.4s, v18.16b, v20.16b
+	FMOVQ 352(R5), F20
+	WORD $0x4e95a604 // smmla v4.4s, v16.16b, v21.16b
+	WORD $0x4e95a64c // smmla v12.4s, v18.16b, v21.16b
+	FMOVQ 368(R5), F21
+	WORD $0x4e96a605 // smmla v5.4s, v16.16b, v22.16b
+	WORD $0x4e96a64d // smmla v13.4s, v18.16b, v22.16b
+	FMOVQ 384(R5), F22
+	WORD $0x4e94a606 // smmla v6.4s, v16.16b, v20.16b
+	WORD $0x4e94a64e // smmla v14.4s, v18.16b, v20.16b
+	FMOVQ 400(R5), F20
+	WORD $0x4e95a607 // smmla v7.4s, v16.16b, v21.16b
+	WORD $0x4e95a64f // smmla v15.4s, v18.16b, v21.16b
+	FMOVQ 416(R5), F21
+	WORD $0x4e96a620 // smmla v0.4s, v17.16b, v22.16b
+	WORD $0x4e96a668 // smmla v8.4s, v19.16b, v22.16b
+	FMOVQ 432(R5), F22
+	WORD $0x4e94a621 // smmla v1.4s, v17.16b, v20.16b
+	WORD $0x4e94a669 // smmla v9.4s, v19.16b, v20.16b
+	FMOVQ 448(R5), F20
+	WORD $0x4e95a622 // smmla v2.4s, v17.16b, v21.16b
+	WORD $0x4e95a66a // smmla v10.4s, v19.16b, v21.16b
+	FMOVQ 464(R5), F21
+	WORD $0x4e96a623 // smmla v3.4s, v17.16b, v22.16b
+	WORD $0x4e96a66b // smmla v11.4s, v19.16b, v22.16b
+	FMOVQ 480(R5), F22
+	WORD $0x4e94a624 // smmla v4.4s, v17.16b, v20.16b
+	WORD $0x4e94a66c // smmla v12.4s, v19.16b, v20.16b
+	FMOVQ 496(R5), F20
+	WORD $0x4e95a625 // smmla v5.4s, v17.16b, v21.16b
+	WORD $0x4e95a66d // smmla v13.4s, v19.16b, v21.16b
+	WORD $0x4e96a626 // smmla v6.4s, v17.16b, v22.16b
+	WORD $0x4e96a66e // smmla v14.4s, v19.16b, v22.16b
+	WORD $0x4e94a627 // smmla v7.4s, v17.16b, v20.16b
+	WORD $0x4e94a66f // smmla v15.4s, v19.16b, v20.16b
+	FMOVS 96(R4), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 104(R4), F17
+	VDUP V17.S[0], V17.S4
+	VZIP1 V4.D2, V0.D2, V18.D2
+	VZIP2 V4.D2, V0.D2, V4.D2
+	VADD V16.S4, V18.S4, V0.S4
+	VADD V17.S4, V4.S4, V4.S4
+	VZIP1 V5.D2, V1.D2, V18.D2
+	VZIP2 V5.D2, V1.D2, V5.D2
+	VADD V16.S4, V18.S4, V1.S4
+	VADD V17.S4, V5.S4, V5.S4
+	VZIP1 V6.D2, V2.D2, V18.D2
+	VZIP2 V6.D2, V2.D2, V6.D2
+	VADD V16.S4, V18.S4, V2.S4
+	VADD V17.S4, V6.S4, V6.S4
+	VZIP1 V7.D2, V3.D2, V18.D2
+	VZIP2 V7.D2, V3.D2, V7.D2
+	VADD V16.S4, V18.S4, V3.S4
+	VADD V17.S4, V7.S4, V7.S4
+	FMOVS 112(R4), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 112(R4), F17
+	VDUP V17.S[0], V17.S4
+	VZIP1 V12.D2, V8.D2, V18.D2
+	VZIP2 V12.D2, V8.D2, V12.D2
+	VADD V16.S4, V18.S4, V8.S4
+	VADD V17.S4, V12.S4, V12.S4
+	VZIP1 V13.D2, V9.D2, V18.D2
+	VZIP2 V13.D2, V9.D2, V13.D2
+	VADD V16.S4, V18.S4, V9.S4
+	VADD V17.S4, V13.S4, V13.S4
+	VZIP1 V14.D2, V10.D2, V18.D2
+	VZIP2 V14.D2, V10.D2, V14.D2
+	VADD V16.S4, V18.S4, V10.S4
+	VADD V17.S4, V14.S4, V14.S4
+	VZIP1 V15.D2, V11.D2, V18.D2
+	VZIP2 V15.D2, V11.D2, V15.D2
+	VADD V16.S4, V18.S4, V11.S4
+	VADD V17.S4, V15.S4, V15.S4
+	MOVWU 0(R10), R7
+	ADD R9, R7
+	FMOVQ 0(R7), F16
+	FMOVQ 16(R7), F17
+	FMOVQ 32(R7), F18
+	FMOVQ 48(R7), F19
+	FMOVS 100(R4), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x6e37de14 // fmul v20.4s, v16.4s, v23.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x6e37de35 // fmul v21.4s, v17.4s, v23.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x6e37de56 // fmul v22.4s, v18.4s, v23.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dc00 // fmul v0.4s, v0.4s, v20.4s
+	WORD $0x6e35dc21 // fmul v1.4s, v1.4s, v21.4s
+	WORD $0x6e36dc42 // fmul v2.4s, v2.4s, v22.4s
+	WORD $0x6e37dc63 // fmul v3.4s, v3.4s, v23.4s
+	FMOVQ 0(R8), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ 16(R8), F31
+	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
+	FMOVQ 32(R8), F31
+	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
+	FMOVQ 48(R8), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVS 108(R4), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e37de14 // fmul v20.4s, v16.4s, v23.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e37de35 // fmul v21.4s, v17.4s, v23.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e37de56 // fmul v22.4s, v18.4s, v23.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dc84 // fmul v4.4s, v4.4s, v20.4s
+	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
+	WORD $0x6e36dcc6 // fmul v6.4s, v6.4s, v22.4s
+	WORD $0x6e37dce7 // fmul v7.4s, v7.4s, v23.4s
+	FMOVQ 64(R8), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R8), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 96(R8), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 112(R8), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	FMOVS 116(R4), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e37de14 // fmul v20.4s, v16.4s, v23.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e37de35 // fmul v21.4s, v17.4s, v23.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e37de56 // fmul v22.4s, v18.4s, v23.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dd08 // fmul v8.4s, v8.4s, v20.4s
+	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
+	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
+	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
+	FMOVQ 128(R8), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 144(R8), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 160(R8), F31
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	FMOVQ 176(R8), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	ADD $4, R10
+	ADD $1152, R5
+	ADD $1920, R4
+	SUBS $1, R6
+	BNE loop11
+
+	// Merge the sums with the addends, and store them.
+	MOVD R1, R7
+	MOVD merges+64(FP), R6
+	CBZ R6, else12
+
+loop14:
+	FMOVQ 0(R7), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ 16(R7), F31
+	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
+	FMOVQ 32(R7), F31
+	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
+	FMOVQ 48(R7), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 64(R7), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R7), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 96(R7), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 112(R7), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	FMOVQ 128(R7), F31
+	WORD $0x4e3fd508 // fadd v8.4s, v8.4s, v31.4s
+	FMOVQ 144(R7), F31
+	WORD $0x4e3fd529 // fadd v9.4s, v9.4s, v31.4s
+	FMOVQ 160(R7), F31
+	WORD $0x4e3fd54a // fadd v10.4s, v10.4s, v31.4s
+	FMOVQ 176(R7), F31
+	WORD $0x4e3fd56b // fadd v11.4s, v11.4s, v31.4s
+	MOVD addendsApart+56(FP), R16
+	ADD R16, R7
+	SUBS $1, R6
+	BNE loop14
+	B done13
+
+else12:
+
+done13:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F8, 0(R0)
+	FMOVQ F9, 16(R0)
+	FMOVQ F10, 32(R0)
+	FMOVQ F11, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	ADD $192, R1
+	MOVD xTurn+128(FP), R16
+	ADD R16, R3
+	SUBS $1, R11
+	BNE loop10
+
+done4:
+	B done2
+
+else1:
+
+	// With vectors = 2.
+
+loop15:
+	MOVD R3, R4
+	MOVD tile_base+72(FP), R5
+	MOVD scalesAt_base+208(FP), R10
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD blocks+96(FP), R6
+
+loop16:
+	PRFM 0(R2), PLDL1KEEP
+	PRFM 64(R2), PLDL1KEEP
+	MOVD nextStep+176(FP), R16
+	ADD R16, R2
+	MOVD xTurn+128(FP), R7
+	ADD R7, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R7, R4, R16
+	PRFM 64(R16), PLDL1KEEP
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	FMOVQ 0(R4), F17
+	FMOVQ 32(R4), F18
+	VZIP1 V18.D2, V17.D2, V16.D2
+	VZIP2 V18.D2, V17.D2, V17.D2
+	FMOVQ 0(R5), F18
+	FMOVQ 16(R5), F19
+	FMOVQ 32(R5), F20
+	WORD $0x4e92a608 // smmla v8.4s, v16.16b, v18.16b
+	FMOVQ 48(R5), F18
+	WORD $0x4e93a609 // smmla v9.4s, v16.16b, v19.16b
+	FMOVQ 64(R5), F19
+	WORD $0x4e94a60a // smmla v10.4s, v16.16b, v20.16b
+	FMOVQ 80(R5), F20
+	WORD $0x4e92a60b // smmla v11.4s, v16.16b, v18.16b
+	FMOVQ 96(R5), F18
+	WORD $0x4e93a60c // smmla v12.4s, v16.16b, v19.16b
+	FMOVQ 112(R5), F19
+	WORD $0x4e94a60d // smmla v13.4s, v16.16b, v20.16b
+	FMOVQ 128(R5), F20
+	WORD $0x4e92a60e // smmla v14.4s, v16.16b, v18.16b
+	FMOVQ 144(R5), F18
+	WORD $0x4e93a60f // smmla v15.4s, v16.16b, v19.16b
+	FMOVQ 160(R5), F19
+	WORD $0x4e94a628 // smmla v8.4s, v17.16b, v20.16b
+	FMOVQ 176(R5), F20
+	WORD $0x4e92a629 // smmla v9.4s, v17.16b, v18.16b
+	FMOVQ 192(R5), F18
+	WORD $0x4e93a62a // smmla v10.4s, v17.16b, v19.16b
+	FMOVQ 208(R5), F19
+	WORD $0x4e94a62b // smmla v11.4s, v17.16b, v20.16b
+	FMOVQ 224(R5), F20
+	WORD $0x4e92a62c // smmla v12.4s, v17.16b, v18.16b
+	FMOVQ 240(R5), F18
+	WORD $0x4e93a62d // smmla v13.4s, v17.16b, v19.16b
+	WORD $0x4e94a62e // smmla v14.4s, v17.16b, v20.16b
+	WORD $0x4e92a62f // smmla v15.4s, v17.16b, v18.16b
+	FMOVQ 16(R4), F17
+	FMOVQ 48(R4), F18
+	VZIP1 V18.D2, V17.D2, V16.D2
+	VZIP2 V18.D2, V17.D2, V17.D2
+	FMOVQ 256(R5), F18
+	FMOVQ 272(R5), F19
+	FMOVQ 288(R5), F20
+	WORD $0x4e92a608 // smmla v8.4s, v16.16b, v18.16b
+	FMOVQ 304(R5), F18
+	WORD $0x4e93a609 // smmla v9.4s, v16.16b, v19.16b
+	FMOVQ 320(R5), F19
+	WORD $0x4e94a60a // smmla v10.4s, v16.16b, v20.16b
+	FMOVQ 336(R5), F20
+	WORD $0x4e92a60b // smmla v11.4s, v16.16b, v18.16b
+	FMOVQ 352(R5), F18
+	WORD $0x4e93a60c // smmla v12.4s, v16.16b, v19.16b
+	FMOVQ 368(R5), F19
+	WORD $0x4e94a60d // smmla v13.4s, v16.16b, v20.16b
+	FMOVQ 384(R5), F20
+	WORD $0x4e92a60e // smmla v14.4s, v16.16b, v18.16b
+	FMOVQ 400(R5), F18
+	WORD $0x4e93a60f // smmla v15.4s, v16.16b, v19.16b
+	FMOVQ 416(R5), F19
+	WORD $0x4e94a628 // smmla v8.4s, v17.16b, v20.16b
+	FMOVQ 432(R5), F20
+	WORD $0x4e92a629 // smmla v9.4s, v17.16b, v18.16b
+	FMOVQ 448(R5), F18
+	WORD $0x4e93a62a // smmla v10.4s, v17.16b, v19.16b
+	FMOVQ 464(R5), F19
+	WORD $0x4e94a62b // smmla v11.4s, v17.16b, v20.16b
+	FMOVQ 480(R5), F20
+	WORD $0x4e92a62c // smmla v12.4s, v17.16b, v18.16b
+	FMOVQ 496(R5), F18
+	WORD $0x4e93a62d // smmla v13.4s, v17.16b, v19.16b
+	WORD $0x4e94a62e // smmla v14.4s, v17.16b, v20.16b
+	WORD $0x4e92a62f // smmla v15.4s, v17.16b, v18.16b
+	FMOVS 64(R4), F16
+	VDUP V16.S[0], V16.S4
+	FMOVS 72(R4), F17
+	VDUP V17.S[0], V17.S4
+	VZIP1 V12.D2, V8.D2, V18.D2
+	VZIP2 V12.D2, V8.D2, V12.D2
+	VADD V16.S4, V18.S4, V8.S4
+	VADD V17.S4, V12.S4, V12.S4
+	VZIP1 V13.D2, V9.D2, V18.D2
+	VZIP2 V13.D2, V9.D2, V13.D2
+	VADD V16.S4, V18.S4, V9.S4
+	VADD V17.S4, V13.S4, V13.S4
+	VZIP1 V14.D2, V10.D2, V18.D2
+	VZIP2 V14.D2, V10.D2, V14.D2
+	VADD V16.S4, V18.S4, V10.S4
+	VADD V17.S4, V14.S4, V14.S4
+	VZIP1 V15.D2, V11.D2, V18.D2
+	VZIP2 V15.D2, V11.D2, V15.D2
+	VADD V16.S4, V18.S4, V11.S4
+	VADD V17.S4, V15.S4, V15.S4
+	MOVWU 0(R10), R7
+	ADD R9, R7
+	FMOVQ 0(R7), F16
+	FMOVQ 16(R7), F17
+	FMOVQ 32(R7), F18
+	FMOVQ 48(R7), F19
+	FMOVS 68(R4), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e37de14 // fmul v20.4s, v16.4s, v23.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e37de35 // fmul v21.4s, v17.4s, v23.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e37de56 // fmul v22.4s, v18.4s, v23.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dd08 // fmul v8.4s, v8.4s, v20.4s
+	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
+	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
+	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
+	WORD $0x4e20d500 // fadd v0.4s, v8.4s, v0.4s
+	WORD $0x4e21d521 // fadd v1.4s, v9.4s, v1.4s
+	WORD $0x4e22d542 // fadd v2.4s, v10.4s, v2.4s
+	WORD $0x4e23d563 // fadd v3.4s, v11.4s, v3.4s
+	FMOVS 76(R4), F23
+	VDUP V23.S[0], V23.S4
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e37de14 // fmul v20.4s, v16.4s, v23.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e37de35 // fmul v21.4s, v17.4s, v23.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e37de56 // fmul v22.4s, v18.4s, v23.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e37de77 // fmul v23.4s, v19.4s, v23.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	WORD $0x4e24d584 // fadd v4.4s, v12.4s, v4.4s
+	WORD $0x4e25d5a5 // fadd v5.4s, v13.4s, v5.4s
+	WORD $0x4e26d5c6 // fadd v6.4s, v14.4s, v6.4s
+	WORD $0x4e27d5e7 // fadd v7.4s, v15.4s, v7.4s
+	ADD $4, R10
+	ADD $1152, R5
+	ADD $1280, R4
+	SUBS $1, R6
+	BNE loop16
+
+	// Merge the sums with the addends, and store them.
+	MOVD R1, R7
+	MOVD merges+64(FP), R6
+	CBZ R6, else17
+
+loop19:
+	FMOVQ 0(R7), F31
+	WORD $0x4e3fd400 // fadd v0.4s, v0.4s, v31.4s
+	FMOVQ 16(R7), F31
+	WORD $0x4e3fd421 // fadd v1.4s, v1.4s, v31.4s
+	FMOVQ 32(R7), F31
+	WORD $0x4e3fd442 // fadd v2.4s, v2.4s, v31.4s
+	FMOVQ 48(R7), F31
+	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
+	FMOVQ 64(R7), F31
+	WORD $0x4e3fd484 // fadd v4.4s, v4.4s, v31.4s
+	FMOVQ 80(R7), F31
+	WORD $0x4e3fd4a5 // fadd v5.4s, v5.4s, v31.4s
+	FMOVQ 96(R7), F31
+	WORD $0x4e3fd4c6 // fadd v6.4s, v6.4s, v31.4s
+	FMOVQ 112(R7), F31
+	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
+	MOVD addendsApart+56(FP), R16
+	ADD R16, R7
+	SUBS $1, R6
+	BNE loop19
+	B done18
+
+else17:
+
+done18:
+	FMOVQ F0, 0(R0)
+	FMOVQ F1, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F3, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	FMOVQ F4, 0(R0)
+	FMOVQ F5, 16(R0)
+	FMOVQ F6, 32(R0)
+	FMOVQ F7, 48(R0)
+	MOVD outStride+24(FP), R16
+	ADD R16, R0
+	ADD $128, R1
+	MOVD xTurn+128(FP), R16
+	ADD R16, R3
+	SUBS $1, R11
+	BNE loop15
+
+done2:
 	RET

@@ -6,34 +6,93 @@ package ternary
 
 import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 
-const tileBytes = 24576 // the most that decodeTile writes
+const blockExtraBytes = 8 // a block's sum and scale
 
-// decodeTile decodes the first chunks of tileRows rows that are stride bytes apart.
-// It prefetches the same columns ahead bytes further on.
+// reorderBlocks copies blocks of x to dst, dstStep bytes apart, in the order of a tile's steps, and returns their sum.
 //
 //go:noinline
-func decodeTile(k cpu.Kernel, tile []int8, w []byte, stride int, chunks int, ahead int) {
+func reorderBlocks(k cpu.Kernel, dst []int8, dstStep int, x []int8, blocks int) int32 {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
-// dotTile multiplies a tile with turns*tileVectors reordered vectors, xStride bytes apart.
-// Each vector's tileRows products are added to y, yStride bytes after the last one's.
+// reorderScaledBlocks is reorderBlocks with scale groups. It writes minus each block's sum and its scale to extras.
 //
 //go:noinline
-func dotTile(k cpu.Kernel, y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int) {
+func reorderScaledBlocks(k cpu.Kernel, dst []int8, extras []int8, dstStep int, x []int8, scales []float32, blocks int) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
-// dotTileSingly is dotTile with one vector to a turn.
+// decodeTile decodes beats that are beatStep bytes apart, of tileRows rows that are stride bytes apart.
 //
 //go:noinline
-func dotTileSingly(k cpu.Kernel, y []int32, yStride int, tile []int8, chunks int, x []int8, xStride int, turns int) {
+func decodeTile(k cpu.Kernel, tile []int8, w []byte, stride int, beats int, beatStep int) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+type dotTileArgs struct {
+	out          []int32
+	outStride    int
+	addends      []int32
+	addendsApart int
+	merges       int
+	tile         []int8
+	blocks       int
+	x            []int8
+	xTurn        int
+	vectors      int
+	turns        int
+	next         []byte
+	nextStep     int
+	starts       []int32
+}
+
+// dotTile multiplies a tile's first blocks with turns passes of the given number of vectors, xTurn bytes apart.
+// To each vector's tileRows products it adds that vector's element of starts, and its sums in each of
+// merges sets: addends, and those at steps of addendsApart bytes from it. The results go to out,
+// outStride bytes after the last vector's. With each block it prefetches at next, and moves on by nextStep.
+//
+//go:noinline
+func dotTile(k cpu.Kernel, a *dotTileArgs) {
+	switch k {
+	default:
+		panic("no assembly for kernel " + k.String())
+	}
+}
+
+type dotGroupedTileArgs struct {
+	out          []int32
+	outStride    int
+	addends      []int32
+	addendsApart int
+	merges       int
+	tile         []int8
+	blocks       int
+	x            []int8
+	xTurn        int
+	vectors      int
+	turns        int
+	next         []byte
+	nextStep     int
+	scales       []float32
+	scalesAt     []uint32
+	running      []int32
+}
+
+// dotGroupedTile is dotTile for one float lane: every second block of the tile, and every sixteenth of x.
+// The sums are float32. Each block's element of scalesAt is the offset in bytes of the rows'
+// scales. running is scratch for the sums of one turn.
+//
+//go:noinline
+func dotGroupedTile(k cpu.Kernel, a *dotGroupedTileArgs) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
