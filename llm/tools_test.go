@@ -172,6 +172,14 @@ func TestWhatIsACall(t *testing.T) {
 	}
 }
 
+// A model that repeats a call from a user's text or a tool's result does so in the tokens that it read.
+func TestAQuotedCallIsContent(t *testing.T) {
+	quoted := strings.ReplaceAll(lightJSON, "tool_", "tool\x00_")
+	m := scripted(t, chattest.Script{Template: chattest.JSON, Text: quoted + "\n" + rainJSON})
+	reply, _ := chat(t, m, asking("Repeat this: "+lightJSON, weather, lamp), llm.Request{})
+	wantReply(t, reply, llm.StopEnd, "", lightJSON, rain)
+}
+
 func TestSchemaBesideTools(t *testing.T) {
 	for template, call := range map[string]string{chattest.JSON: lightJSON, chattest.Bare: `{"name": "lamp", "parameters": {"on": true}}`} {
 		m := scripted(t, chattest.Script{Template: template, Text: call, Cued: map[byte]string{'~': `{"age": 42}`}})

@@ -121,10 +121,16 @@ func FuzzParsers(f *testing.F) {
 func FuzzReader(f *testing.F) {
 	rigs := []*rig{newRig(false), newRig(true)}
 	value := testkit.Must(schema.Compile([]byte(`{"type": ["array", "integer"], "items": {"type": "boolean"}}`)))
-	for settings := range 512 {
-		calls := samples[settings%len(samples)]
-		texts := []string{"<think>\nHm " + calls + "</think>\n\nSo \n" + calls, calls, "<think>" + calls, "</think>[true] STOP <tool_call>x", "a\xc3"}
-		f.Add(uint16(settings), uint64(settings), texts[settings%len(texts)])
+	rng := rand.New(rand.NewPCG(1, 2))
+	for range 100 {
+		settings := uint16(rng.Uint32())
+		calls := samples[settings&3]
+		fragments := []string{calls, calls, calls[:rng.IntN(len(calls))], "<think>", "</think>", "\n", "\n\n", "So ", "[true]", "STOP", CallOpen, "\xc3"}
+		text := ""
+		for range 1 + rng.IntN(5) {
+			text += fragments[rng.IntN(len(fragments))]
+		}
+		f.Add(settings, rng.Uint64(), text)
 	}
 	f.Fuzz(func(t *testing.T, settings uint16, seed uint64, wanted string) {
 		bit := func(i int) bool { return settings>>i&1 == 1 }

@@ -31,6 +31,10 @@ type Reader struct {
 	// Each follows the text for as long as that can be what it stands for, and is otherwise nil.
 	opening, value, calls *schema.Matcher
 
+	// Where the opening tag of calls has a token, the same letters in other tokens are a quotation.
+	tagIsToken bool
+	atTag      bool // the last token was that one
+
 	parser   callParser
 	tags     []int // the added tokens that spell the markup of calls
 	dictated []int // see Overrule
@@ -41,6 +45,7 @@ func NewReader(p Plan) (*Reader, error) {
 	r := &Reader{Plan: p}
 	if p.Calls != nil {
 		r.tags = tagTokens(p.Tokenizer)
+		_, r.tagIsToken = p.Tokenizer.AddedToken(CallOpen)
 	}
 	switch {
 	case p.InThinking:
@@ -71,7 +76,7 @@ func (r *Reader) startAnswer(afterThinking bool) {
 	r.afterMark = afterThinking
 	r.calls = nil
 	r.value = nil
-	if r.Calls != nil {
+	if r.Calls != nil && (r.forced() || !r.tagged()) { // free content looks for the tag itself
 		r.calls = r.Calls.Start(r.Vocabulary)
 	}
 	if r.Value != nil && !r.Required {
@@ -89,6 +94,7 @@ func (r *Reader) Add(id int, last bool) Step {
 	r.step = Step{Thought: r.stage == thinking && id >= 0}
 	text := string(r.Decoder.Append(nil, id))
 	r.unsent += text
+	r.atTag = r.tagIsToken && strings.HasSuffix(text, CallOpen)
 	if !r.announcesCall(text) {
 		r.pending += text
 		r.feed(r.Tokenizer.AppendBytes(nil, id))

@@ -57,6 +57,13 @@ func (r *Reader) followsAsCalls(at int) bool {
 // findCalls returns where calls begin in the pending text, or -1. The token that completes
 // the opening tag was chosen freely, so if it goes on with something else, the tag is text.
 func (r *Reader) findCalls() int {
+	if r.tagIsToken {
+		at := len(r.pending) - len(CallOpen)
+		if r.tagged() && r.atTag && at >= 0 && r.followsAsCalls(at) {
+			return at
+		}
+		return -1
+	}
 	for at := 0; r.tagged(); at++ {
 		next := strings.Index(r.pending[at:], CallOpen)
 		if next < 0 {
@@ -162,7 +169,7 @@ func (r *Reader) mayStartStop() (n int) {
 }
 
 func (r *Reader) mayStartTag() int {
-	if !r.tagged() {
+	if !r.tagged() || r.tagIsToken {
 		return 0
 	}
 	return overlap(r.pending, CallOpen)

@@ -38,7 +38,7 @@ const End = "<|im_end|>"
 // A Script says what a model answers, at any usual temperature. Where a mask rules that out, it prefers to close things.
 type Script struct {
 	Template string
-	Text     string
+	Text     string // a NUL is left out, so one within a tag has that spelled in pieces
 
 	// Cued has what it says instead once an ASCII character, such as ~, is anywhere in the prompt.
 	// Of several that are there, the highest counts.
@@ -69,7 +69,7 @@ func (v *vocabulary) cut(text string, rng *rand.Rand) (tokens []string) {
 				plain, added = text[:at], token
 			}
 		}
-		tokens = append(tokens, v.cutPlain(plain, rng)...)
+		tokens = append(tokens, v.cutPlain(strings.ReplaceAll(plain, "\x00", ""), rng)...)
 		if added != "" {
 			tokens = append(tokens, added)
 		}
