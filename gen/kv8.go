@@ -99,7 +99,7 @@ func newQuadProduct(m machine, k kernel) quadProduct {
 func (k kernel) kv8PassVecs() int { return k.registers / 2 / kv8QueriesAtOnce }
 
 // eachFewQueries runs body for kv8QueriesAtOnce at a time, and then for the rest singly.
-// Only the first of them find the prefetching of use.
+// Each of those prefetches the whole of the next panel, which costs the later ones nothing that shows.
 func (p quadProduct) eachFewQueries(body func(queries int)) {
 	m := p.m
 	m.loadArg(p.next, "next")
@@ -138,43 +138,68 @@ func (p quadProduct) step(sums [][]vreg) {
 	m.release(slices.Concat(columns, temps)...)
 }
 
-// multiplier returns a way to add the products of one quad of a query's codes with columns
-// to sums, for one step, and the registers that it has claimed.
-func (p quadProduct) multiplier(queries int) (func(sums, columns []vreg, query, quad int), []vreg) {
-	m := p.m
-	if neon, ok := m.(*arm64); ok && p.k.dot32 {
-		codes := newVecs(m, queries)
-		for query, v := range codes {
-			m.load(v, p.codes.at(query*p.queryApart))
-		}
-		return func(sums, columns []vreg, query, quad int) {
-			for i, sum := range sums {
-				neon.dot32ByLane(sum, columns[i], codes[query], quad)
-			}
-		}, codes
-	}
+// A quadMultiplier adds the products of one quad of a query's codes with columns to sums.
+type quadMultiplier func(sums, columns []vreg, query, quad int)
 
-	codes := m.newVec()
-	pairs := newVecs(m, p.k.orderedRegs)
+// multiplier returns the kernel's quadMultiplier for one step, and the registers that it has claimed.
+func (p quadProduct) multiplier(queries int) (quadMultiplier, []vreg) {
+	neon, isARM := p.m.(*arm64)
+	switch {
+	case isARM && p.k.dot32:
+		return p.byLane(neon, queries)
+	case isARM:
+		return p.byHalves(neon)
+	}
+	m := p.m
+	codes, pairs := m.newVec(), m.newVec()
 	return func(sums, columns []vreg, query, quad int) {
-		m.fillFrom(codes, p.codes.at(query*p.queryApart+4*quad))
+		m.fillFrom(codes, p.quadAt(query, quad))
 		for i, sum := range sums {
 			if p.k.dot32 {
 				m.dot32(sum, codes, columns[i])
 				continue
 			}
-			m.orderedDot16(pairs, true, codes, pairs[0], columns[i])
-			m.mergeOrdered(pairs)
-			p.sumPairs(pairs[0], pairs[0])
-			m.op(add32, sum, sum, pairs[0])
+			m.dot16(pairs, codes, columns[i])
+			p.sumPairs(pairs, pairs)
+			m.op(add32, sum, sum, pairs)
 		}
-	}, append([]vreg{codes}, pairs...)
+	}, []vreg{codes, pairs}
 }
 
-// dot32ByLane is dot32 with one lane of codes in place of each.
-func (m *arm64) dot32ByLane(acc, x, codes vreg, lane int) {
-	bits := uint32(0x4f80e000 | lane&1<<21 | lane>>1<<11)
-	m.word(encoding{bits, fmt.Sprintf("sdot v%%d.4s, v%%d.16b, v%%d.4b[%d]", lane)}, acc, x, codes)
+func (p quadProduct) quadAt(query, quad int) mem { return p.codes.at(query*p.queryApart + 4*quad) }
+
+// byLane loads a whole step of each query's codes, from which SDOT can take one quad for every lane.
+func (p quadProduct) byLane(m *arm64, queries int) (quadMultiplier, []vreg) {
+	codes := newVecs(m, queries)
+	for query, v := range codes {
+		m.load(v, p.quadAt(query, 0))
+	}
+	return func(sums, columns []vreg, query, quad int) {
+		lane := uint32(quad&1<<21 | quad>>1<<11)
+		sdot := encoding{0x4f80e000 | lane, fmt.Sprintf("sdot v%%d.4s, v%%d.16b, v%%d.4b[%d]", quad)}
+		for i, sum := range sums {
+			m.word(sdot, sum, columns[i], codes[query])
+		}
+	}, codes
+}
+
+// byHalves widens each half of the products to int16. It does one operation
+// for all columns before the next, for the cores that cannot reorder them.
+func (p quadProduct) byHalves(m *arm64) (quadMultiplier, []vreg) {
+	addPairs := encoding{0x4e606800, "sadalp v%d.4s, v%d.8h"}
+	codes, halves := m.newVec(), newGrid(m, p.k.kv8PassVecs(), 2)
+	return func(sums, columns []vreg, query, quad int) {
+		m.fillFrom(codes, p.quadAt(query, quad))
+		for i, column := range columns {
+			m.orderedDot16(halves[i], true, codes, codes, column)
+		}
+		for i := range columns {
+			m.mergeOrdered(halves[i])
+		}
+		for i, sum := range sums {
+			m.word(addPairs, sum, halves[i][0])
+		}
+	}, append(slices.Concat(halves...), codes)
 }
 
 func scoreKeys(m machine, k kernel) {

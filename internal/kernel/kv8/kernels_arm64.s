@@ -60,90 +60,74 @@ loop5:
 	VLD1R (R7), [V20.S4]
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V0.S4, V0.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V1.S4, V1.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V2.S4, V2.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V3.S4, V3.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa0 // sadalp v0.4s, v21.8h
+	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
+	WORD $0x4e606b22 // sadalp v2.4s, v25.8h
+	WORD $0x4e606b63 // sadalp v3.4s, v27.8h
 	FMOVS 16(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V4.S4, V4.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V5.S4, V5.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V6.S4, V6.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V7.S4, V7.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa4 // sadalp v4.4s, v21.8h
+	WORD $0x4e606ae5 // sadalp v5.4s, v23.8h
+	WORD $0x4e606b26 // sadalp v6.4s, v25.8h
+	WORD $0x4e606b67 // sadalp v7.4s, v27.8h
 	FMOVS 32(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V8.S4, V8.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V9.S4, V9.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V10.S4, V10.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V11.S4, V11.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa8 // sadalp v8.4s, v21.8h
+	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
+	WORD $0x4e606b2a // sadalp v10.4s, v25.8h
+	WORD $0x4e606b6b // sadalp v11.4s, v27.8h
 	FMOVS 48(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V12.S4, V12.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V13.S4, V13.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V14.S4, V14.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V15.S4, V15.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aac // sadalp v12.4s, v21.8h
+	WORD $0x4e606aed // sadalp v13.4s, v23.8h
+	WORD $0x4e606b2e // sadalp v14.4s, v25.8h
+	WORD $0x4e606b6f // sadalp v15.4s, v27.8h
 	FMOVQ 256(R8), F16
 	PRFM 64(R9), PLDL1KEEP
 	FMOVQ 272(R8), F17
@@ -153,90 +137,74 @@ loop5:
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V0.S4, V0.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V1.S4, V1.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V2.S4, V2.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V3.S4, V3.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa0 // sadalp v0.4s, v21.8h
+	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
+	WORD $0x4e606b22 // sadalp v2.4s, v25.8h
+	WORD $0x4e606b63 // sadalp v3.4s, v27.8h
 	FMOVS 20(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V4.S4, V4.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V5.S4, V5.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V6.S4, V6.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V7.S4, V7.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa4 // sadalp v4.4s, v21.8h
+	WORD $0x4e606ae5 // sadalp v5.4s, v23.8h
+	WORD $0x4e606b26 // sadalp v6.4s, v25.8h
+	WORD $0x4e606b67 // sadalp v7.4s, v27.8h
 	FMOVS 36(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V8.S4, V8.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V9.S4, V9.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V10.S4, V10.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V11.S4, V11.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa8 // sadalp v8.4s, v21.8h
+	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
+	WORD $0x4e606b2a // sadalp v10.4s, v25.8h
+	WORD $0x4e606b6b // sadalp v11.4s, v27.8h
 	FMOVS 52(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V12.S4, V12.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V13.S4, V13.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V14.S4, V14.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V15.S4, V15.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aac // sadalp v12.4s, v21.8h
+	WORD $0x4e606aed // sadalp v13.4s, v23.8h
+	WORD $0x4e606b2e // sadalp v14.4s, v25.8h
+	WORD $0x4e606b6f // sadalp v15.4s, v27.8h
 	FMOVQ 512(R8), F16
 	PRFM 128(R9), PLDL1KEEP
 	FMOVQ 528(R8), F17
@@ -246,90 +214,74 @@ loop5:
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V0.S4, V0.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V1.S4, V1.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V2.S4, V2.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V3.S4, V3.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa0 // sadalp v0.4s, v21.8h
+	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
+	WORD $0x4e606b22 // sadalp v2.4s, v25.8h
+	WORD $0x4e606b63 // sadalp v3.4s, v27.8h
 	FMOVS 24(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V4.S4, V4.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V5.S4, V5.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V6.S4, V6.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V7.S4, V7.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa4 // sadalp v4.4s, v21.8h
+	WORD $0x4e606ae5 // sadalp v5.4s, v23.8h
+	WORD $0x4e606b26 // sadalp v6.4s, v25.8h
+	WORD $0x4e606b67 // sadalp v7.4s, v27.8h
 	FMOVS 40(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V8.S4, V8.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V9.S4, V9.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V10.S4, V10.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V11.S4, V11.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa8 // sadalp v8.4s, v21.8h
+	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
+	WORD $0x4e606b2a // sadalp v10.4s, v25.8h
+	WORD $0x4e606b6b // sadalp v11.4s, v27.8h
 	FMOVS 56(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V12.S4, V12.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V13.S4, V13.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V14.S4, V14.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V15.S4, V15.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aac // sadalp v12.4s, v21.8h
+	WORD $0x4e606aed // sadalp v13.4s, v23.8h
+	WORD $0x4e606b2e // sadalp v14.4s, v25.8h
+	WORD $0x4e606b6f // sadalp v15.4s, v27.8h
 	FMOVQ 768(R8), F16
 	PRFM 192(R9), PLDL1KEEP
 	FMOVQ 784(R8), F17
@@ -339,90 +291,74 @@ loop5:
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V0.S4, V0.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V1.S4, V1.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V2.S4, V2.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V3.S4, V3.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa0 // sadalp v0.4s, v21.8h
+	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
+	WORD $0x4e606b22 // sadalp v2.4s, v25.8h
+	WORD $0x4e606b63 // sadalp v3.4s, v27.8h
 	FMOVS 28(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V4.S4, V4.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V5.S4, V5.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V6.S4, V6.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V7.S4, V7.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa4 // sadalp v4.4s, v21.8h
+	WORD $0x4e606ae5 // sadalp v5.4s, v23.8h
+	WORD $0x4e606b26 // sadalp v6.4s, v25.8h
+	WORD $0x4e606b67 // sadalp v7.4s, v27.8h
 	FMOVS 44(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V8.S4, V8.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V9.S4, V9.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V10.S4, V10.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V11.S4, V11.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa8 // sadalp v8.4s, v21.8h
+	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
+	WORD $0x4e606b2a // sadalp v10.4s, v25.8h
+	WORD $0x4e606b6b // sadalp v11.4s, v27.8h
 	FMOVS 60(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V12.S4, V12.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V13.S4, V13.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V14.S4, V14.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V15.S4, V15.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aac // sadalp v12.4s, v21.8h
+	WORD $0x4e606aed // sadalp v13.4s, v23.8h
+	WORD $0x4e606b2e // sadalp v14.4s, v25.8h
+	WORD $0x4e606b6f // sadalp v15.4s, v27.8h
 	ADD $512, R7
 	ADD $1024, R8
 	ADD $256, R9
@@ -551,24 +487,20 @@ loop10:
 	VLD1R (R7), [V8.S4]
 	WORD $0x0e24c109 // smull v9.8h, v8.8b, v4.8b
 	WORD $0x4e24c10a // smull2 v10.8h, v8.16b, v4.16b
+	WORD $0x0e25c10b // smull v11.8h, v8.8b, v5.8b
+	WORD $0x4e25c10c // smull2 v12.8h, v8.16b, v5.16b
+	WORD $0x0e26c10d // smull v13.8h, v8.8b, v6.8b
+	WORD $0x4e26c10e // smull2 v14.8h, v8.16b, v6.16b
+	WORD $0x0e27c10f // smull v15.8h, v8.8b, v7.8b
+	WORD $0x4e27c110 // smull2 v16.8h, v8.16b, v7.16b
 	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V0.S4, V0.S4
-	WORD $0x0e25c109 // smull v9.8h, v8.8b, v5.8b
-	WORD $0x4e25c10a // smull2 v10.8h, v8.16b, v5.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V1.S4, V1.S4
-	WORD $0x0e26c109 // smull v9.8h, v8.8b, v6.8b
-	WORD $0x4e26c10a // smull2 v10.8h, v8.16b, v6.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V2.S4, V2.S4
-	WORD $0x0e27c109 // smull v9.8h, v8.8b, v7.8b
-	WORD $0x4e27c10a // smull2 v10.8h, v8.16b, v7.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V3.S4, V3.S4
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e606920 // sadalp v0.4s, v9.8h
+	WORD $0x4e606961 // sadalp v1.4s, v11.8h
+	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
+	WORD $0x4e6069e3 // sadalp v3.4s, v15.8h
 	FMOVQ 256(R8), F4
 	PRFM 64(R9), PLDL1KEEP
 	FMOVQ 272(R8), F5
@@ -578,24 +510,20 @@ loop10:
 	VDUP V8.S[0], V8.S4
 	WORD $0x0e24c109 // smull v9.8h, v8.8b, v4.8b
 	WORD $0x4e24c10a // smull2 v10.8h, v8.16b, v4.16b
+	WORD $0x0e25c10b // smull v11.8h, v8.8b, v5.8b
+	WORD $0x4e25c10c // smull2 v12.8h, v8.16b, v5.16b
+	WORD $0x0e26c10d // smull v13.8h, v8.8b, v6.8b
+	WORD $0x4e26c10e // smull2 v14.8h, v8.16b, v6.16b
+	WORD $0x0e27c10f // smull v15.8h, v8.8b, v7.8b
+	WORD $0x4e27c110 // smull2 v16.8h, v8.16b, v7.16b
 	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V0.S4, V0.S4
-	WORD $0x0e25c109 // smull v9.8h, v8.8b, v5.8b
-	WORD $0x4e25c10a // smull2 v10.8h, v8.16b, v5.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V1.S4, V1.S4
-	WORD $0x0e26c109 // smull v9.8h, v8.8b, v6.8b
-	WORD $0x4e26c10a // smull2 v10.8h, v8.16b, v6.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V2.S4, V2.S4
-	WORD $0x0e27c109 // smull v9.8h, v8.8b, v7.8b
-	WORD $0x4e27c10a // smull2 v10.8h, v8.16b, v7.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V3.S4, V3.S4
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e606920 // sadalp v0.4s, v9.8h
+	WORD $0x4e606961 // sadalp v1.4s, v11.8h
+	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
+	WORD $0x4e6069e3 // sadalp v3.4s, v15.8h
 	FMOVQ 512(R8), F4
 	PRFM 128(R9), PLDL1KEEP
 	FMOVQ 528(R8), F5
@@ -605,24 +533,20 @@ loop10:
 	VDUP V8.S[0], V8.S4
 	WORD $0x0e24c109 // smull v9.8h, v8.8b, v4.8b
 	WORD $0x4e24c10a // smull2 v10.8h, v8.16b, v4.16b
+	WORD $0x0e25c10b // smull v11.8h, v8.8b, v5.8b
+	WORD $0x4e25c10c // smull2 v12.8h, v8.16b, v5.16b
+	WORD $0x0e26c10d // smull v13.8h, v8.8b, v6.8b
+	WORD $0x4e26c10e // smull2 v14.8h, v8.16b, v6.16b
+	WORD $0x0e27c10f // smull v15.8h, v8.8b, v7.8b
+	WORD $0x4e27c110 // smull2 v16.8h, v8.16b, v7.16b
 	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V0.S4, V0.S4
-	WORD $0x0e25c109 // smull v9.8h, v8.8b, v5.8b
-	WORD $0x4e25c10a // smull2 v10.8h, v8.16b, v5.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V1.S4, V1.S4
-	WORD $0x0e26c109 // smull v9.8h, v8.8b, v6.8b
-	WORD $0x4e26c10a // smull2 v10.8h, v8.16b, v6.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V2.S4, V2.S4
-	WORD $0x0e27c109 // smull v9.8h, v8.8b, v7.8b
-	WORD $0x4e27c10a // smull2 v10.8h, v8.16b, v7.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V3.S4, V3.S4
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e606920 // sadalp v0.4s, v9.8h
+	WORD $0x4e606961 // sadalp v1.4s, v11.8h
+	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
+	WORD $0x4e6069e3 // sadalp v3.4s, v15.8h
 	FMOVQ 768(R8), F4
 	PRFM 192(R9), PLDL1KEEP
 	FMOVQ 784(R8), F5
@@ -632,24 +556,20 @@ loop10:
 	VDUP V8.S[0], V8.S4
 	WORD $0x0e24c109 // smull v9.8h, v8.8b, v4.8b
 	WORD $0x4e24c10a // smull2 v10.8h, v8.16b, v4.16b
+	WORD $0x0e25c10b // smull v11.8h, v8.8b, v5.8b
+	WORD $0x4e25c10c // smull2 v12.8h, v8.16b, v5.16b
+	WORD $0x0e26c10d // smull v13.8h, v8.8b, v6.8b
+	WORD $0x4e26c10e // smull2 v14.8h, v8.16b, v6.16b
+	WORD $0x0e27c10f // smull v15.8h, v8.8b, v7.8b
+	WORD $0x4e27c110 // smull2 v16.8h, v8.16b, v7.16b
 	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V0.S4, V0.S4
-	WORD $0x0e25c109 // smull v9.8h, v8.8b, v5.8b
-	WORD $0x4e25c10a // smull2 v10.8h, v8.16b, v5.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V1.S4, V1.S4
-	WORD $0x0e26c109 // smull v9.8h, v8.8b, v6.8b
-	WORD $0x4e26c10a // smull2 v10.8h, v8.16b, v6.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V2.S4, V2.S4
-	WORD $0x0e27c109 // smull v9.8h, v8.8b, v7.8b
-	WORD $0x4e27c10a // smull2 v10.8h, v8.16b, v7.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V3.S4, V3.S4
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e606920 // sadalp v0.4s, v9.8h
+	WORD $0x4e606961 // sadalp v1.4s, v11.8h
+	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
+	WORD $0x4e6069e3 // sadalp v3.4s, v15.8h
 	ADD $512, R7
 	ADD $1024, R8
 	ADD $256, R9
@@ -1092,90 +1012,74 @@ loop5:
 	VLD1R (R7), [V20.S4]
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V0.S4, V0.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V1.S4, V1.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V2.S4, V2.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V3.S4, V3.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa0 // sadalp v0.4s, v21.8h
+	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
+	WORD $0x4e606b22 // sadalp v2.4s, v25.8h
+	WORD $0x4e606b63 // sadalp v3.4s, v27.8h
 	FMOVS 256(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V4.S4, V4.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V5.S4, V5.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V6.S4, V6.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V7.S4, V7.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa4 // sadalp v4.4s, v21.8h
+	WORD $0x4e606ae5 // sadalp v5.4s, v23.8h
+	WORD $0x4e606b26 // sadalp v6.4s, v25.8h
+	WORD $0x4e606b67 // sadalp v7.4s, v27.8h
 	FMOVS 512(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V8.S4, V8.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V9.S4, V9.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V10.S4, V10.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V11.S4, V11.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa8 // sadalp v8.4s, v21.8h
+	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
+	WORD $0x4e606b2a // sadalp v10.4s, v25.8h
+	WORD $0x4e606b6b // sadalp v11.4s, v27.8h
 	FMOVS 768(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V12.S4, V12.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V13.S4, V13.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V14.S4, V14.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V15.S4, V15.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aac // sadalp v12.4s, v21.8h
+	WORD $0x4e606aed // sadalp v13.4s, v23.8h
+	WORD $0x4e606b2e // sadalp v14.4s, v25.8h
+	WORD $0x4e606b6f // sadalp v15.4s, v27.8h
 	FMOVQ 64(R8), F16
 	PRFM 64(R9), PLDL1KEEP
 	FMOVQ 80(R8), F17
@@ -1185,90 +1089,74 @@ loop5:
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V0.S4, V0.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V1.S4, V1.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V2.S4, V2.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V3.S4, V3.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa0 // sadalp v0.4s, v21.8h
+	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
+	WORD $0x4e606b22 // sadalp v2.4s, v25.8h
+	WORD $0x4e606b63 // sadalp v3.4s, v27.8h
 	FMOVS 260(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V4.S4, V4.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V5.S4, V5.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V6.S4, V6.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V7.S4, V7.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa4 // sadalp v4.4s, v21.8h
+	WORD $0x4e606ae5 // sadalp v5.4s, v23.8h
+	WORD $0x4e606b26 // sadalp v6.4s, v25.8h
+	WORD $0x4e606b67 // sadalp v7.4s, v27.8h
 	FMOVS 516(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V8.S4, V8.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V9.S4, V9.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V10.S4, V10.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V11.S4, V11.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa8 // sadalp v8.4s, v21.8h
+	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
+	WORD $0x4e606b2a // sadalp v10.4s, v25.8h
+	WORD $0x4e606b6b // sadalp v11.4s, v27.8h
 	FMOVS 772(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V12.S4, V12.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V13.S4, V13.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V14.S4, V14.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V15.S4, V15.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aac // sadalp v12.4s, v21.8h
+	WORD $0x4e606aed // sadalp v13.4s, v23.8h
+	WORD $0x4e606b2e // sadalp v14.4s, v25.8h
+	WORD $0x4e606b6f // sadalp v15.4s, v27.8h
 	FMOVQ 128(R8), F16
 	PRFM 128(R9), PLDL1KEEP
 	FMOVQ 144(R8), F17
@@ -1278,90 +1166,74 @@ loop5:
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V0.S4, V0.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V1.S4, V1.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V2.S4, V2.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V3.S4, V3.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa0 // sadalp v0.4s, v21.8h
+	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
+	WORD $0x4e606b22 // sadalp v2.4s, v25.8h
+	WORD $0x4e606b63 // sadalp v3.4s, v27.8h
 	FMOVS 264(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V4.S4, V4.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V5.S4, V5.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V6.S4, V6.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V7.S4, V7.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa4 // sadalp v4.4s, v21.8h
+	WORD $0x4e606ae5 // sadalp v5.4s, v23.8h
+	WORD $0x4e606b26 // sadalp v6.4s, v25.8h
+	WORD $0x4e606b67 // sadalp v7.4s, v27.8h
 	FMOVS 520(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V8.S4, V8.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V9.S4, V9.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V10.S4, V10.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V11.S4, V11.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa8 // sadalp v8.4s, v21.8h
+	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
+	WORD $0x4e606b2a // sadalp v10.4s, v25.8h
+	WORD $0x4e606b6b // sadalp v11.4s, v27.8h
 	FMOVS 776(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V12.S4, V12.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V13.S4, V13.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V14.S4, V14.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V15.S4, V15.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aac // sadalp v12.4s, v21.8h
+	WORD $0x4e606aed // sadalp v13.4s, v23.8h
+	WORD $0x4e606b2e // sadalp v14.4s, v25.8h
+	WORD $0x4e606b6f // sadalp v15.4s, v27.8h
 	FMOVQ 192(R8), F16
 	PRFM 192(R9), PLDL1KEEP
 	FMOVQ 208(R8), F17
@@ -1371,90 +1243,74 @@ loop5:
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V0.S4, V0.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V1.S4, V1.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V2.S4, V2.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V3.S4, V3.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa0 // sadalp v0.4s, v21.8h
+	WORD $0x4e606ae1 // sadalp v1.4s, v23.8h
+	WORD $0x4e606b22 // sadalp v2.4s, v25.8h
+	WORD $0x4e606b63 // sadalp v3.4s, v27.8h
 	FMOVS 268(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V4.S4, V4.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V5.S4, V5.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V6.S4, V6.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V7.S4, V7.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa4 // sadalp v4.4s, v21.8h
+	WORD $0x4e606ae5 // sadalp v5.4s, v23.8h
+	WORD $0x4e606b26 // sadalp v6.4s, v25.8h
+	WORD $0x4e606b67 // sadalp v7.4s, v27.8h
 	FMOVS 524(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V8.S4, V8.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V9.S4, V9.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V10.S4, V10.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V11.S4, V11.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aa8 // sadalp v8.4s, v21.8h
+	WORD $0x4e606ae9 // sadalp v9.4s, v23.8h
+	WORD $0x4e606b2a // sadalp v10.4s, v25.8h
+	WORD $0x4e606b6b // sadalp v11.4s, v27.8h
 	FMOVS 780(R7), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x0e30c295 // smull v21.8h, v20.8b, v16.8b
 	WORD $0x4e30c296 // smull2 v22.8h, v20.16b, v16.16b
+	WORD $0x0e31c297 // smull v23.8h, v20.8b, v17.8b
+	WORD $0x4e31c298 // smull2 v24.8h, v20.16b, v17.16b
+	WORD $0x0e32c299 // smull v25.8h, v20.8b, v18.8b
+	WORD $0x4e32c29a // smull2 v26.8h, v20.16b, v18.16b
+	WORD $0x0e33c29b // smull v27.8h, v20.8b, v19.8b
+	WORD $0x4e33c29c // smull2 v28.8h, v20.16b, v19.16b
 	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V12.S4, V12.S4
-	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
-	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V13.S4, V13.S4
-	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
-	WORD $0x4e32c296 // smull2 v22.8h, v20.16b, v18.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V14.S4, V14.S4
-	WORD $0x0e33c295 // smull v21.8h, v20.8b, v19.8b
-	WORD $0x4e33c296 // smull2 v22.8h, v20.16b, v19.16b
-	VADDP V22.H8, V21.H8, V21.H8
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	VADD V21.S4, V15.S4, V15.S4
+	VADDP V24.H8, V23.H8, V23.H8
+	VADDP V26.H8, V25.H8, V25.H8
+	VADDP V28.H8, V27.H8, V27.H8
+	WORD $0x4e606aac // sadalp v12.4s, v21.8h
+	WORD $0x4e606aed // sadalp v13.4s, v23.8h
+	WORD $0x4e606b2e // sadalp v14.4s, v25.8h
+	WORD $0x4e606b6f // sadalp v15.4s, v27.8h
 	ADD $16, R7
 	ADD $256, R8
 	ADD $256, R9
@@ -1605,24 +1461,20 @@ loop10:
 	VLD1R (R7), [V8.S4]
 	WORD $0x0e24c109 // smull v9.8h, v8.8b, v4.8b
 	WORD $0x4e24c10a // smull2 v10.8h, v8.16b, v4.16b
+	WORD $0x0e25c10b // smull v11.8h, v8.8b, v5.8b
+	WORD $0x4e25c10c // smull2 v12.8h, v8.16b, v5.16b
+	WORD $0x0e26c10d // smull v13.8h, v8.8b, v6.8b
+	WORD $0x4e26c10e // smull2 v14.8h, v8.16b, v6.16b
+	WORD $0x0e27c10f // smull v15.8h, v8.8b, v7.8b
+	WORD $0x4e27c110 // smull2 v16.8h, v8.16b, v7.16b
 	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V0.S4, V0.S4
-	WORD $0x0e25c109 // smull v9.8h, v8.8b, v5.8b
-	WORD $0x4e25c10a // smull2 v10.8h, v8.16b, v5.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V1.S4, V1.S4
-	WORD $0x0e26c109 // smull v9.8h, v8.8b, v6.8b
-	WORD $0x4e26c10a // smull2 v10.8h, v8.16b, v6.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V2.S4, V2.S4
-	WORD $0x0e27c109 // smull v9.8h, v8.8b, v7.8b
-	WORD $0x4e27c10a // smull2 v10.8h, v8.16b, v7.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V3.S4, V3.S4
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e606920 // sadalp v0.4s, v9.8h
+	WORD $0x4e606961 // sadalp v1.4s, v11.8h
+	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
+	WORD $0x4e6069e3 // sadalp v3.4s, v15.8h
 	FMOVQ 64(R8), F4
 	PRFM 64(R9), PLDL1KEEP
 	FMOVQ 80(R8), F5
@@ -1632,24 +1484,20 @@ loop10:
 	VDUP V8.S[0], V8.S4
 	WORD $0x0e24c109 // smull v9.8h, v8.8b, v4.8b
 	WORD $0x4e24c10a // smull2 v10.8h, v8.16b, v4.16b
+	WORD $0x0e25c10b // smull v11.8h, v8.8b, v5.8b
+	WORD $0x4e25c10c // smull2 v12.8h, v8.16b, v5.16b
+	WORD $0x0e26c10d // smull v13.8h, v8.8b, v6.8b
+	WORD $0x4e26c10e // smull2 v14.8h, v8.16b, v6.16b
+	WORD $0x0e27c10f // smull v15.8h, v8.8b, v7.8b
+	WORD $0x4e27c110 // smull2 v16.8h, v8.16b, v7.16b
 	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V0.S4, V0.S4
-	WORD $0x0e25c109 // smull v9.8h, v8.8b, v5.8b
-	WORD $0x4e25c10a // smull2 v10.8h, v8.16b, v5.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V1.S4, V1.S4
-	WORD $0x0e26c109 // smull v9.8h, v8.8b, v6.8b
-	WORD $0x4e26c10a // smull2 v10.8h, v8.16b, v6.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V2.S4, V2.S4
-	WORD $0x0e27c109 // smull v9.8h, v8.8b, v7.8b
-	WORD $0x4e27c10a // smull2 v10.8h, v8.16b, v7.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V3.S4, V3.S4
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e606920 // sadalp v0.4s, v9.8h
+	WORD $0x4e606961 // sadalp v1.4s, v11.8h
+	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
+	WORD $0x4e6069e3 // sadalp v3.4s, v15.8h
 	FMOVQ 128(R8), F4
 	PRFM 128(R9), PLDL1KEEP
 	FMOVQ 144(R8), F5
@@ -1659,24 +1507,20 @@ loop10:
 	VDUP V8.S[0], V8.S4
 	WORD $0x0e24c109 // smull v9.8h, v8.8b, v4.8b
 	WORD $0x4e24c10a // smull2 v10.8h, v8.16b, v4.16b
+	WORD $0x0e25c10b // smull v11.8h, v8.8b, v5.8b
+	WORD $0x4e25c10c // smull2 v12.8h, v8.16b, v5.16b
+	WORD $0x0e26c10d // smull v13.8h, v8.8b, v6.8b
+	WORD $0x4e26c10e // smull2 v14.8h, v8.16b, v6.16b
+	WORD $0x0e27c10f // smull v15.8h, v8.8b, v7.8b
+	WORD $0x4e27c110 // smull2 v16.8h, v8.16b, v7.16b
 	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V0.S4, V0.S4
-	WORD $0x0e25c109 // smull v9.8h, v8.8b, v5.8b
-	WORD $0x4e25c10a // smull2 v10.8h, v8.16b, v5.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V1.S4, V1.S4
-	WORD $0x0e26c109 // smull v9.8h, v8.8b, v6.8b
-	WORD $0x4e26c10a // smull2 v10.8h, v8.16b, v6.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V2.S4, V2.S4
-	WORD $0x0e27c109 // smull v9.8h, v8.8b, v7.8b
-	WORD $0x4e27c10a // smull2 v10.8h, v8.16b, v7.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V3.S4, V3.S4
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e606920 // sadalp v0.4s, v9.8h
+	WORD $0x4e606961 // sadalp v1.4s, v11.8h
+	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
+	WORD $0x4e6069e3 // sadalp v3.4s, v15.8h
 	FMOVQ 192(R8), F4
 	PRFM 192(R9), PLDL1KEEP
 	FMOVQ 208(R8), F5
@@ -1686,24 +1530,20 @@ loop10:
 	VDUP V8.S[0], V8.S4
 	WORD $0x0e24c109 // smull v9.8h, v8.8b, v4.8b
 	WORD $0x4e24c10a // smull2 v10.8h, v8.16b, v4.16b
+	WORD $0x0e25c10b // smull v11.8h, v8.8b, v5.8b
+	WORD $0x4e25c10c // smull2 v12.8h, v8.16b, v5.16b
+	WORD $0x0e26c10d // smull v13.8h, v8.8b, v6.8b
+	WORD $0x4e26c10e // smull2 v14.8h, v8.16b, v6.16b
+	WORD $0x0e27c10f // smull v15.8h, v8.8b, v7.8b
+	WORD $0x4e27c110 // smull2 v16.8h, v8.16b, v7.16b
 	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V0.S4, V0.S4
-	WORD $0x0e25c109 // smull v9.8h, v8.8b, v5.8b
-	WORD $0x4e25c10a // smull2 v10.8h, v8.16b, v5.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V1.S4, V1.S4
-	WORD $0x0e26c109 // smull v9.8h, v8.8b, v6.8b
-	WORD $0x4e26c10a // smull2 v10.8h, v8.16b, v6.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V2.S4, V2.S4
-	WORD $0x0e27c109 // smull v9.8h, v8.8b, v7.8b
-	WORD $0x4e27c10a // smull2 v10.8h, v8.16b, v7.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V3.S4, V3.S4
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	VADDP V16.H8, V15.H8, V15.H8
+	WORD $0x4e606920 // sadalp v0.4s, v9.8h
+	WORD $0x4e606961 // sadalp v1.4s, v11.8h
+	WORD $0x4e6069a2 // sadalp v2.4s, v13.8h
+	WORD $0x4e6069e3 // sadalp v3.4s, v15.8h
 	ADD $16, R7
 	ADD $256, R8
 	ADD $256, R9
