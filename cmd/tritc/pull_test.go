@@ -35,6 +35,10 @@ func TestPull(t *testing.T) {
 	h.Commit("v2", hubtest.ReadFolder(testdata+"models/qwen3-grouped"))
 	tritc(t, exitOK, "pull", hubtest.Repo, "--revision", "v2", "--file", "ptq1_0.gguf")
 	wantPulled(t, hubtest.Repo+"@v2", "qwen3-grouped/ptq1_0.gguf")
+
+	h.Commit("experts", hubtest.ReadFolder(testdata+"models/maple"))
+	tritc(t, exitOK, "pull", hubtest.Repo+"@experts")
+	wantPulled(t, hubtest.Repo+"@experts", "maple/tq2_0.gguf")
 }
 
 func TestFailedPullKeepsTheModel(t *testing.T) {

@@ -140,6 +140,7 @@ func publish(ctx context.Context, model *checkpoint.Model, sources *checkpoint.F
 			return Result{}, fmt.Errorf("verifying %s: %w", opts.Output, err)
 		}
 	}
+	model.Tensors = nil // with many experts, there is no room for both this table and the loader's
 	if opts.CanRun != nil {
 		if err := withWritten(out.model.File, func(f *tritfmt.File, _ []byte) error { return opts.CanRun(f) }); err != nil {
 			model.Warnf("tritc cannot run this model: %v", err)

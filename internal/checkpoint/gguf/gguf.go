@@ -33,7 +33,8 @@ func importModel(f checkpoint.File, meta *metadata, tensors []checkpoint.Tensor)
 	if err := m.run(); err != nil {
 		return nil, f.Errorf("%w", err)
 	}
-	return &m.Model, nil
+	model := m.Model // a copy, so that the metadata can be freed
+	return &model, nil
 }
 
 // tensorInfo is a tensor as the header describes it.
