@@ -2,6 +2,7 @@ package llm
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 
@@ -22,28 +23,65 @@ func (m *Model) Embed(ctx context.Context, text string) ([]float32, error) {
 
 // EmbedIDs is [Model.Embed] for a text that has been encoded.
 func (m *Model) EmbedIDs(ctx context.Context, ids []int) ([]float32, error) {
-	if end, ok := m.poolingToken(); ok && len(ids) > 0 && ids[len(ids)-1] != end {
-		ids = append(slices.Clip(ids), end)
-	}
-	if err := m.checkIDs(ids); err != nil {
+	ids, err := m.withPoolingToken(ids)
+	if err != nil {
 		return nil, err
 	}
-	var embedding []float32
-	c := newCopier(1)
-	r := scheduler.Request{Tokens: ids, From: len(ids) - 1, Outputs: 1, Hidden: true, Once: true, Client: c}
-	_, err := follow(ctx, m, r, c.queue, func(last []float32) (bool, error) {
-		embedding = last
-		return false, nil
+	vectors, err := m.embed(ctx, [][]int{ids})
+	if err != nil {
+		return nil, err
+	}
+	return vectors[0], nil
+}
+
+// EmbedAll returns what [Model.Embed] does for each text, to the bit. The texts share
+// forward passes, so many short ones are about as fast as one long one.
+func (m *Model) EmbedAll(ctx context.Context, texts []string) ([][]float32, error) {
+	encoded := make([][]int, len(texts))
+	for i, text := range texts {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		p, err := m.Prompt(Request{Prompt: text})
+		if err == nil {
+			encoded[i], err = m.withPoolingToken(p.IDs)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("text %d: %w", i, err)
+		}
+	}
+	return m.embed(ctx, encoded)
+}
+
+func (m *Model) embed(ctx context.Context, texts [][]int) ([][]float32, error) {
+	vectors := make([][]float32, len(texts))
+	err := m.runTogether(ctx, len(texts), 0, func(i int) scheduler.Request {
+		keep := taker(func(last []float32) { vectors[i] = m.unitVector(last) })
+		return scheduler.Request{Tokens: texts[i], From: len(texts[i]) - 1, Outputs: 1, Hidden: true, Once: true, Client: keep}
 	})
 	if err != nil {
 		return nil, err
 	}
+	return vectors, nil
+}
+
+// unitVector returns a copy of x, scaled to length 1.
+func (m *Model) unitVector(x []float32) []float32 {
 	var squares float64
-	for _, v := range embedding {
+	for _, v := range x {
 		squares += float64(v) * float64(v) // the product is exact, so fusing it changes nothing
 	}
-	vec.Scale(m.kernel, embedding, embedding, float32(1/max(math.Sqrt(squares), 1e-12)))
-	return embedding, nil
+	unit := make([]float32, len(x))
+	vec.Scale(m.kernel, unit, x, float32(1/max(math.Sqrt(squares), 1e-12)))
+	return unit
+}
+
+// withPoolingToken ends a text as the model expects, and checks it.
+func (m *Model) withPoolingToken(ids []int) ([]int, error) {
+	if end, ok := m.poolingToken(); ok && len(ids) > 0 && ids[len(ids)-1] != end {
+		ids = append(slices.Clip(ids), end)
+	}
+	return ids, m.checkIDs(ids)
 }
 
 // poolingToken returns the token that a model which was trained to embed expects after a text.

@@ -19,8 +19,8 @@ func infoCommand() command {
 	return command{
 		name:     "info",
 		synopsis: "[--tensors] [--stats] [--plot SVG] [--json] FILE",
-		summary:  "Describe a file, and the trits and scales in it",
-		details:  "Only --stats and --plot read more than the header.",
+		summary:  "Describe a model, its file, and the trits and scales in it",
+		details:  "Only --stats and --plot read the matrices.",
 		example:  "tritc info --model bitnet.trit --tensors",
 		define: func(flags *flag.FlagSet) action {
 			asJSON, list := jsonFlag(flags), flags.Bool("tensors", false, "list every tensor, with a layer's experts together")
@@ -69,6 +69,7 @@ type fileInfo struct {
 	Bundled     []string `json:"bundled,omitempty"`
 	BundleBytes int64    `json:"bundle_bytes,omitempty"`
 
+	Model   *modelInfo      `json:"model,omitempty"`
 	Experts *expertsInfo    `json:"experts,omitempty"`
 	Stats   *[]stats.Matrix `json:"stats,omitempty"`
 
@@ -102,6 +103,7 @@ func summarise(path string, size int64, f *tritfmt.File) fileInfo {
 	_ = pyjson.Unmarshal(f.Config(), &config) // a config need not be JSON
 	info := fileInfo{File: path, Version: 1, Bytes: size, ConfigBytes: len(f.Config()), ModelType: config.ModelType, table: f.Tensors()}
 	info.Tensors, info.groups = len(info.table), make(map[string]int)
+	info.Model = describeModel(f)
 	info.Experts = summariseExperts(f.Config(), info.table)
 	for _, t := range info.table {
 		weight, isHalf := arch.MatrixOf(t.Name)
@@ -134,7 +136,9 @@ func (info fileInfo) groupCols(t tritfmt.Tensor) int {
 
 func (info fileInfo) print(w io.Writer, list bool) {
 	fmt.Fprintf(w, "%s: .trit version %d, %s\n", printable(info.File), info.Version, byteCount(info.Bytes))
-	if info.ModelType != "" {
+	if info.Model != nil {
+		info.Model.print(w)
+	} else if info.ModelType != "" {
 		fmt.Fprintf(w, "model    %s\n", printable(info.ModelType))
 	}
 	fmt.Fprintf(w, "config   %s\n", byteCount(int64(info.ConfigBytes)))

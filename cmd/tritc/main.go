@@ -23,6 +23,8 @@ const (
 func commands() []command {
 	return []command{
 		pullCommand(),
+		listCommand(),
+		removeCommand(),
 		convertCommand(),
 		exportCommand(),
 		upgradeCommand(),
@@ -33,6 +35,8 @@ func commands() []command {
 		runCommand(),
 		chatCommand(),
 		serveCommand(),
+		embedCommand(),
+		tokenizeCommand(),
 		evalCommand(),
 		benchCommand(),
 		vectorsCommand(),

@@ -27,12 +27,15 @@ type bar struct {
 // withBar returns a context whose progress is drawn if stderr is a terminal.
 // Clear the bar before printing anything else.
 func (c *console) withBar(ctx context.Context) (context.Context, *bar) {
-	b := new(bar)
+	b := c.newBar()
+	return progress.With(ctx, b.update), b
+}
+
+func (c *console) newBar() *bar {
 	if isTerminal(c.stderr) {
-		b.out = c.stderr
-		ctx = progress.With(ctx, b.update)
+		return &bar{out: c.stderr}
 	}
-	return ctx, b
+	return new(bar)
 }
 
 // isTerminal reports whether a stream is a character device, as terminals are.
@@ -49,9 +52,18 @@ func (b *bar) begin(stage string) {
 	b.stage, b.started, b.drawn = stage, time.Now(), time.Time{}
 }
 
+// show is begin and update in one: a stage begins with nothing done.
+func (b *bar) show(stage string, done, total int64) {
+	if done == 0 {
+		b.begin(stage)
+	}
+	b.update(done, total)
+}
+
 func (b *bar) update(done, total int64) {
 	now := time.Now()
-	if now.Sub(b.drawn) < redrawEvery && done < total || done == 0 {
+	tooSoon := now.Sub(b.drawn) < redrawEvery && done < total
+	if b.out == nil || tooSoon || done == 0 {
 		return
 	}
 	line := barLine(b.stage, done, total, now.Sub(b.started))

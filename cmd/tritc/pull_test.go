@@ -58,6 +58,34 @@ func TestPullToAFile(t *testing.T) {
 	tritc(t, exitOK, "verify", path)
 }
 
+func TestListAndRemove(t *testing.T) {
+	files := hubtest.ReadFolder(testdata + "models/packed")
+	h := hubtest.New(t, files)
+	if out, _ := tritc(t, exitOK, "list", "--json"); out != `{"models":[]}`+"\n" {
+		t.Errorf("an empty cache gives %q", out)
+	}
+	h.Commit("refs/pr/1", files)
+	tritc(t, exitOK, "pull", hubtest.Repo)
+	tritc(t, exitOK, "pull", hubtest.Repo+"@refs/pr/1")
+	path, _ := hub.Converted(hubtest.Repo)
+	out, _ := tritc(t, exitOK, "list")
+	wantText(t, out, "\norg/model  ", "\norg/model@refs/pr/1  "+byteCount(testkit.Must(os.Stat(path)).Size()))
+
+	_, messages := tritc(t, exitOK, "rm", hubtest.Repo)
+	wantText(t, messages, "stays for other programs")
+	_, messages = tritc(t, exitFailed, "rm", hubtest.Repo)
+	wantText(t, messages, "but org/model@refs/pr/1 has")
+	tritc(t, exitOK, "rm", hubtest.Repo+"@refs/pr/1")
+	tritc(t, exitUsage, "rm", hubtest.Repo+"@../../blobs")
+	if _, err := os.Stat(filepath.Dir(path)); !os.IsNotExist(err) {
+		t.Errorf("tritc's own folder is left: %v", err)
+	}
+
+	t.Setenv("HF_HUB_OFFLINE", "1") // what others share is whole
+	tritc(t, exitOK, "pull", hubtest.Repo)
+	wantPulled(t, hubtest.Repo, "packed")
+}
+
 func TestPullUsage(t *testing.T) {
 	h := hubtest.New(t, nil)
 	for _, args := range [][]string{{}, {"a/b", "c/d"}, {"../b"}, {"a/b", "--revision", "../c"}, {"a/b@v1", "--revision", "v2"}} {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/arch"
+	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
 	"github.com/tritfmt/tritfmt/internal/text/bundle"
 )
 
@@ -63,16 +64,8 @@ func printReport(c *console, path string, r tritfmt.Report, grouped int, asJSON 
 		return
 	}
 	fmt.Fprintf(c.stdout, "%s: ok\n", printable(path))
-	fmt.Fprintf(c.stdout, "tensors  %d, %d ternary%s\n", r.Tensors, r.Matrices, groupedText(grouped))
+	fmt.Fprintf(c.stdout, "tensors  %d, %s\n", r.Tensors, convert.TernaryCount(r.Matrices, grouped))
 	fmt.Fprintf(c.stdout, "weights  %d: %d plus, %d zero, %d minus\n", weights, r.Plus, r.Zero, r.Minus)
 	fmt.Fprintf(c.stdout, "zeros    %.2f%%\n", 100*r.ZeroShare())
 	fmt.Fprintf(c.stdout, "hash     %s\n", r.Hash)
-}
-
-// groupedText follows a count of ternary matrices, and says how many of them have scale groups.
-func groupedText(grouped int) string {
-	if grouped == 0 {
-		return ""
-	}
-	return fmt.Sprintf(" (%d with scale groups)", grouped)
 }

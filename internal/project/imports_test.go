@@ -16,7 +16,7 @@ var layers = [][]string{
 	{"internal/arch"},
 	{"internal/checkpoint", "internal/runtime", "hdl", "internal/demo", "internal/project"},
 	{"llm"},
-	{"llm/server", "internal/measure"},
+	{"llm/hub", "llm/server", "internal/measure"},
 	{"cmd/tritc"},
 }
 

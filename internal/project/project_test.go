@@ -81,7 +81,7 @@ func TestAPI(t *testing.T) {
 	needToolchain(t)
 	var api []string
 	source := importer.ForCompiler(token.NewFileSet(), "source", nil)
-	for _, path := range []string{module, module + "/hdl", module + "/llm", module + "/llm/server"} {
+	for _, path := range []string{module, module + "/hdl", module + "/llm", module + "/llm/hub", module + "/llm/server"} {
 		api = append(api, exported(testkit.Must(source.Import(path)))...)
 	}
 	testkit.WantPromised(t, root+"/testdata/promised/api.txt", api)

@@ -6,9 +6,10 @@
 //	blobs/HASH             each file's contents
 //	snapshots/COMMIT/PATH  a link to a blob
 //	refs/REVISION          the commit of a branch or tag
-//	tritfmt/REVISION.trit  the model that "tritc pull" converted
+//	tritfmt/REVISION.trit  the model that a pull converted
+//	tritfmt/REVISION.json  the options that it was converted with
 //
-// The last is ours. huggingface_hub ignores it, and removes it with the repository.
+// The last two are ours. huggingface_hub ignores them, and removes them with the repository.
 package hub
 
 import (
@@ -48,6 +49,18 @@ func ParseName(text string) (Name, error) {
 	return Name{repo, cmp.Or(revision, Main)}, nil
 }
 
+// ParseNameAt is ParseName with a revision that is given apart, or "" for none.
+func ParseNameAt(text, revision string) (Name, error) {
+	name, err := ParseName(text)
+	switch {
+	case err != nil || revision == "":
+		return name, err
+	case name.Revision != Main && name.Revision != revision:
+		return Name{}, fmt.Errorf("the name's revision is %q, but %q is asked for", name.Revision, revision)
+	}
+	return ParseName(name.Repo + "@" + revision)
+}
+
 // String is the inverse of ParseName.
 func (n Name) String() string {
 	if n.Revision == Main {
@@ -73,8 +86,10 @@ func (n Name) Folder() string {
 // ConvertedPath returns where the converted model belongs. It is named for the
 // revision, so a newer commit replaces it, and only once that has converted.
 func (n Name) ConvertedPath() string {
-	return filepath.Join(n.Folder(), "tritfmt", filepath.FromSlash(n.Revision)+".trit")
+	return filepath.Join(n.convertedFolder(), filepath.FromSlash(n.Revision)+".trit")
 }
+
+func (n Name) convertedFolder() string { return filepath.Join(n.Folder(), "tritfmt") }
 
 // Converted returns the .trit file of a name that "tritc pull" has fetched.
 func Converted(name string) (path string, ok bool) {

@@ -18,6 +18,7 @@ import (
 type File struct {
 	*os.File
 	path     string
+	lock     *os.File // nil where there are no locks
 	finished bool
 }
 
@@ -36,7 +37,23 @@ func Create(path string) (*File, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)}
 	}
-	return &File{File: f, path: path}, nil
+	return &File{File: f, path: path, lock: own(f.Name())}, nil
+}
+
+// WriteFile replaces a small file, and makes its folder.
+func WriteFile(path, text string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	f, err := Create(path)
+	if err != nil {
+		return err
+	}
+	defer f.Discard()
+	if _, err := f.WriteString(text); err != nil {
+		return err
+	}
+	return f.Commit()
 }
 
 func temporaryName(beside string) string {
@@ -88,4 +105,5 @@ func (f *File) Discard() {
 		_ = f.Close()
 		_ = os.Remove(f.Name())
 	}
+	_ = f.lock.Close() // nil, or closed before, is no harm
 }

@@ -84,6 +84,9 @@ func (f *Format) StopStrings() []string { return slices.Clone(f.stops) }
 // Syntax returns how the model writes calls.
 func (f *Format) Syntax() schema.CallSyntax { return f.syntax }
 
+// TakesTools reports whether the template itself describes tools. If not, Prompt does.
+func (f *Format) TakesTools() bool { return f.takesTools }
+
 // ThinkingMarks returns the text that opens and closes the model's thinking, such as <think> and </think>,
 // or "" if it has none.
 func (f *Format) ThinkingMarks() (opening, closing string) { return f.thinkOpen, f.thinkClose }

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint/hub"
+	"github.com/tritfmt/tritfmt/internal/sys/filelock"
 	"github.com/tritfmt/tritfmt/internal/sys/progress"
 	"github.com/tritfmt/tritfmt/internal/sys/regular"
 )
@@ -242,7 +243,8 @@ func (c *Client) lock(ctx context.Context, path string) (unlock func(), err erro
 		return nil, err
 	}
 	unlock = func() { _ = f.Close() }
-	for waited := false; !tryLock(f); waited = true {
+	// Where there are no locks, two downloads write the same bytes at the same offsets, and the hash is the guard.
+	for waited := false; errors.Is(filelock.Try(f), filelock.ErrHeld); waited = true {
 		if !waited {
 			c.Note("waiting for another download of the same file")
 		}

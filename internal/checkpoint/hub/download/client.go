@@ -61,7 +61,14 @@ func FromEnvironment() (*Client, error) {
 	if seconds, err := strconv.ParseInt(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT"), 10, 32); err == nil && seconds > 0 {
 		c.patience = time.Duration(seconds) * time.Second
 	}
-	return c, adoptAllProxy()
+	return c, nil
+}
+
+// Offline returns a client that uses only what the cache has.
+func (c *Client) Offline() *Client {
+	offline := *c
+	offline.offline = true
+	return &offline
 }
 
 // offlineVariable returns the variable that says whether to stay offline. huggingface_hub falls back on transformers'.
@@ -72,8 +79,9 @@ func offlineVariable() string {
 	return "TRANSFORMERS_OFFLINE"
 }
 
-// adoptAllProxy makes ALL_PROXY count, as it does in Python and curl. Go reads only the other variables.
-func adoptAllProxy() error {
+// AdoptAllProxy makes ALL_PROXY count, as it does in Python and curl. Go reads only the other variables.
+// It changes the environment, so it is for a program to call, and not for a library.
+func AdoptAllProxy() error {
 	setting := func(name string) string { return cmp.Or(os.Getenv(name), os.Getenv(strings.ToLower(name))) }
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY"} {
 		if all := setting("ALL_PROXY"); all != "" && setting(name) == "" {

@@ -61,7 +61,7 @@ func (c *Client) model(ctx context.Context, name hub.Name, file string) (string,
 		return "", err
 	}
 	if !c.offline && name.Revision != s.commit {
-		err = writeFile(filepath.Join(name.Folder(), "refs", filepath.FromSlash(name.Revision)), s.commit)
+		err = atomicfile.WriteFile(filepath.Join(name.Folder(), "refs", filepath.FromSlash(name.Revision)), s.commit)
 	}
 	return s.path(weights), err
 }
@@ -151,20 +151,4 @@ func (c *Client) fetchAll(ctx context.Context, s snapshot, files []string) error
 		}
 	}
 	return nil
-}
-
-// writeFile replaces a small file, and makes its folder.
-func writeFile(path, text string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
-	}
-	f, err := atomicfile.Create(path)
-	if err != nil {
-		return err
-	}
-	defer f.Discard()
-	if _, err := f.WriteString(text); err != nil {
-		return err
-	}
-	return f.Commit()
 }

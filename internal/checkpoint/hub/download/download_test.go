@@ -3,9 +3,11 @@ package download
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -23,6 +25,8 @@ import (
 
 	"github.com/tritfmt/tritfmt/internal/checkpoint/hub"
 	"github.com/tritfmt/tritfmt/internal/checkpoint/hub/hubtest"
+	"github.com/tritfmt/tritfmt/internal/sys/atomicfile"
+	"github.com/tritfmt/tritfmt/internal/sys/filelock"
 	"github.com/tritfmt/tritfmt/internal/sys/progress"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
@@ -35,6 +39,7 @@ func TestMain(m *testing.M) {
 		_ = os.Unsetenv(strings.ToLower(name))
 	}
 	_ = os.Setenv("all_proxy", "http://proxy.test:3128")
+	_ = AdoptAllProxy()
 	os.Exit(m.Run())
 }
 
@@ -224,6 +229,23 @@ func TestSilentServer(t *testing.T) {
 	testkit.WantError(t, errors.New(notes), "silent for 300ms", "trying again")
 }
 
+// The whole transfer takes longer than the client's patience, but no pause in it comes near.
+func TestSlowServerIsNotSilent(t *testing.T) {
+	const patience, pieces = 500 * time.Millisecond, 100
+	onTransfer(hubtest.New(t, plainModel()), 1, func(w http.ResponseWriter, _ *http.Request) {
+		for piece := range slices.Chunk(weights, len(weights)/pieces) {
+			_, _ = w.Write(piece)
+			_ = http.NewResponseController(w).Flush()
+			time.Sleep(2 * patience / pieces)
+		}
+	})
+	c := newClient(t)
+	c.patience = patience
+	c.Note = func(note string) { t.Error(note) }
+	path, err := c.Model(t.Context(), hub.Name{Repo: hubtest.Repo, Revision: "main"}, "")
+	wantWeights(t, path, err)
+}
+
 func TestResumesAfterInterruption(t *testing.T) {
 	h := hubtest.New(t, plainModel())
 	onTransfer(h, 1, stall)
@@ -251,7 +273,7 @@ func TestBadLeftovers(t *testing.T) {
 	for _, size := range []int{100, len(weights), len(weights) + 1} {
 		h := hubtest.New(t, plainModel())
 		partial := filepath.Join(h.Cache, "models--org--model", "blobs", hubtest.Hash(".gguf", weights)+".incomplete")
-		testkit.Check(t, writeFile(partial, strings.Repeat("x", size)))
+		testkit.Check(t, atomicfile.WriteFile(partial, strings.Repeat("x", size)))
 		path, err := pull(t, "main")
 		wantWeights(t, path, err)
 	}
@@ -322,6 +344,38 @@ func TestTokenGoesToTheHubAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestTokenDoesNotFollowARedirectToPlainHTTP(t *testing.T) {
+	hubtest.New(t, nil)
+	t.Setenv("HF_ENDPOINT", "https://hub.test")
+	t.Setenv("HF_TOKEN", "hf_secret")
+	c := newClient(t)
+	tokens := map[string]string{}
+	// Nothing is dialled: both schemes are answered here.
+	answer := roundTripper(func(r *http.Request) *http.Response {
+		tokens[r.URL.Scheme] = r.Header.Get("Authorization")
+		w := httptest.NewRecorder()
+		if r.URL.Scheme == "https" {
+			http.Redirect(w, r, "http://hub.test"+r.URL.Path, http.StatusFound)
+		} else {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		response := w.Result()
+		response.Request = r
+		return response
+	})
+	c.transport.TLSNextProto = map[string]func(string, *tls.Conn) http.RoundTripper{}
+	c.transport.RegisterProtocol("https", answer)
+	c.transport.RegisterProtocol("http", answer)
+	_, err := c.Model(t.Context(), hub.Name{Repo: hubtest.Repo, Revision: "main"}, "")
+	if want := map[string]string{"https": "Bearer hf_secret", "http": ""}; !maps.Equal(tokens, want) {
+		t.Errorf("sent %q, and got %v", tokens, err)
+	}
+}
+
+type roundTripper func(*http.Request) *http.Response
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r), nil }
 
 func TestProxy(t *testing.T) {
 	h := hubtest.New(t, plainModel())
@@ -395,7 +449,7 @@ func TestPullsAtOnce(t *testing.T) {
 	h := hubtest.New(t, plainModel())
 	path := filepath.Join(t.TempDir(), "lock")
 	a, b := testkit.Must(create(path)), testkit.Must(create(path))
-	hasLocks := tryLock(a) && !tryLock(b)
+	hasLocks := filelock.Try(a) == nil && filelock.Try(b) != nil
 	if testkit.Check(t, errors.Join(a.Close(), b.Close())); !hasLocks {
 		t.Skip("this system has no file locks")
 	}
