@@ -233,7 +233,7 @@ func TestAnyModelMakesValidCalls(t *testing.T) {
 	}
 }
 
-func TestFreeTextBesideToolsIsScreened(t *testing.T) {
+func TestOnlyFreeTextBesideToolsIsScreened(t *testing.T) {
 	file := modeltest.Edited(t, withLargeHead(t, func([]byte) {}), func(p modeltest.Parts) {
 		p.Config["max_position_embeddings"] = 1024
 		packed := bundle.Pack([]byte("{% for m in messages %}{{ m.content }}\n\n{% endfor %}"))
@@ -246,9 +246,19 @@ func TestFreeTextBesideToolsIsScreened(t *testing.T) {
 	before := m.Stats().Screened
 	r := llm.Request{MaxTokens: 12, IgnoreEnd: true}
 	got, _ := chat(t, m, asking("It was a fine morning, and", lamp), r)
-	want, _ := chat(t, loaded(t, file, nil, llm.Options{NoScreen: true}), asking("It was a fine morning, and", lamp), r)
+	full := loaded(t, file, nil, llm.Options{NoScreen: true})
+	want, _ := chat(t, full, asking("It was a fine morning, and", lamp), r)
 	if screened := m.Stats().Screened - before; screened == 0 || !slices.Equal(got.IDs, want.IDs) {
 		t.Errorf("%d positions were screened, for %v; want %v", screened, got.IDs, want.IDs)
+	}
+
+	// A constraint needs the logits that the screen would leave out.
+	forced := asking("It was a fine morning, and", lamp)
+	forced.ToolName = "lamp"
+	got, _ = chat(t, m, forced, r)
+	want, _ = chat(t, full, forced, r)
+	if !slices.Equal(got.IDs, want.IDs) {
+		t.Errorf("a forced call begins %q, want %q", got.Text, want.Text)
 	}
 }
 

@@ -41,13 +41,19 @@ func TestRunTakesAPlainPrompt(t *testing.T) {
 	tritc(t, 2, "run", promisedModel, "river", "--prompt", "the")
 }
 
-func TestModelSampling(t *testing.T) {
+// recommending returns a tokenizer's folder for promisedModel, with settings for sampling.
+func recommending(t *testing.T) string {
 	dir := t.TempDir()
 	for _, name := range []string{"tokenizer.json", "tokenizer_config.json"} {
 		testkit.Check(t, os.WriteFile(filepath.Join(dir, name), testkit.Must(os.ReadFile(testdata+"models/packed/"+name)), 0o666))
 	}
 	own := `{"do_sample": true, "temperature": 4.5, "top_p": 0.8, "top_k": 7, "min_p": 0.6}`
 	testkit.Check(t, os.WriteFile(filepath.Join(dir, "generation_config.json"), []byte(own), 0o666))
+	return dir
+}
+
+func TestModelSampling(t *testing.T) {
+	dir := recommending(t)
 	for _, command := range []string{"run", "chat"} {
 		run := func(flags ...string) string {
 			text, _ := piped(t, 0, "the river", slices.Concat([]string{command, promisedModel, "--tokenizer", dir, "--seed", "1", "--max-tokens", "40"}, flags)...)

@@ -142,3 +142,14 @@ func TestServeUsage(t *testing.T) {
 		wantText(t, messages, want)
 	}
 }
+
+func TestServeWithModelSampling(t *testing.T) {
+	model := []string{promisedModel, "--tokenizer", recommending(t), "--model-sampling"}
+	want, _ := tritc(t, exitOK, append([]string{"run", "--prompt", "water", "--seed", "5", "--max-tokens", "20"}, model...)...)
+	response := startServing(t, model...).post(t, "/completions", "", `{"prompt": "water", "seed": 5, "max_tokens": 20}`)
+	var got struct{ Choices []struct{ Text string } }
+	testkit.Check(t, json.NewDecoder(response.Body).Decode(&got))
+	if len(got.Choices) != 1 || got.Choices[0].Text+"\n" != want {
+		t.Errorf("got %+v, want %q", got, want)
+	}
+}
