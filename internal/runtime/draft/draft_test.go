@@ -19,6 +19,7 @@ type world struct {
 	clock    float64
 	perToken float64 // what each further token adds to a forward pass
 	text     []int
+	busy     bool // one forward pass in ten is slowed by other programs, whose time does not count
 
 	guessed, kept int
 }
@@ -54,6 +55,9 @@ func (w *world) decode(tokens []int, prompt int) float64 {
 		draft := f.Draft(context.Background(), text, Batch{Sequences: 1, Tokens: 1, Limit: text.Left - 1})
 		elapsed := 1 + w.perToken*float64(len(draft))
 		w.clock += elapsed
+		if w.busy && w.rng.IntN(10) == 0 {
+			elapsed *= 1.3 + 3*w.rng.Float64()
+		}
 		w.Record(1+len(draft), len(draft), seconds(elapsed))
 
 		right := commonPrefix(draft, tokens[at:])
@@ -140,6 +144,7 @@ func TestTheSpeedIsNearTheBestForTheSource(t *testing.T) {
 			best = max(best, tokens/(1+float64(n)*(perToken+o.guessTime)))
 		}
 		w := newWorld(perToken)
+		w.busy = true
 		w.with(o)
 		if speed := w.decode(w.fresh(3000), 1); speed < 0.95*best {
 			t.Errorf("%v right at a cost of %v: the speed is %.3f, and %.3f with the best fixed length", o.chance, o.guessTime, speed, best)
@@ -202,7 +207,7 @@ func TestTheMeterLearnsEachSizeAsTheContextGrows(t *testing.T) {
 	for i := range 400 {
 		tokens := 1 + i%4
 		single := 0.01 * (1 + float64(i)/400)
-		if i == 200 {
+		if i == 2 || i == 397 {
 			single *= 50 // the machine was busy
 		}
 		m.record(tokens, tokens-1, single*ratios[tokens])

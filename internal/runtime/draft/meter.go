@@ -1,30 +1,48 @@
 package draft
 
+import "slices"
+
 const (
 	// Kernels work in tiles, so the time of a small batch is no straight line, and each size is measured.
 	measuredSizes = 32
 
-	// priorCost is what a token is taken to add to a batch that is larger than any that has been measured.
+	// priorCost is what a token is taken to add to a batch of a size that has not been measured.
 	priorCost = 0.2
+
+	keptSamples = 9
+	fewSamples  = 3  // it takes this many to outvote the prior, since one slow forward pass spoils two
+	plainEvery  = 32 // forward passes
+	forgetEvery = 32 // a size loses its oldest sample, so that none is ruled out for good
 )
 
-// A meter learns how long a forward pass takes on this machine, as the time for one token
-// times a ratio for the batch's size. The first drifts as the context grows, and the second hardly does.
+// A meter learns how long a forward pass takes on this machine: the time for one token, times a ratio for
+// the batch's size. The first changes all the time, with the context and with other programs. The second
+// hardly does, so it is measured between neighbouring forward passes, and is the median of such samples.
 type meter struct {
-	single float64 // seconds; 0 until the first record
-	sizes  [measuredSizes + 1]struct {
-		excess  float64 // the ratio, less 1
-		samples int
-	}
-	passes int
-	plain  int // forward passes without drafts; one in a while is all that is counted
+	singles []float64 // the latest times in seconds, each over its ratio
+	samples [measuredSizes + 1][]float64
+	excess  [measuredSizes + 1]float64 // each size's ratio, less 1
+
+	last       pass
+	passes     int
+	sincePlain int
+	stuck      bool // the last two had drafts and one size, which lacks samples
 }
 
-// wantsPlain reports whether the next forward pass should have no drafts. Without
-// such passes to compare with, slow drafts could not be told from a slow machine.
-func (m *meter) wantsPlain() bool {
-	const atFirst, oneIn = 2, 64
-	return m.plain < atFirst+m.passes/oneIn
+type pass struct {
+	tokens  int
+	seconds float64
+}
+
+// wantsPlain reports whether the next forward pass should have no drafts, to compare the others with.
+func (m *meter) wantsPlain() bool { return m.passes < 2 || m.sincePlain >= plainEvery || m.stuck }
+
+// single returns the seconds for a batch of one token, or 0 if that is not known.
+func (m *meter) single() float64 {
+	if len(m.singles) == 0 {
+		return 0
+	}
+	return lowerMedian(m.singles)
 }
 
 // ratio returns the time of a batch of that many tokens over the time of one.
@@ -32,46 +50,89 @@ func (m *meter) ratio(tokens int) float64 {
 	if tokens > measuredSizes { // the weights are read once by then, and arithmetic is all that counts
 		return m.ratio(measuredSizes) * float64(tokens) / measuredSizes
 	}
-	below := tokens
-	for below > 1 && m.sizes[below].samples == 0 {
-		below--
-	}
-	perToken := priorCost
-	for above := tokens + 1; above <= measuredSizes; above++ {
-		if m.sizes[above].samples > 0 {
-			perToken = (m.sizes[above].excess - m.sizes[below].excess) / float64(above-below)
-			break
-		}
-	}
-	return 1 + m.sizes[below].excess + perToken*float64(tokens-below)
+	return 1 + m.excess[tokens]
 }
 
 func (m *meter) record(tokens, guesses int, seconds float64) {
 	m.passes++
-	if guesses == 0 && m.wantsPlain() {
-		m.plain++
+	m.sincePlain++
+	if guesses == 0 {
+		m.sincePlain = 0
 	}
+	m.stuck = false
 	if seconds <= 0 {
 		return // the clock is too coarse
 	}
-	ratio := m.ratio(tokens)
-	if m.single == 0 {
-		m.single = seconds / ratio
+	now := pass{tokens, seconds}
+	switch {
+	case m.last.tokens == 0:
+		m.estimate()
+	case m.last.tokens < tokens:
+		m.compare(m.last, now)
+	case m.last.tokens > tokens:
+		m.compare(now, m.last)
+	case guesses > 0 && tokens <= measuredSizes:
+		m.stuck = len(m.samples[tokens]) < keptSamples-1
+	}
+	m.last = now
+	m.singles = appendLatest(m.singles, seconds/m.ratio(tokens), 3)
+	if m.passes%forgetEvery == 0 {
+		m.forget()
+	}
+}
+
+// compare learns about the larger batch alone, so that no error can go round in a circle.
+func (m *meter) compare(small, large pass) {
+	if large.tokens > measuredSizes {
 		return
 	}
-	for i := range m.sizes {
-		m.sizes[i].excess *= 0.999 // or one slow batch could rule a size out for good
+	ratio := m.ratio(small.tokens) * large.seconds / small.seconds
+	m.samples[large.tokens] = appendLatest(m.samples[large.tokens], ratio, keptSamples)
+	m.estimate()
+}
+
+func (m *meter) forget() {
+	for size, samples := range m.samples {
+		if len(samples) > 0 {
+			m.samples[size] = slices.Delete(samples, 0, 1)
+		}
 	}
-	surprise := min(seconds/(m.single*ratio), 2) - 1
-	if tokens == 1 || tokens > measuredSizes {
-		m.single *= 1 + 0.3*surprise
-		return
+	m.estimate()
+}
+
+// estimate works out every ratio. Each size's prior is the size below, and one more token,
+// and has two votes beside the samples.
+func (m *meter) estimate() {
+	for size := 2; size <= measuredSizes; size++ {
+		ratio := m.ratio(size-1) + m.priorStep(size)
+		if samples := m.samples[size]; len(samples) >= fewSamples {
+			votes := append(make([]float64, 0, keptSamples+2), ratio, ratio)
+			ratio = lowerMedian(append(votes, samples...))
+		}
+		m.excess[size] = max(ratio, 1) - 1
 	}
-	size := &m.sizes[tokens]
-	size.samples++
-	rate := max(0.15, 1/float64(size.samples+1))
-	size.excess = max(0, ratio*(1+rate*surprise)-1)
-	if settled := size.samples > 12; settled { // until then, the ratio is the likelier to be wrong
-		m.single *= 1 + 0.05*surprise
+}
+
+// priorStep returns what a size is taken to add to the one below: its share of the way to the next that is known, if any is.
+func (m *meter) priorStep(size int) float64 {
+	for above := size + 1; above <= measuredSizes; above++ {
+		if len(m.samples[above]) >= fewSamples {
+			return (lowerMedian(m.samples[above]) - m.ratio(size-1)) / float64(above-size+1)
+		}
 	}
+	return priorCost
+}
+
+func appendLatest(samples []float64, sample float64, limit int) []float64 {
+	if len(samples) == limit {
+		samples = slices.Delete(samples, 0, 1)
+	}
+	return append(samples, sample)
+}
+
+// lowerMedian takes the smaller of two middle values, because a time errs upwards.
+func lowerMedian(values []float64) float64 {
+	sorted := append(make([]float64, 0, keptSamples+2), values...)
+	slices.Sort(sorted)
+	return sorted[(len(sorted)-1)/2]
 }

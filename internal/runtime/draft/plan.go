@@ -174,7 +174,7 @@ type costs struct {
 
 func (d *Drafter) costsFor(b Batch, recurrent bool) costs {
 	plain := d.meter.ratio(b.Tokens)
-	c := costs{limit: min(b.Limit, MaxTokens), seconds: d.meter.single * plain, sequences: b.Sequences}
+	c := costs{limit: min(b.Limit, MaxTokens), seconds: d.meter.single() * plain, sequences: b.Sequences}
 	for length := range c.checking {
 		c.checking[length] = d.meter.ratio(b.Tokens+length*b.Sequences) / plain
 	}
