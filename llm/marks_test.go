@@ -40,11 +40,7 @@ func TestARecurrentModelReusesEachTurnOfAToolLoop(t *testing.T) {
 		last = reply.PromptIDs
 	}
 	send("the question")
-	turns := 9 // enough to fill the cache's list of snapshots
-	if testing.Short() {
-		turns = 2
-	}
-	for i := range turns {
+	for i := range 3 {
 		call := llm.Call{ID: fmt.Sprint("call", i), Name: "lamp", Arguments: []byte(`{"on": true}`)}
 		thinking := []string{"Try it.", ""}[i%2]
 		talk.Turns = append(talk.Turns,

@@ -6,7 +6,8 @@ import (
 	"github.com/tritfmt/tritfmt/internal/sys/sysmem"
 )
 
-const maxSnapshots = 16
+// maxSnapshots bounds a search. Each conversation has a few, and for a large model the budget is reached first.
+const maxSnapshots = 256
 
 // A snapshot is the recurrent state after the first length tokens of the path that ends in page.
 type snapshot struct {

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -18,8 +19,8 @@ type batch struct {
 	guesses     int // how many of those are drafts
 	tokensLeft  int
 	outputsLeft int
-	onlyDecodes bool // it has no tokens of a prompt
-	hasOnce     bool // it has tokens of a request that is marked Once
+	onlyDecodes bool  // it has no tokens of a prompt
+	onceBytes   int64 // what the cache holds for its requests that are marked Once
 
 	readers      []*Job // jobs that were reading a prompt when the plan began, or have begun since
 	shortOfRoom  bool   // a job was left out because the cache is full
@@ -65,7 +66,6 @@ func (b *batch) add(st step) {
 	b.steps = append(b.steps, st)
 	b.tokensLeft -= len(st.job.span)
 	b.outputsLeft -= st.outputs
-	b.hasOnce = b.hasOnce || st.job.request.Once
 }
 
 func (b *batch) full() bool { return b.tokensLeft <= 0 || b.outputsLeft <= 0 }
@@ -184,6 +184,9 @@ func (s *Scheduler) deliverOutputs(st *step) (err error) {
 		}
 		if j.nextOutput < len(j.tokens) {
 			continue // the request gave the next token
+		}
+		if next < 0 || next >= s.model.Vocab { // or the next forward pass would fail for everyone
+			return fmt.Errorf("internal error: token %d was chosen", next)
 		}
 		j.tokens = append(j.tokens, next)
 		if s.model.HasDraftBlock() {

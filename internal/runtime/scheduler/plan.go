@@ -89,6 +89,9 @@ func (s *Scheduler) tryToAdd(j *Job) {
 	end := min(len(j.tokens), start+b.tokensLeft, j.nextOutput+outputs)
 	end = j.bookmark(start, end)
 
+	if j.request.Once {
+		b.onceBytes += s.cache.Needs(len(j.tokens))
+	}
 	j.inBatch = true
 	j.span = append(j.span[:0], j.tokens[start:end]...)
 	b.add(step{job: j, outputs: max(0, end-j.nextOutput)})

@@ -79,8 +79,14 @@ func (s *Scheduler) admit(j *Job) bool {
 
 // wouldDisplace reports whether a job that keeps nothing should wait for the memory of
 // its like in this batch, instead of making the cache forget what others may reuse.
+// A sixteenth of the budget is theirs anyway, since batches of one short text would be slow.
 func (s *Scheduler) wouldDisplace(j *Job) bool {
-	return j.request.Once && s.batch.hasOnce && s.cache.Needs(len(j.tokens)) > s.cache.Spare()
+	if !j.request.Once || s.batch.onceBytes == 0 {
+		return false
+	}
+	needed := s.cache.Needs(len(j.tokens))
+	withinShare := s.batch.onceBytes+needed <= s.cache.Budget()/16
+	return !withinShare && needed > s.cache.Spare()
 }
 
 // open gives a job a sequence, if the room that no other job holds is enough.

@@ -118,6 +118,24 @@ func TestJobsThatKeepNothingDisplaceNothing(t *testing.T) {
 	}
 }
 
+func TestJobsThatKeepNothingShareBatchesInAFullCache(t *testing.T) {
+	const pages = 64
+	r := demoRig(t, pages)
+	for id := range pages {
+		r.race(plan{prompt: []int{1 + id}, outputs: 1})
+	}
+	var last *Job
+	before := r.together(func() {
+		for id := range 40 {
+			last = testkit.Must(r.Submit(Request{Tokens: []int{100 + id}, Outputs: 1, Hidden: true, Once: true, Client: clientFunc(func() {})}))
+		}
+	})
+	<-last.Done()
+	if passes := r.Stats().Passes - before; passes != 40/(pages/16) {
+		t.Errorf("40 texts took %d forward passes", passes)
+	}
+}
+
 // An operation is 50 tokens of a job that fills the cache. Its time should grow no faster than the queue behind it.
 func BenchmarkDecodeBeforeAQueue(b *testing.B) {
 	for _, waiting := range []int{0, 200, 2000, 20000} {

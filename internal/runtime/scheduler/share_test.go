@@ -3,6 +3,8 @@ package scheduler
 import (
 	"slices"
 	"testing"
+
+	"github.com/tritfmt/tritfmt/internal/runtime/kv"
 )
 
 // computed returns how many tokens the jobs of a race take through the model.
@@ -53,9 +55,24 @@ func TestAFollowerOutlivesItsLeader(t *testing.T) {
 	}
 }
 
-// Each turn leaves two snapshots, so twelve are more than the cache keeps.
-func TestAMarkLastsThroughALongConversation(t *testing.T) {
+func TestManyUsersOfARecurrentModelEachResume(t *testing.T) {
 	r := newRig(t, load(recurrent(t)), plenty, Options{NoDrafts: true})
+	for _, turn := range []struct{ length, reused int }{{20, 0}, {30, 20}} {
+		for user := range 20 {
+			if got := r.race(plan{prompt: repeat(1+user, turn.length), outputs: 1})[0].Reused(); got != turn.reused {
+				t.Errorf("user %d reused %d tokens, want %d", user, got, turn.reused)
+			}
+		}
+	}
+}
+
+// Each turn leaves two snapshots, so twelve leave more than the cache has room for.
+func TestAMarkLastsThroughALongConversation(t *testing.T) {
+	m := load(recurrent(t))
+	layout := m.CacheLayout(kv.F32)
+	stateBytes := layout.Bytes(0)
+	pageBytes := layout.Bytes(1) - stateBytes
+	r := newRig(t, m, 5+int(10*stateBytes/pageBytes), Options{NoDrafts: true})
 	conversation, marks := repeat(1, 50), []int{20, 21, 40}
 	for turn := range 12 {
 		conversation = append(slices.Clone(conversation), repeat(2+turn, 15)...)
