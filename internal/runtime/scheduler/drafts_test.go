@@ -97,7 +97,7 @@ func wantPlainTexts(t *testing.T, s *Scheduler, file []byte) Stats {
 	plain := newRig(t, load(file), plenty, Options{NoDrafts: true})
 	long := counting(150) // more than a draft model reads at once
 	for i, settings := range [][]sample.Settings{samplings[:1], samplings[1:2], samplings[2:], samplings} {
-		if testing.Short() && i == 2 {
+		if testing.Short() && len(settings) == 1 {
 			continue
 		}
 		prompt := long[:[]int{3, 150, 140, 20}[i]]
@@ -114,7 +114,7 @@ func blurred(t *testing.T, file []byte) []byte {
 		gains := p.Tensors["model.norm.weight"].Data
 		for at := 0; at < len(gains); at += 4 * 4 {
 			gain := math.Float32frombits(binary.LittleEndian.Uint32(gains[at:]))
-			binary.LittleEndian.PutUint32(gains[at:], math.Float32bits(gain*1.5))
+			binary.LittleEndian.PutUint32(gains[at:], math.Float32bits(gain*2))
 		}
 	})
 }
@@ -123,7 +123,7 @@ func TestADraftModelChangesNoToken(t *testing.T) {
 	for name, file := range map[string][]byte{"attention": demo.Model, "recurrent": recurrent(t)} {
 		// A model's own guesses are right until the constraint begins, if they have the right random numbers and penalties.
 		stats := wantPlainTexts(t, drafting(t, load(file), load(file)), file)
-		if stats.Drafted < 5*(written-9)*2/3 {
+		if stats.Drafted < stats.Tokens/6 || stats.Drafted < stats.Guessed*2/3 {
 			t.Errorf("%s drafting for itself: %d of %d guesses were kept", name, stats.Drafted, stats.Guessed)
 		}
 	}
