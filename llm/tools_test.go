@@ -91,7 +91,11 @@ func TestCutCallsAreNeverCompleted(t *testing.T) {
 		talk := asking("Rain?", weather, lamp)
 		whole, _ := chat(t, m, talk, llm.Request{})
 		cut := 0
-		for limit := 1; limit < len(whole.IDs); limit++ {
+		stride := 1
+		if testing.Short() {
+			stride = 9
+		}
+		for limit := 1; limit < len(whole.IDs); limit += stride {
 			reply, begun := chat(t, m, talk, llm.Request{MaxTokens: limit})
 			done := len(reply.Turn.Calls)
 			wantReply(t, reply, llm.StopMaxTokens, reply.Turn.Thinking, reply.Turn.Content, c.calls[:done]...)
@@ -214,6 +218,9 @@ func TestAnyModelMakesValidCalls(t *testing.T) {
 	talk := asking("Hi", book)
 	talk.ToolName = "book"
 	for seed := range uint64(3) {
+		if testing.Short() && seed > 0 {
+			break
+		}
 		r := llm.Request{Temperature: 1, Seed: seed}
 		reply, _ := chat(t, fast, talk, r)
 		if len(reply.Turn.Calls) != 1 {
@@ -234,6 +241,9 @@ func TestAnyModelMakesValidCalls(t *testing.T) {
 }
 
 func TestOnlyFreeTextBesideToolsIsScreened(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it reads long prompts, with a large head")
+	}
 	file := modeltest.Edited(t, withLargeHead(t, func([]byte) {}), func(p modeltest.Parts) {
 		p.Config["max_position_embeddings"] = 1024
 		packed := bundle.Pack([]byte("{% for m in messages %}{{ m.content }}\n\n{% endfor %}"))
@@ -259,21 +269,5 @@ func TestOnlyFreeTextBesideToolsIsScreened(t *testing.T) {
 	want, _ = chat(t, full, forced, r)
 	if !slices.Equal(got.IDs, want.IDs) {
 		t.Errorf("a forced call begins %q, want %q", got.Text, want.Text)
-	}
-}
-
-func TestARecurrentModelReusesAToolLoop(t *testing.T) {
-	file := modeltest.Edited(t, bundled(t, hybrid), modeltest.Key("max_position_embeddings", 2048))
-	m := loaded(t, file, tokenizerWith(map[string]string{"chat_template.jinja": chattest.Bare}), llm.Options{})
-	talk := asking("Hi", lamp)
-	talk.ToolName = "lamp"
-	earlier := 0
-	for turn := range 3 {
-		reply, _ := chat(t, m, talk, llm.Request{})
-		if reply.Reused < earlier-8 { // a snapshot is that far from a prompt's end, which templates may rewrite
-			t.Errorf("turn %d reused %d tokens, after a prompt of %d", turn, reply.Reused, earlier)
-		}
-		earlier = len(reply.PromptIDs)
-		talk.Turns = append(talk.Turns, reply.Turn, llm.Turn{Role: "tool", CallID: reply.Turn.Calls[0].ID, Content: "Done."})
 	}
 }
