@@ -8,7 +8,7 @@ linters:
   exclusions:
     rules:
       # Examples are read, and a read-only file's Close has nothing to report.
-      - path: example_test\.go
+      - path: example(_\w+)?_test\.go
         linters: [errcheck]
       # It is cgo's own pointer checks that compare 0 == 0.
       - path: native\.go
