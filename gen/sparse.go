@@ -4,7 +4,7 @@ package main
 // only some rows, or some columns, of a ternary matrix. Like the others, they
 // multiply with each weight plus one.
 //
-// Rows are read in place and decoded as decode.go describes, one after another.
+// Rows are read in place and decoded as decode.go describes, four side by side.
 //
 // Columns are read from a transposed copy, which holds four two-bit codes in a byte.
 // The bytes of two columns are zipped, so that one instruction multiplies both with
@@ -13,10 +13,13 @@ package main
 //
 // Both are given lists of where the rows or columns start, in quads.
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 const (
-	chosenRows    = 4 // that are totalled together
+	chosenRows    = 4 // that are read side by side
 	chosenColumns = 4 // that are read side by side
 )
 
@@ -27,9 +30,9 @@ func sparseConstants([]kernel) string {
 func sparseRoutines() []routine {
 	return []routine{{
 		name: "dotChosenRows",
-		doc: "sets sums to the products of x with the first chunks of the rows at starts,\n" +
+		doc: "replaces starts with the products of x with the first chunks of their rows,\n" +
 			"rowsAtOnce of them in each turn. It prefetches the row whose start is ahead bytes on.",
-		sig:       signature{params: "sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int"},
+		sig:       signature{params: "starts []int32, w []byte, turns int, ahead int, x []int8, chunks int"},
 		perKernel: true,
 		body:      dotChosenRows,
 	}, {
@@ -56,50 +59,58 @@ func aimAt(m machine, chosen, wanted, base, starts gpr, i int) {
 }
 
 func dotChosenRows(m machine, k kernel) {
-	sums := arg(m, "sums")
-	w := arg(m, "w")
 	starts := arg(m, "starts")
 	turns := arg(m, "turns")
-	row, wanted, x, chunks := m.newGPR(), m.newGPR(), m.newGPR(), m.newGPR()
+	x, chunks := m.newGPR(), m.newGPR()
+	rows := newGPRs(m, chosenRows)
+	wanted := newGPRs(m, chosenRows)
 	d := newDecoder(m, k.isa, k.fields)
 	widen := widenerOf(m, k)
-	totals := newVecs(m, chosenRows)
 	input := func(_, step int) source { return x.at(step * k.width) }
 
 	// With dot32, a row has a sum for each place. Without, each chunk's int16 sum is widened into one.
-	var higherPlaces []vreg
+	places := 1
 	if k.dot32 {
-		higherPlaces = newVecs(m, len(d.places)-1)
+		places = len(d.places)
 	}
-	addChunk := func(places []vreg) {
-		packed := d.split([]mem{row.at(0)})
+	sums := newGrid(m, chosenRows, places)
+	addChunks := func(sums [][]vreg, packed packedCodes) {
 		if k.dot32 {
-			d.eachTerm(packed, 1, input, func(t term) { m.dot32(places[t.place], t.codes, t.x) })
+			d.eachTerm(packed, 1, input, func(t term) { m.dot32(sums[t.row][t.place], t.codes, t.x) })
 			return
 		}
-		narrow := d.narrowSums(packed, 1, input)[0]
-		widen(narrow, narrow)
-		m.op(add32, places[0], places[0], narrow)
-		m.release(narrow)
+		for row, narrow := range d.narrowSums(packed, 1, input) {
+			widen(narrow, narrow)
+			m.op(add32, sums[row][0], sums[row][0], narrow)
+			m.release(narrow)
+		}
 	}
 
 	m.loop(turns, func() {
-		for i, total := range totals {
-			places := append([]vreg{total}, higherPlaces...)
-			zeroAll(m, places)
-			aimAt(m, row, wanted, w, starts, i)
-			m.loadArg(x, "x")
-			repeatArg(m, chunks, "chunks", func() {
-				k.prefetchChunk(func(line int) { m.prefetch(wanted.at(line)) })
-				addChunk(places)
-				advance(m, k.chunkBytes(), row, wanted)
-				m.addImm(x, k.chunkCols())
-			})
-			d.addPlaces(rightSigned32, add32, places)
+		m.loadArg(x, "w")
+		for i := range rows {
+			aimAt(m, rows[i], wanted[i], x, starts, i)
 		}
-		m.sum4([chosenRows]vreg(totals), m.newVec())
-		m.store4(sums.at(0), totals[0])
-		advance(m, 4*chosenRows, sums, starts)
+		m.loadArg(x, "x")
+		zeroAll(m, sums...)
+		repeatArg(m, chunks, "chunks", func() {
+			for first := 0; first < chosenRows; first += k.passRows {
+				for _, w := range wanted[first:][:k.passRows] {
+					k.prefetchChunk(func(line int) { m.prefetch(w.at(line)) })
+				}
+				addChunks(sums[first:], d.split(chunksAt(rows[first:][:k.passRows], 0)))
+			}
+			advance(m, k.chunkBytes(), slices.Concat(rows, wanted)...)
+			m.addImm(x, k.chunkCols())
+		})
+		var totals [chosenRows]vreg
+		for i, row := range sums {
+			d.addPlaces(rightSigned32, add32, row)
+			totals[i] = row[0]
+		}
+		m.sum4(totals, m.newVec())
+		m.store4(starts.at(0), totals[0])
+		m.addImm(starts, 4*chosenRows)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 type columnProduct struct {
 	w       *Columns
 	x       []int8
+	chosen  []int32         // the columns to read
 	scratch []columnScratch // for each worker
 }
 
@@ -22,23 +23,29 @@ type columnScratch struct {
 	wide   []int32 // of all of the worker's tasks
 }
 
-// totalLines is how many lines' rows one task totals.
-const totalLines = 5
+const (
+	// taskColumns is how many of the chosen columns a task takes. An int16 holds the sum of 128.
+	taskColumns = 96
+	listRoom    = taskColumns + maxAhead
+
+	// totalLines is how many lines' rows one task totals.
+	totalLines = 5
+)
 
 // MulColumns sets y to factor times the product of w with x.
 // It reports false, and leaves y alone, if too few of x are zero to gain from.
 func (m *Multiplier) MulColumns(y []float32, w *Columns, x []int8, factor float32) bool {
-	m.chosen = slices.Grow(m.chosen[:0], w.cols)
+	p := &m.columns
+	p.chosen = slices.Grow(p.chosen[:0], w.cols)
 	for first := 0; first < w.cols; first += 64 {
 		var part [64]int8
 		copy(part[:], x[first:w.cols])
-		m.choose(first, nonZero(&part))
+		p.chosen = appendPlaces(p.chosen, first, nonZero(&part))
 	}
-	if !m.fewEnough(w.cols) {
+	if tooMany(len(p.chosen), w.cols) {
 		return false
 	}
 
-	p := &m.columns
 	p.w = w
 	p.x = x
 	for i := range p.scratch {
@@ -49,7 +56,7 @@ func (m *Multiplier) MulColumns(y []float32, w *Columns, x []int8, factor float3
 	}
 	m.factor = factor
 	m.y = y[:w.rows]
-	m.pool.Run(m.tasks(), m.columnsTask)
+	m.pool.Run(split.CeilDiv(len(p.chosen), taskColumns), m.columnsTask)
 	m.pool.Run(split.CeilDiv(w.lines, totalLines), m.totalTask)
 	return true
 }
@@ -76,11 +83,15 @@ func (m *Multiplier) addColumns(worker, task int) {
 		clear(s.wide)
 	}
 
-	first, count := m.share(task)
+	first := task * taskColumns
+	count := min(taskColumns, len(p.chosen)-first)
 	var list struct{ starts, pairs [listRoom]int32 }
-	ahead := m.listStarts(&list.starts, first, p.w.stride())
+	quads := int32(p.w.stride() / quadBytes)
+	for i := range list.starts {
+		list.starts[i] = p.chosen[min(first+i, len(p.chosen)-1)] * quads // the last repeats
+	}
 	var xSum int32
-	for i, c := range m.chosen[first:][:count] {
+	for i, c := range p.chosen[first:][:count] {
 		const bothHalves = 0x00010001
 		turn, column := i/columnsAtOnce, i%columnsAtOnce
 		list.pairs[turn*columnsAtOnce+column/2] |= int32(uint8(p.x[c])) << (8 * (column % 2)) * bothHalves
@@ -89,7 +100,8 @@ func (m *Multiplier) addColumns(worker, task int) {
 	s.xSum += xSum
 
 	clear(s.narrow)
-	addChosenColumns(m.kernel.ID, s.narrow, p.w.codes, list.starts[:], split.CeilDiv(count, columnsAtOnce), ahead, 4*listRoom, p.w.lines)
+	turns := split.CeilDiv(count, columnsAtOnce)
+	addChosenColumns(m.kernel.ID, s.narrow, p.w.codes, list.starts[:], turns, aheadFor(p.w.stride()), 4*listRoom, p.w.lines)
 	addWidened(m.kernel.ID, s.wide, s.narrow, 2*len(s.narrow)/p.w.registerBytes)
 }
 

@@ -1,7 +1,7 @@
 package sparse
 
 import (
-	"slices"
+	"math"
 
 	"github.com/tritfmt/tritfmt/internal/kernel/split"
 	"github.com/tritfmt/tritfmt/internal/kernel/ternary"
@@ -9,62 +9,94 @@ import (
 
 type rowProduct struct {
 	w      ternary.Matrix
+	gate   []float32
 	x      ternary.Input
+	xSum   int32
 	buffer []int8 // holds x
+	tasks  split.Even
 }
 
-// MulRows sets y[r] to factor times the product of row r with x, or to 0 where gate[r] is zero or negative.
-// It reports false, and leaves y alone, if the whole product would be as fast.
-func (m *Multiplier) MulRows(y []float32, w ternary.Matrix, x []int8, factor float32, gate []float32) bool {
-	if !m.suits(w) || w.Cols > ternary.SpanCols || m.kernel.InPlaceRows(&w) < w.Rows {
-		return false
-	}
-	m.chosen = slices.Grow(m.chosen[:0], w.Rows)
-	for first := 0; first < w.Rows; first += 64 {
-		var open uint64
-		for _, g := range slices.Backward(gate[first:min(w.Rows, first+64)]) {
-			open = open<<1 | oneIf(g <= 0) ^ 1
-		}
-		m.choose(first, open)
-	}
-	if !m.fewEnough(w.Rows) {
-		return false
-	}
+// A task starts with nothing prefetched, so long ones are faster.
+const minTaskRows, maxTaskRows = 64, 1024
 
+// MulRows sets y[r] to factor times the product of row r with x where gate[r] is positive, and to 0
+// where it is zero or negative. It reports false, and leaves y alone, if the whole product would be as fast.
+func (m *Multiplier) MulRows(y []float32, w ternary.Matrix, x []int8, factor float32, gate []float32) bool {
+	wholeChunks := m.suits(w) && w.Cols <= ternary.SpanCols && m.kernel.InPlaceRows(&w) == w.Rows
+	if !wholeChunks || mostlyOpen(gate[:w.Rows]) {
+		return false
+	}
 	p := &m.rows
 	p.w = w
+	p.gate = gate
 	p.x = ternary.Input{Step: m.kernel.ChunkCols(), Chunks: w.Stride() / m.kernel.ChunkBytes()}
 	p.buffer = resize(p.buffer, p.x.Chunks*p.x.Step+ternary.CacheLine)
 	p.x.X = ternary.AlignLine(p.buffer, p.x.Chunks*p.x.Step)
-	m.xSum = m.kernel.Reorder(p.x, x[:w.Cols])
+	p.xSum = m.kernel.Reorder(p.x, x[:w.Cols])
+
+	const tasksPerWorker = 6
+	perTask := w.Rows / (tasksPerWorker * m.pool.Workers())
+	p.tasks = split.AtMost(w.Rows, min(max(perTask, minTaskRows), maxTaskRows))
 	m.y = y[:w.Rows]
 	m.factor = factor
-	if len(m.chosen) == 0 {
-		clear(m.y)
-	}
-	m.pool.Run(m.tasks(), m.rowsTask)
+	m.pool.Run(p.tasks.Parts, m.rowsTask)
 	return true
+}
+
+// isOpen returns 1 for a positive gate, 0 for one that is zero or negative, and either for NaN.
+func isOpen(gate float32) uint64 {
+	bits := math.Float32bits(gate)
+	return uint64(-bits &^ bits >> 31)
+}
+
+// mostlyOpen judges by a sample.
+func mostlyOpen(gate []float32) bool {
+	sample := gate[:min(len(gate), 512)]
+	var open uint64
+	for _, g := range sample {
+		open += isOpen(g)
+	}
+	return tooMany(int(open), len(sample))
 }
 
 func (m *Multiplier) multiplyRows(_, task int) {
 	p := &m.rows
-	first, count := m.share(task)
-	var starts [listRoom]int32
-	ahead := m.listStarts(&starts, first, p.w.Stride())
-	var sums [perTask]int32
-	data := p.w.Data[:p.w.Rows*p.w.Stride()]
-	dotChosenRows(m.kernel.ID, sums[:], data, starts[:], split.CeilDiv(count, rowsAtOnce), ahead, p.x.X, p.x.Chunks)
+	first, count := p.tasks.Part(task)
+	y, gate := m.y[first:][:count], p.gate[first:][:count]
+	clear(y)
 
-	// The task also answers for the rows that are skipped before each of its own, and the last task for the rest.
-	from, to := 0, len(m.y)
-	if first > 0 {
-		from = int(m.chosen[first-1]) + 1
+	var room [maxTaskRows]int32
+	chosen := room[:0]
+	for at := 0; at < count; at += 64 {
+		var open uint64
+		for i, g := range gate[at:min(count, at+64)] {
+			open |= isOpen(g) << (i & 63)
+		}
+		chosen = appendPlaces(chosen, at, open)
 	}
-	if first+count < len(m.chosen) {
-		to = int(m.chosen[first+count-1]) + 1
+	if len(chosen) == 0 {
+		return
 	}
-	clear(m.y[from:to])
-	for i, row := range m.chosen[first:][:count] {
-		m.y[row] = float32(sums[i]-m.xSum) * m.factor
+
+	// A turn takes a row from each of several streams, distant runs, because one core draws more from memory that way.
+	// Repeats of the last row fill the last stream, and are prefetched at the end.
+	stride := p.w.Stride()
+	quads := int32(stride / quadBytes)
+	turns := split.CeilDiv(len(chosen), rowsAtOnce)
+	var slots [(maxTaskRows + maxAhead) / rowsAtOnce][rowsAtOnce]int32
+	for stream := range rowsAtOnce {
+		run := chosen[min(stream*turns, len(chosen)-1):]
+		for turn := range turns + maxAhead/rowsAtOnce {
+			slots[turn][stream] = run[min(turn, len(run)-1)] * quads
+		}
+	}
+	dotChosenRows(m.kernel.ID, slots[0][:], p.w.Data[first*stride:][:count*stride], turns, aheadFor(stride), p.x.X, p.x.Chunks)
+
+	xSum, factor := p.xSum, m.factor
+	for stream := range rowsAtOnce {
+		run := chosen[min(stream*turns, len(chosen)):]
+		for turn, row := range run[:min(turns, len(run))] {
+			y[row] = float32(slots[turn][stream]-xSum) * factor
+		}
 	}
 }

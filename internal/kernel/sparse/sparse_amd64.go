@@ -12,36 +12,36 @@ const (
 	quadBytes     = 16
 )
 
-// dotChosenRows sets sums to the products of x with the first chunks of the rows at starts,
+// dotChosenRows replaces starts with the products of x with the first chunks of their rows,
 // rowsAtOnce of them in each turn. It prefetches the row whose start is ahead bytes on.
 //
 //go:noinline
-func dotChosenRows(k cpu.Kernel, sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int) {
+func dotChosenRows(k cpu.Kernel, starts []int32, w []byte, turns int, ahead int, x []int8, chunks int) {
 	switch k {
 	case cpu.AVX2:
-		dotChosenRowsAVX2(sums, w, starts, turns, ahead, x, chunks)
+		dotChosenRowsAVX2(starts, w, turns, ahead, x, chunks)
 	case cpu.AVXVNNI:
-		dotChosenRowsAVXVNNI(sums, w, starts, turns, ahead, x, chunks)
+		dotChosenRowsAVXVNNI(starts, w, turns, ahead, x, chunks)
 	case cpu.AVX512:
-		dotChosenRowsAVX512(sums, w, starts, turns, ahead, x, chunks)
+		dotChosenRowsAVX512(starts, w, turns, ahead, x, chunks)
 	case cpu.AVX512VNNI:
-		dotChosenRowsAVX512VNNI(sums, w, starts, turns, ahead, x, chunks)
+		dotChosenRowsAVX512VNNI(starts, w, turns, ahead, x, chunks)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotChosenRowsAVX2(sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int)
+func dotChosenRowsAVX2(starts []int32, w []byte, turns int, ahead int, x []int8, chunks int)
 
 //go:noescape
-func dotChosenRowsAVXVNNI(sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int)
+func dotChosenRowsAVXVNNI(starts []int32, w []byte, turns int, ahead int, x []int8, chunks int)
 
 //go:noescape
-func dotChosenRowsAVX512(sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int)
+func dotChosenRowsAVX512(starts []int32, w []byte, turns int, ahead int, x []int8, chunks int)
 
 //go:noescape
-func dotChosenRowsAVX512VNNI(sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int)
+func dotChosenRowsAVX512VNNI(starts []int32, w []byte, turns int, ahead int, x []int8, chunks int)
 
 // addChosenColumns adds to sums that many lines of the columns at starts, columnsAtOnce of them in each turn,
 // times their activations. Those lie toPairs bytes after the turn's starts, in two int32s that each

@@ -12,26 +12,26 @@ const (
 	quadBytes     = 16
 )
 
-// dotChosenRows sets sums to the products of x with the first chunks of the rows at starts,
+// dotChosenRows replaces starts with the products of x with the first chunks of their rows,
 // rowsAtOnce of them in each turn. It prefetches the row whose start is ahead bytes on.
 //
 //go:noinline
-func dotChosenRows(k cpu.Kernel, sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int) {
+func dotChosenRows(k cpu.Kernel, starts []int32, w []byte, turns int, ahead int, x []int8, chunks int) {
 	switch k {
 	case cpu.NEON:
-		dotChosenRowsNEON(sums, w, starts, turns, ahead, x, chunks)
+		dotChosenRowsNEON(starts, w, turns, ahead, x, chunks)
 	case cpu.NEONDot, cpu.NEONI8MM:
-		dotChosenRowsNEONDot(sums, w, starts, turns, ahead, x, chunks)
+		dotChosenRowsNEONDot(starts, w, turns, ahead, x, chunks)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotChosenRowsNEON(sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int)
+func dotChosenRowsNEON(starts []int32, w []byte, turns int, ahead int, x []int8, chunks int)
 
 //go:noescape
-func dotChosenRowsNEONDot(sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int)
+func dotChosenRowsNEONDot(starts []int32, w []byte, turns int, ahead int, x []int8, chunks int)
 
 // addChosenColumns adds to sums that many lines of the columns at starts, columnsAtOnce of them in each turn,
 // times their activations. Those lie toPairs bytes after the turn's starts, in two int32s that each

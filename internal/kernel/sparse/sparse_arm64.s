@@ -4,12 +4,10 @@
 
 #include "textflag.h"
 
-// func dotChosenRowsNEON(sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int)
-TEXT ·dotChosenRowsNEON(SB), NOSPLIT, $0-120
-	MOVD sums_base+0(FP), R0
-	MOVD w_base+24(FP), R1
-	MOVD starts_base+48(FP), R2
-	MOVD turns+72(FP), R3
+// func dotChosenRowsNEON(starts []int32, w []byte, turns int, ahead int, x []int8, chunks int)
+TEXT ·dotChosenRowsNEON(SB), NOSPLIT, $0-96
+	MOVD starts_base+0(FP), R0
+	MOVD turns+48(FP), R1
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
@@ -18,286 +16,247 @@ TEXT ·dotChosenRowsNEON(SB), NOSPLIT, $0-120
 	VDUP R16, V2.S4
 
 loop1:
+	MOVD w_base+24(FP), R2
+	MOVD ahead+56(FP), R8
+	ADD R0, R8
+	MOVWU 0(R8), R8
+	ADD R8<<4, R2, R8
+	MOVWU 0(R0), R4
+	ADD R4<<4, R2, R4
+	MOVD ahead+56(FP), R9
+	ADD R0, R9
+	MOVWU 4(R9), R9
+	ADD R9<<4, R2, R9
+	MOVWU 4(R0), R5
+	ADD R5<<4, R2, R5
+	MOVD ahead+56(FP), R10
+	ADD R0, R10
+	MOVWU 8(R10), R10
+	ADD R10<<4, R2, R10
+	MOVWU 8(R0), R6
+	ADD R6<<4, R2, R6
+	MOVD ahead+56(FP), R11
+	ADD R0, R11
+	MOVWU 12(R11), R11
+	ADD R11<<4, R2, R11
+	MOVWU 12(R0), R7
+	ADD R7<<4, R2, R7
+	MOVD x_base+64(FP), R2
 	VMOVI $0, V3.B16
-	MOVD ahead+80(FP), R5
-	ADD R2, R5
-	MOVWU 0(R5), R5
-	ADD R5<<4, R1, R5
-	MOVWU 0(R2), R4
-	ADD R4<<4, R1, R4
-	MOVD x_base+88(FP), R6
-	MOVD chunks+112(FP), R7
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	MOVD chunks+88(FP), R3
 
 loop2:
-	PRFM 0(R5), PLDL1KEEP
+	PRFM 0(R8), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
 	FMOVQ 0(R4), F7
-	FMOVQ 16(R4), F10
-	VZIP1 V10.D2, V7.D2, V8.D2
-	VZIP2 V10.D2, V7.D2, V9.D2
-	VAND V0.B16, V8.B16, V7.B16
-	WORD $0x4e691c0a // bic v10.16b, v0.16b, v9.16b
-	VAND V1.B16, V8.B16, V8.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
-	VADD V10.B16, V7.B16, V7.B16
-	WORD $0x6e290508 // uhadd v8.16b, v8.16b, v9.16b
-	FMOVQ 0(R6), F11
-	VAND V2.B16, V7.B16, V13.B16
+	FMOVQ 16(R4), F13
+	FMOVQ 0(R5), F8
+	FMOVQ 16(R5), F14
+	VZIP1 V13.D2, V7.D2, V9.D2
+	VZIP2 V13.D2, V7.D2, V11.D2
+	VZIP1 V14.D2, V8.D2, V10.D2
+	VZIP2 V14.D2, V8.D2, V12.D2
+	VAND V0.B16, V9.B16, V7.B16
+	WORD $0x4e6b1c0d // bic v13.16b, v0.16b, v11.16b
+	VAND V1.B16, V9.B16, V9.B16
+	WORD $0x4e6b1c2b // bic v11.16b, v1.16b, v11.16b
+	VAND V0.B16, V10.B16, V8.B16
+	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
+	VAND V1.B16, V10.B16, V10.B16
+	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
+	VADD V13.B16, V7.B16, V7.B16
+	WORD $0x6e2b0529 // uhadd v9.16b, v9.16b, v11.16b
+	VADD V14.B16, V8.B16, V8.B16
+	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
+	FMOVQ 0(R2), F15
+	VAND V2.B16, V7.B16, V17.B16
+	VAND V2.B16, V8.B16, V18.B16
 	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 16(R6), F12
-	WORD $0x0e2bc1a9 // smull v9.8h, v13.8b, v11.8b
-	WORD $0x4e2bc1aa // smull2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
 	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 32(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
+	FMOVQ 16(R2), F16
+	WORD $0x0e2fc22b // smull v11.8h, v17.8b, v15.8b
+	WORD $0x4e2fc22c // smull2 v12.8h, v17.16b, v15.16b
+	WORD $0x0e2fc24d // smull v13.8h, v18.8b, v15.8b
+	WORD $0x4e2fc24e // smull2 v14.8h, v18.16b, v15.16b
+	VAND V2.B16, V9.B16, V17.B16
+	VAND V2.B16, V10.B16, V18.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 32(R2), F15
+	WORD $0x0e30822b // smlal v11.8h, v17.8b, v16.8b
+	WORD $0x4e30822c // smlal2 v12.8h, v17.16b, v16.16b
+	WORD $0x0e30824d // smlal v13.8h, v18.8b, v16.8b
+	WORD $0x4e30824e // smlal2 v14.8h, v18.16b, v16.16b
+	VAND V2.B16, V7.B16, V17.B16
+	VAND V2.B16, V8.B16, V18.B16
 	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 48(R6), F12
-	WORD $0x0e2b81a9 // smlal v9.8h, v13.8b, v11.8b
-	WORD $0x4e2b81aa // smlal2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
 	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 64(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
+	FMOVQ 48(R2), F16
+	WORD $0x0e2f822b // smlal v11.8h, v17.8b, v15.8b
+	WORD $0x4e2f822c // smlal2 v12.8h, v17.16b, v15.16b
+	WORD $0x0e2f824d // smlal v13.8h, v18.8b, v15.8b
+	WORD $0x4e2f824e // smlal2 v14.8h, v18.16b, v15.16b
+	VAND V2.B16, V9.B16, V17.B16
+	VAND V2.B16, V10.B16, V18.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 64(R2), F15
+	WORD $0x0e30822b // smlal v11.8h, v17.8b, v16.8b
+	WORD $0x4e30822c // smlal2 v12.8h, v17.16b, v16.16b
+	WORD $0x0e30824d // smlal v13.8h, v18.8b, v16.8b
+	WORD $0x4e30824e // smlal2 v14.8h, v18.16b, v16.16b
+	VAND V2.B16, V7.B16, V17.B16
+	VAND V2.B16, V8.B16, V18.B16
 	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 80(R6), F12
-	WORD $0x0e2b81a9 // smlal v9.8h, v13.8b, v11.8b
-	WORD $0x4e2b81aa // smlal2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
 	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 96(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	FMOVQ 112(R6), F12
-	WORD $0x0e2b80e9 // smlal v9.8h, v7.8b, v11.8b
-	WORD $0x4e2b80ea // smlal2 v10.8h, v7.16b, v11.16b
-	WORD $0x0e2c8109 // smlal v9.8h, v8.8b, v12.8b
-	WORD $0x4e2c810a // smlal2 v10.8h, v8.16b, v12.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V3.S4, V3.S4
+	FMOVQ 80(R2), F16
+	WORD $0x0e2f822b // smlal v11.8h, v17.8b, v15.8b
+	WORD $0x4e2f822c // smlal2 v12.8h, v17.16b, v15.16b
+	WORD $0x0e2f824d // smlal v13.8h, v18.8b, v15.8b
+	WORD $0x4e2f824e // smlal2 v14.8h, v18.16b, v15.16b
+	VAND V2.B16, V9.B16, V17.B16
+	VAND V2.B16, V10.B16, V18.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 96(R2), F15
+	WORD $0x0e30822b // smlal v11.8h, v17.8b, v16.8b
+	WORD $0x4e30822c // smlal2 v12.8h, v17.16b, v16.16b
+	WORD $0x0e30824d // smlal v13.8h, v18.8b, v16.8b
+	WORD $0x4e30824e // smlal2 v14.8h, v18.16b, v16.16b
+	FMOVQ 112(R2), F16
+	WORD $0x0e2f80eb // smlal v11.8h, v7.8b, v15.8b
+	WORD $0x4e2f80ec // smlal2 v12.8h, v7.16b, v15.16b
+	WORD $0x0e2f810d // smlal v13.8h, v8.8b, v15.8b
+	WORD $0x4e2f810e // smlal2 v14.8h, v8.16b, v15.16b
+	WORD $0x0e30812b // smlal v11.8h, v9.8b, v16.8b
+	WORD $0x4e30812c // smlal2 v12.8h, v9.16b, v16.16b
+	WORD $0x0e30814d // smlal v13.8h, v10.8b, v16.8b
+	WORD $0x4e30814e // smlal2 v14.8h, v10.16b, v16.16b
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	VADD V11.S4, V3.S4, V3.S4
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	VADD V13.S4, V4.S4, V4.S4
+	PRFM 0(R10), PLDL1KEEP
+	PRFM 0(R11), PLDL1KEEP
+	FMOVQ 0(R6), F7
+	FMOVQ 16(R6), F13
+	FMOVQ 0(R7), F8
+	FMOVQ 16(R7), F14
+	VZIP1 V13.D2, V7.D2, V9.D2
+	VZIP2 V13.D2, V7.D2, V11.D2
+	VZIP1 V14.D2, V8.D2, V10.D2
+	VZIP2 V14.D2, V8.D2, V12.D2
+	VAND V0.B16, V9.B16, V7.B16
+	WORD $0x4e6b1c0d // bic v13.16b, v0.16b, v11.16b
+	VAND V1.B16, V9.B16, V9.B16
+	WORD $0x4e6b1c2b // bic v11.16b, v1.16b, v11.16b
+	VAND V0.B16, V10.B16, V8.B16
+	WORD $0x4e6c1c0e // bic v14.16b, v0.16b, v12.16b
+	VAND V1.B16, V10.B16, V10.B16
+	WORD $0x4e6c1c2c // bic v12.16b, v1.16b, v12.16b
+	VADD V13.B16, V7.B16, V7.B16
+	WORD $0x6e2b0529 // uhadd v9.16b, v9.16b, v11.16b
+	VADD V14.B16, V8.B16, V8.B16
+	WORD $0x6e2c054a // uhadd v10.16b, v10.16b, v12.16b
+	FMOVQ 0(R2), F15
+	VAND V2.B16, V7.B16, V17.B16
+	VAND V2.B16, V8.B16, V18.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 16(R2), F16
+	WORD $0x0e2fc22b // smull v11.8h, v17.8b, v15.8b
+	WORD $0x4e2fc22c // smull2 v12.8h, v17.16b, v15.16b
+	WORD $0x0e2fc24d // smull v13.8h, v18.8b, v15.8b
+	WORD $0x4e2fc24e // smull2 v14.8h, v18.16b, v15.16b
+	VAND V2.B16, V9.B16, V17.B16
+	VAND V2.B16, V10.B16, V18.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 32(R2), F15
+	WORD $0x0e30822b // smlal v11.8h, v17.8b, v16.8b
+	WORD $0x4e30822c // smlal2 v12.8h, v17.16b, v16.16b
+	WORD $0x0e30824d // smlal v13.8h, v18.8b, v16.8b
+	WORD $0x4e30824e // smlal2 v14.8h, v18.16b, v16.16b
+	VAND V2.B16, V7.B16, V17.B16
+	VAND V2.B16, V8.B16, V18.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 48(R2), F16
+	WORD $0x0e2f822b // smlal v11.8h, v17.8b, v15.8b
+	WORD $0x4e2f822c // smlal2 v12.8h, v17.16b, v15.16b
+	WORD $0x0e2f824d // smlal v13.8h, v18.8b, v15.8b
+	WORD $0x4e2f824e // smlal2 v14.8h, v18.16b, v15.16b
+	VAND V2.B16, V9.B16, V17.B16
+	VAND V2.B16, V10.B16, V18.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 64(R2), F15
+	WORD $0x0e30822b // smlal v11.8h, v17.8b, v16.8b
+	WORD $0x4e30822c // smlal2 v12.8h, v17.16b, v16.16b
+	WORD $0x0e30824d // smlal v13.8h, v18.8b, v16.8b
+	WORD $0x4e30824e // smlal2 v14.8h, v18.16b, v16.16b
+	VAND V2.B16, V7.B16, V17.B16
+	VAND V2.B16, V8.B16, V18.B16
+	VUSHR $2, V7.B16, V7.B16
+	VUSHR $2, V8.B16, V8.B16
+	FMOVQ 80(R2), F16
+	WORD $0x0e2f822b // smlal v11.8h, v17.8b, v15.8b
+	WORD $0x4e2f822c // smlal2 v12.8h, v17.16b, v15.16b
+	WORD $0x0e2f824d // smlal v13.8h, v18.8b, v15.8b
+	WORD $0x4e2f824e // smlal2 v14.8h, v18.16b, v15.16b
+	VAND V2.B16, V9.B16, V17.B16
+	VAND V2.B16, V10.B16, V18.B16
+	VUSHR $2, V9.B16, V9.B16
+	VUSHR $2, V10.B16, V10.B16
+	FMOVQ 96(R2), F15
+	WORD $0x0e30822b // smlal v11.8h, v17.8b, v16.8b
+	WORD $0x4e30822c // smlal2 v12.8h, v17.16b, v16.16b
+	WORD $0x0e30824d // smlal v13.8h, v18.8b, v16.8b
+	WORD $0x4e30824e // smlal2 v14.8h, v18.16b, v16.16b
+	FMOVQ 112(R2), F16
+	WORD $0x0e2f80eb // smlal v11.8h, v7.8b, v15.8b
+	WORD $0x4e2f80ec // smlal2 v12.8h, v7.16b, v15.16b
+	WORD $0x0e2f810d // smlal v13.8h, v8.8b, v15.8b
+	WORD $0x4e2f810e // smlal2 v14.8h, v8.16b, v15.16b
+	WORD $0x0e30812b // smlal v11.8h, v9.8b, v16.8b
+	WORD $0x4e30812c // smlal2 v12.8h, v9.16b, v16.16b
+	WORD $0x0e30814d // smlal v13.8h, v10.8b, v16.8b
+	WORD $0x4e30814e // smlal2 v14.8h, v10.16b, v16.16b
+	VADDP V12.H8, V11.H8, V11.H8
+	VADDP V14.H8, V13.H8, V13.H8
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	VADD V11.S4, V5.S4, V5.S4
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	VADD V13.S4, V6.S4, V6.S4
 	ADD $32, R4
 	ADD $32, R5
-	ADD $128, R6
-	SUBS $1, R7
+	ADD $32, R6
+	ADD $32, R7
+	ADD $32, R8
+	ADD $32, R9
+	ADD $32, R10
+	ADD $32, R11
+	ADD $128, R2
+	SUBS $1, R3
 	BNE loop2
-	VMOVI $0, V4.B16
-	MOVD ahead+80(FP), R5
-	ADD R2, R5
-	MOVWU 4(R5), R5
-	ADD R5<<4, R1, R5
-	MOVWU 4(R2), R4
-	ADD R4<<4, R1, R4
-	MOVD x_base+88(FP), R6
-	MOVD chunks+112(FP), R7
-
-loop3:
-	PRFM 0(R5), PLDL1KEEP
-	FMOVQ 0(R4), F7
-	FMOVQ 16(R4), F10
-	VZIP1 V10.D2, V7.D2, V8.D2
-	VZIP2 V10.D2, V7.D2, V9.D2
-	VAND V0.B16, V8.B16, V7.B16
-	WORD $0x4e691c0a // bic v10.16b, v0.16b, v9.16b
-	VAND V1.B16, V8.B16, V8.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
-	VADD V10.B16, V7.B16, V7.B16
-	WORD $0x6e290508 // uhadd v8.16b, v8.16b, v9.16b
-	FMOVQ 0(R6), F11
-	VAND V2.B16, V7.B16, V13.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 16(R6), F12
-	WORD $0x0e2bc1a9 // smull v9.8h, v13.8b, v11.8b
-	WORD $0x4e2bc1aa // smull2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 32(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 48(R6), F12
-	WORD $0x0e2b81a9 // smlal v9.8h, v13.8b, v11.8b
-	WORD $0x4e2b81aa // smlal2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 64(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 80(R6), F12
-	WORD $0x0e2b81a9 // smlal v9.8h, v13.8b, v11.8b
-	WORD $0x4e2b81aa // smlal2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 96(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	FMOVQ 112(R6), F12
-	WORD $0x0e2b80e9 // smlal v9.8h, v7.8b, v11.8b
-	WORD $0x4e2b80ea // smlal2 v10.8h, v7.16b, v11.16b
-	WORD $0x0e2c8109 // smlal v9.8h, v8.8b, v12.8b
-	WORD $0x4e2c810a // smlal2 v10.8h, v8.16b, v12.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V4.S4, V4.S4
-	ADD $32, R4
-	ADD $32, R5
-	ADD $128, R6
-	SUBS $1, R7
-	BNE loop3
-	VMOVI $0, V5.B16
-	MOVD ahead+80(FP), R5
-	ADD R2, R5
-	MOVWU 8(R5), R5
-	ADD R5<<4, R1, R5
-	MOVWU 8(R2), R4
-	ADD R4<<4, R1, R4
-	MOVD x_base+88(FP), R6
-	MOVD chunks+112(FP), R7
-
-loop4:
-	PRFM 0(R5), PLDL1KEEP
-	FMOVQ 0(R4), F7
-	FMOVQ 16(R4), F10
-	VZIP1 V10.D2, V7.D2, V8.D2
-	VZIP2 V10.D2, V7.D2, V9.D2
-	VAND V0.B16, V8.B16, V7.B16
-	WORD $0x4e691c0a // bic v10.16b, v0.16b, v9.16b
-	VAND V1.B16, V8.B16, V8.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
-	VADD V10.B16, V7.B16, V7.B16
-	WORD $0x6e290508 // uhadd v8.16b, v8.16b, v9.16b
-	FMOVQ 0(R6), F11
-	VAND V2.B16, V7.B16, V13.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 16(R6), F12
-	WORD $0x0e2bc1a9 // smull v9.8h, v13.8b, v11.8b
-	WORD $0x4e2bc1aa // smull2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 32(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 48(R6), F12
-	WORD $0x0e2b81a9 // smlal v9.8h, v13.8b, v11.8b
-	WORD $0x4e2b81aa // smlal2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 64(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 80(R6), F12
-	WORD $0x0e2b81a9 // smlal v9.8h, v13.8b, v11.8b
-	WORD $0x4e2b81aa // smlal2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 96(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	FMOVQ 112(R6), F12
-	WORD $0x0e2b80e9 // smlal v9.8h, v7.8b, v11.8b
-	WORD $0x4e2b80ea // smlal2 v10.8h, v7.16b, v11.16b
-	WORD $0x0e2c8109 // smlal v9.8h, v8.8b, v12.8b
-	WORD $0x4e2c810a // smlal2 v10.8h, v8.16b, v12.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V5.S4, V5.S4
-	ADD $32, R4
-	ADD $32, R5
-	ADD $128, R6
-	SUBS $1, R7
-	BNE loop4
-	VMOVI $0, V6.B16
-	MOVD ahead+80(FP), R5
-	ADD R2, R5
-	MOVWU 12(R5), R5
-	ADD R5<<4, R1, R5
-	MOVWU 12(R2), R4
-	ADD R4<<4, R1, R4
-	MOVD x_base+88(FP), R6
-	MOVD chunks+112(FP), R7
-
-loop5:
-	PRFM 0(R5), PLDL1KEEP
-	FMOVQ 0(R4), F7
-	FMOVQ 16(R4), F10
-	VZIP1 V10.D2, V7.D2, V8.D2
-	VZIP2 V10.D2, V7.D2, V9.D2
-	VAND V0.B16, V8.B16, V7.B16
-	WORD $0x4e691c0a // bic v10.16b, v0.16b, v9.16b
-	VAND V1.B16, V8.B16, V8.B16
-	WORD $0x4e691c29 // bic v9.16b, v1.16b, v9.16b
-	VADD V10.B16, V7.B16, V7.B16
-	WORD $0x6e290508 // uhadd v8.16b, v8.16b, v9.16b
-	FMOVQ 0(R6), F11
-	VAND V2.B16, V7.B16, V13.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 16(R6), F12
-	WORD $0x0e2bc1a9 // smull v9.8h, v13.8b, v11.8b
-	WORD $0x4e2bc1aa // smull2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 32(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 48(R6), F12
-	WORD $0x0e2b81a9 // smlal v9.8h, v13.8b, v11.8b
-	WORD $0x4e2b81aa // smlal2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 64(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	VAND V2.B16, V7.B16, V13.B16
-	VUSHR $2, V7.B16, V7.B16
-	FMOVQ 80(R6), F12
-	WORD $0x0e2b81a9 // smlal v9.8h, v13.8b, v11.8b
-	WORD $0x4e2b81aa // smlal2 v10.8h, v13.16b, v11.16b
-	VAND V2.B16, V8.B16, V13.B16
-	VUSHR $2, V8.B16, V8.B16
-	FMOVQ 96(R6), F11
-	WORD $0x0e2c81a9 // smlal v9.8h, v13.8b, v12.8b
-	WORD $0x4e2c81aa // smlal2 v10.8h, v13.16b, v12.16b
-	FMOVQ 112(R6), F12
-	WORD $0x0e2b80e9 // smlal v9.8h, v7.8b, v11.8b
-	WORD $0x4e2b80ea // smlal2 v10.8h, v7.16b, v11.16b
-	WORD $0x0e2c8109 // smlal v9.8h, v8.8b, v12.8b
-	WORD $0x4e2c810a // smlal2 v10.8h, v8.16b, v12.16b
-	VADDP V10.H8, V9.H8, V9.H8
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	VADD V9.S4, V6.S4, V6.S4
-	ADD $32, R4
-	ADD $32, R5
-	ADD $128, R6
-	SUBS $1, R7
-	BNE loop5
 	VADDP V4.S4, V3.S4, V3.S4
 	VADDP V6.S4, V5.S4, V5.S4
 	VADDP V5.S4, V3.S4, V3.S4
 	FMOVQ F3, 0(R0)
 	ADD $16, R0
-	ADD $16, R2
-	SUBS $1, R3
+	SUBS $1, R1
 	BNE loop1
 	RET
 
-// func dotChosenRowsNEONDot(sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int)
-TEXT ·dotChosenRowsNEONDot(SB), NOSPLIT, $0-120
-	MOVD sums_base+0(FP), R0
-	MOVD w_base+24(FP), R1
-	MOVD starts_base+48(FP), R2
-	MOVD turns+72(FP), R3
+// func dotChosenRowsNEONDot(starts []int32, w []byte, turns int, ahead int, x []int8, chunks int)
+TEXT ·dotChosenRowsNEONDot(SB), NOSPLIT, $0-96
+	MOVD starts_base+0(FP), R0
+	MOVD turns+48(FP), R1
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
@@ -310,241 +269,204 @@ TEXT ·dotChosenRowsNEONDot(SB), NOSPLIT, $0-120
 	VDUP R16, V4.S4
 
 loop1:
+	MOVD w_base+24(FP), R2
+	MOVD ahead+56(FP), R8
+	ADD R0, R8
+	MOVWU 0(R8), R8
+	ADD R8<<4, R2, R8
+	MOVWU 0(R0), R4
+	ADD R4<<4, R2, R4
+	MOVD ahead+56(FP), R9
+	ADD R0, R9
+	MOVWU 4(R9), R9
+	ADD R9<<4, R2, R9
+	MOVWU 4(R0), R5
+	ADD R5<<4, R2, R5
+	MOVD ahead+56(FP), R10
+	ADD R0, R10
+	MOVWU 8(R10), R10
+	ADD R10<<4, R2, R10
+	MOVWU 8(R0), R6
+	ADD R6<<4, R2, R6
+	MOVD ahead+56(FP), R11
+	ADD R0, R11
+	MOVWU 12(R11), R11
+	ADD R11<<4, R2, R11
+	MOVWU 12(R0), R7
+	ADD R7<<4, R2, R7
+	MOVD x_base+64(FP), R2
 	VMOVI $0, V5.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	MOVD ahead+80(FP), R5
-	ADD R2, R5
-	MOVWU 0(R5), R5
-	ADD R5<<4, R1, R5
-	MOVWU 0(R2), R4
-	ADD R4<<4, R1, R4
-	MOVD x_base+88(FP), R6
-	MOVD chunks+112(FP), R7
-
-loop2:
-	PRFM 0(R5), PLDL1KEEP
-	FMOVQ 0(R4), F11
-	FMOVQ 16(R4), F14
-	VZIP1 V14.D2, V11.D2, V12.D2
-	VZIP2 V14.D2, V11.D2, V13.D2
-	VAND V0.B16, V12.B16, V11.B16
-	WORD $0x4e6d1c0e // bic v14.16b, v0.16b, v13.16b
-	VAND V1.B16, V12.B16, V12.B16
-	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
-	VADD V14.B16, V11.B16, V11.B16
-	WORD $0x6e2d058c // uhadd v12.16b, v12.16b, v13.16b
-	FMOVQ 0(R6), F13
-	VAND V2.B16, V11.B16, V15.B16
-	FMOVQ 16(R6), F14
-	WORD $0x4e8d95e5 // sdot v5.4s, v15.16b, v13.16b
-	VAND V2.B16, V12.B16, V15.B16
-	FMOVQ 32(R6), F13
-	WORD $0x4e8e95e5 // sdot v5.4s, v15.16b, v14.16b
-	VAND V3.B16, V11.B16, V15.B16
-	FMOVQ 48(R6), F14
-	WORD $0x4e8d95e9 // sdot v9.4s, v15.16b, v13.16b
-	VAND V3.B16, V12.B16, V15.B16
-	FMOVQ 64(R6), F13
-	WORD $0x4e8e95e9 // sdot v9.4s, v15.16b, v14.16b
-	VAND V4.B16, V11.B16, V15.B16
-	VUSHR $6, V11.B16, V11.B16
-	FMOVQ 80(R6), F14
-	WORD $0x4e8d95ea // sdot v10.4s, v15.16b, v13.16b
-	VAND V4.B16, V12.B16, V15.B16
-	VUSHR $6, V12.B16, V12.B16
-	FMOVQ 96(R6), F13
-	WORD $0x4e8e95ea // sdot v10.4s, v15.16b, v14.16b
-	FMOVQ 112(R6), F14
-	WORD $0x4e8d9565 // sdot v5.4s, v11.16b, v13.16b
-	WORD $0x4e8e9585 // sdot v5.4s, v12.16b, v14.16b
-	ADD $32, R4
-	ADD $32, R5
-	ADD $128, R6
-	SUBS $1, R7
-	BNE loop2
-	WORD $0x4f3e0529 // sshr v9.4s, v9.4s, #2
-	VADD V9.S4, V5.S4, V5.S4
-	WORD $0x4f3c054a // sshr v10.4s, v10.4s, #4
-	VADD V10.S4, V5.S4, V5.S4
 	VMOVI $0, V6.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	MOVD ahead+80(FP), R5
-	ADD R2, R5
-	MOVWU 4(R5), R5
-	ADD R5<<4, R1, R5
-	MOVWU 4(R2), R4
-	ADD R4<<4, R1, R4
-	MOVD x_base+88(FP), R6
-	MOVD chunks+112(FP), R7
-
-loop3:
-	PRFM 0(R5), PLDL1KEEP
-	FMOVQ 0(R4), F11
-	FMOVQ 16(R4), F14
-	VZIP1 V14.D2, V11.D2, V12.D2
-	VZIP2 V14.D2, V11.D2, V13.D2
-	VAND V0.B16, V12.B16, V11.B16
-	WORD $0x4e6d1c0e // bic v14.16b, v0.16b, v13.16b
-	VAND V1.B16, V12.B16, V12.B16
-	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
-	VADD V14.B16, V11.B16, V11.B16
-	WORD $0x6e2d058c // uhadd v12.16b, v12.16b, v13.16b
-	FMOVQ 0(R6), F13
-	VAND V2.B16, V11.B16, V15.B16
-	FMOVQ 16(R6), F14
-	WORD $0x4e8d95e6 // sdot v6.4s, v15.16b, v13.16b
-	VAND V2.B16, V12.B16, V15.B16
-	FMOVQ 32(R6), F13
-	WORD $0x4e8e95e6 // sdot v6.4s, v15.16b, v14.16b
-	VAND V3.B16, V11.B16, V15.B16
-	FMOVQ 48(R6), F14
-	WORD $0x4e8d95e9 // sdot v9.4s, v15.16b, v13.16b
-	VAND V3.B16, V12.B16, V15.B16
-	FMOVQ 64(R6), F13
-	WORD $0x4e8e95e9 // sdot v9.4s, v15.16b, v14.16b
-	VAND V4.B16, V11.B16, V15.B16
-	VUSHR $6, V11.B16, V11.B16
-	FMOVQ 80(R6), F14
-	WORD $0x4e8d95ea // sdot v10.4s, v15.16b, v13.16b
-	VAND V4.B16, V12.B16, V15.B16
-	VUSHR $6, V12.B16, V12.B16
-	FMOVQ 96(R6), F13
-	WORD $0x4e8e95ea // sdot v10.4s, v15.16b, v14.16b
-	FMOVQ 112(R6), F14
-	WORD $0x4e8d9566 // sdot v6.4s, v11.16b, v13.16b
-	WORD $0x4e8e9586 // sdot v6.4s, v12.16b, v14.16b
-	ADD $32, R4
-	ADD $32, R5
-	ADD $128, R6
-	SUBS $1, R7
-	BNE loop3
-	WORD $0x4f3e0529 // sshr v9.4s, v9.4s, #2
-	VADD V9.S4, V6.S4, V6.S4
-	WORD $0x4f3c054a // sshr v10.4s, v10.4s, #4
-	VADD V10.S4, V6.S4, V6.S4
 	VMOVI $0, V7.B16
-	VMOVI $0, V9.B16
-	VMOVI $0, V10.B16
-	MOVD ahead+80(FP), R5
-	ADD R2, R5
-	MOVWU 8(R5), R5
-	ADD R5<<4, R1, R5
-	MOVWU 8(R2), R4
-	ADD R4<<4, R1, R4
-	MOVD x_base+88(FP), R6
-	MOVD chunks+112(FP), R7
-
-loop4:
-	PRFM 0(R5), PLDL1KEEP
-	FMOVQ 0(R4), F11
-	FMOVQ 16(R4), F14
-	VZIP1 V14.D2, V11.D2, V12.D2
-	VZIP2 V14.D2, V11.D2, V13.D2
-	VAND V0.B16, V12.B16, V11.B16
-	WORD $0x4e6d1c0e // bic v14.16b, v0.16b, v13.16b
-	VAND V1.B16, V12.B16, V12.B16
-	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
-	VADD V14.B16, V11.B16, V11.B16
-	WORD $0x6e2d058c // uhadd v12.16b, v12.16b, v13.16b
-	FMOVQ 0(R6), F13
-	VAND V2.B16, V11.B16, V15.B16
-	FMOVQ 16(R6), F14
-	WORD $0x4e8d95e7 // sdot v7.4s, v15.16b, v13.16b
-	VAND V2.B16, V12.B16, V15.B16
-	FMOVQ 32(R6), F13
-	WORD $0x4e8e95e7 // sdot v7.4s, v15.16b, v14.16b
-	VAND V3.B16, V11.B16, V15.B16
-	FMOVQ 48(R6), F14
-	WORD $0x4e8d95e9 // sdot v9.4s, v15.16b, v13.16b
-	VAND V3.B16, V12.B16, V15.B16
-	FMOVQ 64(R6), F13
-	WORD $0x4e8e95e9 // sdot v9.4s, v15.16b, v14.16b
-	VAND V4.B16, V11.B16, V15.B16
-	VUSHR $6, V11.B16, V11.B16
-	FMOVQ 80(R6), F14
-	WORD $0x4e8d95ea // sdot v10.4s, v15.16b, v13.16b
-	VAND V4.B16, V12.B16, V15.B16
-	VUSHR $6, V12.B16, V12.B16
-	FMOVQ 96(R6), F13
-	WORD $0x4e8e95ea // sdot v10.4s, v15.16b, v14.16b
-	FMOVQ 112(R6), F14
-	WORD $0x4e8d9567 // sdot v7.4s, v11.16b, v13.16b
-	WORD $0x4e8e9587 // sdot v7.4s, v12.16b, v14.16b
-	ADD $32, R4
-	ADD $32, R5
-	ADD $128, R6
-	SUBS $1, R7
-	BNE loop4
-	WORD $0x4f3e0529 // sshr v9.4s, v9.4s, #2
-	VADD V9.S4, V7.S4, V7.S4
-	WORD $0x4f3c054a // sshr v10.4s, v10.4s, #4
-	VADD V10.S4, V7.S4, V7.S4
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
-	MOVD ahead+80(FP), R5
-	ADD R2, R5
-	MOVWU 12(R5), R5
-	ADD R5<<4, R1, R5
-	MOVWU 12(R2), R4
-	ADD R4<<4, R1, R4
-	MOVD x_base+88(FP), R6
-	MOVD chunks+112(FP), R7
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	MOVD chunks+88(FP), R3
 
-loop5:
-	PRFM 0(R5), PLDL1KEEP
-	FMOVQ 0(R4), F11
-	FMOVQ 16(R4), F14
-	VZIP1 V14.D2, V11.D2, V12.D2
-	VZIP2 V14.D2, V11.D2, V13.D2
-	VAND V0.B16, V12.B16, V11.B16
-	WORD $0x4e6d1c0e // bic v14.16b, v0.16b, v13.16b
-	VAND V1.B16, V12.B16, V12.B16
-	WORD $0x4e6d1c2d // bic v13.16b, v1.16b, v13.16b
-	VADD V14.B16, V11.B16, V11.B16
-	WORD $0x6e2d058c // uhadd v12.16b, v12.16b, v13.16b
-	FMOVQ 0(R6), F13
-	VAND V2.B16, V11.B16, V15.B16
-	FMOVQ 16(R6), F14
-	WORD $0x4e8d95e8 // sdot v8.4s, v15.16b, v13.16b
-	VAND V2.B16, V12.B16, V15.B16
-	FMOVQ 32(R6), F13
-	WORD $0x4e8e95e8 // sdot v8.4s, v15.16b, v14.16b
-	VAND V3.B16, V11.B16, V15.B16
-	FMOVQ 48(R6), F14
-	WORD $0x4e8d95e9 // sdot v9.4s, v15.16b, v13.16b
-	VAND V3.B16, V12.B16, V15.B16
-	FMOVQ 64(R6), F13
-	WORD $0x4e8e95e9 // sdot v9.4s, v15.16b, v14.16b
-	VAND V4.B16, V11.B16, V15.B16
-	VUSHR $6, V11.B16, V11.B16
-	FMOVQ 80(R6), F14
-	WORD $0x4e8d95ea // sdot v10.4s, v15.16b, v13.16b
-	VAND V4.B16, V12.B16, V15.B16
-	VUSHR $6, V12.B16, V12.B16
-	FMOVQ 96(R6), F13
-	WORD $0x4e8e95ea // sdot v10.4s, v15.16b, v14.16b
-	FMOVQ 112(R6), F14
-	WORD $0x4e8d9568 // sdot v8.4s, v11.16b, v13.16b
-	WORD $0x4e8e9588 // sdot v8.4s, v12.16b, v14.16b
+loop2:
+	PRFM 0(R8), PLDL1KEEP
+	PRFM 0(R9), PLDL1KEEP
+	FMOVQ 0(R4), F17
+	FMOVQ 16(R4), F23
+	FMOVQ 0(R5), F18
+	FMOVQ 16(R5), F24
+	VZIP1 V23.D2, V17.D2, V19.D2
+	VZIP2 V23.D2, V17.D2, V21.D2
+	VZIP1 V24.D2, V18.D2, V20.D2
+	VZIP2 V24.D2, V18.D2, V22.D2
+	VAND V0.B16, V19.B16, V17.B16
+	WORD $0x4e751c17 // bic v23.16b, v0.16b, v21.16b
+	VAND V1.B16, V19.B16, V19.B16
+	WORD $0x4e751c35 // bic v21.16b, v1.16b, v21.16b
+	VAND V0.B16, V20.B16, V18.B16
+	WORD $0x4e761c18 // bic v24.16b, v0.16b, v22.16b
+	VAND V1.B16, V20.B16, V20.B16
+	WORD $0x4e761c36 // bic v22.16b, v1.16b, v22.16b
+	VADD V23.B16, V17.B16, V17.B16
+	WORD $0x6e350673 // uhadd v19.16b, v19.16b, v21.16b
+	VADD V24.B16, V18.B16, V18.B16
+	WORD $0x6e360694 // uhadd v20.16b, v20.16b, v22.16b
+	FMOVQ 0(R2), F21
+	VAND V2.B16, V17.B16, V23.B16
+	VAND V2.B16, V18.B16, V24.B16
+	FMOVQ 16(R2), F22
+	WORD $0x4e9596e5 // sdot v5.4s, v23.16b, v21.16b
+	WORD $0x4e959708 // sdot v8.4s, v24.16b, v21.16b
+	VAND V2.B16, V19.B16, V23.B16
+	VAND V2.B16, V20.B16, V24.B16
+	FMOVQ 32(R2), F21
+	WORD $0x4e9696e5 // sdot v5.4s, v23.16b, v22.16b
+	WORD $0x4e969708 // sdot v8.4s, v24.16b, v22.16b
+	VAND V3.B16, V17.B16, V23.B16
+	VAND V3.B16, V18.B16, V24.B16
+	FMOVQ 48(R2), F22
+	WORD $0x4e9596e6 // sdot v6.4s, v23.16b, v21.16b
+	WORD $0x4e959709 // sdot v9.4s, v24.16b, v21.16b
+	VAND V3.B16, V19.B16, V23.B16
+	VAND V3.B16, V20.B16, V24.B16
+	FMOVQ 64(R2), F21
+	WORD $0x4e9696e6 // sdot v6.4s, v23.16b, v22.16b
+	WORD $0x4e969709 // sdot v9.4s, v24.16b, v22.16b
+	VAND V4.B16, V17.B16, V23.B16
+	VAND V4.B16, V18.B16, V24.B16
+	VUSHR $6, V17.B16, V17.B16
+	VUSHR $6, V18.B16, V18.B16
+	FMOVQ 80(R2), F22
+	WORD $0x4e9596e7 // sdot v7.4s, v23.16b, v21.16b
+	WORD $0x4e95970a // sdot v10.4s, v24.16b, v21.16b
+	VAND V4.B16, V19.B16, V23.B16
+	VAND V4.B16, V20.B16, V24.B16
+	VUSHR $6, V19.B16, V19.B16
+	VUSHR $6, V20.B16, V20.B16
+	FMOVQ 96(R2), F21
+	WORD $0x4e9696e7 // sdot v7.4s, v23.16b, v22.16b
+	WORD $0x4e96970a // sdot v10.4s, v24.16b, v22.16b
+	FMOVQ 112(R2), F22
+	WORD $0x4e959625 // sdot v5.4s, v17.16b, v21.16b
+	WORD $0x4e959648 // sdot v8.4s, v18.16b, v21.16b
+	WORD $0x4e969665 // sdot v5.4s, v19.16b, v22.16b
+	WORD $0x4e969688 // sdot v8.4s, v20.16b, v22.16b
+	PRFM 0(R10), PLDL1KEEP
+	PRFM 0(R11), PLDL1KEEP
+	FMOVQ 0(R6), F17
+	FMOVQ 16(R6), F23
+	FMOVQ 0(R7), F18
+	FMOVQ 16(R7), F24
+	VZIP1 V23.D2, V17.D2, V19.D2
+	VZIP2 V23.D2, V17.D2, V21.D2
+	VZIP1 V24.D2, V18.D2, V20.D2
+	VZIP2 V24.D2, V18.D2, V22.D2
+	VAND V0.B16, V19.B16, V17.B16
+	WORD $0x4e751c17 // bic v23.16b, v0.16b, v21.16b
+	VAND V1.B16, V19.B16, V19.B16
+	WORD $0x4e751c35 // bic v21.16b, v1.16b, v21.16b
+	VAND V0.B16, V20.B16, V18.B16
+	WORD $0x4e761c18 // bic v24.16b, v0.16b, v22.16b
+	VAND V1.B16, V20.B16, V20.B16
+	WORD $0x4e761c36 // bic v22.16b, v1.16b, v22.16b
+	VADD V23.B16, V17.B16, V17.B16
+	WORD $0x6e350673 // uhadd v19.16b, v19.16b, v21.16b
+	VADD V24.B16, V18.B16, V18.B16
+	WORD $0x6e360694 // uhadd v20.16b, v20.16b, v22.16b
+	FMOVQ 0(R2), F21
+	VAND V2.B16, V17.B16, V23.B16
+	VAND V2.B16, V18.B16, V24.B16
+	FMOVQ 16(R2), F22
+	WORD $0x4e9596eb // sdot v11.4s, v23.16b, v21.16b
+	WORD $0x4e95970e // sdot v14.4s, v24.16b, v21.16b
+	VAND V2.B16, V19.B16, V23.B16
+	VAND V2.B16, V20.B16, V24.B16
+	FMOVQ 32(R2), F21
+	WORD $0x4e9696eb // sdot v11.4s, v23.16b, v22.16b
+	WORD $0x4e96970e // sdot v14.4s, v24.16b, v22.16b
+	VAND V3.B16, V17.B16, V23.B16
+	VAND V3.B16, V18.B16, V24.B16
+	FMOVQ 48(R2), F22
+	WORD $0x4e9596ec // sdot v12.4s, v23.16b, v21.16b
+	WORD $0x4e95970f // sdot v15.4s, v24.16b, v21.16b
+	VAND V3.B16, V19.B16, V23.B16
+	VAND V3.B16, V20.B16, V24.B16
+	FMOVQ 64(R2), F21
+	WORD $0x4e9696ec // sdot v12.4s, v23.16b, v22.16b
+	WORD $0x4e96970f // sdot v15.4s, v24.16b, v22.16b
+	VAND V4.B16, V17.B16, V23.B16
+	VAND V4.B16, V18.B16, V24.B16
+	VUSHR $6, V17.B16, V17.B16
+	VUSHR $6, V18.B16, V18.B16
+	FMOVQ 80(R2), F22
+	WORD $0x4e9596ed // sdot v13.4s, v23.16b, v21.16b
+	WORD $0x4e959710 // sdot v16.4s, v24.16b, v21.16b
+	VAND V4.B16, V19.B16, V23.B16
+	VAND V4.B16, V20.B16, V24.B16
+	VUSHR $6, V19.B16, V19.B16
+	VUSHR $6, V20.B16, V20.B16
+	FMOVQ 96(R2), F21
+	WORD $0x4e9696ed // sdot v13.4s, v23.16b, v22.16b
+	WORD $0x4e969710 // sdot v16.4s, v24.16b, v22.16b
+	FMOVQ 112(R2), F22
+	WORD $0x4e95962b // sdot v11.4s, v17.16b, v21.16b
+	WORD $0x4e95964e // sdot v14.4s, v18.16b, v21.16b
+	WORD $0x4e96966b // sdot v11.4s, v19.16b, v22.16b
+	WORD $0x4e96968e // sdot v14.4s, v20.16b, v22.16b
 	ADD $32, R4
 	ADD $32, R5
-	ADD $128, R6
-	SUBS $1, R7
-	BNE loop5
+	ADD $32, R6
+	ADD $32, R7
+	ADD $32, R8
+	ADD $32, R9
+	ADD $32, R10
+	ADD $32, R11
+	ADD $128, R2
+	SUBS $1, R3
+	BNE loop2
+	WORD $0x4f3e04c6 // sshr v6.4s, v6.4s, #2
+	VADD V6.S4, V5.S4, V5.S4
+	WORD $0x4f3c04e7 // sshr v7.4s, v7.4s, #4
+	VADD V7.S4, V5.S4, V5.S4
 	WORD $0x4f3e0529 // sshr v9.4s, v9.4s, #2
 	VADD V9.S4, V8.S4, V8.S4
 	WORD $0x4f3c054a // sshr v10.4s, v10.4s, #4
 	VADD V10.S4, V8.S4, V8.S4
-	VADDP V6.S4, V5.S4, V5.S4
-	VADDP V8.S4, V7.S4, V7.S4
-	VADDP V7.S4, V5.S4, V5.S4
+	WORD $0x4f3e058c // sshr v12.4s, v12.4s, #2
+	VADD V12.S4, V11.S4, V11.S4
+	WORD $0x4f3c05ad // sshr v13.4s, v13.4s, #4
+	VADD V13.S4, V11.S4, V11.S4
+	WORD $0x4f3e05ef // sshr v15.4s, v15.4s, #2
+	VADD V15.S4, V14.S4, V14.S4
+	WORD $0x4f3c0610 // sshr v16.4s, v16.4s, #4
+	VADD V16.S4, V14.S4, V14.S4
+	VADDP V8.S4, V5.S4, V5.S4
+	VADDP V14.S4, V11.S4, V11.S4
+	VADDP V11.S4, V5.S4, V5.S4
 	FMOVQ F5, 0(R0)
 	ADD $16, R0
-	ADD $16, R2
-	SUBS $1, R3
+	SUBS $1, R1
 	BNE loop1
 	RET
 

@@ -12,11 +12,11 @@ const (
 	quadBytes     = 16
 )
 
-// dotChosenRows sets sums to the products of x with the first chunks of the rows at starts,
+// dotChosenRows replaces starts with the products of x with the first chunks of their rows,
 // rowsAtOnce of them in each turn. It prefetches the row whose start is ahead bytes on.
 //
 //go:noinline
-func dotChosenRows(k cpu.Kernel, sums []int32, w []byte, starts []int32, turns int, ahead int, x []int8, chunks int) {
+func dotChosenRows(k cpu.Kernel, starts []int32, w []byte, turns int, ahead int, x []int8, chunks int) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())

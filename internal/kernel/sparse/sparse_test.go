@@ -29,8 +29,8 @@ func newProblem(t *testing.T, rows, cols int, weight func() int8) problem {
 			var plus, minus uint64
 			for c := range beat {
 				beat[c] = weight()
-				plus |= oneIf(beat[c] > 0) << c
-				minus |= oneIf(beat[c] < 0) << c
+				plus |= uint64(max(0, beat[c])) << c
+				minus |= uint64(max(0, -beat[c])) << c
 			}
 			data = binary.LittleEndian.AppendUint64(data, plus)
 			data = binary.LittleEndian.AppendUint64(data, minus)
@@ -84,13 +84,13 @@ func TestMulRows(t *testing.T) {
 	p := newProblem(t, 523, 1000, randomTrits(rng))
 	x := activations(rng, p.Cols, 1)
 	whole := p.product(x)
-	for _, share := range []float64{0, 0.003, 0.5} {
+	for _, share := range []float64{0, 0.003, 0.45} {
 		gate := make([]float32, p.Rows)
 		want := make([]float32, p.Rows)
 		for r := range gate {
 			gate[r] = []float32{0, -1, float32(math.Copysign(0, -1)), float32(math.Inf(-1))}[r%4]
 			if rng.Float64() < share || share > 0 && r == p.Rows-1 {
-				gate[r] = []float32{1, math.SmallestNonzeroFloat32, float32(math.NaN())}[r%3]
+				gate[r] = []float32{1, math.SmallestNonzeroFloat32, float32(math.Inf(1))}[r%3]
 				want[r] = whole[r]
 			}
 		}
@@ -108,7 +108,7 @@ func TestMulColumns(t *testing.T) {
 	p := newProblem(t, totalLines*lineRows+45, 421, randomTrits(rng))
 	var xs [][]int8
 	var wants [][]float32
-	for _, share := range []float64{0.55, 0, 0.01, 0.3} {
+	for _, share := range []float64{0.48, 0, 0.01, 0.3} {
 		x := activations(rng, p.Cols, share)
 		xs = append(xs, x)
 		wants = append(wants, p.product(x))
