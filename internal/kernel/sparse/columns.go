@@ -42,7 +42,7 @@ func (m *Multiplier) MulColumns(y []float32, w *Columns, x []int8, factor float3
 		copy(part[:], x[first:w.cols])
 		p.chosen = appendPlaces(p.chosen, first, nonZero(&part))
 	}
-	if tooMany(len(p.chosen), w.cols) {
+	if len(p.chosen) > w.cols/2 {
 		return false
 	}
 

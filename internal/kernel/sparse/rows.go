@@ -23,7 +23,7 @@ const minTaskRows, maxTaskRows = 64, 1024
 // where it is zero or negative. It reports false, and leaves y alone, if the whole product would be as fast.
 func (m *Multiplier) MulRows(y []float32, w ternary.Matrix, x []int8, factor float32, gate []float32) bool {
 	wholeChunks := m.suits(w) && w.Cols <= ternary.SpanCols && m.kernel.InPlaceRows(&w) == w.Rows
-	if !wholeChunks || mostlyOpen(gate[:w.Rows]) {
+	if !wholeChunks || !MostlyClosed(gate[:w.Rows]) {
 		return false
 	}
 	p := &m.rows
@@ -49,14 +49,14 @@ func isOpen(gate float32) uint64 {
 	return uint64(-bits &^ bits >> 31)
 }
 
-// mostlyOpen judges by a sample.
-func mostlyOpen(gate []float32) bool {
+// MostlyClosed reports whether few enough gates are positive for MulRows to gain. It judges by a sample.
+func MostlyClosed(gate []float32) bool {
 	sample := gate[:min(len(gate), 512)]
 	var open uint64
 	for _, g := range sample {
 		open += isOpen(g)
 	}
-	return tooMany(int(open), len(sample))
+	return 5*int(open) <= 2*len(sample)
 }
 
 func (m *Multiplier) multiplyRows(_, task int) {

@@ -2,7 +2,7 @@
 // are wanted, or only the columns whose activation is not zero. Its sums are exact,
 // and each is then turned into a float and multiplied by a factor.
 //
-// Scattered reads are slower than a stream, and a little over half of a matrix takes as long as
+// Scattered reads are slower than a stream, and about half of a matrix takes as long as
 // all of it. So each product declines when too little can be skipped, and the caller takes the whole one.
 package sparse
 
@@ -47,9 +47,6 @@ func (m *Multiplier) suits(w ternary.Matrix) bool {
 	const minBytes, maxBytes = 128 << 10, math.MaxInt32 / 4
 	return m.kernel.ID != cpu.Generic && len(w.Data) >= minBytes && len(w.Data) <= maxBytes
 }
-
-// tooMany reports whether reading the chosen ones of n rows or columns is slower than reading all.
-func tooMany(chosen, n int) bool { return chosen > n/2+n/16 }
 
 // maxAhead is the most rows or columns that are prefetched.
 const maxAhead = 32

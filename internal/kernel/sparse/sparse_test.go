@@ -84,7 +84,7 @@ func TestMulRows(t *testing.T) {
 	p := newProblem(t, 523, 1000, randomTrits(rng))
 	x := activations(rng, p.Cols, 1)
 	whole := p.product(x)
-	for _, share := range []float64{0, 0.003, 0.45} {
+	for _, share := range []float64{0, 0.003, 0.33} {
 		gate := make([]float32, p.Rows)
 		want := make([]float32, p.Rows)
 		for r := range gate {
@@ -108,7 +108,7 @@ func TestMulColumns(t *testing.T) {
 	p := newProblem(t, totalLines*lineRows+45, 421, randomTrits(rng))
 	var xs [][]int8
 	var wants [][]float32
-	for _, share := range []float64{0.48, 0, 0.01, 0.3} {
+	for _, share := range []float64{0.43, 0, 0.01, 0.3} {
 		x := activations(rng, p.Cols, share)
 		xs = append(xs, x)
 		wants = append(wants, p.product(x))

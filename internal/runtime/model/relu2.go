@@ -17,6 +17,7 @@ import (
 // Skipping a row may change the sign of a zero, which rounding down's input then removes.
 type relu2MLP struct {
 	*mlp
+	wasClosed   bool // the last single token's gates, mostly
 	transposed  bool
 	downColumns *sparse.Columns // nil until the first single token, and where it would not be faster
 	shared      *relu2Scratch
@@ -56,11 +57,17 @@ func (m *relu2MLP) forward(w *workers, x matrix) matrix {
 		m.shared.workers = w
 		m.shared.sparse = sparse.New(w.kernel, w.pool)
 	}
-	gate := m.gateAndUp[0].apply(w, x, &m.scratch.gate)
+	gate := m.scratch.gate.matrix(1, m.down.cols)
 	up := m.scratch.up.like(gate)
-	if !m.upWhereOpen(w, up.data, x.data, gate.data) {
-		m.gateAndUp[1:].apply(w, x, up)
+	if m.wasClosed {
+		m.gateAndUp[:1].apply(w, x, gate)
+		if !m.upWhereOpen(w, up.data, x.data, gate.data) {
+			m.gateAndUp[1:].apply(w, x, up)
+		}
+	} else {
+		m.gateAndUp.apply(w, x, gate, up) // one product is faster than two
 	}
+	m.wasClosed = sparse.MostlyClosed(gate.data)
 	m.activation.apply(w, gate, up)
 	m.subNorm.apply(w, gate, gate)
 	result := m.scratch.result.matrix(1, m.down.rows)

@@ -50,6 +50,10 @@ func wideReLU2(t *testing.T, upScale float32) []byte {
 			trits("self_attn."+name, 0.05, hidden, hidden)
 		}
 		trits("mlp.gate", 0.05, ffn, hidden)
+		gate := p.Tensors["model.layers.0.mlp.gate_proj.weight"].Data
+		for row := 0; row < ffn; row += 2 { // which leaves a quarter of the gates open
+			clear(gate[row*hidden/4:][:hidden/4])
+		}
 		trits("mlp.up", upScale, ffn, hidden)
 		trits("mlp.down", 0.05, hidden, ffn)
 	})
@@ -69,7 +73,11 @@ func TestSkippingRowsAndColumnsChangesNoBit(t *testing.T) {
 			if got := r.feed(s, ids, 1); !testkit.SameBits(got, want) {
 				t.Errorf("got %v, want %v", got, want)
 			}
-			copied := r.model.layers[0].feedForward.(*relu2MLP).downColumns != nil
+			m := r.model.layers[0].feedForward.(*relu2MLP)
+			if !m.wasClosed {
+				t.Error("no row was skipped")
+			}
+			copied := m.downColumns != nil
 			if copied != (k != cpu.Generic && !noCopies) {
 				t.Errorf("with noCopies %v, copied is %v", noCopies, copied)
 			}
