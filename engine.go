@@ -16,7 +16,8 @@ import (
 type Options struct {
 	// Workers is the most goroutines that work on one call, the caller
 	// included. It is capped at GOMAXPROCS and at the number of CPUs, because more
-	// could only take turns. 0 means that cap.
+	// could only take turns. 0 means that cap, but on Linux no more than eight
+	// or the number of physical cores, whichever is larger.
 	Workers int
 
 	// Kernel is a name from [Kernels]. "" means the first.

@@ -8,7 +8,8 @@ import (
 
 // Options configure a [Model]. The zero value is a good choice.
 type Options struct {
-	// Workers is the most threads that compute. 0 is one for each CPU.
+	// Workers is the most threads that compute. 0 is one for each CPU,
+	// or beyond eight on Linux, for each physical core.
 	Workers int
 
 	// Kernel is a name from [tritfmt.Kernels]. "" is the best.
@@ -38,6 +39,7 @@ type Options struct {
 	// The screen is a copy of a dense head, in under half of its size as BF16, that rules out most
 	// tokens. Drafts are guesses at the next tokens, checked several at a time. They come from the
 	// sequence's own repetitions, from the model's draft block if it has one, and from Draft.
+	// NoScreen also saves the copy of each down projection that a relu2 model decodes with.
 	NoScreen, NoDrafts bool
 
 	// Int8Cache stores attention's keys and values in 8 bits, and computes attention in integers.

@@ -27,11 +27,11 @@ type modelFlags struct {
 func declareRuntimeFlags(flags *flag.FlagSet) *modelFlags {
 	m := &modelFlags{path: modelFlag(flags)}
 	o := &m.options
-	flags.Var((*count)(&o.Workers), "threads", "use at most `N` threads; 0 is one for each CPU")
+	flags.Var((*count)(&o.Workers), "threads", "use at most `N` threads; 0 is one for each CPU, or beyond eight each core")
 	flags.Var((*byteSize)(&o.CacheBytes), "cache-size", "remember at most `SIZE` of all sequences, such as 500MB; 0 is 2GiB or one context")
 	flags.Var((*cacheType)(o), "kv", "store keys and values as `TYPE`; f16 and then int8 are smaller and faster at length, and change logits slightly")
 	flags.Var(&either{&o.BlockActivations, "auto", "block"}, "activations", "`MODE` block rounds activations in small blocks, for a model trained in floats")
-	flags.BoolVar(&o.NoScreen, "no-screen", false, "save the memory of the head's screen; the tokens are the same")
+	flags.BoolVar(&o.NoScreen, "no-screen", false, "save the memory of the head's screen and other copies of weights; the tokens are the same")
 	return m
 }
 

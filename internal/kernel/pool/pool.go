@@ -4,6 +4,9 @@
 // a moment before it parks. The caller is worker 0, and a job is over when its
 // tasks are, whether or not any other worker showed up. A worker that the
 // system has descheduled therefore delays nothing but a task that it holds.
+//
+// No worker's part grows with the number of workers, except the caller's last look for
+// tasks that nobody took: a job starts with one store, and workers wake each other.
 package pool
 
 import (
@@ -23,11 +26,12 @@ type Pool struct {
 	workers []worker
 	exited  sync.WaitGroup
 	task    func(worker, index int) // read only by the holder of a task
+	first   int                     // the index of the job's first task; likewise
 	failure atomic.Pointer[any]     // the job's first panic; it points to nil after runtime.Goexit
 	closing atomic.Bool
 
 	_       [linePad]byte
-	job     atomic.Uint32 // changes when there is something new to look at
+	current atomic.Uint64 // a job; it changes when there is something new to look at
 	_       [linePad]byte
 	pending atomic.Int32 // tasks not yet reported done
 	_       [linePad]byte
@@ -37,21 +41,10 @@ type Pool struct {
 const linePad = 128
 
 type worker struct {
-	// share is the unclaimed tasks [next, end), as next<<32 | end. The owner
-	// takes from the front, so it reads memory in order; others steal from the back.
-	share  atomic.Uint64
+	taken  atomic.Uint64 // the claims on its share
 	parked atomic.Bool
 	wake   chan struct{}
 	_      [linePad]byte
-}
-
-// Size returns how many of the requested workers can run at once. 0 asks for as many as can.
-func Size(requested int) int {
-	limit := min(runtime.GOMAXPROCS(0), runtime.NumCPU())
-	if requested == 0 {
-		return limit
-	}
-	return min(requested, limit)
 }
 
 // New starts a pool of n workers, of which the caller of Run is one.
@@ -76,21 +69,24 @@ func (p *Pool) Workers() int { return len(p.workers) }
 // If a task panics, or faults on mapped memory, the tasks not yet started are
 // skipped and Run panics with the same value. If it calls runtime.Goexit, so does Run.
 func (p *Pool) Run(n int, task func(worker, index int)) {
-	active := min(n, len(p.workers))
-	if active <= 1 {
+	if min(n, len(p.workers)) <= 1 {
 		RunAlone(n, task)
 		return
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	p.task = task
-	p.pending.Store(int32(n))
-	for id := range uint64(active) {
-		next, end := id*uint64(n)/uint64(active), (id+1)*uint64(n)/uint64(active)
-		p.workers[id].share.Store(next<<32 | end)
+	for first := 0; first < n; first += min(n-first, maxTasks) {
+		p.first = first
+		p.runJob(min(n-first, maxTasks), task)
 	}
-	p.announce(active)
-	defer p.finish() // deferred, because a task may end this goroutine
-	p.work(0)
+}
+
+func (p *Pool) runJob(tasks int, task func(worker, index int)) {
+	p.task = task
+	p.pending.Store(int32(tasks))
+	j := p.announce(tasks)
+	defer p.finish(j) // deferred, because a task may end this goroutine
+	p.wakeChildren(0, j)
+	p.work(0, j)
 }
 
 // RunAlone is Run with the caller as the only worker.
@@ -102,9 +98,9 @@ func RunAlone(n int, task func(worker, index int)) {
 }
 
 // finish waits for the job's tasks, and passes their failure on to the caller.
-func (p *Pool) finish() {
+func (p *Pool) finish(j job) {
 	if p.failure.Load() != nil {
-		p.work(0) // skips whatever an exiting caller has left unclaimed
+		p.work(0, j) // skips whatever an exiting caller has left unclaimed
 	}
 	p.workers[0].await(func() bool { return p.pending.Load() == 0 })
 	p.task = nil
@@ -120,14 +116,34 @@ func (p *Pool) finish() {
 // Close stops the workers and waits for them.
 func (p *Pool) Close() {
 	p.closing.Store(true)
-	p.announce(len(p.workers))
+	p.announce(0)
+	for id := 1; id < len(p.workers); id++ {
+		p.workers[id].unpark()
+	}
 	p.exited.Wait()
 }
 
-func (p *Pool) announce(active int) {
-	p.job.Add(1)
-	for id := 1; id < active; id++ {
-		p.workers[id].unpark()
+// announce starts the next job.
+func (p *Pool) announce(tasks int) job {
+	j := newJob(p.job().number()+1, tasks)
+	if j.number() == 0 { // the numbers start again, and old claims must not pass for new ones
+		for id := range p.workers {
+			p.workers[id].taken.Store(0)
+		}
+	}
+	p.current.Store(uint64(j))
+	return j
+}
+
+func (p *Pool) job() job { return job(p.current.Load()) }
+
+// active returns how many workers have a share of the job.
+func (p *Pool) active(j job) int { return min(j.tasks(), len(p.workers)) }
+
+// wakeChildren wakes the two workers below this one in a binary tree.
+func (p *Pool) wakeChildren(id int, j job) {
+	for child := 2*id + 1; child <= 2*id+2 && child < p.active(j); child++ {
+		p.workers[child].unpark()
 	}
 }
 
@@ -141,28 +157,38 @@ func (p *Pool) serve(id int) {
 	}()
 	debug.SetPanicOnFault(true)
 	for {
-		seen := p.job.Load()
+		j := p.job()
 		if p.closing.Load() {
 			return
 		}
-		p.work(id)
-		p.workers[id].await(func() bool { return p.job.Load() != seen })
+		if id < p.active(j) {
+			p.wakeChildren(id, j)
+			p.work(id, j)
+		}
+		p.workers[id].await(func() bool { return p.job() != j })
 	}
 }
 
-// work runs the worker's own share, then what is left of the others'.
-func (p *Pool) work(id int) {
+// work runs the worker's own share, and then what is left of those 1, 2, 4, ... places on.
+// The caller goes through all of them, so that a job needs no other worker.
+func (p *Pool) work(id int, j job) {
 	var done int32
 	defer func() {
 		if done > 0 && p.pending.Add(-done) == 0 && id != 0 {
 			p.workers[0].unpark()
 		}
 	}()
-	for step := range p.workers {
-		owner := &p.workers[(id+step)%len(p.workers)]
-		for index, ok := owner.claim(step == 0); ok; index, ok = owner.claim(step == 0) {
+	active := p.active(j)
+	for distance := 0; distance < active; {
+		index, ok := p.claim(j, (id+distance)%active, distance == 0)
+		switch {
+		case ok:
 			done++
 			p.runTask(id, index)
+		case id == 0 || distance == 0:
+			distance++
+		default:
+			distance *= 2
 		}
 	}
 }
@@ -176,26 +202,9 @@ func (p *Pool) runTask(id, index int) {
 		}
 	}()
 	if p.failure.Load() == nil {
-		p.task(id, index)
+		p.task(id, p.first+index)
 	}
 	returned = true
-}
-
-// claim takes one task from the share. A claim that was begun during an
-// earlier job and succeeds now is simply a claim on the present one.
-func (w *worker) claim(front bool) (index int, ok bool) {
-	for {
-		share := w.share.Load()
-		next, end := uint32(share>>32), uint32(share)
-		switch {
-		case next == end:
-			return 0, false
-		case front && w.share.CompareAndSwap(share, share+1<<32):
-			return int(next), true
-		case !front && w.share.CompareAndSwap(share, share-1):
-			return int(end - 1), true
-		}
-	}
 }
 
 // await returns once ready does. Whoever makes it true must then call unpark.

@@ -1,19 +1,26 @@
 package pool
 
 import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
 // Plain counters let the race detector check that Run orders each job after the last.
 func TestEachTaskRunsOnce(t *testing.T) {
-	for _, workers := range []int{1, 2, 3, 17} {
+	for _, workers := range []int{1, 2, 3, 17, 64} {
 		p := New(workers)
 		busy := make([]atomic.Bool, workers)
 		for round := range 500 {
-			runs := make([]int, round%41)
+			runs := make([]int, round%(41+2*workers))
 			p.Run(len(runs), func(worker, index int) {
 				if busy[worker].Swap(true) {
 					t.Errorf("worker %d ran two tasks at once", worker)
@@ -31,6 +38,75 @@ func TestEachTaskRunsOnce(t *testing.T) {
 	}
 }
 
+func wantEachOnce(t *testing.T, p *Pool, tasks int) {
+	runs := make([]int, tasks)
+	p.Run(tasks, func(_, index int) { runs[index]++ })
+	if slices.Min(runs) != 1 || slices.Max(runs) != 1 {
+		t.Errorf("each of %d tasks ran %d to %d times", tasks, slices.Min(runs), slices.Max(runs))
+	}
+}
+
+func TestMoreTasksThanAJobHolds(t *testing.T) {
+	p := New(2)
+	defer p.Close()
+	wantEachOnce(t, p, 2*maxTasks+1)
+}
+
+func TestAJobNeedsNoOtherWorker(t *testing.T) {
+	unstarted := &Pool{workers: make([]worker, 64)}
+	wantEachOnce(t, unstarted, 1000)
+}
+
+// The last worker's claims are from job 1, and it has no share again until the next job of that number.
+func TestJobNumbersStartAgain(t *testing.T) {
+	p := &Pool{workers: make([]worker, 3)}
+	wantEachOnce(t, p, 3)
+	p.current.Store(uint64(newJob(math.MaxUint32, 0)))
+	wantEachOnce(t, p, 2)
+	if _, ok := p.claim(p.announce(3), 2, true); !ok {
+		t.Error("an old claim passed for a new one")
+	}
+}
+
+func TestUsefulWorkers(t *testing.T) {
+	for _, c := range []struct {
+		name              string
+		single, double    int // cores with one thread, and with two
+		allowedCPUs, want int
+	}{
+		{"one core", 0, 1, 2, 2},
+		{"a few cores", 0, 6, 12, 8},
+		{"many cores", 0, 32, 64, 32},
+		{"some of many cores", 0, 32, 20, 20},
+		{"two kinds of core", 8, 6, 20, 14},
+		{"single threads", 16, 0, 16, 16},
+		{"no folder", 0, 0, 64, 64},
+	} {
+		folder := t.TempDir()
+		for cpu := range c.single + 2*c.double {
+			siblings := fmt.Sprintln(cpu)
+			if cpu < 2*c.double {
+				siblings = fmt.Sprintf("%d-%d\n", cpu&^1, cpu|1)
+			}
+			topology := filepath.Join(folder, fmt.Sprint("cpu", cpu), "topology")
+			testkit.Check(t, os.MkdirAll(topology, 0o777))
+			testkit.Check(t, os.WriteFile(filepath.Join(topology, "thread_siblings_list"), []byte(siblings), 0o666))
+		}
+		if got := usefulWorkers(c.allowedCPUs, folder); got != c.want {
+			t.Errorf("%s: %d workers, want %d", c.name, got, c.want)
+		}
+	}
+}
+
+// BenchmarkRun is the cost of a job whose tasks do nothing.
+func BenchmarkRun(b *testing.B) {
+	p := New(Size(0))
+	defer p.Close()
+	for b.Loop() {
+		p.Run(8*p.Workers(), func(_, _ int) {})
+	}
+}
+
 func eventually(t *testing.T, what string, holds func() bool) {
 	for deadline := time.Now().Add(time.Minute); !holds(); runtime.Gosched() {
 		if time.Now().After(deadline) {
@@ -41,11 +117,13 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 func TestWorkersParkAndWake(t *testing.T) {
-	const workers = 3
+	const workers = 64
 	p := New(workers)
 	defer p.Close()
 	for range 3 {
-		eventually(t, "idle workers park", func() bool { return p.workers[1].parked.Load() && p.workers[2].parked.Load() })
+		for id := 1; id < workers; id++ {
+			eventually(t, "idle workers park", p.workers[id].parked.Load)
+		}
 		var arrived atomic.Int32
 		p.Run(workers, func(worker, _ int) {
 			arrived.Add(1)

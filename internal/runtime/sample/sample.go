@@ -2,6 +2,7 @@
 package sample
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -101,11 +102,28 @@ func (s *Sampler) Choose(logits []float32) int {
 // Peek returns what Choose would, and leaves the Sampler as it is. It overwrites the logits.
 func (s *Sampler) Peek(logits []float32) int { return s.pick(logits, 0) }
 
+// findMax returns the first of the largest logits, or -1 if all are -Inf. It runs on one
+// thread while the others wait, so it looks at single logits in one block only.
+func (s *Sampler) findMax(logits []float32) (id int, maxLogit float32) {
+	const block = 1024
+	id, maxLogit = -1, float32(math.Inf(-1))
+	for first := 0; first < len(logits); first += block {
+		part := logits[first:min(len(logits), first+block)]
+		largest := vec.Max(s.kernel, part)
+		if largest <= maxLogit {
+			continue
+		}
+		if at := slices.Index(part, largest); at >= 0 {
+			id, maxLogit = first+at, largest
+		}
+	}
+	return id, maxLogit
+}
+
 // pick chooses with the random number that is a given way ahead of the next.
 func (s *Sampler) pick(logits []float32, ahead int) int {
 	s.adjuster.apply(logits)
-	maxLogit := vec.Max(s.kernel, logits)
-	likeliest := slices.Index(logits, maxLogit)
+	likeliest, maxLogit := s.findMax(logits)
 	if likeliest < 0 || s.settings.greedy() {
 		return likeliest
 	}
