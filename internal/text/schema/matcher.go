@@ -18,11 +18,12 @@ type Matcher struct {
 	rest       *term // nil after a token that Mask ruled out
 
 	terms
-	states  map[*term]*state
-	plain   *state // one plain character
-	endings map[*term]*ending
-	masks   int
-	pressed pressedMask
+	states   map[*term]*state
+	plain    *state // one plain character
+	endings  map[*term]*ending
+	loosened map[*term]loosened
+	masks    int
+	pressed  pressedMask
 }
 
 // A state is a term with tables that make walking the vocabulary quick. They are nil until needed.
@@ -34,6 +35,13 @@ type state struct {
 	allowed tokenSet
 	ends    []*state // wherever the allowed tokens may lead
 	listed  *state   // the state whose ends last took this one
+}
+
+func (s *state) listEnd(end *state) {
+	if end.listed != s {
+		end.listed = s
+		s.ends = append(s.ends, end)
+	}
 }
 
 // A pressedMask is the last set of tokens that a limit narrowed.
@@ -61,6 +69,7 @@ func (m *Matcher) forget() {
 	m.states = make(map[*term]*state)
 	m.plain = m.state(m.plainCharacter())
 	m.endings = make(map[*term]*ending)
+	m.loosened = make(map[*term]loosened)
 	m.masks = 0
 	m.pressed = pressedMask{}
 }
@@ -108,7 +117,7 @@ func (m *Matcher) allowed(tokensLeft int) tokenSet {
 		m.forget()
 	}
 	s := m.state(m.rest)
-	if s.allowed == nil {
+	if s.allowed == nil && !m.borrow(s) {
 		m.survey(s)
 	}
 	room := min(tokensLeft, impossible) - 1
@@ -126,10 +135,7 @@ func (m *Matcher) allowed(tokensLeft int) tokenSet {
 func (m *Matcher) survey(s *state) {
 	m.masks++
 	list := func(end *state) bool {
-		if end.listed != s {
-			end.listed = s
-			s.ends = append(s.ends, end)
-		}
+		s.listEnd(end)
 		return true
 	}
 	v := m.vocabulary
@@ -139,7 +145,7 @@ func (m *Matcher) survey(s *state) {
 		return
 	}
 	for _, end := range ends {
-		list(end)
+		s.listEnd(end)
 	}
 	s.allowed = m.walk(v.unplain, s, list)
 	s.allowed.add(v.plain[length])

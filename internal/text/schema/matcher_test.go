@@ -11,17 +11,18 @@ import (
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
-// Mask takes plain tokens as ready sets. Here each token is tried alone instead.
+// Mask takes plain tokens as ready sets, and borrows from states without bounds. Here each token is tried alone instead.
 func TestMasksAgreeWithTryingEachToken(t *testing.T) {
 	texts := testVocabulary().texts
 	for length := range longestPlain + 3 {
 		texts = append(texts, []byte(strings.Repeat("a", length)), []byte(strings.Repeat("é", length)), []byte(strings.Repeat("1", length)+`"`))
 	}
-	texts = append(texts, []byte("\u2028"), []byte("a\xc3"), []byte("a<"), []byte("/parameter>a"), []byte("\uFFFD"))
+	texts = append(texts, []byte("\u2028"), []byte("a\xc3"), []byte("a<"), []byte(strings.Repeat("1,", 18)), []byte("/parameter>a"), []byte("\uFFFD"))
 	v := vocabularyOf(texts)
 	grammars := []grammar{testkit.Must(CompileCalls(TaggedXML, testTools)), testkit.Must(CompileCalls(TaggedJSON, testTools))}
 	for _, schema := range []string{
 		`{"type": "string"}`, `{"minLength": 30, "maxLength": 40}`, `{"pattern": "^.{0,5}$"}`, `{"pattern": "^..[^é]*$"}`, `{"pattern": "aé", "maxLength": 28}`,
+		`{"pattern": "^a*é{9}$", "maxLength": 60}`, `{"items": {"const": 1}, "maxItems": 20}`,
 		`{"anyOf": [{"maxLength": 3}, {"pattern": "^a*$"}]}`, `{"properties": {"é": {}}, "additionalProperties": true}`,
 	} {
 		grammars = append(grammars, testkit.Must(Compile([]byte(schema))))
@@ -83,5 +84,16 @@ func TestMasksAreThoseOfEarlierReleases(t *testing.T) {
 		if sum.Sum32() != want {
 			t.Errorf("%s: the sum is %d", schema, sum.Sum32())
 		}
+	}
+}
+
+// The long token leaves only the branch that takes many more to finish.
+func TestATokenThatPassesABoundMustStillFit(t *testing.T) {
+	texts := append(testVocabulary().texts, []byte(strings.Repeat("a", 21)))
+	m := testkit.Must(Compile([]byte(`{"anyOf": [{"maxLength": 20}, {"minLength": 900}]}`))).Start(vocabularyOf(texts))
+	m.Accept('"')
+	long := len(texts) - 1
+	if !slices.Contains(allowed(m, 1000), long) || slices.Contains(allowed(m, 20), long) {
+		t.Error("the limit does not decide whether the token is allowed")
 	}
 }

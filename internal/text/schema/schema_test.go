@@ -315,35 +315,3 @@ func FuzzCompile(f *testing.F) {
 		}
 	})
 }
-
-// BenchmarkMask follows one answer with a new Matcher. TRIT_CHECKPOINT names the tokenizer's folder.
-func BenchmarkMask(b *testing.B) {
-	tok := testkit.Must(tokenizer.LoadFS(testkit.Must(tokenizer.FS(cmp.Or(os.Getenv("TRIT_CHECKPOINT"), "../../../testdata/models/packed")))))
-	v := NewVocabulary(tok, tok.Size())
-	b.Run("vocabulary", func(b *testing.B) {
-		for b.Loop() {
-			NewVocabulary(tok, tok.Size())
-		}
-	})
-	ids := testkit.Must(tok.EncodeBare(`{"name": "The Rhône", "length": 814, "notes": ["It rises in a glacier in the Swiss Alps and flows west into Lake Geneva.",
-  "At Arles it divides into two branches, which enclose the marshes of the Camargue."]}`, nil))
-	const fields = `{"properties": {"name": %s, "length": {"type": "integer"}, "notes": {"items": %[1]s}}, "required": ["name", "length", "notes"]}`
-	for _, c := range [][2]string{
-		{"object", `{"type": "object"}`}, {"fields", fmt.Sprintf(fields, `{"type": "string"}`)}, {"maxLength", fmt.Sprintf(fields, `{"maxLength": 200}`)},
-	} {
-		s, logits := testkit.Must(Compile([]byte(c[1]))), make([]float32, tok.Size())
-		b.Run(c[0], func(b *testing.B) {
-			for b.Loop() {
-				m := s.Start(v)
-				for _, id := range ids {
-					m.Mask(logits, 1000)
-					m.Accept(id)
-				}
-				if !m.Complete() {
-					b.Fatal("the answer is refused")
-				}
-			}
-			b.ReportMetric(b.Elapsed().Seconds()*1e3/float64(b.N*len(ids)), "ms/token")
-		})
-	}
-}

@@ -101,6 +101,7 @@ type textState struct {
 	exits      []exit
 	characters int32 // the fewest that lead to a state that accepts, or unbounded if none do
 	bytes      int64 // the shortest spelling of so many
+	farthest   int32 // the most characters that any state of the automaton needs
 }
 
 type exit struct {
@@ -152,6 +153,9 @@ func (c *compiler) spell(at *node, a automaton, f form) *textState {
 				e.from.bytes = min(e.from.bytes, bytes)
 			}
 		}
+	}
+	for _, s := range settled {
+		s.farthest = settled[len(settled)-1].characters
 	}
 	return &states[0]
 }

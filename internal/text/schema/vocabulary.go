@@ -22,6 +22,7 @@ type Vocabulary struct {
 
 	plain   [longestPlain + 1]tokenSet // the plain tokens of up to so many characters
 	unplain []trieNode                 // a trie of the others
+	long    []int32                    // the tokens of over minSlack bytes, longest first
 }
 
 type trieNode struct {
@@ -81,7 +82,11 @@ func vocabularyOf(texts [][]byte) *Vocabulary {
 		} else {
 			unplain = append(unplain, id)
 		}
+		if len(texts[id]) > minSlack {
+			v.long = append(v.long, id)
+		}
 	}
+	slices.SortFunc(v.long, func(a, b int32) int { return len(texts[b]) - len(texts[a]) })
 	for length := range longestPlain {
 		v.plain[length+1].add(v.plain[length])
 	}
@@ -123,6 +128,10 @@ type tokenSet []uint64
 func newTokenSet(size int) tokenSet { return make(tokenSet, (size+63)/64) }
 
 func (set tokenSet) put(id int32) { set[id>>6] |= 1 << (id & 63) }
+
+func (set tokenSet) has(id int32) bool { return set[id>>6]>>(id&63)&1 == 1 }
+
+func (set tokenSet) remove(id int32) { set[id>>6] &^= 1 << (id & 63) }
 
 func (set tokenSet) add(other tokenSet) {
 	for i, word := range other {
