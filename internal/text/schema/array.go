@@ -26,6 +26,7 @@ func (c *compiler) array(t task) *term {
 	}
 	rest := c.repeat(c.then(c.comma, other), fewer(length.least, count), fewer(length.most, count))
 	for i := count - 1; i > 0; i-- {
+		c.spend(t.place, 1)
 		rest = c.then(c.comma, leading[i], rest)
 		if i >= length.least {
 			rest = c.optional(rest)

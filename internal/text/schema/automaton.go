@@ -9,7 +9,7 @@ import (
 
 const (
 	maxAutomatonStates = 10_000
-	maxAutomatonSteps  = 2_000_000 // to build one, in units of about one test of a character
+	maxAutomatonSteps  = 3_000_000 // to build one, in units of about one test of a character
 	maxSteps           = 8_000_000 // to build all of a request's
 )
 
@@ -69,7 +69,7 @@ func (a automaton) complement() automaton {
 type automata struct {
 	steps     int
 	stepLimit int // for the one being built
-	searches  map[string]search
+	searches  map[searchKey]search
 }
 
 func (b *automata) begin() { b.stepLimit = min(b.steps+maxAutomatonSteps, maxSteps) }
@@ -98,7 +98,7 @@ func explore[K comparable](b *automata, at *node, start K, describe func(K) outl
 			at.fail("the pattern is too complex: it needs over %d states", maxAutomatonStates)
 		}
 		o := describe(keys[len(a)])
-		b.step(at, 10+len(o.cuts))
+		b.step(at, 40+4*len(o.cuts))
 		o.cuts = append(o.cuts, 0)
 		slices.Sort(o.cuts)
 		state := automatonState{accepts: o.accepts}

@@ -118,6 +118,7 @@ func (c *compiler) arguments(schema []byte, f form, depth int) arguments {
 	c.freeLevels = maxNesting - depth
 	c.parameters = nil
 	clear(c.rivals)
+	c.rivalWeight = 0
 
 	var t *term
 	err := catch(func() {

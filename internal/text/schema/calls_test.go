@@ -128,6 +128,12 @@ func TestAKeywordThatCannotBeEnforcedIsLeftOutAlone(t *testing.T) {
 	}
 }
 
+func TestAlternativeArgumentsInXML(t *testing.T) {
+	const branch = `{"properties": {"k": {"const": "%d"}, "n": {"maximum": %[1]d}}, "required": ["k", "n"]}`
+	calls := testkit.Must(CompileCalls(TaggedXML, []Tool{{"f", []byte(`{"oneOf": [` + fmt.Sprintf(branch, 1) + "," + fmt.Sprintf(branch, 2) + `]}`)}}))
+	wantVerdicts(t, calls, testVocabulary(), "oneOf", []string{xmlCall("f", "n", "2", "k", "2")}, []string{xmlCall("f", "n", "2", "k", "1")})
+}
+
 func TestOddToolsCanStillBeCalled(t *testing.T) {
 	v := testVocabulary()
 	for schema, arguments := range map[string]string{
@@ -155,6 +161,17 @@ func TestAToolThatIsTooComplexKeepsItsOuterLevels(t *testing.T) {
 	wantVerdicts(t, calls, testVocabulary(), "huge",
 		[]string{jsonCall("huge", `{"7": {"8": {"9": {"1": {"2": {}}}}}}`), jsonCall("weather", `{"city": ""}`)},
 		[]string{jsonCall("huge", `{"7": 1}`), jsonCall("weather", "{}")})
+}
+
+// Each pattern has to be told from all the others, and leaving one out must count as work too.
+func TestManyPatternsForNamesEndInTime(t *testing.T) {
+	var rules []string
+	for i := range 8000 {
+		rules = append(rules, fmt.Sprintf(`"^%d$": {}`, i))
+	}
+	schema := []byte(`{"patternProperties": {` + strings.Join(rules, ",") + `}}`)
+	calls := testkit.Must(CompileCalls(TaggedJSON, []Tool{{"f", schema}}))
+	wantVerdicts(t, calls, testVocabulary(), "patterns", []string{jsonCall("f", `{"7": 1}`)}, nil)
 }
 
 func TestBadToolsAreNamed(t *testing.T) {

@@ -21,9 +21,9 @@ func (c *compiler) choice(t task) *term {
 		branch := c.compile(task{chosen, t.levels, t.form})
 		branches = append(branches, branch)
 
-		mayHoldText := branch != nil && !chosen.hasConstants() && slices.ContainsFunc([]byte(`"[{`), branch.first.has)
+		mayHoldText := branch != nil && !chosen.hasConstants() && t.form.mayHoldText(branch)
 		isRival := mayHoldText && contested
-		if isRival && !c.enforce(func() { c.addRival(t.conjunction, schema) }) {
+		if isRival && !c.enforce(func() { c.addRival(t, schema) }) {
 			return c.compile(t)
 		}
 		contested = contested || mayHoldText
@@ -31,13 +31,25 @@ func (c *compiler) choice(t task) *term {
 	return c.either(branches...)
 }
 
-func (c *compiler) addRival(context conjunction, branch *node) {
-	context.types = allTypes
-	key := taskKey{identity: c.identity(context.with(branch))}
-	if !c.rivals[key] && len(c.rivals) == maxRivals {
+func (f form) mayHoldText(value *term) bool {
+	return f == asBare || f == asParameters || slices.ContainsFunc([]byte(`"[{`), value.first.has)
+}
+
+func (c *compiler) addRival(t task, branch *node) {
+	t.types = allTypes
+	key := taskKey{identity: c.identity(t.with(branch))}
+	if c.rivals[key] {
+		return
+	}
+	weight := 1
+	if t.form == asParameters { // each of its values may be ambiguous again, as a string or as JSON
+		weight = 8
+	}
+	if c.rivalWeight+weight > maxRivals {
 		branch.parent.fail("the alternatives between strings, arrays and objects are over the limit of %d", maxRivals)
 	}
 	c.rivals[key] = true
+	c.rivalWeight += weight
 }
 
 // An enum is the values of an enum or a const.
@@ -85,7 +97,7 @@ func (c *compiler) constants(t task) *term {
 	}
 	var choices []*term
 	for _, value := range enums[0].values {
-		c.spend(value.node, len(enums))
+		c.spend(value.node, len(enums)+len(value.text)/8)
 		isMissing := slices.ContainsFunc(enums, func(e *enum) bool { return !e.texts[value.text] })
 		if !isMissing && c.allowsConstant(t, value) {
 			choices = append(choices, c.constant(value, t.form))

@@ -37,7 +37,8 @@ type compiler struct {
 
 	// rivals are the branches of anyOf that a matcher may have to follow beside an earlier one, through a whole string.
 	// Its work for each token grows with their number.
-	rivals map[taskKey]bool
+	rivals      map[taskKey]bool
+	rivalWeight int
 
 	parameters []parameter // those of the XML call being compiled
 }
@@ -45,7 +46,7 @@ type compiler struct {
 func newCompiler() *compiler {
 	c := &compiler{
 		terms:     newTerms(),
-		automata:  automata{searches: make(map[string]search)},
+		automata:  automata{searches: make(map[searchKey]search)},
 		termLimit: maxTerms,
 		workLimit: maxWork,
 		expanded:  make(map[*node]conjunction),
@@ -109,7 +110,7 @@ func (c *compiler) compile(t task) *term {
 	case t.hasConstants():
 		result = c.constants(t)
 	default:
-		t.types = t.likelyTypes()
+		t.types = c.likelyTypes(t.conjunction)
 		result = c.ofTypes(t)
 	}
 	if result != nil && result.shortest > maxShortest {
@@ -157,7 +158,10 @@ func (c *compiler) enforce(read func()) bool {
 	}
 	err := catch(read)
 	if errors.Is(err, errTooComplex) {
-		panic(failure{err})
+		panic(err)
+	}
+	if err != nil {
+		c.spend(anything.place, 20)
 	}
 	return err == nil
 }
@@ -165,9 +169,14 @@ func (c *compiler) enforce(read func()) bool {
 // each reads a keyword in every part that has it.
 func (c *compiler) each(schema conjunction, key string, read func(keyword *node)) {
 	for _, part := range schema.parts {
-		if keyword := part.get(key); keyword != nil {
-			c.enforce(func() { read(keyword) })
+		keyword := part.get(key)
+		if keyword == nil {
+			continue
 		}
+		if len(keyword.children) == 0 { // reading a number or a string takes as long as it is
+			c.spend(keyword, 1+len(keyword.text)/8)
+		}
+		c.enforce(func() { read(keyword) })
 	}
 }
 

@@ -142,12 +142,13 @@ func (j conjunction) has(key string) bool {
 }
 
 // likelyTypes returns the types to write. A schema with properties and no type also accepts a string, but nobody means that.
-func (j conjunction) likelyTypes() typeSet {
+func (c *compiler) likelyTypes(j conjunction) typeSet {
 	if j.has("type") {
 		return j.types
 	}
 	var implied typeSet
 	for _, part := range j.parts {
+		c.spend(j.place, len(part.children))
 		for _, keyword := range part.children {
 			implied |= keywordTypes[keyword.key]
 		}

@@ -71,10 +71,17 @@ func (n *node) path() string {
 }
 
 // A failure unwinds the compiler as far as catch.
-type failure struct{ error }
+type failure struct {
+	at    *node
+	cause error
+}
+
+func (f failure) Error() string { return fmt.Sprintf("at %.200q: %v", f.at.path(), f.cause) }
+
+func (f failure) Unwrap() error { return f.cause }
 
 func (n *node) fail(format string, args ...any) {
-	panic(failure{fmt.Errorf("at %.200q: %w", n.path(), fmt.Errorf(format, args...))})
+	panic(failure{n, fmt.Errorf(format, args...)})
 }
 
 func (n *node) failTooLong() { n.fail("its shortest value is over the limit of %d bytes", maxShortest) }
@@ -85,7 +92,7 @@ func catch(run func()) (err error) {
 		switch r := recover().(type) {
 		case nil:
 		case failure:
-			err = r.error
+			err = r
 		default:
 			panic(r)
 		}

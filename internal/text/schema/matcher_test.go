@@ -89,7 +89,8 @@ func TestMasksAreThoseOfEarlierReleases(t *testing.T) {
 
 // The long token leaves only the branch that takes many more to finish.
 func TestATokenThatPassesABoundMustStillFit(t *testing.T) {
-	texts := append(testVocabulary().texts, []byte(strings.Repeat("a", 21)))
+	texts := testVocabulary().texts
+	texts = append(texts, []byte(strings.Repeat("a", 21)))
 	m := testkit.Must(Compile([]byte(`{"anyOf": [{"maxLength": 20}, {"minLength": 900}]}`))).Start(vocabularyOf(texts))
 	m.Accept('"')
 	long := len(texts) - 1

@@ -16,7 +16,7 @@ func (c *compiler) object(t task) *term {
 
 	list := &memberList{separator: c.comma}
 	if t.form == asParameters {
-		list.separator = empty
+		list.separator = c.literal(parameterStart)
 	}
 	for _, name := range names {
 		c.spend(t.place, 1+len(name))
@@ -47,9 +47,9 @@ func (c *compiler) object(t task) *term {
 	case t.form != asParameters:
 		return c.enclose("{", contents, mayBeEmpty, "}")
 	case mayBeEmpty:
-		return c.optional(contents)
+		return c.optional(list.separator, contents)
 	}
-	return contents
+	return c.then(list.separator, contents)
 }
 
 // listedNames returns the names in properties, and then the required ones that it does not describe.
@@ -62,14 +62,14 @@ func (c *compiler) listedNames(object conjunction) (names []string, required map
 		}
 	}
 	c.each(object, "properties", func(keyword *node) {
-		c.spend(keyword, len(keyword.members()))
 		for _, property := range keyword.members() {
+			c.spend(property, 1+len(property.key)/8)
 			list(property.key)
 		}
 	})
 	required = make(map[string]bool)
 	c.each(object, "required", func(keyword *node) {
-		c.spend(keyword, len(keyword.list()))
+		c.spend(keyword, len(keyword.text)/8)
 		for _, entry := range keyword.list() {
 			list(entry.string())
 			required[entry.string()] = true
@@ -199,6 +199,7 @@ func (c *compiler) otherMember(t task, keys conjunction, listed []string) *term 
 	// otherKey compiles the names among some that are not listed, and that no rule but one could claim.
 	otherKey := func(names automaton, owner *node) *term {
 		for _, rule := range rules {
+			c.spend(rule.schema, len(rule.names[widest]))
 			if rule.schema != owner {
 				c.enforce(func() { names = c.intersect(rule.schema, names, rule.names[widest].complement()) })
 			}

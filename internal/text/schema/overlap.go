@@ -45,7 +45,7 @@ func (c *compiler) findOverlap(context conjunction, oneOf *node) (first, second 
 func (c *compiler) omitsRequired(written, other conjunction) bool {
 	mayWriteMore := slices.ContainsFunc([]string{"patternProperties", "propertyNames", "const", "enum"}, written.has)
 	c.each(written, "additionalProperties", func(keyword *node) { mayWriteMore = mayWriteMore || !keyword.is("false") })
-	isListed := len(written.choices) == 0 && written.likelyTypes() == objects && c.describesProperties(task{conjunction: written})
+	isListed := len(written.choices) == 0 && c.likelyTypes(written) == objects && c.describesProperties(task{conjunction: written})
 	if mayWriteMore || !isListed {
 		return false
 	}
@@ -94,7 +94,7 @@ func (c *compiler) areDisjoint(a, b conjunction, depth int) bool {
 
 // mayAccept reports false only if a schema refuses a value.
 func (c *compiler) mayAccept(schema conjunction, value constant) bool {
-	c.spend(value.node, 1)
+	c.spend(value.node, 1+len(value.text)/8)
 	if schema.types&value.kind == 0 {
 		return false
 	}
@@ -117,8 +117,8 @@ func (c *compiler) mayContain(e *enum, value constant) bool {
 	if value.kind&(numbers|arrays|objects) == 0 {
 		return e.texts[value.text]
 	}
-	c.spend(value.node, len(e.values))
 	return slices.ContainsFunc(e.values, func(other constant) bool {
+		c.spend(value.node, 1+(len(value.text)+len(other.text))/8)
 		if value.kind&numbers != 0 && other.kind&numbers != 0 {
 			return other.node.float() == value.node.float()
 		}
@@ -171,6 +171,7 @@ func (c *compiler) areDisjointObjects(a, b conjunction, depth int) bool {
 	}
 	for _, part := range a.and(b).parts {
 		for _, entry := range part.get("required").list() {
+			c.spend(entry, len(entry.text)/8)
 			name := entry.string()
 			if c.areDisjoint(c.property(a, name, narrowest), c.property(b, name, narrowest), depth-1) {
 				return true

@@ -19,11 +19,13 @@ func (b *automata) pattern(at *node, pattern string, r reading) automaton {
 	if len(pattern) > maxPatternBytes {
 		at.fail("a pattern of %d bytes is over the limit of %d", len(pattern), maxPatternBytes)
 	}
-	expression, err := translate(pattern, r)
-	if err != nil {
-		at.fail("%w", err)
-	}
-	return b.search(at, expression)
+	return b.remember(searchKey{pattern, true, r}, func() automaton {
+		expression, err := translate(pattern, r)
+		if err != nil {
+			at.fail("%w", err)
+		}
+		return b.search(at, expression)
+	})
 }
 
 // oneOfWords returns the strings of a list.
@@ -35,24 +37,34 @@ func (b *automata) oneOfWords(at *node, words []string) automaton {
 	return b.search(at, "^(?:"+strings.Join(quoted, "|")+")$")
 }
 
+// search returns the strings in which an expression in the syntax of package regexp finds a match.
+func (b *automata) search(at *node, expression string) automaton {
+	return b.remember(searchKey{text: expression}, func() automaton {
+		b.begin()
+		return b.determinize(at, b.program(at, expression))
+	})
+}
+
+type searchKey struct {
+	text      string
+	isPattern bool // and so yet to be translated
+	reading   reading
+}
+
 // A search is the outcome of compiling an expression. A failure is kept too, since it may have been costly.
 type search struct {
 	automaton automaton
 	err       error
 }
 
-// search returns the strings in which an expression in the syntax of package regexp finds a match.
-func (b *automata) search(at *node, expression string) automaton {
-	s, known := b.searches[expression]
+func (b *automata) remember(key searchKey, compile func() automaton) automaton {
+	s, known := b.searches[key]
 	if !known {
-		s.err = catch(func() {
-			b.begin()
-			s.automaton = b.determinize(at, b.program(at, expression))
-		})
-		b.searches[expression] = s
+		s.err = catch(func() { s.automaton = compile() })
+		b.searches[key] = s
 	}
 	if s.err != nil {
-		panic(failure{s.err})
+		panic(s.err)
 	}
 	return s.automaton
 }

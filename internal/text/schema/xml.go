@@ -2,6 +2,8 @@ package schema
 
 import "regexp"
 
+const parameterStart = "<parameter="
+
 // valueEnd ends a value of an XML call. Nothing is escaped there, so no value may hold it.
 const valueEnd = "\n</parameter>"
 
@@ -14,9 +16,10 @@ type parameter struct {
 	nonText *term
 }
 
+// parameter compiles what follows parameterStart.
 func (c *compiler) parameter(t task, name *term, value conjunction) *term {
 	c.parameters = append(c.parameters, parameter{name, c.child(t, value, asBareNonText)})
-	return c.then(c.literal("<parameter="), name, c.literal(">\n"), c.child(t, value, asBare), c.literal(valueEnd+"\n"))
+	return c.then(name, c.literal(">\n"), c.child(t, value, asBare), c.literal(valueEnd+"\n"))
 }
 
 func (c *compiler) parameterNames() automaton { return c.search(anything.place, `^[^<>\n]+$`) }
