@@ -195,21 +195,21 @@ func TestATemplateSeesTheTimeOfItsRequest(t *testing.T) {
 func TestBadRequests(t *testing.T) {
 	m, user := loaded(t, bundled(t, packed), nil, llm.Options{}), []llm.Message{{Role: "user", Content: "x"}}
 	for words, r := range map[string]llm.Request{
-		"only one of":       {Prompt: "x", Messages: user},
-		"UTF-8":             {Prompt: "\xff"},
-		"id 512":            {IDs: []int{512}},
-		"id -1":             {IDs: []int{-1}},
-		"role":              {Messages: []llm.Message{{Role: "narrator"}}},
-		"MaxTokens":         {MaxTokens: -1},
-		"Temperature":       {Temperature: math.NaN()},
-		"TopK":              {TopK: -1},
-		"TopP":              {TopP: 1.5},
-		"MinP":              {MinP: -1},
-		"repeat penalty":    {RepeatPenalty: math.Inf(1)},
-		"SeedOffset":        {SeedOffset: math.MaxInt},
-		"stop string":       {Stop: []string{""}},
-		"patternProperties": {Schema: []byte(`{"patternProperties": {"a": {}}}`)},
-		"TopLogprobs":       {TopLogprobs: 1000},
+		"only one of":    {Prompt: "x", Messages: user},
+		"UTF-8":          {Prompt: "\xff"},
+		"id 512":         {IDs: []int{512}},
+		"id -1":          {IDs: []int{-1}},
+		"role":           {Messages: []llm.Message{{Role: "narrator"}}},
+		"MaxTokens":      {MaxTokens: -1},
+		"Temperature":    {Temperature: math.NaN()},
+		"TopK":           {TopK: -1},
+		"TopP":           {TopP: 1.5},
+		"MinP":           {MinP: -1},
+		"repeat penalty": {RepeatPenalty: math.Inf(1)},
+		"SeedOffset":     {SeedOffset: math.MaxInt},
+		"stop string":    {Stop: []string{""}},
+		"multipleOf":     {Schema: []byte(`{"multipleOf": 3}`)},
+		"TopLogprobs":    {TopLogprobs: 1000},
 	} {
 		_, err := m.Generate(t.Context(), r, nil)
 		testkit.WantError(t, err, words)
