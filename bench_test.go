@@ -82,22 +82,31 @@ func BenchmarkBatch(b *testing.B) {
 
 // BenchmarkGrouped is BenchmarkBatch for Ternary-Bonsai 1.7B's projections, with F32 scales.
 func BenchmarkGrouped(b *testing.B) {
-	const groupCols = 128
 	for _, shape := range [][2]int{{6144, 2048}, {2048, 6144}} {
-		rows, cols := shape[0], shape[1]
-		b.Run(fmt.Sprintf("%dx%d", rows, cols), func(b *testing.B) {
-			var matrices []*Grouped
-			for _, m := range copies(rows, cols, ternaryBytes2B4T) {
-				scales := slices.Repeat([]byte{0, 0, 0x80, 0x3c}, rows*cols/groupCols+ternary.ScaleWindowBytes)
-				matrices = append(matrices, newGrouped(m, nil, ternary.Scales{Data: scales, Size: 4, Stride: 4 * cols / groupCols}, groupCols))
-			}
-			next := 0
-			eachBatch(b, rows*cols, func(e *Engine, vectors int) func() {
-				x, y := testkit.Floats(seeded(2), vectors*cols), make([]float32, vectors*rows)
-				return func() { e.MulGrouped(x, GroupedProduct{matrices[next%len(matrices)], y}); next++ }
-			})
+		b.Run(fmt.Sprintf("%dx%d", shape[0], shape[1]), func(b *testing.B) {
+			eachGroupedBatch(b, groupedCopies(shape[0], shape[1], 128))
 		})
 	}
+}
+
+func groupedCopies(rows, cols, groupCols int) (matrices []*Grouped) {
+	for _, m := range copies(rows, cols, ternaryBytes2B4T) {
+		scales := slices.Repeat([]byte{0, 0, 0x80, 0x3c}, rows*cols/groupCols+ternary.ScaleWindowBytes)
+		matrices = append(matrices, newGrouped(m, nil, ternary.Scales{Data: scales, Size: 4, Stride: 4 * cols / groupCols}, groupCols))
+	}
+	return matrices
+}
+
+func eachGroupedBatch(b *testing.B, matrices []*Grouped) {
+	rows, cols := matrices[0].Rows(), matrices[0].Cols()
+	next := 0
+	eachBatch(b, rows*cols, func(e *Engine, vectors int) func() {
+		x, y := testkit.Floats(seeded(2), vectors*cols), make([]float32, vectors*rows)
+		return func() {
+			e.MulGrouped(x, GroupedProduct{matrices[next%len(matrices)], y})
+			next++
+		}
+	})
 }
 
 // eachBatch times what setUp returns, on one worker, for every kernel and batch size.
@@ -111,6 +120,17 @@ func eachBatch(b *testing.B, weights int, setUp func(e *Engine, vectors int) (mu
 				reportWeights(b, vectors*weights)
 			})
 		}
+	}
+}
+
+// BenchmarkExperts is BenchmarkGrouped for Maple's experts: small matrices in no order, with a scale for each row.
+func BenchmarkExperts(b *testing.B) {
+	for _, shape := range [][2]int{{512, 2048}, {2048, 512}} {
+		b.Run(fmt.Sprintf("%dx%d", shape[0], shape[1]), func(b *testing.B) {
+			matrices := groupedCopies(shape[0], shape[1], shape[1])
+			seeded(1).Shuffle(len(matrices), func(i, j int) { matrices[i], matrices[j] = matrices[j], matrices[i] })
+			eachGroupedBatch(b, matrices)
+		})
 	}
 }
 

@@ -222,6 +222,9 @@ func TestKernelGrouped(t *testing.T) {
 		for vectors := 1; vectors <= 18; vectors++ {
 			r.compareGrouped(5, 640, 5, BF16, vectors)
 		}
+		for vectors := 2; vectors <= 8; vectors++ { // several spans, with each number of streams and place for the lanes
+			r.compareGrouped(9, 10_240, 80, F32, vectors)
+		}
 		r.compareGrouped(270, 2048, 16, F32, 2)    // several slices
 		r.compareGrouped(35, 6144, 48, F32, 8)     // several spans
 		r.compareGrouped(141, 10_240, 80, BF16, 2) // and more rows than wait for the next span

@@ -138,3 +138,13 @@ func cpuidRoutines() ([]byte, error) {
 	f.RET()
 	return f.text()
 }
+
+func (m *amd64) copyWord(dst, src mem) {
+	m.avo.MOVL(m.mem(src), reg.EAX)
+	m.avo.MOVL(reg.EAX, m.mem(dst))
+}
+
+func (m *amd64) addWord(dst, src mem) {
+	m.avo.MOVL(m.mem(src), reg.EAX)
+	m.avo.ADDL(reg.EAX, m.mem(dst))
+}

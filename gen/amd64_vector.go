@@ -222,3 +222,18 @@ func (m *amd64) storeRounded(dst mem, src, temp vreg) {
 	m.avo.VPACKSSWB(xmm(src), xmm(src), xmm(src))
 	m.avo.VMOVQ(xmm(src), m.mem(dst))
 }
+
+// dealQuads puts the even runs of so many quads from a and b in low, and the odd runs in high.
+func (m *amd64) dealQuads(low, high, a, b vreg, quads int) {
+	even, odd := 0b10_00_10_00, 0b11_01_11_01
+	switch {
+	case !m.evex():
+		m.avo.VPERM2I128(operand.U8(0x31), m.vec(b), m.vec(a), m.vec(high))
+		m.avo.VPERM2I128(operand.U8(0x20), m.vec(b), m.vec(a), m.vec(low))
+		return
+	case quads == 2:
+		even, odd = 0b01_00_01_00, 0b11_10_11_10
+	}
+	m.avo.VSHUFI32X4(operand.U8(odd), m.vec(b), m.vec(a), m.vec(high))
+	m.avo.VSHUFI32X4(operand.U8(even), m.vec(b), m.vec(a), m.vec(low))
+}

@@ -119,3 +119,15 @@ func (m *arm64) ifElse(cond gpr, nonZero, zero func()) {
 	zero()
 	m.label(done)
 }
+
+func (m *arm64) copyWord(dst, src mem) {
+	m.emit("MOVWU %s, R16", m.mem(src))
+	m.emit("MOVW R16, %s", m.mem(dst))
+}
+
+func (m *arm64) addWord(dst, src mem) {
+	m.emit("MOVWU %s, R16", m.mem(src))
+	m.emit("MOVWU %s, R17", m.mem(dst))
+	m.emit("ADDW R16, R17")
+	m.emit("MOVW R17, %s", m.mem(dst))
+}

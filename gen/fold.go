@@ -2,12 +2,7 @@ package main
 
 // Totalling the lanes of many registers at once.
 
-import (
-	"slices"
-
-	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
-)
+import "slices"
 
 // A merger takes the lanes of two registers to be joined: low gets one of each two, and high the other. low may be a.
 type merger struct {
@@ -45,22 +40,6 @@ func mergers(m machine, k kernel) []merger {
 	return append(stages, mergerOf(4, 1, with(evens32, odds32)))
 }
 
-// dealQuads puts the even runs of so many quads from a and b in low, and the odd runs in high.
-func (m *amd64) dealQuads(low, high, a, b vreg, quads int) {
-	shuffle := m.avo.VSHUFI32X4
-	even, odd := 0b10_00_10_00, 0b11_01_11_01
-	switch {
-	case !m.evex():
-		m.avo.VPERM2I128(operand.U8(0x31), m.vec(b), m.vec(a), m.vec(high))
-		m.avo.VPERM2I128(operand.U8(0x20), m.vec(b), m.vec(a), m.vec(low))
-		return
-	case quads == 2:
-		even, odd = 0b01_00_01_00, 0b11_10_11_10
-	}
-	shuffle(operand.U8(odd), m.vec(b), m.vec(a), m.vec(high))
-	shuffle(operand.U8(even), m.vec(b), m.vec(a), m.vec(low))
-}
-
 // foldToMemory combines the lanes of each register with op, and returns where it stored the results.
 // It transposes as it goes, so that each instruction works for several. It destroys the
 // registers, and scratch must have room for all of them.
@@ -93,32 +72,25 @@ func foldToMemory(m machine, k kernel, op binaryOp, sums []vreg, scratch gpr) (t
 	return totals
 }
 
-// A wordMover moves 32 bits through a general register, which leaves the vector units free.
-type wordMover interface {
-	copyWord(dst, src mem)
-	addWord(dst, src mem)
-}
-
-func words(m machine) wordMover { return m.(wordMover) }
-
-func (m *amd64) copyWord(dst, src mem) {
-	m.avo.MOVL(m.mem(src), reg.EAX)
-	m.avo.MOVL(reg.EAX, m.mem(dst))
-}
-
-func (m *amd64) addWord(dst, src mem) {
-	m.avo.MOVL(m.mem(src), reg.EAX)
-	m.avo.ADDL(reg.EAX, m.mem(dst))
-}
-
-func (m *arm64) copyWord(dst, src mem) {
-	m.emit("MOVWU %s, R16", m.mem(src))
-	m.emit("MOVW R16, %s", m.mem(dst))
-}
-
-func (m *arm64) addWord(dst, src mem) {
-	m.emit("MOVWU %s, R16", m.mem(src))
-	m.emit("MOVWU %s, R17", m.mem(dst))
-	m.emit("ADDW R16, R17")
-	m.emit("MOVW R17, %s", m.mem(dst))
+// foldFour combines the lanes of each of up to four registers with op, and leaves
+// the results in the first lanes of v[0]. For blocks in the order of grouped.go, it always
+// joins the upper half of them to the lower.
+func foldFour(m machine, k kernel, op binaryOp, v []vreg) {
+	temp := m.newVec()
+	defer m.release(temp)
+	merge := func(first, second binaryOp, a, b vreg) {
+		m.op(second, temp, a, b)
+		m.op(first, a, a, b)
+		m.op(op, a, a, temp)
+	}
+	var pairs []vreg
+	for two := range slices.Chunk(v, 2) {
+		merge(zipLow64, zipHigh64, two[0], two[len(two)-1])
+		for n := k.width / 2; n >= 16; n /= 2 {
+			m.moveDown(temp, two[0], n)
+			m.op(op, two[0], two[0], temp)
+		}
+		pairs = append(pairs, two[0])
+	}
+	merge(evens32, odds32, pairs[0], pairs[len(pairs)-1])
 }

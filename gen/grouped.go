@@ -5,7 +5,8 @@ package main
 // Each 32-bit lane of P covers one block of 32 columns, so a chunk's steps leave
 // each block's exact sum in a lane of its own. That is converted, multiplied by the
 // block's two scales, and added to one of the row's 16 float lanes, which wait in
-// memory, or on AVX-512 in a register. With Q quads to a register, quad q holds the blocks of beats q and q+Q:
+// memory, or on AVX-512 in a register if there are enough. With Q quads to a register,
+// quad q holds the blocks of beats q and q+Q:
 //
 //	NEON      0 1 2 3
 //	AVX2      0 1 4 5 | 2 3 6 7
@@ -24,6 +25,9 @@ import "slices"
 const (
 	lanesBytes = 4 * floatLanes // the size of a set of float lanes
 
+	// maxSetsInRegisters leaves as many registers for the sums of blocks, and the rest for decoding.
+	maxSetsInRegisters = 10
+
 	scalesAhead = 512 // how many bytes ahead the weights' scales are requested
 )
 
@@ -36,7 +40,7 @@ func (i isa) guideEntryBytes() int { return 2 * i.width }
 func (k kernel) groupedVectors() int {
 	switch {
 	case k.lanesInRegister():
-		return 5
+		return maxSetsInRegisters / k.passRows
 	case !k.dot32:
 		return 8 / k.orderedRegs
 	}
@@ -47,7 +51,7 @@ func (k kernel) groupedVectors() int {
 func (i isa) lanesInRegister() bool { return i.width == lanesBytes }
 
 func groupedRoutines() []routine {
-	const shared = "w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, " +
+	const shared = "w []byte, scales []byte, guide []int8, x []int8, chunks int, " +
 		"lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, "
 	return []routine{{
 		name: "prepareChunks",
@@ -64,7 +68,7 @@ func groupedRoutines() []routine {
 		doc: "is dotRows with scale groups. It adds the products to each row's float lanes,\n" +
 			"which it first clears if begin is not 0, and whose total it stores in y if end is not 0.\n" +
 			"The lanes of the streams are adjacent, and move on by lanesStep bytes for the next row.",
-		sig:       signature{params: shared + "xStep int"},
+		sig:       signature{params: shared + "stride int, scalesStride int, rows int, xStep int"},
 		perKernel: true,
 		asStruct:  true,
 		body:      dotGroupedRows,
@@ -72,34 +76,11 @@ func groupedRoutines() []routine {
 		name: "dotGroupedPass",
 		doc: "is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,\n" +
 			"and has a set for each of its streams and each vector.",
-		sig:       signature{params: shared + "yStride int, vectors int, ahead int"},
+		sig:       signature{params: shared + "yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int"},
 		perKernel: true,
 		asStruct:  true,
 		body:      dotGroupedPass,
 	}}
-}
-
-// foldFour combines the lanes of each of up to four registers with op, and leaves
-// the results in the first lanes of v[0]. For blocks in the order above, it always
-// joins the upper half of them to the lower.
-func foldFour(m machine, k kernel, op binaryOp, v []vreg) {
-	temp := m.newVec()
-	defer m.release(temp)
-	merge := func(first, second binaryOp, a, b vreg) {
-		m.op(second, temp, a, b)
-		m.op(first, a, a, b)
-		m.op(op, a, a, temp)
-	}
-	var pairs []vreg
-	for two := range slices.Chunk(v, 2) {
-		merge(zipLow64, zipHigh64, two[0], two[len(two)-1])
-		for n := k.width / 2; n >= 16; n /= 2 {
-			m.moveDown(temp, two[0], n)
-			m.op(op, two[0], two[0], temp)
-		}
-		pairs = append(pairs, two[0])
-	}
-	merge(evens32, odds32, pairs[0], pairs[len(pairs)-1])
 }
 
 // A groupedDot is what the two routines that multiply have in common. Each takes
@@ -135,7 +116,8 @@ func (g *groupedDot) ifArg(name string, nonZero, zero func()) {
 func (g *groupedDot) alongRows(rows, vectors int, body func()) {
 	m, k := g.m, g.k
 	sets := rows * vectors
-	if k.lanesInRegister() {
+	g.sets = nil
+	if k.lanesInRegister() && sets <= maxSetsInRegisters {
 		g.sets = newVecs(m, sets)
 		defer m.release(g.sets...)
 	}
@@ -154,11 +136,8 @@ func (g *groupedDot) alongRows(rows, vectors int, body func()) {
 		m.addImm(g.guide, k.guideEntryBytes())
 	})
 	g.ifArg("end", func() {
-		eachResult(m, g.foldLanes(sets), vectors, g.y, [2]gpr{g.x, g.window}, words(m).copyWord)
+		eachResult(m, g.foldLanes(sets), vectors, g.y, [2]gpr{g.x, g.window}, m.copyWord)
 	}, func() { eachSet(m.store) })
-	m.addImm(g.y, 4)
-	m.addFromArg(g.w, "stride")
-	m.addFromArg(g.scales, "scalesStride")
 	m.addFromArg(g.lanes, "lanesStep")
 }
 
@@ -167,7 +146,7 @@ func (g *groupedDot) findChunk() {
 	m, k := g.m, g.k
 	m.load32(g.window, g.guide.at(k.width))
 	m.add(g.window, g.scales)
-	if !k.lanesInRegister() {
+	if g.sets == nil {
 		m.load32(g.chunkLanes, g.guide.at(k.width+4))
 		m.add(g.chunkLanes, g.lanes)
 	}
@@ -175,7 +154,7 @@ func (g *groupedDot) findChunk() {
 
 func (g *groupedDot) clearLanes(sets int) {
 	m := g.m
-	if g.k.lanesInRegister() {
+	if g.sets != nil {
 		zeroAll(m, g.sets)
 		return
 	}
@@ -190,12 +169,16 @@ func (g *groupedDot) clearLanes(sets int) {
 // foldLanes totals each set of lanes. The totals take the place of the lanes in memory.
 func (g *groupedDot) foldLanes(n int) (totals []mem) {
 	m, k := g.m, g.k
-	if k.lanesInRegister() {
+	if g.sets != nil {
 		return foldToMemory(m, k, addF32, g.sets, g.lanes)
 	}
 	sets := newVecs(m, n)
 	defer m.release(sets...)
 	for i, set := range sets {
+		if k.lanesInRegister() {
+			m.load(set, g.lanes.at(i*lanesBytes))
+			continue
+		}
 		half := append([]vreg{set}, newVecs(m, lanesBytes/k.width/2-1)...)
 		for j, v := range half {
 			m.load(v, g.lanes.at(i*lanesBytes+j*k.width))
@@ -280,7 +263,7 @@ func (g *groupedDot) addToLanes(sums []vreg, vectors, firstSet int) {
 		}
 		opEach(m, mulF32, temps, weightScales, operands(m, k, inputScales, temps))
 		opEach(m, mulF32, some, some, temps)
-		if k.lanesInRegister() {
+		if g.sets != nil {
 			sets := g.sets[firstSet+first:][:len(some)]
 			opEach(m, addF32, sets, sets, some)
 			continue
@@ -307,7 +290,8 @@ func dotGroupedRows(m machine, k kernel) {
 					if p != previous {
 						m.move(p, previous)
 					}
-					if previous = p; run+i > 0 {
+					previous = p
+					if run+i > 0 {
 						m.addFromArg(p, "wApart")
 					}
 				}
@@ -323,15 +307,19 @@ func dotGroupedRows(m machine, k kernel) {
 			m.addImm(row, k.chunkBytes())
 			m.addFromArg(g.x, "xStep")
 		})
+		m.addImm(g.y, 4)
+		m.addFromArg(g.w, "stride")
+		m.addFromArg(g.scales, "scalesStride")
 	})
 }
 
 func dotGroupedPass(m machine, k kernel) {
-	g, rows := newGroupedDot(m, k, k.shifted()), arg(m, "rows")
+	g, visits := newGroupedDot(m, k, k.shifted()), arg(m, "visits")
+	moving := []namedGPR{{"y", g.y}, {"w", g.w}, {"scales", g.scales}}
 	reader := streamReader{m: m, k: k, chunk: m.newGPR(), other: m.newGPR(), ahead: g.window}
 	cases(m, g.count, "vectors", 2, k.groupedVectors(), func(vectors int) {
 		together := k.passStreams(vectors)
-		m.loop(rows, func() {
+		eachVisit(m, visits, g.count, together, moving, func() {
 			m.move(reader.chunk, g.w)
 			g.alongRows(together, vectors, func() {
 				packed := reader.split(g.decoder, together)

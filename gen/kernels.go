@@ -72,7 +72,7 @@ func geometryTable(kernels []kernel) string {
 	b.WriteString("func geometryOf(k cpu.Kernel) geometry {\n")
 	for _, k := range kernels {
 		fmt.Fprintf(&b, "if k == cpu.%s {\nreturn geometry{\n", k.id)
-		fmt.Fprintf(&b, "width: %d, passRows: %d, pairRows: %d, passVectors: %d, groupedVectors: %d,\n", k.width, k.passRows, k.passStreams(2), k.passVectors(), k.groupedVectors())
+		fmt.Fprintf(&b, "width: %d, passRows: %d, allStreamsVectors: %d, passVectors: %d, groupedVectors: %d,\n", k.width, k.passRows, k.allStreamsVectors(), k.passVectors(), k.groupedVectors())
 		if k.tileRegs > 0 {
 			fmt.Fprintf(&b, "tileRows: %d, tileBeats: %d, tileVectors: %d, groupedTileVectors: %d, tileBlockBytes: %d,\n", k.tileRows(), k.tileBeats(), k.tileVectors, k.groupedTileVectors, k.tileBlockBytes())
 		}

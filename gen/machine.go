@@ -90,6 +90,9 @@ type scalarUnit interface {
 	addFromArg(dst gpr, name string)
 	load32(dst gpr, src mem) // unsigned
 	load64(dst gpr, src mem)
+	// These take 32 bits through a general register, which leaves the vector units free.
+	copyWord(dst, src mem)
+	addWord(dst, src mem)
 	// take16 moves the lowest 16 bits of src to dst, and shifts the others down.
 	take16(dst, src gpr)
 	prefetch(mem)

@@ -6,6 +6,7 @@
 //	kernels.go                   the kernels, and what each is tuned to
 //	decode.go, reorder.go        bit planes to codes, and activations to match
 //	matvec.go, pass.go           exact products with one vector, and with a few
+//	streams.go, fold.go          how a few vectors read rows, and total their lanes
 //	tile.go, table*.go           large batches
 //	grouped.go, quantize.go      products with scale groups
 //	sparse.go                    exact products that skip rows or columns

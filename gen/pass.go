@@ -20,20 +20,21 @@ func (k kernel) passVectors() int {
 
 func passRoutines() []routine {
 	return []routine{{
-		name:    "prefetchEvery",
-		doc:     "requests count cache lines of data that are step bytes apart. They need not be inside it.",
-		sig:     signature{params: "data []byte, step int, count int"},
+		name:    "prefetchLines",
+		doc:     "requests count cache lines from the start of data. They need not be inside it.",
+		sig:     signature{params: "data []byte, count int"},
 		width:   16,
 		copyFor: func(k kernel) string { return strings.ToUpper(k.arch) },
-		body:    prefetchEvery,
+		body:    prefetchLines,
 	}, {
 		name: "dotPass",
-		doc: "is dotRows for passStreams streams, and two or more vectors whose chunks alternate in x.\n" +
+		doc: "is dotRows for two or more vectors whose chunks alternate in x.\n" +
+			"It visits a row of a few streams at a time. After the last streams, y and w move by yBack and wBack.\n" +
 			"It adds each vector's products to y, yStride bytes after the last one's,\n" +
 			"and prefetches ahead bytes further on in each stream.\n" +
 			"The chunks are also given as laps, of which all but the first have lapChunks.\n" +
 			"scratch has a register for each stream and vector.",
-		sig: signature{params: "y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, " +
+		sig: signature{params: "y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, " +
 			"x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8"},
 		perKernel: true,
 		asStruct:  true,
@@ -45,63 +46,22 @@ func passConstants([]kernel) string {
 	return fmt.Sprintf("const lapChunks = %d // the most whose products fit an int16\n", lapChunks)
 }
 
-func prefetchEvery(m machine, _ kernel) {
-	data, step, count := arg(m, "data"), arg(m, "step"), arg(m, "count")
+func prefetchLines(m machine, _ kernel) {
+	data, count := arg(m, "data"), arg(m, "count")
 	m.loop(count, func() {
 		m.prefetch(data.at(0))
-		m.add(data, step)
+		m.addImm(data, cacheLine)
 	})
 }
 
 // passFields leaves every second code in place if the pass has few sums. That saves shifts, and
 // doubles the dot products that need not wait for each other.
 func (k kernel) passFields(vectors int) [4]field {
-	if k.dot32 && k.arch == "amd64" && k.passStreams(vectors) < streams && k.passRows*vectors <= k.registers/4 {
+	fewSums := k.passStreams(vectors)*vectors <= k.registers/4
+	if k.dot32 && k.name == "AVX2" && fewSums {
 		return nibbles
 	}
 	return k.shifted()
-}
-
-// passStreams is how many streams a pass reads together. Where there
-// are the registers, two vectors take all four, which then share their loads.
-func (k kernel) passStreams(vectors int) int {
-	if vectors == 2 && k.width == 64 && k.dot32 {
-		return streams
-	}
-	return k.passRows
-}
-
-// A streamReader walks along a row of each of some streams.
-type streamReader struct {
-	m     machine
-	k     kernel
-	chunk gpr // in the first stream
-
-	other, ahead gpr // free between calls
-}
-
-// split returns each stream's next chunk, and requests a later one.
-func (r streamReader) split(d *decoder, streams int) (packed packedCodes) {
-	m := r.m
-	m.loadArg(r.ahead, "ahead")
-	chunks := []mem{r.chunk.at(0)}
-	for stream := range streams {
-		if stream == 1 {
-			m.move(r.other, r.chunk)
-		}
-		if stream > 0 {
-			m.addFromArg(r.other, "wApart")
-			chunks = append(chunks, r.other.at(0))
-		}
-		r.k.prefetchChunk(func(line int) { floats(m).prefetchSum(chunks[len(chunks)-1].base.at(line), r.ahead) })
-		// The first two are split together, and any others one by one, since they have one pointer.
-		if stream > 0 || streams == 1 {
-			packed.add(d.split(chunks))
-			chunks = nil
-		}
-	}
-	m.addImm(r.chunk, r.k.chunkBytes())
-	return packed
 }
 
 // A passDot holds the registers of dotPass. A pass decodes each chunk once for all of its
@@ -176,7 +136,7 @@ func (p passDot) sums16(n int) (totals []vreg) {
 }
 
 func dotPass(m machine, k kernel) {
-	y, w, rowsLeft, step := arg(m, "y"), arg(m, "w"), arg(m, "rows"), m.newGPR()
+	y, w, visits, step := arg(m, "y"), arg(m, "w"), arg(m, "visits"), m.newGPR()
 	p := passDot{
 		m: m, k: k, widen: widenerOf(m, k),
 		x: m.newGPR(), chunks: m.newGPR(), laps: m.newGPR(), scratch: arg(m, "scratch"),
@@ -190,7 +150,7 @@ func dotPass(m machine, k kernel) {
 		if k.dot32 {
 			sumsOf = p.sums32
 		}
-		m.loop(rowsLeft, func() {
+		eachVisit(m, visits, step, k.passStreams(vectors), []namedGPR{{"y", y}, {"w", w}}, func() {
 			m.move(p.reader.chunk, w)
 			m.loadArg(p.x, "x")
 			sums := sumsOf(k.passStreams(vectors) * vectors)
@@ -198,27 +158,7 @@ func dotPass(m machine, k kernel) {
 
 			m.comment("Total the sums and add them to y.")
 			totals := foldToMemory(m, k, add32, sums, p.scratch)
-			eachResult(m, totals, vectors, y, [2]gpr{p.x, step}, words(m).addWord)
-			m.addImm(y, 4)
-			m.addFromArg(w, "stride")
+			eachResult(m, totals, vectors, y, [2]gpr{p.x, step}, m.addWord)
 		})
 	})
-}
-
-// eachResult calls put with the place in y of each total, given those of each stream and then each vector.
-func eachResult(m machine, totals []mem, vectors int, y gpr, temps [2]gpr, put func(dst, src mem)) {
-	stream, out := temps[0], temps[1]
-	m.move(stream, y)
-	for i, total := range totals {
-		switch {
-		case i%vectors > 0:
-			m.addFromArg(out, "yStride")
-		case i > 0:
-			m.addFromArg(stream, "yApart")
-			fallthrough
-		default:
-			m.move(out, stream)
-		}
-		put(out.at(0), total)
-	}
 }

@@ -3,8 +3,6 @@ package ternary
 // Products with scale groups through the assembly. gen/grouped.go explains the layouts.
 
 import (
-	"encoding/binary"
-
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/kernel/split"
 )
@@ -21,12 +19,6 @@ type Grouped struct {
 // NewGrouped joins trits and scales. groupCols is the width of a row, or a multiple of BeatCols that divides it.
 func NewGrouped(trits Matrix, scales Scales, groupCols int) Grouped {
 	return Grouped{trits: trits, scales: scales, groupCols: groupCols}
-}
-
-// guided is a matrix with its guide for one kernel.
-type guided struct {
-	*Grouped
-	guide []int8
 }
 
 // GroupCols returns how many columns share a scale.
@@ -120,43 +112,6 @@ func (g *Grouped) gatherScales(dst []float32, first, rows, height int) {
 	}
 }
 
-func (g *geometry) guideEntryBytes() int { return 2 * g.width }
-
-func (g *geometry) guideBytes(cols int) int {
-	return split.CeilDiv(cols, g.ChunkCols()) * g.guideEntryBytes()
-}
-
-// writeGuide tells the assembly, for each chunk of any row, where its blocks find their scales.
-// buffer must have a cache line to spare.
-func (k *Kernel) writeGuide(buffer []int8, g *Grouped) []int8 {
-	const noByte = 0xff
-	chunks := split.CeilDiv(g.trits.Cols, k.ChunkCols())
-	quads := k.width / 16
-	size := g.scales.Size
-	guide := AlignLine(buffer, k.guideBytes(g.trits.Cols))
-	for chunk := range chunks {
-		entry := AsBytes(guide[chunk*k.guideEntryBytes():])
-		firstGroup := chunk * k.ChunkCols() / g.groupCols
-		for lane := range k.width / 4 {
-			// Padding gets a scale of 0, and so does the lower half of a BF16.
-			pattern := [4]byte{noByte, noByte, noByte, noByte}
-			if col := chunk*k.ChunkCols() + (lane/4+lane%4/2*quads)*BeatCols; col < g.trits.Cols {
-				at := byte((col/g.groupCols - firstGroup) * size)
-				for i := range byte(size) {
-					pattern[4-size+int(i)] = at + i
-				}
-			}
-			if k.width == 64 { // AVX-512 numbers 16-bit words
-				pattern = [4]byte{pattern[0] / 2, 0, pattern[2] / 2, 0}
-			}
-			copy(entry[4*lane:], pattern[:])
-		}
-		binary.LittleEndian.PutUint32(entry[k.width:], uint32(firstGroup*size))
-		binary.LittleEndian.PutUint32(entry[k.width+4:], uint32(chunk*k.width%lanesBytes))
-	}
-	return guide
-}
-
 // scalesOf returns what the assembly may read of the scales of rows first to last.
 func (g *Grouped) scalesOf(first, last int) []byte {
 	s := &g.scales
@@ -212,23 +167,23 @@ func (k *Kernel) setGroupedPass(y []float32, g guided, p pass, s split.Slice, la
 	m := &g.trits
 	k.eachCall(m, p, s, func(c passCall) {
 		args := dotGroupedPassArgs{
-			y: y[c.first : (p.vectors-1)*m.Rows+c.last+1], yApart: 4 * s.Apart, yStride: 4 * m.Rows,
-			w: c.w, wApart: s.Apart * m.Stride(), stride: m.Stride(), ahead: c.ahead, rows: c.rows,
-			scales: g.scalesOf(c.first, c.last), scalesApart: s.Apart * g.scales.Stride, scalesStride: g.scales.Stride,
+			y: y[c.First : (p.vectors-1)*m.Rows+c.Last()+1], yApart: 4 * c.Apart, yBack: 4 * c.back, yStride: 4 * m.Rows,
+			w: c.w, wApart: c.Apart * m.Stride(), wBack: c.back * m.Stride(), ahead: c.ahead, visits: c.visits,
+			scales: g.scalesOf(c.First, c.Last()), scalesApart: c.Apart * g.scales.Stride, scalesBack: c.back * g.scales.Stride,
 			x: c.x.X, vectors: p.vectors, chunks: c.x.Chunks,
 			guide: g.guide[c.chunk*k.guideEntryBytes():][:c.x.Chunks*k.guideEntryBytes()],
 		}
 		if c.chunk == 0 {
 			args.begin = 1
 		}
-		if c.ends {
+		if c.lastChunk {
 			args.end = 1
 		}
-		rowLanesBytes := k.passStreams(p) * p.vectors * lanesBytes
+		visitBytes := k.passStreams(p) * p.vectors * lanesBytes
 		if c.x.Chunks < p.Chunks { // each row's lanes must last from one call to the next
-			args.lanesStep = rowLanesBytes
+			args.lanesStep = visitBytes
 		}
-		args.lanes = lanes[:(c.rows-1)*args.lanesStep+rowLanesBytes]
+		args.lanes = lanes[:(c.visits-1)*args.lanesStep+visitBytes]
 		dotGroupedPass(k.ID, &args)
 	})
 }

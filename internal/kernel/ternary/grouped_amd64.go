@@ -49,10 +49,7 @@ func quantizeBlocksAVX512(codes []int8, scales []float32, x []float32, fours int
 
 type dotGroupedRowsArgs struct {
 	w            []byte
-	stride       int
-	rows         int
 	scales       []byte
-	scalesStride int
 	guide        []int8
 	x            []int8
 	chunks       int
@@ -64,6 +61,9 @@ type dotGroupedRowsArgs struct {
 	yApart       int
 	wApart       int
 	scalesApart  int
+	stride       int
+	scalesStride int
+	rows         int
 	xStep        int
 }
 
@@ -75,50 +75,51 @@ type dotGroupedRowsArgs struct {
 func dotGroupedRows(k cpu.Kernel, a *dotGroupedRowsArgs) {
 	switch k {
 	case cpu.AVX2:
-		dotGroupedRowsAVX2(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
+		dotGroupedRowsAVX2(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.stride, a.scalesStride, a.rows, a.xStep)
 	case cpu.AVXVNNI:
-		dotGroupedRowsAVXVNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
+		dotGroupedRowsAVXVNNI(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.stride, a.scalesStride, a.rows, a.xStep)
 	case cpu.AVX512:
-		dotGroupedRowsAVX512(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
+		dotGroupedRowsAVX512(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.stride, a.scalesStride, a.rows, a.xStep)
 	case cpu.AVX512VNNI:
-		dotGroupedRowsAVX512VNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
+		dotGroupedRowsAVX512VNNI(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.stride, a.scalesStride, a.rows, a.xStep)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotGroupedRowsAVX2(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+func dotGroupedRowsAVX2(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 
 //go:noescape
-func dotGroupedRowsAVXVNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+func dotGroupedRowsAVXVNNI(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 
 //go:noescape
-func dotGroupedRowsAVX512(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+func dotGroupedRowsAVX512(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 
 //go:noescape
-func dotGroupedRowsAVX512VNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+func dotGroupedRowsAVX512VNNI(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 
 type dotGroupedPassArgs struct {
-	w            []byte
-	stride       int
-	rows         int
-	scales       []byte
-	scalesStride int
-	guide        []int8
-	x            []int8
-	chunks       int
-	lanes        []int8
-	lanesStep    int
-	begin        int
-	end          int
-	y            []float32
-	yApart       int
-	wApart       int
-	scalesApart  int
-	yStride      int
-	vectors      int
-	ahead        int
+	w           []byte
+	scales      []byte
+	guide       []int8
+	x           []int8
+	chunks      int
+	lanes       []int8
+	lanesStep   int
+	begin       int
+	end         int
+	y           []float32
+	yApart      int
+	wApart      int
+	scalesApart int
+	yBack       int
+	wBack       int
+	scalesBack  int
+	visits      int
+	yStride     int
+	vectors     int
+	ahead       int
 }
 
 // dotGroupedPass is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,
@@ -128,26 +129,26 @@ type dotGroupedPassArgs struct {
 func dotGroupedPass(k cpu.Kernel, a *dotGroupedPassArgs) {
 	switch k {
 	case cpu.AVX2:
-		dotGroupedPassAVX2(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassAVX2(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yBack, a.wBack, a.scalesBack, a.visits, a.yStride, a.vectors, a.ahead)
 	case cpu.AVXVNNI:
-		dotGroupedPassAVXVNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassAVXVNNI(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yBack, a.wBack, a.scalesBack, a.visits, a.yStride, a.vectors, a.ahead)
 	case cpu.AVX512:
-		dotGroupedPassAVX512(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassAVX512(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yBack, a.wBack, a.scalesBack, a.visits, a.yStride, a.vectors, a.ahead)
 	case cpu.AVX512VNNI:
-		dotGroupedPassAVX512VNNI(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassAVX512VNNI(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yBack, a.wBack, a.scalesBack, a.visits, a.yStride, a.vectors, a.ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotGroupedPassAVX2(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+func dotGroupedPassAVX2(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)
 
 //go:noescape
-func dotGroupedPassAVXVNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+func dotGroupedPassAVXVNNI(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)
 
 //go:noescape
-func dotGroupedPassAVX512(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+func dotGroupedPassAVX512(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)
 
 //go:noescape
-func dotGroupedPassAVX512VNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+func dotGroupedPassAVX512VNNI(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)

@@ -704,7 +704,7 @@ loop1:
 	VZEROUPPER
 	RET
 
-// func dotGroupedRowsAVX2(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+// func dotGroupedRowsAVX2(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·dotGroupedRowsAVX2(SB), NOSPLIT, $0-232
 	MOVL         $0x00010001, AX
@@ -722,15 +722,15 @@ TEXT ·dotGroupedRowsAVX2(SB), NOSPLIT, $0-232
 	MOVL         $0x0c0c0c0c, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         y_base+176(FP), BX
+	MOVQ         y_base+152(FP), BX
 	MOVQ         w_base+0(FP), CX
-	MOVQ         scales_base+40(FP), DX
-	MOVQ         lanes_base+128(FP), SI
-	MOVQ         rows+32(FP), R12
+	MOVQ         scales_base+24(FP), DX
+	MOVQ         lanes_base+104(FP), SI
+	MOVQ         rows+216(FP), R12
 
 loop1:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
 	JZ      else2
 	VXORPS  X5, X5, X5
@@ -746,9 +746,9 @@ loop1:
 
 else2:
 done3:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
 loop4:
 	MOVL           32(R8), R10
@@ -766,7 +766,7 @@ loop4:
 	VPANDN         Y2, Y7, Y7
 	VPADDB         Y8, Y5, Y5
 	VPAVGB         Y7, Y6, Y6
-	ADDQ           wApart+208(FP), R14
+	ADDQ           wApart+184(FP), R14
 	PREFETCHT0     2048(R14)
 	VMOVUPS        (R14), Y7
 	VPUNPCKLQDQ    32(R14), Y7, Y8
@@ -803,7 +803,7 @@ loop4:
 	VPADDW         Y11, Y10, Y10
 	VPSRAW         $0x02, Y10, Y10
 	VPADDW         Y10, Y9, Y9
-	ADDQ           wApart+208(FP), R14
+	ADDQ           wApart+184(FP), R14
 	PREFETCHT0     2048(R14)
 	VMOVUPS        (R14), Y5
 	VPUNPCKLQDQ    32(R14), Y5, Y6
@@ -850,7 +850,7 @@ loop4:
 	VMULPS         Y8, Y9, Y9
 	VADDPS         (R11), Y9, Y9
 	VMOVUPS        Y9, (R11)
-	ADDQ           wApart+208(FP), R14
+	ADDQ           wApart+184(FP), R14
 	PREFETCHT0     2048(R14)
 	VMOVUPS        (R14), Y7
 	VPUNPCKLQDQ    32(R14), Y7, Y8
@@ -887,7 +887,7 @@ loop4:
 	VPADDW         Y12, Y11, Y11
 	VPSRAW         $0x02, Y11, Y11
 	VPADDW         Y11, Y9, Y9
-	ADDQ           scalesApart+216(FP), R10
+	ADDQ           scalesApart+192(FP), R10
 	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y5
 	VPSHUFB        (R8), Y5, Y5
@@ -924,7 +924,7 @@ loop4:
 	VPADDW         Y10, Y6, Y6
 	VPSRAW         $0x02, Y6, Y6
 	VPADDW         Y6, Y5, Y5
-	ADDQ           scalesApart+216(FP), R10
+	ADDQ           scalesApart+192(FP), R10
 	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y6
 	VPSHUFB        (R8), Y6, Y6
@@ -935,7 +935,7 @@ loop4:
 	VMULPS         Y7, Y9, Y9
 	VADDPS         128(R11), Y9, Y9
 	VMOVUPS        Y9, 128(R11)
-	ADDQ           scalesApart+216(FP), R10
+	ADDQ           scalesApart+192(FP), R10
 	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y6
 	VPSHUFB        (R8), Y6, Y6
@@ -951,7 +951,7 @@ loop4:
 	ADDQ           $+64, R8
 	DECQ           R9
 	JNZ            loop4
-	MOVQ           end+168(FP), R9
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
 	JZ             else5
 	VMOVUPS        (SI), Y5
@@ -979,15 +979,15 @@ loop4:
 	MOVQ           DI, R10
 	MOVL           8(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yApart+200(FP), DI
+	ADDQ           yApart+176(FP), DI
 	MOVQ           DI, R10
 	MOVL           12(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yApart+200(FP), DI
+	ADDQ           yApart+176(FP), DI
 	MOVQ           DI, R10
 	MOVL           24(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yApart+200(FP), DI
+	ADDQ           yApart+176(FP), DI
 	MOVQ           DI, R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
@@ -995,16 +995,16 @@ loop4:
 
 else5:
 done6:
+	ADDQ lanesStep+128(FP), SI
 	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+	ADDQ stride+200(FP), CX
+	ADDQ scalesStride+208(FP), DX
 	DECQ R12
 	JNZ  loop1
 	VZEROUPPER
 	RET
 
-// func dotGroupedRowsAVXVNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+// func dotGroupedRowsAVXVNNI(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 // Requires: AVX, AVX2, MMX+
 TEXT ·dotGroupedRowsAVXVNNI(SB), NOSPLIT, $0-232
 	MOVL         $0x55555555, AX
@@ -1019,15 +1019,15 @@ TEXT ·dotGroupedRowsAVXVNNI(SB), NOSPLIT, $0-232
 	MOVL         $0x0c0c0c0c, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         y_base+176(FP), BX
+	MOVQ         y_base+152(FP), BX
 	MOVQ         w_base+0(FP), CX
-	MOVQ         scales_base+40(FP), DX
-	MOVQ         lanes_base+128(FP), SI
-	MOVQ         rows+32(FP), R12
+	MOVQ         scales_base+24(FP), DX
+	MOVQ         lanes_base+104(FP), SI
+	MOVQ         rows+216(FP), R12
 
 loop1:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
 	JZ      else2
 	VXORPS  X4, X4, X4
@@ -1043,9 +1043,9 @@ loop1:
 
 else2:
 done3:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
 loop4:
 	MOVL        32(R8), R10
@@ -1063,7 +1063,7 @@ loop4:
 	VPANDN      Y1, Y6, Y6
 	VPADDB      Y7, Y4, Y4
 	VPAVGB      Y6, Y5, Y5
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  2048(R14)
 	VMOVUPS     (R14), Y6
 	VPUNPCKLQDQ 32(R14), Y6, Y7
@@ -1128,7 +1128,7 @@ loop4:
 	BYTE        $0x00
 	VPSRAD      $0x02, Y9, Y9
 	VPADDD      Y9, Y8, Y8
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  2048(R14)
 	VMOVUPS     (R14), Y4
 	VPUNPCKLQDQ 32(R14), Y4, Y5
@@ -1201,7 +1201,7 @@ loop4:
 	VMULPS         Y7, Y8, Y8
 	VADDPS         (R11), Y8, Y8
 	VMOVUPS        Y8, (R11)
-	ADDQ           wApart+208(FP), R14
+	ADDQ           wApart+184(FP), R14
 	PREFETCHT0     2048(R14)
 	VMOVUPS        (R14), Y6
 	VPUNPCKLQDQ    32(R14), Y6, Y7
@@ -1266,7 +1266,7 @@ loop4:
 	BYTE           $0x00
 	VPSRAD         $0x02, Y10, Y10
 	VPADDD         Y10, Y8, Y8
-	ADDQ           scalesApart+216(FP), R10
+	ADDQ           scalesApart+192(FP), R10
 	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y4
 	VPSHUFB        (R8), Y4, Y4
@@ -1329,7 +1329,7 @@ loop4:
 	BYTE           $0x00
 	VPSRAD         $0x02, Y5, Y5
 	VPADDD         Y5, Y4, Y4
-	ADDQ           scalesApart+216(FP), R10
+	ADDQ           scalesApart+192(FP), R10
 	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y5
 	VPSHUFB        (R8), Y5, Y5
@@ -1338,7 +1338,7 @@ loop4:
 	VMULPS         Y6, Y8, Y8
 	VADDPS         128(R11), Y8, Y8
 	VMOVUPS        Y8, 128(R11)
-	ADDQ           scalesApart+216(FP), R10
+	ADDQ           scalesApart+192(FP), R10
 	PREFETCHT0     512(R10)
 	VBROADCASTI128 (R10), Y5
 	VPSHUFB        (R8), Y5, Y5
@@ -1352,7 +1352,7 @@ loop4:
 	ADDQ           $+64, R8
 	DECQ           R9
 	JNZ            loop4
-	MOVQ           end+168(FP), R9
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
 	JZ             else5
 	VMOVUPS        (SI), Y4
@@ -1380,15 +1380,15 @@ loop4:
 	MOVQ           DI, R10
 	MOVL           8(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yApart+200(FP), DI
+	ADDQ           yApart+176(FP), DI
 	MOVQ           DI, R10
 	MOVL           12(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yApart+200(FP), DI
+	ADDQ           yApart+176(FP), DI
 	MOVQ           DI, R10
 	MOVL           24(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yApart+200(FP), DI
+	ADDQ           yApart+176(FP), DI
 	MOVQ           DI, R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
@@ -1396,16 +1396,16 @@ loop4:
 
 else5:
 done6:
+	ADDQ lanesStep+128(FP), SI
 	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+	ADDQ stride+200(FP), CX
+	ADDQ scalesStride+208(FP), DX
 	DECQ R12
 	JNZ  loop1
 	VZEROUPPER
 	RET
 
-// func dotGroupedRowsAVX512(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+// func dotGroupedRowsAVX512(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 // Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·dotGroupedRowsAVX512(SB), NOSPLIT, $0-232
 	MOVL         $0x00010001, AX
@@ -1423,15 +1423,15 @@ TEXT ·dotGroupedRowsAVX512(SB), NOSPLIT, $0-232
 	MOVL         $0x0c0c0c0c, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
-	MOVQ         y_base+176(FP), BX
+	MOVQ         y_base+152(FP), BX
 	MOVQ         w_base+0(FP), CX
-	MOVQ         scales_base+40(FP), DX
-	MOVQ         lanes_base+128(FP), SI
-	MOVQ         rows+32(FP), R12
+	MOVQ         scales_base+24(FP), DX
+	MOVQ         lanes_base+104(FP), SI
+	MOVQ         rows+216(FP), R12
 
 loop1:
 	MOVQ   CX, R13
-	MOVQ   begin+160(FP), R9
+	MOVQ   begin+136(FP), R9
 	TESTQ  R9, R9
 	JZ     else2
 	VXORPS X5, X5, X5
@@ -1447,9 +1447,9 @@ else2:
 	VMOVUPS 192(SI), Z8
 
 done3:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
 loop4:
 	MOVL        64(R8), R10
@@ -1467,7 +1467,7 @@ loop4:
 	VPANDND     Z2, Z11, Z11
 	VPADDB      Z12, Z9, Z9
 	VPAVGB      Z11, Z10, Z10
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  2048(R14)
 	PREFETCHT0  2112(R14)
 	VMOVUPS     (R14), Z11
@@ -1506,7 +1506,7 @@ loop4:
 	VPADDW      Z15, Z14, Z14
 	VPSRAW      $0x02, Z14, Z14
 	VPADDW      Z14, Z13, Z13
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  2048(R14)
 	PREFETCHT0  2112(R14)
 	VMOVUPS     (R14), Z9
@@ -1555,7 +1555,7 @@ loop4:
 	VMULPS      576(DI), Z12, Z11
 	VMULPS      Z11, Z13, Z13
 	VADDPS      Z13, Z5, Z5
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  2048(R14)
 	PREFETCHT0  2112(R14)
 	VMOVUPS     (R14), Z11
@@ -1595,7 +1595,7 @@ loop4:
 	VPSRAW      $0x02, Z15, Z15
 	VPADDW      Z15, Z13, Z13
 	VMOVUPS     (R8), Z9
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y10
 	VPERMW      Z10, Z9, Z10
@@ -1632,7 +1632,7 @@ loop4:
 	VPSRAW      $0x02, Z10, Z10
 	VPADDW      Z10, Z9, Z9
 	VMOVUPS     (R8), Z10
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y11
 	VPERMW      Z11, Z10, Z11
@@ -1643,7 +1643,7 @@ loop4:
 	VMULPS      Z10, Z13, Z13
 	VADDPS      Z13, Z7, Z7
 	VMOVUPS     (R8), Z10
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y11
 	VPERMW      Z11, Z10, Z11
@@ -1658,7 +1658,7 @@ loop4:
 	ADDQ        $+128, R8
 	DECQ        R9
 	JNZ         loop4
-	MOVQ        end+168(FP), R9
+	MOVQ        end+144(FP), R9
 	TESTQ       R9, R9
 	JZ          else5
 	VPUNPCKHQDQ Z6, Z5, Z9
@@ -1681,15 +1681,15 @@ loop4:
 	MOVQ        DI, R10
 	MOVL        40(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        44(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        56(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        60(SI), AX
 	MOVL        AX, (R10)
@@ -1702,16 +1702,16 @@ else5:
 	VMOVUPS Z8, 192(SI)
 
 done6:
+	ADDQ lanesStep+128(FP), SI
 	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+	ADDQ stride+200(FP), CX
+	ADDQ scalesStride+208(FP), DX
 	DECQ R12
 	JNZ  loop1
 	VZEROUPPER
 	RET
 
-// func dotGroupedRowsAVX512VNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+// func dotGroupedRowsAVX512VNNI(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
 TEXT ·dotGroupedRowsAVX512VNNI(SB), NOSPLIT, $0-232
 	MOVL         $0x55555555, AX
@@ -1726,15 +1726,15 @@ TEXT ·dotGroupedRowsAVX512VNNI(SB), NOSPLIT, $0-232
 	MOVL         $0x0c0c0c0c, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
-	MOVQ         y_base+176(FP), BX
+	MOVQ         y_base+152(FP), BX
 	MOVQ         w_base+0(FP), CX
-	MOVQ         scales_base+40(FP), DX
-	MOVQ         lanes_base+128(FP), SI
-	MOVQ         rows+32(FP), R12
+	MOVQ         scales_base+24(FP), DX
+	MOVQ         lanes_base+104(FP), SI
+	MOVQ         rows+216(FP), R12
 
 loop1:
 	MOVQ   CX, R13
-	MOVQ   begin+160(FP), R9
+	MOVQ   begin+136(FP), R9
 	TESTQ  R9, R9
 	JZ     else2
 	VXORPS X4, X4, X4
@@ -1750,9 +1750,9 @@ else2:
 	VMOVUPS 192(SI), Z7
 
 done3:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
 loop4:
 	MOVL        64(R8), R10
@@ -1770,7 +1770,7 @@ loop4:
 	VPANDND     Z1, Z10, Z10
 	VPADDB      Z11, Z8, Z8
 	VPAVGB      Z10, Z9, Z9
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  2048(R14)
 	PREFETCHT0  2112(R14)
 	VMOVUPS     (R14), Z10
@@ -1805,7 +1805,7 @@ loop4:
 	VPDPBUSD    448(DI), Z14, Z13
 	VPSRAD      $0x02, Z13, Z13
 	VPADDD      Z13, Z12, Z12
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  2048(R14)
 	PREFETCHT0  2112(R14)
 	VMOVUPS     (R14), Z8
@@ -1848,7 +1848,7 @@ loop4:
 	VMULPS      576(DI), Z11, Z10
 	VMULPS      Z10, Z12, Z12
 	VADDPS      Z12, Z4, Z4
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  2048(R14)
 	PREFETCHT0  2112(R14)
 	VMOVUPS     (R14), Z10
@@ -1884,7 +1884,7 @@ loop4:
 	VPSRAD      $0x02, Z14, Z14
 	VPADDD      Z14, Z12, Z12
 	VMOVUPS     (R8), Z8
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y9
 	VPERMW      Z9, Z8, Z9
@@ -1915,7 +1915,7 @@ loop4:
 	VPSRAD      $0x02, Z9, Z9
 	VPADDD      Z9, Z8, Z8
 	VMOVUPS     (R8), Z9
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y10
 	VPERMW      Z10, Z9, Z10
@@ -1924,7 +1924,7 @@ loop4:
 	VMULPS      Z9, Z12, Z12
 	VADDPS      Z12, Z6, Z6
 	VMOVUPS     (R8), Z9
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y10
 	VPERMW      Z10, Z9, Z10
@@ -1937,7 +1937,7 @@ loop4:
 	ADDQ        $+128, R8
 	DECQ        R9
 	JNZ         loop4
-	MOVQ        end+168(FP), R9
+	MOVQ        end+144(FP), R9
 	TESTQ       R9, R9
 	JZ          else5
 	VPUNPCKHQDQ Z5, Z4, Z8
@@ -1960,15 +1960,15 @@ loop4:
 	MOVQ        DI, R10
 	MOVL        40(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        44(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        56(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        60(SI), AX
 	MOVL        AX, (R10)
@@ -1981,18 +1981,18 @@ else5:
 	VMOVUPS Z7, 192(SI)
 
 done6:
+	ADDQ lanesStep+128(FP), SI
 	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+	ADDQ stride+200(FP), CX
+	ADDQ scalesStride+208(FP), DX
 	DECQ R12
 	JNZ  loop1
 	VZEROUPPER
 	RET
 
-// func dotGroupedPassAVX2(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+// func dotGroupedPassAVX2(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)
 // Requires: AVX, AVX2, MMX+
-TEXT ·dotGroupedPassAVX2(SB), NOSPLIT, $0-248
+TEXT ·dotGroupedPassAVX2(SB), NOSPLIT, $0-256
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -2005,32 +2005,32 @@ TEXT ·dotGroupedPassAVX2(SB), NOSPLIT, $0-248
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         y_base+176(FP), BX
+	MOVQ         y_base+152(FP), BX
 	MOVQ         w_base+0(FP), CX
-	MOVQ         scales_base+40(FP), DX
-	MOVQ         lanes_base+128(FP), SI
-	MOVQ         rows+32(FP), R12
-	MOVQ         vectors+232(FP), R9
+	MOVQ         scales_base+24(FP), DX
+	MOVQ         lanes_base+104(FP), SI
+	MOVQ         visits+224(FP), R12
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-2, R9
 	TESTQ        R9, R9
 	JZ           else1
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-3, R9
 	TESTQ        R9, R9
 	JZ           else3
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-4, R9
 	TESTQ        R9, R9
 	JZ           else5
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-5, R9
 	TESTQ        R9, R9
 	JZ           else7
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-6, R9
 	TESTQ        R9, R9
 	JZ           else9
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-7, R9
 	TESTQ        R9, R9
 	JZ           else11
@@ -2038,7 +2038,7 @@ TEXT ·dotGroupedPassAVX2(SB), NOSPLIT, $0-248
 	// With vectors = 8.
 loop13:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
 	JZ      else14
 	VXORPS  X4, X4, X4
@@ -2062,12 +2062,12 @@ loop13:
 
 else14:
 done15:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
 loop16:
-	MOVQ           ahead+240(FP), R10
+	MOVQ           ahead+248(FP), R10
 	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
@@ -2280,7 +2280,7 @@ loop16:
 	ADDQ           $+64, R8
 	DECQ           R9
 	JNZ            loop16
-	MOVQ           end+168(FP), R9
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
 	JZ             else17
 	VMOVUPS        (SI), Y4
@@ -2325,46 +2325,59 @@ loop16:
 	MOVQ           DI, R10
 	MOVL           (SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           4(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           16(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           20(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           8(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           12(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           24(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
 	JMP            done18
 
 else17:
 done18:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else19
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done20
+
+else19:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done20:
 	DECQ R12
 	JNZ  loop13
 	JMP  done12
 
 else11:
 	// With vectors = 7.
-loop19:
+loop21:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else20
+	JZ      else22
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (SI)
 	VMOVUPS Y4, 32(SI)
@@ -2380,16 +2393,16 @@ loop19:
 	VMOVUPS Y4, 352(SI)
 	VMOVUPS Y4, 384(SI)
 	VMOVUPS Y4, 416(SI)
-	JMP     done21
+	JMP     done23
 
-else20:
-done21:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else22:
+done23:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop22:
-	MOVQ           ahead+240(FP), R10
+loop24:
+	MOVQ           ahead+248(FP), R10
 	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
@@ -2579,10 +2592,10 @@ loop22:
 	ADDQ           $+2240, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop22
-	MOVQ           end+168(FP), R9
+	JNZ            loop24
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else23
+	JZ             else25
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -2623,45 +2636,58 @@ loop22:
 	MOVQ           DI, R10
 	MOVL           (SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           4(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           16(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           20(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           8(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           12(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done24
+	JMP            done26
 
-else23:
-done24:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else25:
+done26:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else27
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done28
+
+else27:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done28:
 	DECQ R12
-	JNZ  loop19
+	JNZ  loop21
 
 done12:
 	JMP done10
 
 else9:
 	// With vectors = 6.
-loop25:
+loop29:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else26
+	JZ      else30
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (SI)
 	VMOVUPS Y4, 32(SI)
@@ -2675,16 +2701,16 @@ loop25:
 	VMOVUPS Y4, 288(SI)
 	VMOVUPS Y4, 320(SI)
 	VMOVUPS Y4, 352(SI)
-	JMP     done27
+	JMP     done31
 
-else26:
-done27:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else30:
+done31:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop28:
-	MOVQ           ahead+240(FP), R10
+loop32:
+	MOVQ           ahead+248(FP), R10
 	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
@@ -2852,10 +2878,10 @@ loop28:
 	ADDQ           $+1920, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop28
-	MOVQ           end+168(FP), R9
+	JNZ            loop32
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else29
+	JZ             else33
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -2891,42 +2917,55 @@ loop28:
 	MOVQ           DI, R10
 	MOVL           (SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           4(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           16(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           20(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           24(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done30
+	JMP            done34
 
-else29:
-done30:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else33:
+done34:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else35
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done36
+
+else35:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done36:
 	DECQ R12
-	JNZ  loop25
+	JNZ  loop29
 
 done10:
 	JMP done8
 
 else7:
 	// With vectors = 5.
-loop31:
+loop37:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else32
+	JZ      else38
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (SI)
 	VMOVUPS Y4, 32(SI)
@@ -2938,16 +2977,16 @@ loop31:
 	VMOVUPS Y4, 224(SI)
 	VMOVUPS Y4, 256(SI)
 	VMOVUPS Y4, 288(SI)
-	JMP     done33
+	JMP     done39
 
-else32:
-done33:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else38:
+done39:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop34:
-	MOVQ           ahead+240(FP), R10
+loop40:
+	MOVQ           ahead+248(FP), R10
 	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
@@ -3093,10 +3132,10 @@ loop34:
 	ADDQ           $+1600, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop34
-	MOVQ           end+168(FP), R9
+	JNZ            loop40
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else35
+	JZ             else41
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -3130,39 +3169,52 @@ loop34:
 	MOVQ           DI, R10
 	MOVL           (SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           4(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           16(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           20(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done36
+	JMP            done42
 
-else35:
-done36:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else41:
+done42:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else43
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done44
+
+else43:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done44:
 	DECQ R12
-	JNZ  loop31
+	JNZ  loop37
 
 done8:
 	JMP done6
 
 else5:
 	// With vectors = 4.
-loop37:
+loop45:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else38
+	JZ      else46
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (SI)
 	VMOVUPS Y4, 32(SI)
@@ -3172,16 +3224,16 @@ loop37:
 	VMOVUPS Y4, 160(SI)
 	VMOVUPS Y4, 192(SI)
 	VMOVUPS Y4, 224(SI)
-	JMP     done39
+	JMP     done47
 
-else38:
-done39:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else46:
+done47:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop40:
-	MOVQ           ahead+240(FP), R10
+loop48:
+	MOVQ           ahead+248(FP), R10
 	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
@@ -3305,10 +3357,10 @@ loop40:
 	ADDQ           $+1280, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop40
-	MOVQ           end+168(FP), R9
+	JNZ            loop48
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else41
+	JZ             else49
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -3334,36 +3386,49 @@ loop40:
 	MOVQ           DI, R10
 	MOVL           8(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           12(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           24(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done42
+	JMP            done50
 
-else41:
-done42:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else49:
+done50:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else51
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done52
+
+else51:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done52:
 	DECQ R12
-	JNZ  loop37
+	JNZ  loop45
 
 done6:
 	JMP done4
 
 else3:
 	// With vectors = 3.
-loop43:
+loop53:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else44
+	JZ      else54
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (SI)
 	VMOVUPS Y4, 32(SI)
@@ -3371,16 +3436,16 @@ loop43:
 	VMOVUPS Y4, 96(SI)
 	VMOVUPS Y4, 128(SI)
 	VMOVUPS Y4, 160(SI)
-	JMP     done45
+	JMP     done55
 
-else44:
-done45:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else54:
+done55:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop46:
-	MOVQ           ahead+240(FP), R10
+loop56:
+	MOVQ           ahead+248(FP), R10
 	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
@@ -3482,10 +3547,10 @@ loop46:
 	ADDQ           $+960, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop46
-	MOVQ           end+168(FP), R9
+	JNZ            loop56
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else47
+	JZ             else57
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -3509,48 +3574,61 @@ loop46:
 	MOVQ           DI, R10
 	MOVL           8(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           12(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done48
+	JMP            done58
 
-else47:
-done48:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else57:
+done58:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else59
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done60
+
+else59:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done60:
 	DECQ R12
-	JNZ  loop43
+	JNZ  loop53
 
 done4:
 	JMP done2
 
 else1:
 	// With vectors = 2.
-loop49:
+loop61:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else50
+	JZ      else62
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (SI)
 	VMOVUPS Y4, 32(SI)
 	VMOVUPS Y4, 64(SI)
 	VMOVUPS Y4, 96(SI)
-	JMP     done51
+	JMP     done63
 
-else50:
-done51:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else62:
+done63:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop52:
-	MOVQ           ahead+240(FP), R10
+loop64:
+	MOVQ           ahead+248(FP), R10
 	PREFETCHT0     (R13)(R10*1)
 	VMOVUPS        (R13), Y4
 	VPUNPCKLQDQ    32(R13), Y4, Y5
@@ -3630,10 +3708,10 @@ loop52:
 	ADDQ           $+640, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop52
-	MOVQ           end+168(FP), R9
+	JNZ            loop64
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else53
+	JZ             else65
 	VMOVUPS        (SI), Y4
 	VADDPS         32(SI), Y4, Y4
 	VMOVUPS        64(SI), Y5
@@ -3652,27 +3730,40 @@ loop52:
 	MOVQ           DI, R10
 	MOVL           24(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done54
+	JMP            done66
 
-else53:
-done54:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else65:
+done66:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else67
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done68
+
+else67:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done68:
 	DECQ R12
-	JNZ  loop49
+	JNZ  loop61
 
 done2:
 	VZEROUPPER
 	RET
 
-// func dotGroupedPassAVXVNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+// func dotGroupedPassAVXVNNI(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)
 // Requires: AVX, AVX2, MMX+
-TEXT ·dotGroupedPassAVXVNNI(SB), NOSPLIT, $0-248
+TEXT ·dotGroupedPassAVXVNNI(SB), NOSPLIT, $0-256
 	MOVL         $0x55555555, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -3682,32 +3773,32 @@ TEXT ·dotGroupedPassAVXVNNI(SB), NOSPLIT, $0-248
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         y_base+176(FP), BX
+	MOVQ         y_base+152(FP), BX
 	MOVQ         w_base+0(FP), CX
-	MOVQ         scales_base+40(FP), DX
-	MOVQ         lanes_base+128(FP), SI
-	MOVQ         rows+32(FP), R12
-	MOVQ         vectors+232(FP), R9
+	MOVQ         scales_base+24(FP), DX
+	MOVQ         lanes_base+104(FP), SI
+	MOVQ         visits+224(FP), R12
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-2, R9
 	TESTQ        R9, R9
 	JZ           else1
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-3, R9
 	TESTQ        R9, R9
 	JZ           else3
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-4, R9
 	TESTQ        R9, R9
 	JZ           else5
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-5, R9
 	TESTQ        R9, R9
 	JZ           else7
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-6, R9
 	TESTQ        R9, R9
 	JZ           else9
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-7, R9
 	TESTQ        R9, R9
 	JZ           else11
@@ -3715,7 +3806,7 @@ TEXT ·dotGroupedPassAVXVNNI(SB), NOSPLIT, $0-248
 	// With vectors = 8.
 loop13:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
 	JZ      else14
 	VXORPS  X3, X3, X3
@@ -3739,12 +3830,12 @@ loop13:
 
 else14:
 done15:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
 loop16:
-	MOVQ        ahead+240(FP), R10
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
@@ -4149,7 +4240,7 @@ loop16:
 	ADDQ           $+64, R8
 	DECQ           R9
 	JNZ            loop16
-	MOVQ           end+168(FP), R9
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
 	JZ             else17
 	VMOVUPS        (SI), Y3
@@ -4194,46 +4285,59 @@ loop16:
 	MOVQ           DI, R10
 	MOVL           (SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           4(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           16(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           20(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           8(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           12(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           24(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
 	JMP            done18
 
 else17:
 done18:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else19
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done20
+
+else19:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done20:
 	DECQ R12
 	JNZ  loop13
 	JMP  done12
 
 else11:
 	// With vectors = 7.
-loop19:
+loop21:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else20
+	JZ      else22
 	VXORPS  X3, X3, X3
 	VMOVUPS Y3, (SI)
 	VMOVUPS Y3, 32(SI)
@@ -4249,16 +4353,16 @@ loop19:
 	VMOVUPS Y3, 352(SI)
 	VMOVUPS Y3, 384(SI)
 	VMOVUPS Y3, 416(SI)
-	JMP     done21
+	JMP     done23
 
-else20:
-done21:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else22:
+done23:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop22:
-	MOVQ        ahead+240(FP), R10
+loop24:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
@@ -4616,10 +4720,10 @@ loop22:
 	ADDQ           $+2240, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop22
-	MOVQ           end+168(FP), R9
+	JNZ            loop24
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else23
+	JZ             else25
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -4660,45 +4764,58 @@ loop22:
 	MOVQ           DI, R10
 	MOVL           (SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           4(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           16(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           20(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           8(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           12(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done24
+	JMP            done26
 
-else23:
-done24:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else25:
+done26:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else27
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done28
+
+else27:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done28:
 	DECQ R12
-	JNZ  loop19
+	JNZ  loop21
 
 done12:
 	JMP done10
 
 else9:
 	// With vectors = 6.
-loop25:
+loop29:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else26
+	JZ      else30
 	VXORPS  X3, X3, X3
 	VMOVUPS Y3, (SI)
 	VMOVUPS Y3, 32(SI)
@@ -4712,16 +4829,16 @@ loop25:
 	VMOVUPS Y3, 288(SI)
 	VMOVUPS Y3, 320(SI)
 	VMOVUPS Y3, 352(SI)
-	JMP     done27
+	JMP     done31
 
-else26:
-done27:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else30:
+done31:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop28:
-	MOVQ        ahead+240(FP), R10
+loop32:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
@@ -5033,10 +5150,10 @@ loop28:
 	ADDQ           $+1920, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop28
-	MOVQ           end+168(FP), R9
+	JNZ            loop32
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else29
+	JZ             else33
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -5072,42 +5189,55 @@ loop28:
 	MOVQ           DI, R10
 	MOVL           (SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           4(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           16(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           20(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           24(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done30
+	JMP            done34
 
-else29:
-done30:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else33:
+done34:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else35
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done36
+
+else35:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done36:
 	DECQ R12
-	JNZ  loop25
+	JNZ  loop29
 
 done10:
 	JMP done8
 
 else7:
 	// With vectors = 5.
-loop31:
+loop37:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else32
+	JZ      else38
 	VXORPS  X3, X3, X3
 	VMOVUPS Y3, (SI)
 	VMOVUPS Y3, 32(SI)
@@ -5119,16 +5249,16 @@ loop31:
 	VMOVUPS Y3, 224(SI)
 	VMOVUPS Y3, 256(SI)
 	VMOVUPS Y3, 288(SI)
-	JMP     done33
+	JMP     done39
 
-else32:
-done33:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else38:
+done39:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop34:
-	MOVQ        ahead+240(FP), R10
+loop40:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
@@ -5394,10 +5524,10 @@ loop34:
 	ADDQ           $+1600, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop34
-	MOVQ           end+168(FP), R9
+	JNZ            loop40
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else35
+	JZ             else41
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -5431,39 +5561,52 @@ loop34:
 	MOVQ           DI, R10
 	MOVL           (SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           4(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           16(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           20(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done36
+	JMP            done42
 
-else35:
-done36:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else41:
+done42:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else43
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done44
+
+else43:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done44:
 	DECQ R12
-	JNZ  loop31
+	JNZ  loop37
 
 done8:
 	JMP done6
 
 else5:
 	// With vectors = 4.
-loop37:
+loop45:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else38
+	JZ      else46
 	VXORPS  X3, X3, X3
 	VMOVUPS Y3, (SI)
 	VMOVUPS Y3, 32(SI)
@@ -5473,16 +5616,16 @@ loop37:
 	VMOVUPS Y3, 160(SI)
 	VMOVUPS Y3, 192(SI)
 	VMOVUPS Y3, 224(SI)
-	JMP     done39
+	JMP     done47
 
-else38:
-done39:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else46:
+done47:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop40:
-	MOVQ        ahead+240(FP), R10
+loop48:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
@@ -5702,10 +5845,10 @@ loop40:
 	ADDQ           $+1280, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop40
-	MOVQ           end+168(FP), R9
+	JNZ            loop48
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else41
+	JZ             else49
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -5731,36 +5874,49 @@ loop40:
 	MOVQ           DI, R10
 	MOVL           8(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           12(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           24(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done42
+	JMP            done50
 
-else41:
-done42:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else49:
+done50:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else51
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done52
+
+else51:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done52:
 	DECQ R12
-	JNZ  loop37
+	JNZ  loop45
 
 done6:
 	JMP done4
 
 else3:
 	// With vectors = 3.
-loop43:
+loop53:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else44
+	JZ      else54
 	VXORPS  X3, X3, X3
 	VMOVUPS Y3, (SI)
 	VMOVUPS Y3, 32(SI)
@@ -5768,16 +5924,16 @@ loop43:
 	VMOVUPS Y3, 96(SI)
 	VMOVUPS Y3, 128(SI)
 	VMOVUPS Y3, 160(SI)
-	JMP     done45
+	JMP     done55
 
-else44:
-done45:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else54:
+done55:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop46:
-	MOVQ        ahead+240(FP), R10
+loop56:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
@@ -5951,10 +6107,10 @@ loop46:
 	ADDQ           $+960, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop46
-	MOVQ           end+168(FP), R9
+	JNZ            loop56
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else47
+	JZ             else57
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -5978,48 +6134,61 @@ loop46:
 	MOVQ           DI, R10
 	MOVL           8(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           12(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done48
+	JMP            done58
 
-else47:
-done48:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else57:
+done58:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else59
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done60
+
+else59:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done60:
 	DECQ R12
-	JNZ  loop43
+	JNZ  loop53
 
 done4:
 	JMP done2
 
 else1:
 	// With vectors = 2.
-loop49:
+loop61:
 	MOVQ    CX, R13
-	MOVQ    begin+160(FP), R9
+	MOVQ    begin+136(FP), R9
 	TESTQ   R9, R9
-	JZ      else50
+	JZ      else62
 	VXORPS  X3, X3, X3
 	VMOVUPS Y3, (SI)
 	VMOVUPS Y3, 32(SI)
 	VMOVUPS Y3, 64(SI)
 	VMOVUPS Y3, 96(SI)
-	JMP     done51
+	JMP     done63
 
-else50:
-done51:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+else62:
+done63:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop52:
-	MOVQ        ahead+240(FP), R10
+loop64:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	VMOVUPS     (R13), Y3
 	VPUNPCKLQDQ 32(R13), Y3, Y4
@@ -6147,10 +6316,10 @@ loop52:
 	ADDQ           $+640, DI
 	ADDQ           $+64, R8
 	DECQ           R9
-	JNZ            loop52
-	MOVQ           end+168(FP), R9
+	JNZ            loop64
+	MOVQ           end+144(FP), R9
 	TESTQ          R9, R9
-	JZ             else53
+	JZ             else65
 	VMOVUPS        (SI), Y3
 	VADDPS         32(SI), Y3, Y3
 	VMOVUPS        64(SI), Y4
@@ -6169,27 +6338,40 @@ loop52:
 	MOVQ           DI, R10
 	MOVL           24(SI), AX
 	MOVL           AX, (R10)
-	ADDQ           yStride+224(FP), R10
+	ADDQ           yStride+232(FP), R10
 	MOVL           28(SI), AX
 	MOVL           AX, (R10)
-	JMP            done54
+	JMP            done66
 
-else53:
-done54:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else65:
+done66:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+3, R9
+	TESTQ R9, R9
+	JZ    else67
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done68
+
+else67:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done68:
 	DECQ R12
-	JNZ  loop49
+	JNZ  loop61
 
 done2:
 	VZEROUPPER
 	RET
 
-// func dotGroupedPassAVX512(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+// func dotGroupedPassAVX512(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)
 // Requires: AVX, AVX512BW, AVX512F, MMX+
-TEXT ·dotGroupedPassAVX512(SB), NOSPLIT, $0-248
+TEXT ·dotGroupedPassAVX512(SB), NOSPLIT, $0-256
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
@@ -6202,20 +6384,20 @@ TEXT ·dotGroupedPassAVX512(SB), NOSPLIT, $0-248
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
-	MOVQ         y_base+176(FP), BX
+	MOVQ         y_base+152(FP), BX
 	MOVQ         w_base+0(FP), CX
-	MOVQ         scales_base+40(FP), DX
-	MOVQ         lanes_base+128(FP), SI
-	MOVQ         rows+32(FP), R12
-	MOVQ         vectors+232(FP), R9
+	MOVQ         scales_base+24(FP), DX
+	MOVQ         lanes_base+104(FP), SI
+	MOVQ         visits+224(FP), R12
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-2, R9
 	TESTQ        R9, R9
 	JZ           else1
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-3, R9
 	TESTQ        R9, R9
 	JZ           else3
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-4, R9
 	TESTQ        R9, R9
 	JZ           else5
@@ -6223,7 +6405,7 @@ TEXT ·dotGroupedPassAVX512(SB), NOSPLIT, $0-248
 	// With vectors = 5.
 loop7:
 	MOVQ   CX, R13
-	MOVQ   begin+160(FP), R9
+	MOVQ   begin+136(FP), R9
 	TESTQ  R9, R9
 	JZ     else8
 	VXORPS X4, X4, X4
@@ -6251,16 +6433,16 @@ else8:
 	VMOVUPS 576(SI), Z13
 
 done9:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
 loop10:
-	MOVQ        ahead+240(FP), R10
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	PREFETCHT0  64(R13)(R10*1)
 	MOVQ        R13, R14
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  (R14)(R10*1)
 	PREFETCHT0  64(R14)(R10*1)
 	VMOVUPS     (R13), Z14
@@ -6508,7 +6690,7 @@ loop10:
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y15
 	VPERMW      Z15, Z14, Z15
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y16
 	VPERMW      Z16, Z14, Z16
@@ -6576,7 +6758,7 @@ loop10:
 	ADDQ        $+128, R8
 	DECQ        R9
 	JNZ         loop10
-	MOVQ        end+168(FP), R9
+	MOVQ        end+144(FP), R9
 	TESTQ       R9, R9
 	JZ          else11
 	VPUNPCKHQDQ Z5, Z4, Z14
@@ -6617,32 +6799,32 @@ loop10:
 	MOVQ        DI, R10
 	MOVL        (SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        4(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        16(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        20(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        32(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        36(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        48(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        52(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        56(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        60(SI), AX
 	MOVL        AX, (R10)
 	JMP         done12
@@ -6660,21 +6842,37 @@ else11:
 	VMOVUPS Z13, 576(SI)
 
 done12:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+1, R9
+	TESTQ R9, R9
+	JZ    else13
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done14
+
+else13:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done14:
 	DECQ R12
 	JNZ  loop7
 	JMP  done6
 
 else5:
 	// With vectors = 4.
-loop13:
+loop15:
 	MOVQ   CX, R13
-	MOVQ   begin+160(FP), R9
+	MOVQ   begin+136(FP), R9
 	TESTQ  R9, R9
-	JZ     else14
+	JZ     else16
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -6683,9 +6881,9 @@ loop13:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
-	JMP    done15
+	JMP    done17
 
-else14:
+else16:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
@@ -6695,17 +6893,17 @@ else14:
 	VMOVUPS 384(SI), Z10
 	VMOVUPS 448(SI), Z11
 
-done15:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+done17:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop16:
-	MOVQ        ahead+240(FP), R10
+loop18:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	PREFETCHT0  64(R13)(R10*1)
 	MOVQ        R13, R14
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  (R14)(R10*1)
 	PREFETCHT0  64(R14)(R10*1)
 	VMOVUPS     (R13), Z12
@@ -6915,7 +7113,7 @@ loop16:
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y13
 	VPERMW      Z13, Z12, Z13
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y14
 	VPERMW      Z14, Z12, Z14
@@ -6970,10 +7168,10 @@ loop16:
 	ADDQ        $+2560, DI
 	ADDQ        $+128, R8
 	DECQ        R9
-	JNZ         loop16
-	MOVQ        end+168(FP), R9
+	JNZ         loop18
+	MOVQ        end+144(FP), R9
 	TESTQ       R9, R9
-	JZ          else17
+	JZ          else19
 	VPUNPCKHQDQ Z5, Z4, Z12
 	VPUNPCKLQDQ Z5, Z4, Z4
 	VADDPS      Z12, Z4, Z4
@@ -7003,31 +7201,31 @@ loop16:
 	MOVQ        DI, R10
 	MOVL        8(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        12(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        24(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        28(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        40(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        44(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        56(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        60(SI), AX
 	MOVL        AX, (R10)
-	JMP         done18
+	JMP         done20
 
-else17:
+else19:
 	VMOVUPS Z4, (SI)
 	VMOVUPS Z5, 64(SI)
 	VMOVUPS Z6, 128(SI)
@@ -7037,33 +7235,49 @@ else17:
 	VMOVUPS Z10, 384(SI)
 	VMOVUPS Z11, 448(SI)
 
-done18:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+done20:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+1, R9
+	TESTQ R9, R9
+	JZ    else21
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done22
+
+else21:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done22:
 	DECQ R12
-	JNZ  loop13
+	JNZ  loop15
 
 done6:
 	JMP done4
 
 else3:
 	// With vectors = 3.
-loop19:
+loop23:
 	MOVQ   CX, R13
-	MOVQ   begin+160(FP), R9
+	MOVQ   begin+136(FP), R9
 	TESTQ  R9, R9
-	JZ     else20
+	JZ     else24
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
 	VXORPS X8, X8, X8
 	VXORPS X9, X9, X9
-	JMP    done21
+	JMP    done25
 
-else20:
+else24:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
@@ -7071,17 +7285,17 @@ else20:
 	VMOVUPS 256(SI), Z8
 	VMOVUPS 320(SI), Z9
 
-done21:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+done25:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop22:
-	MOVQ        ahead+240(FP), R10
+loop26:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	PREFETCHT0  64(R13)(R10*1)
 	MOVQ        R13, R14
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  (R14)(R10*1)
 	PREFETCHT0  64(R14)(R10*1)
 	VMOVUPS     (R13), Z10
@@ -7253,7 +7467,7 @@ loop22:
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y11
 	VPERMW      Z11, Z10, Z11
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y12
 	VPERMW      Z12, Z10, Z12
@@ -7296,10 +7510,10 @@ loop22:
 	ADDQ        $+1920, DI
 	ADDQ        $+128, R8
 	DECQ        R9
-	JNZ         loop22
-	MOVQ        end+168(FP), R9
+	JNZ         loop26
+	MOVQ        end+144(FP), R9
 	TESTQ       R9, R9
-	JZ          else23
+	JZ          else27
 	VPUNPCKHQDQ Z5, Z4, Z10
 	VPUNPCKLQDQ Z5, Z4, Z4
 	VADDPS      Z10, Z4, Z4
@@ -7326,25 +7540,25 @@ loop22:
 	MOVQ        DI, R10
 	MOVL        8(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        12(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        24(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        28(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        56(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        60(SI), AX
 	MOVL        AX, (R10)
-	JMP         done24
+	JMP         done28
 
-else23:
+else27:
 	VMOVUPS Z4, (SI)
 	VMOVUPS Z5, 64(SI)
 	VMOVUPS Z6, 128(SI)
@@ -7352,47 +7566,63 @@ else23:
 	VMOVUPS Z8, 256(SI)
 	VMOVUPS Z9, 320(SI)
 
-done24:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+done28:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+1, R9
+	TESTQ R9, R9
+	JZ    else29
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done30
+
+else29:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done30:
 	DECQ R12
-	JNZ  loop19
+	JNZ  loop23
 
 done4:
 	JMP done2
 
 else1:
 	// With vectors = 2.
-loop25:
+loop31:
 	MOVQ   CX, R13
-	MOVQ   begin+160(FP), R9
+	MOVQ   begin+136(FP), R9
 	TESTQ  R9, R9
-	JZ     else26
+	JZ     else32
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
-	JMP    done27
+	JMP    done33
 
-else26:
+else32:
 	VMOVUPS (SI), Z4
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 192(SI), Z7
 
-done27:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+done33:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop28:
-	MOVQ        ahead+240(FP), R10
+loop34:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	PREFETCHT0  64(R13)(R10*1)
 	MOVQ        R13, R14
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  (R14)(R10*1)
 	PREFETCHT0  64(R14)(R10*1)
 	VMOVUPS     (R13), Z8
@@ -7526,7 +7756,7 @@ loop28:
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y9
 	VPERMW      Z9, Z8, Z9
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y10
 	VPERMW      Z10, Z8, Z10
@@ -7557,10 +7787,10 @@ loop28:
 	ADDQ        $+1280, DI
 	ADDQ        $+128, R8
 	DECQ        R9
-	JNZ         loop28
-	MOVQ        end+168(FP), R9
+	JNZ         loop34
+	MOVQ        end+144(FP), R9
 	TESTQ       R9, R9
-	JZ          else29
+	JZ          else35
 	VPUNPCKHQDQ Z5, Z4, Z8
 	VPUNPCKLQDQ Z5, Z4, Z4
 	VADDPS      Z8, Z4, Z4
@@ -7581,39 +7811,55 @@ loop28:
 	MOVQ        DI, R10
 	MOVL        40(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        44(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        56(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        60(SI), AX
 	MOVL        AX, (R10)
-	JMP         done30
+	JMP         done36
 
-else29:
+else35:
 	VMOVUPS Z4, (SI)
 	VMOVUPS Z5, 64(SI)
 	VMOVUPS Z6, 128(SI)
 	VMOVUPS Z7, 192(SI)
 
-done30:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+done36:
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+1, R9
+	TESTQ R9, R9
+	JZ    else37
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done38
+
+else37:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done38:
 	DECQ R12
-	JNZ  loop25
+	JNZ  loop31
 
 done2:
 	VZEROUPPER
 	RET
 
-// func dotGroupedPassAVX512VNNI(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+// func dotGroupedPassAVX512VNNI(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotGroupedPassAVX512VNNI(SB), NOSPLIT, $0-248
+TEXT ·dotGroupedPassAVX512VNNI(SB), NOSPLIT, $0-256
 	MOVL         $0x55555555, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
@@ -7623,20 +7869,20 @@ TEXT ·dotGroupedPassAVX512VNNI(SB), NOSPLIT, $0-248
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
-	MOVQ         y_base+176(FP), BX
+	MOVQ         y_base+152(FP), BX
 	MOVQ         w_base+0(FP), CX
-	MOVQ         scales_base+40(FP), DX
-	MOVQ         lanes_base+128(FP), SI
-	MOVQ         rows+32(FP), R12
-	MOVQ         vectors+232(FP), R9
+	MOVQ         scales_base+24(FP), DX
+	MOVQ         lanes_base+104(FP), SI
+	MOVQ         visits+224(FP), R12
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-2, R9
 	TESTQ        R9, R9
 	JZ           else1
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-3, R9
 	TESTQ        R9, R9
 	JZ           else3
-	MOVQ         vectors+232(FP), R9
+	MOVQ         vectors+240(FP), R9
 	ADDQ         $-4, R9
 	TESTQ        R9, R9
 	JZ           else5
@@ -7644,7 +7890,7 @@ TEXT ·dotGroupedPassAVX512VNNI(SB), NOSPLIT, $0-248
 	// With vectors = 5.
 loop7:
 	MOVQ   CX, R13
-	MOVQ   begin+160(FP), R9
+	MOVQ   begin+136(FP), R9
 	TESTQ  R9, R9
 	JZ     else8
 	VXORPS X3, X3, X3
@@ -7672,16 +7918,16 @@ else8:
 	VMOVUPS 576(SI), Z12
 
 done9:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
 loop10:
-	MOVQ        ahead+240(FP), R10
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	PREFETCHT0  64(R13)(R10*1)
 	MOVQ        R13, R14
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  (R14)(R10*1)
 	PREFETCHT0  64(R14)(R10*1)
 	VMOVUPS     (R13), Z13
@@ -7869,7 +8115,7 @@ loop10:
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y14
 	VPERMW      Z14, Z13, Z14
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y15
 	VPERMW      Z15, Z13, Z15
@@ -7917,7 +8163,7 @@ loop10:
 	ADDQ        $+128, R8
 	DECQ        R9
 	JNZ         loop10
-	MOVQ        end+168(FP), R9
+	MOVQ        end+144(FP), R9
 	TESTQ       R9, R9
 	JZ          else11
 	VPUNPCKHQDQ Z4, Z3, Z13
@@ -7958,32 +8204,32 @@ loop10:
 	MOVQ        DI, R10
 	MOVL        (SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        4(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        16(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        20(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        32(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        36(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        48(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        52(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        56(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        60(SI), AX
 	MOVL        AX, (R10)
 	JMP         done12
@@ -8001,77 +8247,125 @@ else11:
 	VMOVUPS Z12, 576(SI)
 
 done12:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+	ADDQ  lanesStep+128(FP), SI
+	MOVQ  R12, R9
+	ADDQ  $-1, R9
+	ANDQ  $+1, R9
+	TESTQ R9, R9
+	JZ    else13
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	ADDQ  yApart+176(FP), BX
+	ADDQ  wApart+184(FP), CX
+	ADDQ  scalesApart+192(FP), DX
+	JMP   done14
+
+else13:
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
+
+done14:
 	DECQ R12
 	JNZ  loop7
 	JMP  done6
 
 else5:
 	// With vectors = 4.
-loop13:
-	MOVQ   CX, R13
-	MOVQ   begin+160(FP), R9
-	TESTQ  R9, R9
-	JZ     else14
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	VXORPS X8, X8, X8
-	VXORPS X9, X9, X9
-	VXORPS X10, X10, X10
-	JMP    done15
+loop15:
+	MOVQ    CX, R13
+	MOVQ    begin+136(FP), R9
+	TESTQ   R9, R9
+	JZ      else16
+	VXORPS  X3, X3, X3
+	VMOVUPS Z3, (SI)
+	VMOVUPS Z3, 64(SI)
+	VMOVUPS Z3, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z3, 256(SI)
+	VMOVUPS Z3, 320(SI)
+	VMOVUPS Z3, 384(SI)
+	VMOVUPS Z3, 448(SI)
+	VMOVUPS Z3, 512(SI)
+	VMOVUPS Z3, 576(SI)
+	VMOVUPS Z3, 640(SI)
+	VMOVUPS Z3, 704(SI)
+	VMOVUPS Z3, 768(SI)
+	VMOVUPS Z3, 832(SI)
+	VMOVUPS Z3, 896(SI)
+	VMOVUPS Z3, 960(SI)
+	JMP     done17
 
-else14:
-	VMOVUPS (SI), Z3
-	VMOVUPS 64(SI), Z4
-	VMOVUPS 128(SI), Z5
-	VMOVUPS 192(SI), Z6
-	VMOVUPS 256(SI), Z7
-	VMOVUPS 320(SI), Z8
-	VMOVUPS 384(SI), Z9
-	VMOVUPS 448(SI), Z10
+else16:
+done17:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-done15:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
-
-loop16:
-	MOVQ        ahead+240(FP), R10
+loop18:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	PREFETCHT0  64(R13)(R10*1)
 	MOVQ        R13, R14
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  (R14)(R10*1)
 	PREFETCHT0  64(R14)(R10*1)
-	VMOVUPS     (R13), Z11
-	VMOVUPS     64(R13), Z17
-	VMOVUPS     (R14), Z12
-	VMOVUPS     64(R14), Z18
-	VPUNPCKLQDQ Z17, Z11, Z13
-	VPUNPCKHQDQ Z17, Z11, Z15
-	VPUNPCKLQDQ Z18, Z12, Z14
-	VPUNPCKHQDQ Z18, Z12, Z16
-	VPANDD      Z0, Z13, Z11
-	VPANDND     Z0, Z15, Z17
-	VPANDD      Z1, Z13, Z13
-	VPANDND     Z1, Z15, Z15
-	VPANDD      Z0, Z14, Z12
-	VPANDND     Z0, Z16, Z18
-	VPANDD      Z1, Z14, Z14
-	VPANDND     Z1, Z16, Z16
-	VPADDB      Z17, Z11, Z11
-	VPAVGB      Z15, Z13, Z13
-	VPADDB      Z18, Z12, Z12
-	VPAVGB      Z16, Z14, Z14
+	VMOVUPS     (R13), Z3
+	VMOVUPS     64(R13), Z9
+	VMOVUPS     (R14), Z4
+	VMOVUPS     64(R14), Z10
+	VPUNPCKLQDQ Z9, Z3, Z5
+	VPUNPCKHQDQ Z9, Z3, Z7
+	VPUNPCKLQDQ Z10, Z4, Z6
+	VPUNPCKHQDQ Z10, Z4, Z8
+	VPANDD      Z0, Z5, Z3
+	VPANDND     Z0, Z7, Z9
+	VPANDD      Z1, Z5, Z5
+	VPANDND     Z1, Z7, Z7
+	VPANDD      Z0, Z6, Z4
+	VPANDND     Z0, Z8, Z10
+	VPANDD      Z1, Z6, Z6
+	VPANDND     Z1, Z8, Z8
+	VPADDB      Z9, Z3, Z3
+	VPAVGB      Z7, Z5, Z5
+	VPADDB      Z10, Z4, Z4
+	VPAVGB      Z8, Z6, Z6
+	ADDQ        wApart+184(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R14), Z7
+	VMOVUPS     64(R14), Z10
+	VPUNPCKLQDQ Z10, Z7, Z8
+	VPUNPCKHQDQ Z10, Z7, Z9
+	VPANDD      Z0, Z8, Z7
+	VPANDND     Z0, Z9, Z10
+	VPANDD      Z1, Z8, Z8
+	VPANDND     Z1, Z9, Z9
+	VPADDB      Z10, Z7, Z7
+	VPAVGB      Z9, Z8, Z8
+	ADDQ        wApart+184(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R14), Z9
+	VMOVUPS     64(R14), Z12
+	VPUNPCKLQDQ Z12, Z9, Z10
+	VPUNPCKHQDQ Z12, Z9, Z11
+	VPANDD      Z0, Z10, Z9
+	VPANDND     Z0, Z11, Z12
+	VPANDD      Z1, Z10, Z10
+	VPANDND     Z1, Z11, Z11
+	VPADDB      Z12, Z9, Z9
+	VPAVGB      Z11, Z10, Z10
 	ADDQ        $+128, R13
 	MOVL        64(R8), R10
 	ADDQ        DX, R10
+	MOVL        68(R8), R11
+	ADDQ        SI, R11
+	VMOVUPS     512(DI), Z11
+	VMOVUPS     1152(DI), Z12
+	VMOVUPS     1792(DI), Z13
+	VMOVUPS     2432(DI), Z14
 	VMOVUPS     512(DI), Z15
 	VMOVUPS     1152(DI), Z16
 	VMOVUPS     1792(DI), Z17
@@ -8080,525 +8374,925 @@ loop16:
 	VMOVUPS     1152(DI), Z20
 	VMOVUPS     1792(DI), Z21
 	VMOVUPS     2432(DI), Z22
-	VPANDD      Z2, Z11, Z24
-	VPANDD      Z2, Z12, Z25
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     (DI), Z23
-	VPDPBUSD    Z23, Z24, Z15
-	VPDPBUSD    Z23, Z25, Z19
-	VMOVUPS     640(DI), Z23
-	VPDPBUSD    Z23, Z24, Z16
-	VPDPBUSD    Z23, Z25, Z20
-	VMOVUPS     1280(DI), Z23
-	VPDPBUSD    Z23, Z24, Z17
-	VPDPBUSD    Z23, Z25, Z21
-	VMOVUPS     1920(DI), Z23
-	VPDPBUSD    Z23, Z24, Z18
-	VPDPBUSD    Z23, Z25, Z22
-	VPANDD      Z2, Z13, Z24
-	VPANDD      Z2, Z14, Z25
-	VPSRLW      $0x02, Z13, Z13
-	VPSRLW      $0x02, Z14, Z14
-	VMOVUPS     64(DI), Z23
-	VPDPBUSD    Z23, Z24, Z15
-	VPDPBUSD    Z23, Z25, Z19
-	VMOVUPS     704(DI), Z23
-	VPDPBUSD    Z23, Z24, Z16
-	VPDPBUSD    Z23, Z25, Z20
-	VMOVUPS     1344(DI), Z23
-	VPDPBUSD    Z23, Z24, Z17
-	VPDPBUSD    Z23, Z25, Z21
-	VMOVUPS     1984(DI), Z23
-	VPDPBUSD    Z23, Z24, Z18
-	VPDPBUSD    Z23, Z25, Z22
-	VPANDD      Z2, Z11, Z24
-	VPANDD      Z2, Z12, Z25
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     128(DI), Z23
-	VPDPBUSD    Z23, Z24, Z15
-	VPDPBUSD    Z23, Z25, Z19
-	VMOVUPS     768(DI), Z23
-	VPDPBUSD    Z23, Z24, Z16
-	VPDPBUSD    Z23, Z25, Z20
-	VMOVUPS     1408(DI), Z23
-	VPDPBUSD    Z23, Z24, Z17
-	VPDPBUSD    Z23, Z25, Z21
-	VMOVUPS     2048(DI), Z23
-	VPDPBUSD    Z23, Z24, Z18
-	VPDPBUSD    Z23, Z25, Z22
-	VPANDD      Z2, Z13, Z24
-	VPANDD      Z2, Z14, Z25
-	VPSRLW      $0x02, Z13, Z13
-	VPSRLW      $0x02, Z14, Z14
-	VMOVUPS     192(DI), Z23
-	VPDPBUSD    Z23, Z24, Z15
-	VPDPBUSD    Z23, Z25, Z19
-	VMOVUPS     832(DI), Z23
-	VPDPBUSD    Z23, Z24, Z16
-	VPDPBUSD    Z23, Z25, Z20
-	VMOVUPS     1472(DI), Z23
-	VPDPBUSD    Z23, Z24, Z17
-	VPDPBUSD    Z23, Z25, Z21
-	VMOVUPS     2112(DI), Z23
-	VPDPBUSD    Z23, Z24, Z18
-	VPDPBUSD    Z23, Z25, Z22
-	VPANDD      Z2, Z11, Z24
-	VPANDD      Z2, Z12, Z25
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     256(DI), Z23
-	VPDPBUSD    Z23, Z24, Z15
-	VPDPBUSD    Z23, Z25, Z19
-	VMOVUPS     896(DI), Z23
-	VPDPBUSD    Z23, Z24, Z16
-	VPDPBUSD    Z23, Z25, Z20
-	VMOVUPS     1536(DI), Z23
-	VPDPBUSD    Z23, Z24, Z17
-	VPDPBUSD    Z23, Z25, Z21
-	VMOVUPS     2176(DI), Z23
-	VPDPBUSD    Z23, Z24, Z18
-	VPDPBUSD    Z23, Z25, Z22
-	VPANDD      Z2, Z13, Z24
-	VPANDD      Z2, Z14, Z25
-	VPSRLW      $0x02, Z13, Z13
-	VPSRLW      $0x02, Z14, Z14
-	VMOVUPS     320(DI), Z23
-	VPDPBUSD    Z23, Z24, Z15
-	VPDPBUSD    Z23, Z25, Z19
-	VMOVUPS     960(DI), Z23
-	VPDPBUSD    Z23, Z24, Z16
-	VPDPBUSD    Z23, Z25, Z20
-	VMOVUPS     1600(DI), Z23
-	VPDPBUSD    Z23, Z24, Z17
-	VPDPBUSD    Z23, Z25, Z21
-	VMOVUPS     2240(DI), Z23
-	VPDPBUSD    Z23, Z24, Z18
-	VPDPBUSD    Z23, Z25, Z22
-	VPANDD      Z2, Z11, Z24
-	VPANDD      Z2, Z12, Z25
-	VMOVUPS     384(DI), Z23
-	VPDPBUSD    Z23, Z24, Z15
-	VPDPBUSD    Z23, Z25, Z19
-	VMOVUPS     1024(DI), Z23
-	VPDPBUSD    Z23, Z24, Z16
-	VPDPBUSD    Z23, Z25, Z20
-	VMOVUPS     1664(DI), Z23
-	VPDPBUSD    Z23, Z24, Z17
-	VPDPBUSD    Z23, Z25, Z21
-	VMOVUPS     2304(DI), Z23
-	VPDPBUSD    Z23, Z24, Z18
-	VPDPBUSD    Z23, Z25, Z22
-	VPANDD      Z2, Z13, Z24
-	VPANDD      Z2, Z14, Z25
-	VMOVUPS     448(DI), Z23
-	VPDPBUSD    Z23, Z24, Z15
-	VPDPBUSD    Z23, Z25, Z19
-	VMOVUPS     1088(DI), Z23
-	VPDPBUSD    Z23, Z24, Z16
-	VPDPBUSD    Z23, Z25, Z20
-	VMOVUPS     1728(DI), Z23
-	VPDPBUSD    Z23, Z24, Z17
-	VPDPBUSD    Z23, Z25, Z21
-	VMOVUPS     2368(DI), Z23
-	VPDPBUSD    Z23, Z24, Z18
-	VPDPBUSD    Z23, Z25, Z22
-	VMOVUPS     (R8), Z11
+	VMOVUPS     512(DI), Z23
+	VMOVUPS     1152(DI), Z24
+	VMOVUPS     1792(DI), Z25
+	VMOVUPS     2432(DI), Z26
+	VPANDD      Z2, Z3, Z28
+	VPANDD      Z2, Z4, Z29
+	VPANDD      Z2, Z7, Z30
+	VPANDD      Z2, Z9, Z31
+	VPSRLW      $0x02, Z3, Z3
+	VPSRLW      $0x02, Z4, Z4
+	VPSRLW      $0x02, Z7, Z7
+	VPSRLW      $0x02, Z9, Z9
+	VMOVUPS     (DI), Z27
+	VPDPBUSD    Z27, Z28, Z11
+	VPDPBUSD    Z27, Z29, Z15
+	VPDPBUSD    Z27, Z30, Z19
+	VPDPBUSD    Z27, Z31, Z23
+	VMOVUPS     640(DI), Z27
+	VPDPBUSD    Z27, Z28, Z12
+	VPDPBUSD    Z27, Z29, Z16
+	VPDPBUSD    Z27, Z30, Z20
+	VPDPBUSD    Z27, Z31, Z24
+	VMOVUPS     1280(DI), Z27
+	VPDPBUSD    Z27, Z28, Z13
+	VPDPBUSD    Z27, Z29, Z17
+	VPDPBUSD    Z27, Z30, Z21
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     1920(DI), Z27
+	VPDPBUSD    Z27, Z28, Z14
+	VPDPBUSD    Z27, Z29, Z18
+	VPDPBUSD    Z27, Z30, Z22
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z5, Z28
+	VPANDD      Z2, Z6, Z29
+	VPANDD      Z2, Z8, Z30
+	VPANDD      Z2, Z10, Z31
+	VPSRLW      $0x02, Z5, Z5
+	VPSRLW      $0x02, Z6, Z6
+	VPSRLW      $0x02, Z8, Z8
+	VPSRLW      $0x02, Z10, Z10
+	VMOVUPS     64(DI), Z27
+	VPDPBUSD    Z27, Z28, Z11
+	VPDPBUSD    Z27, Z29, Z15
+	VPDPBUSD    Z27, Z30, Z19
+	VPDPBUSD    Z27, Z31, Z23
+	VMOVUPS     704(DI), Z27
+	VPDPBUSD    Z27, Z28, Z12
+	VPDPBUSD    Z27, Z29, Z16
+	VPDPBUSD    Z27, Z30, Z20
+	VPDPBUSD    Z27, Z31, Z24
+	VMOVUPS     1344(DI), Z27
+	VPDPBUSD    Z27, Z28, Z13
+	VPDPBUSD    Z27, Z29, Z17
+	VPDPBUSD    Z27, Z30, Z21
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     1984(DI), Z27
+	VPDPBUSD    Z27, Z28, Z14
+	VPDPBUSD    Z27, Z29, Z18
+	VPDPBUSD    Z27, Z30, Z22
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z3, Z28
+	VPANDD      Z2, Z4, Z29
+	VPANDD      Z2, Z7, Z30
+	VPANDD      Z2, Z9, Z31
+	VPSRLW      $0x02, Z3, Z3
+	VPSRLW      $0x02, Z4, Z4
+	VPSRLW      $0x02, Z7, Z7
+	VPSRLW      $0x02, Z9, Z9
+	VMOVUPS     128(DI), Z27
+	VPDPBUSD    Z27, Z28, Z11
+	VPDPBUSD    Z27, Z29, Z15
+	VPDPBUSD    Z27, Z30, Z19
+	VPDPBUSD    Z27, Z31, Z23
+	VMOVUPS     768(DI), Z27
+	VPDPBUSD    Z27, Z28, Z12
+	VPDPBUSD    Z27, Z29, Z16
+	VPDPBUSD    Z27, Z30, Z20
+	VPDPBUSD    Z27, Z31, Z24
+	VMOVUPS     1408(DI), Z27
+	VPDPBUSD    Z27, Z28, Z13
+	VPDPBUSD    Z27, Z29, Z17
+	VPDPBUSD    Z27, Z30, Z21
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     2048(DI), Z27
+	VPDPBUSD    Z27, Z28, Z14
+	VPDPBUSD    Z27, Z29, Z18
+	VPDPBUSD    Z27, Z30, Z22
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z5, Z28
+	VPANDD      Z2, Z6, Z29
+	VPANDD      Z2, Z8, Z30
+	VPANDD      Z2, Z10, Z31
+	VPSRLW      $0x02, Z5, Z5
+	VPSRLW      $0x02, Z6, Z6
+	VPSRLW      $0x02, Z8, Z8
+	VPSRLW      $0x02, Z10, Z10
+	VMOVUPS     192(DI), Z27
+	VPDPBUSD    Z27, Z28, Z11
+	VPDPBUSD    Z27, Z29, Z15
+	VPDPBUSD    Z27, Z30, Z19
+	VPDPBUSD    Z27, Z31, Z23
+	VMOVUPS     832(DI), Z27
+	VPDPBUSD    Z27, Z28, Z12
+	VPDPBUSD    Z27, Z29, Z16
+	VPDPBUSD    Z27, Z30, Z20
+	VPDPBUSD    Z27, Z31, Z24
+	VMOVUPS     1472(DI), Z27
+	VPDPBUSD    Z27, Z28, Z13
+	VPDPBUSD    Z27, Z29, Z17
+	VPDPBUSD    Z27, Z30, Z21
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     2112(DI), Z27
+	VPDPBUSD    Z27, Z28, Z14
+	VPDPBUSD    Z27, Z29, Z18
+	VPDPBUSD    Z27, Z30, Z22
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z3, Z28
+	VPANDD      Z2, Z4, Z29
+	VPANDD      Z2, Z7, Z30
+	VPANDD      Z2, Z9, Z31
+	VPSRLW      $0x02, Z3, Z3
+	VPSRLW      $0x02, Z4, Z4
+	VPSRLW      $0x02, Z7, Z7
+	VPSRLW      $0x02, Z9, Z9
+	VMOVUPS     256(DI), Z27
+	VPDPBUSD    Z27, Z28, Z11
+	VPDPBUSD    Z27, Z29, Z15
+	VPDPBUSD    Z27, Z30, Z19
+	VPDPBUSD    Z27, Z31, Z23
+	VMOVUPS     896(DI), Z27
+	VPDPBUSD    Z27, Z28, Z12
+	VPDPBUSD    Z27, Z29, Z16
+	VPDPBUSD    Z27, Z30, Z20
+	VPDPBUSD    Z27, Z31, Z24
+	VMOVUPS     1536(DI), Z27
+	VPDPBUSD    Z27, Z28, Z13
+	VPDPBUSD    Z27, Z29, Z17
+	VPDPBUSD    Z27, Z30, Z21
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     2176(DI), Z27
+	VPDPBUSD    Z27, Z28, Z14
+	VPDPBUSD    Z27, Z29, Z18
+	VPDPBUSD    Z27, Z30, Z22
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z5, Z28
+	VPANDD      Z2, Z6, Z29
+	VPANDD      Z2, Z8, Z30
+	VPANDD      Z2, Z10, Z31
+	VPSRLW      $0x02, Z5, Z5
+	VPSRLW      $0x02, Z6, Z6
+	VPSRLW      $0x02, Z8, Z8
+	VPSRLW      $0x02, Z10, Z10
+	VMOVUPS     320(DI), Z27
+	VPDPBUSD    Z27, Z28, Z11
+	VPDPBUSD    Z27, Z29, Z15
+	VPDPBUSD    Z27, Z30, Z19
+	VPDPBUSD    Z27, Z31, Z23
+	VMOVUPS     960(DI), Z27
+	VPDPBUSD    Z27, Z28, Z12
+	VPDPBUSD    Z27, Z29, Z16
+	VPDPBUSD    Z27, Z30, Z20
+	VPDPBUSD    Z27, Z31, Z24
+	VMOVUPS     1600(DI), Z27
+	VPDPBUSD    Z27, Z28, Z13
+	VPDPBUSD    Z27, Z29, Z17
+	VPDPBUSD    Z27, Z30, Z21
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     2240(DI), Z27
+	VPDPBUSD    Z27, Z28, Z14
+	VPDPBUSD    Z27, Z29, Z18
+	VPDPBUSD    Z27, Z30, Z22
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z3, Z28
+	VPANDD      Z2, Z4, Z29
+	VPANDD      Z2, Z7, Z30
+	VPANDD      Z2, Z9, Z31
+	VMOVUPS     384(DI), Z27
+	VPDPBUSD    Z27, Z28, Z11
+	VPDPBUSD    Z27, Z29, Z15
+	VPDPBUSD    Z27, Z30, Z19
+	VPDPBUSD    Z27, Z31, Z23
+	VMOVUPS     1024(DI), Z27
+	VPDPBUSD    Z27, Z28, Z12
+	VPDPBUSD    Z27, Z29, Z16
+	VPDPBUSD    Z27, Z30, Z20
+	VPDPBUSD    Z27, Z31, Z24
+	VMOVUPS     1664(DI), Z27
+	VPDPBUSD    Z27, Z28, Z13
+	VPDPBUSD    Z27, Z29, Z17
+	VPDPBUSD    Z27, Z30, Z21
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     2304(DI), Z27
+	VPDPBUSD    Z27, Z28, Z14
+	VPDPBUSD    Z27, Z29, Z18
+	VPDPBUSD    Z27, Z30, Z22
+	VPDPBUSD    Z27, Z31, Z26
+	VPANDD      Z2, Z5, Z28
+	VPANDD      Z2, Z6, Z29
+	VPANDD      Z2, Z8, Z30
+	VPANDD      Z2, Z10, Z31
+	VMOVUPS     448(DI), Z27
+	VPDPBUSD    Z27, Z28, Z11
+	VPDPBUSD    Z27, Z29, Z15
+	VPDPBUSD    Z27, Z30, Z19
+	VPDPBUSD    Z27, Z31, Z23
+	VMOVUPS     1088(DI), Z27
+	VPDPBUSD    Z27, Z28, Z12
+	VPDPBUSD    Z27, Z29, Z16
+	VPDPBUSD    Z27, Z30, Z20
+	VPDPBUSD    Z27, Z31, Z24
+	VMOVUPS     1728(DI), Z27
+	VPDPBUSD    Z27, Z28, Z13
+	VPDPBUSD    Z27, Z29, Z17
+	VPDPBUSD    Z27, Z30, Z21
+	VPDPBUSD    Z27, Z31, Z25
+	VMOVUPS     2368(DI), Z27
+	VPDPBUSD    Z27, Z28, Z14
+	VPDPBUSD    Z27, Z29, Z18
+	VPDPBUSD    Z27, Z30, Z22
+	VPDPBUSD    Z27, Z31, Z26
+	VMOVUPS     (R8), Z3
 	PREFETCHT0  512(R10)
-	VMOVUPS     (R10), Y12
-	VPERMW      Z12, Z11, Z12
-	ADDQ        scalesApart+216(FP), R10
+	VMOVUPS     (R10), Y4
+	VPERMW      Z4, Z3, Z4
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
-	VMOVUPS     (R10), Y13
-	VPERMW      Z13, Z11, Z13
+	VMOVUPS     (R10), Y5
+	VPERMW      Z5, Z3, Z5
+	ADDQ        scalesApart+192(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y6
+	VPERMW      Z6, Z3, Z6
+	ADDQ        scalesApart+192(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y7
+	VPERMW      Z7, Z3, Z7
+	VCVTDQ2PS   Z11, Z11
+	VCVTDQ2PS   Z12, Z12
+	VCVTDQ2PS   Z13, Z13
+	VCVTDQ2PS   Z14, Z14
+	VMULPS      576(DI), Z4, Z3
+	VMULPS      1216(DI), Z4, Z8
+	VMULPS      1856(DI), Z4, Z9
+	VMULPS      2496(DI), Z4, Z10
+	VMULPS      Z3, Z11, Z11
+	VMULPS      Z8, Z12, Z12
+	VMULPS      Z9, Z13, Z13
+	VMULPS      Z10, Z14, Z14
+	VADDPS      (R11), Z11, Z11
+	VADDPS      64(R11), Z12, Z12
+	VADDPS      128(R11), Z13, Z13
+	VADDPS      192(R11), Z14, Z14
+	VMOVUPS     Z11, (R11)
+	VMOVUPS     Z12, 64(R11)
+	VMOVUPS     Z13, 128(R11)
+	VMOVUPS     Z14, 192(R11)
 	VCVTDQ2PS   Z15, Z15
 	VCVTDQ2PS   Z16, Z16
 	VCVTDQ2PS   Z17, Z17
 	VCVTDQ2PS   Z18, Z18
-	VMULPS      576(DI), Z12, Z11
-	VMULPS      1216(DI), Z12, Z14
-	VMULPS      1856(DI), Z12, Z23
-	VMULPS      2496(DI), Z12, Z24
-	VMULPS      Z11, Z15, Z15
-	VMULPS      Z14, Z16, Z16
-	VMULPS      Z23, Z17, Z17
-	VMULPS      Z24, Z18, Z18
-	VADDPS      Z15, Z3, Z3
-	VADDPS      Z16, Z4, Z4
-	VADDPS      Z17, Z5, Z5
-	VADDPS      Z18, Z6, Z6
+	VMULPS      576(DI), Z5, Z3
+	VMULPS      1216(DI), Z5, Z8
+	VMULPS      1856(DI), Z5, Z9
+	VMULPS      2496(DI), Z5, Z10
+	VMULPS      Z3, Z15, Z15
+	VMULPS      Z8, Z16, Z16
+	VMULPS      Z9, Z17, Z17
+	VMULPS      Z10, Z18, Z18
+	VADDPS      256(R11), Z15, Z15
+	VADDPS      320(R11), Z16, Z16
+	VADDPS      384(R11), Z17, Z17
+	VADDPS      448(R11), Z18, Z18
+	VMOVUPS     Z15, 256(R11)
+	VMOVUPS     Z16, 320(R11)
+	VMOVUPS     Z17, 384(R11)
+	VMOVUPS     Z18, 448(R11)
 	VCVTDQ2PS   Z19, Z19
 	VCVTDQ2PS   Z20, Z20
 	VCVTDQ2PS   Z21, Z21
 	VCVTDQ2PS   Z22, Z22
-	VMULPS      576(DI), Z13, Z11
-	VMULPS      1216(DI), Z13, Z14
-	VMULPS      1856(DI), Z13, Z23
-	VMULPS      2496(DI), Z13, Z24
-	VMULPS      Z11, Z19, Z19
-	VMULPS      Z14, Z20, Z20
-	VMULPS      Z23, Z21, Z21
-	VMULPS      Z24, Z22, Z22
-	VADDPS      Z19, Z7, Z7
-	VADDPS      Z20, Z8, Z8
-	VADDPS      Z21, Z9, Z9
-	VADDPS      Z22, Z10, Z10
+	VMULPS      576(DI), Z6, Z3
+	VMULPS      1216(DI), Z6, Z8
+	VMULPS      1856(DI), Z6, Z9
+	VMULPS      2496(DI), Z6, Z10
+	VMULPS      Z3, Z19, Z19
+	VMULPS      Z8, Z20, Z20
+	VMULPS      Z9, Z21, Z21
+	VMULPS      Z10, Z22, Z22
+	VADDPS      512(R11), Z19, Z19
+	VADDPS      576(R11), Z20, Z20
+	VADDPS      640(R11), Z21, Z21
+	VADDPS      704(R11), Z22, Z22
+	VMOVUPS     Z19, 512(R11)
+	VMOVUPS     Z20, 576(R11)
+	VMOVUPS     Z21, 640(R11)
+	VMOVUPS     Z22, 704(R11)
+	VCVTDQ2PS   Z23, Z23
+	VCVTDQ2PS   Z24, Z24
+	VCVTDQ2PS   Z25, Z25
+	VCVTDQ2PS   Z26, Z26
+	VMULPS      576(DI), Z7, Z3
+	VMULPS      1216(DI), Z7, Z8
+	VMULPS      1856(DI), Z7, Z9
+	VMULPS      2496(DI), Z7, Z10
+	VMULPS      Z3, Z23, Z23
+	VMULPS      Z8, Z24, Z24
+	VMULPS      Z9, Z25, Z25
+	VMULPS      Z10, Z26, Z26
+	VADDPS      768(R11), Z23, Z23
+	VADDPS      832(R11), Z24, Z24
+	VADDPS      896(R11), Z25, Z25
+	VADDPS      960(R11), Z26, Z26
+	VMOVUPS     Z23, 768(R11)
+	VMOVUPS     Z24, 832(R11)
+	VMOVUPS     Z25, 896(R11)
+	VMOVUPS     Z26, 960(R11)
 	ADDQ        $+2560, DI
 	ADDQ        $+128, R8
 	DECQ        R9
-	JNZ         loop16
-	MOVQ        end+168(FP), R9
+	JNZ         loop18
+	MOVQ        end+144(FP), R9
 	TESTQ       R9, R9
-	JZ          else17
-	VPUNPCKHQDQ Z4, Z3, Z11
+	JZ          else19
+	VMOVUPS     (SI), Z3
+	VMOVUPS     64(SI), Z4
+	VMOVUPS     128(SI), Z5
+	VMOVUPS     192(SI), Z6
+	VMOVUPS     256(SI), Z7
+	VMOVUPS     320(SI), Z8
+	VMOVUPS     384(SI), Z9
+	VMOVUPS     448(SI), Z10
+	VMOVUPS     512(SI), Z11
+	VMOVUPS     576(SI), Z12
+	VMOVUPS     640(SI), Z13
+	VMOVUPS     704(SI), Z14
+	VMOVUPS     768(SI), Z15
+	VMOVUPS     832(SI), Z16
+	VMOVUPS     896(SI), Z17
+	VMOVUPS     960(SI), Z18
+	VPUNPCKHQDQ Z4, Z3, Z19
 	VPUNPCKLQDQ Z4, Z3, Z3
-	VADDPS      Z11, Z3, Z3
-	VPUNPCKHQDQ Z6, Z5, Z11
+	VADDPS      Z19, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z19
 	VPUNPCKLQDQ Z6, Z5, Z5
-	VADDPS      Z11, Z5, Z5
-	VPUNPCKHQDQ Z8, Z7, Z11
+	VADDPS      Z19, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z19
 	VPUNPCKLQDQ Z8, Z7, Z7
-	VADDPS      Z11, Z7, Z7
-	VPUNPCKHQDQ Z10, Z9, Z11
+	VADDPS      Z19, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z19
 	VPUNPCKLQDQ Z10, Z9, Z9
-	VADDPS      Z11, Z9, Z9
-	VSHUFI32X4  $0xee, Z5, Z3, Z11
+	VADDPS      Z19, Z9, Z9
+	VPUNPCKHQDQ Z12, Z11, Z19
+	VPUNPCKLQDQ Z12, Z11, Z11
+	VADDPS      Z19, Z11, Z11
+	VPUNPCKHQDQ Z14, Z13, Z19
+	VPUNPCKLQDQ Z14, Z13, Z13
+	VADDPS      Z19, Z13, Z13
+	VPUNPCKHQDQ Z16, Z15, Z19
+	VPUNPCKLQDQ Z16, Z15, Z15
+	VADDPS      Z19, Z15, Z15
+	VPUNPCKHQDQ Z18, Z17, Z19
+	VPUNPCKLQDQ Z18, Z17, Z17
+	VADDPS      Z19, Z17, Z17
+	VSHUFI32X4  $0xee, Z5, Z3, Z19
 	VSHUFI32X4  $0x44, Z5, Z3, Z3
-	VADDPS      Z11, Z3, Z3
-	VSHUFI32X4  $0xee, Z9, Z7, Z11
+	VADDPS      Z19, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z19
 	VSHUFI32X4  $0x44, Z9, Z7, Z7
-	VADDPS      Z11, Z7, Z7
-	VSHUFI32X4  $0xdd, Z7, Z3, Z11
+	VADDPS      Z19, Z7, Z7
+	VSHUFI32X4  $0xee, Z13, Z11, Z19
+	VSHUFI32X4  $0x44, Z13, Z11, Z11
+	VADDPS      Z19, Z11, Z11
+	VSHUFI32X4  $0xee, Z17, Z15, Z19
+	VSHUFI32X4  $0x44, Z17, Z15, Z15
+	VADDPS      Z19, Z15, Z15
+	VSHUFI32X4  $0xdd, Z7, Z3, Z19
 	VSHUFI32X4  $0x88, Z7, Z3, Z3
-	VADDPS      Z11, Z3, Z3
-	VSHUFPS     $0xdd, Z3, Z3, Z11
-	VSHUFPS     $0x88, Z3, Z3, Z3
-	VADDPS      Z11, Z3, Z3
+	VADDPS      Z19, Z3, Z3
+	VSHUFI32X4  $0xdd, Z15, Z11, Z19
+	VSHUFI32X4  $0x88, Z15, Z11, Z11
+	VADDPS      Z19, Z11, Z11
+	VSHUFPS     $0xdd, Z11, Z3, Z19
+	VSHUFPS     $0x88, Z11, Z3, Z3
+	VADDPS      Z19, Z3, Z3
 	VMOVUPS     Z3, (SI)
 	MOVQ        BX, DI
 	MOVQ        DI, R10
+	MOVL        (SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+232(FP), R10
+	MOVL        4(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+232(FP), R10
+	MOVL        16(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+232(FP), R10
+	MOVL        20(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+176(FP), DI
+	MOVQ        DI, R10
+	MOVL        32(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+232(FP), R10
+	MOVL        36(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+232(FP), R10
+	MOVL        48(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+232(FP), R10
+	MOVL        52(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+176(FP), DI
+	MOVQ        DI, R10
 	MOVL        8(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        12(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        24(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        28(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        40(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        44(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        56(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        60(SI), AX
 	MOVL        AX, (R10)
-	JMP         done18
+	JMP         done20
 
-else17:
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z5, 128(SI)
-	VMOVUPS Z6, 192(SI)
-	VMOVUPS Z7, 256(SI)
-	VMOVUPS Z8, 320(SI)
-	VMOVUPS Z9, 384(SI)
-	VMOVUPS Z10, 448(SI)
-
-done18:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else19:
+done20:
+	ADDQ lanesStep+128(FP), SI
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
 	DECQ R12
-	JNZ  loop13
+	JNZ  loop15
 
 done6:
 	JMP done4
 
 else3:
 	// With vectors = 3.
-loop19:
-	MOVQ   CX, R13
-	MOVQ   begin+160(FP), R9
-	TESTQ  R9, R9
-	JZ     else20
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	VXORPS X8, X8, X8
-	JMP    done21
+loop21:
+	MOVQ    CX, R13
+	MOVQ    begin+136(FP), R9
+	TESTQ   R9, R9
+	JZ      else22
+	VXORPS  X3, X3, X3
+	VMOVUPS Z3, (SI)
+	VMOVUPS Z3, 64(SI)
+	VMOVUPS Z3, 128(SI)
+	VMOVUPS Z3, 192(SI)
+	VMOVUPS Z3, 256(SI)
+	VMOVUPS Z3, 320(SI)
+	VMOVUPS Z3, 384(SI)
+	VMOVUPS Z3, 448(SI)
+	VMOVUPS Z3, 512(SI)
+	VMOVUPS Z3, 576(SI)
+	VMOVUPS Z3, 640(SI)
+	VMOVUPS Z3, 704(SI)
+	JMP     done23
 
-else20:
-	VMOVUPS (SI), Z3
-	VMOVUPS 64(SI), Z4
-	VMOVUPS 128(SI), Z5
-	VMOVUPS 192(SI), Z6
-	VMOVUPS 256(SI), Z7
-	VMOVUPS 320(SI), Z8
+else22:
+done23:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-done21:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
-
-loop22:
-	MOVQ        ahead+240(FP), R10
+loop24:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	PREFETCHT0  64(R13)(R10*1)
 	MOVQ        R13, R14
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  (R14)(R10*1)
 	PREFETCHT0  64(R14)(R10*1)
-	VMOVUPS     (R13), Z9
-	VMOVUPS     64(R13), Z15
-	VMOVUPS     (R14), Z10
-	VMOVUPS     64(R14), Z16
-	VPUNPCKLQDQ Z15, Z9, Z11
-	VPUNPCKHQDQ Z15, Z9, Z13
-	VPUNPCKLQDQ Z16, Z10, Z12
-	VPUNPCKHQDQ Z16, Z10, Z14
-	VPANDD      Z0, Z11, Z9
-	VPANDND     Z0, Z13, Z15
-	VPANDD      Z1, Z11, Z11
-	VPANDND     Z1, Z13, Z13
-	VPANDD      Z0, Z12, Z10
-	VPANDND     Z0, Z14, Z16
-	VPANDD      Z1, Z12, Z12
-	VPANDND     Z1, Z14, Z14
-	VPADDB      Z15, Z9, Z9
-	VPAVGB      Z13, Z11, Z11
-	VPADDB      Z16, Z10, Z10
-	VPAVGB      Z14, Z12, Z12
+	VMOVUPS     (R13), Z3
+	VMOVUPS     64(R13), Z9
+	VMOVUPS     (R14), Z4
+	VMOVUPS     64(R14), Z10
+	VPUNPCKLQDQ Z9, Z3, Z5
+	VPUNPCKHQDQ Z9, Z3, Z7
+	VPUNPCKLQDQ Z10, Z4, Z6
+	VPUNPCKHQDQ Z10, Z4, Z8
+	VPANDD      Z0, Z5, Z3
+	VPANDND     Z0, Z7, Z9
+	VPANDD      Z1, Z5, Z5
+	VPANDND     Z1, Z7, Z7
+	VPANDD      Z0, Z6, Z4
+	VPANDND     Z0, Z8, Z10
+	VPANDD      Z1, Z6, Z6
+	VPANDND     Z1, Z8, Z8
+	VPADDB      Z9, Z3, Z3
+	VPAVGB      Z7, Z5, Z5
+	VPADDB      Z10, Z4, Z4
+	VPAVGB      Z8, Z6, Z6
+	ADDQ        wApart+184(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R14), Z7
+	VMOVUPS     64(R14), Z10
+	VPUNPCKLQDQ Z10, Z7, Z8
+	VPUNPCKHQDQ Z10, Z7, Z9
+	VPANDD      Z0, Z8, Z7
+	VPANDND     Z0, Z9, Z10
+	VPANDD      Z1, Z8, Z8
+	VPANDND     Z1, Z9, Z9
+	VPADDB      Z10, Z7, Z7
+	VPAVGB      Z9, Z8, Z8
+	ADDQ        wApart+184(FP), R14
+	PREFETCHT0  (R14)(R10*1)
+	PREFETCHT0  64(R14)(R10*1)
+	VMOVUPS     (R14), Z9
+	VMOVUPS     64(R14), Z12
+	VPUNPCKLQDQ Z12, Z9, Z10
+	VPUNPCKHQDQ Z12, Z9, Z11
+	VPANDD      Z0, Z10, Z9
+	VPANDND     Z0, Z11, Z12
+	VPANDD      Z1, Z10, Z10
+	VPANDND     Z1, Z11, Z11
+	VPADDB      Z12, Z9, Z9
+	VPAVGB      Z11, Z10, Z10
 	ADDQ        $+128, R13
 	MOVL        64(R8), R10
 	ADDQ        DX, R10
-	VMOVUPS     512(DI), Z13
-	VMOVUPS     1152(DI), Z14
-	VMOVUPS     1792(DI), Z15
-	VMOVUPS     512(DI), Z16
-	VMOVUPS     1152(DI), Z17
-	VMOVUPS     1792(DI), Z18
-	VPANDD      Z2, Z9, Z20
-	VPANDD      Z2, Z10, Z21
+	MOVL        68(R8), R11
+	ADDQ        SI, R11
+	VMOVUPS     512(DI), Z11
+	VMOVUPS     1152(DI), Z12
+	VMOVUPS     1792(DI), Z13
+	VMOVUPS     512(DI), Z14
+	VMOVUPS     1152(DI), Z15
+	VMOVUPS     1792(DI), Z16
+	VMOVUPS     512(DI), Z17
+	VMOVUPS     1152(DI), Z18
+	VMOVUPS     1792(DI), Z19
+	VMOVUPS     512(DI), Z20
+	VMOVUPS     1152(DI), Z21
+	VMOVUPS     1792(DI), Z22
+	VPANDD      Z2, Z3, Z24
+	VPANDD      Z2, Z4, Z25
+	VPANDD      Z2, Z7, Z26
+	VPANDD      Z2, Z9, Z27
+	VPSRLW      $0x02, Z3, Z3
+	VPSRLW      $0x02, Z4, Z4
+	VPSRLW      $0x02, Z7, Z7
 	VPSRLW      $0x02, Z9, Z9
+	VMOVUPS     (DI), Z23
+	VPDPBUSD    Z23, Z24, Z11
+	VPDPBUSD    Z23, Z25, Z14
+	VPDPBUSD    Z23, Z26, Z17
+	VPDPBUSD    Z23, Z27, Z20
+	VMOVUPS     640(DI), Z23
+	VPDPBUSD    Z23, Z24, Z12
+	VPDPBUSD    Z23, Z25, Z15
+	VPDPBUSD    Z23, Z26, Z18
+	VPDPBUSD    Z23, Z27, Z21
+	VMOVUPS     1280(DI), Z23
+	VPDPBUSD    Z23, Z24, Z13
+	VPDPBUSD    Z23, Z25, Z16
+	VPDPBUSD    Z23, Z26, Z19
+	VPDPBUSD    Z23, Z27, Z22
+	VPANDD      Z2, Z5, Z24
+	VPANDD      Z2, Z6, Z25
+	VPANDD      Z2, Z8, Z26
+	VPANDD      Z2, Z10, Z27
+	VPSRLW      $0x02, Z5, Z5
+	VPSRLW      $0x02, Z6, Z6
+	VPSRLW      $0x02, Z8, Z8
 	VPSRLW      $0x02, Z10, Z10
-	VMOVUPS     (DI), Z19
-	VPDPBUSD    Z19, Z20, Z13
-	VPDPBUSD    Z19, Z21, Z16
-	VMOVUPS     640(DI), Z19
-	VPDPBUSD    Z19, Z20, Z14
-	VPDPBUSD    Z19, Z21, Z17
-	VMOVUPS     1280(DI), Z19
-	VPDPBUSD    Z19, Z20, Z15
-	VPDPBUSD    Z19, Z21, Z18
-	VPANDD      Z2, Z11, Z20
-	VPANDD      Z2, Z12, Z21
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     64(DI), Z19
-	VPDPBUSD    Z19, Z20, Z13
-	VPDPBUSD    Z19, Z21, Z16
-	VMOVUPS     704(DI), Z19
-	VPDPBUSD    Z19, Z20, Z14
-	VPDPBUSD    Z19, Z21, Z17
-	VMOVUPS     1344(DI), Z19
-	VPDPBUSD    Z19, Z20, Z15
-	VPDPBUSD    Z19, Z21, Z18
-	VPANDD      Z2, Z9, Z20
-	VPANDD      Z2, Z10, Z21
+	VMOVUPS     64(DI), Z23
+	VPDPBUSD    Z23, Z24, Z11
+	VPDPBUSD    Z23, Z25, Z14
+	VPDPBUSD    Z23, Z26, Z17
+	VPDPBUSD    Z23, Z27, Z20
+	VMOVUPS     704(DI), Z23
+	VPDPBUSD    Z23, Z24, Z12
+	VPDPBUSD    Z23, Z25, Z15
+	VPDPBUSD    Z23, Z26, Z18
+	VPDPBUSD    Z23, Z27, Z21
+	VMOVUPS     1344(DI), Z23
+	VPDPBUSD    Z23, Z24, Z13
+	VPDPBUSD    Z23, Z25, Z16
+	VPDPBUSD    Z23, Z26, Z19
+	VPDPBUSD    Z23, Z27, Z22
+	VPANDD      Z2, Z3, Z24
+	VPANDD      Z2, Z4, Z25
+	VPANDD      Z2, Z7, Z26
+	VPANDD      Z2, Z9, Z27
+	VPSRLW      $0x02, Z3, Z3
+	VPSRLW      $0x02, Z4, Z4
+	VPSRLW      $0x02, Z7, Z7
 	VPSRLW      $0x02, Z9, Z9
+	VMOVUPS     128(DI), Z23
+	VPDPBUSD    Z23, Z24, Z11
+	VPDPBUSD    Z23, Z25, Z14
+	VPDPBUSD    Z23, Z26, Z17
+	VPDPBUSD    Z23, Z27, Z20
+	VMOVUPS     768(DI), Z23
+	VPDPBUSD    Z23, Z24, Z12
+	VPDPBUSD    Z23, Z25, Z15
+	VPDPBUSD    Z23, Z26, Z18
+	VPDPBUSD    Z23, Z27, Z21
+	VMOVUPS     1408(DI), Z23
+	VPDPBUSD    Z23, Z24, Z13
+	VPDPBUSD    Z23, Z25, Z16
+	VPDPBUSD    Z23, Z26, Z19
+	VPDPBUSD    Z23, Z27, Z22
+	VPANDD      Z2, Z5, Z24
+	VPANDD      Z2, Z6, Z25
+	VPANDD      Z2, Z8, Z26
+	VPANDD      Z2, Z10, Z27
+	VPSRLW      $0x02, Z5, Z5
+	VPSRLW      $0x02, Z6, Z6
+	VPSRLW      $0x02, Z8, Z8
 	VPSRLW      $0x02, Z10, Z10
-	VMOVUPS     128(DI), Z19
-	VPDPBUSD    Z19, Z20, Z13
-	VPDPBUSD    Z19, Z21, Z16
-	VMOVUPS     768(DI), Z19
-	VPDPBUSD    Z19, Z20, Z14
-	VPDPBUSD    Z19, Z21, Z17
-	VMOVUPS     1408(DI), Z19
-	VPDPBUSD    Z19, Z20, Z15
-	VPDPBUSD    Z19, Z21, Z18
-	VPANDD      Z2, Z11, Z20
-	VPANDD      Z2, Z12, Z21
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     192(DI), Z19
-	VPDPBUSD    Z19, Z20, Z13
-	VPDPBUSD    Z19, Z21, Z16
-	VMOVUPS     832(DI), Z19
-	VPDPBUSD    Z19, Z20, Z14
-	VPDPBUSD    Z19, Z21, Z17
-	VMOVUPS     1472(DI), Z19
-	VPDPBUSD    Z19, Z20, Z15
-	VPDPBUSD    Z19, Z21, Z18
-	VPANDD      Z2, Z9, Z20
-	VPANDD      Z2, Z10, Z21
+	VMOVUPS     192(DI), Z23
+	VPDPBUSD    Z23, Z24, Z11
+	VPDPBUSD    Z23, Z25, Z14
+	VPDPBUSD    Z23, Z26, Z17
+	VPDPBUSD    Z23, Z27, Z20
+	VMOVUPS     832(DI), Z23
+	VPDPBUSD    Z23, Z24, Z12
+	VPDPBUSD    Z23, Z25, Z15
+	VPDPBUSD    Z23, Z26, Z18
+	VPDPBUSD    Z23, Z27, Z21
+	VMOVUPS     1472(DI), Z23
+	VPDPBUSD    Z23, Z24, Z13
+	VPDPBUSD    Z23, Z25, Z16
+	VPDPBUSD    Z23, Z26, Z19
+	VPDPBUSD    Z23, Z27, Z22
+	VPANDD      Z2, Z3, Z24
+	VPANDD      Z2, Z4, Z25
+	VPANDD      Z2, Z7, Z26
+	VPANDD      Z2, Z9, Z27
+	VPSRLW      $0x02, Z3, Z3
+	VPSRLW      $0x02, Z4, Z4
+	VPSRLW      $0x02, Z7, Z7
 	VPSRLW      $0x02, Z9, Z9
+	VMOVUPS     256(DI), Z23
+	VPDPBUSD    Z23, Z24, Z11
+	VPDPBUSD    Z23, Z25, Z14
+	VPDPBUSD    Z23, Z26, Z17
+	VPDPBUSD    Z23, Z27, Z20
+	VMOVUPS     896(DI), Z23
+	VPDPBUSD    Z23, Z24, Z12
+	VPDPBUSD    Z23, Z25, Z15
+	VPDPBUSD    Z23, Z26, Z18
+	VPDPBUSD    Z23, Z27, Z21
+	VMOVUPS     1536(DI), Z23
+	VPDPBUSD    Z23, Z24, Z13
+	VPDPBUSD    Z23, Z25, Z16
+	VPDPBUSD    Z23, Z26, Z19
+	VPDPBUSD    Z23, Z27, Z22
+	VPANDD      Z2, Z5, Z24
+	VPANDD      Z2, Z6, Z25
+	VPANDD      Z2, Z8, Z26
+	VPANDD      Z2, Z10, Z27
+	VPSRLW      $0x02, Z5, Z5
+	VPSRLW      $0x02, Z6, Z6
+	VPSRLW      $0x02, Z8, Z8
 	VPSRLW      $0x02, Z10, Z10
-	VMOVUPS     256(DI), Z19
-	VPDPBUSD    Z19, Z20, Z13
-	VPDPBUSD    Z19, Z21, Z16
-	VMOVUPS     896(DI), Z19
-	VPDPBUSD    Z19, Z20, Z14
-	VPDPBUSD    Z19, Z21, Z17
-	VMOVUPS     1536(DI), Z19
-	VPDPBUSD    Z19, Z20, Z15
-	VPDPBUSD    Z19, Z21, Z18
-	VPANDD      Z2, Z11, Z20
-	VPANDD      Z2, Z12, Z21
-	VPSRLW      $0x02, Z11, Z11
-	VPSRLW      $0x02, Z12, Z12
-	VMOVUPS     320(DI), Z19
-	VPDPBUSD    Z19, Z20, Z13
-	VPDPBUSD    Z19, Z21, Z16
-	VMOVUPS     960(DI), Z19
-	VPDPBUSD    Z19, Z20, Z14
-	VPDPBUSD    Z19, Z21, Z17
-	VMOVUPS     1600(DI), Z19
-	VPDPBUSD    Z19, Z20, Z15
-	VPDPBUSD    Z19, Z21, Z18
-	VPANDD      Z2, Z9, Z20
-	VPANDD      Z2, Z10, Z21
-	VMOVUPS     384(DI), Z19
-	VPDPBUSD    Z19, Z20, Z13
-	VPDPBUSD    Z19, Z21, Z16
-	VMOVUPS     1024(DI), Z19
-	VPDPBUSD    Z19, Z20, Z14
-	VPDPBUSD    Z19, Z21, Z17
-	VMOVUPS     1664(DI), Z19
-	VPDPBUSD    Z19, Z20, Z15
-	VPDPBUSD    Z19, Z21, Z18
-	VPANDD      Z2, Z11, Z20
-	VPANDD      Z2, Z12, Z21
-	VMOVUPS     448(DI), Z19
-	VPDPBUSD    Z19, Z20, Z13
-	VPDPBUSD    Z19, Z21, Z16
-	VMOVUPS     1088(DI), Z19
-	VPDPBUSD    Z19, Z20, Z14
-	VPDPBUSD    Z19, Z21, Z17
-	VMOVUPS     1728(DI), Z19
-	VPDPBUSD    Z19, Z20, Z15
-	VPDPBUSD    Z19, Z21, Z18
-	VMOVUPS     (R8), Z9
+	VMOVUPS     320(DI), Z23
+	VPDPBUSD    Z23, Z24, Z11
+	VPDPBUSD    Z23, Z25, Z14
+	VPDPBUSD    Z23, Z26, Z17
+	VPDPBUSD    Z23, Z27, Z20
+	VMOVUPS     960(DI), Z23
+	VPDPBUSD    Z23, Z24, Z12
+	VPDPBUSD    Z23, Z25, Z15
+	VPDPBUSD    Z23, Z26, Z18
+	VPDPBUSD    Z23, Z27, Z21
+	VMOVUPS     1600(DI), Z23
+	VPDPBUSD    Z23, Z24, Z13
+	VPDPBUSD    Z23, Z25, Z16
+	VPDPBUSD    Z23, Z26, Z19
+	VPDPBUSD    Z23, Z27, Z22
+	VPANDD      Z2, Z3, Z24
+	VPANDD      Z2, Z4, Z25
+	VPANDD      Z2, Z7, Z26
+	VPANDD      Z2, Z9, Z27
+	VMOVUPS     384(DI), Z23
+	VPDPBUSD    Z23, Z24, Z11
+	VPDPBUSD    Z23, Z25, Z14
+	VPDPBUSD    Z23, Z26, Z17
+	VPDPBUSD    Z23, Z27, Z20
+	VMOVUPS     1024(DI), Z23
+	VPDPBUSD    Z23, Z24, Z12
+	VPDPBUSD    Z23, Z25, Z15
+	VPDPBUSD    Z23, Z26, Z18
+	VPDPBUSD    Z23, Z27, Z21
+	VMOVUPS     1664(DI), Z23
+	VPDPBUSD    Z23, Z24, Z13
+	VPDPBUSD    Z23, Z25, Z16
+	VPDPBUSD    Z23, Z26, Z19
+	VPDPBUSD    Z23, Z27, Z22
+	VPANDD      Z2, Z5, Z24
+	VPANDD      Z2, Z6, Z25
+	VPANDD      Z2, Z8, Z26
+	VPANDD      Z2, Z10, Z27
+	VMOVUPS     448(DI), Z23
+	VPDPBUSD    Z23, Z24, Z11
+	VPDPBUSD    Z23, Z25, Z14
+	VPDPBUSD    Z23, Z26, Z17
+	VPDPBUSD    Z23, Z27, Z20
+	VMOVUPS     1088(DI), Z23
+	VPDPBUSD    Z23, Z24, Z12
+	VPDPBUSD    Z23, Z25, Z15
+	VPDPBUSD    Z23, Z26, Z18
+	VPDPBUSD    Z23, Z27, Z21
+	VMOVUPS     1728(DI), Z23
+	VPDPBUSD    Z23, Z24, Z13
+	VPDPBUSD    Z23, Z25, Z16
+	VPDPBUSD    Z23, Z26, Z19
+	VPDPBUSD    Z23, Z27, Z22
+	VMOVUPS     (R8), Z3
 	PREFETCHT0  512(R10)
-	VMOVUPS     (R10), Y10
-	VPERMW      Z10, Z9, Z10
-	ADDQ        scalesApart+216(FP), R10
+	VMOVUPS     (R10), Y4
+	VPERMW      Z4, Z3, Z4
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
-	VMOVUPS     (R10), Y11
-	VPERMW      Z11, Z9, Z11
+	VMOVUPS     (R10), Y5
+	VPERMW      Z5, Z3, Z5
+	ADDQ        scalesApart+192(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y6
+	VPERMW      Z6, Z3, Z6
+	ADDQ        scalesApart+192(FP), R10
+	PREFETCHT0  512(R10)
+	VMOVUPS     (R10), Y7
+	VPERMW      Z7, Z3, Z7
+	VCVTDQ2PS   Z11, Z11
+	VCVTDQ2PS   Z12, Z12
 	VCVTDQ2PS   Z13, Z13
 	VCVTDQ2PS   Z14, Z14
+	VMULPS      576(DI), Z4, Z3
+	VMULPS      1216(DI), Z4, Z8
+	VMULPS      1856(DI), Z4, Z9
+	VMULPS      576(DI), Z5, Z10
+	VMULPS      Z3, Z11, Z11
+	VMULPS      Z8, Z12, Z12
+	VMULPS      Z9, Z13, Z13
+	VMULPS      Z10, Z14, Z14
+	VADDPS      (R11), Z11, Z11
+	VADDPS      64(R11), Z12, Z12
+	VADDPS      128(R11), Z13, Z13
+	VADDPS      192(R11), Z14, Z14
+	VMOVUPS     Z11, (R11)
+	VMOVUPS     Z12, 64(R11)
+	VMOVUPS     Z13, 128(R11)
+	VMOVUPS     Z14, 192(R11)
 	VCVTDQ2PS   Z15, Z15
 	VCVTDQ2PS   Z16, Z16
-	VMULPS      576(DI), Z10, Z9
-	VMULPS      1216(DI), Z10, Z12
-	VMULPS      1856(DI), Z10, Z19
-	VMULPS      576(DI), Z11, Z20
-	VMULPS      Z9, Z13, Z13
-	VMULPS      Z12, Z14, Z14
-	VMULPS      Z19, Z15, Z15
-	VMULPS      Z20, Z16, Z16
-	VADDPS      Z13, Z3, Z3
-	VADDPS      Z14, Z4, Z4
-	VADDPS      Z15, Z5, Z5
-	VADDPS      Z16, Z6, Z6
 	VCVTDQ2PS   Z17, Z17
 	VCVTDQ2PS   Z18, Z18
-	VMULPS      1216(DI), Z11, Z9
-	VMULPS      1856(DI), Z11, Z12
+	VMULPS      1216(DI), Z5, Z3
+	VMULPS      1856(DI), Z5, Z8
+	VMULPS      576(DI), Z6, Z9
+	VMULPS      1216(DI), Z6, Z10
+	VMULPS      Z3, Z15, Z15
+	VMULPS      Z8, Z16, Z16
 	VMULPS      Z9, Z17, Z17
-	VMULPS      Z12, Z18, Z18
-	VADDPS      Z17, Z7, Z7
-	VADDPS      Z18, Z8, Z8
+	VMULPS      Z10, Z18, Z18
+	VADDPS      256(R11), Z15, Z15
+	VADDPS      320(R11), Z16, Z16
+	VADDPS      384(R11), Z17, Z17
+	VADDPS      448(R11), Z18, Z18
+	VMOVUPS     Z15, 256(R11)
+	VMOVUPS     Z16, 320(R11)
+	VMOVUPS     Z17, 384(R11)
+	VMOVUPS     Z18, 448(R11)
+	VCVTDQ2PS   Z19, Z19
+	VCVTDQ2PS   Z20, Z20
+	VCVTDQ2PS   Z21, Z21
+	VCVTDQ2PS   Z22, Z22
+	VMULPS      1856(DI), Z6, Z3
+	VMULPS      576(DI), Z7, Z8
+	VMULPS      1216(DI), Z7, Z9
+	VMULPS      1856(DI), Z7, Z10
+	VMULPS      Z3, Z19, Z19
+	VMULPS      Z8, Z20, Z20
+	VMULPS      Z9, Z21, Z21
+	VMULPS      Z10, Z22, Z22
+	VADDPS      512(R11), Z19, Z19
+	VADDPS      576(R11), Z20, Z20
+	VADDPS      640(R11), Z21, Z21
+	VADDPS      704(R11), Z22, Z22
+	VMOVUPS     Z19, 512(R11)
+	VMOVUPS     Z20, 576(R11)
+	VMOVUPS     Z21, 640(R11)
+	VMOVUPS     Z22, 704(R11)
 	ADDQ        $+1920, DI
 	ADDQ        $+128, R8
 	DECQ        R9
-	JNZ         loop22
-	MOVQ        end+168(FP), R9
+	JNZ         loop24
+	MOVQ        end+144(FP), R9
 	TESTQ       R9, R9
-	JZ          else23
-	VPUNPCKHQDQ Z4, Z3, Z9
+	JZ          else25
+	VMOVUPS     (SI), Z3
+	VMOVUPS     64(SI), Z4
+	VMOVUPS     128(SI), Z5
+	VMOVUPS     192(SI), Z6
+	VMOVUPS     256(SI), Z7
+	VMOVUPS     320(SI), Z8
+	VMOVUPS     384(SI), Z9
+	VMOVUPS     448(SI), Z10
+	VMOVUPS     512(SI), Z11
+	VMOVUPS     576(SI), Z12
+	VMOVUPS     640(SI), Z13
+	VMOVUPS     704(SI), Z14
+	VPUNPCKHQDQ Z4, Z3, Z15
 	VPUNPCKLQDQ Z4, Z3, Z3
-	VADDPS      Z9, Z3, Z3
-	VPUNPCKHQDQ Z6, Z5, Z9
+	VADDPS      Z15, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z15
 	VPUNPCKLQDQ Z6, Z5, Z5
-	VADDPS      Z9, Z5, Z5
-	VPUNPCKHQDQ Z8, Z7, Z9
+	VADDPS      Z15, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z15
 	VPUNPCKLQDQ Z8, Z7, Z7
-	VADDPS      Z9, Z7, Z7
-	VSHUFI32X4  $0xee, Z5, Z3, Z9
+	VADDPS      Z15, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z15
+	VPUNPCKLQDQ Z10, Z9, Z9
+	VADDPS      Z15, Z9, Z9
+	VPUNPCKHQDQ Z12, Z11, Z15
+	VPUNPCKLQDQ Z12, Z11, Z11
+	VADDPS      Z15, Z11, Z11
+	VPUNPCKHQDQ Z14, Z13, Z15
+	VPUNPCKLQDQ Z14, Z13, Z13
+	VADDPS      Z15, Z13, Z13
+	VSHUFI32X4  $0xee, Z5, Z3, Z15
 	VSHUFI32X4  $0x44, Z5, Z3, Z3
-	VADDPS      Z9, Z3, Z3
-	VSHUFI32X4  $0xee, Z7, Z7, Z9
-	VSHUFI32X4  $0x44, Z7, Z7, Z7
-	VADDPS      Z9, Z7, Z7
-	VSHUFI32X4  $0xdd, Z7, Z3, Z9
+	VADDPS      Z15, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z15
+	VSHUFI32X4  $0x44, Z9, Z7, Z7
+	VADDPS      Z15, Z7, Z7
+	VSHUFI32X4  $0xee, Z13, Z11, Z15
+	VSHUFI32X4  $0x44, Z13, Z11, Z11
+	VADDPS      Z15, Z11, Z11
+	VSHUFI32X4  $0xdd, Z7, Z3, Z15
 	VSHUFI32X4  $0x88, Z7, Z3, Z3
-	VADDPS      Z9, Z3, Z3
-	VSHUFPS     $0xdd, Z3, Z3, Z9
-	VSHUFPS     $0x88, Z3, Z3, Z3
-	VADDPS      Z9, Z3, Z3
+	VADDPS      Z15, Z3, Z3
+	VSHUFI32X4  $0xdd, Z11, Z11, Z15
+	VSHUFI32X4  $0x88, Z11, Z11, Z11
+	VADDPS      Z15, Z11, Z11
+	VSHUFPS     $0xdd, Z11, Z3, Z15
+	VSHUFPS     $0x88, Z11, Z3, Z3
+	VADDPS      Z15, Z3, Z3
 	VMOVUPS     Z3, (SI)
 	MOVQ        BX, DI
 	MOVQ        DI, R10
-	MOVL        8(SI), AX
+	MOVL        (SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
-	MOVL        12(SI), AX
+	ADDQ        yStride+232(FP), R10
+	MOVL        4(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
-	MOVL        24(SI), AX
+	ADDQ        yStride+232(FP), R10
+	MOVL        16(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
-	MOVL        28(SI), AX
+	MOVL        20(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
+	MOVL        32(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+232(FP), R10
+	MOVL        36(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+176(FP), DI
+	MOVQ        DI, R10
+	MOVL        48(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+232(FP), R10
+	MOVL        52(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+232(FP), R10
+	MOVL        40(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yApart+176(FP), DI
+	MOVQ        DI, R10
+	MOVL        44(SI), AX
+	MOVL        AX, (R10)
+	ADDQ        yStride+232(FP), R10
 	MOVL        56(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        60(SI), AX
 	MOVL        AX, (R10)
-	JMP         done24
+	JMP         done26
 
-else23:
-	VMOVUPS Z3, (SI)
-	VMOVUPS Z4, 64(SI)
-	VMOVUPS Z5, 128(SI)
-	VMOVUPS Z6, 192(SI)
-	VMOVUPS Z7, 256(SI)
-	VMOVUPS Z8, 320(SI)
-
-done24:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+else25:
+done26:
+	ADDQ lanesStep+128(FP), SI
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
 	DECQ R12
-	JNZ  loop19
+	JNZ  loop21
 
 done4:
 	JMP done2
 
 else1:
 	// With vectors = 2.
-loop25:
+loop27:
 	MOVQ   CX, R13
-	MOVQ   begin+160(FP), R9
+	MOVQ   begin+136(FP), R9
 	TESTQ  R9, R9
-	JZ     else26
+	JZ     else28
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -8607,9 +9301,9 @@ loop25:
 	VXORPS X8, X8, X8
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
-	JMP    done27
+	JMP    done29
 
-else26:
+else28:
 	VMOVUPS (SI), Z3
 	VMOVUPS 64(SI), Z4
 	VMOVUPS 128(SI), Z5
@@ -8619,17 +9313,17 @@ else26:
 	VMOVUPS 384(SI), Z9
 	VMOVUPS 448(SI), Z10
 
-done27:
-	MOVQ x_base+96(FP), DI
-	MOVQ guide_base+72(FP), R8
-	MOVQ chunks+120(FP), R9
+done29:
+	MOVQ x_base+72(FP), DI
+	MOVQ guide_base+48(FP), R8
+	MOVQ chunks+96(FP), R9
 
-loop28:
-	MOVQ        ahead+240(FP), R10
+loop30:
+	MOVQ        ahead+248(FP), R10
 	PREFETCHT0  (R13)(R10*1)
 	PREFETCHT0  64(R13)(R10*1)
 	MOVQ        R13, R14
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  (R14)(R10*1)
 	PREFETCHT0  64(R14)(R10*1)
 	VMOVUPS     (R13), Z11
@@ -8652,7 +9346,7 @@ loop28:
 	VPAVGB      Z15, Z13, Z13
 	VPADDB      Z18, Z12, Z12
 	VPAVGB      Z16, Z14, Z14
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  (R14)(R10*1)
 	PREFETCHT0  64(R14)(R10*1)
 	VMOVUPS     (R14), Z15
@@ -8665,7 +9359,7 @@ loop28:
 	VPANDND     Z1, Z17, Z17
 	VPADDB      Z18, Z15, Z15
 	VPAVGB      Z17, Z16, Z16
-	ADDQ        wApart+208(FP), R14
+	ADDQ        wApart+184(FP), R14
 	PREFETCHT0  (R14)(R10*1)
 	PREFETCHT0  64(R14)(R10*1)
 	VMOVUPS     (R14), Z17
@@ -8829,15 +9523,15 @@ loop28:
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y12
 	VPERMW      Z12, Z11, Z12
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y13
 	VPERMW      Z13, Z11, Z13
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y14
 	VPERMW      Z14, Z11, Z14
-	ADDQ        scalesApart+216(FP), R10
+	ADDQ        scalesApart+192(FP), R10
 	PREFETCHT0  512(R10)
 	VMOVUPS     (R10), Y15
 	VPERMW      Z15, Z11, Z15
@@ -8876,10 +9570,10 @@ loop28:
 	ADDQ        $+1280, DI
 	ADDQ        $+128, R8
 	DECQ        R9
-	JNZ         loop28
-	MOVQ        end+168(FP), R9
+	JNZ         loop30
+	MOVQ        end+144(FP), R9
 	TESTQ       R9, R9
-	JZ          else29
+	JZ          else31
 	VPUNPCKHQDQ Z4, Z3, Z11
 	VPUNPCKLQDQ Z4, Z3, Z3
 	VADDPS      Z11, Z3, Z3
@@ -8909,33 +9603,33 @@ loop28:
 	MOVQ        DI, R10
 	MOVL        8(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        12(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        24(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        28(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        40(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        44(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yApart+200(FP), DI
+	ADDQ        yApart+176(FP), DI
 	MOVQ        DI, R10
 	MOVL        56(SI), AX
 	MOVL        AX, (R10)
-	ADDQ        yStride+224(FP), R10
+	ADDQ        yStride+232(FP), R10
 	MOVL        60(SI), AX
 	MOVL        AX, (R10)
-	JMP         done30
+	JMP         done32
 
-else29:
+else31:
 	VMOVUPS Z3, (SI)
 	VMOVUPS Z4, 64(SI)
 	VMOVUPS Z5, 128(SI)
@@ -8945,13 +9639,13 @@ else29:
 	VMOVUPS Z9, 384(SI)
 	VMOVUPS Z10, 448(SI)
 
-done30:
-	ADDQ $+4, BX
-	ADDQ stride+24(FP), CX
-	ADDQ scalesStride+64(FP), DX
-	ADDQ lanesStep+152(FP), SI
+done32:
+	ADDQ lanesStep+128(FP), SI
+	ADDQ yBack+200(FP), BX
+	ADDQ wBack+208(FP), CX
+	ADDQ scalesBack+216(FP), DX
 	DECQ R12
-	JNZ  loop25
+	JNZ  loop27
 
 done2:
 	VZEROUPPER

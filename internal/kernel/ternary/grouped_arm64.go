@@ -39,10 +39,7 @@ func quantizeBlocksNEON(codes []int8, scales []float32, x []float32, fours int)
 
 type dotGroupedRowsArgs struct {
 	w            []byte
-	stride       int
-	rows         int
 	scales       []byte
-	scalesStride int
 	guide        []int8
 	x            []int8
 	chunks       int
@@ -54,6 +51,9 @@ type dotGroupedRowsArgs struct {
 	yApart       int
 	wApart       int
 	scalesApart  int
+	stride       int
+	scalesStride int
+	rows         int
 	xStep        int
 }
 
@@ -65,40 +65,41 @@ type dotGroupedRowsArgs struct {
 func dotGroupedRows(k cpu.Kernel, a *dotGroupedRowsArgs) {
 	switch k {
 	case cpu.NEON:
-		dotGroupedRowsNEON(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
+		dotGroupedRowsNEON(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.stride, a.scalesStride, a.rows, a.xStep)
 	case cpu.NEONDot, cpu.NEONI8MM:
-		dotGroupedRowsNEONDot(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.xStep)
+		dotGroupedRowsNEONDot(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.stride, a.scalesStride, a.rows, a.xStep)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotGroupedRowsNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+func dotGroupedRowsNEON(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 
 //go:noescape
-func dotGroupedRowsNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+func dotGroupedRowsNEONDot(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 
 type dotGroupedPassArgs struct {
-	w            []byte
-	stride       int
-	rows         int
-	scales       []byte
-	scalesStride int
-	guide        []int8
-	x            []int8
-	chunks       int
-	lanes        []int8
-	lanesStep    int
-	begin        int
-	end          int
-	y            []float32
-	yApart       int
-	wApart       int
-	scalesApart  int
-	yStride      int
-	vectors      int
-	ahead        int
+	w           []byte
+	scales      []byte
+	guide       []int8
+	x           []int8
+	chunks      int
+	lanes       []int8
+	lanesStep   int
+	begin       int
+	end         int
+	y           []float32
+	yApart      int
+	wApart      int
+	scalesApart int
+	yBack       int
+	wBack       int
+	scalesBack  int
+	visits      int
+	yStride     int
+	vectors     int
+	ahead       int
 }
 
 // dotGroupedPass is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,
@@ -108,16 +109,16 @@ type dotGroupedPassArgs struct {
 func dotGroupedPass(k cpu.Kernel, a *dotGroupedPassArgs) {
 	switch k {
 	case cpu.NEON:
-		dotGroupedPassNEON(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassNEON(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yBack, a.wBack, a.scalesBack, a.visits, a.yStride, a.vectors, a.ahead)
 	case cpu.NEONDot, cpu.NEONI8MM:
-		dotGroupedPassNEONDot(a.w, a.stride, a.rows, a.scales, a.scalesStride, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yStride, a.vectors, a.ahead)
+		dotGroupedPassNEONDot(a.w, a.scales, a.guide, a.x, a.chunks, a.lanes, a.lanesStep, a.begin, a.end, a.y, a.yApart, a.wApart, a.scalesApart, a.yBack, a.wBack, a.scalesBack, a.visits, a.yStride, a.vectors, a.ahead)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotGroupedPassNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+func dotGroupedPassNEON(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)
 
 //go:noescape
-func dotGroupedPassNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
+func dotGroupedPassNEONDot(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)

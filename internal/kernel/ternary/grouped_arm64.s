@@ -754,7 +754,7 @@ loop1:
 	BNE loop1
 	RET
 
-// func dotGroupedRowsNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+// func dotGroupedRowsNEON(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 TEXT ·dotGroupedRowsNEON(SB), NOSPLIT, $0-232
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
@@ -762,15 +762,15 @@ TEXT ·dotGroupedRowsNEON(SB), NOSPLIT, $0-232
 	VDUP R16, V1.S4
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
-	MOVD y_base+176(FP), R0
+	MOVD y_base+152(FP), R0
 	MOVD w_base+0(FP), R1
-	MOVD scales_base+40(FP), R2
-	MOVD lanes_base+128(FP), R3
-	MOVD rows+32(FP), R9
+	MOVD scales_base+24(FP), R2
+	MOVD lanes_base+104(FP), R3
+	MOVD rows+216(FP), R9
 
 loop1:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
+	MOVD begin+136(FP), R6
 	CBZ R6, else2
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
@@ -794,9 +794,9 @@ loop1:
 else2:
 
 done3:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
 loop4:
 	MOVWU 16(R5), R7
@@ -805,13 +805,13 @@ loop4:
 	ADD R3, R8
 	MOVD R10, R11
 	MOVD R11, R12
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R12
 	MOVD R12, R13
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R13
 	MOVD R13, R14
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R14
 	PRFM 2048(R11), PLDL1KEEP
 	PRFM 2048(R12), PLDL1KEEP
@@ -985,17 +985,17 @@ loop4:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F6
 	WORD $0x4e0300c6 // tbl v6.16b, { v6.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F7
@@ -1046,7 +1046,7 @@ loop4:
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop4
-	MOVD end+168(FP), R6
+	MOVD end+144(FP), R6
 	CBZ R6, else5
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
@@ -1090,17 +1090,17 @@ loop4:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 12(R3), R16
@@ -1110,18 +1110,18 @@ loop4:
 else5:
 
 done6:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	ADD $4, R0
+	MOVD stride+200(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+208(FP), R16
+	ADD R16, R2
 	SUBS $1, R9
 	BNE loop1
 	RET
 
-// func dotGroupedRowsNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, xStep int)
+// func dotGroupedRowsNEONDot(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, stride int, scalesStride int, rows int, xStep int)
 TEXT ·dotGroupedRowsNEONDot(SB), NOSPLIT, $0-232
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
@@ -1129,15 +1129,15 @@ TEXT ·dotGroupedRowsNEONDot(SB), NOSPLIT, $0-232
 	VDUP R16, V1.S4
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
-	MOVD y_base+176(FP), R0
+	MOVD y_base+152(FP), R0
 	MOVD w_base+0(FP), R1
-	MOVD scales_base+40(FP), R2
-	MOVD lanes_base+128(FP), R3
-	MOVD rows+32(FP), R9
+	MOVD scales_base+24(FP), R2
+	MOVD lanes_base+104(FP), R3
+	MOVD rows+216(FP), R9
 
 loop1:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
+	MOVD begin+136(FP), R6
 	CBZ R6, else2
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
@@ -1161,9 +1161,9 @@ loop1:
 else2:
 
 done3:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
 loop4:
 	MOVWU 16(R5), R7
@@ -1172,13 +1172,13 @@ loop4:
 	ADD R3, R8
 	MOVD R10, R11
 	MOVD R11, R12
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R12
 	MOVD R12, R13
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R13
 	MOVD R13, R14
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R14
 	PRFM 2048(R11), PLDL1KEEP
 	PRFM 2048(R12), PLDL1KEEP
@@ -1320,17 +1320,17 @@ loop4:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
 	WORD $0x4e0300a5 // tbl v5.16b, { v5.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F6
 	WORD $0x4e0300c6 // tbl v6.16b, { v6.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F7
@@ -1369,7 +1369,7 @@ loop4:
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop4
-	MOVD end+168(FP), R6
+	MOVD end+144(FP), R6
 	CBZ R6, else5
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
@@ -1413,17 +1413,17 @@ loop4:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 12(R3), R16
@@ -1433,34 +1433,34 @@ loop4:
 else5:
 
 done6:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	ADD $4, R0
+	MOVD stride+200(FP), R16
+	ADD R16, R1
+	MOVD scalesStride+208(FP), R16
+	ADD R16, R2
 	SUBS $1, R9
 	BNE loop1
 	RET
 
-// func dotGroupedPassNEON(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
-TEXT ·dotGroupedPassNEON(SB), NOSPLIT, $0-248
+// func dotGroupedPassNEON(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)
+TEXT ·dotGroupedPassNEON(SB), NOSPLIT, $0-256
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
 	VDUP R16, V1.S4
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
-	MOVD y_base+176(FP), R0
+	MOVD y_base+152(FP), R0
 	MOVD w_base+0(FP), R1
-	MOVD scales_base+40(FP), R2
-	MOVD lanes_base+128(FP), R3
-	MOVD rows+32(FP), R9
-	MOVD vectors+232(FP), R6
+	MOVD scales_base+24(FP), R2
+	MOVD lanes_base+104(FP), R3
+	MOVD visits+224(FP), R9
+	MOVD vectors+240(FP), R6
 	ADD $-2, R6
 	CBZ R6, else1
-	MOVD vectors+232(FP), R6
+	MOVD vectors+240(FP), R6
 	ADD $-3, R6
 	CBZ R6, else3
 
@@ -1468,7 +1468,7 @@ TEXT ·dotGroupedPassNEON(SB), NOSPLIT, $0-248
 
 loop5:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
+	MOVD begin+136(FP), R6
 	CBZ R6, else6
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
@@ -1508,16 +1508,16 @@ loop5:
 else6:
 
 done7:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
 loop8:
-	MOVD ahead+240(FP), R7
+	MOVD ahead+248(FP), R7
 	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R11
 	ADD R7, R11, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -1742,7 +1742,7 @@ loop8:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
@@ -1831,7 +1831,7 @@ loop8:
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop8
-	MOVD end+168(FP), R6
+	MOVD end+144(FP), R6
 	CBZ R6, else9
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
@@ -1913,32 +1913,32 @@ loop8:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 12(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 16(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 20(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 24(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 28(R3), R16
 	MOVW R16, 0(R7)
@@ -1947,13 +1947,35 @@ loop8:
 else9:
 
 done10:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	MOVD R9, R6
+	ADD $-1, R6
+	AND $1, R6
+	CBZ R6, else11
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	B done12
+
+else11:
+	MOVD yBack+200(FP), R16
+	ADD R16, R0
+	MOVD wBack+208(FP), R16
+	ADD R16, R1
+	MOVD scalesBack+216(FP), R16
+	ADD R16, R2
+
+done12:
 	SUBS $1, R9
 	BNE loop5
 	B done4
@@ -1962,10 +1984,10 @@ else3:
 
 	// With vectors = 3.
 
-loop11:
+loop13:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
-	CBZ R6, else12
+	MOVD begin+136(FP), R6
+	CBZ R6, else14
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
 	FMOVQ F3, 16(R3)
@@ -1991,21 +2013,21 @@ loop11:
 	FMOVQ F3, 336(R3)
 	FMOVQ F3, 352(R3)
 	FMOVQ F3, 368(R3)
-	B done13
+	B done15
 
-else12:
+else14:
 
-done13:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+done15:
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
-loop14:
-	MOVD ahead+240(FP), R7
+loop16:
+	MOVD ahead+248(FP), R7
 	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R11
 	ADD R7, R11, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -2188,7 +2210,7 @@ loop14:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
@@ -2256,9 +2278,9 @@ loop14:
 	ADD $480, R4
 	ADD $32, R5
 	SUBS $1, R6
-	BNE loop14
-	MOVD end+168(FP), R6
-	CBZ R6, else15
+	BNE loop16
+	MOVD end+144(FP), R6
+	CBZ R6, else17
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
@@ -2322,41 +2344,63 @@ loop14:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 12(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 24(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 28(R3), R16
 	MOVW R16, 0(R7)
-	B done16
+	B done18
 
-else15:
+else17:
 
-done16:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+done18:
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	MOVD R9, R6
+	ADD $-1, R6
+	AND $1, R6
+	CBZ R6, else19
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	B done20
+
+else19:
+	MOVD yBack+200(FP), R16
+	ADD R16, R0
+	MOVD wBack+208(FP), R16
+	ADD R16, R1
+	MOVD scalesBack+216(FP), R16
+	ADD R16, R2
+
+done20:
 	SUBS $1, R9
-	BNE loop11
+	BNE loop13
 
 done4:
 	B done2
@@ -2365,10 +2409,10 @@ else1:
 
 	// With vectors = 2.
 
-loop17:
+loop21:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
-	CBZ R6, else18
+	MOVD begin+136(FP), R6
+	CBZ R6, else22
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
 	FMOVQ F3, 16(R3)
@@ -2386,21 +2430,21 @@ loop17:
 	FMOVQ F3, 208(R3)
 	FMOVQ F3, 224(R3)
 	FMOVQ F3, 240(R3)
-	B done19
+	B done23
 
-else18:
+else22:
 
-done19:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+done23:
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
-loop20:
-	MOVD ahead+240(FP), R7
+loop24:
+	MOVD ahead+248(FP), R7
 	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R11
 	ADD R7, R11, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -2541,7 +2585,7 @@ loop20:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
@@ -2589,9 +2633,9 @@ loop20:
 	ADD $320, R4
 	ADD $32, R5
 	SUBS $1, R6
-	BNE loop20
-	MOVD end+168(FP), R6
-	CBZ R6, else21
+	BNE loop24
+	MOVD end+144(FP), R6
+	CBZ R6, else25
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
@@ -2634,66 +2678,88 @@ loop20:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 12(R3), R16
 	MOVW R16, 0(R7)
-	B done22
+	B done26
 
-else21:
+else25:
 
-done22:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+done26:
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	MOVD R9, R6
+	ADD $-1, R6
+	AND $1, R6
+	CBZ R6, else27
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	B done28
+
+else27:
+	MOVD yBack+200(FP), R16
+	ADD R16, R0
+	MOVD wBack+208(FP), R16
+	ADD R16, R1
+	MOVD scalesBack+216(FP), R16
+	ADD R16, R2
+
+done28:
 	SUBS $1, R9
-	BNE loop17
+	BNE loop21
 
 done2:
 	RET
 
-// func dotGroupedPassNEONDot(w []byte, stride int, rows int, scales []byte, scalesStride int, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yStride int, vectors int, ahead int)
-TEXT ·dotGroupedPassNEONDot(SB), NOSPLIT, $0-248
+// func dotGroupedPassNEONDot(w []byte, scales []byte, guide []int8, x []int8, chunks int, lanes []int8, lanesStep int, begin int, end int, y []float32, yApart int, wApart int, scalesApart int, yBack int, wBack int, scalesBack int, visits int, yStride int, vectors int, ahead int)
+TEXT ·dotGroupedPassNEONDot(SB), NOSPLIT, $0-256
 	MOVD $0x55555555, R16
 	VDUP R16, V0.S4
 	MOVD $0xaaaaaaaa, R16
 	VDUP R16, V1.S4
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
-	MOVD y_base+176(FP), R0
+	MOVD y_base+152(FP), R0
 	MOVD w_base+0(FP), R1
-	MOVD scales_base+40(FP), R2
-	MOVD lanes_base+128(FP), R3
-	MOVD rows+32(FP), R9
-	MOVD vectors+232(FP), R6
+	MOVD scales_base+24(FP), R2
+	MOVD lanes_base+104(FP), R3
+	MOVD visits+224(FP), R9
+	MOVD vectors+240(FP), R6
 	ADD $-2, R6
 	CBZ R6, else1
-	MOVD vectors+232(FP), R6
+	MOVD vectors+240(FP), R6
 	ADD $-3, R6
 	CBZ R6, else3
-	MOVD vectors+232(FP), R6
+	MOVD vectors+240(FP), R6
 	ADD $-4, R6
 	CBZ R6, else5
-	MOVD vectors+232(FP), R6
+	MOVD vectors+240(FP), R6
 	ADD $-5, R6
 	CBZ R6, else7
-	MOVD vectors+232(FP), R6
+	MOVD vectors+240(FP), R6
 	ADD $-6, R6
 	CBZ R6, else9
-	MOVD vectors+232(FP), R6
+	MOVD vectors+240(FP), R6
 	ADD $-7, R6
 	CBZ R6, else11
 
@@ -2701,7 +2767,7 @@ TEXT ·dotGroupedPassNEONDot(SB), NOSPLIT, $0-248
 
 loop13:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
+	MOVD begin+136(FP), R6
 	CBZ R6, else14
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
@@ -2773,16 +2839,16 @@ loop13:
 else14:
 
 done15:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
 loop16:
-	MOVD ahead+240(FP), R7
+	MOVD ahead+248(FP), R7
 	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R11
 	ADD R7, R11, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -3047,7 +3113,7 @@ loop16:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
@@ -3168,7 +3234,7 @@ loop16:
 	ADD $32, R5
 	SUBS $1, R6
 	BNE loop16
-	MOVD end+168(FP), R6
+	MOVD end+144(FP), R6
 	CBZ R6, else17
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
@@ -3326,64 +3392,64 @@ loop16:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 12(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 16(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 20(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 24(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 28(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 32(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 36(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 40(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 44(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 48(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 52(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 56(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 60(R3), R16
 	MOVW R16, 0(R7)
@@ -3392,13 +3458,35 @@ loop16:
 else17:
 
 done18:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	MOVD R9, R6
+	ADD $-1, R6
+	AND $1, R6
+	CBZ R6, else19
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	B done20
+
+else19:
+	MOVD yBack+200(FP), R16
+	ADD R16, R0
+	MOVD wBack+208(FP), R16
+	ADD R16, R1
+	MOVD scalesBack+216(FP), R16
+	ADD R16, R2
+
+done20:
 	SUBS $1, R9
 	BNE loop13
 	B done12
@@ -3407,10 +3495,10 @@ else11:
 
 	// With vectors = 7.
 
-loop19:
+loop21:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
-	CBZ R6, else20
+	MOVD begin+136(FP), R6
+	CBZ R6, else22
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
 	FMOVQ F3, 16(R3)
@@ -3468,21 +3556,21 @@ loop19:
 	FMOVQ F3, 848(R3)
 	FMOVQ F3, 864(R3)
 	FMOVQ F3, 880(R3)
-	B done21
+	B done23
 
-else20:
+else22:
 
-done21:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+done23:
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
-loop22:
-	MOVD ahead+240(FP), R7
+loop24:
+	MOVD ahead+248(FP), R7
 	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R11
 	ADD R7, R11, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -3721,7 +3809,7 @@ loop22:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
@@ -3827,9 +3915,9 @@ loop22:
 	ADD $1120, R4
 	ADD $32, R5
 	SUBS $1, R6
-	BNE loop22
-	MOVD end+168(FP), R6
-	CBZ R6, else23
+	BNE loop24
+	MOVD end+144(FP), R6
+	CBZ R6, else25
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
@@ -3969,73 +4057,95 @@ loop22:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 12(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 16(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 20(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 24(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 28(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 32(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 36(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 40(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 44(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 56(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 60(R3), R16
 	MOVW R16, 0(R7)
-	B done24
+	B done26
 
-else23:
+else25:
 
-done24:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+done26:
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	MOVD R9, R6
+	ADD $-1, R6
+	AND $1, R6
+	CBZ R6, else27
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	B done28
+
+else27:
+	MOVD yBack+200(FP), R16
+	ADD R16, R0
+	MOVD wBack+208(FP), R16
+	ADD R16, R1
+	MOVD scalesBack+216(FP), R16
+	ADD R16, R2
+
+done28:
 	SUBS $1, R9
-	BNE loop19
+	BNE loop21
 
 done12:
 	B done10
@@ -4044,10 +4154,10 @@ else9:
 
 	// With vectors = 6.
 
-loop25:
+loop29:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
-	CBZ R6, else26
+	MOVD begin+136(FP), R6
+	CBZ R6, else30
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
 	FMOVQ F3, 16(R3)
@@ -4097,21 +4207,21 @@ loop25:
 	FMOVQ F3, 720(R3)
 	FMOVQ F3, 736(R3)
 	FMOVQ F3, 752(R3)
-	B done27
+	B done31
 
-else26:
+else30:
 
-done27:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+done31:
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
-loop28:
-	MOVD ahead+240(FP), R7
+loop32:
+	MOVD ahead+248(FP), R7
 	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R11
 	ADD R7, R11, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -4324,7 +4434,7 @@ loop28:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
@@ -4416,9 +4526,9 @@ loop28:
 	ADD $960, R4
 	ADD $32, R5
 	SUBS $1, R6
-	BNE loop28
-	MOVD end+168(FP), R6
-	CBZ R6, else29
+	BNE loop32
+	MOVD end+144(FP), R6
+	CBZ R6, else33
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
@@ -4537,65 +4647,87 @@ loop28:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 12(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 16(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 20(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 24(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 28(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 32(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 36(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 40(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 44(R3), R16
 	MOVW R16, 0(R7)
-	B done30
+	B done34
 
-else29:
+else33:
 
-done30:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+done34:
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	MOVD R9, R6
+	ADD $-1, R6
+	AND $1, R6
+	CBZ R6, else35
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	B done36
+
+else35:
+	MOVD yBack+200(FP), R16
+	ADD R16, R0
+	MOVD wBack+208(FP), R16
+	ADD R16, R1
+	MOVD scalesBack+216(FP), R16
+	ADD R16, R2
+
+done36:
 	SUBS $1, R9
-	BNE loop25
+	BNE loop29
 
 done10:
 	B done8
@@ -4604,10 +4736,10 @@ else7:
 
 	// With vectors = 5.
 
-loop31:
+loop37:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
-	CBZ R6, else32
+	MOVD begin+136(FP), R6
+	CBZ R6, else38
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
 	FMOVQ F3, 16(R3)
@@ -4649,21 +4781,21 @@ loop31:
 	FMOVQ F3, 592(R3)
 	FMOVQ F3, 608(R3)
 	FMOVQ F3, 624(R3)
-	B done33
+	B done39
 
-else32:
+else38:
 
-done33:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+done39:
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
-loop34:
-	MOVD ahead+240(FP), R7
+loop40:
+	MOVD ahead+248(FP), R7
 	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R11
 	ADD R7, R11, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -4850,7 +4982,7 @@ loop34:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
@@ -4928,9 +5060,9 @@ loop34:
 	ADD $800, R4
 	ADD $32, R5
 	SUBS $1, R6
-	BNE loop34
-	MOVD end+168(FP), R6
-	CBZ R6, else35
+	BNE loop40
+	MOVD end+144(FP), R6
+	CBZ R6, else41
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
@@ -5032,57 +5164,79 @@ loop34:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 12(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 16(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 20(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 24(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 28(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 40(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 44(R3), R16
 	MOVW R16, 0(R7)
-	B done36
+	B done42
 
-else35:
+else41:
 
-done36:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+done42:
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	MOVD R9, R6
+	ADD $-1, R6
+	AND $1, R6
+	CBZ R6, else43
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	B done44
+
+else43:
+	MOVD yBack+200(FP), R16
+	ADD R16, R0
+	MOVD wBack+208(FP), R16
+	ADD R16, R1
+	MOVD scalesBack+216(FP), R16
+	ADD R16, R2
+
+done44:
 	SUBS $1, R9
-	BNE loop31
+	BNE loop37
 
 done8:
 	B done6
@@ -5091,10 +5245,10 @@ else5:
 
 	// With vectors = 4.
 
-loop37:
+loop45:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
-	CBZ R6, else38
+	MOVD begin+136(FP), R6
+	CBZ R6, else46
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
 	FMOVQ F3, 16(R3)
@@ -5128,21 +5282,21 @@ loop37:
 	FMOVQ F3, 464(R3)
 	FMOVQ F3, 480(R3)
 	FMOVQ F3, 496(R3)
-	B done39
+	B done47
 
-else38:
+else46:
 
-done39:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+done47:
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
-loop40:
-	MOVD ahead+240(FP), R7
+loop48:
+	MOVD ahead+248(FP), R7
 	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R11
 	ADD R7, R11, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -5303,7 +5457,7 @@ loop40:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
@@ -5367,9 +5521,9 @@ loop40:
 	ADD $640, R4
 	ADD $32, R5
 	SUBS $1, R6
-	BNE loop40
-	MOVD end+168(FP), R6
-	CBZ R6, else41
+	BNE loop48
+	MOVD end+144(FP), R6
+	CBZ R6, else49
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
@@ -5450,49 +5604,71 @@ loop40:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 12(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 16(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 20(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 24(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 28(R3), R16
 	MOVW R16, 0(R7)
-	B done42
+	B done50
 
-else41:
+else49:
 
-done42:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+done50:
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	MOVD R9, R6
+	ADD $-1, R6
+	AND $1, R6
+	CBZ R6, else51
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	B done52
+
+else51:
+	MOVD yBack+200(FP), R16
+	ADD R16, R0
+	MOVD wBack+208(FP), R16
+	ADD R16, R1
+	MOVD scalesBack+216(FP), R16
+	ADD R16, R2
+
+done52:
 	SUBS $1, R9
-	BNE loop37
+	BNE loop45
 
 done6:
 	B done4
@@ -5501,10 +5677,10 @@ else3:
 
 	// With vectors = 3.
 
-loop43:
+loop53:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
-	CBZ R6, else44
+	MOVD begin+136(FP), R6
+	CBZ R6, else54
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
 	FMOVQ F3, 16(R3)
@@ -5530,21 +5706,21 @@ loop43:
 	FMOVQ F3, 336(R3)
 	FMOVQ F3, 352(R3)
 	FMOVQ F3, 368(R3)
-	B done45
+	B done55
 
-else44:
+else54:
 
-done45:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+done55:
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
-loop46:
-	MOVD ahead+240(FP), R7
+loop56:
+	MOVD ahead+248(FP), R7
 	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R11
 	ADD R7, R11, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -5679,7 +5855,7 @@ loop46:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
@@ -5729,9 +5905,9 @@ loop46:
 	ADD $480, R4
 	ADD $32, R5
 	SUBS $1, R6
-	BNE loop46
-	MOVD end+168(FP), R6
-	CBZ R6, else47
+	BNE loop56
+	MOVD end+144(FP), R6
+	CBZ R6, else57
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
@@ -5795,41 +5971,63 @@ loop46:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 12(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 24(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 28(R3), R16
 	MOVW R16, 0(R7)
-	B done48
+	B done58
 
-else47:
+else57:
 
-done48:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+done58:
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	MOVD R9, R6
+	ADD $-1, R6
+	AND $1, R6
+	CBZ R6, else59
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	B done60
+
+else59:
+	MOVD yBack+200(FP), R16
+	ADD R16, R0
+	MOVD wBack+208(FP), R16
+	ADD R16, R1
+	MOVD scalesBack+216(FP), R16
+	ADD R16, R2
+
+done60:
 	SUBS $1, R9
-	BNE loop43
+	BNE loop53
 
 done4:
 	B done2
@@ -5838,10 +6036,10 @@ else1:
 
 	// With vectors = 2.
 
-loop49:
+loop61:
 	MOVD R1, R10
-	MOVD begin+160(FP), R6
-	CBZ R6, else50
+	MOVD begin+136(FP), R6
+	CBZ R6, else62
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R3)
 	FMOVQ F3, 16(R3)
@@ -5859,21 +6057,21 @@ loop49:
 	FMOVQ F3, 208(R3)
 	FMOVQ F3, 224(R3)
 	FMOVQ F3, 240(R3)
-	B done51
+	B done63
 
-else50:
+else62:
 
-done51:
-	MOVD x_base+96(FP), R4
-	MOVD guide_base+72(FP), R5
-	MOVD chunks+120(FP), R6
+done63:
+	MOVD x_base+72(FP), R4
+	MOVD guide_base+48(FP), R5
+	MOVD chunks+96(FP), R6
 
-loop52:
-	MOVD ahead+240(FP), R7
+loop64:
+	MOVD ahead+248(FP), R7
 	ADD R7, R10, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R10, R11
-	MOVD wApart+208(FP), R16
+	MOVD wApart+184(FP), R16
 	ADD R16, R11
 	ADD R7, R11, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -5982,7 +6180,7 @@ loop52:
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F4
 	WORD $0x4e030084 // tbl v4.16b, { v4.16b }, v3.16b
-	MOVD scalesApart+216(FP), R16
+	MOVD scalesApart+192(FP), R16
 	ADD R16, R7
 	PRFM 512(R7), PLDL1KEEP
 	FMOVQ 0(R7), F5
@@ -6018,9 +6216,9 @@ loop52:
 	ADD $320, R4
 	ADD $32, R5
 	SUBS $1, R6
-	BNE loop52
-	MOVD end+168(FP), R6
-	CBZ R6, else53
+	BNE loop64
+	MOVD end+144(FP), R6
+	CBZ R6, else65
 	FMOVQ 0(R3), F3
 	FMOVQ 32(R3), F31
 	WORD $0x4e3fd463 // fadd v3.4s, v3.4s, v31.4s
@@ -6063,33 +6261,55 @@ loop52:
 	MOVD R4, R7
 	MOVWU 0(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 4(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yApart+200(FP), R16
+	MOVD yApart+176(FP), R16
 	ADD R16, R4
 	MOVD R4, R7
 	MOVWU 8(R3), R16
 	MOVW R16, 0(R7)
-	MOVD yStride+224(FP), R16
+	MOVD yStride+232(FP), R16
 	ADD R16, R7
 	MOVWU 12(R3), R16
 	MOVW R16, 0(R7)
-	B done54
+	B done66
 
-else53:
+else65:
 
-done54:
-	ADD $4, R0
-	MOVD stride+24(FP), R16
-	ADD R16, R1
-	MOVD scalesStride+64(FP), R16
-	ADD R16, R2
-	MOVD lanesStep+152(FP), R16
+done66:
+	MOVD lanesStep+128(FP), R16
 	ADD R16, R3
+	MOVD R9, R6
+	ADD $-1, R6
+	AND $1, R6
+	CBZ R6, else67
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	MOVD yApart+176(FP), R16
+	ADD R16, R0
+	MOVD wApart+184(FP), R16
+	ADD R16, R1
+	MOVD scalesApart+192(FP), R16
+	ADD R16, R2
+	B done68
+
+else67:
+	MOVD yBack+200(FP), R16
+	ADD R16, R0
+	MOVD wBack+208(FP), R16
+	ADD R16, R1
+	MOVD scalesBack+216(FP), R16
+	ADD R16, R2
+
+done68:
 	SUBS $1, R9
-	BNE loop49
+	BNE loop61
 
 done2:
 	RET

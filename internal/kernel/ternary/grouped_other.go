@@ -29,10 +29,7 @@ func quantizeBlocks(k cpu.Kernel, codes []int8, scales []float32, x []float32, f
 
 type dotGroupedRowsArgs struct {
 	w            []byte
-	stride       int
-	rows         int
 	scales       []byte
-	scalesStride int
 	guide        []int8
 	x            []int8
 	chunks       int
@@ -44,6 +41,9 @@ type dotGroupedRowsArgs struct {
 	yApart       int
 	wApart       int
 	scalesApart  int
+	stride       int
+	scalesStride int
+	rows         int
 	xStep        int
 }
 
@@ -60,25 +60,26 @@ func dotGroupedRows(k cpu.Kernel, a *dotGroupedRowsArgs) {
 }
 
 type dotGroupedPassArgs struct {
-	w            []byte
-	stride       int
-	rows         int
-	scales       []byte
-	scalesStride int
-	guide        []int8
-	x            []int8
-	chunks       int
-	lanes        []int8
-	lanesStep    int
-	begin        int
-	end          int
-	y            []float32
-	yApart       int
-	wApart       int
-	scalesApart  int
-	yStride      int
-	vectors      int
-	ahead        int
+	w           []byte
+	scales      []byte
+	guide       []int8
+	x           []int8
+	chunks      int
+	lanes       []int8
+	lanesStep   int
+	begin       int
+	end         int
+	y           []float32
+	yApart      int
+	wApart      int
+	scalesApart int
+	yBack       int
+	wBack       int
+	scalesBack  int
+	visits      int
+	yStride     int
+	vectors     int
+	ahead       int
 }
 
 // dotGroupedPass is dotPass with scale groups. It uses the float lanes as dotGroupedRows does,

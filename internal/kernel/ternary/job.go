@@ -141,10 +141,7 @@ func (j *job) cut() {
 }
 
 func (j *job) stripe(m *Matrix) split.Striping {
-	// A slice of a batch takes longer, so a smaller one repays its task, and workers finish closer together.
-	const minBatchSliceBytes = 128 << 10
-	sliceBytes := split.SliceBytes(j.weightBytes, j.workers)
-	return j.kernel.Stripe(m, min(sliceBytes, max(minBatchSliceBytes, sliceBytes/j.vectors)))
+	return j.kernel.Stripe(m, split.SliceBytes(j.weightBytes, j.workers))
 }
 
 // genericBands cuts a matrix's rows into tasks for the generic kernel.

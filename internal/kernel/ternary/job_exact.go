@@ -68,7 +68,7 @@ func (j *ExactJob) plan(remaining int) {
 	case byTiles:
 		j.layTiles(k.tileVectors, blockCols)
 	default:
-		j.layPasses(k.passVectors, split.CeilDiv(j.cols(), k.ChunkCols()), k.ChunkCols(), k.passSums(k.passVectors)*k.width)
+		j.layPasses(k.passVectors, split.CeilDiv(j.cols(), k.ChunkCols()), k.ChunkCols(), split.Streams*k.passVectors*k.width)
 	}
 	j.cut()
 	j.starts = slices.Grow(j.starts[:0], 2*j.vectors)[:2*j.vectors]
@@ -106,12 +106,16 @@ func (j *ExactJob) multiply(worker, task int) {
 		for v := range j.vectors {
 			j.setSlice(k, y[v*m.Rows+first:][:count], rows, Input{X: j.x[v*m.Cols:][:m.Cols]}, 0, split.Slice{})
 		}
-	case byStreams:
-		j.setSlice(k, y, *m, j.batch.pass(0).Input, -j.starts[0], j.stripe(m).Slice(index))
+	case byStreams, byPasses:
+		s := j.stripe(m).Slice(index)
+		k.prefetchStart(m.Data, m.Stride(), s)
+		if j.method == byStreams {
+			j.setSlice(k, y, *m, j.batch.pass(0).Input, -j.starts[0], s)
+		} else {
+			j.setPasses(y, m, s, j.scratchOf(worker))
+		}
 	case byTiles:
 		j.tiler(worker, m).multiply(y, index, j.starts)
-	case byPasses:
-		j.setPasses(y, m, j.stripe(m).Slice(index), j.scratchOf(worker))
 	case byTables:
 		t, pass, _ := j.tablers.begin(k, worker, m, index, j.batch.passes.Parts)
 		p := j.batch.pass(pass)
@@ -122,7 +126,6 @@ func (j *ExactJob) multiply(worker, task int) {
 // setPasses sets a slice of every vector's results.
 func (j *ExactJob) setPasses(y []int32, m *Matrix, s split.Slice, scratch []int8) {
 	k := &j.kernel
-	k.warm(m.Data, m.Stride(), s)
 	for i := range j.batch.passes.Parts {
 		p := j.batch.pass(i)
 		for v := range p.vectors {

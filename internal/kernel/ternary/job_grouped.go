@@ -1,7 +1,6 @@
 package ternary
 
 import (
-	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/kernel/split"
 )
 
@@ -10,19 +9,11 @@ type GroupedJob struct {
 	job
 	x        []float32 // the round's vectors as given
 	products []groupedProduct
-	guides   []guide // of the shapes that were multiplied lately
+	guides   guideCache
 
 	// Tasks are bound once, because making a method value allocates.
 	prepareTask, multiplyTask func(worker, index int)
 }
-
-type guide struct {
-	shape   scaleShape
-	entries []int8
-}
-
-// A scaleShape is all that a guide depends on.
-type scaleShape struct{ cols, groupCols, size int }
 
 type groupedProduct struct {
 	w guided
@@ -40,27 +31,7 @@ func NewGroupedJob(k Kernel, workers int, run Runner) *GroupedJob {
 // Add gives the next Run a matrix, and the place for its results.
 func (j *GroupedJob) Add(w *Grouped, y []float32) {
 	j.add(w.trits)
-	j.products = append(j.products, groupedProduct{guided{w, j.guideFor(w)}, y})
-}
-
-// guideFor returns the guide for a matrix. A model has thousands of matrices, but only a few shapes.
-func (j *GroupedJob) guideFor(w *Grouped) []int8 {
-	if j.kernel.ID == cpu.Generic || w.trits.Rows == 0 {
-		return nil
-	}
-	shape := scaleShape{cols: w.trits.Cols, groupCols: w.groupCols, size: w.scales.Size}
-	for _, g := range j.guides {
-		if g.shape == shape {
-			return g.entries
-		}
-	}
-	const maxGuides = 64
-	if len(j.guides) == maxGuides {
-		j.guides = nil
-	}
-	entries := j.kernel.writeGuide(make([]int8, j.kernel.guideBytes(shape.cols)+CacheLine), w)
-	j.guides = append(j.guides, guide{shape, entries})
-	return entries
+	j.products = append(j.products, groupedProduct{guided{w, j.guides.get(&j.kernel, w)}, y})
 }
 
 // Run multiplies the vectors of x with the matrices that were added, and forgets them.
@@ -93,7 +64,7 @@ func (j *GroupedJob) plan(remaining int) {
 		j.layTiles(j.kernel.groupedTileVectors, blockCols+blockExtraBytes)
 	case byPasses:
 		k := &j.kernel
-		j.layPasses(k.groupedVectors, chunks, chunkBytes, spanRows*k.passSums(k.groupedVectors)*lanesBytes)
+		j.layPasses(k.groupedVectors, chunks, chunkBytes, spanRows*split.Streams*k.groupedVectors*lanesBytes)
 	default:
 		j.batch.lay(j.vectors, 1, chunks, chunkBytes)
 	}
@@ -130,8 +101,15 @@ func (j *GroupedJob) multiply(worker, task int) {
 		for v := range j.vectors {
 			g.setRowsGeneric(y[v*m.Rows+first:][:count], first, j.batch.pass(v).X)
 		}
-	case byStreams:
-		k.setGroupedSlice(y, g, j.batch.pass(0).Input, j.stripe(m).Slice(index))
+	case byStreams, byPasses:
+		s := j.stripe(m).Slice(index)
+		k.prefetchStart(m.Data, m.Stride(), s)
+		k.prefetchStart(g.scales.Data, g.scales.Stride, s)
+		if j.method == byStreams {
+			k.setGroupedSlice(y, g, j.batch.pass(0).Input, s)
+		} else {
+			j.setPasses(y, g, s, j.scratchOf(worker))
+		}
 	case byTiles:
 		j.tiler(worker, m).multiplyGrouped(y, index, g.Grouped)
 	case byTables:
@@ -141,16 +119,12 @@ func (j *GroupedJob) multiply(worker, task int) {
 		}
 		p := j.batch.pass(pass)
 		t.multiplyGrouped(ofPass(y, p, m.Rows), g.groupCols, p.X)
-	default:
-		j.setPasses(y, g, j.stripe(m).Slice(index), j.scratchOf(worker))
 	}
 }
 
 // setPasses sets a slice of every vector's results.
 func (j *GroupedJob) setPasses(y []float32, g guided, s split.Slice, lanes []int8) {
 	k, rows := &j.kernel, g.trits.Rows
-	k.warm(g.trits.Data, g.trits.Stride(), s)
-	k.warm(g.scales.Data, g.scales.Stride, s)
 	for i := range j.batch.passes.Parts {
 		p := j.batch.pass(i)
 		k.setGroupedPass(ofPass(y, p, rows), g, p, s, lanes)

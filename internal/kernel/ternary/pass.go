@@ -1,11 +1,11 @@
 package ternary
 
-// Small batches. A pass reads a slice's streams as one vector does, but may take fewer at a time.
+// Small batches. A pass reads a slice's streams as one vector does.
 
 import "github.com/tritfmt/tritfmt/internal/kernel/split"
 
 const (
-	// aheadBytes is how far ahead each of four streams is prefetched. With fewer it is twice that.
+	// aheadBytes is how far ahead each stream is prefetched.
 	aheadBytes = 2048
 
 	// passInputBytes is the most input for one assembly call. It stays in the
@@ -16,58 +16,50 @@ const (
 	passRoundBytes = 512 << 10
 
 	// spanRows is how many rows of each stream go by before the next span, if a row takes several.
-	spanRows = 32
+	spanRows = 16
 )
 
 // passStreams returns how many streams the pass reads together.
 func (g *geometry) passStreams(p pass) int {
-	if p.vectors == 2 {
-		return g.pairRows
+	if p.vectors <= g.allStreamsVectors {
+		return split.Streams
 	}
 	return g.passRows
 }
 
-// passSums returns the most sums, one for each stream and vector, in a pass of at most so many vectors.
-func (g *geometry) passSums(vectors int) int { return max(2*g.pairRows, vectors*g.passRows) }
-
-// A passCall is what one call of the assembly covers.
+// A passCall is what one call of the assembly covers: some rows of every stream, and some of their chunks.
 type passCall struct {
-	first, rows int // of its first stream
-	last        int // the last row of its last stream
-	chunk       int
-
-	x     Input
-	w     []byte
-	ahead int  // bytes
-	ends  bool // the rows end with these chunks
+	split.Slice
+	visits    int // each to one row of passStreams streams
+	back      int // rows from the last visit of a row to the first of the next
+	chunk     int
+	x         Input
+	w         []byte
+	ahead     int  // bytes to prefetch
+	lastChunk bool // the rows end here
 }
 
 // eachCall cuts the product of a slice's streams with a pass into calls.
 func (k *Kernel) eachCall(m *Matrix, p pass, s split.Slice, do func(c passCall)) {
 	stride := m.Stride()
 	spans := split.AtMost(p.Chunks, passInputBytes/p.Step)
-	c := passCall{ahead: aheadBytes}
-	if k.passStreams(p) < split.Streams {
-		c.ahead *= 2
-	}
+	c := passCall{Slice: s, ahead: aheadBytes, back: 1 - (split.Streams-k.passStreams(p))*s.Apart}
 	rowsPerCall := s.Count
 	if spans.Parts > 1 { // then the same columns of a later row are wanted next
-		c.ahead = split.CeilDiv(c.ahead*spans.Parts, stride) * stride
+		c.ahead = split.CeilDiv(aheadBytes*spans.Parts, stride) * stride
 		rowsPerCall = spanRows
 	}
-	for stream := 0; stream < split.Streams; stream += k.passStreams(p) {
-		for row := 0; row < s.Count; row += rowsPerCall {
-			c.first = s.First + stream*s.Apart + row
-			c.rows = min(rowsPerCall, s.Count-row)
-			c.last = c.first + (k.passStreams(p)-1)*s.Apart + c.rows - 1
-			for i := range spans.Parts {
-				chunk, n := spans.Part(i)
-				c.chunk = chunk
-				c.x = Input{p.X[chunk*p.Step:][:n*p.Step], p.Step, n}
-				c.w = m.Data[c.first*stride+chunk*k.ChunkBytes() : c.last*stride+(chunk+n)*k.ChunkBytes()]
-				c.ends = i == spans.Parts-1
-				do(c)
-			}
+	for row := 0; row < s.Count; row += rowsPerCall {
+		c.First = s.First + row
+		c.Count = min(rowsPerCall, s.Count-row)
+		c.visits = c.Count * split.Streams / k.passStreams(p)
+		for i := range spans.Parts {
+			chunk, n := spans.Part(i)
+			c.chunk = chunk
+			c.x = Input{p.X[chunk*p.Step:][:n*p.Step], p.Step, n}
+			c.w = m.Data[c.First*stride+chunk*k.ChunkBytes() : c.Last()*stride+(chunk+n)*k.ChunkBytes()]
+			c.lastChunk = i == spans.Parts-1
+			do(c)
 		}
 	}
 }
@@ -77,26 +69,21 @@ func (k *Kernel) addPass(y []int32, m *Matrix, p pass, s split.Slice, scratch []
 	k.eachCall(m, p, s, func(c passCall) {
 		chunks := c.x.Chunks
 		dotPass(k.ID, &dotPassArgs{
-			y: y[c.first : (p.vectors-1)*m.Rows+c.last+1], yApart: 4 * s.Apart, yStride: 4 * m.Rows,
-			w: c.w, wApart: s.Apart * m.Stride(), stride: m.Stride(), ahead: c.ahead, rows: c.rows,
+			y: y[c.First : (p.vectors-1)*m.Rows+c.Last()+1], yApart: 4 * c.Apart, yBack: 4 * c.back, yStride: 4 * m.Rows,
+			w: c.w, wApart: c.Apart * m.Stride(), wBack: c.back * m.Stride(), ahead: c.ahead, visits: c.visits,
 			x: c.x.X, vectors: p.vectors, scratch: scratch[:k.passStreams(p)*p.vectors*k.width],
 			chunks: chunks, firstLap: (chunks-1)%lapChunks + 1, laps: split.CeilDiv(chunks, lapChunks),
 		})
 	})
 }
 
-// warm requests a line from each page of a slice, so that the processor translates those addresses
-// together. It also requests the start of a matrix's streams, which no slice before has prefetched.
-func (k *Kernel) warm(data []byte, stride int, s split.Slice) {
-	const page = 4096
-	if s.Count == 0 {
+// prefetchStart requests the start of each stream, all at once, if the slice is a matrix's first. The assembly
+// prefetches only what lies further on, which counts when matrices are as small as a mixture's experts.
+func (k *Kernel) prefetchStart(data []byte, stride int, s split.Slice) {
+	if s.First > 0 || s.Count == 0 {
 		return
 	}
 	for stream := range split.Streams {
-		rows := data[(s.First+stream*s.Apart)*stride:]
-		prefetchEvery(k.ID, rows, page, (s.Count*stride+aheadBytes)/page+2)
-		if s.First == 0 {
-			prefetchEvery(k.ID, rows, CacheLine, min(aheadBytes, s.Count*stride)/CacheLine+1)
-		}
+		prefetchLines(k.ID, data[stream*s.Apart*stride:], min(aheadBytes, s.Count*stride)/CacheLine+1)
 	}
 }

@@ -8,30 +8,31 @@ import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 
 const lapChunks = 8 // the most whose products fit an int16
 
-// prefetchEvery requests count cache lines of data that are step bytes apart. They need not be inside it.
+// prefetchLines requests count cache lines from the start of data. They need not be inside it.
 //
 //go:noinline
-func prefetchEvery(k cpu.Kernel, data []byte, step int, count int) {
+func prefetchLines(k cpu.Kernel, data []byte, count int) {
 	switch k {
 	case cpu.AVX2, cpu.AVXVNNI, cpu.AVX512, cpu.AVX512VNNI:
-		prefetchEveryAMD64(data, step, count)
+		prefetchLinesAMD64(data, count)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func prefetchEveryAMD64(data []byte, step int, count int)
+func prefetchLinesAMD64(data []byte, count int)
 
 type dotPassArgs struct {
 	y        []int32
 	yApart   int
+	yBack    int
 	yStride  int
 	w        []byte
 	wApart   int
-	stride   int
+	wBack    int
 	ahead    int
-	rows     int
+	visits   int
 	x        []int8
 	vectors  int
 	chunks   int
@@ -40,7 +41,8 @@ type dotPassArgs struct {
 	scratch  []int8
 }
 
-// dotPass is dotRows for passStreams streams, and two or more vectors whose chunks alternate in x.
+// dotPass is dotRows for two or more vectors whose chunks alternate in x.
+// It visits a row of a few streams at a time. After the last streams, y and w move by yBack and wBack.
 // It adds each vector's products to y, yStride bytes after the last one's,
 // and prefetches ahead bytes further on in each stream.
 // The chunks are also given as laps, of which all but the first have lapChunks.
@@ -50,26 +52,26 @@ type dotPassArgs struct {
 func dotPass(k cpu.Kernel, a *dotPassArgs) {
 	switch k {
 	case cpu.AVX2:
-		dotPassAVX2(a.y, a.yApart, a.yStride, a.w, a.wApart, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
+		dotPassAVX2(a.y, a.yApart, a.yBack, a.yStride, a.w, a.wApart, a.wBack, a.ahead, a.visits, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
 	case cpu.AVXVNNI:
-		dotPassAVXVNNI(a.y, a.yApart, a.yStride, a.w, a.wApart, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
+		dotPassAVXVNNI(a.y, a.yApart, a.yBack, a.yStride, a.w, a.wApart, a.wBack, a.ahead, a.visits, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
 	case cpu.AVX512:
-		dotPassAVX512(a.y, a.yApart, a.yStride, a.w, a.wApart, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
+		dotPassAVX512(a.y, a.yApart, a.yBack, a.yStride, a.w, a.wApart, a.wBack, a.ahead, a.visits, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
 	case cpu.AVX512VNNI:
-		dotPassAVX512VNNI(a.y, a.yApart, a.yStride, a.w, a.wApart, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
+		dotPassAVX512VNNI(a.y, a.yApart, a.yBack, a.yStride, a.w, a.wApart, a.wBack, a.ahead, a.visits, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotPassAVX2(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+func dotPassAVX2(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 
 //go:noescape
-func dotPassAVXVNNI(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+func dotPassAVXVNNI(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 
 //go:noescape
-func dotPassAVX512(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+func dotPassAVX512(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 
 //go:noescape
-func dotPassAVX512VNNI(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+func dotPassAVX512VNNI(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)

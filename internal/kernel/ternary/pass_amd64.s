@@ -4,52 +4,51 @@
 
 #include "textflag.h"
 
-// func prefetchEveryAMD64(data []byte, step int, count int)
+// func prefetchLinesAMD64(data []byte, count int)
 // Requires: AVX, MMX+
-TEXT ·prefetchEveryAMD64(SB), NOSPLIT, $0-40
+TEXT ·prefetchLinesAMD64(SB), NOSPLIT, $0-32
 	MOVQ data_base+0(FP), BX
-	MOVQ step+24(FP), CX
-	MOVQ count+32(FP), DX
+	MOVQ count+24(FP), CX
 
 loop1:
 	PREFETCHT0 (BX)
-	ADDQ       CX, BX
-	DECQ       DX
+	ADDQ       $+64, BX
+	DECQ       CX
 	JNZ        loop1
 	VZEROUPPER
 	RET
 
-// func dotPassAVX2(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+// func dotPassAVX2(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 // Requires: AVX, AVX2, MMX+
-TEXT ·dotPassAVX2(SB), NOSPLIT, $0-176
+TEXT ·dotPassAVX2(SB), NOSPLIT, $0-184
 	MOVQ         y_base+0(FP), BX
-	MOVQ         w_base+40(FP), CX
-	MOVQ         rows+88(FP), DX
+	MOVQ         w_base+48(FP), CX
+	MOVQ         visits+96(FP), DX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	MOVQ         scratch_base+152(FP), R10
-	MOVQ         vectors+120(FP), SI
+	MOVQ         scratch_base+160(FP), R10
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-2, SI
 	TESTQ        SI, SI
 	JZ           else1
-	MOVQ         vectors+120(FP), SI
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-3, SI
 	TESTQ        SI, SI
 	JZ           else3
-	MOVQ         vectors+120(FP), SI
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-4, SI
 	TESTQ        SI, SI
 	JZ           else5
-	MOVQ         vectors+120(FP), SI
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-5, SI
 	TESTQ        SI, SI
 	JZ           else7
-	MOVQ         vectors+120(FP), SI
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-6, SI
 	TESTQ        SI, SI
 	JZ           else9
-	MOVQ         vectors+120(FP), SI
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-7, SI
 	TESTQ        SI, SI
 	JZ           else11
@@ -67,7 +66,7 @@ TEXT ·dotPassAVX2(SB), NOSPLIT, $0-176
 
 loop13:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (R10)
 	VMOVUPS Y4, 32(R10)
@@ -77,8 +76,8 @@ loop13:
 	VMOVUPS Y4, 160(R10)
 	VMOVUPS Y4, 192(R10)
 	VMOVUPS Y4, 224(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
 loop14:
 	VXORPS X4, X4, X4
@@ -91,7 +90,7 @@ loop14:
 	VXORPS X11, X11, X11
 
 loop15:
-	MOVQ        ahead+80(FP), SI
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y12
 	VPUNPCKLQDQ 32(R11), Y12, Y13
@@ -303,32 +302,44 @@ loop15:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop13
-	JMP         done12
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else16
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done17
+
+else16:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done17:
+	DECQ DX
+	JNZ  loop13
+	JMP  done12
 
 else11:
 	// With vectors = 7.
@@ -342,9 +353,9 @@ else11:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 
-loop16:
+loop18:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (R10)
 	VMOVUPS Y4, 32(R10)
@@ -353,10 +364,10 @@ loop16:
 	VMOVUPS Y4, 128(R10)
 	VMOVUPS Y4, 160(R10)
 	VMOVUPS Y4, 192(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop17:
+loop19:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -365,8 +376,8 @@ loop17:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 
-loop18:
-	MOVQ        ahead+80(FP), SI
+loop20:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y11
 	VPUNPCKLQDQ 32(R11), Y11, Y12
@@ -506,7 +517,7 @@ loop18:
 	VPADDW      Y13, Y10, Y10
 	ADDQ        $+1792, DI
 	DECQ        R8
-	JNZ         loop18
+	JNZ         loop20
 	VPMADDWD    Y0, Y4, Y4
 	VPADDD      (R10), Y4, Y4
 	VMOVUPS     Y4, (R10)
@@ -530,7 +541,7 @@ loop18:
 	VMOVUPS     Y10, 192(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop17
+	JNZ         loop19
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Y5, Y4, Y11
@@ -559,28 +570,40 @@ loop18:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop16
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else21
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done22
+
+else21:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done22:
+	DECQ DX
+	JNZ  loop18
 
 done12:
 	JMP done10
@@ -597,9 +620,9 @@ else9:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 
-loop19:
+loop23:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (R10)
 	VMOVUPS Y4, 32(R10)
@@ -607,10 +630,10 @@ loop19:
 	VMOVUPS Y4, 96(R10)
 	VMOVUPS Y4, 128(R10)
 	VMOVUPS Y4, 160(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop20:
+loop24:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -618,8 +641,8 @@ loop20:
 	VXORPS X8, X8, X8
 	VXORPS X9, X9, X9
 
-loop21:
-	MOVQ        ahead+80(FP), SI
+loop25:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y10
 	VPUNPCKLQDQ 32(R11), Y10, Y11
@@ -743,7 +766,7 @@ loop21:
 	VPADDW      Y12, Y9, Y9
 	ADDQ        $+1536, DI
 	DECQ        R8
-	JNZ         loop21
+	JNZ         loop25
 	VPMADDWD    Y0, Y4, Y4
 	VPADDD      (R10), Y4, Y4
 	VMOVUPS     Y4, (R10)
@@ -764,7 +787,7 @@ loop21:
 	VMOVUPS     Y9, 160(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop20
+	JNZ         loop24
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Y5, Y4, Y10
@@ -790,25 +813,37 @@ loop21:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop19
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else26
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done27
+
+else26:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done27:
+	DECQ DX
+	JNZ  loop23
 
 done10:
 	JMP done8
@@ -825,27 +860,27 @@ else7:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 
-loop22:
+loop28:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (R10)
 	VMOVUPS Y4, 32(R10)
 	VMOVUPS Y4, 64(R10)
 	VMOVUPS Y4, 96(R10)
 	VMOVUPS Y4, 128(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop23:
+loop29:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
 	VXORPS X8, X8, X8
 
-loop24:
-	MOVQ        ahead+80(FP), SI
+loop30:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y9
 	VPUNPCKLQDQ 32(R11), Y9, Y10
@@ -953,7 +988,7 @@ loop24:
 	VPADDW      Y11, Y8, Y8
 	ADDQ        $+1280, DI
 	DECQ        R8
-	JNZ         loop24
+	JNZ         loop30
 	VPMADDWD    Y0, Y4, Y4
 	VPADDD      (R10), Y4, Y4
 	VMOVUPS     Y4, (R10)
@@ -971,7 +1006,7 @@ loop24:
 	VMOVUPS     Y8, 128(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop23
+	JNZ         loop29
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Y5, Y4, Y9
@@ -997,22 +1032,34 @@ loop24:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop22
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else31
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done32
+
+else31:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done32:
+	DECQ DX
+	JNZ  loop28
 
 done8:
 	JMP done6
@@ -1029,25 +1076,25 @@ else5:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 
-loop25:
+loop33:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (R10)
 	VMOVUPS Y4, 32(R10)
 	VMOVUPS Y4, 64(R10)
 	VMOVUPS Y4, 96(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop26:
+loop34:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
 
-loop27:
-	MOVQ        ahead+80(FP), SI
+loop35:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y8
 	VPUNPCKLQDQ 32(R11), Y8, Y9
@@ -1139,7 +1186,7 @@ loop27:
 	VPADDW      Y10, Y7, Y7
 	ADDQ        $+1024, DI
 	DECQ        R8
-	JNZ         loop27
+	JNZ         loop35
 	VPMADDWD    Y0, Y4, Y4
 	VPADDD      (R10), Y4, Y4
 	VMOVUPS     Y4, (R10)
@@ -1154,7 +1201,7 @@ loop27:
 	VMOVUPS     Y7, 96(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop26
+	JNZ         loop34
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Y5, Y4, Y8
@@ -1174,19 +1221,31 @@ loop27:
 	MOVQ        DI, SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop25
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else36
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done37
+
+else36:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done37:
+	DECQ DX
+	JNZ  loop33
 
 done6:
 	JMP done4
@@ -1203,23 +1262,23 @@ else3:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 
-loop28:
+loop38:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (R10)
 	VMOVUPS Y4, 32(R10)
 	VMOVUPS Y4, 64(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop29:
+loop39:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 
-loop30:
-	MOVQ        ahead+80(FP), SI
+loop40:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y7
 	VPUNPCKLQDQ 32(R11), Y7, Y8
@@ -1295,7 +1354,7 @@ loop30:
 	VPADDW      Y9, Y6, Y6
 	ADDQ        $+768, DI
 	DECQ        R8
-	JNZ         loop30
+	JNZ         loop40
 	VPMADDWD    Y0, Y4, Y4
 	VPADDD      (R10), Y4, Y4
 	VMOVUPS     Y4, (R10)
@@ -1307,7 +1366,7 @@ loop30:
 	VMOVUPS     Y6, 64(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop29
+	JNZ         loop39
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Y5, Y4, Y7
@@ -1327,16 +1386,28 @@ loop30:
 	MOVQ        DI, SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop28
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else41
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done42
+
+else41:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done42:
+	DECQ DX
+	JNZ  loop38
 
 done4:
 	JMP done2
@@ -1353,21 +1424,21 @@ else1:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 
-loop31:
+loop43:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Y4, (R10)
 	VMOVUPS Y4, 32(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop32:
+loop44:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 
-loop33:
-	MOVQ        ahead+80(FP), SI
+loop45:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y6
 	VPUNPCKLQDQ 32(R11), Y6, Y7
@@ -1427,7 +1498,7 @@ loop33:
 	VPADDW      Y8, Y5, Y5
 	ADDQ        $+512, DI
 	DECQ        R8
-	JNZ         loop33
+	JNZ         loop45
 	VPMADDWD    Y0, Y4, Y4
 	VPADDD      (R10), Y4, Y4
 	VMOVUPS     Y4, (R10)
@@ -1436,7 +1507,7 @@ loop33:
 	VMOVUPS     Y5, 32(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop32
+	JNZ         loop44
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Y5, Y4, Y6
@@ -1453,46 +1524,58 @@ loop33:
 	MOVQ        DI, SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop31
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else46
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done47
+
+else46:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done47:
+	DECQ DX
+	JNZ  loop43
 
 done2:
 	VZEROUPPER
 	RET
 
-// func dotPassAVXVNNI(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+// func dotPassAVXVNNI(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 // Requires: AVX, AVX2, MMX+
-TEXT ·dotPassAVXVNNI(SB), NOSPLIT, $0-176
+TEXT ·dotPassAVXVNNI(SB), NOSPLIT, $0-184
 	MOVQ  y_base+0(FP), BX
-	MOVQ  w_base+40(FP), CX
-	MOVQ  rows+88(FP), DX
-	MOVQ  scratch_base+152(FP), R10
-	MOVQ  vectors+120(FP), SI
+	MOVQ  w_base+48(FP), CX
+	MOVQ  visits+96(FP), DX
+	MOVQ  scratch_base+160(FP), R10
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-2, SI
 	TESTQ SI, SI
 	JZ    else1
-	MOVQ  vectors+120(FP), SI
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-3, SI
 	TESTQ SI, SI
 	JZ    else3
-	MOVQ  vectors+120(FP), SI
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-4, SI
 	TESTQ SI, SI
 	JZ    else5
-	MOVQ  vectors+120(FP), SI
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-5, SI
 	TESTQ SI, SI
 	JZ    else7
-	MOVQ  vectors+120(FP), SI
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-6, SI
 	TESTQ SI, SI
 	JZ    else9
-	MOVQ  vectors+120(FP), SI
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-7, SI
 	TESTQ SI, SI
 	JZ    else11
@@ -1510,8 +1593,8 @@ TEXT ·dotPassAVXVNNI(SB), NOSPLIT, $0-176
 
 loop13:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -1522,7 +1605,7 @@ loop13:
 	VXORPS X10, X10, X10
 
 loop14:
-	MOVQ        ahead+80(FP), SI
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y11
 	VPUNPCKLQDQ 32(R11), Y11, Y12
@@ -1899,32 +1982,44 @@ loop14:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop13
-	JMP         done12
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else15
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done16
+
+else15:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done16:
+	DECQ DX
+	JNZ  loop13
+	JMP  done12
 
 else11:
 	// With vectors = 7.
@@ -1938,10 +2033,10 @@ else11:
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 
-loop15:
+loop17:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -1950,8 +2045,8 @@ loop15:
 	VXORPS X8, X8, X8
 	VXORPS X9, X9, X9
 
-loop16:
-	MOVQ        ahead+80(FP), SI
+loop18:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y10
 	VPUNPCKLQDQ 32(R11), Y10, Y11
@@ -2259,7 +2354,7 @@ loop16:
 	BYTE $0x00
 	ADDQ $+1792, DI
 	DECQ R8
-	JNZ  loop16
+	JNZ  loop18
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Y4, Y3, Y10
@@ -2288,28 +2383,40 @@ loop16:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop15
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else19
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done20
+
+else19:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done20:
+	DECQ DX
+	JNZ  loop17
 
 done12:
 	JMP done10
@@ -2326,10 +2433,10 @@ else9:
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 
-loop17:
+loop21:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -2337,8 +2444,8 @@ loop17:
 	VXORPS X7, X7, X7
 	VXORPS X8, X8, X8
 
-loop18:
-	MOVQ        ahead+80(FP), SI
+loop22:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y9
 	VPUNPCKLQDQ 32(R11), Y9, Y10
@@ -2606,7 +2713,7 @@ loop18:
 	BYTE $0x00
 	ADDQ $+1536, DI
 	DECQ R8
-	JNZ  loop18
+	JNZ  loop22
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Y4, Y3, Y9
@@ -2632,25 +2739,37 @@ loop18:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop17
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else23
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done24
+
+else23:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done24:
+	DECQ DX
+	JNZ  loop21
 
 done10:
 	JMP done8
@@ -2667,18 +2786,18 @@ else7:
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 
-loop19:
+loop25:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
 
-loop20:
-	MOVQ        ahead+80(FP), SI
+loop26:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y8
 	VPUNPCKLQDQ 32(R11), Y8, Y9
@@ -2906,7 +3025,7 @@ loop20:
 	BYTE $0x00
 	ADDQ $+1280, DI
 	DECQ R8
-	JNZ  loop20
+	JNZ  loop26
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Y4, Y3, Y8
@@ -2932,22 +3051,34 @@ loop20:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop19
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else27
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done28
+
+else27:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done28:
+	DECQ DX
+	JNZ  loop25
 
 done8:
 	JMP done6
@@ -2967,10 +3098,10 @@ else5:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 
-loop21:
+loop29:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -2980,8 +3111,8 @@ loop21:
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
 
-loop22:
-	MOVQ        ahead+80(FP), SI
+loop30:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y12
 	VPUNPCKLQDQ 32(R11), Y12, Y13
@@ -3165,7 +3296,7 @@ loop22:
 	BYTE   $0x00
 	ADDQ   $+1024, DI
 	DECQ   R8
-	JNZ    loop22
+	JNZ    loop30
 	VPSRAD $0x02, Y5, Y5
 	VPADDD Y5, Y4, Y4
 	VPSRAD $0x02, Y7, Y7
@@ -3193,19 +3324,31 @@ loop22:
 	MOVQ        DI, SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop21
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else31
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done32
+
+else31:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done32:
+	DECQ DX
+	JNZ  loop29
 
 done6:
 	JMP done4
@@ -3225,10 +3368,10 @@ else3:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 
-loop23:
+loop33:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -3236,8 +3379,8 @@ loop23:
 	VXORPS X8, X8, X8
 	VXORPS X9, X9, X9
 
-loop24:
-	MOVQ        ahead+80(FP), SI
+loop34:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y10
 	VPUNPCKLQDQ 32(R11), Y10, Y11
@@ -3381,7 +3524,7 @@ loop24:
 	BYTE   $0x00
 	ADDQ   $+768, DI
 	DECQ   R8
-	JNZ    loop24
+	JNZ    loop34
 	VPSRAD $0x02, Y5, Y5
 	VPADDD Y5, Y4, Y4
 	VPSRAD $0x02, Y7, Y7
@@ -3407,16 +3550,28 @@ loop24:
 	MOVQ        DI, SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop23
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else35
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done36
+
+else35:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done36:
+	DECQ DX
+	JNZ  loop33
 
 done4:
 	JMP done2
@@ -3436,10 +3591,10 @@ else1:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 
-loop25:
+loop37:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -3449,8 +3604,8 @@ loop25:
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
 
-loop26:
-	MOVQ        ahead+80(FP), SI
+loop38:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	VMOVUPS     (R11), Y12
 	VPUNPCKLQDQ 32(R11), Y12, Y13
@@ -3554,7 +3709,7 @@ loop26:
 	BYTE   $0x00
 	ADDQ   $+512, DI
 	DECQ   R8
-	JNZ    loop26
+	JNZ    loop38
 	VPADDD Y6, Y4, Y4
 	VPADDD Y7, Y5, Y5
 	VPSRAD $0x02, Y5, Y5
@@ -3579,49 +3734,61 @@ loop26:
 	MOVQ        DI, SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop25
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+3, SI
+	TESTQ       SI, SI
+	JZ          else39
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done40
+
+else39:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done40:
+	DECQ DX
+	JNZ  loop37
 
 done2:
 	VZEROUPPER
 	RET
 
-// func dotPassAVX512(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+// func dotPassAVX512(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 // Requires: AVX, AVX512BW, AVX512F, MMX+
-TEXT ·dotPassAVX512(SB), NOSPLIT, $0-176
+TEXT ·dotPassAVX512(SB), NOSPLIT, $0-184
 	MOVQ         y_base+0(FP), BX
-	MOVQ         w_base+40(FP), CX
-	MOVQ         rows+88(FP), DX
+	MOVQ         w_base+48(FP), CX
+	MOVQ         visits+96(FP), DX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
-	MOVQ         scratch_base+152(FP), R10
-	MOVQ         vectors+120(FP), SI
+	MOVQ         scratch_base+160(FP), R10
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-2, SI
 	TESTQ        SI, SI
 	JZ           else1
-	MOVQ         vectors+120(FP), SI
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-3, SI
 	TESTQ        SI, SI
 	JZ           else3
-	MOVQ         vectors+120(FP), SI
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-4, SI
 	TESTQ        SI, SI
 	JZ           else5
-	MOVQ         vectors+120(FP), SI
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-5, SI
 	TESTQ        SI, SI
 	JZ           else7
-	MOVQ         vectors+120(FP), SI
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-6, SI
 	TESTQ        SI, SI
 	JZ           else9
-	MOVQ         vectors+120(FP), SI
+	MOVQ         vectors+128(FP), SI
 	ADDQ         $-7, SI
 	TESTQ        SI, SI
 	JZ           else11
@@ -3639,7 +3806,7 @@ TEXT ·dotPassAVX512(SB), NOSPLIT, $0-176
 
 loop13:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Z4, (R10)
 	VMOVUPS Z4, 64(R10)
@@ -3657,8 +3824,8 @@ loop13:
 	VMOVUPS Z4, 832(R10)
 	VMOVUPS Z4, 896(R10)
 	VMOVUPS Z4, 960(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
 loop14:
 	VXORPS X4, X4, X4
@@ -3679,11 +3846,11 @@ loop14:
 	VXORPS X19, X19, X19
 
 loop15:
-	MOVQ        ahead+80(FP), SI
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z20
@@ -4161,57 +4328,71 @@ loop15:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        32(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        36(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        48(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        52(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        40(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        44(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop13
-	JMP         done12
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+1, SI
+	TESTQ       SI, SI
+	JZ          else16
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done17
+
+else16:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done17:
+	DECQ DX
+	JNZ  loop13
+	JMP  done12
 
 else11:
 	// With vectors = 7.
@@ -4225,9 +4406,9 @@ else11:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 
-loop16:
+loop18:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Z4, (R10)
 	VMOVUPS Z4, 64(R10)
@@ -4243,10 +4424,10 @@ loop16:
 	VMOVUPS Z4, 704(R10)
 	VMOVUPS Z4, 768(R10)
 	VMOVUPS Z4, 832(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop17:
+loop19:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -4262,12 +4443,12 @@ loop17:
 	VXORPS X16, X16, X16
 	VXORPS X17, X17, X17
 
-loop18:
-	MOVQ        ahead+80(FP), SI
+loop20:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z18
@@ -4601,7 +4782,7 @@ loop18:
 	VPADDW      Z24, Z17, Z17
 	ADDQ        $+3584, DI
 	DECQ        R8
-	JNZ         loop18
+	JNZ         loop20
 	VPMADDWD    Z0, Z4, Z4
 	VPADDD      (R10), Z4, Z4
 	VMOVUPS     Z4, (R10)
@@ -4646,7 +4827,7 @@ loop18:
 	VMOVUPS     Z17, 832(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop17
+	JNZ         loop19
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Z5, Z4, Z18
@@ -4696,50 +4877,64 @@ loop18:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        32(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        36(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        48(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        52(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop16
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+1, SI
+	TESTQ       SI, SI
+	JZ          else21
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done22
+
+else21:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done22:
+	DECQ DX
+	JNZ  loop18
 
 done12:
 	JMP done10
@@ -4756,9 +4951,9 @@ else9:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 
-loop19:
+loop23:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Z4, (R10)
 	VMOVUPS Z4, 64(R10)
@@ -4772,10 +4967,10 @@ loop19:
 	VMOVUPS Z4, 576(R10)
 	VMOVUPS Z4, 640(R10)
 	VMOVUPS Z4, 704(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop20:
+loop24:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -4789,12 +4984,12 @@ loop20:
 	VXORPS X14, X14, X14
 	VXORPS X15, X15, X15
 
-loop21:
-	MOVQ        ahead+80(FP), SI
+loop25:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z16
@@ -5088,7 +5283,7 @@ loop21:
 	VPADDW      Z22, Z15, Z15
 	ADDQ        $+3072, DI
 	DECQ        R8
-	JNZ         loop21
+	JNZ         loop25
 	VPMADDWD    Z0, Z4, Z4
 	VPADDD      (R10), Z4, Z4
 	VMOVUPS     Z4, (R10)
@@ -5127,7 +5322,7 @@ loop21:
 	VMOVUPS     Z15, 704(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop20
+	JNZ         loop24
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Z5, Z4, Z16
@@ -5171,44 +5366,58 @@ loop21:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        32(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        36(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        48(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        52(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        40(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        44(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop19
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+1, SI
+	TESTQ       SI, SI
+	JZ          else26
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done27
+
+else26:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done27:
+	DECQ DX
+	JNZ  loop23
 
 done10:
 	JMP done8
@@ -5225,9 +5434,9 @@ else7:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 
-loop22:
+loop28:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Z4, (R10)
 	VMOVUPS Z4, 64(R10)
@@ -5239,10 +5448,10 @@ loop22:
 	VMOVUPS Z4, 448(R10)
 	VMOVUPS Z4, 512(R10)
 	VMOVUPS Z4, 576(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop23:
+loop29:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -5254,12 +5463,12 @@ loop23:
 	VXORPS X12, X12, X12
 	VXORPS X13, X13, X13
 
-loop24:
-	MOVQ        ahead+80(FP), SI
+loop30:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z14
@@ -5513,7 +5722,7 @@ loop24:
 	VPADDW      Z20, Z13, Z13
 	ADDQ        $+2560, DI
 	DECQ        R8
-	JNZ         loop24
+	JNZ         loop30
 	VPMADDWD    Z0, Z4, Z4
 	VPADDD      (R10), Z4, Z4
 	VMOVUPS     Z4, (R10)
@@ -5546,7 +5755,7 @@ loop24:
 	VMOVUPS     Z13, 576(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop23
+	JNZ         loop29
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Z5, Z4, Z14
@@ -5587,38 +5796,52 @@ loop24:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        32(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        36(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        48(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        52(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop22
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+1, SI
+	TESTQ       SI, SI
+	JZ          else31
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done32
+
+else31:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done32:
+	DECQ DX
+	JNZ  loop28
 
 done8:
 	JMP done6
@@ -5635,9 +5858,9 @@ else5:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 
-loop25:
+loop33:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Z4, (R10)
 	VMOVUPS Z4, 64(R10)
@@ -5647,10 +5870,10 @@ loop25:
 	VMOVUPS Z4, 320(R10)
 	VMOVUPS Z4, 384(R10)
 	VMOVUPS Z4, 448(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop26:
+loop34:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -5660,12 +5883,12 @@ loop26:
 	VXORPS X10, X10, X10
 	VXORPS X11, X11, X11
 
-loop27:
-	MOVQ        ahead+80(FP), SI
+loop35:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z12
@@ -5879,7 +6102,7 @@ loop27:
 	VPADDW      Z18, Z11, Z11
 	ADDQ        $+2048, DI
 	DECQ        R8
-	JNZ         loop27
+	JNZ         loop35
 	VPMADDWD    Z0, Z4, Z4
 	VPADDD      (R10), Z4, Z4
 	VMOVUPS     Z4, (R10)
@@ -5906,7 +6129,7 @@ loop27:
 	VMOVUPS     Z11, 448(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop26
+	JNZ         loop34
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Z5, Z4, Z12
@@ -5938,32 +6161,46 @@ loop27:
 	MOVQ        DI, SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        40(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        44(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop25
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+1, SI
+	TESTQ       SI, SI
+	JZ          else36
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done37
+
+else36:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done37:
+	DECQ DX
+	JNZ  loop33
 
 done6:
 	JMP done4
@@ -5980,9 +6217,9 @@ else3:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 
-loop28:
+loop38:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Z4, (R10)
 	VMOVUPS Z4, 64(R10)
@@ -5990,10 +6227,10 @@ loop28:
 	VMOVUPS Z4, 192(R10)
 	VMOVUPS Z4, 256(R10)
 	VMOVUPS Z4, 320(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop29:
+loop39:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -6001,12 +6238,12 @@ loop29:
 	VXORPS X8, X8, X8
 	VXORPS X9, X9, X9
 
-loop30:
-	MOVQ        ahead+80(FP), SI
+loop40:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z10
@@ -6180,7 +6417,7 @@ loop30:
 	VPADDW      Z16, Z9, Z9
 	ADDQ        $+1536, DI
 	DECQ        R8
-	JNZ         loop30
+	JNZ         loop40
 	VPMADDWD    Z0, Z4, Z4
 	VPADDD      (R10), Z4, Z4
 	VMOVUPS     Z4, (R10)
@@ -6201,7 +6438,7 @@ loop30:
 	VMOVUPS     Z9, 320(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop29
+	JNZ         loop39
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Z5, Z4, Z10
@@ -6230,26 +6467,40 @@ loop30:
 	MOVQ        DI, SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop28
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+1, SI
+	TESTQ       SI, SI
+	JZ          else41
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done42
+
+else41:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done42:
+	DECQ DX
+	JNZ  loop38
 
 done4:
 	JMP done2
@@ -6266,29 +6517,29 @@ else1:
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 
-loop31:
+loop43:
 	MOVQ    CX, R11
-	MOVQ    x_base+96(FP), DI
+	MOVQ    x_base+104(FP), DI
 	VXORPS  X4, X4, X4
 	VMOVUPS Z4, (R10)
 	VMOVUPS Z4, 64(R10)
 	VMOVUPS Z4, 128(R10)
 	VMOVUPS Z4, 192(R10)
-	MOVQ    firstLap+136(FP), R8
-	MOVQ    laps+144(FP), R9
+	MOVQ    firstLap+144(FP), R8
+	MOVQ    laps+152(FP), R9
 
-loop32:
+loop44:
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
 	VXORPS X7, X7, X7
 
-loop33:
-	MOVQ        ahead+80(FP), SI
+loop45:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z8
@@ -6422,7 +6673,7 @@ loop33:
 	VPADDW      Z14, Z7, Z7
 	ADDQ        $+1024, DI
 	DECQ        R8
-	JNZ         loop33
+	JNZ         loop45
 	VPMADDWD    Z0, Z4, Z4
 	VPADDD      (R10), Z4, Z4
 	VMOVUPS     Z4, (R10)
@@ -6437,7 +6688,7 @@ loop33:
 	VMOVUPS     Z7, 192(R10)
 	MOVQ        $+8, R8
 	DECQ        R9
-	JNZ         loop32
+	JNZ         loop44
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Z5, Z4, Z8
@@ -6460,53 +6711,67 @@ loop33:
 	MOVQ        DI, SI
 	MOVL        40(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        44(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop31
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+1, SI
+	TESTQ       SI, SI
+	JZ          else46
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done47
+
+else46:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done47:
+	DECQ DX
+	JNZ  loop43
 
 done2:
 	VZEROUPPER
 	RET
 
-// func dotPassAVX512VNNI(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+// func dotPassAVX512VNNI(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, MMX+
-TEXT ·dotPassAVX512VNNI(SB), NOSPLIT, $0-176
+TEXT ·dotPassAVX512VNNI(SB), NOSPLIT, $0-184
 	MOVQ  y_base+0(FP), BX
-	MOVQ  w_base+40(FP), CX
-	MOVQ  rows+88(FP), DX
-	MOVQ  scratch_base+152(FP), R10
-	MOVQ  vectors+120(FP), SI
+	MOVQ  w_base+48(FP), CX
+	MOVQ  visits+96(FP), DX
+	MOVQ  scratch_base+160(FP), R10
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-2, SI
 	TESTQ SI, SI
 	JZ    else1
-	MOVQ  vectors+120(FP), SI
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-3, SI
 	TESTQ SI, SI
 	JZ    else3
-	MOVQ  vectors+120(FP), SI
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-4, SI
 	TESTQ SI, SI
 	JZ    else5
-	MOVQ  vectors+120(FP), SI
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-5, SI
 	TESTQ SI, SI
 	JZ    else7
-	MOVQ  vectors+120(FP), SI
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-6, SI
 	TESTQ SI, SI
 	JZ    else9
-	MOVQ  vectors+120(FP), SI
+	MOVQ  vectors+128(FP), SI
 	ADDQ  $-7, SI
 	TESTQ SI, SI
 	JZ    else11
@@ -6524,8 +6789,8 @@ TEXT ·dotPassAVX512VNNI(SB), NOSPLIT, $0-176
 
 loop13:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -6544,11 +6809,11 @@ loop13:
 	VXORPS X18, X18, X18
 
 loop14:
-	MOVQ        ahead+80(FP), SI
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z19
@@ -6847,57 +7112,71 @@ loop14:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        32(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        36(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        48(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        52(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        40(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        44(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop13
-	JMP         done12
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+1, SI
+	TESTQ       SI, SI
+	JZ          else15
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done16
+
+else15:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done16:
+	DECQ DX
+	JNZ  loop13
+	JMP  done12
 
 else11:
 	// With vectors = 7.
@@ -6911,10 +7190,10 @@ else11:
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 
-loop15:
+loop17:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -6930,12 +7209,12 @@ loop15:
 	VXORPS X15, X15, X15
 	VXORPS X16, X16, X16
 
-loop16:
-	MOVQ        ahead+80(FP), SI
+loop18:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z17
@@ -7157,7 +7436,7 @@ loop16:
 	VPDPBUSD    Z21, Z23, Z16
 	ADDQ        $+3584, DI
 	DECQ        R8
-	JNZ         loop16
+	JNZ         loop18
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Z4, Z3, Z17
@@ -7207,50 +7486,64 @@ loop16:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        32(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        36(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        48(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        52(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop15
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+1, SI
+	TESTQ       SI, SI
+	JZ          else19
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done20
+
+else19:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done20:
+	DECQ DX
+	JNZ  loop17
 
 done12:
 	JMP done10
@@ -7267,10 +7560,10 @@ else9:
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 
-loop17:
+loop21:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -7284,12 +7577,12 @@ loop17:
 	VXORPS X13, X13, X13
 	VXORPS X14, X14, X14
 
-loop18:
-	MOVQ        ahead+80(FP), SI
+loop22:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z15
@@ -7487,7 +7780,7 @@ loop18:
 	VPDPBUSD    Z19, Z21, Z14
 	ADDQ        $+3072, DI
 	DECQ        R8
-	JNZ         loop18
+	JNZ         loop22
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Z4, Z3, Z15
@@ -7531,44 +7824,58 @@ loop18:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        32(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        36(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        48(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        52(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        40(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        44(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop17
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+1, SI
+	TESTQ       SI, SI
+	JZ          else23
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done24
+
+else23:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done24:
+	DECQ DX
+	JNZ  loop21
 
 done10:
 	JMP done8
@@ -7585,10 +7892,10 @@ else7:
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 
-loop19:
+loop25:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -7600,12 +7907,12 @@ loop19:
 	VXORPS X11, X11, X11
 	VXORPS X12, X12, X12
 
-loop20:
-	MOVQ        ahead+80(FP), SI
+loop26:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z13
@@ -7779,7 +8086,7 @@ loop20:
 	VPDPBUSD    Z17, Z19, Z12
 	ADDQ        $+2560, DI
 	DECQ        R8
-	JNZ         loop20
+	JNZ         loop26
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Z4, Z3, Z13
@@ -7820,38 +8127,52 @@ loop20:
 	MOVQ        DI, SI
 	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        16(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        32(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        36(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        48(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        52(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
-	DECQ        DX
-	JNZ         loop19
+	MOVQ        DX, SI
+	ADDQ        $-1, SI
+	ANDQ        $+1, SI
+	TESTQ       SI, SI
+	JZ          else27
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	ADDQ        yApart+24(FP), BX
+	ADDQ        wApart+72(FP), CX
+	JMP         done28
+
+else27:
+	ADDQ yBack+32(FP), BX
+	ADDQ wBack+80(FP), CX
+
+done28:
+	DECQ DX
+	JNZ  loop25
 
 done8:
 	JMP done6
@@ -7867,14 +8188,12 @@ else5:
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x0c0c0c0c, AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Z3
 
-loop21:
+loop29:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
+	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -7890,229 +8209,385 @@ loop21:
 	VXORPS X16, X16, X16
 	VXORPS X17, X17, X17
 	VXORPS X18, X18, X18
-	VXORPS X19, X19, X19
 
-loop22:
-	MOVQ        ahead+80(FP), SI
+loop30:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
-	VMOVUPS     (R11), Z20
-	VMOVUPS     64(R11), Z26
-	VMOVUPS     (R12), Z21
-	VMOVUPS     64(R12), Z27
+	VMOVUPS     (R11), Z19
+	VMOVUPS     64(R11), Z25
+	VMOVUPS     (R12), Z20
+	VMOVUPS     64(R12), Z26
+	VPUNPCKLQDQ Z25, Z19, Z21
+	VPUNPCKHQDQ Z25, Z19, Z23
 	VPUNPCKLQDQ Z26, Z20, Z22
 	VPUNPCKHQDQ Z26, Z20, Z24
-	VPUNPCKLQDQ Z27, Z21, Z23
-	VPUNPCKHQDQ Z27, Z21, Z25
+	VPANDD      Z0, Z21, Z19
+	VPANDND     Z0, Z23, Z25
+	VPANDD      Z1, Z21, Z21
+	VPANDND     Z1, Z23, Z23
 	VPANDD      Z0, Z22, Z20
 	VPANDND     Z0, Z24, Z26
 	VPANDD      Z1, Z22, Z22
 	VPANDND     Z1, Z24, Z24
-	VPANDD      Z0, Z23, Z21
-	VPANDND     Z0, Z25, Z27
-	VPANDD      Z1, Z23, Z23
-	VPANDND     Z1, Z25, Z25
+	VPADDB      Z25, Z19, Z19
+	VPAVGB      Z23, Z21, Z21
 	VPADDB      Z26, Z20, Z20
 	VPAVGB      Z24, Z22, Z22
-	VPADDB      Z27, Z21, Z21
-	VPAVGB      Z25, Z23, Z23
+	ADDQ        wApart+72(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R12), Z23
+	VMOVUPS     64(R12), Z26
+	VPUNPCKLQDQ Z26, Z23, Z24
+	VPUNPCKHQDQ Z26, Z23, Z25
+	VPANDD      Z0, Z24, Z23
+	VPANDND     Z0, Z25, Z26
+	VPANDD      Z1, Z24, Z24
+	VPANDND     Z1, Z25, Z25
+	VPADDB      Z26, Z23, Z23
+	VPAVGB      Z25, Z24, Z24
+	ADDQ        wApart+72(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R12), Z25
+	VMOVUPS     64(R12), Z28
+	VPUNPCKLQDQ Z28, Z25, Z26
+	VPUNPCKHQDQ Z28, Z25, Z27
+	VPANDD      Z0, Z26, Z25
+	VPANDND     Z0, Z27, Z28
+	VPANDD      Z1, Z26, Z26
+	VPANDND     Z1, Z27, Z27
+	VPADDB      Z28, Z25, Z25
+	VPAVGB      Z27, Z26, Z26
 	ADDQ        $+128, R11
-	VPANDD      Z2, Z20, Z25
-	VPANDD      Z2, Z21, Z26
-	VMOVUPS     (DI), Z24
-	VPDPBUSD    Z24, Z25, Z4
-	VPDPBUSD    Z24, Z26, Z12
-	VMOVUPS     512(DI), Z24
-	VPDPBUSD    Z24, Z25, Z6
-	VPDPBUSD    Z24, Z26, Z14
-	VMOVUPS     1024(DI), Z24
-	VPDPBUSD    Z24, Z25, Z8
-	VPDPBUSD    Z24, Z26, Z16
-	VMOVUPS     1536(DI), Z24
-	VPDPBUSD    Z24, Z25, Z10
-	VPDPBUSD    Z24, Z26, Z18
-	VPANDD      Z2, Z22, Z25
-	VPANDD      Z2, Z23, Z26
-	VMOVUPS     64(DI), Z24
-	VPDPBUSD    Z24, Z25, Z4
-	VPDPBUSD    Z24, Z26, Z12
-	VMOVUPS     576(DI), Z24
-	VPDPBUSD    Z24, Z25, Z6
-	VPDPBUSD    Z24, Z26, Z14
-	VMOVUPS     1088(DI), Z24
-	VPDPBUSD    Z24, Z25, Z8
-	VPDPBUSD    Z24, Z26, Z16
-	VMOVUPS     1600(DI), Z24
-	VPDPBUSD    Z24, Z25, Z10
-	VPDPBUSD    Z24, Z26, Z18
-	VPANDD      Z3, Z20, Z25
-	VPANDD      Z3, Z21, Z26
-	VPSRLW      $0x04, Z20, Z20
-	VPSRLW      $0x04, Z21, Z21
-	VMOVUPS     128(DI), Z24
-	VPDPBUSD    Z24, Z25, Z5
-	VPDPBUSD    Z24, Z26, Z13
-	VMOVUPS     640(DI), Z24
-	VPDPBUSD    Z24, Z25, Z7
-	VPDPBUSD    Z24, Z26, Z15
-	VMOVUPS     1152(DI), Z24
-	VPDPBUSD    Z24, Z25, Z9
-	VPDPBUSD    Z24, Z26, Z17
-	VMOVUPS     1664(DI), Z24
-	VPDPBUSD    Z24, Z25, Z11
-	VPDPBUSD    Z24, Z26, Z19
-	VPANDD      Z3, Z22, Z25
-	VPANDD      Z3, Z23, Z26
-	VPSRLW      $0x04, Z22, Z22
-	VPSRLW      $0x04, Z23, Z23
-	VMOVUPS     192(DI), Z24
-	VPDPBUSD    Z24, Z25, Z5
-	VPDPBUSD    Z24, Z26, Z13
-	VMOVUPS     704(DI), Z24
-	VPDPBUSD    Z24, Z25, Z7
-	VPDPBUSD    Z24, Z26, Z15
-	VMOVUPS     1216(DI), Z24
-	VPDPBUSD    Z24, Z25, Z9
-	VPDPBUSD    Z24, Z26, Z17
-	VMOVUPS     1728(DI), Z24
-	VPDPBUSD    Z24, Z25, Z11
-	VPDPBUSD    Z24, Z26, Z19
-	VPANDD      Z2, Z20, Z25
-	VPANDD      Z2, Z21, Z26
-	VMOVUPS     256(DI), Z24
-	VPDPBUSD    Z24, Z25, Z4
-	VPDPBUSD    Z24, Z26, Z12
-	VMOVUPS     768(DI), Z24
-	VPDPBUSD    Z24, Z25, Z6
-	VPDPBUSD    Z24, Z26, Z14
-	VMOVUPS     1280(DI), Z24
-	VPDPBUSD    Z24, Z25, Z8
-	VPDPBUSD    Z24, Z26, Z16
-	VMOVUPS     1792(DI), Z24
-	VPDPBUSD    Z24, Z25, Z10
-	VPDPBUSD    Z24, Z26, Z18
-	VPANDD      Z2, Z22, Z25
-	VPANDD      Z2, Z23, Z26
-	VMOVUPS     320(DI), Z24
-	VPDPBUSD    Z24, Z25, Z4
-	VPDPBUSD    Z24, Z26, Z12
-	VMOVUPS     832(DI), Z24
-	VPDPBUSD    Z24, Z25, Z6
-	VPDPBUSD    Z24, Z26, Z14
-	VMOVUPS     1344(DI), Z24
-	VPDPBUSD    Z24, Z25, Z8
-	VPDPBUSD    Z24, Z26, Z16
-	VMOVUPS     1856(DI), Z24
-	VPDPBUSD    Z24, Z25, Z10
-	VPDPBUSD    Z24, Z26, Z18
-	VPANDD      Z3, Z20, Z25
-	VPANDD      Z3, Z21, Z26
-	VMOVUPS     384(DI), Z24
-	VPDPBUSD    Z24, Z25, Z5
-	VPDPBUSD    Z24, Z26, Z13
-	VMOVUPS     896(DI), Z24
-	VPDPBUSD    Z24, Z25, Z7
-	VPDPBUSD    Z24, Z26, Z15
-	VMOVUPS     1408(DI), Z24
-	VPDPBUSD    Z24, Z25, Z9
-	VPDPBUSD    Z24, Z26, Z17
-	VMOVUPS     1920(DI), Z24
-	VPDPBUSD    Z24, Z25, Z11
-	VPDPBUSD    Z24, Z26, Z19
-	VPANDD      Z3, Z22, Z25
-	VPANDD      Z3, Z23, Z26
-	VMOVUPS     448(DI), Z24
-	VPDPBUSD    Z24, Z25, Z5
-	VPDPBUSD    Z24, Z26, Z13
-	VMOVUPS     960(DI), Z24
-	VPDPBUSD    Z24, Z25, Z7
-	VPDPBUSD    Z24, Z26, Z15
-	VMOVUPS     1472(DI), Z24
-	VPDPBUSD    Z24, Z25, Z9
-	VPDPBUSD    Z24, Z26, Z17
-	VMOVUPS     1984(DI), Z24
-	VPDPBUSD    Z24, Z25, Z11
-	VPDPBUSD    Z24, Z26, Z19
+	VPANDD      Z2, Z19, Z28
+	VPANDD      Z2, Z20, Z29
+	VPANDD      Z2, Z23, Z30
+	VPANDD      Z2, Z25, Z31
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z23, Z23
+	VPSRLW      $0x02, Z25, Z25
+	VMOVUPS     (DI), Z27
+	VPDPBUSD    Z27, Z28, Z3
+	VPDPBUSD    Z27, Z29, Z7
+	VPDPBUSD    Z27, Z30, Z11
+	VPDPBUSD    Z27, Z31, Z15
+	VMOVUPS     512(DI), Z27
+	VPDPBUSD    Z27, Z28, Z4
+	VPDPBUSD    Z27, Z29, Z8
+	VPDPBUSD    Z27, Z30, Z12
+	VPDPBUSD    Z27, Z31, Z16
+	VMOVUPS     1024(DI), Z27
+	VPDPBUSD    Z27, Z28, Z5
+	VPDPBUSD    Z27, Z29, Z9
+	VPDPBUSD    Z27, Z30, Z13
+	VPDPBUSD    Z27, Z31, Z17
+	VMOVUPS     1536(DI), Z27
+	VPDPBUSD    Z27, Z28, Z6
+	VPDPBUSD    Z27, Z29, Z10
+	VPDPBUSD    Z27, Z30, Z14
+	VPDPBUSD    Z27, Z31, Z18
+	VPANDD      Z2, Z21, Z28
+	VPANDD      Z2, Z22, Z29
+	VPANDD      Z2, Z24, Z30
+	VPANDD      Z2, Z26, Z31
+	VPSRLW      $0x02, Z21, Z21
+	VPSRLW      $0x02, Z22, Z22
+	VPSRLW      $0x02, Z24, Z24
+	VPSRLW      $0x02, Z26, Z26
+	VMOVUPS     64(DI), Z27
+	VPDPBUSD    Z27, Z28, Z3
+	VPDPBUSD    Z27, Z29, Z7
+	VPDPBUSD    Z27, Z30, Z11
+	VPDPBUSD    Z27, Z31, Z15
+	VMOVUPS     576(DI), Z27
+	VPDPBUSD    Z27, Z28, Z4
+	VPDPBUSD    Z27, Z29, Z8
+	VPDPBUSD    Z27, Z30, Z12
+	VPDPBUSD    Z27, Z31, Z16
+	VMOVUPS     1088(DI), Z27
+	VPDPBUSD    Z27, Z28, Z5
+	VPDPBUSD    Z27, Z29, Z9
+	VPDPBUSD    Z27, Z30, Z13
+	VPDPBUSD    Z27, Z31, Z17
+	VMOVUPS     1600(DI), Z27
+	VPDPBUSD    Z27, Z28, Z6
+	VPDPBUSD    Z27, Z29, Z10
+	VPDPBUSD    Z27, Z30, Z14
+	VPDPBUSD    Z27, Z31, Z18
+	VPANDD      Z2, Z19, Z28
+	VPANDD      Z2, Z20, Z29
+	VPANDD      Z2, Z23, Z30
+	VPANDD      Z2, Z25, Z31
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z23, Z23
+	VPSRLW      $0x02, Z25, Z25
+	VMOVUPS     128(DI), Z27
+	VPDPBUSD    Z27, Z28, Z3
+	VPDPBUSD    Z27, Z29, Z7
+	VPDPBUSD    Z27, Z30, Z11
+	VPDPBUSD    Z27, Z31, Z15
+	VMOVUPS     640(DI), Z27
+	VPDPBUSD    Z27, Z28, Z4
+	VPDPBUSD    Z27, Z29, Z8
+	VPDPBUSD    Z27, Z30, Z12
+	VPDPBUSD    Z27, Z31, Z16
+	VMOVUPS     1152(DI), Z27
+	VPDPBUSD    Z27, Z28, Z5
+	VPDPBUSD    Z27, Z29, Z9
+	VPDPBUSD    Z27, Z30, Z13
+	VPDPBUSD    Z27, Z31, Z17
+	VMOVUPS     1664(DI), Z27
+	VPDPBUSD    Z27, Z28, Z6
+	VPDPBUSD    Z27, Z29, Z10
+	VPDPBUSD    Z27, Z30, Z14
+	VPDPBUSD    Z27, Z31, Z18
+	VPANDD      Z2, Z21, Z28
+	VPANDD      Z2, Z22, Z29
+	VPANDD      Z2, Z24, Z30
+	VPANDD      Z2, Z26, Z31
+	VPSRLW      $0x02, Z21, Z21
+	VPSRLW      $0x02, Z22, Z22
+	VPSRLW      $0x02, Z24, Z24
+	VPSRLW      $0x02, Z26, Z26
+	VMOVUPS     192(DI), Z27
+	VPDPBUSD    Z27, Z28, Z3
+	VPDPBUSD    Z27, Z29, Z7
+	VPDPBUSD    Z27, Z30, Z11
+	VPDPBUSD    Z27, Z31, Z15
+	VMOVUPS     704(DI), Z27
+	VPDPBUSD    Z27, Z28, Z4
+	VPDPBUSD    Z27, Z29, Z8
+	VPDPBUSD    Z27, Z30, Z12
+	VPDPBUSD    Z27, Z31, Z16
+	VMOVUPS     1216(DI), Z27
+	VPDPBUSD    Z27, Z28, Z5
+	VPDPBUSD    Z27, Z29, Z9
+	VPDPBUSD    Z27, Z30, Z13
+	VPDPBUSD    Z27, Z31, Z17
+	VMOVUPS     1728(DI), Z27
+	VPDPBUSD    Z27, Z28, Z6
+	VPDPBUSD    Z27, Z29, Z10
+	VPDPBUSD    Z27, Z30, Z14
+	VPDPBUSD    Z27, Z31, Z18
+	VPANDD      Z2, Z19, Z28
+	VPANDD      Z2, Z20, Z29
+	VPANDD      Z2, Z23, Z30
+	VPANDD      Z2, Z25, Z31
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z23, Z23
+	VPSRLW      $0x02, Z25, Z25
+	VMOVUPS     256(DI), Z27
+	VPDPBUSD    Z27, Z28, Z3
+	VPDPBUSD    Z27, Z29, Z7
+	VPDPBUSD    Z27, Z30, Z11
+	VPDPBUSD    Z27, Z31, Z15
+	VMOVUPS     768(DI), Z27
+	VPDPBUSD    Z27, Z28, Z4
+	VPDPBUSD    Z27, Z29, Z8
+	VPDPBUSD    Z27, Z30, Z12
+	VPDPBUSD    Z27, Z31, Z16
+	VMOVUPS     1280(DI), Z27
+	VPDPBUSD    Z27, Z28, Z5
+	VPDPBUSD    Z27, Z29, Z9
+	VPDPBUSD    Z27, Z30, Z13
+	VPDPBUSD    Z27, Z31, Z17
+	VMOVUPS     1792(DI), Z27
+	VPDPBUSD    Z27, Z28, Z6
+	VPDPBUSD    Z27, Z29, Z10
+	VPDPBUSD    Z27, Z30, Z14
+	VPDPBUSD    Z27, Z31, Z18
+	VPANDD      Z2, Z21, Z28
+	VPANDD      Z2, Z22, Z29
+	VPANDD      Z2, Z24, Z30
+	VPANDD      Z2, Z26, Z31
+	VPSRLW      $0x02, Z21, Z21
+	VPSRLW      $0x02, Z22, Z22
+	VPSRLW      $0x02, Z24, Z24
+	VPSRLW      $0x02, Z26, Z26
+	VMOVUPS     320(DI), Z27
+	VPDPBUSD    Z27, Z28, Z3
+	VPDPBUSD    Z27, Z29, Z7
+	VPDPBUSD    Z27, Z30, Z11
+	VPDPBUSD    Z27, Z31, Z15
+	VMOVUPS     832(DI), Z27
+	VPDPBUSD    Z27, Z28, Z4
+	VPDPBUSD    Z27, Z29, Z8
+	VPDPBUSD    Z27, Z30, Z12
+	VPDPBUSD    Z27, Z31, Z16
+	VMOVUPS     1344(DI), Z27
+	VPDPBUSD    Z27, Z28, Z5
+	VPDPBUSD    Z27, Z29, Z9
+	VPDPBUSD    Z27, Z30, Z13
+	VPDPBUSD    Z27, Z31, Z17
+	VMOVUPS     1856(DI), Z27
+	VPDPBUSD    Z27, Z28, Z6
+	VPDPBUSD    Z27, Z29, Z10
+	VPDPBUSD    Z27, Z30, Z14
+	VPDPBUSD    Z27, Z31, Z18
+	VPANDD      Z2, Z19, Z28
+	VPANDD      Z2, Z20, Z29
+	VPANDD      Z2, Z23, Z30
+	VPANDD      Z2, Z25, Z31
+	VMOVUPS     384(DI), Z27
+	VPDPBUSD    Z27, Z28, Z3
+	VPDPBUSD    Z27, Z29, Z7
+	VPDPBUSD    Z27, Z30, Z11
+	VPDPBUSD    Z27, Z31, Z15
+	VMOVUPS     896(DI), Z27
+	VPDPBUSD    Z27, Z28, Z4
+	VPDPBUSD    Z27, Z29, Z8
+	VPDPBUSD    Z27, Z30, Z12
+	VPDPBUSD    Z27, Z31, Z16
+	VMOVUPS     1408(DI), Z27
+	VPDPBUSD    Z27, Z28, Z5
+	VPDPBUSD    Z27, Z29, Z9
+	VPDPBUSD    Z27, Z30, Z13
+	VPDPBUSD    Z27, Z31, Z17
+	VMOVUPS     1920(DI), Z27
+	VPDPBUSD    Z27, Z28, Z6
+	VPDPBUSD    Z27, Z29, Z10
+	VPDPBUSD    Z27, Z30, Z14
+	VPDPBUSD    Z27, Z31, Z18
+	VPANDD      Z2, Z21, Z28
+	VPANDD      Z2, Z22, Z29
+	VPANDD      Z2, Z24, Z30
+	VPANDD      Z2, Z26, Z31
+	VMOVUPS     448(DI), Z27
+	VPDPBUSD    Z27, Z28, Z3
+	VPDPBUSD    Z27, Z29, Z7
+	VPDPBUSD    Z27, Z30, Z11
+	VPDPBUSD    Z27, Z31, Z15
+	VMOVUPS     960(DI), Z27
+	VPDPBUSD    Z27, Z28, Z4
+	VPDPBUSD    Z27, Z29, Z8
+	VPDPBUSD    Z27, Z30, Z12
+	VPDPBUSD    Z27, Z31, Z16
+	VMOVUPS     1472(DI), Z27
+	VPDPBUSD    Z27, Z28, Z5
+	VPDPBUSD    Z27, Z29, Z9
+	VPDPBUSD    Z27, Z30, Z13
+	VPDPBUSD    Z27, Z31, Z17
+	VMOVUPS     1984(DI), Z27
+	VPDPBUSD    Z27, Z28, Z6
+	VPDPBUSD    Z27, Z29, Z10
+	VPDPBUSD    Z27, Z30, Z14
+	VPDPBUSD    Z27, Z31, Z18
 	ADDQ        $+2048, DI
 	DECQ        R8
-	JNZ         loop22
-	VPSRAD      $0x02, Z5, Z5
-	VPADDD      Z5, Z4, Z4
-	VPSRAD      $0x02, Z7, Z7
-	VPADDD      Z7, Z6, Z6
-	VPSRAD      $0x02, Z9, Z9
-	VPADDD      Z9, Z8, Z8
-	VPSRAD      $0x02, Z11, Z11
-	VPADDD      Z11, Z10, Z10
-	VPSRAD      $0x02, Z13, Z13
-	VPADDD      Z13, Z12, Z12
-	VPSRAD      $0x02, Z15, Z15
-	VPADDD      Z15, Z14, Z14
-	VPSRAD      $0x02, Z17, Z17
-	VPADDD      Z17, Z16, Z16
-	VPSRAD      $0x02, Z19, Z19
-	VPADDD      Z19, Z18, Z18
+	JNZ         loop30
 
 	// Total the sums and add them to y.
-	VPUNPCKHQDQ Z6, Z4, Z5
-	VPUNPCKLQDQ Z6, Z4, Z4
-	VPADDD      Z5, Z4, Z4
-	VPUNPCKHQDQ Z10, Z8, Z5
-	VPUNPCKLQDQ Z10, Z8, Z8
-	VPADDD      Z5, Z8, Z8
-	VPUNPCKHQDQ Z14, Z12, Z5
-	VPUNPCKLQDQ Z14, Z12, Z12
-	VPADDD      Z5, Z12, Z12
-	VPUNPCKHQDQ Z18, Z16, Z5
-	VPUNPCKLQDQ Z18, Z16, Z16
-	VPADDD      Z5, Z16, Z16
-	VSHUFI32X4  $0xee, Z8, Z4, Z5
-	VSHUFI32X4  $0x44, Z8, Z4, Z4
-	VPADDD      Z5, Z4, Z4
-	VSHUFI32X4  $0xee, Z16, Z12, Z5
-	VSHUFI32X4  $0x44, Z16, Z12, Z12
-	VPADDD      Z5, Z12, Z12
-	VSHUFI32X4  $0xdd, Z12, Z4, Z5
-	VSHUFI32X4  $0x88, Z12, Z4, Z4
-	VPADDD      Z5, Z4, Z4
-	VSHUFPS     $0xdd, Z4, Z4, Z5
-	VSHUFPS     $0x88, Z4, Z4, Z4
-	VPADDD      Z5, Z4, Z4
-	VMOVUPS     Z4, (R10)
+	VPUNPCKHQDQ Z4, Z3, Z19
+	VPUNPCKLQDQ Z4, Z3, Z3
+	VPADDD      Z19, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z19
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VPADDD      Z19, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z19
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VPADDD      Z19, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z19
+	VPUNPCKLQDQ Z10, Z9, Z9
+	VPADDD      Z19, Z9, Z9
+	VPUNPCKHQDQ Z12, Z11, Z19
+	VPUNPCKLQDQ Z12, Z11, Z11
+	VPADDD      Z19, Z11, Z11
+	VPUNPCKHQDQ Z14, Z13, Z19
+	VPUNPCKLQDQ Z14, Z13, Z13
+	VPADDD      Z19, Z13, Z13
+	VPUNPCKHQDQ Z16, Z15, Z19
+	VPUNPCKLQDQ Z16, Z15, Z15
+	VPADDD      Z19, Z15, Z15
+	VPUNPCKHQDQ Z18, Z17, Z19
+	VPUNPCKLQDQ Z18, Z17, Z17
+	VPADDD      Z19, Z17, Z17
+	VSHUFI32X4  $0xee, Z5, Z3, Z19
+	VSHUFI32X4  $0x44, Z5, Z3, Z3
+	VPADDD      Z19, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z19
+	VSHUFI32X4  $0x44, Z9, Z7, Z7
+	VPADDD      Z19, Z7, Z7
+	VSHUFI32X4  $0xee, Z13, Z11, Z19
+	VSHUFI32X4  $0x44, Z13, Z11, Z11
+	VPADDD      Z19, Z11, Z11
+	VSHUFI32X4  $0xee, Z17, Z15, Z19
+	VSHUFI32X4  $0x44, Z17, Z15, Z15
+	VPADDD      Z19, Z15, Z15
+	VSHUFI32X4  $0xdd, Z7, Z3, Z19
+	VSHUFI32X4  $0x88, Z7, Z3, Z3
+	VPADDD      Z19, Z3, Z3
+	VSHUFI32X4  $0xdd, Z15, Z11, Z19
+	VSHUFI32X4  $0x88, Z15, Z11, Z11
+	VPADDD      Z19, Z11, Z11
+	VSHUFPS     $0xdd, Z11, Z3, Z19
+	VSHUFPS     $0x88, Z11, Z3, Z3
+	VPADDD      Z19, Z3, Z3
+	VMOVUPS     Z3, (R10)
 	MOVQ        BX, DI
+	MOVQ        DI, SI
+	MOVL        (R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+40(FP), SI
+	MOVL        4(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+40(FP), SI
+	MOVL        16(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+40(FP), SI
+	MOVL        20(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        32(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+40(FP), SI
+	MOVL        36(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+40(FP), SI
+	MOVL        48(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+40(FP), SI
+	MOVL        52(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        40(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        44(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
+	ADDQ        yBack+32(FP), BX
+	ADDQ        wBack+80(FP), CX
 	DECQ        DX
-	JNZ         loop21
+	JNZ         loop29
 
 done6:
 	JMP done4
@@ -8128,14 +8603,12 @@ else3:
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x0c0c0c0c, AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Z3
 
-loop23:
+loop31:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
+	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
 	VXORPS X6, X6, X6
@@ -8147,192 +8620,324 @@ loop23:
 	VXORPS X12, X12, X12
 	VXORPS X13, X13, X13
 	VXORPS X14, X14, X14
-	VXORPS X15, X15, X15
 
-loop24:
-	MOVQ        ahead+80(FP), SI
+loop32:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
-	VMOVUPS     (R11), Z16
-	VMOVUPS     64(R11), Z22
-	VMOVUPS     (R12), Z17
-	VMOVUPS     64(R12), Z23
+	VMOVUPS     (R11), Z15
+	VMOVUPS     64(R11), Z21
+	VMOVUPS     (R12), Z16
+	VMOVUPS     64(R12), Z22
+	VPUNPCKLQDQ Z21, Z15, Z17
+	VPUNPCKHQDQ Z21, Z15, Z19
 	VPUNPCKLQDQ Z22, Z16, Z18
 	VPUNPCKHQDQ Z22, Z16, Z20
-	VPUNPCKLQDQ Z23, Z17, Z19
-	VPUNPCKHQDQ Z23, Z17, Z21
+	VPANDD      Z0, Z17, Z15
+	VPANDND     Z0, Z19, Z21
+	VPANDD      Z1, Z17, Z17
+	VPANDND     Z1, Z19, Z19
 	VPANDD      Z0, Z18, Z16
 	VPANDND     Z0, Z20, Z22
 	VPANDD      Z1, Z18, Z18
 	VPANDND     Z1, Z20, Z20
-	VPANDD      Z0, Z19, Z17
-	VPANDND     Z0, Z21, Z23
-	VPANDD      Z1, Z19, Z19
-	VPANDND     Z1, Z21, Z21
+	VPADDB      Z21, Z15, Z15
+	VPAVGB      Z19, Z17, Z17
 	VPADDB      Z22, Z16, Z16
 	VPAVGB      Z20, Z18, Z18
-	VPADDB      Z23, Z17, Z17
-	VPAVGB      Z21, Z19, Z19
+	ADDQ        wApart+72(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R12), Z19
+	VMOVUPS     64(R12), Z22
+	VPUNPCKLQDQ Z22, Z19, Z20
+	VPUNPCKHQDQ Z22, Z19, Z21
+	VPANDD      Z0, Z20, Z19
+	VPANDND     Z0, Z21, Z22
+	VPANDD      Z1, Z20, Z20
+	VPANDND     Z1, Z21, Z21
+	VPADDB      Z22, Z19, Z19
+	VPAVGB      Z21, Z20, Z20
+	ADDQ        wApart+72(FP), R12
+	PREFETCHT0  (R12)(SI*1)
+	PREFETCHT0  64(R12)(SI*1)
+	VMOVUPS     (R12), Z21
+	VMOVUPS     64(R12), Z24
+	VPUNPCKLQDQ Z24, Z21, Z22
+	VPUNPCKHQDQ Z24, Z21, Z23
+	VPANDD      Z0, Z22, Z21
+	VPANDND     Z0, Z23, Z24
+	VPANDD      Z1, Z22, Z22
+	VPANDND     Z1, Z23, Z23
+	VPADDB      Z24, Z21, Z21
+	VPAVGB      Z23, Z22, Z22
 	ADDQ        $+128, R11
-	VPANDD      Z2, Z16, Z21
-	VPANDD      Z2, Z17, Z22
-	VMOVUPS     (DI), Z20
-	VPDPBUSD    Z20, Z21, Z4
-	VPDPBUSD    Z20, Z22, Z10
-	VMOVUPS     512(DI), Z20
-	VPDPBUSD    Z20, Z21, Z6
-	VPDPBUSD    Z20, Z22, Z12
-	VMOVUPS     1024(DI), Z20
-	VPDPBUSD    Z20, Z21, Z8
-	VPDPBUSD    Z20, Z22, Z14
-	VPANDD      Z2, Z18, Z21
-	VPANDD      Z2, Z19, Z22
-	VMOVUPS     64(DI), Z20
-	VPDPBUSD    Z20, Z21, Z4
-	VPDPBUSD    Z20, Z22, Z10
-	VMOVUPS     576(DI), Z20
-	VPDPBUSD    Z20, Z21, Z6
-	VPDPBUSD    Z20, Z22, Z12
-	VMOVUPS     1088(DI), Z20
-	VPDPBUSD    Z20, Z21, Z8
-	VPDPBUSD    Z20, Z22, Z14
-	VPANDD      Z3, Z16, Z21
-	VPANDD      Z3, Z17, Z22
-	VPSRLW      $0x04, Z16, Z16
-	VPSRLW      $0x04, Z17, Z17
-	VMOVUPS     128(DI), Z20
-	VPDPBUSD    Z20, Z21, Z5
-	VPDPBUSD    Z20, Z22, Z11
-	VMOVUPS     640(DI), Z20
-	VPDPBUSD    Z20, Z21, Z7
-	VPDPBUSD    Z20, Z22, Z13
-	VMOVUPS     1152(DI), Z20
-	VPDPBUSD    Z20, Z21, Z9
-	VPDPBUSD    Z20, Z22, Z15
-	VPANDD      Z3, Z18, Z21
-	VPANDD      Z3, Z19, Z22
-	VPSRLW      $0x04, Z18, Z18
-	VPSRLW      $0x04, Z19, Z19
-	VMOVUPS     192(DI), Z20
-	VPDPBUSD    Z20, Z21, Z5
-	VPDPBUSD    Z20, Z22, Z11
-	VMOVUPS     704(DI), Z20
-	VPDPBUSD    Z20, Z21, Z7
-	VPDPBUSD    Z20, Z22, Z13
-	VMOVUPS     1216(DI), Z20
-	VPDPBUSD    Z20, Z21, Z9
-	VPDPBUSD    Z20, Z22, Z15
-	VPANDD      Z2, Z16, Z21
-	VPANDD      Z2, Z17, Z22
-	VMOVUPS     256(DI), Z20
-	VPDPBUSD    Z20, Z21, Z4
-	VPDPBUSD    Z20, Z22, Z10
-	VMOVUPS     768(DI), Z20
-	VPDPBUSD    Z20, Z21, Z6
-	VPDPBUSD    Z20, Z22, Z12
-	VMOVUPS     1280(DI), Z20
-	VPDPBUSD    Z20, Z21, Z8
-	VPDPBUSD    Z20, Z22, Z14
-	VPANDD      Z2, Z18, Z21
-	VPANDD      Z2, Z19, Z22
-	VMOVUPS     320(DI), Z20
-	VPDPBUSD    Z20, Z21, Z4
-	VPDPBUSD    Z20, Z22, Z10
-	VMOVUPS     832(DI), Z20
-	VPDPBUSD    Z20, Z21, Z6
-	VPDPBUSD    Z20, Z22, Z12
-	VMOVUPS     1344(DI), Z20
-	VPDPBUSD    Z20, Z21, Z8
-	VPDPBUSD    Z20, Z22, Z14
-	VPANDD      Z3, Z16, Z21
-	VPANDD      Z3, Z17, Z22
-	VMOVUPS     384(DI), Z20
-	VPDPBUSD    Z20, Z21, Z5
-	VPDPBUSD    Z20, Z22, Z11
-	VMOVUPS     896(DI), Z20
-	VPDPBUSD    Z20, Z21, Z7
-	VPDPBUSD    Z20, Z22, Z13
-	VMOVUPS     1408(DI), Z20
-	VPDPBUSD    Z20, Z21, Z9
-	VPDPBUSD    Z20, Z22, Z15
-	VPANDD      Z3, Z18, Z21
-	VPANDD      Z3, Z19, Z22
-	VMOVUPS     448(DI), Z20
-	VPDPBUSD    Z20, Z21, Z5
-	VPDPBUSD    Z20, Z22, Z11
-	VMOVUPS     960(DI), Z20
-	VPDPBUSD    Z20, Z21, Z7
-	VPDPBUSD    Z20, Z22, Z13
-	VMOVUPS     1472(DI), Z20
-	VPDPBUSD    Z20, Z21, Z9
-	VPDPBUSD    Z20, Z22, Z15
+	VPANDD      Z2, Z15, Z24
+	VPANDD      Z2, Z16, Z25
+	VPANDD      Z2, Z19, Z26
+	VPANDD      Z2, Z21, Z27
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z21, Z21
+	VMOVUPS     (DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z6
+	VPDPBUSD    Z23, Z26, Z9
+	VPDPBUSD    Z23, Z27, Z12
+	VMOVUPS     512(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z7
+	VPDPBUSD    Z23, Z26, Z10
+	VPDPBUSD    Z23, Z27, Z13
+	VMOVUPS     1024(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z8
+	VPDPBUSD    Z23, Z26, Z11
+	VPDPBUSD    Z23, Z27, Z14
+	VPANDD      Z2, Z17, Z24
+	VPANDD      Z2, Z18, Z25
+	VPANDD      Z2, Z20, Z26
+	VPANDD      Z2, Z22, Z27
+	VPSRLW      $0x02, Z17, Z17
+	VPSRLW      $0x02, Z18, Z18
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z22, Z22
+	VMOVUPS     64(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z6
+	VPDPBUSD    Z23, Z26, Z9
+	VPDPBUSD    Z23, Z27, Z12
+	VMOVUPS     576(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z7
+	VPDPBUSD    Z23, Z26, Z10
+	VPDPBUSD    Z23, Z27, Z13
+	VMOVUPS     1088(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z8
+	VPDPBUSD    Z23, Z26, Z11
+	VPDPBUSD    Z23, Z27, Z14
+	VPANDD      Z2, Z15, Z24
+	VPANDD      Z2, Z16, Z25
+	VPANDD      Z2, Z19, Z26
+	VPANDD      Z2, Z21, Z27
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z21, Z21
+	VMOVUPS     128(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z6
+	VPDPBUSD    Z23, Z26, Z9
+	VPDPBUSD    Z23, Z27, Z12
+	VMOVUPS     640(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z7
+	VPDPBUSD    Z23, Z26, Z10
+	VPDPBUSD    Z23, Z27, Z13
+	VMOVUPS     1152(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z8
+	VPDPBUSD    Z23, Z26, Z11
+	VPDPBUSD    Z23, Z27, Z14
+	VPANDD      Z2, Z17, Z24
+	VPANDD      Z2, Z18, Z25
+	VPANDD      Z2, Z20, Z26
+	VPANDD      Z2, Z22, Z27
+	VPSRLW      $0x02, Z17, Z17
+	VPSRLW      $0x02, Z18, Z18
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z22, Z22
+	VMOVUPS     192(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z6
+	VPDPBUSD    Z23, Z26, Z9
+	VPDPBUSD    Z23, Z27, Z12
+	VMOVUPS     704(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z7
+	VPDPBUSD    Z23, Z26, Z10
+	VPDPBUSD    Z23, Z27, Z13
+	VMOVUPS     1216(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z8
+	VPDPBUSD    Z23, Z26, Z11
+	VPDPBUSD    Z23, Z27, Z14
+	VPANDD      Z2, Z15, Z24
+	VPANDD      Z2, Z16, Z25
+	VPANDD      Z2, Z19, Z26
+	VPANDD      Z2, Z21, Z27
+	VPSRLW      $0x02, Z15, Z15
+	VPSRLW      $0x02, Z16, Z16
+	VPSRLW      $0x02, Z19, Z19
+	VPSRLW      $0x02, Z21, Z21
+	VMOVUPS     256(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z6
+	VPDPBUSD    Z23, Z26, Z9
+	VPDPBUSD    Z23, Z27, Z12
+	VMOVUPS     768(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z7
+	VPDPBUSD    Z23, Z26, Z10
+	VPDPBUSD    Z23, Z27, Z13
+	VMOVUPS     1280(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z8
+	VPDPBUSD    Z23, Z26, Z11
+	VPDPBUSD    Z23, Z27, Z14
+	VPANDD      Z2, Z17, Z24
+	VPANDD      Z2, Z18, Z25
+	VPANDD      Z2, Z20, Z26
+	VPANDD      Z2, Z22, Z27
+	VPSRLW      $0x02, Z17, Z17
+	VPSRLW      $0x02, Z18, Z18
+	VPSRLW      $0x02, Z20, Z20
+	VPSRLW      $0x02, Z22, Z22
+	VMOVUPS     320(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z6
+	VPDPBUSD    Z23, Z26, Z9
+	VPDPBUSD    Z23, Z27, Z12
+	VMOVUPS     832(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z7
+	VPDPBUSD    Z23, Z26, Z10
+	VPDPBUSD    Z23, Z27, Z13
+	VMOVUPS     1344(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z8
+	VPDPBUSD    Z23, Z26, Z11
+	VPDPBUSD    Z23, Z27, Z14
+	VPANDD      Z2, Z15, Z24
+	VPANDD      Z2, Z16, Z25
+	VPANDD      Z2, Z19, Z26
+	VPANDD      Z2, Z21, Z27
+	VMOVUPS     384(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z6
+	VPDPBUSD    Z23, Z26, Z9
+	VPDPBUSD    Z23, Z27, Z12
+	VMOVUPS     896(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z7
+	VPDPBUSD    Z23, Z26, Z10
+	VPDPBUSD    Z23, Z27, Z13
+	VMOVUPS     1408(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z8
+	VPDPBUSD    Z23, Z26, Z11
+	VPDPBUSD    Z23, Z27, Z14
+	VPANDD      Z2, Z17, Z24
+	VPANDD      Z2, Z18, Z25
+	VPANDD      Z2, Z20, Z26
+	VPANDD      Z2, Z22, Z27
+	VMOVUPS     448(DI), Z23
+	VPDPBUSD    Z23, Z24, Z3
+	VPDPBUSD    Z23, Z25, Z6
+	VPDPBUSD    Z23, Z26, Z9
+	VPDPBUSD    Z23, Z27, Z12
+	VMOVUPS     960(DI), Z23
+	VPDPBUSD    Z23, Z24, Z4
+	VPDPBUSD    Z23, Z25, Z7
+	VPDPBUSD    Z23, Z26, Z10
+	VPDPBUSD    Z23, Z27, Z13
+	VMOVUPS     1472(DI), Z23
+	VPDPBUSD    Z23, Z24, Z5
+	VPDPBUSD    Z23, Z25, Z8
+	VPDPBUSD    Z23, Z26, Z11
+	VPDPBUSD    Z23, Z27, Z14
 	ADDQ        $+1536, DI
 	DECQ        R8
-	JNZ         loop24
-	VPSRAD      $0x02, Z5, Z5
-	VPADDD      Z5, Z4, Z4
-	VPSRAD      $0x02, Z7, Z7
-	VPADDD      Z7, Z6, Z6
-	VPSRAD      $0x02, Z9, Z9
-	VPADDD      Z9, Z8, Z8
-	VPSRAD      $0x02, Z11, Z11
-	VPADDD      Z11, Z10, Z10
-	VPSRAD      $0x02, Z13, Z13
-	VPADDD      Z13, Z12, Z12
-	VPSRAD      $0x02, Z15, Z15
-	VPADDD      Z15, Z14, Z14
+	JNZ         loop32
 
 	// Total the sums and add them to y.
-	VPUNPCKHQDQ Z6, Z4, Z5
-	VPUNPCKLQDQ Z6, Z4, Z4
-	VPADDD      Z5, Z4, Z4
-	VPUNPCKHQDQ Z10, Z8, Z5
-	VPUNPCKLQDQ Z10, Z8, Z8
-	VPADDD      Z5, Z8, Z8
-	VPUNPCKHQDQ Z14, Z12, Z5
-	VPUNPCKLQDQ Z14, Z12, Z12
-	VPADDD      Z5, Z12, Z12
-	VSHUFI32X4  $0xee, Z8, Z4, Z5
-	VSHUFI32X4  $0x44, Z8, Z4, Z4
-	VPADDD      Z5, Z4, Z4
-	VSHUFI32X4  $0xee, Z12, Z12, Z5
-	VSHUFI32X4  $0x44, Z12, Z12, Z12
-	VPADDD      Z5, Z12, Z12
-	VSHUFI32X4  $0xdd, Z12, Z4, Z5
-	VSHUFI32X4  $0x88, Z12, Z4, Z4
-	VPADDD      Z5, Z4, Z4
-	VSHUFPS     $0xdd, Z4, Z4, Z5
-	VSHUFPS     $0x88, Z4, Z4, Z4
-	VPADDD      Z5, Z4, Z4
-	VMOVUPS     Z4, (R10)
+	VPUNPCKHQDQ Z4, Z3, Z15
+	VPUNPCKLQDQ Z4, Z3, Z3
+	VPADDD      Z15, Z3, Z3
+	VPUNPCKHQDQ Z6, Z5, Z15
+	VPUNPCKLQDQ Z6, Z5, Z5
+	VPADDD      Z15, Z5, Z5
+	VPUNPCKHQDQ Z8, Z7, Z15
+	VPUNPCKLQDQ Z8, Z7, Z7
+	VPADDD      Z15, Z7, Z7
+	VPUNPCKHQDQ Z10, Z9, Z15
+	VPUNPCKLQDQ Z10, Z9, Z9
+	VPADDD      Z15, Z9, Z9
+	VPUNPCKHQDQ Z12, Z11, Z15
+	VPUNPCKLQDQ Z12, Z11, Z11
+	VPADDD      Z15, Z11, Z11
+	VPUNPCKHQDQ Z14, Z13, Z15
+	VPUNPCKLQDQ Z14, Z13, Z13
+	VPADDD      Z15, Z13, Z13
+	VSHUFI32X4  $0xee, Z5, Z3, Z15
+	VSHUFI32X4  $0x44, Z5, Z3, Z3
+	VPADDD      Z15, Z3, Z3
+	VSHUFI32X4  $0xee, Z9, Z7, Z15
+	VSHUFI32X4  $0x44, Z9, Z7, Z7
+	VPADDD      Z15, Z7, Z7
+	VSHUFI32X4  $0xee, Z13, Z11, Z15
+	VSHUFI32X4  $0x44, Z13, Z11, Z11
+	VPADDD      Z15, Z11, Z11
+	VSHUFI32X4  $0xdd, Z7, Z3, Z15
+	VSHUFI32X4  $0x88, Z7, Z3, Z3
+	VPADDD      Z15, Z3, Z3
+	VSHUFI32X4  $0xdd, Z11, Z11, Z15
+	VSHUFI32X4  $0x88, Z11, Z11, Z11
+	VPADDD      Z15, Z11, Z11
+	VSHUFPS     $0xdd, Z11, Z3, Z15
+	VSHUFPS     $0x88, Z11, Z3, Z3
+	VPADDD      Z15, Z3, Z3
+	VMOVUPS     Z3, (R10)
 	MOVQ        BX, DI
 	MOVQ        DI, SI
-	MOVL        8(R10), AX
+	MOVL        (R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
-	MOVL        12(R10), AX
+	ADDQ        yStride+40(FP), SI
+	MOVL        4(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
-	MOVL        24(R10), AX
+	ADDQ        yStride+40(FP), SI
+	MOVL        16(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
-	MOVL        28(R10), AX
+	MOVL        20(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
+	MOVL        32(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+40(FP), SI
+	MOVL        36(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        48(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+40(FP), SI
+	MOVL        52(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+40(FP), SI
+	MOVL        40(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yApart+24(FP), DI
+	MOVQ        DI, SI
+	MOVL        44(R10), AX
+	ADDL        AX, (SI)
+	ADDQ        yStride+40(FP), SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
+	ADDQ        yBack+32(FP), BX
+	ADDQ        wBack+80(FP), CX
 	DECQ        DX
-	JNZ         loop23
+	JNZ         loop31
 
 done4:
 	JMP done2
@@ -8349,10 +8954,10 @@ else1:
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 
-loop25:
+loop33:
 	MOVQ   CX, R11
-	MOVQ   x_base+96(FP), DI
-	MOVQ   chunks+128(FP), R8
+	MOVQ   x_base+104(FP), DI
+	MOVQ   chunks+136(FP), R8
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
@@ -8362,12 +8967,12 @@ loop25:
 	VXORPS X9, X9, X9
 	VXORPS X10, X10, X10
 
-loop26:
-	MOVQ        ahead+80(FP), SI
+loop34:
+	MOVQ        ahead+88(FP), SI
 	PREFETCHT0  (R11)(SI*1)
 	PREFETCHT0  64(R11)(SI*1)
 	MOVQ        R11, R12
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R11), Z11
@@ -8390,7 +8995,7 @@ loop26:
 	VPAVGB      Z15, Z13, Z13
 	VPADDB      Z18, Z12, Z12
 	VPAVGB      Z16, Z14, Z14
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R12), Z15
@@ -8403,7 +9008,7 @@ loop26:
 	VPANDND     Z1, Z17, Z17
 	VPADDB      Z18, Z15, Z15
 	VPAVGB      Z17, Z16, Z16
-	ADDQ        wApart+64(FP), R12
+	ADDQ        wApart+72(FP), R12
 	PREFETCHT0  (R12)(SI*1)
 	PREFETCHT0  64(R12)(SI*1)
 	VMOVUPS     (R12), Z17
@@ -8555,7 +9160,7 @@ loop26:
 	VPDPBUSD    Z19, Z23, Z10
 	ADDQ        $+1024, DI
 	DECQ        R8
-	JNZ         loop26
+	JNZ         loop34
 
 	// Total the sums and add them to y.
 	VPUNPCKHQDQ Z4, Z3, Z11
@@ -8587,34 +9192,34 @@ loop26:
 	MOVQ        DI, SI
 	MOVL        8(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        12(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        24(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        28(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        40(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        44(R10), AX
 	ADDL        AX, (SI)
 	ADDQ        yApart+24(FP), DI
 	MOVQ        DI, SI
 	MOVL        56(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        yStride+32(FP), SI
+	ADDQ        yStride+40(FP), SI
 	MOVL        60(R10), AX
 	ADDL        AX, (SI)
-	ADDQ        $+4, BX
-	ADDQ        stride+72(FP), CX
+	ADDQ        yBack+32(FP), BX
+	ADDQ        wBack+80(FP), CX
 	DECQ        DX
-	JNZ         loop25
+	JNZ         loop33
 
 done2:
 	VZEROUPPER

@@ -8,30 +8,31 @@ import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 
 const lapChunks = 8 // the most whose products fit an int16
 
-// prefetchEvery requests count cache lines of data that are step bytes apart. They need not be inside it.
+// prefetchLines requests count cache lines from the start of data. They need not be inside it.
 //
 //go:noinline
-func prefetchEvery(k cpu.Kernel, data []byte, step int, count int) {
+func prefetchLines(k cpu.Kernel, data []byte, count int) {
 	switch k {
 	case cpu.NEON, cpu.NEONDot, cpu.NEONI8MM:
-		prefetchEveryARM64(data, step, count)
+		prefetchLinesARM64(data, count)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func prefetchEveryARM64(data []byte, step int, count int)
+func prefetchLinesARM64(data []byte, count int)
 
 type dotPassArgs struct {
 	y        []int32
 	yApart   int
+	yBack    int
 	yStride  int
 	w        []byte
 	wApart   int
-	stride   int
+	wBack    int
 	ahead    int
-	rows     int
+	visits   int
 	x        []int8
 	vectors  int
 	chunks   int
@@ -40,7 +41,8 @@ type dotPassArgs struct {
 	scratch  []int8
 }
 
-// dotPass is dotRows for passStreams streams, and two or more vectors whose chunks alternate in x.
+// dotPass is dotRows for two or more vectors whose chunks alternate in x.
+// It visits a row of a few streams at a time. After the last streams, y and w move by yBack and wBack.
 // It adds each vector's products to y, yStride bytes after the last one's,
 // and prefetches ahead bytes further on in each stream.
 // The chunks are also given as laps, of which all but the first have lapChunks.
@@ -50,16 +52,16 @@ type dotPassArgs struct {
 func dotPass(k cpu.Kernel, a *dotPassArgs) {
 	switch k {
 	case cpu.NEON:
-		dotPassNEON(a.y, a.yApart, a.yStride, a.w, a.wApart, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
+		dotPassNEON(a.y, a.yApart, a.yBack, a.yStride, a.w, a.wApart, a.wBack, a.ahead, a.visits, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
 	case cpu.NEONDot, cpu.NEONI8MM:
-		dotPassNEONDot(a.y, a.yApart, a.yStride, a.w, a.wApart, a.stride, a.ahead, a.rows, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
+		dotPassNEONDot(a.y, a.yApart, a.yBack, a.yStride, a.w, a.wApart, a.wBack, a.ahead, a.visits, a.x, a.vectors, a.chunks, a.firstLap, a.laps, a.scratch)
 	default:
 		panic("no assembly for kernel " + k.String())
 	}
 }
 
 //go:noescape
-func dotPassNEON(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+func dotPassNEON(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
 
 //go:noescape
-func dotPassNEONDot(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+func dotPassNEONDot(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)

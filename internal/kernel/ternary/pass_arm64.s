@@ -4,29 +4,28 @@
 
 #include "textflag.h"
 
-// func prefetchEveryARM64(data []byte, step int, count int)
-TEXT ·prefetchEveryARM64(SB), NOSPLIT, $0-40
+// func prefetchLinesARM64(data []byte, count int)
+TEXT ·prefetchLinesARM64(SB), NOSPLIT, $0-32
 	MOVD data_base+0(FP), R0
-	MOVD step+24(FP), R1
-	MOVD count+32(FP), R2
+	MOVD count+24(FP), R1
 
 loop1:
 	PRFM 0(R0), PLDL1KEEP
-	ADD R1, R0
-	SUBS $1, R2
+	ADD $64, R0
+	SUBS $1, R1
 	BNE loop1
 	RET
 
-// func dotPassNEON(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
-TEXT ·dotPassNEON(SB), NOSPLIT, $0-176
+// func dotPassNEON(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+TEXT ·dotPassNEON(SB), NOSPLIT, $0-184
 	MOVD y_base+0(FP), R0
-	MOVD w_base+40(FP), R1
-	MOVD rows+88(FP), R2
-	MOVD scratch_base+152(FP), R7
-	MOVD vectors+120(FP), R3
+	MOVD w_base+48(FP), R1
+	MOVD visits+96(FP), R2
+	MOVD scratch_base+160(FP), R7
+	MOVD vectors+128(FP), R3
 	ADD $-2, R3
 	CBZ R3, else1
-	MOVD vectors+120(FP), R3
+	MOVD vectors+128(FP), R3
 	ADD $-3, R3
 	CBZ R3, else3
 
@@ -40,7 +39,7 @@ TEXT ·dotPassNEON(SB), NOSPLIT, $0-176
 
 loop5:
 	MOVD R1, R8
-	MOVD x_base+96(FP), R4
+	MOVD x_base+104(FP), R4
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R7)
 	FMOVQ F3, 16(R7)
@@ -50,8 +49,8 @@ loop5:
 	FMOVQ F3, 80(R7)
 	FMOVQ F3, 96(R7)
 	FMOVQ F3, 112(R7)
-	MOVD firstLap+136(FP), R5
-	MOVD laps+144(FP), R6
+	MOVD firstLap+144(FP), R5
+	MOVD laps+152(FP), R6
 
 loop6:
 	VMOVI $0, V3.B16
@@ -72,11 +71,11 @@ loop6:
 	VMOVI $0, V18.B16
 
 loop7:
-	MOVD ahead+80(FP), R3
+	MOVD ahead+88(FP), R3
 	ADD R3, R8, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R8, R9
-	MOVD wApart+64(FP), R16
+	MOVD wApart+72(FP), R16
 	ADD R16, R9
 	ADD R3, R9, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -359,19 +358,19 @@ loop7:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 4(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 8(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 12(R7), R16
 	MOVWU 0(R3), R17
@@ -384,27 +383,45 @@ loop7:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 20(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 24(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 28(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	ADD $4, R0
-	MOVD stride+72(FP), R16
+	MOVD R2, R3
+	ADD $-1, R3
+	AND $1, R3
+	CBZ R3, else8
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
 	ADD R16, R1
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
+	ADD R16, R1
+	B done9
+
+else8:
+	MOVD yBack+32(FP), R16
+	ADD R16, R0
+	MOVD wBack+80(FP), R16
+	ADD R16, R1
+
+done9:
 	SUBS $1, R2
 	BNE loop5
 	B done4
@@ -419,9 +436,9 @@ else3:
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
 
-loop8:
+loop10:
 	MOVD R1, R8
-	MOVD x_base+96(FP), R4
+	MOVD x_base+104(FP), R4
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R7)
 	FMOVQ F3, 16(R7)
@@ -429,10 +446,10 @@ loop8:
 	FMOVQ F3, 48(R7)
 	FMOVQ F3, 64(R7)
 	FMOVQ F3, 80(R7)
-	MOVD firstLap+136(FP), R5
-	MOVD laps+144(FP), R6
+	MOVD firstLap+144(FP), R5
+	MOVD laps+152(FP), R6
 
-loop9:
+loop11:
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -446,12 +463,12 @@ loop9:
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
 
-loop10:
-	MOVD ahead+80(FP), R3
+loop12:
+	MOVD ahead+88(FP), R3
 	ADD R3, R8, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R8, R9
-	MOVD wApart+64(FP), R16
+	MOVD wApart+72(FP), R16
 	ADD R16, R9
 	ADD R3, R9, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -622,7 +639,7 @@ loop10:
 	WORD $0x4e34824e // smlal2 v14.8h, v18.16b, v20.16b
 	ADD $384, R4
 	SUBS $1, R5
-	BNE loop10
+	BNE loop12
 	VADDP V4.H8, V3.H8, V3.H8
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	FMOVQ 0(R7), F31
@@ -655,7 +672,7 @@ loop10:
 	FMOVQ F13, 80(R7)
 	MOVD $8, R5
 	SUBS $1, R6
-	BNE loop9
+	BNE loop11
 
 	// Total the sums and add them to y.
 	VZIP2 V5.D2, V3.D2, V4.D2
@@ -681,13 +698,13 @@ loop10:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 4(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 8(R7), R16
 	MOVWU 0(R3), R17
@@ -700,23 +717,41 @@ loop10:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 24(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 28(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	ADD $4, R0
-	MOVD stride+72(FP), R16
+	MOVD R2, R3
+	ADD $-1, R3
+	AND $1, R3
+	CBZ R3, else13
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
 	ADD R16, R1
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
+	ADD R16, R1
+	B done14
+
+else13:
+	MOVD yBack+32(FP), R16
+	ADD R16, R0
+	MOVD wBack+80(FP), R16
+	ADD R16, R1
+
+done14:
 	SUBS $1, R2
-	BNE loop8
+	BNE loop10
 
 done4:
 	B done2
@@ -731,18 +766,18 @@ else1:
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
 
-loop11:
+loop15:
 	MOVD R1, R8
-	MOVD x_base+96(FP), R4
+	MOVD x_base+104(FP), R4
 	VMOVI $0, V3.B16
 	FMOVQ F3, 0(R7)
 	FMOVQ F3, 16(R7)
 	FMOVQ F3, 32(R7)
 	FMOVQ F3, 48(R7)
-	MOVD firstLap+136(FP), R5
-	MOVD laps+144(FP), R6
+	MOVD firstLap+144(FP), R5
+	MOVD laps+152(FP), R6
 
-loop12:
+loop16:
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -752,12 +787,12 @@ loop12:
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 
-loop13:
-	MOVD ahead+80(FP), R3
+loop17:
+	MOVD ahead+88(FP), R3
 	ADD R3, R8, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R8, R9
-	MOVD wApart+64(FP), R16
+	MOVD wApart+72(FP), R16
 	ADD R16, R9
 	ADD R3, R9, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -888,7 +923,7 @@ loop13:
 	WORD $0x4e3081ca // smlal2 v10.8h, v14.16b, v16.16b
 	ADD $256, R4
 	SUBS $1, R5
-	BNE loop13
+	BNE loop17
 	VADDP V4.H8, V3.H8, V3.H8
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	FMOVQ 0(R7), F31
@@ -911,7 +946,7 @@ loop13:
 	FMOVQ F9, 48(R7)
 	MOVD $8, R5
 	SUBS $1, R6
-	BNE loop12
+	BNE loop16
 
 	// Total the sums and add them to y.
 	VZIP2 V5.D2, V3.D2, V4.D2
@@ -930,7 +965,7 @@ loop13:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 4(R7), R16
 	MOVWU 0(R3), R17
@@ -943,34 +978,52 @@ loop13:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 12(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	ADD $4, R0
-	MOVD stride+72(FP), R16
+	MOVD R2, R3
+	ADD $-1, R3
+	AND $1, R3
+	CBZ R3, else18
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
 	ADD R16, R1
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
+	ADD R16, R1
+	B done19
+
+else18:
+	MOVD yBack+32(FP), R16
+	ADD R16, R0
+	MOVD wBack+80(FP), R16
+	ADD R16, R1
+
+done19:
 	SUBS $1, R2
-	BNE loop11
+	BNE loop15
 
 done2:
 	RET
 
-// func dotPassNEONDot(y []int32, yApart int, yStride int, w []byte, wApart int, stride int, ahead int, rows int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
-TEXT ·dotPassNEONDot(SB), NOSPLIT, $0-176
+// func dotPassNEONDot(y []int32, yApart int, yBack int, yStride int, w []byte, wApart int, wBack int, ahead int, visits int, x []int8, vectors int, chunks int, firstLap int, laps int, scratch []int8)
+TEXT ·dotPassNEONDot(SB), NOSPLIT, $0-184
 	MOVD y_base+0(FP), R0
-	MOVD w_base+40(FP), R1
-	MOVD rows+88(FP), R2
-	MOVD scratch_base+152(FP), R7
-	MOVD vectors+120(FP), R3
+	MOVD w_base+48(FP), R1
+	MOVD visits+96(FP), R2
+	MOVD scratch_base+160(FP), R7
+	MOVD vectors+128(FP), R3
 	ADD $-2, R3
 	CBZ R3, else1
-	MOVD vectors+120(FP), R3
+	MOVD vectors+128(FP), R3
 	ADD $-3, R3
 	CBZ R3, else3
-	MOVD vectors+120(FP), R3
+	MOVD vectors+128(FP), R3
 	ADD $-4, R3
 	CBZ R3, else5
 
@@ -984,8 +1037,8 @@ TEXT ·dotPassNEONDot(SB), NOSPLIT, $0-176
 
 loop7:
 	MOVD R1, R8
-	MOVD x_base+96(FP), R4
-	MOVD chunks+128(FP), R5
+	MOVD x_base+104(FP), R4
+	MOVD chunks+136(FP), R5
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -998,11 +1051,11 @@ loop7:
 	VMOVI $0, V12.B16
 
 loop8:
-	MOVD ahead+80(FP), R3
+	MOVD ahead+88(FP), R3
 	ADD R3, R8, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R8, R9
-	MOVD wApart+64(FP), R16
+	MOVD wApart+72(FP), R16
 	ADD R16, R9
 	ADD R3, R9, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -1209,25 +1262,25 @@ loop8:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 4(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 8(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 12(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 16(R7), R16
 	MOVWU 0(R3), R17
@@ -1240,33 +1293,51 @@ loop8:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 24(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 28(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 40(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 44(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	ADD $4, R0
-	MOVD stride+72(FP), R16
+	MOVD R2, R3
+	ADD $-1, R3
+	AND $1, R3
+	CBZ R3, else9
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
 	ADD R16, R1
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
+	ADD R16, R1
+	B done10
+
+else9:
+	MOVD yBack+32(FP), R16
+	ADD R16, R0
+	MOVD wBack+80(FP), R16
+	ADD R16, R1
+
+done10:
 	SUBS $1, R2
 	BNE loop7
 	B done6
@@ -1281,10 +1352,10 @@ else5:
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
 
-loop9:
+loop11:
 	MOVD R1, R8
-	MOVD x_base+96(FP), R4
-	MOVD chunks+128(FP), R5
+	MOVD x_base+104(FP), R4
+	MOVD chunks+136(FP), R5
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -1294,12 +1365,12 @@ loop9:
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 
-loop10:
-	MOVD ahead+80(FP), R3
+loop12:
+	MOVD ahead+88(FP), R3
 	ADD R3, R8, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R8, R9
-	MOVD wApart+64(FP), R16
+	MOVD wApart+72(FP), R16
 	ADD R16, R9
 	ADD R3, R9, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -1446,7 +1517,7 @@ loop10:
 	WORD $0x4e9095ca // sdot v10.4s, v14.16b, v16.16b
 	ADD $512, R4
 	SUBS $1, R5
-	BNE loop10
+	BNE loop12
 
 	// Total the sums and add them to y.
 	VZIP2 V4.D2, V3.D2, V11.D2
@@ -1475,19 +1546,19 @@ loop10:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 4(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 8(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 12(R7), R16
 	MOVWU 0(R3), R17
@@ -1500,29 +1571,47 @@ loop10:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 20(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 24(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 28(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	ADD $4, R0
-	MOVD stride+72(FP), R16
+	MOVD R2, R3
+	ADD $-1, R3
+	AND $1, R3
+	CBZ R3, else13
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
 	ADD R16, R1
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
+	ADD R16, R1
+	B done14
+
+else13:
+	MOVD yBack+32(FP), R16
+	ADD R16, R0
+	MOVD wBack+80(FP), R16
+	ADD R16, R1
+
+done14:
 	SUBS $1, R2
-	BNE loop9
+	BNE loop11
 
 done6:
 	B done4
@@ -1537,10 +1626,10 @@ else3:
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
 
-loop11:
+loop15:
 	MOVD R1, R8
-	MOVD x_base+96(FP), R4
-	MOVD chunks+128(FP), R5
+	MOVD x_base+104(FP), R4
+	MOVD chunks+136(FP), R5
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -1548,12 +1637,12 @@ loop11:
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
 
-loop12:
-	MOVD ahead+80(FP), R3
+loop16:
+	MOVD ahead+88(FP), R3
 	ADD R3, R8, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R8, R9
-	MOVD wApart+64(FP), R16
+	MOVD wApart+72(FP), R16
 	ADD R16, R9
 	ADD R3, R9, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -1676,7 +1765,7 @@ loop12:
 	WORD $0x4e8e9588 // sdot v8.4s, v12.16b, v14.16b
 	ADD $384, R4
 	SUBS $1, R5
-	BNE loop12
+	BNE loop16
 
 	// Total the sums and add them to y.
 	VZIP2 V4.D2, V3.D2, V9.D2
@@ -1702,13 +1791,13 @@ loop12:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 4(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 8(R7), R16
 	MOVWU 0(R3), R17
@@ -1721,23 +1810,41 @@ loop12:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 24(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 28(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	ADD $4, R0
-	MOVD stride+72(FP), R16
+	MOVD R2, R3
+	ADD $-1, R3
+	AND $1, R3
+	CBZ R3, else17
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
 	ADD R16, R1
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
+	ADD R16, R1
+	B done18
+
+else17:
+	MOVD yBack+32(FP), R16
+	ADD R16, R0
+	MOVD wBack+80(FP), R16
+	ADD R16, R1
+
+done18:
 	SUBS $1, R2
-	BNE loop11
+	BNE loop15
 
 done4:
 	B done2
@@ -1752,10 +1859,10 @@ else1:
 	MOVD $0x03030303, R16
 	VDUP R16, V2.S4
 
-loop13:
+loop19:
 	MOVD R1, R8
-	MOVD x_base+96(FP), R4
-	MOVD chunks+128(FP), R5
+	MOVD x_base+104(FP), R4
+	MOVD chunks+136(FP), R5
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
@@ -1765,12 +1872,12 @@ loop13:
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 
-loop14:
-	MOVD ahead+80(FP), R3
+loop20:
+	MOVD ahead+88(FP), R3
 	ADD R3, R8, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVD R8, R9
-	MOVD wApart+64(FP), R16
+	MOVD wApart+72(FP), R16
 	ADD R16, R9
 	ADD R3, R9, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -1869,7 +1976,7 @@ loop14:
 	WORD $0x4e9095ca // sdot v10.4s, v14.16b, v16.16b
 	ADD $256, R4
 	SUBS $1, R5
-	BNE loop14
+	BNE loop20
 	VADD V4.S4, V3.S4, V3.S4
 	VADD V6.S4, V5.S4, V5.S4
 	VADD V8.S4, V7.S4, V7.S4
@@ -1892,7 +1999,7 @@ loop14:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 4(R7), R16
 	MOVWU 0(R3), R17
@@ -1905,17 +2012,35 @@ loop14:
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	MOVD yStride+32(FP), R16
+	MOVD yStride+40(FP), R16
 	ADD R16, R3
 	MOVWU 12(R7), R16
 	MOVWU 0(R3), R17
 	ADDW R16, R17
 	MOVW R17, 0(R3)
-	ADD $4, R0
-	MOVD stride+72(FP), R16
+	MOVD R2, R3
+	ADD $-1, R3
+	AND $1, R3
+	CBZ R3, else21
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
 	ADD R16, R1
+	MOVD yApart+24(FP), R16
+	ADD R16, R0
+	MOVD wApart+72(FP), R16
+	ADD R16, R1
+	B done22
+
+else21:
+	MOVD yBack+32(FP), R16
+	ADD R16, R0
+	MOVD wBack+80(FP), R16
+	ADD R16, R1
+
+done22:
 	SUBS $1, R2
-	BNE loop13
+	BNE loop19
 
 done2:
 	RET

@@ -8,10 +8,10 @@ import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 
 const lapChunks = 8 // the most whose products fit an int16
 
-// prefetchEvery requests count cache lines of data that are step bytes apart. They need not be inside it.
+// prefetchLines requests count cache lines from the start of data. They need not be inside it.
 //
 //go:noinline
-func prefetchEvery(k cpu.Kernel, data []byte, step int, count int) {
+func prefetchLines(k cpu.Kernel, data []byte, count int) {
 	switch k {
 	default:
 		panic("no assembly for kernel " + k.String())
@@ -21,12 +21,13 @@ func prefetchEvery(k cpu.Kernel, data []byte, step int, count int) {
 type dotPassArgs struct {
 	y        []int32
 	yApart   int
+	yBack    int
 	yStride  int
 	w        []byte
 	wApart   int
-	stride   int
+	wBack    int
 	ahead    int
-	rows     int
+	visits   int
 	x        []int8
 	vectors  int
 	chunks   int
@@ -35,7 +36,8 @@ type dotPassArgs struct {
 	scratch  []int8
 }
 
-// dotPass is dotRows for passStreams streams, and two or more vectors whose chunks alternate in x.
+// dotPass is dotRows for two or more vectors whose chunks alternate in x.
+// It visits a row of a few streams at a time. After the last streams, y and w move by yBack and wBack.
 // It adds each vector's products to y, yStride bytes after the last one's,
 // and prefetches ahead bytes further on in each stream.
 // The chunks are also given as laps, of which all but the first have lapChunks.

@@ -9,24 +9,24 @@ import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 func geometryOf(k cpu.Kernel) geometry {
 	if k == cpu.AVX2 {
 		return geometry{
-			width: 32, passRows: 1, pairRows: 1, passVectors: 8, groupedVectors: 8,
+			width: 32, passRows: 1, allStreamsVectors: 0, passVectors: 8, groupedVectors: 8,
 		}
 	}
 	if k == cpu.AVXVNNI {
 		return geometry{
-			width: 32, passRows: 1, pairRows: 1, passVectors: 8, groupedVectors: 8,
+			width: 32, passRows: 1, allStreamsVectors: 0, passVectors: 8, groupedVectors: 8,
 			tileRows: 16, tileBeats: 16, tileVectors: 6, groupedTileVectors: 6, tileBlockBytes: 576,
 		}
 	}
 	if k == cpu.AVX512 {
 		return geometry{
-			width: 64, passRows: 2, pairRows: 2, passVectors: 8, groupedVectors: 5,
+			width: 64, passRows: 2, allStreamsVectors: 0, passVectors: 8, groupedVectors: 5,
 			tileRows: 32, tileBeats: 4, tileVectors: 12, groupedTileVectors: 6, tileBlockBytes: 1088,
 		}
 	}
 	if k == cpu.AVX512VNNI {
 		return geometry{
-			width: 64, passRows: 2, pairRows: 4, passVectors: 8, groupedVectors: 5,
+			width: 64, passRows: 2, allStreamsVectors: 4, passVectors: 8, groupedVectors: 5,
 			tileRows: 32, tileBeats: 8, tileVectors: 12, groupedTileVectors: 6, tileBlockBytes: 1088,
 		}
 	}

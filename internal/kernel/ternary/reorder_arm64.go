@@ -9,18 +9,18 @@ import "github.com/tritfmt/tritfmt/internal/kernel/cpu"
 func geometryOf(k cpu.Kernel) geometry {
 	if k == cpu.NEON {
 		return geometry{
-			width: 16, passRows: 2, pairRows: 2, passVectors: 4, groupedVectors: 4,
+			width: 16, passRows: 2, allStreamsVectors: 0, passVectors: 4, groupedVectors: 4,
 		}
 	}
 	if k == cpu.NEONDot {
 		return geometry{
-			width: 16, passRows: 2, pairRows: 2, passVectors: 5, groupedVectors: 8,
+			width: 16, passRows: 2, allStreamsVectors: 0, passVectors: 5, groupedVectors: 8,
 			tileRows: 16, tileBeats: 16, tileVectors: 5, groupedTileVectors: 3, tileBlockBytes: 576,
 		}
 	}
 	if k == cpu.NEONI8MM {
 		return geometry{
-			width: 16, passRows: 2, pairRows: 2, passVectors: 5, groupedVectors: 8,
+			width: 16, passRows: 2, allStreamsVectors: 0, passVectors: 5, groupedVectors: 8,
 			tileRows: 16, tileBeats: 16, tileVectors: 4, groupedTileVectors: 4, tileBlockBytes: 576,
 		}
 	}

@@ -28,7 +28,8 @@ func (s Scales) at(row, group int) float32 {
 
 // column sets dst to the scales of one group, for the rows from first on.
 func (s Scales) column(dst []float32, first, group int) {
-	data, stride := s.Data[first*s.Stride+group*s.Size:], s.Stride
+	data := s.Data[first*s.Stride+group*s.Size:]
+	stride := s.Stride
 	if s.Size == 2 {
 		for r := range dst {
 			dst[r] = bf16.ToFloat32(binary.LittleEndian.Uint16(data[r*stride : r*stride+2]))
@@ -44,9 +45,11 @@ func (s Scales) column(dst []float32, first, group int) {
 func (s Scales) Check() error {
 	// Adding one to an exponent of all ones carries into the sign, so a look at
 	// the signs clears eight bytes at once.
-	signs, exponentOnes := uint64(0x80000000_80000000), uint64(0x00800000_00800000)
+	signs := uint64(0x80000000_80000000)
+	exponentOnes := uint64(0x00800000_00800000)
 	if s.Size == 2 {
-		signs, exponentOnes = signs|signs>>16, exponentOnes|exponentOnes>>16
+		signs |= signs >> 16
+		exponentOnes |= exponentOnes >> 16
 	}
 	for start := 0; start < len(s.Data); start += 8 {
 		if rest := s.Data[start:]; len(rest) >= 8 {

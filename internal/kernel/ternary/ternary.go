@@ -55,10 +55,10 @@ type Kernel struct {
 type geometry struct {
 	width int // bytes in a vector register
 
-	passRows       int // streams that a pass reads together
-	pairRows       int // the same for a pass of two vectors
-	passVectors    int // the most vectors in a pass
-	groupedVectors int // the same with scale groups
+	passRows          int // streams that a pass reads together
+	allStreamsVectors int // a pass of at most so many vectors reads all streams together
+	passVectors       int // the most vectors in a pass
+	groupedVectors    int // the same with scale groups
 
 	tileRows           int // rows in a tile; 0 if the kernel uses tables instead
 	tileBeats          int // the most beats of each in a tile for exact products
