@@ -159,8 +159,9 @@ func BenchmarkAttention(b *testing.B) {
 			sequence := kv.New(layout, layout.Bytes(positions), positions).Open(ids, 0, 0)
 			all, _ := appendTokens(nil, nil, []Span{{Sequence: sequence, Tokens: ids}})
 			shape := c.attentionShape
+			keys, values := copyOfRows(c.keys, all), copyOfRows(c.values, all)
 			for shape.layer.Index = range layers {
-				parallel(w, c.kvHeads, storeStep{shape, all, copyOfRows(c.keys, all), copyOfRows(c.values, all)})
+				parallel(w, c.kvHeads, storeStep{shape, all, keys, values}) // which at most transforms them again
 			}
 			for _, batch := range []int{1, 128} {
 				b.Run(fmt.Sprint(batch), func(b *testing.B) {
