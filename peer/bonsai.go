@@ -1,14 +1,12 @@
 package main
 
 import (
-	"context"
 	"encoding/binary"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 
-	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
 	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 	"github.com/tritfmt/tritfmt/internal/kernel/f16"
 	"github.com/tritfmt/tritfmt/internal/measure/bench"
@@ -48,11 +46,7 @@ func (b bonsai) write(ours, theirs string) error {
 		w.prefix = fmt.Sprintf("blk.%d.", i)
 		b.layer(&w, b.valueHeads > 0 && (i+1)%attentionInterval != 0)
 	}
-	if err := writeGGUF(theirs, b.metadata(&w), w.tensors); err != nil {
-		return err
-	}
-	_, err := convert.Convert(context.Background(), convert.Options{Input: theirs, Output: ours, NarrowIfExact: true})
-	return err
+	return writeAndConvert(ours, theirs, b.metadata(&w), w.tensors)
 }
 
 func (b bonsai) layer(w *weights, recurrent bool) {
@@ -149,14 +143,19 @@ func (w *weights) ternary(module string, rows, cols int) {
 			for range blocksPerScale {
 				dst = binary.LittleEndian.AppendUint16(dst, scale)
 				for range 2 {
-					const lowBits = 0x5555555555555555
-					bits := w.rng.Uint64()
-					dst = binary.LittleEndian.AppendUint64(dst, bits&lowBits+bits>>1&lowBits) // codes 0, 1 and 2
+					dst = binary.LittleEndian.AppendUint64(dst, w.randomCodes())
 				}
 			}
 		}
 		return dst
 	}))
+}
+
+// randomCodes returns 32 two-bit codes, each 0, 1 or 2.
+func (w *weights) randomCodes() uint64 {
+	const lowBits = 0x5555555555555555
+	bits := w.rng.Uint64()
+	return bits&lowBits + bits>>1&lowBits
 }
 
 func (w *weights) gain(module string, size int) { w.floats(module+".weight", ggml.F32, 1, 0.05, size) }

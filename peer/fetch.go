@@ -9,7 +9,7 @@ import (
 )
 
 // npmPackage ships llama.cpp with one CPU back end for each x86 generation.
-const npmPackage = "@node-llama-cpp/linux-x64@3.21.1"
+const npmPackage = "@node-llama-cpp/linux-x64@3.22.3"
 
 // fetchLibraries unpacks the package in the user's cache, once, and returns its library folder.
 func fetchLibraries() (string, error) {

@@ -3,8 +3,10 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"os"
 
+	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
 	"github.com/tritfmt/tritfmt/internal/checkpoint/gguf/ggml"
 )
 
@@ -18,12 +20,30 @@ func writeGGUF(path string, metadata map[string]any, tensors []ggml.Tensor) erro
 	return writeFile(path, func(w *bufio.Writer) error { return ggml.Write(w, ggml.NewMetadata(metadata), tensors) })
 }
 
+// writeAndConvert writes their file, and converts it to ours as tritc does.
+func writeAndConvert(ours, theirs string, metadata map[string]any, tensors []ggml.Tensor) error {
+	if err := writeGGUF(theirs, metadata, tensors); err != nil {
+		return err
+	}
+	_, err := convert.Convert(context.Background(), convert.Options{Input: theirs, Output: ours, NarrowIfExact: true})
+	return err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
 // writeFile writes the pieces that produce makes, and syncs them so that no write-back disturbs the timing.
 func writeFile(path string, produce func(w *bufio.Writer) error) error {
-	f, err := os.Create(path)
+	partial := path + ".partial" // so that a later run never takes half a file for a whole one
+	f, err := os.Create(partial)
 	if err != nil {
 		return err
 	}
 	w := bufio.NewWriterSize(f, 4<<20)
-	return cmp.Or(produce(w), w.Flush(), f.Sync(), f.Close())
+	if err := cmp.Or(produce(w), w.Flush(), f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(partial, path)
 }

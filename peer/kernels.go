@@ -37,7 +37,6 @@ type arena struct {
 	tall     []pair
 	short    pair
 	head     *tritfmt.Dense
-	tallData []byte // all of the tall matrices, as mapped
 
 	x, y   []float32
 	codes  []int8
@@ -56,7 +55,7 @@ func compareKernels(opts options) (results []result, err error) {
 		return nil, err
 	}
 	defer a.two.Close()
-	if err := a.makeWeights(opts.dir); err != nil {
+	if err := a.mapWeights(opts.dir); err != nil {
 		return nil, err
 	}
 	// Whole numbers that reach 127 in every block quantize alike on both sides.
@@ -69,12 +68,18 @@ func compareKernels(opts options) (results []result, err error) {
 		work     string
 		matrices []pair
 		vectors  int
+		inCache  bool
 	}{
-		{"522 MB of 6912x2560 from memory", a.tall, 1},
-		{"640x2560 in cache", slices.Repeat([]pair{a.short}, 1000), 1},
-		{"6912x2560 times 64 vectors", slices.Repeat(a.tall[:1], 3), batchVectors},
+		{"522 MB of 6912x2560 from memory", a.tall, 1, false},
+		{"640x2560 in cache", slices.Repeat([]pair{a.short}, 1000), 1, true},
+		{"6912x2560 times 64 vectors", slices.Repeat(a.tall[:1], 3), batchVectors, true},
 	} {
-		r := result{work: c.work, unit: "Gw/s", amount: float64(len(c.matrices)*c.vectors*cols*c.matrices[0].ours.Rows()) / 1e9}
+		weights := float64(len(c.matrices) * cols * c.matrices[0].ours.Rows())
+		r := result{work: c.work, unit: "Gw/s", amount: weights * float64(c.vectors) / 1e9, limits: opts.limits, workers: 1}
+		r.demand.products = weights * float64(c.vectors)
+		if !c.inCache {
+			r.demand.bytes = weights / 4
+		}
 		outputs := c.vectors * c.matrices[0].ours.Rows()
 		r, err = a.againstBest(r, "TQ2_0", outputs, a.ternary(a.one, c.matrices, c.vectors), backend.ternaryKernel, func(k *ggmlKernel) {
 			for _, m := range c.matrices {
@@ -87,26 +92,26 @@ func compareKernels(opts options) (results []result, err error) {
 		results = append(results, r)
 	}
 	head := result{work: "BF16 head, 128256x2560", unit: "GB/s", amount: float64(len(a.head.Bytes())) / 1e9}
+	head.limits, head.workers = opts.limits, 1
+	head.demand.bytes = float64(len(a.head.Bytes()))
 	ourHead := timed(func() { a.one.MulDense(a.y[:headRows], a.head, a.x[:cols]) })
 	versus, err := a.againstBest(head, "BF16", headRows, ourHead, backend.bf16Kernel, func(k *ggmlKernel) { k.multiply(a.y, a.head.Bytes(), a.x[:cols]) })
 	if err != nil {
 		return nil, err
 	}
 
-	stream := result{work: results[0].work, unit: "GB/s", amount: float64(len(a.tallData)) / 1e9}
-	scaling := result{work: "The same with two workers", against: "one worker", unit: "GB/s", amount: stream.amount}
-	return append(results, versus,
-		a.againstReading(head, ourHead, a.head.Bytes()),
-		a.againstReading(stream, a.ternary(a.one, a.tall, 1), a.tallData),
-		scaling.race(a.rounds, a.ternary(a.two, a.tall, 1), a.ternary(a.one, a.tall, 1)),
-		a.readScaling(),
-	), nil
+	scaling := result{work: "522 MB from memory, two workers", against: "one worker", unit: "Gw/s", amount: results[0].amount}
+	scaling.limits, scaling.workers = opts.limits, 2
+	scaling.demand = results[0].demand
+	return append(results, versus, scaling.race(a.rounds, a.ternary(a.two, a.tall, 1), a.ternary(a.one, a.tall, 1))), nil
 }
 
-// makeWeights writes and maps random weights in both formats.
-// The mappings last as long as the program.
-func (a *arena) makeWeights(dir string) error {
-	ours, theirs := filepath.Join(dir, "kernels.trit"), filepath.Join(dir, "kernels.tq2")
+// kernelWeights returns the path of a file of random matrices, which it writes unless the folder has it.
+func kernelWeights(dir string) (string, error) {
+	path := filepath.Join(dir, "kernels.trit")
+	if exists(path) {
+		return path, nil
+	}
 	tensors := []tritfmt.Tensor{
 		{Name: "head", Type: tritfmt.BF16, Shape: []int{headRows, cols}},
 		{Name: "short", Type: tritfmt.Trit, Shape: []int{shortRows, cols}},
@@ -114,7 +119,13 @@ func (a *arena) makeWeights(dir string) error {
 	for i := range tallMatrices {
 		tensors = append(tensors, tritfmt.Tensor{Name: fmt.Sprintf("tall%03d", i), Type: tritfmt.Trit, Shape: []int{tallRows, cols}})
 	}
-	if err := bench.WriteRandom(context.Background(), ours, nil, tensors); err != nil {
+	return path, bench.WriteRandom(context.Background(), path, nil, tensors)
+}
+
+// mapWeights maps random weights in both formats. The mappings last as long as the program.
+func (a *arena) mapWeights(dir string) error {
+	ours, err := kernelWeights(dir)
+	if err != nil {
 		return err
 	}
 	data, err := mmap.Open(ours)
@@ -128,24 +139,20 @@ func (a *arena) makeWeights(dir string) error {
 	if a.head, err = f.Dense("head"); err != nil {
 		return err
 	}
-	a.tallData = data[f.Tensors()[2].Offset:]
 
 	var pairs []pair
-	err = writeFile(theirs, func(w *bufio.Writer) error {
-		for _, t := range tensors[1:] {
-			m, err := f.Matrix(t.Name)
-			if err != nil {
-				return err
-			}
-			for r := range m.Rows() {
-				_, _ = w.Write(appendTQ2(nil, m, r)) // Flush reports a failure
-			}
-			pairs = append(pairs, pair{ours: m})
+	for _, t := range f.Tensors()[1:] {
+		m, err := f.Matrix(t.Name)
+		if err != nil {
+			return err
 		}
-		return nil
-	})
-	if err != nil {
-		return err
+		pairs = append(pairs, pair{ours: m})
+	}
+	theirs := filepath.Join(dir, "kernels.tq2")
+	if !exists(theirs) {
+		if err := writeFile(theirs, func(w *bufio.Writer) error { return writeTQ2(w, pairs) }); err != nil {
+			return err
+		}
 	}
 	if data, err = mmap.Open(theirs); err != nil {
 		return err
@@ -155,6 +162,17 @@ func (a *arena) makeWeights(dir string) error {
 		pairs[i].theirs, data = data[:size], data[size:]
 	}
 	a.short, a.tall = pairs[0], pairs[1:]
+	return nil
+}
+
+func writeTQ2(w *bufio.Writer, pairs []pair) error {
+	for _, p := range pairs {
+		for r := range p.ours.Rows() {
+			if _, err := w.Write(appendTQ2(nil, p.ours, r)); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 
@@ -196,38 +214,6 @@ func (a *arena) againstBest(r result, format string, outputs int, ours turn, fin
 		return r, fmt.Errorf("%s: the results differ from %s", r.work, r.against)
 	}
 	return r.race(a.rounds, ours, turns[best]), nil
-}
-
-// bestRead returns the fastest of several ways to do nothing but read data.
-func bestRead(data []byte) (streams, prefetchBytes int) {
-	var ways [][2]int
-	var turns []turn
-	for _, streams := range []int{1, 2, 4, 8, 16} {
-		for _, ahead := range []int{0, 1024, 2048, 4096, 8192} {
-			ways, turns = append(ways, [2]int{streams, ahead}), append(turns, timed(func() { readMemory(data, streams, ahead) }))
-		}
-	}
-	way := ways[fastest(turns)]
-	return way[0], way[1]
-}
-
-func (a *arena) againstReading(r result, ours turn, data []byte) result {
-	streams, ahead := bestRead(data)
-	r.against = fmt.Sprintf("best plain read (%d at a time)", streams)
-	return r.race(a.rounds, ours, timed(func() { readMemory(data, streams, ahead) }))
-}
-
-// readScaling is the ceiling for two workers: what a second thread adds to plain reading.
-func (a *arena) readScaling() result {
-	streams, ahead := bestRead(a.tallData)
-	read := func(e *tritfmt.Engine) turn { return readInHalves(e, a.tallData, streams, ahead) }
-	r := result{work: "Plain read with two threads", against: "one thread", unit: "GB/s", amount: float64(len(a.tallData)) / 1e9}
-	return r.race(a.rounds, read(a.two), read(a.one))
-}
-
-func readInHalves(e *tritfmt.Engine, data []byte, streams, prefetchBytes int) turn {
-	halfSize := len(data) / 2
-	return timed(func() { e.Each(2, func(i int) { readMemory(data[i*halfSize:][:halfSize], streams, prefetchBytes) }) })
 }
 
 func cosine(a, b []float32) float64 {

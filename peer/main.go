@@ -1,10 +1,10 @@
 // Command peer times tritfmt beside llama.cpp in one process, on linux/amd64.
 //
-//	go run -C peer . -lib FOLDER
+//	go run -C peer . -keep FOLDER
 //
 // Both sides get the same weights, each mapped from a file in its own format.
 // They take turns, and every ratio is the median over the rounds. It needs a C
-// compiler, about 7 GB of temporary space, and npm unless -lib is given.
+// compiler, about 20 GB of space, and npm unless -lib is given.
 package main
 
 import (
@@ -16,6 +16,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tritfmt/tritfmt"
 )
@@ -25,6 +26,7 @@ type options struct {
 	previous, trained       string
 	chart, dir              string
 	rounds                  int
+	limits                  *limits
 }
 
 func (o options) modelRounds() int { return (o.rounds + 4) / 5 }
@@ -40,6 +42,7 @@ func parts() []part {
 		{"depth", compareAtDepth},
 		{"bonsai", compareBonsai("Ternary-Bonsai", "1.7B")},
 		{"bonsai2", compareBonsai("Bonsai 2", "2B")},
+		{"maple", compareMaple},
 		{"kernels", compareKernels},
 		{"scoring", compareScoring},
 		{"drafts", compareDrafts},
@@ -61,8 +64,8 @@ func main() {
 	flag.StringVar(&opts.trained, "trained", "", `the folder of a small chat model, for the part "drafts"`)
 	flag.StringVar(&opts.chart, "chart", "", "draw the ratios in this SVG file")
 	flag.StringVar(&opts.dir, "keep", "", "keep the weights in this folder, and use those that it has")
-	flag.IntVar(&opts.rounds, "rounds", 45, "turns for each side; whole models take a fifth as many")
-	only := flag.String("only", "bitnet,depth,bonsai,bonsai2,kernels,scoring", "the parts to run; the others are drafts, release and 9b")
+	flag.IntVar(&opts.rounds, "rounds", 25, "turns for each side; whole models take a fifth as many")
+	only := flag.String("only", "bitnet,depth,bonsai,bonsai2,maple,kernels,scoring", "the parts to run; the others are drafts, release and 9b")
 	flag.Parse()
 
 	var chosen []part
@@ -93,11 +96,20 @@ func run(opts options, chosen []part) (err error) {
 		}
 		defer func() { err = cmp.Or(err, os.RemoveAll(opts.dir)) }()
 	}
+	if err := os.MkdirAll(opts.dir, 0o777); err != nil {
+		return err
+	}
+
+	if opts.limits, err = newLimits(opts.dir); err != nil {
+		return err
+	}
 
 	fmt.Printf("%s, %d CPUs, %s, kernel %s\n\n", cpuName(), runtime.NumCPU(), runtime.Version(), opts.kernel)
 	var results []result
 	for _, p := range chosen {
+		start := time.Now()
 		more, failed := p.compare(opts)
+		log.Printf("%s took %.0f s", p.name, time.Since(start).Seconds())
 		if failed != nil { // the other parts are still worth having
 			err = cmp.Or(err, fmt.Errorf("%s: %w", p.name, failed))
 			continue
@@ -105,7 +117,8 @@ func run(opts options, chosen []part) (err error) {
 		results = append(results, more...)
 	}
 	fmt.Println()
-	if printTable(results); opts.chart == "" || err != nil {
+	printTable(results)
+	if opts.chart == "" || err != nil {
 		return err
 	}
 	return os.WriteFile(opts.chart, drawChart(results), 0o666)

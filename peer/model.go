@@ -5,20 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"time"
 
-	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/measure/bench"
-	"github.com/tritfmt/tritfmt/internal/sys/mmap"
 	"github.com/tritfmt/tritfmt/llm"
 )
 
 const (
 	threads      = 2
 	promptTokens = 128
-	decodeTokens = 24
+	decodeTokens = 16
 	longContext  = 4000
 )
 
@@ -37,8 +37,7 @@ func newContest(opts options, stem, title, format string, write func(c *contest)
 		return nil, err
 	}
 	c := &contest{opts, title, format, filepath.Join(opts.dir, stem+".trit"), filepath.Join(opts.dir, stem+".gguf"), backends[0]}
-	_, errOurs := os.Stat(c.ours)
-	if _, errTheirs := os.Stat(c.theirs); errOurs == nil && errTheirs == nil {
+	if exists(c.ours) && exists(c.theirs) {
 		return c, nil
 	}
 	return c, write(c)
@@ -57,11 +56,11 @@ func compareBitNet(opts options) ([]result, error) {
 	if err != nil {
 		return nil, err
 	}
-	one, err := c.duel(1, 0, (*duel).decode, (*duel).prompt)
+	one, err := c.duel(setting{sequences: 1}, (*duel).decode, (*duel).prompt)
 	if err != nil {
 		return nil, err
 	}
-	four, err := c.duel(4, 0, (*duel).decode)
+	four, err := c.duel(setting{sequences: 4}, (*duel).decode)
 	return append(one, four...), err
 }
 
@@ -70,7 +69,12 @@ func compareAtDepth(opts options) ([]result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.duel(1, longContext, (*duel).decode)
+	halves, err := c.duel(setting{sequences: 1, depth: longContext}, (*duel).decode)
+	if err != nil {
+		return nil, err
+	}
+	bytes, err := c.duel(setting{sequences: 1, depth: longContext, int8Cache: true}, (*duel).decode)
+	return append(halves, bytes...), err
 }
 
 func compareBonsai(title, size string) func(options) ([]result, error) {
@@ -79,45 +83,108 @@ func compareBonsai(title, size string) func(options) ([]result, error) {
 		if err != nil {
 			return nil, err
 		}
-		return c.duel(1, 0, (*duel).decode, (*duel).prompt, (*duel).decodeAgainstReading)
+		return c.duel(setting{sequences: 1}, (*duel).decode, (*duel).prompt)
 	}
+}
+
+func compareMaple(opts options) ([]result, error) {
+	c, err := newContest(opts, "maple", "Maple 20B-A1B", "TQ2_0 and Q4_K", func(c *contest) error { return writeMaple(c.ours, c.theirs, c.cpu) })
+	if err != nil {
+		return nil, err
+	}
+	return c.duel(setting{sequences: 1}, (*duel).decode, (*duel).prompt)
+}
+
+// A setting is what both sides' contexts hold. llama.cpp's cache is always F16.
+type setting struct {
+	sequences int
+	depth     int // tokens in the one sequence, of a model of 2B4T's shape; ours is then F16 too, or int8
+	int8Cache bool
+}
+
+// cacheBytes returns how much of the cache a decoded token reads.
+func (s setting) cacheBytes() float64 {
+	shape := bench.BitNet2B4T()
+	elements := float64(s.depth * shape.Layers * 2 * shape.KVHeads * shape.Hidden / shape.Heads)
+	if s.int8Cache {
+		return elements
+	}
+	return 2 * elements
 }
 
 // A duel is a contest's model, loaded on both sides. A failure inside a turn is kept in err.
 type duel struct {
 	*contest
-	sequences, depth int
-	run              bench.Run
-	llama            *llama
-	err              error
+	setting
+	demands modelDemands
+	run     bench.Run
+	llama   *llama
+	rng     *rand.Rand
+	err     error
 }
 
-// duel loads both sides, fills their contexts to a depth, and runs some races.
-func (c *contest) duel(sequences, depth int, races ...func(*duel) result) (results []result, err error) {
-	m, err := llm.Open(c.ours, llm.Options{Workers: threads, Kernel: c.kernel, HalfCache: depth > 0, NoTokenizer: true, NoDrafts: true})
+// duel loads both sides, fills their contexts, and runs some races.
+func (c *contest) duel(s setting, races ...func(*duel) result) (results []result, err error) {
+	d := &duel{contest: c, setting: s, rng: rand.New(rand.NewPCG(1, 2))}
+	if d.demands, err = demandsOf(c.ours); err != nil {
+		return nil, err
+	}
+	// Like llama.cpp's, our cache is then no larger than the races need, so its memory is used again.
+	const spareCacheBytes = 160 << 20
+	m, err := llm.Open(c.ours, llm.Options{
+		Workers:     threads,
+		Kernel:      c.kernel,
+		CacheBytes:  int64(s.cacheBytes()) + spareCacheBytes,
+		HalfCache:   s.depth > 0 && !s.int8Cache,
+		Int8Cache:   s.int8Cache,
+		NoTokenizer: true,
+		NoDrafts:    true,
+	})
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = m.Close() }()
 	// Tokens are chosen as tritc chooses them. llama.cpp's side is spared that work.
-	d := &duel{contest: c, sequences: sequences, depth: depth, run: bench.Run{Model: m, Choice: llm.Request{Temperature: 0.7, TopK: 40, TopP: 0.95}}}
-	if d.llama, err = openLlama(c.libDir, c.cpu, c.theirs, sequences, depth+2*promptTokens); err != nil {
+	d.run = bench.Run{Model: m, Choice: llm.Request{Temperature: 0.7, TopK: 40, TopP: 0.95}}
+	if d.llama, err = openLlama(c.libDir, c.cpu, c.theirs, s.sequences, s.depth+2*promptTokens); err != nil {
 		return nil, err
 	}
 	defer d.llama.close()
-	if err := cmp.Or(d.checkAgreement(), d.run.WarmUp(context.Background(), 1), d.run.Fill(context.Background(), sequences, depth)); err != nil {
+	if err := d.warmUp(); err != nil {
 		return nil, err
-	}
-	if depth > 0 {
-		const batch = 500
-		if _, err := d.llama.feed(madeUp(depth), batch, sequences, 0, 0); err != nil {
-			return nil, err
-		}
 	}
 	for _, race := range races {
 		results = append(results, race(d))
 	}
 	return results, d.err
+}
+
+// warmUp brings both files into memory, uses nearly every expert on both sides, and fills the contexts.
+func (d *duel) warmUp() error {
+	ctx := context.Background()
+	if err := cmp.Or(readWhole(d.ours), readWhole(d.theirs), d.checkAgreement(), d.run.WarmUp(ctx, 1)); err != nil {
+		return err
+	}
+	if err := d.run.Fill(ctx, d.sequences, d.depth); err != nil {
+		return err
+	}
+	if hasExperts := d.demands.used > 0; hasExperts {
+		d.ourTurn(d.run.Prompt, 2*promptTokens)()
+		d.theirTurn(2*promptTokens, 2*promptTokens)()
+	}
+	if d.depth > 0 {
+		return d.llama.fill(d.madeUp(d.depth), d.theirs+".cache")
+	}
+	return nil
+}
+
+func readWhole(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, f)
+	return cmp.Or(err, f.Close())
 }
 
 // checkAgreement makes sure that the two sides compute the same model. They
@@ -140,42 +207,37 @@ func (d *duel) checkAgreement() error {
 	return nil
 }
 
-func (d *duel) describe(work string, tokens int) result {
-	return result{work: d.title + ", " + work, against: againstLlama + d.format + ", " + d.cpu.name, amount: float64(tokens), unit: "tokens/s"}
+func (d *duel) describe(work string, tokens int, need demand) result {
+	return result{
+		work:    d.title + ", " + work,
+		against: againstLlama + d.format + ", " + d.cpu.name,
+		amount:  float64(tokens),
+		unit:    "tokens/s",
+		limits:  d.limits,
+		workers: threads,
+		demand:  need,
+	}
 }
 
 func (d *duel) decode() result {
 	work := "decoding"
-	if d.sequences > 1 {
+	switch {
+	case d.sequences > 1:
 		work = fmt.Sprintf("%d sequences in total", d.sequences)
-	} else if d.depth > 0 {
+	case d.int8Cache:
+		work = fmt.Sprintf("decoding at position %d, int8 cache", d.depth)
+	case d.depth > 0:
 		work = fmt.Sprintf("decoding at position %d", d.depth)
 	}
-	return d.describe(work, d.sequences*decodeTokens).race(d.modelRounds(), d.ourTurn(d.run.Decode, decodeTokens), d.theirTurn(decodeTokens, 1))
+	need := d.demands.batches(decodeTokens, d.sequences, d.sequences)
+	need.bytes += decodeTokens * d.cacheBytes()
+	r := d.describe(work, d.sequences*decodeTokens, need)
+	return r.race(d.modelRounds(), d.ourTurn(d.run.Decode, decodeTokens), d.theirTurn(decodeTokens, 1))
 }
 
 func (d *duel) prompt() result {
-	r := d.describe(fmt.Sprint(promptTokens, "-token prompt"), promptTokens)
+	r := d.describe(fmt.Sprint(promptTokens, "-token prompt"), promptTokens, d.demands.batches(1, promptTokens, 1))
 	return r.race(d.modelRounds(), d.ourTurn(d.run.Prompt, promptTokens), d.theirTurn(promptTokens, promptTokens))
-}
-
-// decodeAgainstReading races a plain read of the whole file for each token, all of which a model with a tied head needs.
-func (d *duel) decodeAgainstReading() result {
-	r := d.describe("decoding", decodeTokens)
-	r.against = "a plain read of its bytes"
-	data, err := mmap.Open(d.ours)
-	engine, engineErr := tritfmt.NewEngine(tritfmt.Options{Workers: threads})
-	if d.err = cmp.Or(d.err, err, engineErr); d.err != nil {
-		return r
-	}
-	defer engine.Close()
-	streams, ahead := bestRead(data)
-	once := readInHalves(engine, data, streams, ahead)
-	return r.race(d.modelRounds(), d.ourTurn(d.run.Decode, decodeTokens), timed(func() {
-		for range decodeTokens {
-			once()
-		}
-	}))
 }
 
 // settle lets the other side's threads stop spinning.
@@ -194,17 +256,17 @@ func (d *duel) ourTurn(phase func(context.Context, int) (bench.Phase, error), to
 }
 
 func (d *duel) theirTurn(tokens, batch int) turn {
-	ids := madeUp(tokens)
 	return settle(timed(func() {
-		_, err := d.llama.feed(ids, batch, d.sequences, d.depth, 0)
+		_, err := d.llama.feed(d.madeUp(tokens), batch, d.sequences, d.depth, 0)
 		d.err = cmp.Or(d.err, err)
 	}))
 }
 
-func madeUp(n int) []int32 {
+// madeUp returns other tokens each time, as our side gets, so that neither finds its experts in a cache.
+func (d *duel) madeUp(n int) []int32 {
 	ids := make([]int32, n)
 	for i := range ids {
-		ids[i] = int32(i * 997 % 100_000)
+		ids[i] = d.rng.Int32N(int32(d.run.Model.Info().Vocab))
 	}
 	return ids
 }

@@ -48,6 +48,27 @@ uint64_t read_memory(const void *data, size_t bytes, int streams, int prefetch_b
 	return total;
 }
 
+int has_dot_product(void) { return __builtin_cpu_supports("avx512vnni"); }
+
+// Enough sums that no instruction waits for another.
+#define EACH_SUM(step) step(2) step(3) step(4) step(5) step(6) step(7) step(8) step(9) step(10) step(11) step(12) step(13)
+#define DOT_PRODUCT(sum) "vpdpbusd %%zmm0, %%zmm1, %%zmm" #sum ";"
+#define PAIRS(sum) "vpmaddubsw %%ymm0, %%ymm1, %%ymm14; vpaddw %%ymm14, %%ymm" #sum ", %%ymm" #sum ";"
+#define CLOBBER(sum) "xmm" #sum,
+
+double multiply_registers(int64_t turns) {
+	enum { sums = 12 };
+	int wide = has_dot_product();
+	if (wide)
+		for (int64_t i = 0; i < turns; i++)
+			__asm__ volatile(EACH_SUM(DOT_PRODUCT) ::: EACH_SUM(CLOBBER) "xmm14");
+	else
+		for (int64_t i = 0; i < turns; i++)
+			__asm__ volatile(EACH_SUM(PAIRS) ::: EACH_SUM(CLOBBER) "xmm14");
+	__asm__ volatile("vzeroupper");
+	return (double)turns * sums * (wide ? 64 : 32);
+}
+
 // The package has no headers, and llama.cpp's parameter structs change often.
 // They mostly pass through: the ABI returns and passes large structs in memory,
 // and one that is too large does no harm. Only two of a context's first fields are set.
@@ -85,6 +106,14 @@ void llama_close(const llama_api *api, void *context) {
 	void *model = ((void *(*)(void *))api->get_model)(context);
 	((void (*)(void *))api->free_context)(context);
 	((void (*)(void *))api->free_model)(model);
+}
+
+int llama_keep(const llama_api *api, void *context, const char *path, int save) {
+	int32_t tokens[1];
+	size_t count;
+	if (save)
+		return ((size_t(*)(void *, const char *, int32_t, int32_t *, size_t))api->save_state)(context, path, 0, tokens, 0) > 0;
+	return ((size_t(*)(void *, const char *, int32_t, int32_t *, size_t, size_t *))api->load_state)(context, path, 0, tokens, 1, &count) > 0;
 }
 
 // A token_batch has the layout of llama.cpp's batch: an array for each property of its tokens.

@@ -122,6 +122,17 @@ func readMemory(data []byte, streams, prefetchBytes int) {
 	C.read_memory(unsafe.Pointer(&data[0]), C.size_t(len(data)), C.int(streams), C.int(prefetchBytes))
 }
 
+// multiplyRegisters takes products of bytes for a few milliseconds, as fast as a core can, and returns how many.
+func multiplyRegisters() float64 { return float64(C.multiply_registers(1 << 20)) }
+
+// peakInstruction names what multiplyRegisters uses.
+func peakInstruction() string {
+	if C.has_dot_product() != 0 {
+		return "AVX-512's VPDPBUSD"
+	}
+	return "AVX2's VPMADDUBSW and VPADDW"
+}
+
 // quantizer returns one of ggml's functions that turn a row of floats into blocks.
 func (b backend) quantizer(symbol string, to ggml.Type) (func(dst []byte, row []float32) []byte, error) {
 	function := b.need(symbol)
@@ -154,6 +165,7 @@ func openLlama(libDir string, cpu backend, path string, sequences, tokens int) (
 		context_params: l.need("llama_context_default_params"), new_context: l.need("llama_init_from_model"),
 		set_threads: l.need("llama_set_n_threads"), pool_params: l.need("ggml_threadpool_params_default"),
 		new_pool: cpu.need("ggml_threadpool_new"), attach_pool: l.need("llama_attach_threadpool"),
+		save_state: l.need("llama_state_seq_save_file"), load_state: l.need("llama_state_seq_load_file"),
 		decode: l.need("llama_decode"), logits: l.need("llama_get_logits_ith"),
 		memory: l.need("llama_get_memory"), clear_memory: l.need("llama_memory_clear"), forget: l.need("llama_memory_seq_rm"),
 		get_model: l.need("llama_get_model"), free_context: l.need("llama_free"), free_model: l.need("llama_model_free"),
@@ -172,6 +184,23 @@ func openLlama(libDir string, cpu backend, path string, sequences, tokens int) (
 }
 
 func (l *llama) close() { C.llama_close(&l.api, l.context) }
+
+// fill gives the first sequence these tokens. That takes minutes, so their cache is kept in a file.
+func (l *llama) fill(tokens []int32, path string) error {
+	const load, save, batch = 0, 1, 500
+	name := C.CString(path)
+	defer C.free(unsafe.Pointer(name))
+	if exists(path) && C.llama_keep(&l.api, l.context, name, load) != 0 {
+		return nil
+	}
+	if _, err := l.feed(tokens, batch, 1, 0, 0); err != nil {
+		return err
+	}
+	if C.llama_keep(&l.api, l.context, name, save) == 0 {
+		return fmt.Errorf("llama.cpp could not write %s", path)
+	}
+	return nil
+}
 
 // feed keeps the first depth tokens of each sequence, and adds the same tokens to every one, batch at a time.
 // It lends the last logits.

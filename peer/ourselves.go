@@ -26,16 +26,19 @@ func compareReleases(opts options) ([]result, error) {
 	if opts.previous == "" {
 		return nil, errors.New(`the part "release" needs -previous`)
 	}
-	c, err := bitnetContest(opts)
-	if err != nil {
-		return nil, err
+	var err error
+	model := filepath.Join(opts.dir, "relu2.trit")
+	if !exists(model) {
+		if err := bench.BitNet2B4T().Write(context.Background(), model); err != nil {
+			return nil, err
+		}
 	}
 	current := filepath.Join(opts.dir, "tritc")
 	if out, err := exec.Command("go", "build", "-C", "..", "-o", current, "./cmd/tritc").CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%w: %s", err, out)
 	}
 	run := func(tritc string, args ...string) []byte {
-		out, runErr := exec.Command(tritc, append(args, "--json", c.ours)...).Output()
+		out, runErr := exec.Command(tritc, append(args, "--json", model)...).Output()
 		err = cmp.Or(err, runErr)
 		return out
 	}
@@ -52,13 +55,13 @@ func compareReleases(opts options) ([]result, error) {
 		}
 		return result{work: "2B4T, tritc bench's " + name, against: "-previous", amount: tokens, unit: "tokens/s"}.race(opts.modelRounds(), side(current), side(opts.previous))
 	}
-	info, err := os.Stat(c.ours)
+	info, err := os.Stat(model)
 	if err != nil {
 		return nil, err
 	}
 	verify := func(tritc string) turn { return timed(func() { run(tritc, "verify") }) }
 	checking := result{work: "2B4T, tritc verify", against: "-previous", amount: float64(info.Size()) / 1e9, unit: "GB/s"}
-	results := []result{phase("decode", 0, decodeTokens), phase("prefill", promptTokens, 0), checking.race(opts.modelRounds(), verify(current), verify(opts.previous))}
+	results := []result{phase("decode", 0, 4*decodeTokens), phase("prefill", promptTokens, 0), checking.race(opts.modelRounds(), verify(current), verify(opts.previous))}
 	return results, err
 }
 
@@ -74,8 +77,8 @@ func compareScoring(opts options) ([]result, error) {
 	}
 	defer func() { _ = m.Close() }()
 	d, text := duel{run: bench.Run{Model: m}}, eval.Text{Window: promptTokens}
-	for _, id := range madeUp(promptTokens + 1) {
-		text.IDs = append(text.IDs, int(id))
+	for i := range promptTokens + 1 {
+		text.IDs = append(text.IDs, 997*i)
 	}
 	d.err = d.run.Fill(context.Background(), 1, 0)
 	r := result{work: "2B4T, scoring 128 tokens", against: "a prompt", amount: promptTokens, unit: "tokens/s"}

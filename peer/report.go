@@ -18,6 +18,12 @@ type result struct {
 	amount        float64 // of work in one turn
 	unit          string  // of amount per second
 	ours, theirs  []time.Duration
+
+	// With limits, each round also times the machine, on so many workers.
+	limits  *limits
+	workers int
+	demand  demand   // of our turn
+	machine []demand // what it could do in a second
 }
 
 // A turn does the work once, and returns how long the part that counts took.
@@ -37,9 +43,14 @@ func (r result) race(rounds int, ours, theirs turn) result {
 	theirs()
 	for round := range rounds {
 		if round%2 == 0 {
-			r.ours, r.theirs = append(r.ours, ours()), append(r.theirs, theirs())
-		} else {
-			r.theirs, r.ours = append(r.theirs, theirs()), append(r.ours, ours())
+			r.theirs = append(r.theirs, theirs())
+		}
+		r.ours = append(r.ours, ours())
+		if r.limits != nil {
+			r.machine = append(r.machine, r.limits.measure(r.workers))
+		}
+		if round%2 == 1 {
+			r.theirs = append(r.theirs, theirs())
 		}
 	}
 	return r
@@ -54,7 +65,7 @@ func fastest(turns []turn) int {
 		left = append(left, i)
 	}
 	for ; len(left) > 1; left = left[:(len(left)+1)/2] {
-		for range 7 {
+		for range 3 {
 			for _, i := range left {
 				times[i] = append(times[i], turns[i]())
 			}
@@ -64,8 +75,8 @@ func fastest(turns []turn) int {
 	return left[0]
 }
 
-func medianOf(times []time.Duration) time.Duration {
-	return slices.Sorted(slices.Values(times))[len(times)/2]
+func medianOf[T cmp.Ordered](values []T) T {
+	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
 
 // ratios returns the quartiles of how many times faster tritfmt was within a round.
@@ -82,11 +93,37 @@ func (r result) rate(times []time.Duration) string {
 	return fmt.Sprintf("%.1f %s", r.amount/medianOf(times).Seconds(), r.unit)
 }
 
+// share returns the median, over the rounds, of one kind of our work over what the machine could have done in that time.
+func (r result) share(kind func(demand) float64) string {
+	if r.limits == nil || kind(r.demand) == 0 {
+		return ""
+	}
+	var shares []float64
+	for i, machine := range r.machine {
+		shares = append(shares, kind(r.demand)/r.ours[i].Seconds()/kind(machine))
+	}
+	return fmt.Sprintf("%.0f%%", 100*medianOf(shares))
+}
+
 func printTable(results []result) {
-	fmt.Println("| Work | tritfmt | Against | Its speed | Ratio | Quartiles |\n|---|---|---|---|---|---|")
+	fmt.Println("| Work | tritfmt | Against | Its speed | Ratio | Quartiles | Of a plain read | Of the peak |\n|---|---|---|---|---|---|---|---|")
+	var reads, peaks []float64
 	for _, r := range results {
 		low, median, high := r.ratios()
-		fmt.Printf("| %s | %s | %s | %s | **%.2f** | %.2f-%.2f |\n", r.work, r.rate(r.ours), r.against, r.rate(r.theirs), median, low, high)
+		ofRead := r.share(func(d demand) float64 { return d.bytes })
+		ofPeak := r.share(func(d demand) float64 { return d.products })
+		fmt.Printf("| %s | %s | %s | %s | **%.2f** | %.2f-%.2f | %s | %s |\n",
+			r.work, r.rate(r.ours), r.against, r.rate(r.theirs), median, low, high, ofRead, ofPeak)
+		for _, machine := range r.machine {
+			if r.workers == threads {
+				reads = append(reads, machine.bytes/1e9)
+				peaks = append(peaks, machine.products/1e9)
+			}
+		}
+	}
+	if len(reads) > 0 {
+		fmt.Printf("\nOn %d threads, a plain read gave %.0f GB/s (%.0f to %.0f), and the peak of %s %.0f billion products a second (%.0f to %.0f).\n",
+			threads, medianOf(reads), slices.Min(reads), slices.Max(reads), peakInstruction(), medianOf(peaks), slices.Min(peaks), slices.Max(peaks))
 	}
 }
 
