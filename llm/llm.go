@@ -79,7 +79,7 @@ func load(f *tritfmt.File, tokenizer fs.FS, o Options, closeFile func() error) (
 		if err := m.openDraft(o); err != nil {
 			return fmt.Errorf("draft model: %w", err)
 		}
-		return m.start(o)
+		return m.start(f, o)
 	})
 	if err != nil {
 		err = m.source.explain(err)
@@ -95,7 +95,10 @@ func load(f *tritfmt.File, tokenizer fs.FS, o Options, closeFile func() error) (
 	return m, nil
 }
 
-func (m *Model) start(o Options) error {
+func (m *Model) start(f *tritfmt.File, o Options) error {
+	if o.CacheDirBytes < 0 {
+		return fmt.Errorf("the cache folder's limit cannot be %d bytes", o.CacheDirBytes)
+	}
 	cacheType, err := o.cacheType()
 	if err != nil {
 		return err
@@ -122,6 +125,7 @@ func (m *Model) start(o Options) error {
 		runner.Close()
 		return fmt.Errorf("draft model: %w", err)
 	}
+	options.Disk = m.openCacheDir(f, runner.Engine(), layout, o)
 	cache := kv.New(layout, budget-draftBudget, m.weights.Context)
 	m.describe(runner.Workers(), cache)
 	m.info.CacheBytes = budget
@@ -143,7 +147,7 @@ func cacheBudget(asked, fullContext, memory int64) (int64, error) {
 	return min(max(2<<30, fullContext), memory/2), nil
 }
 
-// Close ends the calls in progress with [ErrClosed], waits until nothing reads the weights,
-// and releases the file if the Model owns it. It does not wait for callbacks, so one may
-// call it. Closing again does nothing.
+// Close ends the calls in progress with [ErrClosed], waits until nothing reads the weights
+// and Options.CacheDir is written, and releases the file if the Model owns it. It does not
+// wait for callbacks, so one may call it. Closing again does nothing.
 func (m *Model) Close() error { return m.close() }

@@ -2,6 +2,7 @@ package llm
 
 import (
 	"errors"
+	"log/slog"
 
 	"github.com/tritfmt/tritfmt/internal/runtime/kv"
 )
@@ -50,6 +51,18 @@ type Options struct {
 	// Draft is the path of a smaller model with the same vocabulary, which guesses this one's tokens
 	// whenever that is measured to save time. It shares the workers and CacheBytes. NoDrafts overrides it.
 	Draft string
+
+	// CacheDir is a folder in which what the model remembers of finished requests outlasts the process.
+	// A prompt whose start is there counts it in [Result.Reused], and gives the same result as without.
+	// Processes and models may share the folder, and it may be deleted at any time. Its files hold
+	// the prompts and the answers. With it, Open hashes the model, and Close waits for the writes.
+	CacheDir string
+
+	// CacheDirBytes is the most that those files take. The least recently used go first. 0 is 10 GiB.
+	CacheDirBytes int64
+
+	// Logger gets one warning if CacheDir cannot be written, which fails no call. nil is [slog.Default].
+	Logger *slog.Logger
 }
 
 func (o Options) cacheType() (kv.Type, error) {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -36,6 +38,24 @@ func (c *console) notef(format string, args ...any) {
 	c.writing.Add(1)
 	defer c.writing.Add(-1)
 	fmt.Fprintf(c.stderr, "tritc: %s\n", printable(fmt.Sprintf(format, args...)))
+}
+
+// A warningPrinter is a [slog.Handler] that prints the library's warnings as the command's own.
+type warningPrinter struct{ console *console }
+
+func (warningPrinter) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn
+}
+func (p warningPrinter) WithAttrs([]slog.Attr) slog.Handler { return p }
+func (p warningPrinter) WithGroup(string) slog.Handler      { return p }
+
+func (p warningPrinter) Handle(_ context.Context, r slog.Record) error {
+	text := r.Message
+	for attribute := range r.Attrs {
+		text += ": " + attribute.Value.String()
+	}
+	p.console.notef("warning: %s", text)
+	return nil
 }
 
 func (c *console) warnZeroMatrices(names []string) {

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"math"
 	"regexp"
 	"strconv"
@@ -47,6 +48,8 @@ func declareModelFlags(flags *flag.FlagSet) *modelFlags {
 func declareWriterFlags(flags *flag.FlagSet) *modelFlags {
 	m := declareModelFlags(flags)
 	flags.StringVar(&m.options.Draft, "draft", "", "guess tokens ahead with a smaller `MODEL` of the same vocabulary; the tokens are the same")
+	flags.StringVar(&m.options.CacheDir, "cache-dir", "", "keep what was computed of prompts in the folder `DIR`, for later processes; the tokens are the same")
+	flags.Var((*byteSize)(&m.options.CacheDirBytes), "cache-dir-size", "keep at most `SIZE` in --cache-dir; 0 is 10GiB")
 	return m
 }
 
@@ -90,6 +93,7 @@ func (m *modelFlags) withLoaded(c *console, f *tritfmt.File, use func(*llm.Model
 	if err := m.findDraft(c); err != nil {
 		return fmt.Errorf("draft model: %w", err)
 	}
+	m.options.Logger = slog.New(warningPrinter{c})
 	model, err := llm.New(f, nil, m.options)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w; name the model's tokenizer.json with --tokenizer", err)

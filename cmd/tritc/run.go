@@ -159,6 +159,9 @@ func (f *runFlags) continuePrompt(ctx context.Context, c *console, m *llm.Model,
 		if result.Logits != nil {
 			object["logits"] = result.Logits
 		}
+		if f.model.options.CacheDir != "" {
+			object["cached_tokens"] = result.Reused
+		}
 		fmt.Fprintln(c.stdout, toJSON(object))
 	}
 
@@ -174,6 +177,9 @@ func (f *runFlags) continuePrompt(ctx context.Context, c *console, m *llm.Model,
 	c.notef("prompt: %d tokens, %.1f tokens/s; generated: %d tokens, %.1f tokens/s",
 		len(result.PromptIDs), bench.Rate(float64(len(result.PromptIDs)), result.Prefill),
 		len(result.IDs), bench.Rate(float64(max(0, steps)), result.Decode))
+	if f.model.options.CacheDir != "" {
+		c.notef("cached: %d of the prompt's %d tokens", result.Reused, len(result.PromptIDs))
+	}
 	if stats := m.Stats(); stats.Guessed > 0 {
 		c.notef("drafts: kept %d of %d guessed tokens", stats.Drafted, stats.Guessed)
 	}

@@ -8,6 +8,7 @@
 //
 // One goroutine owns a Cache and its sequences. During a forward pass, workers may
 // read them, and write to different positions and different parts of a state.
+// Any other goroutine needs a [Loan].
 package kv
 
 import (
@@ -35,6 +36,7 @@ type Cache struct {
 	snapshots  []snapshot // least recently used first
 	spareState []float32  // a state's memory, kept for the next that is needed
 	clock      uint64     // orders the uses of pages, panes and snapshots
+	lent       lent
 }
 
 // New returns an empty cache for sequences of up to context tokens. It allocates as they grow.
@@ -43,6 +45,7 @@ func New(layout Layout, budget int64, context int) *Cache {
 		layout:  layout,
 		budget:  budget,
 		maxIdle: max(minIdlePages, idleContexts*pagesFor(context)),
+		lent:    lent{loans: map[*byte]int{}},
 	}
 }
 

@@ -48,15 +48,17 @@ func (c *Cache) newPage(parent *page, depth, variant int) *page {
 func (c *Cache) claimPageData() []byte {
 	oldest := c.oldestPage()
 	dispensable := oldest != nil && (oldest.empty() || c.idle.Len() >= c.maxIdle)
+	var data []byte
 	if dispensable {
-		data := c.evictOldestPage()
+		data = c.evictOldestPage()
 		c.claim(c.layout.pageBytes())
-		return data
+	} else {
+		data = c.claim(c.layout.pageBytes()).page
 	}
-	if recycled := c.claim(c.layout.pageBytes()).page; recycled != nil {
-		return recycled
+	if data == nil {
+		data = sysmem.Large[byte](c.layout.dataBytes())
 	}
-	return sysmem.Large[byte](c.layout.dataBytes())
+	return data
 }
 
 // acquire adds a user to a page.
@@ -92,12 +94,12 @@ func (c *Cache) oldestPage() *page {
 	return c.idle.Front().Value.(*page)
 }
 
-// evictOldestPage forgets that page with its pane and its snapshots, and returns its memory.
+// evictOldestPage forgets that page with its pane and its snapshots, and returns its memory unless that is lent.
 func (c *Cache) evictOldestPage() []byte {
 	p := c.oldestPage()
 	c.idle.Remove(p.idle)
 	p.parent.children = slices.DeleteFunc(p.parent.children, func(sibling *page) bool { return sibling == p })
 	c.evictPane(&p.pane)
 	c.forgetSnapshots(p, 0)
-	return p.data
+	return c.recycle(p.data)
 }

@@ -1,5 +1,7 @@
 package kv
 
+import "iter"
+
 // A prefix is the start of a sequence that the cache has already.
 type prefix struct {
 	length   int
@@ -10,29 +12,34 @@ type prefix struct {
 // find returns the longest prefix of tokens that can be resumed, and the length of the
 // longest that the pages have. They differ where a snapshot or a window is missing.
 func (c *Cache) find(tokens []int, variant int) (best prefix, common int) {
-	// Sequences that ran side by side can leave equal pages, so several paths may match.
-	matched := []*page{&c.root}
-	for len(matched) > 0 {
-		var next []*page
-		for _, parent := range matched {
-			for _, p := range parent.children {
-				start := p.start()
-				n := commonLength(p.tokens, tokens[start:])
+	for p, end := range c.matches(tokens, variant) {
+		common = max(common, end)
+		if found := c.resumable(p, end); found.length > best.length {
+			best = found
+		}
+	}
+	return best, common
+}
+
+// matches yields each page in which a prefix of tokens ends, and the longest such prefix's length.
+// Sequences that ran side by side can leave equal pages, so several paths may match.
+func (c *Cache) matches(tokens []int, variant int) iter.Seq2[*page, int] {
+	return func(yield func(*page, int) bool) {
+		for parents := []*page{&c.root}; len(parents) > 0; parents = parents[1:] {
+			for _, p := range parents[0].children {
+				n := commonLength(p.tokens, tokens[p.start():])
 				if n == 0 || p.variant != variant {
 					continue
 				}
-				common = max(common, start+n)
-				if found := c.resumable(p, start+n); found.length > best.length {
-					best = found
+				if !yield(p, p.start()+n) {
+					return
 				}
 				if n == PageTokens {
-					next = append(next, p)
+					parents = append(parents, p)
 				}
 			}
 		}
-		matched = next
 	}
-	return best, common
 }
 
 // resumable returns the longest prefix of at most length tokens that ends in p.
@@ -67,7 +74,7 @@ func (c *Cache) Has(tokens []int, variant int) int {
 // the cache can supply. Sequences share only if their variants are equal.
 func (c *Cache) Open(tokens []int, reusable, variant int) *Sequence {
 	found, common := c.find(tokens[:reusable], variant)
-	shared, partial := found.pages()
+	shared, partial := c.pagesOf(found)
 	needed := c.Needs(len(tokens))
 	for _, p := range shared {
 		if p.users > 0 {
@@ -132,9 +139,9 @@ func (s *Sequence) addCopyOf(source *page) {
 	}
 }
 
-// pages returns the prefix's pages that a new sequence can take as they are, and the
+// pagesOf returns a prefix's pages that a new sequence can take as they are, and the
 // one that it must copy because that has other tokens after the prefix, or may get them.
-func (p prefix) pages() (shared []*page, partial *page) {
+func (c *Cache) pagesOf(p prefix) (shared []*page, partial *page) {
 	if p.length == 0 {
 		return nil, nil
 	}
@@ -144,7 +151,7 @@ func (p prefix) pages() (shared []*page, partial *page) {
 	}
 	tail := p.length % PageTokens
 	fillsPage := tail == 0
-	canAppend := tail == len(p.last.tokens) && p.last.users == 0
+	canAppend := tail == len(p.last.tokens) && p.last.users == 0 && !c.isLent(p.last)
 	if fillsPage || canAppend {
 		return shared, nil
 	}

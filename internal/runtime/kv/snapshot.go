@@ -59,10 +59,13 @@ func (c *Cache) useSnapshot(index int) []float32 {
 	return used.state
 }
 
-// evictOldestSnapshot forgets the least recently used snapshot, and returns its memory.
+// evictOldestSnapshot forgets the least recently used snapshot, and returns its memory unless that is lent.
 func (c *Cache) evictOldestSnapshot() []float32 {
 	state := c.snapshots[0].state
 	c.snapshots = slices.Delete(c.snapshots, 0, 1)
+	if c.lent.has(bytesOf(state)) {
+		return nil
+	}
 	return state
 }
 

@@ -153,12 +153,12 @@ func (c *Cache) oldestPane() *pane {
 	return c.idlePanes.Front().Value.(*pane)
 }
 
-// evictPane forgets a pane that has no users, and returns its memory if it had any.
+// evictPane forgets a pane that has no users, and returns its memory if it had any that is not lent.
 func (c *Cache) evictPane(p *pane) []byte {
 	data := p.data
 	if data != nil {
 		c.idlePanes.Remove(p.idle)
 	}
 	*p = pane{}
-	return data
+	return c.recycle(data)
 }

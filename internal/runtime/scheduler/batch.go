@@ -110,6 +110,7 @@ func (s *Scheduler) runBatch() error {
 func (s *Scheduler) failBatch(err error) {
 	if s.ctx.Err() != nil {
 		err = ErrClosed
+		s.saveAll() // while the sequences are there
 	}
 	for _, st := range s.batch.steps {
 		st.job.sequence.Commit(nil, 0)

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tritfmt/tritfmt/internal/runtime/disk"
 	"github.com/tritfmt/tritfmt/internal/runtime/draft"
 	"github.com/tritfmt/tritfmt/internal/runtime/kv"
 	"github.com/tritfmt/tritfmt/internal/runtime/sample"
@@ -82,6 +83,9 @@ type Job struct {
 	marks    []int        // the lengths at which its sequence is yet to leave a snapshot, in order
 	leader   leader
 
+	stored disk.Match // what the disk had of its prompt when it was submitted
+	load   *disk.Load // nil unless the disk is filling its sequence
+
 	// These are readings of Scheduler.tick.
 	arrivedAt    int64
 	waitingSince int64 // when it began to wait for room; 0 if it is not waiting for any
@@ -127,7 +131,7 @@ func (j *Job) Cancel() {
 // Wake tells the scheduler that the client has more room.
 func (j *Job) Wake() { j.scheduler.signal() }
 
-// Reused returns how many of the request's tokens were found in the cache.
+// Reused returns how many of the request's tokens were found in the cache or on the disk.
 func (j *Job) Reused() int { return int(j.reused.Load()) }
 
 // Guessed returns how many tokens of drafts have gone through the model, right or wrong.
@@ -204,6 +208,7 @@ func (j *Job) needs(guesses []int) sample.Needs {
 func (j *Job) closeSequence() {
 	if j.running() {
 		j.stopDrafts()
+		j.stopLoad()
 		j.sequence.Close()
 		j.sequence = nil
 		j.cached = 0 // the room is wanted, so little is likely to stay
@@ -214,6 +219,7 @@ func (j *Job) closeSequence() {
 func (j *Job) discardSequence() {
 	if j.running() {
 		j.stopDrafts()
+		j.stopLoad()
 		j.sequence.Discard()
 		j.sequence = nil
 	}

@@ -74,13 +74,13 @@ func (s *Scheduler) shortestPrompt() *Job {
 
 // ready reports whether both the job's client and the batch have room for more of it.
 func (s *Scheduler) ready(j *Job) bool {
-	return !j.paused() && !j.inBatch && !j.finished && !s.batch.full()
+	return !j.paused() && !j.inBatch && !j.finished && !j.loading() && !s.batch.full()
 }
 
 // tryToAdd puts as many of a job's pending tokens in the batch as fit. A job gets its
 // sequence here and no sooner, so that it finds what older jobs have computed.
 func (s *Scheduler) tryToAdd(j *Job) {
-	if !s.ready(j) || !s.makeRoom(j) {
+	if !s.ready(j) || !s.makeRoom(j) || j.loading() {
 		return
 	}
 	b := &s.batch

@@ -106,6 +106,7 @@ func (s *Scheduler) open(j *Job) bool {
 	j.openedAt = s.tick()
 	j.waitingSince = 0
 	j.reviewMarks()
+	s.startLoad(j)
 	if j.reading() {
 		s.batch.readers = append(s.batch.readers, j)
 	}

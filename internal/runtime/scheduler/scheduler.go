@@ -4,7 +4,7 @@
 //
 //  1. Let new jobs in, and those that are over out (this file).
 //  2. Deal the jobs' next tokens into a batch (plan.go), finding them room in the cache (room.go)
-//     and what it has of their prompts (share.go), and add drafts (drafts.go).
+//     and what it (share.go) or the disk (disk.go) has of their prompts, and add drafts (drafts.go).
 //  3. Run the forward pass (batch.go) and the head (head.go).
 //  4. Hand each output to its job's client, which chooses the next token (batch.go).
 package scheduler
@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tritfmt/tritfmt/internal/runtime/disk"
 	"github.com/tritfmt/tritfmt/internal/runtime/draft"
 	"github.com/tritfmt/tritfmt/internal/runtime/kv"
 	"github.com/tritfmt/tritfmt/internal/runtime/model"
@@ -28,6 +29,7 @@ import (
 // Options change only the speed.
 type Options struct {
 	Draft    *DraftModel // nil if there is none
+	Disk     *disk.Store // likewise
 	NoDrafts bool
 	NoScreen bool
 
@@ -81,10 +83,12 @@ type Scheduler struct {
 	starved     *Job   // the oldest job that has found no room in the cache
 	nextDecoder int    // where in jobs the next batch starts to look for decoders
 
+	unsaved []text // that have yet to go to the disk, oldest first
+
 	deliverTask func(step int) // bound once, because making a method value allocates
 }
 
-// New starts a scheduler, which takes over the runner and the cache.
+// New starts a scheduler, which takes over the runner, the cache and the disk.
 func New(m *model.Model, runner *model.Runner, cache *kv.Cache, o Options) *Scheduler {
 	s := &Scheduler{
 		wake:    make(chan struct{}, 1),
@@ -110,6 +114,7 @@ func New(m *model.Model, runner *model.Runner, cache *kv.Cache, o Options) *Sche
 // Submit starts a job. The request's ids and length must suit the model.
 func (s *Scheduler) Submit(r Request) (*Job, error) {
 	j := newJob(s, r)
+	s.findStored(j)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failure != nil {
@@ -139,7 +144,7 @@ func (s *Scheduler) Err() error {
 // Closing is closed once Close has been called.
 func (s *Scheduler) Closing() <-chan struct{} { return s.ctx.Done() }
 
-// Close fails every job, and returns when nothing reads the weights any more.
+// Close fails every job, and returns when nothing reads the weights any more and the disk has been written.
 func (s *Scheduler) Close() {
 	s.stop()
 	<-s.stopped
@@ -166,6 +171,9 @@ func (s *Scheduler) run() {
 	}
 	s.runner.Close()
 	s.failAll(err)
+	if s.options.Disk != nil {
+		s.options.Disk.Close()
+	}
 
 	// A closed model may be kept, but not its memory.
 	s.runner = nil
@@ -194,6 +202,7 @@ func catchPanic(err *error) {
 func (s *Scheduler) serve() error {
 	for s.ctx.Err() == nil {
 		s.takeArrivals()
+		s.finishLoads()
 		s.retireJobs()
 		s.plan()
 		if len(s.batch.steps) == 0 {
@@ -206,6 +215,7 @@ func (s *Scheduler) serve() error {
 		}
 		runtime.Gosched() // the workers may have every processor, and callers have tokens to take
 	}
+	s.saveAll()
 	return ErrClosed
 }
 
@@ -238,6 +248,7 @@ func (s *Scheduler) retireJobs() {
 		}
 		return over
 	})
+	s.saveSome()
 	s.publishStats()
 }
 
@@ -245,6 +256,7 @@ func (s *Scheduler) retire(j *Job) {
 	if j.request.Once {
 		j.discardSequence()
 	} else {
+		s.noteUnsaved(j)
 		j.closeSequence()
 	}
 	if s.starved == j {

@@ -13,6 +13,8 @@ import (
 	"github.com/tritfmt/tritfmt/internal/sys/regular"
 )
 
+const createFlags = os.O_RDWR | os.O_CREATE | os.O_EXCL
+
 // A File is an open temporary file beside its destination.
 // Finish it with Commit or Discard.
 type File struct {
@@ -34,6 +36,17 @@ func Create(path string) (*File, error) {
 		}
 	}
 	f, err := createLike(temporaryName(path), old)
+	return started(f, path, err)
+}
+
+// CreatePrivate starts a file for path that only its owner can ever open.
+func CreatePrivate(path string) (*File, error) {
+	f, err := os.OpenFile(temporaryName(path), createFlags, 0o600)
+	return started(f, path, err)
+}
+
+// started finishes the creation of a temporary file.
+func started(f *os.File, path string, err error) (*File, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "create", Path: path, Err: errors.Unwrap(err)}
 	}
@@ -62,11 +75,10 @@ func temporaryName(beside string) string {
 
 // createLike creates a file with the permissions of old, which may be nil.
 func createLike(path string, old fs.FileInfo) (*os.File, error) {
-	const flags = os.O_RDWR | os.O_CREATE | os.O_EXCL
 	if old == nil || !old.Mode().IsRegular() {
-		return os.OpenFile(path, flags, 0o666)
+		return os.OpenFile(path, createFlags, 0o666)
 	}
-	f, err := os.OpenFile(path, flags, old.Mode().Perm())
+	f, err := os.OpenFile(path, createFlags, old.Mode().Perm())
 	if err == nil {
 		_ = f.Chmod(old.Mode().Perm()) // restores what the umask took, where the file system has modes
 	}
@@ -87,6 +99,16 @@ func (f *File) Commit() error {
 	if err := f.Sync(); err != nil {
 		return err
 	}
+	if err := f.CommitUnsynced(); err != nil {
+		return err
+	}
+	syncFolder(filepath.Dir(f.path))
+	return nil
+}
+
+// CommitUnsynced is Commit for a file that has a checksum, and may be lost or damaged if the power fails.
+func (f *File) CommitUnsynced() error {
+	defer f.Discard()
 	if err := f.Close(); err != nil {
 		return err
 	}
@@ -94,7 +116,6 @@ func (f *File) Commit() error {
 		return err
 	}
 	f.finished = true
-	syncFolder(filepath.Dir(f.path))
 	return nil
 }
 
