@@ -223,7 +223,7 @@ func TestFormsOfAConversation(t *testing.T) {
 
 func TestThinkingComesBackSealed(t *testing.T) {
 	p := protocols[1]
-	got := p.hear(t, scripted(t, agent), p.body(question, `"include": ["reasoning.encrypted_content"]`), true)
+	got := p.hear(t, scripted(t, agent), p.body(question), true)
 	if !strings.Contains(got.sendBack, `"encrypted_content":"`+seal(got.thinking)+`"`) || got.thinking == "" {
 		t.Error(got.sendBack)
 	}

@@ -235,7 +235,7 @@ func TestRandomModelWritesValidJSON(t *testing.T) {
 			t.Errorf("%q is not an object: %v", text, err)
 		}
 	}
-	for schema, why := range map[string]string{`{"not": {}}`: "not", `{"title": "` + strings.Repeat("a", 1<<20) + `"}`: "limit"} {
+	for schema, why := range map[string]string{`{"pattern": "(?=a)"}`: "pattern", `{"title": "` + strings.Repeat("a", 1<<20) + `"}`: "limit"} {
 		e := s.call(t, 400, chatPath, `{"stream": true, "response_format": `+withSchema(schema)+`, `+hello+`}`).Error
 		testkit.WantError(t, errors.New(e.Message), "schema", why)
 	}
@@ -359,6 +359,7 @@ func TestAnyEmbeddingMayFail(t *testing.T) {
 			t.Errorf("%+v", e)
 		}
 	}
+	testkit.WantError(t, errors.New(s.call(t, 400, completePath, `{"stream": true, "prompt": [5]}`).Error.Message), "no head")
 }
 
 func TestSchemaBesideJSONObject(t *testing.T) {

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/tritfmt/tritfmt/llm"
@@ -18,9 +19,7 @@ func (s *Server) complete(x *exchange, f fields) error {
 	if err := s.encode(prompts); err != nil {
 		return inField("prompt", err)
 	}
-	probe := asked.Request
-	probe.IDs = prompts[0].ids
-	if _, err := s.model.Prompt(probe); err != nil {
+	if err := s.checkRequest(asked.Request, prompts[0].ids); err != nil {
 		return asked.locateSchema(err)
 	}
 	c := s.newCompletion(x, asked, "cmpl-", "text_completion")
@@ -30,6 +29,17 @@ func (s *Server) complete(x *exchange, f fields) error {
 		}
 	}
 	return c.finish()
+}
+
+// checkRequest finds what Generate would refuse, before a stream starts. A call that is already cancelled does only that.
+func (s *Server) checkRequest(r llm.Request, prompt []int) error {
+	cancelled, cancel := context.WithCancel(context.Background())
+	cancel()
+	r.IDs = prompt
+	if _, err := s.model.Generate(cancelled, r, nil); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return s.model.Err()
 }
 
 func (s *Server) readCompletion(f fields) (settings, []input) {

@@ -79,6 +79,8 @@ func explain(err error) *failure {
 		return errStopping
 	case errors.Is(err, context.Canceled):
 		return errGone
+	case errors.Is(err, context.DeadlineExceeded): // which only a program's middleware sets
+		return failuref(http.StatusGatewayTimeout, "timeout", "the answer took longer than the server allows")
 	case errors.Is(err, llm.ErrFileChanged):
 		return failuref(http.StatusInternalServerError, "model_changed", "%v", llm.ErrFileChanged) // without the path
 	}

@@ -39,7 +39,8 @@ const choicesTogether = 16
 // of their own, so that they share forward passes and the client can be written to meanwhile.
 func (s *Server) generate(x *exchange, g generation, l listener) error {
 	ctx, cancel := context.WithCancel(x.r.Context())
-	updates := g.start(ctx)
+	valid := make(chan struct{})
+	updates := g.start(ctx, valid)
 	results := make([]llm.Result, 0, g.choices)
 	defer func() {
 		cancel()
@@ -73,6 +74,7 @@ func (s *Server) generate(x *exchange, g generation, l listener) error {
 				err = l.add(u)
 			case !begun:
 				begun = true
+				close(valid)
 				err = l.begin(u.delta.PromptTokens)
 			}
 		}
@@ -84,13 +86,21 @@ func (s *Server) generate(x *exchange, g generation, l listener) error {
 }
 
 // start runs the calls. The channel is closed after the last, and must be read until then.
-func (g generation) start(ctx context.Context) <-chan update {
+// All but the first wait until the request is known to be valid, so that a bad one costs no more for its n.
+func (g generation) start(ctx context.Context, valid <-chan struct{}) <-chan update {
 	updates := make(chan update)
 	var running sync.WaitGroup
 	for first := range min(g.choices, choicesTogether) {
 		running.Add(1)
 		go func() {
 			defer running.Done()
+			if first > 0 {
+				select {
+				case <-valid:
+				case <-ctx.Done():
+					return
+				}
+			}
 			for choice := first; choice < g.choices; choice += choicesTogether {
 				last := g.runChoice(ctx, choice, updates)
 				updates <- last

@@ -126,7 +126,7 @@ func (r *response) finishedItem(b *block) object {
 	} else {
 		item["content"] = []object{contentPart(b)}
 	}
-	if b.kind == thinkingBlock && r.asked.sealThinking {
+	if b.kind == thinkingBlock {
 		item["encrypted_content"] = seal(b.text.String())
 	}
 	return item

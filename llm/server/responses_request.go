@@ -2,7 +2,6 @@ package server
 
 import (
 	"encoding/base64"
-	"slices"
 	"strings"
 
 	"github.com/tritfmt/tritfmt/llm"
@@ -16,7 +15,6 @@ const keepsNothing = "this server keeps no responses; set store: false, and send
 type responsesRequest struct {
 	*chatRequest
 	instructions string
-	sealThinking bool // the client sends back only the thinking that it cannot read
 }
 
 func (s *Server) readResponses(f fields) responsesRequest {
@@ -30,9 +28,6 @@ func (s *Server) readResponses(f fields) responsesRequest {
 		f.fail("background", keepsNothing)
 	}
 	f.only("top_logprobs", "0")
-	var include []string
-	f.take("include", &include)
-	c.sealThinking = slices.Contains(include, "reasoning.encrypted_content")
 	takeLimit(f, "max_output_tokens", &c.MaxTokens)
 	c.takeEffort(f.takeObject("reasoning"), "effort")
 	c.readFormat(f.takeObject("text").takeObject("format"))
@@ -103,7 +98,7 @@ func takeThinking(item fields) string {
 	return joinLines(takeParts(item, "summary", "summary_text")...)
 }
 
-// sealPrefix marks an encrypted_content as this server's. It hides nothing: the same text stands beside it.
+// sealPrefix marks an encrypted_content as this server's. It hides nothing, but some clients send back no other thinking.
 const sealPrefix = "base64:"
 
 func seal(thinking string) string {
