@@ -43,14 +43,25 @@ func (m *Model) EmbedAll(ctx context.Context, texts []string) ([][]float32, erro
 			return nil, err
 		}
 		p, err := m.Prompt(Request{Prompt: text})
-		if err == nil {
-			encoded[i], err = m.withPoolingToken(p.IDs)
-		}
 		if err != nil {
 			return nil, fmt.Errorf("text %d: %w", i, err)
 		}
+		encoded[i] = p.IDs
 	}
-	return m.embed(ctx, encoded)
+	return m.EmbedAllIDs(ctx, encoded)
+}
+
+// EmbedAllIDs is [Model.EmbedAll] for texts that have been encoded.
+func (m *Model) EmbedAllIDs(ctx context.Context, texts [][]int) ([][]float32, error) {
+	pooled := make([][]int, len(texts))
+	for i, text := range texts {
+		ids, err := m.withPoolingToken(text)
+		if err != nil {
+			return nil, fmt.Errorf("text %d: %w", i, err)
+		}
+		pooled[i] = ids
+	}
+	return m.embed(ctx, pooled)
 }
 
 func (m *Model) embed(ctx context.Context, texts [][]int) ([][]float32, error) {

@@ -185,7 +185,7 @@ func TestEmbeddings(t *testing.T) {
 	m := demoModel(t, llm.Options{})
 	s := start(t, m, Options{})
 	var texts []string
-	for i := range embedTogether + 3 {
+	for i := range 19 {
 		texts = append(texts, fmt.Sprint("Chapter ", i))
 	}
 	floats := s.call(t, 200, embedPath, `{"dimensions": 128, "input": `+toJSON(texts)+`}`)

@@ -1,17 +1,10 @@
 package server
 
 import (
-	"cmp"
-	"context"
 	"encoding/binary"
 	"math"
-	"slices"
-	"sync"
 	"time"
 )
-
-// embedTogether is how many of a request's texts share forward passes.
-const embedTogether = 16
 
 // An embedRequest is a request to OpenAI's /v1/embeddings.
 type embedRequest struct {
@@ -43,20 +36,21 @@ func (s *Server) embed(x *exchange, f fields) error {
 	if err := s.encode(asked.inputs); err != nil {
 		return inField("input", err)
 	}
+	texts := make([][]int, len(asked.inputs))
+	for i, in := range asked.inputs {
+		texts[i] = in.ids
+	}
+	vectors, err := s.model.EmbedAllIDs(x.r.Context(), texts)
+	if err != nil {
+		return inField("input", err)
+	}
+	x.usage.prefill = time.Since(x.began)
 	data := x.newListReply("data")
-	for group := range slices.Chunk(asked.inputs, embedTogether) {
-		began := time.Now()
-		vectors, err := s.embedAll(x.r.Context(), group)
-		if err != nil {
-			return inField("input", err)
-		}
-		x.usage.prefill += time.Since(began)
-		for i, vector := range vectors {
-			x.usage.prompt += len(group[i].ids)
-			embedding := encodeVector(shorten(vector, asked.dimensions), asked.asBase64)
-			if err := data.add(object{"object": "embedding", "index": data.items, "embedding": embedding}); err != nil {
-				return err
-			}
+	for i, vector := range vectors {
+		x.usage.prompt += len(texts[i])
+		embedding := encodeVector(shorten(vector, asked.dimensions), asked.asBase64)
+		if err := data.add(object{"object": "embedding", "index": i, "embedding": embedding}); err != nil {
+			return err
 		}
 	}
 	return data.finish(object{
@@ -81,21 +75,6 @@ func shorten(vector []float32, dimensions int) []float32 {
 		vector[i] = float32(float64(v) / length)
 	}
 	return vector
-}
-
-func (s *Server) embedAll(ctx context.Context, inputs []input) ([][]float32, error) {
-	vectors := make([][]float32, len(inputs))
-	errs := make([]error, len(inputs))
-	var running sync.WaitGroup
-	for i, in := range inputs {
-		running.Add(1)
-		go func() {
-			defer running.Done()
-			vectors[i], errs[i] = s.model.EmbedIDs(ctx, in.ids)
-		}()
-	}
-	running.Wait()
-	return vectors, cmp.Or(errs...)
 }
 
 func encodeVector(vector []float32, asBase64 bool) any {
