@@ -10,7 +10,9 @@ import (
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/kernel/bf16"
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
+	"github.com/tritfmt/tritfmt/internal/runtime/sample"
 	"github.com/tritfmt/tritfmt/internal/testkit"
 	"github.com/tritfmt/tritfmt/llm"
 )
@@ -18,21 +20,23 @@ import (
 // BenchmarkDraftOfTwoLayers takes a model of random weights with BF16 scale groups, and makes its first two
 // layers the draft model. Scaling down what the other layers add makes the two agree on most tokens.
 func BenchmarkDraftOfTwoLayers(b *testing.B) {
-	const kept, faint = 2, 0.0005
+	const kept = 2
 	original := testkit.Must(os.ReadFile(benchFile(b, "TRIT_BENCH_MODEL")))
 	dropped := func(name string) bool {
 		var layer int
 		_, err := fmt.Sscanf(name, "model.layers.%d.", &layer)
 		return err == nil && layer >= kept
 	}
-	model := modeltest.Saved(b, modeltest.Edited(b, original, func(p modeltest.Parts) {
-		for name, tensor := range p.Tensors {
-			addsToResidual := strings.HasSuffix(name, "o_proj.weight.scales") || strings.HasSuffix(name, "down_proj.weight.scales")
-			if dropped(name) && addsToResidual {
-				scale(tensor, faint)
+	fainter := func(b *testing.B, factor float32) string {
+		return modeltest.Saved(b, modeltest.Edited(b, original, func(p modeltest.Parts) {
+			for name, tensor := range p.Tensors {
+				addsToResidual := strings.HasSuffix(name, "o_proj.weight.scales") || strings.HasSuffix(name, "down_proj.weight.scales")
+				if dropped(name) && addsToResidual {
+					scale(tensor, factor)
+				}
 			}
-		}
-	}))
+		}))
+	}
 	small := modeltest.Edited(b, original, func(p modeltest.Parts) {
 		p.Config["num_hidden_layers"] = kept
 		for name := range p.Tensors {
@@ -44,8 +48,10 @@ func BenchmarkDraftOfTwoLayers(b *testing.B) {
 	contrary := modeltest.Edited(b, small, func(p modeltest.Parts) { scale(p.Tensors["model.norm.weight"], -1) })
 
 	r := llm.Request{IDs: []int{11, 222, 3333, 44444}, MaxTokens: 128, IgnoreEnd: true, Temperature: 1, TopK: 40}
-	b.Run("agrees", func(b *testing.B) { raceDrafts(b, model, modeltest.Saved(b, small), r) })
-	b.Run("never", func(b *testing.B) { raceDrafts(b, model, modeltest.Saved(b, contrary), r) })
+	for _, factor := range []float32{0.0005, 0.0003} {
+		b.Run(fmt.Sprint("scaled-", factor), func(b *testing.B) { raceDrafts(b, fainter(b, factor), modeltest.Saved(b, small), r) })
+	}
+	b.Run("never", func(b *testing.B) { raceDrafts(b, fainter(b, 0.0005), modeltest.Saved(b, contrary), r) })
 }
 
 // BenchmarkDraftModel takes two trained models.
@@ -94,6 +100,7 @@ func raceDrafts(b *testing.B, path, draft string, r llm.Request) {
 	plain, drafting := open(llm.Options{NoDrafts: true}), open(llm.Options{Draft: draft})
 	before := drafting.Stats()
 	var plainSpeeds, gains []float64
+	var texts []llm.Result
 	var tokens int
 	for b.Loop() {
 		r.Seed++
@@ -102,14 +109,35 @@ func raceDrafts(b *testing.B, path, draft string, r llm.Request) {
 		if !slices.Equal(with.IDs, without.IDs) {
 			b.Fatalf("drafts changed the text to %v from %v", with.IDs, without.IDs)
 		}
+		texts = append(texts, with)
 		tokens += len(with.IDs)
 		plainSpeeds = append(plainSpeeds, float64(len(without.IDs)-1)/without.Decode.Seconds())
 		gains = append(gains, without.Decode.Seconds()/with.Decode.Seconds())
 	}
 	after := drafting.Stats()
+	small := testkit.Must(llm.Open(draft, llm.Options{NoTokenizer: true}))
+	defer func() { testkit.Check(b, small.Close()) }()
+	var agreed int
+	for i, text := range texts {
+		agreed += agreements(b, small, text, sample.Settings{Temperature: r.Temperature, TopK: r.TopK, Seed: uint64(i + 1)})
+	}
+	b.ReportMetric(float64(agreed)/float64(tokens), "agreement")
 	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 	b.ReportMetric(median(plainSpeeds), "plain-tokens/s")
 	b.ReportMetric(median(gains), "times-as-fast")
 	b.ReportMetric(float64(after.Guessed-before.Guessed)/float64(tokens), "guessed/token")
 	b.ReportMetric(float64(after.Drafted-before.Drafted)/float64(tokens), "kept/token")
+}
+
+// agreements counts the tokens of a continuation that another model would have chosen in their places.
+func agreements(b *testing.B, m *llm.Model, text llm.Result, settings sample.Settings) (count int) {
+	sampler := sample.New(settings, cpu.Best(), nil)
+	ids := slices.Concat(text.PromptIDs, text.IDs)
+	testkit.Check(b, m.Logits(b.Context(), ids[:len(ids)-1], func(position int, logits []float32) error {
+		if position+1 >= len(text.PromptIDs) && sampler.Choose(logits) == ids[position+1] {
+			count++
+		}
+		return nil
+	}))
+	return count
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/runtime/kv"
 	"github.com/tritfmt/tritfmt/internal/runtime/sample"
 )
@@ -46,7 +47,7 @@ func (w *world) fresh(n int) []int { return w.random(n, 1<<30) }
 func (w *world) decode(tokens []int, prompt int) float64 {
 	w.text = tokens
 	start := w.clock
-	text := &Text{Sampler: new(sample.Sampler), Sequence: new(kv.Sequence)}
+	text := &Text{Sampler: sample.New(sample.Settings{Temperature: 1}, cpu.Generic, nil), Sequence: new(kv.Sequence)}
 	f := w.Follow(text)
 	defer f.Close(text)
 	for at := prompt; at < len(tokens); at++ {
@@ -64,6 +65,9 @@ func (w *world) decode(tokens []int, prompt int) float64 {
 		w.guessed += len(draft)
 		w.kept += right
 		at += right
+		for range 1 + right {
+			text.Sampler.Choose([]float32{0})
+		}
 	}
 	return float64(len(tokens)-prompt) / (w.clock - start)
 }
@@ -73,6 +77,7 @@ type oracle struct {
 	*world
 	chance    float64
 	knowsWhen bool // its grade says whether it is right
+	shallow   bool // it is always wrong about a deep choice
 	guessTime float64
 	readTime  float64
 	hasRead   int
@@ -90,7 +95,7 @@ func (o *oracle) guess(_ context.Context, text *Text, draft []int) (guess, bool)
 	o.guesses++
 	o.hasRead = len(text.Tokens)
 	g := guess{token: o.text[len(text.Tokens)+len(draft)], grade: grades / 2}
-	if o.rng.Float64() >= o.chance {
+	if o.rng.Float64() >= o.chance || o.shallow && text.Sampler.Depth(len(draft)) >= 0.75 {
 		g.token = -1
 		if o.knowsWhen {
 			g.grade = 0
@@ -157,6 +162,18 @@ func TestGuessesOfAPoorGradeAreNotChecked(t *testing.T) {
 	w.with(oracle{chance: 0.7, knowsWhen: true, guessTime: 0.1})
 	if w.decode(w.fresh(2000), 1); w.kept < 1000 || w.guessed > w.kept+50 {
 		t.Errorf("%d of %d guesses were kept", w.kept, w.guessed)
+	}
+}
+
+func TestADraftStopsBeforeAChoiceThatIsHardToForesee(t *testing.T) {
+	speed := func(o oracle) float64 {
+		w := newWorld(0.1)
+		w.with(o)
+		return w.decode(w.fresh(3000), 1)
+	}
+	told, blind := speed(oracle{chance: 1, shallow: true, guessTime: 0.1}), speed(oracle{chance: 0.75, guessTime: 0.1})
+	if told < 1.15*blind {
+		t.Errorf("the speed is %v if the random numbers tell which guesses fail, and %v if nothing does", told, blind)
 	}
 }
 

@@ -4,6 +4,7 @@ import "math"
 
 const (
 	grades = 14
+	depths = 4 // the ranges of sample.Sampler.Depth that are told apart
 
 	memory = 0.97  // how much of a record is left after each new guess
 	fading = 0.995 // and of a ledger, after each draft that its source sits out
@@ -51,6 +52,7 @@ func (t *timing) add(seconds float64) {
 type ledger struct {
 	prior   func(grade int) float64
 	byGrade [grades]record
+	byDepth [depths]record
 	overall record
 
 	guessTime timing
@@ -58,7 +60,8 @@ type ledger struct {
 	missed    int    // drafts that were not made because too much was unread
 }
 
-func (l *ledger) score(grade int, right bool) {
+func (l *ledger) score(grade, depth int, right bool) {
+	l.byDepth[depth].add(right)
 	l.byGrade[grade].add(right)
 	l.overall.add(right)
 }
@@ -66,8 +69,19 @@ func (l *ledger) score(grade int, right bool) {
 // chance returns how likely a guess of that grade is to be right.
 func (l *ledger) chance(grade int) float64 { return l.byGrade[grade].chance(l.prior(grade), 3) }
 
-// meanChance is for a guess that has not been made. Its prior is hopeful, so that a source gets a trial.
+// meanChance is for any guess. Its prior is hopeful, so that a source gets a trial.
 func (l *ledger) meanChance() float64 { return l.overall.chance(0.75, 6) }
+
+// chanceAt is for a guess that has not been made, but whose depth is known.
+func (l *ledger) chanceAt(depth int) float64 { return l.byDepth[depth].chance(l.meanChance(), 6) }
+
+// depthOf returns the depth of the choice that a guess is for, by its place in a draft.
+func depthOf(text *Text, place int) int {
+	if text.Sampler == nil {
+		return 0
+	}
+	return int(text.Sampler.Depth(place) * depths)
+}
 
 // fade forgets a little of what speaks against a source, so that in time it gets another trial.
 func (l *ledger) fade() {

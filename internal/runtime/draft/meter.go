@@ -7,17 +7,17 @@ const (
 	measuredSizes = 32
 
 	// priorCost is what a token is taken to add to a batch of a size that has not been measured.
-	priorCost = 0.2
+	priorCost = 0.15
 
 	keptSamples = 9
-	fewSamples  = 3  // it takes this many to outvote the prior, since one slow forward pass spoils two
+	fewSamples  = 3  // fewer are not believed, since one slow forward pass spoils two
 	plainEvery  = 32 // forward passes
 	forgetEvery = 32 // a size loses its oldest sample, so that none is ruled out for good
 )
 
 // A meter learns how long a forward pass takes on this machine: the time for one token, times a ratio for
 // the batch's size. The first changes all the time, with the context and with other programs. The second
-// hardly does, so it is measured between neighbouring forward passes, and is the median of such samples.
+// hardly does, so it is measured between neighbouring forward passes, and taken from several such samples.
 type meter struct {
 	singles []float64 // the latest times in seconds, each over its ratio
 	samples [measuredSizes + 1][]float64
@@ -42,7 +42,7 @@ func (m *meter) single() float64 {
 	if len(m.singles) == 0 {
 		return 0
 	}
-	return lowerMedian(m.singles)
+	return ranked(m.singles, (len(m.singles)-1)/2)
 }
 
 // ratio returns the time of a batch of that many tokens over the time of one.
@@ -83,7 +83,8 @@ func (m *meter) record(tokens, guesses int, seconds float64) {
 
 // compare learns about the larger batch alone, so that no error can go round in a circle.
 func (m *meter) compare(small, large pass) {
-	if large.tokens > measuredSizes {
+	disturbed := small.seconds > 1.1*large.seconds
+	if disturbed || large.tokens > measuredSizes {
 		return
 	}
 	ratio := m.ratio(small.tokens) * large.seconds / small.seconds
@@ -100,14 +101,12 @@ func (m *meter) forget() {
 	m.estimate()
 }
 
-// estimate works out every ratio. Each size's prior is the size below, and one more token,
-// and has two votes beside the samples.
+// estimate works out every ratio. A size with too few samples is the size below, and one more token.
 func (m *meter) estimate() {
 	for size := 2; size <= measuredSizes; size++ {
 		ratio := m.ratio(size-1) + m.priorStep(size)
 		if samples := m.samples[size]; len(samples) >= fewSamples {
-			votes := append(make([]float64, 0, keptSamples+2), ratio, ratio)
-			ratio = lowerMedian(append(votes, samples...))
+			ratio = hopeful(samples)
 		}
 		m.excess[size] = max(ratio, 1) - 1
 	}
@@ -117,7 +116,7 @@ func (m *meter) estimate() {
 func (m *meter) priorStep(size int) float64 {
 	for above := size + 1; above <= measuredSizes; above++ {
 		if len(m.samples[above]) >= fewSamples {
-			return (lowerMedian(m.samples[above]) - m.ratio(size-1)) / float64(above-size+1)
+			return (hopeful(m.samples[above]) - m.ratio(size-1)) / float64(above-size+1)
 		}
 	}
 	return priorCost
@@ -130,9 +129,12 @@ func appendLatest(samples []float64, sample float64, limit int) []float64 {
 	return append(samples, sample)
 }
 
-// lowerMedian takes the smaller of two middle values, because a time errs upwards.
-func lowerMedian(values []float64) float64 {
-	sorted := append(make([]float64, 0, keptSamples+2), values...)
+// hopeful returns the sample that is a third of the way up. A size that looks too cheap
+// is used, and so is soon corrected, but one that looks too dear gets no more samples.
+func hopeful(samples []float64) float64 { return ranked(samples, (len(samples)-1)/3) }
+
+func ranked(values []float64, rank int) float64 {
+	sorted := append(make([]float64, 0, keptSamples), values...)
 	slices.Sort(sorted)
-	return sorted[(len(sorted)-1)/2]
+	return sorted[rank]
 }

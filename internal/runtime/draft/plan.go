@@ -30,6 +30,7 @@ type track struct {
 	start   int // the length of the text that the draft follows
 	draft   []int
 	grades  []int
+	depths  []int
 	chances []float64
 }
 
@@ -65,7 +66,7 @@ func (t *track) restart(tokens []int) {
 	came := tokens[t.start:]
 	for i := range min(len(t.draft), len(came)) {
 		right := t.draft[i] == came[i]
-		t.ledger.score(t.grades[i], right)
+		t.ledger.score(t.grades[i], t.depths[i], right)
 		if !right {
 			break
 		}
@@ -73,6 +74,7 @@ func (t *track) restart(tokens []int) {
 	t.start = len(tokens)
 	t.draft = t.draft[:0]
 	t.grades = t.grades[:0]
+	t.depths = t.depths[:0]
 	t.chances = t.chances[:0]
 }
 
@@ -80,6 +82,7 @@ func (t *track) restart(tokens []int) {
 func (t *track) extend(ctx context.Context, text *Text) bool {
 	g, ok := t.source.guess(ctx, text, t.draft)
 	if ok {
+		t.depths = append(t.depths, depthOf(text, len(t.draft)))
 		t.draft = append(t.draft, g.token)
 		t.grades = append(t.grades, g.grade)
 		t.chances = append(t.chances, t.ledger.chance(g.grade))
@@ -152,7 +155,7 @@ func (f *Follower) draftWith(ctx context.Context, t *track, text *Text, c costs,
 			break
 		}
 		t.ledger.guessTime.add(f.drafter.now().Sub(start).Seconds())
-		if !c.worthMore(t.chances, t.ledger, speed) {
+		if !c.worthMore(text, t.chances, t.ledger, speed) {
 			break
 		}
 	}
@@ -229,11 +232,11 @@ func (c *costs) speed(l *ledger) float64 {
 }
 
 // worthMore reports whether any number of further guesses is expected to gain more than those that have been made.
-func (c *costs) worthMore(made []float64, l *ledger, speed float64) bool {
+func (c *costs) worthMore(text *Text, made []float64, l *ledger, speed float64) bool {
 	_, gainNow := c.bestLength(made, speed)
 	chances := append(make([]float64, 0, MaxTokens), made...)
 	for len(chances) < c.limit {
-		chances = append(chances, l.meanChance())
+		chances = append(chances, l.chanceAt(depthOf(text, len(chances))))
 		guessing := float64(len(chances)-len(made)) * c.inPasses(l.guessTime)
 		if c.gain(chances, speed)-speed*guessing > gainNow {
 			return true

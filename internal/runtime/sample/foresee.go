@@ -30,6 +30,15 @@ func (s *Sampler) Foresee(logits []float32, guesses []int) (id int, margin float
 	return id, s.drawMargin(s.random(len(guesses)), sorted) * s.settings.Temperature
 }
 
+// Depth returns how far into the candidates a coming choice will reach, from 0 up to 1. The next is 0 ahead.
+// With top-k or top-p the likeliest come first, so a deep choice is the harder to foresee.
+func (s *Sampler) Depth(ahead int) float64 {
+	if s.settings.greedy() {
+		return 0
+	}
+	return s.random(ahead)
+}
+
 // drawMargin is the margin of a draw from the candidates, in logits over the temperature. The draw changes
 // if either end of the drawn candidate moves past the random number, or, if they are sorted, if it changes places with a neighbour.
 func (s *Sampler) drawMargin(share float64, sorted bool) float64 {

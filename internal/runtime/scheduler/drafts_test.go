@@ -123,7 +123,7 @@ func TestADraftModelChangesNoToken(t *testing.T) {
 	for name, file := range map[string][]byte{"attention": demo.Model, "recurrent": recurrent(t)} {
 		// A model's own guesses are right until the constraint begins, if they have the right random numbers and penalties.
 		stats := wantPlainTexts(t, drafting(t, load(file), load(file)), file)
-		if stats.Drafted < stats.Tokens/6 || stats.Drafted < stats.Guessed*2/3 {
+		if stats.Drafted < stats.Tokens/6 || stats.Drafted < stats.Guessed/2 {
 			t.Errorf("%s drafting for itself: %d of %d guesses were kept", name, stats.Drafted, stats.Guessed)
 		}
 	}
