@@ -10,9 +10,9 @@ import (
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
 
-// BenchmarkScreen has normal weights, at the shapes of 2B4T, SmolLM2-135M and the smallest head that is screened.
+// BenchmarkScreen has normal weights, at the shapes of 2B4T, SmolLM2-135M and about the smallest head that is screened.
 func BenchmarkScreen(b *testing.B) {
-	for _, shape := range []struct{ rows, cols int }{{128256, 2560}, {49152, 576}, {4096, 128}} {
+	for _, shape := range []struct{ rows, cols int }{{128256, 2560}, {49152, 576}, {32000, 288}} {
 		b.Run(fmt.Sprintf("%dx%d", shape.rows, shape.cols), func(b *testing.B) {
 			r := newRig(b, cpu.Best(), newHead(b, tritfmt.BF16, shape.rows, shape.cols, normalRows(seeded(1))))
 			b.Run("build", func(b *testing.B) {
@@ -21,8 +21,8 @@ func BenchmarkScreen(b *testing.B) {
 				}
 				b.ReportMetric(float64(r.Bytes())/1e6, "MB")
 			})
-			for _, vectors := range []int{1, 2, 4, 8, 32} {
-				for _, top := range []int{1, 40, 1000} {
+			for _, vectors := range []int{1, 4, 32} {
+				for _, top := range []int{1, 40, 250} {
 					b.Run(fmt.Sprintf("vectors=%d/top=%d", vectors, top), func(b *testing.B) { r.timeScreen(b, vectors, top) })
 				}
 				b.Run(fmt.Sprintf("vectors=%d/full", vectors), func(b *testing.B) {

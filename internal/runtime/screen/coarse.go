@@ -124,14 +124,23 @@ type roundedGroup struct {
 
 const roundedGroupBytes = int(unsafe.Sizeof(roundedGroup{}))
 
-// roundGroups fills in groups from z, and returns the length of what that leaves out.
-func roundGroups(k cpu.Kernel, groups []roundedGroup, z []float32) float64 {
+// roundGroups fills in one or more vectors of groups, each from what those before it leave
+// out of z. It returns the length of what they all leave out. rest is scratch.
+func roundGroups(k cpu.Kernel, groups []roundedGroup, z []float32, rest *[groupCols]float32) float64 {
+	perVector := len(z) / groupCols
 	var squares float64
-	for i := range groups {
-		g := &groups[i]
-		r := round(k, g.x[:], z[i*groupCols:][:groupCols])
-		g.middle = coarseMiddle * float32(r.sum)
-		g.worth = r.worth
+	for i := range perVector {
+		copy(rest[:], z[i*groupCols:])
+		var r rounding
+		for at := i; at < len(groups); at += perVector {
+			g := &groups[at]
+			r = round(k, g.x[:], rest[:])
+			g.middle = coarseMiddle * float32(r.sum)
+			g.worth = r.worth
+			for c, n := range g.x {
+				rest[c] = float32(float64(rest[c]) - float64(n)*float64(r.worth))
+			}
+		}
 		squares += r.squaredError
 	}
 	return math.Sqrt(squares)

@@ -25,10 +25,14 @@ func (s *Screen) rowsOf(task, each int) (first, end int) {
 func (s *Screen) estimate(band int) {
 	first, end := s.rowsOf(band, bandRows)
 	var sums [maxTogether][panelRows]float32
+	roundings := s.roundings()
 	for row := first; row < end; row += panelRows {
 		for at := 0; at < s.active; at += maxTogether {
 			probes := s.probes[at:min(s.active, at+maxTogether)]
-			s.coarse.multiply(s.kernel, sums[:len(probes)], row/panelRows, s.rounded[at*s.coarse.groups:])
+			s.coarse.multiply(s.kernel, sums[:roundings*len(probes)], row/panelRows, s.rounded[at*s.coarse.groups:])
+			if roundings == maxRoundings {
+				vec.Blend(s.kernel, sums[0][:], sums[1][:], 1, 1)
+			}
 			for i, p := range probes {
 				copy(p.Logits[row:], sums[i][:])
 			}

@@ -18,6 +18,7 @@ type probe struct {
 	offset   float64              // X times mean, outliers aside
 	slop     float64              // covers the rounding of the exact product, and of the head before it was encoded
 	bound    bound
+	rest     [groupCols]float32 // scratch for rounding
 
 	bandMaxes           []float32 // the largest estimate in each band
 	bestBands, bestRows ranking
@@ -83,7 +84,18 @@ func (s *Screen) addProbe() {
 		fineX:     make([]int8, s.paddedCols()),
 		bandMaxes: make([]float32, s.bands()),
 	})
-	s.rounded = make([]roundedGroup, len(s.probes)*s.coarse.groups)
+	s.rounded = make([]roundedGroup, max(maxRoundings, len(s.probes))*s.coarse.groups)
+}
+
+const maxRoundings = 2
+
+// roundings returns how many int8 vectors add up to each z. A second takes a tenth off the bound.
+// A single query can afford it on the fastest kernel, which waits for memory; with AVX2 it was measured to lose.
+func (s *Screen) roundings() int {
+	if s.active == 1 && s.kernel == cpu.AVX512VNNI {
+		return maxRoundings
+	}
+	return 1
 }
 
 // prepare moves the outliers out of a probe's z, and rounds the rest for each kind of plane.
@@ -102,7 +114,8 @@ func (s *Screen) prepare(task int) {
 	p.offset = offset
 	length := math.Sqrt(squares)
 
-	coarseError := roundGroups(s.kernel, s.rounded[task*s.coarse.groups:][:s.coarse.groups], p.z)
+	groups := s.roundings() * s.coarse.groups
+	coarseError := roundGroups(s.kernel, s.rounded[task*groups:][:groups], p.z[:s.groupedCols()], &p.rest)
 	fine := round(s.kernel, p.fineX, p.z)
 	p.bound = bound{
 		perResidual: float32(length),

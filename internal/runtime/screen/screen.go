@@ -68,7 +68,7 @@ type Screen struct {
 
 	probes   []*probe // the first active ones serve the call in progress
 	active   int
-	rounded  []roundedGroup // the groups of each probe's z in turn
+	rounded  []roundedGroup // the groups of each rounding of each probe's z in turn
 	failures int            // calls in a row that left too many survivors
 	pause    int            // calls to decline before the next try
 	read     atomic.Int64

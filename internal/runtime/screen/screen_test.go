@@ -308,7 +308,10 @@ func TestCeilingsCoverTheRoundingOfTheVector(t *testing.T) {
 			r.outliers = newOutliers(rows, cols)
 			r.outliers.calls = 2 // the next review is two calls away
 			var left survivors
-			r.thresholdTask = func(int) {
+			r.thresholdTask = func(probe int) {
+				if probe > 0 { // it is there so that the first is rounded only once
+					return
+				}
 				p := r.probes[0]
 				p.bound.threshold = -inf
 				r.siftCoarse(&left, p, row, row+1)
@@ -317,7 +320,7 @@ func TestCeilingsCoverTheRoundingOfTheVector(t *testing.T) {
 				}
 			}
 			r.pause = 0
-			r.Score(r.engine, []Query{r.query(x, 1)})
+			r.Score(r.engine, []Query{r.query(x, 1), r.query(x, 1)}[:1+row%2])
 			if got := float64(left.ceilings[0]); got < want {
 				t.Errorf("row %d, plane %d: the ceiling is %v, below %v", row, last, got, want)
 			}
