@@ -7,10 +7,12 @@ import (
 	"hash/crc32"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tritfmt/tritfmt"
 	"github.com/tritfmt/tritfmt/internal/checkpoint/convert"
+	"github.com/tritfmt/tritfmt/internal/demo"
 	"github.com/tritfmt/tritfmt/internal/kernel/cpu"
 	"github.com/tritfmt/tritfmt/internal/runtime/kv"
 	"github.com/tritfmt/tritfmt/internal/runtime/model/modeltest"
@@ -31,20 +33,35 @@ func TestLogitsAreTheSameBitsEverywhere(t *testing.T) {
 		{convert.Options{Input: ternaryModels + "qwen3-binary/q1_0.gguf"}, 20, kv.F16, 0xdd584935},
 		{convert.Options{Input: ternaryModels + "qwen35-hadamard/q2_0.gguf"}, 10, kv.F32, 0x342c25de},
 		{convert.Options{Input: ternaryModels + "packed"}, 70, kv.Int8, 0x1eda3af0},
+		{convert.Options{Input: ternaryModels + "maple/tq2_0.gguf"}, 20, kv.F32, 0xb6ecc316},
+		{convert.Options{Input: ternaryModels + "moe-qwen3/q2_0.gguf"}, 20, kv.F32, 0x7c0ffa70},
 	} {
-		ids := madeUp(c.tokens, 509)
 		file := modeltest.Edited(t, modeltest.Converted(t, c.opts), modeltest.Key("max_position_embeddings", 2048))
-		testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
-			for workers, batch := range map[int]int{1: 1, 2: len(ids), 3: len(ids)/5 - 1} {
-				r := testkit.Must(load(t, file, Options{}, tritfmt.Options{Workers: workers, Kernel: k.String()}))
-				r.cache = kv.New(r.model.CacheLayout(c.cache), 1<<30, len(ids))
-				logits := r.feed(r.open(ids), ids, batch)
-				if got := crc32.ChecksumIEEE(testkit.Must(binary.Append(nil, binary.LittleEndian, logits))); got != c.checksum || r.Kernel() != k {
-					t.Errorf("%s in batches of %d on %v: checksum %#x, want %#x", c.opts.Input, batch, r.Kernel(), got, c.checksum)
-				}
-			}
+		t.Run(strings.TrimPrefix(c.opts.Input, ternaryModels), func(t *testing.T) {
+			wantChecksum(t, file, Options{}, c.cache, c.tokens, c.checksum)
 		})
 	}
+}
+
+// This one reads no file, so that it can run on an emulated machine that has none.
+func TestDemoIsTheSameBitsEverywhere(t *testing.T) {
+	wantChecksum(t, demo.Model, Options{}, kv.F16, 40, 0xf67b196c)
+	wantChecksum(t, demo.Model, Options{BlockActivations: true}, kv.Int8, 40, 0x86d0af16)
+}
+
+// wantChecksum checks the logits after some tokens, with each kernel, and with several sizes of batch and numbers of workers.
+func wantChecksum(t *testing.T, file []byte, o Options, cache kv.Type, tokens int, want uint32) {
+	ids := madeUp(tokens, 509)
+	testkit.EachKernel(t, func(t *testing.T, k cpu.Kernel) {
+		for workers, batch := range map[int]int{1: 1, 2: len(ids), 3: len(ids)/5 - 1} {
+			r := testkit.Must(load(t, file, o, tritfmt.Options{Workers: workers, Kernel: k.String()}))
+			r.cache = kv.New(r.model.CacheLayout(cache), 1<<30, len(ids))
+			logits := r.feed(r.open(ids), ids, batch)
+			if got := crc32.ChecksumIEEE(testkit.Must(binary.Append(nil, binary.LittleEndian, logits))); got != want || r.Kernel() != k {
+				t.Errorf("in batches of %d on %v: checksum %#x, want %#x", batch, r.Kernel(), got, want)
+			}
+		}
+	})
 }
 
 // Several sequences go through passes of random sizes, with wrong guesses after some spans.
