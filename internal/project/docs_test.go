@@ -16,6 +16,7 @@ var (
 	tree        = os.DirFS(root)
 	link        = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`) // a relative one: its file and its anchor
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)`)
+	codeBlock   = regexp.MustCompile("(?s)```.*?```")
 	punctuation = regexp.MustCompile(`[^\w -]`)
 )
 
@@ -53,7 +54,7 @@ func TestDocLinks(t *testing.T) {
 	pages := filesEndingIn(t, ".md")
 	linked := map[string]bool{}
 	for name, page := range pages {
-		for _, match := range link.FindAllStringSubmatch(page, -1) {
+		for _, match := range link.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
 			target := name
 			if file := match[1]; file != "" {
 				target = path.Join(path.Dir(name), file)

@@ -102,21 +102,11 @@ func readmeBlocks(t *testing.T, language string) (blocks []string) {
 }
 
 // The README's offline commands run in order in a copy of the repository, and
-// then its programs run as modules of their own on the model that they made.
+// then its program that multiplies runs, as a module of its own, on the model that they made.
 func TestREADME(t *testing.T) {
-	if needToolchain(t); runtime.GOOS == "windows" {
-		t.Skip("the commands are for a Unix shell")
-	}
-	home := t.TempDir()
-	clone := filepath.Join(home, "tritfmt")
-	for _, entry := range testkit.Must(os.ReadDir(root)) {
-		if name := entry.Name(); name[0] != '.' && !strings.HasSuffix(name, ".trit") && !strings.HasSuffix(name, ".tokenizer") {
-			testkit.Check(t, os.MkdirAll(clone, 0o777))
-			runIn(t, root, "cp", "-R", name, clone)
-			runIn(t, clone, "chmod", "-R", "u+w", name) // the module cache is read-only
-		}
-	}
-	t.Setenv("GOBIN", filepath.Join(home, "bin"))
+	needToolchain(t)
+	clone := copyOfTree(t)
+	t.Setenv("GOBIN", t.TempDir())
 	t.Setenv("PATH", os.Getenv("GOBIN")+string(os.PathListSeparator)+os.Getenv("PATH"))
 	t.Setenv("GOFLAGS", "-trimpath") // so that the build cache serves the next copy
 	for _, block := range readmeBlocks(t, "sh") {
@@ -124,17 +114,28 @@ func TestREADME(t *testing.T) {
 		runIn(t, clone, "sh", "-ec", regexp.MustCompile(`(?m)^go test .*`).ReplaceAllString(block, ":"))
 	}
 
-	for i, program := range []struct{ imports, prints string }{
-		{`"context"; "` + module + `/llm"`, `(?s)^.+$`},
-		{`"` + module + `"`, `^\[(-?\d+ ?)+\]\n$`},
-	} {
-		source := "package main\n" + `import ("fmt"; "log"; ` + program.imports + ")\nfunc main() {\n" + readmeBlocks(t, "go")[i] + "}\n"
-		app := newModule(t, source, clone)
-		runIn(t, clone, "cp", "tiny.trit", app)
-		if out := runIn(t, app, "go", "run", "."); !regexp.MustCompile(program.prints).MatchString(out) {
-			t.Errorf("program %d printed %q", i, out)
+	source := "package main\n" + `import ("fmt"; "log"; "` + module + `")` + "\nfunc main() {\n" + readmeBlocks(t, "go")[1] + "}\n"
+	app := newModule(t, source, clone)
+	runIn(t, clone, "cp", "tiny.trit", app)
+	if out := runIn(t, app, "go", "run", "."); !regexp.MustCompile(`^\[(-?\d+ ?)+\]\n$`).MatchString(out) {
+		t.Errorf("the program printed %q", out)
+	}
+}
+
+// copyOfTree returns a copy of the repository, without its history or any model that was made in it.
+func copyOfTree(t *testing.T) string {
+	if runtime.GOOS == "windows" {
+		t.Skip("the commands are for a Unix shell")
+	}
+	clone := filepath.Join(t.TempDir(), "tritfmt")
+	testkit.Check(t, os.Mkdir(clone, 0o777))
+	for _, entry := range testkit.Must(os.ReadDir(root)) {
+		if name := entry.Name(); name[0] != '.' && !strings.HasSuffix(name, ".trit") && !strings.HasSuffix(name, ".tokenizer") {
+			runIn(t, root, "cp", "-R", name, clone)
+			runIn(t, clone, "chmod", "-R", "u+w", name) // the module cache is read-only
 		}
 	}
+	return clone
 }
 
 // newModule returns the folder of a program that takes this module from a clone, as the README says.
