@@ -5,7 +5,7 @@ package main
 // Each 32-bit lane of P covers one block of 32 columns, so a chunk's steps leave
 // each block's exact sum in a lane of its own. That is converted, multiplied by the
 // block's two scales, and added to one of the row's 16 float lanes, which wait in
-// memory, or on AVX-512 in a register if there are enough. With Q quads to a register,
+// memory, or on AVX-512 in a register. With Q quads to a register,
 // quad q holds the blocks of beats q and q+Q:
 //
 //	NEON      0 1 2 3
@@ -96,6 +96,8 @@ type groupedDot struct {
 	window, chunkLanes  gpr // for the chunk
 
 	sets []vreg // of float lanes, if they are in registers
+	// lent says that those registers also hold a chunk's block sums, and the lanes wait in memory meanwhile.
+	lent bool
 }
 
 func newGroupedDot(m machine, k kernel, fields [4]field) *groupedDot {
@@ -116,8 +118,8 @@ func (g *groupedDot) ifArg(name string, nonZero, zero func()) {
 func (g *groupedDot) alongRows(rows, vectors int, body func()) {
 	m, k := g.m, g.k
 	sets := rows * vectors
-	g.sets = nil
-	if k.lanesInRegister() && sets <= maxSetsInRegisters {
+	if k.lanesInRegister() {
+		g.lent = sets > maxSetsInRegisters
 		g.sets = newVecs(m, sets)
 		defer m.release(g.sets...)
 	}
@@ -132,6 +134,9 @@ func (g *groupedDot) alongRows(rows, vectors int, body func()) {
 	m.loadArg(g.x, "x")
 	m.loadArg(g.guide, "guide")
 	repeatArg(m, g.count, "chunks", func() {
+		if g.lent {
+			eachSet(m.store)
+		}
 		body()
 		m.addImm(g.guide, k.guideEntryBytes())
 	})
@@ -175,10 +180,6 @@ func (g *groupedDot) foldLanes(n int) (totals []mem) {
 	sets := newVecs(m, n)
 	defer m.release(sets...)
 	for i, set := range sets {
-		if k.lanesInRegister() {
-			m.load(set, g.lanes.at(i*lanesBytes))
-			continue
-		}
 		half := append([]vreg{set}, newVecs(m, lanesBytes/k.width/2-1)...)
 		for j, v := range half {
 			m.load(v, g.lanes.at(i*lanesBytes+j*k.width))
@@ -200,7 +201,12 @@ func (g *groupedDot) blockSums(packed packedCodes, vectors int) (sums []vreg) {
 	if !k.dot32 {
 		return d.narrowSums(packed, vectors, input)
 	}
-	parts := newGrid(m, len(packed[0])*vectors, len(d.places))
+	var parts [][]vreg
+	if g.lent {
+		parts = slices.Collect(slices.Chunk(g.sets, 1))
+	} else {
+		parts = newGrid(m, len(packed[0])*vectors, len(d.places))
+	}
 	for i, part := range parts {
 		m.load(part[0], g.input(i%vectors, k.inputSumsAt()))
 		zeroAll(m, part[1:])
@@ -239,7 +245,10 @@ func (g *groupedDot) addToLanes(sums []vreg, vectors, firstSet int) {
 	}
 	m.release(held...)
 	temps := newVecs(m, min(len(sums), 4, m.spareVecs()))
-	defer m.release(slices.Concat(sums, rowScales, temps)...)
+	defer m.release(slices.Concat(rowScales, temps)...)
+	if !g.lent {
+		defer m.release(sums...)
+	}
 
 	// Each stage is done for a few sums together, so that none waits for its last result.
 	for first := 0; first < len(sums); first += len(temps) {
@@ -263,6 +272,12 @@ func (g *groupedDot) addToLanes(sums []vreg, vectors, firstSet int) {
 		}
 		opEach(m, mulF32, temps, weightScales, operands(m, k, inputScales, temps))
 		opEach(m, mulF32, some, some, temps)
+		if g.lent {
+			for i, sum := range some {
+				m.op(addF32, sum, sum, g.lanes.at((first+i)*lanesBytes))
+			}
+			continue
+		}
 		if g.sets != nil {
 			sets := g.sets[firstSet+first:][:len(some)]
 			opEach(m, addF32, sets, sets, some)
