@@ -219,12 +219,14 @@ func TestChatErrorsNameTheField(t *testing.T) {
 		{"Turns[1].Calls[0].Name", then(calling("", "{}"))},
 		{"Turns[1].Calls[0].Arguments", then(calling("f", `"{}"`))},
 		{"Turns[1].Calls[0].Arguments", then(calling("f", `{"a":`))},
+		{"Turns[1].Calls[0].Arguments", then(calling("f", `{a}`), llm.Turn{Role: "tool"})},
 		{"Turns[1].CallID", then(llm.Turn{Role: "tool"})},
 		{"Turns[2].CallID", then(calling("f", ""), llm.Turn{Role: "tool", CallID: "b"})},
 		{"Tools[1].Name", withTool("", "")},
 		{"Tools[1].Name", withTool(`a">`, "")},
 		{"Tools[1].Name", withTool(weather.Name, "")},
 		{"Tools[1].Parameters", withTool("f", "[]")},
+		{"Tools[1].Parameters", withTool("f", `{"type": "string"}`)},
 		{"Tools[1].Parameters", withTool("f", `{"title": "`+strings.Repeat("a", 1<<20)+`"}`)},
 		{"Tools[1].Parameters", withTool("f", `{"a": `+strings.Repeat("[", 900)+strings.Repeat("]", 900)+"}")},
 		{"ToolChoice", func(c *llm.Conversation) { c.ToolChoice = "any" }},
@@ -233,6 +235,7 @@ func TestChatErrorsNameTheField(t *testing.T) {
 		{"Effort", func(c *llm.Conversation) { c.Effort = "huge" }},
 		{"Variables", variable("messages", "[]")},
 		{"Variables", variable("a", "{")},
+		{"Variables", variable("enable_thinking", `"false"`)},
 		{"Continue", func(c *llm.Conversation) { c.Continue = true }},
 	} {
 		conversation := asking("Hi", weather)

@@ -184,6 +184,17 @@ func TestAQuotedCallIsContent(t *testing.T) {
 	wantReply(t, reply, llm.StopEnd, "", lightJSON, rain)
 }
 
+func TestArgumentsMayHoldTags(t *testing.T) {
+	const city = "a <think> or </tool_response> b"
+	for template, text := range map[string]string{
+		chattest.JSON: strings.Replace(rainJSON, `Zürich \"}>`, city, 1),
+		chattest.XML:  "</think>" + strings.Replace(rainXML, `Zürich "}>`, city, 1),
+	} {
+		reply, _ := chat(t, scripted(t, chattest.Script{Template: template, Text: text}), asking("Hi", weather), llm.Request{MaxTokens: 99})
+		wantReply(t, reply, llm.StopEnd, "", "", `weather {"city": "`+city+`", "days": 2}`)
+	}
+}
+
 func TestSchemaBesideTools(t *testing.T) {
 	for template, call := range map[string]string{chattest.JSON: lightJSON, chattest.Bare: `{"name": "lamp", "parameters": {"on": true}}`} {
 		m := scripted(t, chattest.Script{Template: template, Text: call, Cued: map[byte]string{'~': `{"age": 42}`}})

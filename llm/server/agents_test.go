@@ -337,3 +337,43 @@ func FuzzRequest(f *testing.F) {
 		}
 	})
 }
+
+// A client that was streamed half a call answers it with an error, and sends both with all that follows.
+func TestACutCallMayBeSentBack(t *testing.T) {
+	s := scripted(t, agent)
+	const (
+		call   = `"name": "weather", "arguments": "{\"city\": \"Zü"`
+		output = `{"type": "function_call_output", "call_id": "1", "output": "It is not JSON."}`
+		retry  = `{"role": "user", "content": "~Try again."}`
+	)
+	for _, c := range []struct{ path, turns string }{
+		{chatPath, `"messages": [` + question + `, {"role": "assistant", "tool_calls": [{"id": "1", "function": {` + call + `}}]},
+			{"role": "tool", "tool_call_id": "1", "content": "It is not JSON."}`},
+		{responsesPath, `"input": [` + question + `, {"type": "function_call", "call_id": "1", ` + call + `}, ` + output},
+		{responsesPath, `"input": [` + question + `, {"type": "function_call", "call_id": "1", "status": "incomplete", ` + call + `}, ` + output},
+	} {
+		if got := s.text(t, 200, c.path, "{"+c.turns+", "+retry+"]}"); !strings.Contains(got, "It is mild, and dry.") {
+			t.Errorf("%s gives %s", c.turns, got)
+		}
+	}
+}
+
+func TestAChunkHasTheLogprobsOfItsText(t *testing.T) {
+	s := scripted(t, chattest.Script{Template: chattest.JSON, Text: "<think>Rain, perhaps.</think>It is mild, and dry."})
+	var tokens string
+	stream := s.text(t, 200, chatPath, `{"stream": true, "logprobs": true, "messages": [`+question+`]}`)
+	testkit.Check(t, readEvents(strings.NewReader(stream), func(chunk answer) {
+		c := chunk.Choices[0]
+		var own string
+		for _, entry := range c.Logprobs.Content {
+			own += entry.Token
+		}
+		if text := c.Delta.Reasoning + c.Delta.Content; text != "" && text != own {
+			t.Errorf("the chunk with %q has the logprobs of %q", text, own)
+		}
+		tokens += own
+	}))
+	if tokens != "<think>Rain, perhaps.</think>It is mild, and dry." {
+		t.Errorf("the logprobs are those of %q", tokens)
+	}
+}

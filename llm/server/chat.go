@@ -82,7 +82,7 @@ func (c *chatRequest) readChatTool(tool fields) {
 func (c *chatRequest) readChatMessage(f fields) {
 	defer f.refuseRest()
 	ignoreCacheHints(f)
-	f.ignore("name", "refusal", "annotations", "parsed") // a client may send back an answer as it came
+	f.ignore("name", "refusal", "annotations", "parsed", "provider_specific_fields") // a client may send back an answer as it came
 	role := f.takeOneOf("role", "system", "developer", "user", "assistant", "tool")
 	if role != "assistant" {
 		f.require("content")
@@ -137,18 +137,33 @@ func (a *chatAnswer) begin(int) error {
 func (a *chatAnswer) add(u update) error {
 	choice := &a.sofar[u.choice]
 	choice.reply = u.reply
-	switch {
-	case !a.stream:
+	if !a.stream {
 		choice.steps = append(choice.steps, u.steps...)
 		return nil
-	case u.reply != nil:
+	}
+
+	// A token's logprobs come before its text, and wait to share a chunk with it. A mark has none to wait for.
+	tokenIsOver := len(u.steps) > 0 || u.reply != nil
+	if tokenIsOver && len(choice.steps) > 0 {
+		if err := a.sendDelta(u.choice, object{}); err != nil {
+			return err
+		}
+	}
+	choice.steps = append(choice.steps, u.steps...)
+	if u.reply != nil {
 		return a.sendChunk(u.choice, object{}, nil, finishReason(u.reply))
 	}
-	delta := choice.describe(u.delta)
-	if len(delta) == 0 && len(u.steps) == 0 {
-		return nil
+	if delta := choice.describe(u.delta); len(delta) > 0 {
+		return a.sendDelta(u.choice, delta)
 	}
-	return a.sendChunk(u.choice, delta, a.logprobsOf(u.steps), nil)
+	return nil
+}
+
+// sendDelta sends a delta with the logprobs that are waiting.
+func (a *chatAnswer) sendDelta(index int, delta object) error {
+	logprobs := a.logprobsOf(a.sofar[index].steps)
+	a.sofar[index].steps = nil
+	return a.sendChunk(index, delta, logprobs, nil)
 }
 
 // describe returns a chunk's delta. Only a call's first names it, since clients join whatever is repeated.

@@ -109,6 +109,14 @@ func (f fields) takeString(name string) (text string) {
 	return text
 }
 
+// peekString is takeString that leaves the member to be taken.
+func (f fields) peekString(name string) (text string) {
+	if f.has(name) {
+		f.decode(name, f.members[name], &text)
+	}
+	return text
+}
+
 // takeOneOf returns a member that must be one of some strings.
 func (f fields) takeOneOf(name string, allowed ...string) string {
 	f.require(name)

@@ -15,10 +15,11 @@ const keepsNothing = "this server keeps no responses; set store: false, and send
 type responsesRequest struct {
 	*chatRequest
 	instructions string
+	cutCalls     map[string]bool // by id; a limit ended them, so they are left out, with any result
 }
 
 func (s *Server) readResponses(f fields) responsesRequest {
-	c := responsesRequest{chatRequest: s.newChatRequest(f, "input")}
+	c := responsesRequest{chatRequest: s.newChatRequest(f, "input"), cutCalls: map[string]bool{}}
 	for _, name := range []string{"previous_response_id", "conversation", "prompt"} {
 		if f.has(name) {
 			f.fail(name, keepsNothing)
@@ -58,7 +59,7 @@ func (s *Server) readResponses(f fields) responsesRequest {
 	return c
 }
 
-func (c *chatRequest) readItem(item fields) {
+func (c responsesRequest) readItem(item fields) {
 	kind := item.takeString("type")
 	switch {
 	case kind == "item_reference", kind == "" && item.has("id") && !item.has("role"):
@@ -76,9 +77,12 @@ func (c *chatRequest) readItem(item fields) {
 		c.addToAnswer(item, takeThinking(item), "")
 	case kind == "function_call":
 		item.require("call_id")
-		if item.takeString("status") != "incomplete" { // a limit cut it, so it has no result
-			c.addCall(item, item.takeString("call_id"), "arguments")
+		id := item.takeString("call_id")
+		c.cutCalls[id] = item.takeString("status") == "incomplete"
+		if !c.cutCalls[id] {
+			c.addCall(item, id, "arguments")
 		}
+	case kind == "function_call_output" && c.cutCalls[item.peekString("call_id")]:
 	case kind == "function_call_output":
 		item.require("output")
 		c.addResult(item, "call_id", joinLines(takeParts(item, "output", "input_text", "output_text")...))

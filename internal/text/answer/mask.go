@@ -9,11 +9,13 @@ import (
 	"github.com/tritfmt/tritfmt/internal/text/tokenizer"
 )
 
-// tagTokens returns the added tokens that are part of the markup of calls. A schema.Vocabulary bars them.
+// tagTokens returns the tags that a schema.Vocabulary bars, but that a call may hold: those of its own markup, and
+// those that are not special, since an argument may speak of <think> as of anything else.
 func tagTokens(t *tokenizer.Tokenizer) (ids []int) {
 	const markup = CallOpen + " " + callClose + " <function= </function> <parameter= </parameter>"
 	for _, token := range t.AddedTokens() {
-		if strings.HasPrefix(token.Content, "<") && strings.Contains(markup, token.Content) {
+		isTag := strings.HasPrefix(token.Content, "<") || strings.HasPrefix(token.Content, "[")
+		if isTag && (!token.Special || strings.Contains(markup, token.Content)) {
 			ids = append(ids, token.ID)
 		}
 	}

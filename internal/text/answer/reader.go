@@ -36,7 +36,7 @@ type Reader struct {
 	atTag      bool // the last token was that one
 
 	parser   callParser
-	tags     []int // the added tokens that spell the markup of calls
+	tags     []int // see tagTokens
 	dictated []int // see Overrule
 }
 

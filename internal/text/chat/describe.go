@@ -42,6 +42,10 @@ func (f *Format) spellOut(turns []turn, tools jinja.List) ([]turn, error) {
 		if results := leadingResults(turns[i:]); len(results) > 0 {
 			t = resultsAsText(results)
 			i += len(results) - 1
+			if i+1 < len(turns) && turns[i+1].role == User { // some templates insist that roles alternate
+				t.content = joinText(t.content, "\n\n", turns[i+1].content)
+				i++
+			}
 		}
 		if len(t.calls) > 0 {
 			calls, err := writeCalls.Render(variables{"items": callValues(t.calls, schema.TaggedJSON)}, time.Time{})

@@ -57,8 +57,11 @@ var markup = regexp.MustCompile(`</?tool_(call|response)>|<\|\w+\|>`)
 // the template writes, so its first character is escaped as in HTML.
 func (f *Format) findPlainTags(written string) {
 	const enough = 64
+	if f.syntax != schema.BareJSON || f.needsTools { // otherwise these tags mean nothing to the model
+		written = toolTags + written
+	}
 	var pairs []string
-	for _, tag := range markup.FindAllString(toolTags+written, -1) {
+	for _, tag := range markup.FindAllString(written, -1) {
 		_, isToken := f.tokenizer.AddedToken(tag)
 		if !isToken && !slices.Contains(pairs, tag) && len(pairs) < 2*enough {
 			pairs = append(pairs, tag, "&lt;"+tag[1:])

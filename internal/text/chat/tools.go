@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/tritfmt/tritfmt/internal/text/chat/jinja"
@@ -48,6 +50,9 @@ func readTools(tools []Tool) (jinja.List, error) {
 		if err != nil {
 			return nil, &FieldError{field("Parameters"), err}
 		}
+		if kind := typeOf(tool.Parameters); slices.Contains(otherTypes, kind) {
+			return nil, inField(field("Parameters"), "its type must be object, not %s", kind)
+		}
 		function := new(jinja.Dict).
 			With("name", jinja.Typed(tool.Name)).
 			With("description", jinja.Typed(tool.Description)).
@@ -55,6 +60,18 @@ func readTools(tools []Tool) (jinja.List, error) {
 		list = append(list, asFunction(function))
 	}
 	return list, nil
+}
+
+// otherTypes are those of JSON Schema that no arguments can have.
+var otherTypes = []string{"array", "boolean", "integer", "null", "number", "string"}
+
+// typeOf returns a schema's type if that is one word, or "".
+func typeOf(schema []byte) (kind string) {
+	var keywords map[string]json.RawMessage
+	if json.Unmarshal(schema, &keywords) != nil || json.Unmarshal(keywords["type"], &kind) != nil {
+		return ""
+	}
+	return kind
 }
 
 func asFunction(function *jinja.Dict) *jinja.Dict {
@@ -72,6 +89,12 @@ func readObject(text []byte, whenAbsent string) (jinja.Value, error) {
 		return nil, errors.New("it must be a JSON object")
 	}
 	return value, err
+}
+
+// isCutObject reports whether text is the start of a JSON object, and lacks only the rest.
+func isCutObject(text []byte) bool {
+	err := json.NewDecoder(bytes.NewReader(text)).Decode(new(json.RawMessage))
+	return errors.Is(err, io.ErrUnexpectedEOF) && bytes.HasPrefix(bytes.TrimSpace(text), []byte("{"))
 }
 
 // callValues returns calls in OpenAI's shape, or bare for a template that prints them just as they are given.

@@ -96,6 +96,21 @@ func TestTagsWithoutTokensStayText(t *testing.T) {
 	}
 }
 
+func TestTagsThatATemplateLacksAreLeftAlone(t *testing.T) {
+	f := testkit.Must(withTemplate(t, chattest.Bare))
+	messages, o := loop("<tool_call>")
+	wantInOrder(t, f.text(t, o, messages...), "one<tool_call>", "two<tool_call>")
+}
+
+// Anthropic's clients add text to the turn that has the results.
+func TestTextAfterResultsKeepsRolesAlternating(t *testing.T) {
+	const alternating = `{% for m in messages %}{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}` +
+		`{{ raise_exception('roles must alternate') }}{% endif %}{{ m.role }}: {{ m.content }}<|end_of_text|>{% endfor %}`
+	f := testkit.Must(withTemplate(t, alternating))
+	messages, o := loop("x")
+	wantInOrder(t, f.text(t, o, append(messages, says(User, "Go on."))...), "onex", "twox\n</tool_response>\n\nGo on.")
+}
+
 func TestToolsAreWrittenAsPythonWould(t *testing.T) {
 	f := testkit.Must(withTemplate(t, chattest.JSON))
 	tool := Tool{"f", "", []byte(`{"z":-9007199254740991,"a":[1.0,1E3,1e999,null,"\u00e9"],"z2":true}`)}

@@ -52,6 +52,10 @@ type call struct {
 	id, name  string
 	arguments jinja.Value
 	place     int // among all of the conversation's calls
+
+	// cut is the fault in arguments that break off. It stands unless the call has a result: a client that was streamed
+	// such a call answers it with an error, and sends both in every later request.
+	cut error
 }
 
 func said(role Role, content string) turn { return turn{role: role, content: jinja.Typed(content)} }
@@ -71,12 +75,26 @@ func (f *Format) readTurns(messages []Message, withTools bool) ([]turn, error) {
 		}
 		turns[i] = t
 	}
+	if err := firstCutCall(turns); err != nil {
+		return nil, err
+	}
 	for start := 0; start < len(turns); start++ {
 		results := leadingResults(turns[start:])
 		slices.SortStableFunc(results, func(a, b turn) int { return cmp.Compare(a.answers.place, b.answers.place) })
 		start += len(results)
 	}
 	return turns, nil
+}
+
+func firstCutCall(turns []turn) error {
+	for i, t := range turns {
+		for j, c := range t.calls {
+			if c.cut != nil {
+				return &FieldError{fmt.Sprintf("Turns[%d].Calls[%d].Arguments", i, j), c.cut}
+			}
+		}
+	}
+	return nil
 }
 
 func leadingResults(turns []turn) []turn {
@@ -137,11 +155,17 @@ func (r *turnReader) readAnswer(m Message) (turn, *FieldError) {
 		if c.Name == "" || !utf8.ValidString(c.Name+c.ID) {
 			return t, inField(fmt.Sprintf("Calls[%d].Name", i), "a call needs a name, in UTF-8")
 		}
+		made := &call{id: c.ID, name: c.Name, place: r.count}
 		arguments, err := readObject(c.Arguments, "{}")
-		if err != nil {
+		switch {
+		case err == nil:
+			made.arguments = arguments
+		case isCutObject(c.Arguments):
+			made.arguments = new(jinja.Dict)
+			made.cut = err
+		default:
 			return t, &FieldError{fmt.Sprintf("Calls[%d].Arguments", i), err}
 		}
-		made := &call{id: c.ID, name: c.Name, arguments: arguments, place: r.count}
 		r.count++
 		r.byID[c.ID] = made
 		t.calls = append(t.calls, made)
@@ -173,6 +197,7 @@ func (r *turnReader) readResult(m Message) (turn, *FieldError) {
 	if t.answers == nil {
 		return t, inField("CallID", "no earlier call has the id %.80q", m.CallID)
 	}
+	t.answers.cut = nil
 	return t, nil
 }
 

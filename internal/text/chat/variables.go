@@ -40,6 +40,9 @@ func (f *Format) variables(o Options) (variables, error) {
 		if err != nil {
 			return nil, inField("Variables", "%.80q: %w", name, err)
 		}
+		if _, isSwitch := value.(bool); name == "enable_thinking" && !isSwitch { // a template takes "false" for true
+			return nil, inField("Variables", "enable_thinking must be true or false")
+		}
 		v[name] = value
 	}
 	return v, nil
