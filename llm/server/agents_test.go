@@ -271,6 +271,7 @@ func TestBadConversationsNameTheirField(t *testing.T) {
 		}
 		cases[twoTools("lamp", lampSchema)] = tool + ".name"
 		cases[twoTools("big", hugeSchema)] = tool + [...]string{".parameters", ".parameters", ".input_schema"}[i]
+		cases[`"chat_template_kwargs": {"x": [`+strings.Repeat("1,", maxValues)+`1]}`] = "chat_template_kwargs.x"
 		cases[p.named] = "tool_choice"
 		cases[p.required] = "tool_choice"
 		cases[fmt.Sprintf(`%q: []`, p.turns)] = p.turns
@@ -287,6 +288,17 @@ func TestBadConversationsNameTheirField(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Punctuation in a string is no value, so a call may hold a large file.
+func TestValuesInArguments(t *testing.T) {
+	s := scripted(t, agent)
+	commas := strings.Repeat("1,", maxValues)
+	withInput := func(input string) string {
+		return protocols[2].body(question + `, {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "f", "input": ` + input + `}]}, ` + question)
+	}
+	s.text(t, 200, countPath, withInput(`{"a": "\"`+commas+`"}`))
+	testkit.WantError(t, errors.New(s.call(t, 400, countPath, withInput(`{"a": [`+commas+`1]}`)).Error.Message), "messages[1].content[0].input", "limit")
 }
 
 func TestAnthropicErrors(t *testing.T) {

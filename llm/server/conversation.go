@@ -20,6 +20,7 @@ type chatRequest struct {
 	origins map[string]string
 
 	pieces map[int]*answerPieces // by turn
+	values int                   // that the chat template will be given
 }
 
 type answerPieces struct{ thinking, content []string }
@@ -38,12 +39,43 @@ func (s *Server) newChatRequest(f fields, turnsField string) *chatRequest {
 	c.Variables = make(map[string]json.RawMessage, len(variables.members))
 	for name, value := range variables.members {
 		c.Variables[name] = value
+		c.addValues(variables, name, countValues(value))
 	}
 	return c
 }
 
+// A chat template's values take about a hundred times the memory of their JSON, so they have a limit of their own.
+const (
+	maxValues     = 1 << 17
+	valuesInATurn = 8 // or in a call, apart from its arguments
+)
+
+func (c *chatRequest) addValues(from fields, name string, count int) {
+	c.values += count
+	if c.values > maxValues {
+		from.fail(name, "the turns, calls, tools and template variables are over the limit of %d JSON values", maxValues)
+	}
+}
+
+// countValues returns about how many values a JSON text has, without checking it.
+func countValues(text []byte) (count int) {
+	inString := false
+	for at := 0; at < len(text); at++ {
+		switch b := text[at]; {
+		case b == '\\':
+			at++
+		case b == '"':
+			inString = !inString
+		case !inString && (b == ',' || b == '[' || b == '{'):
+			count++
+		}
+	}
+	return count
+}
+
 // addTurn adds the turn that an object of the request gave.
 func (c *chatRequest) addTurn(from fields, turn llm.Turn) {
+	c.addValues(from, "", valuesInATurn)
 	c.Turns = append(c.Turns, turn)
 	c.origins[c.lastTurn()] = from.path
 }
@@ -99,6 +131,7 @@ func (c *chatRequest) addCall(from fields, id, argumentsMember string) {
 	} else {
 		call.Arguments = from.takeRaw(argumentsMember)
 	}
+	c.addValues(from, argumentsMember, valuesInATurn+countValues(call.Arguments))
 	turn := c.assistantTurn(from)
 	origin := fmt.Sprintf("%s.Calls[%d]", c.lastTurn(), len(turn.Calls))
 	c.origins[origin] = from.path
@@ -113,6 +146,7 @@ func (c *chatRequest) addTool(from fields, schemaMember string) {
 	c.origins[origin] = from.path
 	c.origins[origin+".Name"] = from.pathOf("name")
 	c.origins[origin+".Parameters"] = from.pathOf(schemaMember)
+	c.addValues(from, schemaMember, countValues(from.members[schemaMember]))
 	from.require("name")
 	c.Tools = append(c.Tools, llm.Tool{
 		Name:        from.takeString("name"),

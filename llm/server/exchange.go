@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +15,15 @@ import (
 
 // object is a JSON object of an answer.
 type object = map[string]any
+
+// marshal leaves <, > and & as they are, for people and programs that read an answer without decoding it.
+func marshal(value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
+}
 
 // An exchange is one request and its answer.
 //
@@ -108,7 +118,7 @@ func (x *exchange) send(p []byte) error {
 }
 
 func (x *exchange) sendJSON(status int, value object) error {
-	text, err := json.Marshal(value)
+	text, err := marshal(value)
 	if err != nil {
 		return err
 	}
@@ -135,7 +145,7 @@ func (x *exchange) streaming() bool { return x.failStream != nil }
 
 // event sends an event, under a name unless that is "".
 func (x *exchange) event(name string, value object) error {
-	text, err := json.Marshal(value)
+	text, err := marshal(value)
 	if err != nil {
 		return err
 	}

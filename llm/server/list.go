@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 )
@@ -22,7 +21,7 @@ func (x *exchange) newListReply(key string) *listReply {
 }
 
 func (l *listReply) add(item any) error {
-	text, err := json.Marshal(item)
+	text, err := marshal(item)
 	if err != nil {
 		return err
 	}
@@ -44,7 +43,7 @@ func (l *listReply) add(item any) error {
 
 // finish sends what is left, and the answer's other members, of which there must be some.
 func (l *listReply) finish(others object) error {
-	text, err := json.Marshal(others)
+	text, err := marshal(others)
 	if err != nil {
 		return err
 	}
