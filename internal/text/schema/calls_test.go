@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/tritfmt/tritfmt/internal/testkit"
 )
@@ -259,7 +260,8 @@ func FuzzCompileCalls(f *testing.F) {
 	f.Fuzz(func(t *testing.T, schema []byte, seed uint64) {
 		syntax := []CallSyntax{TaggedJSON, TaggedXML}[seed%2]
 		calls, err := CompileCalls(syntax, []Tool{{"f", schema}})
-		if isObject := json.Valid(schema) && schema[0] == '{' && len(schema) < 128; err != nil && isObject {
+		isSmallObject := json.Valid(schema) && utf8.Valid(schema) && schema[0] == '{' && len(schema) < 128
+		if err != nil && isSmallObject {
 			t.Fatal(err)
 		}
 		if err == nil && calls.root.shortest < 300 {
