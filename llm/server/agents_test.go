@@ -239,6 +239,14 @@ func TestStopSequence(t *testing.T) {
 	}
 }
 
+// Clients take stop_sequence for one of their own.
+func TestATurnThatEndsInTextIsNoStopSequence(t *testing.T) {
+	const template = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n\n{% endfor %}{{ 'assistant:\n' if add_generation_prompt }}"
+	eachClient(t, scripted(t, chattest.Script{Template: template, Text: "It is mild.\n\nuser: And later?"}), func(c client) {
+		c.want(said{text: "It is mild."}, question)
+	})
+}
+
 func TestBadConversationsNameTheirField(t *testing.T) {
 	s := scripted(t, agent)
 	hugeSchema := `{"type": "object", "title": "` + strings.Repeat("a", 1<<20) + `"}`

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/tritfmt/tritfmt/llm"
 )
@@ -25,8 +27,9 @@ func (s *Server) message(x *exchange, f fields) error {
 	if err := s.converse(x, asked, answer); err != nil {
 		return s.wordOverflow(asked, err)
 	}
+	end := ending(answer.reply, asked.Stop)
 	if asked.stream {
-		return m.endStream(answer.reply)
+		return m.endStream(end)
 	}
 	content := []object{}
 	for _, b := range answer.blocks {
@@ -34,8 +37,7 @@ func (s *Server) message(x *exchange, f fields) error {
 	}
 	whole := m.describe(x.usage)
 	whole["content"] = content
-	whole["stop_reason"] = stopReason(answer.reply)
-	whole["stop_sequence"] = orNull(answer.reply.StopString)
+	maps.Copy(whole, end)
 	return x.reply(whole)
 }
 
@@ -96,16 +98,19 @@ func anthropicUsage(u usage) object {
 	}
 }
 
-func stopReason(reply *llm.Reply) string {
+// ending says why an answer ended. A stop string of the model's or its template's only ends the turn.
+func ending(reply *llm.Reply, askedStops []string) object {
+	end := object{"stop_reason": "end_turn", "stop_sequence": nil}
 	switch {
 	case hitLimit(reply):
-		return "max_tokens"
+		end["stop_reason"] = "max_tokens"
 	case len(reply.Turn.Calls) > 0:
-		return "tool_use"
-	case reply.Stop == llm.StopString:
-		return "stop_sequence"
+		end["stop_reason"] = "tool_use"
+	case slices.Contains(askedStops, reply.StopString):
+		end["stop_reason"] = "stop_sequence"
+		end["stop_sequence"] = reply.StopString
 	}
-	return "end_turn"
+	return end
 }
 
 // signature stands where Anthropic signs a thought. Some clients drop a thought that has none.
@@ -166,9 +171,8 @@ func (m *message) closeBlock(b *block) error {
 	return m.sendEvent("content_block_stop", object{"index": b.index})
 }
 
-func (m *message) endStream(reply *llm.Reply) error {
-	ending := object{"stop_reason": stopReason(reply), "stop_sequence": orNull(reply.StopString)}
-	if err := m.sendEvent("message_delta", object{"delta": ending, "usage": anthropicUsage(m.usage)}); err != nil {
+func (m *message) endStream(end object) error {
+	if err := m.sendEvent("message_delta", object{"delta": end, "usage": anthropicUsage(m.usage)}); err != nil {
 		return err
 	}
 	return m.sendEvent("message_stop", object{})
