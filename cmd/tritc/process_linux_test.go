@@ -231,6 +231,6 @@ func TestProgressIsDrawnOnATerminal(t *testing.T) {
 		fmt.Fprint(terminal, "\x00")
 		drawn, err := bufio.NewReader(screen).ReadString(0)
 		testkit.Check(t, err)
-		wantText(t, drawn, append(c.stages, "100%", "B/s", "left", "  \r")...)
+		wantText(t, drawn, append(c.stages, "100%", "/s  ", "left", "  \r")...)
 	}
 }

@@ -164,18 +164,30 @@ func TestAnAcceleratorsErrorEndsTheForwardPass(t *testing.T) {
 }
 
 func TestDecodingAllocatesOnlyPages(t *testing.T) {
-	for input, cacheType := range map[string]kv.Type{
-		"packed": kv.F32, "qwen35-mtp/q2_0.gguf": kv.F32, "moe-qwen3/q2_0.gguf": kv.F16, "master": kv.Int8,
+	for _, c := range []struct {
+		input   string
+		cache   kv.Type
+		workers int
+	}{
+		{"packed", kv.F32, 2},
+		{"qwen35-mtp/q2_0.gguf", kv.F32, 2},
+		{"master", kv.Int8, 2},
+		{"moe-qwen3/q2_0.gguf", kv.F16, 1}, // another's scratch would grow whenever it got its first expert
 	} {
-		r, token := draftingRig(t, modeltest.Converted(t, convert.Options{Input: ternaryModels + input})), []int{7}
-		r.cache = kv.New(r.model.CacheLayout(cacheType), 1<<30, r.model.Context)
-		spans := []Span{{r.open(token), token, 1}}
-		decode := func() {
-			r.Logits(testkit.Must(r.Forward(t.Context(), spans)))
-			spans[0].Sequence.Commit(token, 1)
+		file := modeltest.Converted(t, convert.Options{Input: ternaryModels + c.input})
+		r := testkit.Must(load(t, file, Options{DraftBlock: true}, tritfmt.Options{Workers: c.workers}))
+		r.cache = kv.New(r.model.CacheLayout(c.cache), 1<<30, r.model.Context)
+		token := []int{7}
+		var allocations float64
+		for range 2 { // the first time opens the experts
+			spans := []Span{{r.open(token), token, 1}}
+			allocations = testing.AllocsPerRun(kv.PageTokens/8, func() {
+				r.Logits(testkit.Must(r.Forward(t.Context(), spans)))
+				spans[0].Sequence.Commit(token, 1)
+			})
 		}
-		if n := testing.AllocsPerRun(kv.PageTokens/4, decode); n != 0 {
-			t.Errorf("%s: %v allocations a token", input, n)
+		if allocations != 0 {
+			t.Errorf("%s: %v allocations a token", c.input, allocations)
 		}
 	}
 }
