@@ -104,6 +104,10 @@ func recordings(t testing.TB) (list []recording) {
 			list = append(list, r)
 		}
 	}
+	if testing.Short() {
+		rand.New(rand.NewPCG(1, 1)).Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
+		return list[:20]
+	}
 	return list
 }
 
@@ -286,6 +290,9 @@ func TestRefusals(t *testing.T) {
 		strings.Repeat(" ", MaxBytes) + "{}":                        "over the limit",
 		`{"anyOf": [` + strings.Repeat("{},", maxRivals+1) + `{}]}`: "alternatives",
 		`{"properties": {` + strings.Join(names, ",") + `}}`:        "too complex",
+	}
+	if testing.Short() {
+		large = nil
 	}
 	for _, cases := range []map[string]string{refusals, large} {
 		for text, want := range cases {
