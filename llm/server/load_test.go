@@ -34,10 +34,10 @@ func together(n int, task func(i int)) {
 // Of 200 clients, a quarter each wait for a whole answer, stream, stream slowly
 // and leave. The cache holds only some of them at a time.
 func TestLoad(t *testing.T) {
-	const clients, kinds, tokens = 200, 23, 24
-	waves := 3
-	if testing.Short() {
-		waves = 2
+	const kinds, tokens = 23, 24
+	clients, waves := 200, 3
+	if testing.Short() { // which checks the answers, but cannot see growth
+		clients, waves = 48, 1
 	}
 	alone := demoModel(t, llm.Options{})
 	var bodies, want [kinds]string
