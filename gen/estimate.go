@@ -26,7 +26,8 @@ func hotLoops(k kernel) []hotLoop {
 		all := slices.Concat(matVecRoutines(), passRoutines(), tileRoutines(), tableRoutines(), groupedRoutines())
 		return hotLoop{all[slices.IndexFunc(all, func(r routine) bool { return r.name == name })], index, products}
 	}
-	pass, lookUps := k.passRows*k.chunkCols(), tableRows*blockCols*k.tableVectors()
+	pass := k.passStreams(4) * k.chunkCols()
+	lookUps := tableRows * blockCols * k.tableVectors()
 	many, manyGrouped := named("addEntries", 0, lookUps), named("scaleEntries", 1, lookUps)
 	if k.tileRegs > 0 {
 		many = named("dotTile", 0, k.tileRows()*blockCols*k.tileVectors)
