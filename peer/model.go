@@ -56,7 +56,7 @@ func compareBitNet(opts options) ([]result, error) {
 	if err != nil {
 		return nil, err
 	}
-	one, err := c.duel(setting{sequences: 1}, (*duel).decode, (*duel).prompt)
+	one, err := c.duel(setting{sequences: 1}, (*duel).prompt, (*duel).decode)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func compareBonsai(title, size string) func(options) ([]result, error) {
 		if err != nil {
 			return nil, err
 		}
-		return c.duel(setting{sequences: 1}, (*duel).decode, (*duel).prompt)
+		return c.duel(setting{sequences: 1}, (*duel).prompt, (*duel).decode)
 	}
 }
 
@@ -92,7 +92,7 @@ func compareMaple(opts options) ([]result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.duel(setting{sequences: 1}, (*duel).decode, (*duel).prompt)
+	return c.duel(setting{sequences: 1}, (*duel).prompt, (*duel).decode)
 }
 
 // A setting is what both sides' contexts hold. llama.cpp's cache is always F16.
@@ -129,8 +129,8 @@ func (c *contest) duel(s setting, races ...func(*duel) result) (results []result
 	if d.demands, err = demandsOf(c.ours); err != nil {
 		return nil, err
 	}
-	// Like llama.cpp's, our cache is then no larger than the races need, so its memory is used again.
-	const spareCacheBytes = 160 << 20
+	// Like llama.cpp's, our cache is then no larger than the races need, so the prompts' memory is used again.
+	const spareCacheBytes = 128 << 20
 	m, err := llm.Open(c.ours, llm.Options{
 		Workers:     threads,
 		Kernel:      c.kernel,
