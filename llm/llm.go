@@ -1,5 +1,8 @@
-// Package llm runs a language model from a .trit file: it continues prompts, chats,
-// scores text and embeds it.
+// Package llm runs a language model from a .trit file.
+//
+// [Open] loads a model. [Model.Generate] continues a prompt, [Model.Chat] answers a conversation,
+// with thinking and tools, [Model.Score] ranks continuations, and [Model.Embed] gives a text's
+// vector. Package llm/hub gets the file, and package llm/server serves the model over HTTP.
 //
 // Goroutines share a [Model], and their calls share its forward passes. A
 // call's result depends on that call alone: never on its neighbours, on what is in the
@@ -42,8 +45,10 @@ type Model struct {
 // Open loads the model at path, and owns the file until Close. The tokenizer is the one
 // bundled in the file, or else the folder X.tokenizer beside X.trit.
 //
-// It checks every ternary weight, but not the file's hash. A file in use must be replaced
-// by rename: if it is changed in place, calls fail with [ErrFileChanged].
+// It checks the ternary weights, but not the file's hash. In a mixture of experts, an expert is
+// checked only when it is first used, and a damaged one fails the calls in that forward pass.
+//
+// A file in use must be replaced by rename: if it is changed in place, calls fail with [ErrFileChanged].
 func Open(path string, o Options) (*Model, error) {
 	f, err := tritfmt.Open(path)
 	if err != nil {
