@@ -48,7 +48,7 @@ func BenchmarkDraftOfTwoLayers(b *testing.B) {
 	contrary := modeltest.Edited(b, small, func(p modeltest.Parts) { scale(p.Tensors["model.norm.weight"], -1) })
 
 	r := llm.Request{IDs: []int{11, 222, 3333, 44444}, MaxTokens: 128, IgnoreEnd: true, Temperature: 1, TopK: 40}
-	for _, factor := range []float32{0.0005, 0.0003} {
+	for _, factor := range []float32{0.0005, 0.0001} {
 		b.Run(fmt.Sprint("scaled-", factor), func(b *testing.B) { raceDrafts(b, fainter(b, factor), modeltest.Saved(b, small), r) })
 	}
 	b.Run("never", func(b *testing.B) { raceDrafts(b, fainter(b, 0.0005), modeltest.Saved(b, contrary), r) })

@@ -79,6 +79,7 @@ type oracle struct {
 	knowsWhen bool // its grade says whether it is right
 	shallow   bool // it is always wrong about a deep choice
 	guessTime float64
+	coldTime  float64 // what its first guesses take on top
 	readTime  float64
 	hasRead   int
 	guesses   int
@@ -93,6 +94,9 @@ func (w *world) with(o oracle) *oracle {
 func (o *oracle) guess(_ context.Context, text *Text, draft []int) (guess, bool) {
 	o.clock += o.guessTime
 	o.guesses++
+	if o.guesses <= 2 {
+		o.clock += o.coldTime
+	}
 	o.hasRead = len(text.Tokens)
 	g := guess{token: o.text[len(text.Tokens)+len(draft)], grade: grades / 2}
 	if o.rng.Float64() >= o.chance || o.shallow && text.Sampler.Depth(len(draft)) >= 0.75 {
@@ -190,6 +194,14 @@ func TestTheBetterSourceIsChosen(t *testing.T) {
 	}
 }
 
+func TestASlowStartIsNotHeldAgainstASource(t *testing.T) {
+	w := newWorld(0.2)
+	w.with(oracle{chance: 0.95, guessTime: 0.2, coldTime: 5})
+	if speed := w.decode(w.fresh(200), 1); speed < 1.4 {
+		t.Errorf("the speed is %v", speed)
+	}
+}
+
 func TestASourceGetsAnotherTrial(t *testing.T) {
 	w := newWorld(0.2)
 	o := w.with(oracle{guessTime: 0.2})
@@ -206,7 +218,7 @@ func TestALongPromptIsReadOnlyOnceThatPays(t *testing.T) {
 	o := w.with(oracle{chance: 0.9, guessTime: 0.1, readTime: 0.05})
 	const prompt, answer = 10_000, 200
 	text := w.fresh(prompt + 20*answer)
-	if speed := w.decode(text[:prompt+answer], prompt); speed < 0.93 {
+	if speed := w.decode(text[:prompt+answer], prompt); speed < 0.9 {
 		t.Errorf("one answer has a speed of %v", speed)
 	}
 	var speed float64

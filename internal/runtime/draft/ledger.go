@@ -34,18 +34,17 @@ func (r record) chance(prior, weight float64) float64 {
 	return (r.right + weight*prior) / (r.tries + weight)
 }
 
-// A timing follows how many seconds something takes. It is 0 until that has been measured.
-type timing float64
+// A timing is the latest samples of how many seconds something takes.
+type timing []float64
 
-// add trusts a quick sample more than a slow one, which may have met a cold cache or a busy machine.
-func (t *timing) add(seconds float64) {
-	const rate = 0.2
-	old := float64(*t)
-	if old == 0 || seconds < old/2 {
-		*t = timing(seconds)
-		return
+func (t *timing) add(seconds float64) { *t = appendLatest(*t, seconds, 5) }
+
+// seconds is 0 until there are so many samples. The first ones meet pages that have not been read yet.
+func (t timing) seconds(enough int) float64 {
+	if len(t) < enough {
+		return 0
 	}
-	*t = timing(old + rate*(min(seconds, 1.5*old)-old))
+	return ranked(t, (len(t)-1)/2)
 }
 
 // A ledger is what has been learned about a source.
@@ -65,6 +64,9 @@ func (l *ledger) score(grade, depth int, right bool) {
 	l.byGrade[grade].add(right)
 	l.overall.add(right)
 }
+
+func (l *ledger) guessSeconds() float64 { return l.guessTime.seconds(4) }
+func (l *ledger) readSeconds() float64  { return l.readTime.seconds(2) }
 
 // chance returns how likely a guess of that grade is to be right.
 func (l *ledger) chance(grade int) float64 { return l.byGrade[grade].chance(l.prior(grade), 3) }
@@ -86,7 +88,9 @@ func depthOf(text *Text, place int) int {
 // fade forgets a little of what speaks against a source, so that in time it gets another trial.
 func (l *ledger) fade() {
 	l.overall.scale(fading)
-	l.guessTime *= fading
+	for i := range l.guessTime {
+		l.guessTime[i] *= fading
+	}
 }
 
 // gradeOf grades a guess by the margin of its choice, as sample.Sampler.Foresee gives it.

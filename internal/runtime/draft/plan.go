@@ -128,7 +128,7 @@ func (f *Follower) catchUp(ctx context.Context, t *track, text *Text, c costs, s
 	l := t.ledger
 	tokensToGainOn := min(text.Left, likelyLength) + l.missed
 	saving := float64(tokensToGainOn) * (1 - 1/speed)
-	if float64(unread)*c.inPasses(l.readTime) > saving {
+	if float64(unread)*c.inPasses(l.readSeconds()) > saving {
 		l.missed++
 		return false
 	}
@@ -188,7 +188,7 @@ func (d *Drafter) costsFor(b Batch, recurrent bool) costs {
 }
 
 // inPasses converts the time of something that each sequence would do.
-func (c *costs) inPasses(t timing) float64 { return float64(t) * float64(c.sequences) / c.seconds }
+func (c *costs) inPasses(seconds float64) float64 { return seconds * float64(c.sequences) / c.seconds }
 
 // outlook returns how many tokens a forward pass is expected to yield with guesses that have those chances, and its time.
 func (c *costs) outlook(chances []float64) (tokens, time float64) {
@@ -226,7 +226,7 @@ func (c *costs) speed(l *ledger) float64 {
 	for n := 1; n <= c.limit; n++ {
 		chances = append(chances, l.meanChance())
 		tokens, time := c.outlook(chances)
-		best = max(best, tokens/(time+float64(n)*c.inPasses(l.guessTime)))
+		best = max(best, tokens/(time+float64(n)*c.inPasses(l.guessSeconds())))
 	}
 	return best
 }
@@ -237,7 +237,7 @@ func (c *costs) worthMore(text *Text, made []float64, l *ledger, speed float64) 
 	chances := append(make([]float64, 0, MaxTokens), made...)
 	for len(chances) < c.limit {
 		chances = append(chances, l.chanceAt(depthOf(text, len(chances))))
-		guessing := float64(len(chances)-len(made)) * c.inPasses(l.guessTime)
+		guessing := float64(len(chances)-len(made)) * c.inPasses(l.guessSeconds())
 		if c.gain(chances, speed)-speed*guessing > gainNow {
 			return true
 		}

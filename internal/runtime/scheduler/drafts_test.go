@@ -97,9 +97,6 @@ func wantPlainTexts(t *testing.T, s *Scheduler, file []byte) Stats {
 	plain := newRig(t, load(file), plenty, Options{NoDrafts: true})
 	long := counting(150) // more than a draft model reads at once
 	for i, settings := range [][]sample.Settings{samplings[:1], samplings[1:2], samplings[2:], samplings} {
-		if testing.Short() && len(settings) == 1 {
-			continue
-		}
 		prompt := long[:[]int{3, 150, 140, 20}[i]]
 		if got, want := write(t, s, prompt, settings...), write(t, plain.Scheduler, prompt, settings...); !slices.EqualFunc(got, want, slices.Equal) {
 			t.Errorf("%+v: %v, want %v", settings, got, want)
@@ -120,6 +117,7 @@ func blurred(t *testing.T, file []byte) []byte {
 }
 
 func TestADraftModelChangesNoToken(t *testing.T) {
+	skipIfShort(t)
 	for name, file := range map[string][]byte{"attention": demo.Model, "recurrent": recurrent(t)} {
 		// A model's own guesses are right until the constraint begins, if they have the right random numbers and penalties.
 		stats := wantPlainTexts(t, drafting(t, load(file), load(file)), file)
@@ -188,11 +186,14 @@ func TestADraftModelForgetsItsWrongGuesses(t *testing.T) {
 			_, output := forward(slices.Concat(text, guesses))
 			return runner.Logits(output)
 		})
-		wantPlainTexts(t, drafting(t, load(file), load(small)), file)
+		if !testing.Short() {
+			wantPlainTexts(t, drafting(t, load(file), load(small)), file)
+		}
 	}
 }
 
 func TestADraftBlockGuessesFromTheLastKeptOutput(t *testing.T) {
+	skipIfShort(t)
 	file := blockFile(t)
 	runner, forward := afresh(t, withDraftBlock(file))
 	wantDrafts(t, drafting(t, withDraftBlock(file), nil), func(text, guesses []int) []float32 {
@@ -253,6 +254,7 @@ func TestAConstraintMayBeginInTheMiddleOfAScreenedDraft(t *testing.T) {
 }
 
 func TestABrokenDraftModelFailsNoRequest(t *testing.T) {
+	skipIfShort(t)
 	notANumber := func(p modeltest.Parts) {
 		binary.LittleEndian.PutUint32(p.Tensors["model.norm.weight"].Data, 0x7fc00000)
 	}
@@ -271,6 +273,7 @@ func blockFile(t *testing.T) []byte {
 
 // The block's weights are random, so a bias leaves it few tokens to be wrong about.
 func TestADraftBlockChangesNoToken(t *testing.T) {
+	skipIfShort(t)
 	file := blockFile(t)
 	s := drafting(t, withDraftBlock(file), nil)
 	plain := newRig(t, load(file), plenty, Options{NoDrafts: true})

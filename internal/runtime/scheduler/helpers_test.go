@@ -129,3 +129,9 @@ func (r *rig) race(plans ...plan) []*runner {
 func (c *runner) last() int64 { return c.passes[len(c.passes)-1] }
 
 func repeat(id, n int) []int { return slices.Repeat([]int{id}, n) }
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes thousands of tokens through a model")
+	}
+}

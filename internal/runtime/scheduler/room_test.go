@@ -97,6 +97,7 @@ func TestAJobThatStalledDoesNotTakeItsRoomBack(t *testing.T) {
 }
 
 func TestJobsThatKeepNothingDisplaceNothing(t *testing.T) {
+	skipIfShort(t)
 	for name, r := range map[string]*rig{"attention": demoRig(t, 4), "recurrent": newRig(t, load(recurrent(t)), 40, Options{})} {
 		chat := plan{prompt: filling(1, 3), outputs: 1}
 		r.race(chat)

@@ -28,6 +28,7 @@ func TestJobsThatArriveTogetherReadTheirPromptOnce(t *testing.T) {
 }
 
 func TestJobsThatArriveTogetherShareTheirStart(t *testing.T) {
+	skipIfShort(t)
 	var plans []plan
 	for id := range 4 {
 		plans = append(plans, plan{prompt: append(repeat(1, 150), repeat(2+id, 30)...), outputs: 1})
@@ -56,6 +57,7 @@ func TestAFollowerOutlivesItsLeader(t *testing.T) {
 }
 
 func TestManyUsersOfARecurrentModelEachResume(t *testing.T) {
+	skipIfShort(t)
 	r := newRig(t, load(recurrent(t)), plenty, Options{NoDrafts: true})
 	for _, turn := range []struct{ length, reused int }{{20, 0}, {30, 20}} {
 		for user := range 20 {
