@@ -125,7 +125,11 @@ func TestCacheDirGoesOnFromWhatMemoryHas(t *testing.T) {
 	for name, file := range map[string][]byte{"plain": demo.Model, "windowed": windowed(t), "recurrent": bundled(t, hybrid)} {
 		t.Run(name, func(t *testing.T) {
 			ids := counting(0, 200)
-			for _, inMemory := range []int{20, 64, 185} {
+			lengths := []int{20, 64, 185}
+			if testing.Short() {
+				lengths = lengths[2:]
+			}
+			for _, inMemory := range lengths {
 				r := restarts(t, roomy(t, file), llm.Options{})
 				m := r.open()
 				testkit.Must(m.Generate(t.Context(), llm.Request{IDs: ids[:inMemory], MaxTokens: 1}, nil))
@@ -232,6 +236,9 @@ func TestADamagedEntryIsAMissAndIsReplaced(t *testing.T) {
 				t.Error("no damage was noticed")
 			}
 			for how := range damages {
+				if testing.Short() && how > 0 {
+					break
+				}
 				for _, path := range r.entries() {
 					damage(path, how)
 				}
@@ -354,6 +361,9 @@ func TestNothingIsKeptFromAFileThatChangedInUse(t *testing.T) {
 
 // Two models with little memory share a small folder, so that what is being read or written is evicted meanwhile.
 func TestModelsShareACacheDirUnderPressure(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it computes many prompts")
+	}
 	for name, file := range map[string][]byte{"windowed": windowed(t), "recurrent": bundled(t, hybrid)} {
 		t.Run(name, func(t *testing.T) {
 			r := restarts(t, roomy(t, file), llm.Options{})
