@@ -195,6 +195,14 @@ func TestArgumentsMayHoldTags(t *testing.T) {
 	}
 }
 
+func TestAnEmptyXMLValueNeedsNoLine(t *testing.T) {
+	text := "</think>" + strings.Replace(rainXML, "Zürich \"}>\n", "", 1)
+	eachSpelling(t, chattest.Script{Template: chattest.XML, Text: text}, func(t *testing.T, m *llm.Model) {
+		reply, _ := chat(t, m, asking("Hi", weather), llm.Request{MaxTokens: 99})
+		wantReply(t, reply, llm.StopEnd, "", "", `weather {"city": "", "days": 2}`)
+	})
+}
+
 func TestSchemaBesideTools(t *testing.T) {
 	for template, call := range map[string]string{chattest.JSON: lightJSON, chattest.Bare: `{"name": "lamp", "parameters": {"on": true}}`} {
 		m := scripted(t, chattest.Script{Template: template, Text: call, Cued: map[byte]string{'~': `{"age": 42}`}})

@@ -157,7 +157,11 @@ func (p *xmlParser) startValue(key string) {
 // readValue reports whether it came to the value's end.
 func (p *xmlParser) readValue() bool {
 	const end = "\n</parameter>"
-	if !p.started && p.pending != "" {
+	switch {
+	case p.started, strings.HasPrefix(p.pending, end): // an empty string may have no line of its own
+	case strings.HasPrefix(end, p.pending):
+		return false
+	default:
 		p.pending = strings.TrimPrefix(p.pending, "\n")
 		p.started = true
 	}

@@ -60,7 +60,7 @@ func TestCallSyntaxes(t *testing.T) {
 			},
 			invalid: []string{
 				xmlCall("weather"), xmlCall("now", "a", "1"), xmlCall("weather", "city", "a\n</parameter>b"),
-				xmlCall("weather", "city", "a", "city", "b"), xmlCall("weather", "city", "\xff"),
+				xmlCall("weather", "city", "a", "city", "b"), xmlCall("weather", "city", "\xff"), xmlCall("weather", "city", "</parameter>b"),
 				xmlCall("note", "zip", "9021"), xmlCall("note", "colour", `"red"`), xmlCall("note", "title", "hello"),
 				xmlCall("note", "more", "x"), xmlCall("note", "a>b", "1"), xmlCall("note", "urgent", "1"),
 				xmlCall("note", "where", `{"x": 1, "y": False}`),
@@ -152,6 +152,30 @@ func TestOddToolsCanStillBeCalled(t *testing.T) {
 	}
 }
 
+// A number that is cut short is still a number, so the tool would get another value and no error.
+func TestCallsKeepNumbersWhole(t *testing.T) {
+	v := testVocabulary()
+	for schema, c := range map[string]struct{ valid, invalid string }{
+		`"type": "integer"`:                       {"18446744073709551615 -9223372036854775808", "1.5"},
+		`"type": "integer", "minimum": 1`:         {"1234567890123456789", "0 1e3"},
+		`"type": "integer", "format": "uint64"`:   {"18446744073709551615", "18446744073709551616 -1"},
+		`"type": "integer", "format": "int64"`:    {"9223372036854775807 -9223372036854775808", "9223372036854775808 -9223372036854775809"},
+		`"type": "number"`:                        {"0.00012345678901234567", "1e100"},
+		`"exclusiveMinimum": 0`:                   {"1e-05 2.5E-7 1e+20 6.02e23 1e-99 1e99", "0e1 -1e-05"},
+		`"minimum": 1e-4, "maximum": 1`:           {"1e-4 9.9e-01", "9e-5 2e0 1e1"},
+		`"minimum": -1e3, "exclusiveMaximum": -1`: {"-1e1 -9.5e2", "-1e0 -2e3 1e1"},
+	} {
+		calls := testkit.Must(CompileCalls(TaggedJSON, []Tool{{"f", []byte(`{"properties": {"k": {` + schema + `}}}`)}}))
+		inCalls := func(numbers string) (texts []string) {
+			for number := range strings.FieldsSeq(numbers) {
+				texts = append(texts, jsonCall("f", `{"k": `+number+"}"))
+			}
+			return texts
+		}
+		wantVerdicts(t, calls, v, schema, inCalls(c.valid), inCalls(c.invalid))
+	}
+}
+
 func TestAToolThatIsTooComplexKeepsItsOuterLevels(t *testing.T) {
 	var properties []string
 	for i := range 3000 {
@@ -206,7 +230,7 @@ func TestACallIsNotSteeredToItsEnd(t *testing.T) {
 
 var (
 	firstJSONCall = regexp.MustCompile(`^\s*<tool_call>\s*`)
-	xmlParameter  = regexp.MustCompile(`(?s)<parameter=([^>]*)>\n(.*?)\n</parameter>\n`)
+	xmlParameter  = regexp.MustCompile(`(?s)<parameter=([^>]*)>\n(?:(.*?)\n)??</parameter>\n`)
 )
 
 // writeArguments plays a random model, and reads its first call of the tool f without the grammar's help.

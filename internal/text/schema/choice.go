@@ -143,7 +143,7 @@ func (c *compiler) constant(value constant, f form) *term {
 		return nil
 	case f == asJSON || value.kind != texts:
 		return c.word(value.text, f)
-	case f == asBareNonText || strings.Contains(value.node.string(), valueEnd):
+	case f == asBareNonText || strings.Contains("\n"+value.node.string(), "\n"+parameterEnd):
 		return nil
 	}
 	return c.literal(value.node.string())

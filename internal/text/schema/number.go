@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/big"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 )
@@ -12,23 +13,35 @@ import (
 const (
 	integerDigits = 18 // these fit an int64
 	floatDigits   = 15 // these survive a float64, so rounding cannot carry a number across a bound
+	callDigits    = 20 // a call must be able to repeat any 64-bit id, and a float as Python prints it
+	maxExponent   = 99
 )
 
-// integerFormats has the ranges of the formats that schemars and OpenAPI name. An open side is one that integerDigits keeps.
+// integerFormats has the ranges of the formats that schemars and OpenAPI name. An open side is one that callDigits keeps.
 var integerFormats = map[string][]bound{
 	"int8":    closedRange(math.MinInt8, math.MaxInt8),
 	"int16":   closedRange(math.MinInt16, math.MaxInt16),
 	"int32":   closedRange(math.MinInt32, math.MaxInt32),
+	"int64":   closedRange(math.MinInt64, math.MaxInt64),
+	"int":     closedRange(math.MinInt64, math.MaxInt64),
 	"uint8":   closedRange(0, math.MaxUint8),
 	"uint16":  closedRange(0, math.MaxUint16),
 	"uint32":  closedRange(0, math.MaxUint32),
-	"uint64":  {{value: new(big.Rat)}},
+	"uint64":  closedRange(0, math.MaxUint64),
 	"uint128": {{value: new(big.Rat)}},
-	"uint":    {{value: new(big.Rat)}},
+	"uint":    closedRange(0, math.MaxUint64),
 }
 
-func closedRange(low, high int64) []bound {
-	return []bound{{value: big.NewRat(low, 1)}, {value: big.NewRat(high, 1), upper: true}}
+func closedRange(low int64, high uint64) []bound {
+	return []bound{{value: big.NewRat(low, 1)}, {value: new(big.Rat).SetUint64(high), upper: true}}
+}
+
+// digits returns the most that a number may have on either side of its point.
+func (c *compiler) digits() int32 {
+	if c.lenient {
+		return callDigits
+	}
+	return integerDigits
 }
 
 // keywordBounds reads minimum and its like.
@@ -101,13 +114,13 @@ func (c *compiler) number(schema conjunction) *term {
 
 func (c *compiler) anyNumber(withFraction bool) *term {
 	digit := c.oneOf("09")
-	magnitude := c.either(c.literal("0"), c.then(c.oneOf("19"), c.repeat(digit, 0, integerDigits-1)))
+	magnitude := c.either(c.literal("0"), c.then(c.oneOf("19"), c.repeat(digit, 0, c.digits()-1)))
 	whole := c.then(c.optional(c.literal("-")), magnitude)
 	if !withFraction {
 		return whole
 	}
 	exponent := c.optional(c.oneOf("eeEE"), c.optional(c.oneOf("++--")), c.repeat(digit, 1, 2))
-	return c.then(whole, c.optional(c.literal("."), c.repeat(digit, 1, integerDigits)), exponent)
+	return c.then(whole, c.optional(c.literal("."), c.repeat(digit, 1, c.digits())), exponent)
 }
 
 func (n *node) float() float64 {
@@ -144,49 +157,94 @@ func (b bound) admits(value *big.Rat) bool {
 	return (order < 0) == b.upper
 }
 
-// nearest returns the closest count of units of 1/scale that the bound allows, saturating.
-func (b bound) nearest(scale int64) int64 {
-	scaled := new(big.Rat).Mul(b.value, big.NewRat(scale, 1))
-	floor := new(big.Int).Div(scaled.Num(), scaled.Denom())
-	if floor.BitLen() > 62 {
-		return int64(floor.Sign()) * math.MaxInt64
-	}
+// nearest returns the closest count of units of 1/scale that the bound allows.
+func (b bound) nearest(scale *big.Int) *big.Int {
+	count, rest := new(big.Int).DivMod(new(big.Int).Mul(b.value.Num(), scale), b.value.Denom(), new(big.Int))
+	isExact := rest.Sign() == 0
 	switch {
-	case !b.upper && (b.exclusive || !scaled.IsInt()):
-		return floor.Int64() + 1
-	case b.upper && b.exclusive && scaled.IsInt():
-		return floor.Int64() - 1
+	case !b.upper && (b.exclusive || !isExact):
+		return count.Add(count, one)
+	case b.upper && b.exclusive && isExact:
+		return count.Sub(count, one)
 	}
-	return floor.Int64()
+	return count
 }
 
-// magnitude matches the numbers within bounds that have no sign and no exponent, taking each width of the whole part in
-// turn as a range of fixed-point numbers.
+var one = big.NewInt(1)
+
+func powerOfTen(n int) *big.Int { return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil) }
+
+// magnitude matches the numbers within bounds that have no sign.
 func (c *compiler) magnitude(bounds []bound, withFraction bool) *term {
-	power := func(n int) int64 { return int64(math.Pow10(n)) }
+	if c.lenient && withFraction { // cut off at its e, a call's 1e-05 would be 1
+		return c.either(c.fixedPoint(bounds, withFraction), c.scientific(bounds))
+	}
+	return c.fixedPoint(bounds, withFraction)
+}
+
+// fixedPoint matches the magnitudes without an exponent, taking each width of the whole part in turn as a range.
+func (c *compiler) fixedPoint(bounds []bound, withFraction bool) *term {
+	widest := int(c.digits())
+	if withFraction {
+		widest = floatDigits
+	}
 	var choices []*term
-	for width := 1; width <= integerDigits && (!withFraction || width <= floatDigits); width++ {
+	for width := 1; width <= widest; width++ {
 		places := 0
 		if withFraction {
 			places = floatDigits - width
 		}
-		low := power(width + places - 1)
-		high := power(width+places) - 1
+		low := powerOfTen(width + places - 1)
+		high := new(big.Int).Sub(powerOfTen(width+places), one)
 		if width == 1 {
-			low = 0
+			low = new(big.Int)
 		}
 		for _, b := range bounds {
-			if b.upper {
-				high = min(high, b.nearest(power(places)))
-			} else {
-				low = max(low, b.nearest(power(places)))
+			switch nearest := b.nearest(powerOfTen(places)); {
+			case b.upper && nearest.Cmp(high) < 0:
+				high = nearest
+			case !b.upper && nearest.Cmp(low) > 0:
+				low = nearest
 			}
 		}
-		if low <= high {
+		if low.Cmp(high) <= 0 {
 			choices = append(choices, c.digitsBetween(fmt.Sprintf("%0*d", width+places, low), fmt.Sprintf("%0*d", width+places, high), width))
 		}
 	}
 	return c.either(choices...)
+}
+
+// scientific matches the magnitudes such as 2.5e-05 that are within bounds whatever their digits before the e.
+func (c *compiler) scientific(bounds []bound) *term {
+	low, high := -maxExponent, maxExponent
+	for _, b := range bounds {
+		// A bound admits the powers of ten on one side of it.
+		edge := sort.Search(2*maxExponent+2, func(i int) bool {
+			power, _ := new(big.Rat).SetString(fmt.Sprintf("1e%d", i-maxExponent))
+			return b.admits(power) != b.upper
+		}) - maxExponent
+		if b.upper {
+			high = min(high, edge-2) // the digits may round up to the next power
+		} else {
+			low = max(low, edge)
+		}
+	}
+	negative := c.then(c.literal("-"), c.exponents(max(1, -high), -low))
+	positive := c.then(c.optional(c.literal("+")), c.exponents(max(0, low), high))
+	fraction := c.optional(c.literal("."), c.repeat(c.oneOf("09"), 1, callDigits))
+	return c.then(c.oneOf("19"), fraction, c.oneOf("eeEE"), c.either(negative, positive))
+}
+
+// exponents matches the whole numbers from low to high, in one digit or two.
+func (c *compiler) exponents(low, high int) *term {
+	if low > high {
+		return nil
+	}
+	twoDigits := c.padded(fmt.Sprintf("%02d", low), fmt.Sprintf("%02d", high))
+	if low > 9 {
+		return twoDigits
+	}
+	return c.either(twoDigits, c.padded(strconv.Itoa(low), strconv.Itoa(min(high, 9))))
 }
 
 // digitsBetween matches the strings of digits from low to high, which have one length. A point comes after the first

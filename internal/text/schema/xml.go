@@ -1,11 +1,9 @@
 package schema
 
-import "regexp"
-
 const parameterStart = "<parameter="
 
-// valueEnd ends a value of an XML call. Nothing is escaped there, so no value may hold it.
-const valueEnd = "\n</parameter>"
+// parameterEnd starts the line after a value of an XML call. Nothing is escaped there, so no line of a value may start with it.
+const parameterEnd = "</parameter>"
 
 // Templates print the scalars of an XML call as Python does.
 var pythonWords = map[string]string{"null": "None", "true": "True", "false": "False"}
@@ -19,13 +17,18 @@ type parameter struct {
 // parameter compiles what follows parameterStart.
 func (c *compiler) parameter(t task, name *term, value conjunction) *term {
 	c.parameters = append(c.parameters, parameter{name, c.child(t, value, asBareNonText)})
-	return c.then(name, c.literal(">\n"), c.child(t, value, asBare), c.literal(valueEnd+"\n"))
+	bare := c.child(t, value, asBare)
+	lines := c.then(bare, c.literal("\n"))
+	if bare != nil && bare.shortest == 0 { // a model may give an empty string no line at all
+		lines = c.optional(lines)
+	}
+	return c.then(name, c.literal(">\n"), lines, c.literal(parameterEnd+"\n"))
 }
 
 func (c *compiler) parameterNames() automaton { return c.search(anything.place, `^[^<>\n]+$`) }
 
 func (c *compiler) bareTexts() automaton {
-	return c.search(anything.place, regexp.QuoteMeta(valueEnd)).complement()
+	return c.search(anything.place, `(?:^|\n)`+parameterEnd).complement()
 }
 
 // word matches the JSON of a value that is not a bare string.
