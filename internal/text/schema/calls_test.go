@@ -177,6 +177,9 @@ func TestCallsKeepNumbersWhole(t *testing.T) {
 }
 
 func TestAToolThatIsTooComplexKeepsItsOuterLevels(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it compiles a very large schema")
+	}
 	var properties []string
 	for i := range 3000 {
 		properties = append(properties, fmt.Sprintf(`"%d": {"$ref": "#"}`, i))
@@ -190,6 +193,9 @@ func TestAToolThatIsTooComplexKeepsItsOuterLevels(t *testing.T) {
 
 // Each pattern has to be told from all the others, and leaving one out must count as work too.
 func TestManyPatternsForNamesEndInTime(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it compiles a very large schema")
+	}
 	var rules []string
 	for i := range 8000 {
 		rules = append(rules, fmt.Sprintf(`"^%d$": {}`, i))
