@@ -3,7 +3,6 @@ package hdl_test
 import (
 	"math"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -68,7 +67,9 @@ func groupedFile(t *testing.T, rows, cols, groups int) *tritfmt.File {
 	testkit.Check(t, w.Begin("w.trits", 1))
 	testkit.Check(t, w.WriteTrits(randomTrits(rng, rows*cols)))
 	testkit.Check(t, w.Close())
-	return testkit.Must(tritfmt.Parse(testkit.Must(os.ReadFile(path))))
+	f := testkit.Must(tritfmt.Open(path))
+	t.Cleanup(func() { testkit.Check(t, f.Close()) })
+	return f
 }
 
 func testBlockScales(t *testing.T, newDevice maker) {
