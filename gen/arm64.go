@@ -84,6 +84,10 @@ func (m *arm64) add(dst, src gpr)             { m.emit("ADD R%d, R%d", src, dst)
 func (m *arm64) addImm(dst gpr, value int)    { m.emit("ADD $%d, R%d", value, dst) }
 func (m *arm64) prefetch(a mem)               { m.emit("PRFM %s, PLDL1KEEP", m.mem(a)) }
 
+// prefetchCold goes all the way, since an in-order core would stall on the second-level cache.
+func (m *arm64) prefetchCold(a mem)                 { m.prefetch(a) }
+func (m *arm64) prefetchColdSum(at mem, offset gpr) { m.prefetchSum(at, offset) }
+
 func (m *arm64) addFromArg(dst gpr, name string) {
 	m.emit("MOVD %s, R16", m.slot(name, "", 0))
 	m.emit("ADD R16, R%d", dst)

@@ -88,7 +88,7 @@ func (d rowDotter) run(wanted []gpr, ahead int) {
 			}
 			for s := range d.rows {
 				if d.e.stored(at)%cacheLine == 0 {
-					m.prefetch(wanted[s].at(ahead + d.e.stored(at)))
+					m.prefetchCold(wanted[s].at(ahead + d.e.stored(at)))
 				}
 				d.addBlock(s, at)
 			}

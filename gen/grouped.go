@@ -240,7 +240,7 @@ func (g *groupedDot) addToLanes(sums []vreg, vectors, firstSet int) {
 		if firstSet+row > 0 {
 			m.addFromArg(g.window, "scalesApart")
 		}
-		m.prefetch(g.window.at(scalesAhead))
+		m.prefetchCold(g.window.at(scalesAhead))
 		m.pick(scales, g.window.at(0), pattern)
 	}
 	m.release(held...)

@@ -105,7 +105,7 @@ func (p quadProduct) eachFewQueries(body func(queries int)) {
 	m.loadArg(p.next, "next")
 	m.addImm(p.next, -kv8KeysAt)
 	for at := 0; at < kv8KeysAt; at += cacheLine {
-		m.prefetch(p.next.at(at))
+		m.prefetchCold(p.next.at(at))
 	}
 	counter := m.newGPR()
 	unrolled(m, counter, func() { m.loadArg(counter, "queries") }, kv8QueriesAtOnce, func(queries int) {
@@ -124,7 +124,7 @@ func (p quadProduct) step(sums [][]vreg) {
 		for i, v := range columns {
 			m.load(v, p.panel.at(quad*p.rowBytes+p.columnsAt(i)))
 			if read%cacheLine == 0 {
-				m.prefetch(p.next.at(read))
+				m.prefetchCold(p.next.at(read))
 			}
 			read += p.k.width
 		}

@@ -96,6 +96,9 @@ type scalarUnit interface {
 	// take16 moves the lowest 16 bits of src to dst, and shifts the others down.
 	take16(dst, src gpr)
 	prefetch(mem)
+	// prefetchCold is for a line that must come from memory, and is read only once.
+	prefetchCold(mem)
+	prefetchColdSum(at mem, offset gpr)
 	// loop runs body count times, at least once, and uses up count.
 	loop(count gpr, body func())
 	// ifElse runs one of two bodies according to whether cond is non-zero.

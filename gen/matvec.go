@@ -67,7 +67,7 @@ func addTotals(m machine, sums []vreg, place func(i int) mem) {
 // prefetchedChunks returns the address of each stream's chunk, and requests a later one.
 func prefetchedChunks(m machine, k kernel, pointers []gpr) []mem {
 	for _, p := range pointers {
-		k.prefetchChunk(func(line int) { m.prefetch(p.at(prefetchBytes + line)) })
+		k.prefetchChunk(func(line int) { m.prefetchCold(p.at(prefetchBytes + line)) })
 	}
 	return chunksAt(pointers, 0)
 }

@@ -49,7 +49,7 @@ func passConstants([]kernel) string {
 func prefetchLines(m machine, _ kernel) {
 	data, count := arg(m, "data"), arg(m, "count")
 	m.loop(count, func() {
-		m.prefetch(data.at(0))
+		m.prefetchCold(data.at(0))
 		m.addImm(data, cacheLine)
 	})
 }

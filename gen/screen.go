@@ -172,7 +172,7 @@ func newPanelReader(m machine, k kernel) *panelReader {
 // pass moves on by some lines, and requests as many further on.
 func (r *panelReader) pass(lines int) {
 	for line := range lines {
-		r.m.prefetch(r.panel.at(coarseAheadBytes + line*cacheLine))
+		r.m.prefetchCold(r.panel.at(coarseAheadBytes + line*cacheLine))
 	}
 	r.m.addImm(r.panel, lines*cacheLine)
 }
@@ -295,7 +295,7 @@ func dotFine(m machine, k kernel) {
 			m.loadArg(x, "x")
 			m.zero(sum)
 			repeatArg(m, lines, "lines", func() {
-				m.prefetch(wanted.at(0))
+				m.prefetchCold(wanted.at(0))
 				for at := 0; at < cacheLine; at += k.width {
 					addRegister(sum, at)
 				}

@@ -96,7 +96,7 @@ func dotChosenRows(m machine, k kernel) {
 		repeatArg(m, chunks, "chunks", func() {
 			for first := 0; first < chosenRows; first += k.passRows {
 				for _, w := range wanted[first:][:k.passRows] {
-					k.prefetchChunk(func(line int) { m.prefetch(w.at(line)) })
+					k.prefetchChunk(func(line int) { m.prefetchCold(w.at(line)) })
 				}
 				addChunks(sums[first:], d.split(chunksAt(rows[first:][:k.passRows], 0)))
 			}
@@ -159,7 +159,7 @@ func addChosenColumns(m machine, k kernel) {
 		m.loadArg(sums, "sums")
 		repeatArg(m, lines, "lines", func() {
 			for _, w := range wanted {
-				m.prefetch(w.at(0))
+				m.prefetchCold(w.at(0))
 			}
 			for at := 0; at < cacheLine; at += k.width {
 				for i, v := range loaded {

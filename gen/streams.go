@@ -74,7 +74,7 @@ func (r streamReader) split(d *decoder, streams int) (packed packedCodes) {
 			m.addFromArg(r.other, "wApart")
 			chunks = append(chunks, r.other.at(0))
 		}
-		r.k.prefetchChunk(func(line int) { floats(m).prefetchSum(chunks[len(chunks)-1].base.at(line), r.ahead) })
+		r.k.prefetchChunk(func(line int) { m.prefetchColdSum(chunks[len(chunks)-1].base.at(line), r.ahead) })
 		// The first two are split together, and any others one by one, since they have one pointer.
 		if stream > 0 || streams == 1 {
 			packed.add(d.split(chunks))

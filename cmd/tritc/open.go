@@ -40,7 +40,7 @@ func declareModelFlags(flags *flag.FlagSet) *modelFlags {
 	m := declareRuntimeFlags(flags)
 	flags.StringVar(&m.options.Tokenizer, "tokenizer", "", "a tokenizer's file or folder, to use that `PATH` in place of the model's own")
 	flags.BoolVar(&m.options.NoDrafts, "no-drafts", false, "never guess tokens ahead; the tokens are the same")
-	flags.BoolVar(&m.verify, "verify", false, "check the file's hash too; the planes are always checked")
+	flags.BoolVar(&m.verify, "verify", false, "check the whole file first, with its hash")
 	return m
 }
 

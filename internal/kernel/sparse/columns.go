@@ -12,6 +12,7 @@ type columnProduct struct {
 	w       *Columns
 	x       []int8
 	chosen  []int32         // the columns to read
+	inOrder []int32         // the same, before they are dealt into streams
 	scratch []columnScratch // for each worker
 }
 
@@ -36,15 +37,17 @@ const (
 // It reports false, and leaves y alone, if too few of x are zero to gain from.
 func (m *Multiplier) MulColumns(y []float32, w *Columns, x []int8, factor float32) bool {
 	p := &m.columns
-	p.chosen = slices.Grow(p.chosen[:0], w.cols)
+	p.inOrder = slices.Grow(p.inOrder[:0], w.cols)
 	for first := 0; first < w.cols; first += 64 {
 		var part [64]int8
 		copy(part[:], x[first:w.cols])
-		p.chosen = appendPlaces(p.chosen, first, nonZero(&part))
+		p.inOrder = appendPlaces(p.inOrder, first, nonZero(&part))
 	}
-	if len(p.chosen) > w.cols/2 {
+	if len(p.inOrder) > w.cols/2 {
 		return false
 	}
+	p.chosen = resize(p.chosen, len(p.inOrder))
+	interleave(p.chosen, p.inOrder)
 
 	p.w = w
 	p.x = x
@@ -59,6 +62,19 @@ func (m *Multiplier) MulColumns(y []float32, w *Columns, x []int8, factor float3
 	m.pool.Run(split.CeilDiv(len(p.chosen), taskColumns), m.columnsTask)
 	m.pool.Run(split.CeilDiv(w.lines, totalLines), m.totalTask)
 	return true
+}
+
+// interleave cuts src into equal runs, which take turns in dst. One core draws more
+// from memory if what it reads side by side lies far apart.
+func interleave(dst, src []int32) {
+	const runs = columnsAtOnce
+	length := len(src) / runs
+	for run := range runs {
+		for i, element := range src[run*length:][:length] {
+			dst[i*runs+run] = element
+		}
+	}
+	copy(dst[runs*length:], src[runs*length:])
 }
 
 // nonZero returns a bit for each element that is not zero.
