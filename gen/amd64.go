@@ -87,7 +87,7 @@ func (m *amd64) addImm(dst gpr, value int)    { m.avo.ADDQ(operand.I32(value), m
 func (m *amd64) prefetch(a mem)               { m.avo.PREFETCHT0(m.mem(a)) }
 
 // prefetchCold stops at the second-level cache, which can wait for more lines at once than the first.
-// On Zen 4 that reads scattered rows half as fast again.
+// On Zen 4 that reads scattered rows 1.5 times as fast.
 func (m *amd64) prefetchCold(a mem) { m.avo.PREFETCHT1(m.mem(a)) }
 
 func (m *amd64) prefetchColdSum(at mem, offset gpr) {
