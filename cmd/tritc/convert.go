@@ -114,6 +114,9 @@ func (c *console) write(opts hub.Options, job writeJob) error {
 	defer stop()
 	// Only the tokenizer makes garbage, and with 250,000 tokens it would double the peak memory.
 	defer debug.SetGCPercent(debug.SetGCPercent(25))
+	// With very many experts, the tables of one pass must go back to the system before the next makes its own.
+	const softLimit = 200 << 20
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(softLimit))
 
 	bar := c.newBar()
 	defer bar.clear()

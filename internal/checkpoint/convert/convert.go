@@ -4,7 +4,7 @@
 // their values may mean (family.go, interpret.go), and a survey of the values
 // settles that (survey.go), which gives the output's table (plan.go). The
 // tensors are then encoded a few at a time and written in order (write.go).
-// Every pass streams, so memory does not grow with the model.
+// Every pass streams, so memory grows only with the number of tensors.
 package convert
 
 import (

@@ -23,7 +23,8 @@ type entry struct {
 
 // plan returns the output's tensors, in the order that they are written.
 func plan(ctx context.Context, model *checkpoint.Model, opts *Options) ([]entry, error) {
-	entries := make([]entry, len(model.Tensors))
+	// Nearly every tensor of a mixture gets a second entry, and growing so long a list would double it.
+	entries := make([]entry, len(model.Tensors), 2*len(model.Tensors))
 	for i := range model.Tensors {
 		t := &model.Tensors[i]
 		entries[i] = entry{name: t.Name, dtype: tritfmt.Trit, source: t}

@@ -54,7 +54,7 @@ func write(ctx context.Context, dst io.WriteSeeker, config []byte, entries []ent
 		go func() {
 			defer running.Done()
 			e := newEncoder(ctx)
-			for i := first; i < len(table) && ctx.Err() == nil; i += laneCount {
+			for i := first; i < len(entries) && ctx.Err() == nil; i += laneCount {
 				lanes[first].encode(e, &entries[i])
 			}
 		}()
