@@ -69,7 +69,9 @@ func (a *attender) attend(w *workers, shape attentionShape, tokens []token, quer
 	a.attentionShape = shape
 	a.tokens = tokens
 	a.queries = queries
-	a.scratch = resize(a.scratch, w.count())
+	if len(tokens) > 0 {
+		a.makeScratch(w, tokens[0].sequence.Type())
+	}
 
 	size := tileQueries
 	tileSlabs, partialFloats := a.planTiles(size)

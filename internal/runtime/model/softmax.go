@@ -108,14 +108,20 @@ func (a *attender) query(tile *queryTile, index int) []float32 {
 	return a.queries.row(token)[head*a.headDim:][:a.headDim]
 }
 
+// makeScratch provides for every worker at once, since one may get its first task many forward passes later.
+// A batch's sequences are all of one cache.
+func (a *attender) makeScratch(w *workers, cacheType kv.Type) {
+	a.scratch = resize(a.scratch, w.count())
+	for id, scratch := range a.scratch {
+		if scratch == nil || scratch.cacheType != cacheType || scratch.kernel != w.kernel {
+			a.scratch[id] = newTileScratch(w.kernel, cacheType, a.headDim)
+		}
+	}
+}
+
 // load returns the worker's scratch, with the tile's queries in it.
 func (a *attender) load(w worker, tile *queryTile) *tileScratch {
-	cacheType := a.tokens[tile.tokens.first].sequence.Type()
 	scratch := a.scratch[w.id]
-	if scratch == nil || scratch.cacheType != cacheType || scratch.kernel != w.kernel {
-		scratch = newTileScratch(w.kernel, cacheType, a.headDim)
-		a.scratch[w.id] = scratch
-	}
 	if scratch.tileID != tile.id {
 		scratch.tileID = tile.id
 		for index := range tile.queries() {
