@@ -46,7 +46,7 @@ func (m *Multiplier) MulColumns(y []float32, w *Columns, x []int8, factor float3
 	if len(p.inOrder) > w.cols/2 {
 		return false
 	}
-	p.chosen = resize(p.chosen, len(p.inOrder))
+	p.chosen = resize(p.chosen, w.cols)[:len(p.inOrder)] // with room for any later vector
 	interleave(p.chosen, p.inOrder)
 
 	p.w = w
