@@ -116,7 +116,9 @@ func (c *console) write(opts hub.Options, job writeJob) error {
 	defer debug.SetGCPercent(debug.SetGCPercent(25))
 	// With very many experts, the tables of one pass must go back to the system before the next makes its own.
 	const softLimit = 200 << 20
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(softLimit))
+	usersLimit := debug.SetMemoryLimit(-1) // which only reads it
+	debug.SetMemoryLimit(min(usersLimit, softLimit))
+	defer debug.SetMemoryLimit(usersLimit)
 
 	bar := c.newBar()
 	defer bar.clear()
